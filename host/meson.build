@@ -1,0 +1,29 @@
+host_include = include_directories('include')
+install_subdir('include/ophost', install_dir: get_option('includedir'))
+
+host_sources = []
+foreach layer : ['base', 'tensor', 'resource', 'op', 'loader', 'graph', 'formats', 'session']
+  subdir('src' / layer)
+endforeach
+
+libophost = library(
+  'ophost',
+  host_sources,
+  c_args: [
+    '-DOPHOST_VERSION="@0@"'.format(meson.project_version()),
+    '-DOPHOST_PLUGIN_SUBDIR="@0@"'.format(plugin_subdir),
+    '-fno-semantic-interposition',
+  ],
+  include_directories: [host_include, include_directories('src')],
+  dependencies: [sdk_dep, threads_dep, dependency('dl')],
+  gnu_symbol_visibility: 'hidden',
+  soversion: 0,
+  install: true,
+)
+ophost_dep = declare_dependency(
+  link_with: libophost,
+  include_directories: host_include,
+  dependencies: sdk_dep,
+)
+
+import('pkgconfig').generate(libophost, description: 'Embed the ophost custom-operator runtime')

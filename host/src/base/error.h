@@ -1,0 +1,47 @@
+/* Errors: made where the fault is seen, given context on their way up. */
+#ifndef OPHOST_BASE_ERROR_H
+#define OPHOST_BASE_ERROR_H
+
+#include <ophost/host.h>
+
+#define COLD __attribute__((cold))
+#define MUST_USE __attribute__((warn_unused_result))
+#define NON_NULL __attribute__((returns_nonnull))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* These never return NULL: with no memory for the message, they give error_no_memory(). */
+COLD MUST_USE NON_NULL OPH_PRINTF(2, 3) oph_error *error_new(oph_code code, const char *format,
+                                                             ...);
+COLD MUST_USE NON_NULL oph_error *error_new_list(oph_code code, const char *format,
+                                                 va_list arguments);
+COLD MUST_USE NON_NULL oph_error *error_no_memory(void);
+
+/* "<what>: <the system's words for `number`>", with a code to match. */
+COLD MUST_USE NON_NULL OPH_PRINTF(2, 3) oph_error *error_from_errno(int number, const char *format,
+                                                                    ...);
+
+/* Consumes `error`, and returns it with text put in front. NULL stays NULL. */
+COLD MUST_USE OPH_PRINTF(2, 3) oph_error *error_prefix(oph_error *error, const char *format, ...);
+
+/* Returns `error` with the cause attached; `release` runs at once if it cannot be. */
+void error_set_cause(oph_error *error, void *cause, void (*release)(void *cause));
+
+/* Return from the function on an error, or on an allocation that failed. */
+#define TRY(expression)                                                                            \
+    do {                                                                                           \
+        oph_error *try_error = (expression);                                                       \
+        if (UNLIKELY(try_error)) return try_error;                                                 \
+    } while (0)
+#define NEED(allocation)                                                                           \
+    do {                                                                                           \
+        if (UNLIKELY(!(allocation))) return error_no_memory();                                     \
+    } while (0)
+
+/* Refuses a NULL argument of a public function. */
+#define REQUIRE(argument)                                                                          \
+    do {                                                                                           \
+        if (UNLIKELY(!(argument)))                                                                 \
+            return error_new(OPH_INVALID_ARGUMENT, "%s: %s is NULL", __func__, #argument);         \
+    } while (0)
+
+#endif

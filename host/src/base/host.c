@@ -1,0 +1,71 @@
+/* Allocation and logging through the embedder's callbacks. */
+#include "base/host.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Sits just before each block, so that freeing needs only the pointer. */
+struct header {
+    oph_host *host;
+    uint64_t bytes : 56; /* of the whole block */
+    uint64_t offset : 8; /* from its start to the caller's memory */
+};
+
+/* Nothing real is this large, and refusing it here keeps sums of sizes from overflowing. */
+#define LARGEST_ALLOCATION ((size_t)1 << 46)
+
+static void *allocate(oph_host *host, size_t bytes, size_t alignment) {
+    if (bytes > LARGEST_ALLOCATION) return NULL;
+    char *block = host->options.allocate(host->options.user_data, bytes + alignment, alignment);
+    if (!block) return NULL;
+    owner_retain(&host->allocations);
+    ((struct header *)(block + alignment))[-1] =
+        (struct header){host, bytes + alignment, alignment};
+    return block + alignment;
+}
+
+void *host_allocate(oph_host *host, size_t bytes) {
+    void *memory = allocate(host, bytes, sizeof(struct header));
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+void *host_allocate_data(oph_host *host, size_t bytes) {
+    return allocate(host, bytes, DATA_ALIGNMENT);
+}
+
+void host_free(void *memory) {
+    if (!memory) return;
+    struct header header = ((struct header *)memory)[-1];
+    const oph_host_options *options = &header.host->options;
+    options->free(options->user_data, (char *)memory - header.offset, header.bytes);
+    owner_release(&header.host->allocations);
+}
+
+void *host_default_allocate(void *user_data, uint64_t bytes, uint64_t alignment) {
+    (void)user_data;
+    if (alignment <= _Alignof(max_align_t)) return malloc(bytes);
+    void *memory = NULL;
+    return posix_memalign(&memory, alignment, bytes) == 0 ? memory : NULL;
+}
+
+void host_default_free(void *user_data, void *memory, uint64_t bytes) {
+    (void)user_data;
+    (void)bytes;
+    free(memory);
+}
+
+void host_log_list(const oph_host *host, int32_t level, const char *format, va_list arguments) {
+    if (!host->options.log) return;
+    char line[1024];
+    (void)vsnprintf(line, sizeof line, format, arguments);
+    for (char *c = line; (c = strpbrk(c, "\r\n"));) *c = ' ';
+    host->options.log(host->options.user_data, level, line);
+}
+
+void host_log(const oph_host *host, int32_t level, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    host_log_list(host, level, format, arguments);
+    va_end(arguments);
+}

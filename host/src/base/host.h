@@ -1,0 +1,45 @@
+/* The root that every object hangs from: the embedder's allocator and logger, and one pointer for
+ * each layer that keeps state per host. session/host.c puts it together. */
+#ifndef OPHOST_BASE_HOST_H
+#define OPHOST_BASE_HOST_H
+
+#include "base/error.h"
+#include "base/owner.h"
+
+struct oph_host {
+    /* One for each live allocation, so no object has to pin the host by hand. */
+    struct owner allocations;
+    /* The embedder, until it closes the host, and each session. The last stops the threads. */
+    struct owner users;
+    oph_host_options options;
+
+    struct pool *pool;
+    struct resource_manager *resources;
+    struct prepared_cache *prepared;
+    struct registry *registry;
+    struct loader *loader;
+
+    _Atomic int64_t state_count;
+    _Atomic int64_t session_count;
+    _Atomic int64_t library_count;
+};
+
+enum { DATA_ALIGNMENT = 64 };
+
+/* Zeroed memory aligned to 16 bytes, or NULL. */
+MUST_USE void *host_allocate(oph_host *host, size_t bytes);
+
+/* Memory with undefined contents, aligned to DATA_ALIGNMENT, or NULL. */
+MUST_USE void *host_allocate_data(oph_host *host, size_t bytes);
+
+/* Frees either kind; NULL is ignored. This may be the end of the host. */
+void host_free(void *memory);
+
+/* The allocator for an embedder that gives none. */
+void *host_default_allocate(void *user_data, uint64_t bytes, uint64_t alignment);
+void host_default_free(void *user_data, void *memory, uint64_t bytes);
+
+OPH_PRINTF(3, 4) void host_log(const oph_host *host, int32_t level, const char *format, ...);
+void host_log_list(const oph_host *host, int32_t level, const char *format, va_list arguments);
+
+#endif

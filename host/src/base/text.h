@@ -1,0 +1,48 @@
+/* Building messages in a fixed buffer, reading numbers, and guessing what a name was meant to be.
+ */
+#ifndef OPHOST_BASE_TEXT_H
+#define OPHOST_BASE_TEXT_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* As with snprintf, `length` counts what did not fit too, and `data` always ends in a zero. */
+struct text {
+    char *data;
+    size_t capacity;
+    size_t length;
+};
+
+/* An empty text whose buffer lasts until the end of the enclosing block. */
+#define TEXT(capacity) (&(struct text){(char[capacity]){0}, capacity, 0})
+
+/* An empty text in the caller's buffer, which may have no capacity. */
+struct text text_in(char *buffer, size_t capacity);
+
+/* Appends, and returns the whole text. */
+OPH_PRINTF(2, 3) const char *text_add(struct text *text, const char *format, ...);
+
+/* Appends `separator` unless the text is empty. */
+void text_separate(struct text *text, const char *separator);
+
+/* strtod and strtof that read a decimal point whatever the embedder's locale. */
+double text_to_double(const char *text, char **out_end);
+float text_to_float(const char *text, char **out_end);
+
+static inline const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+/* Start one as `{.wanted = name}`, and offer it each name that exists. */
+struct suggestion {
+    const char *wanted;
+    const char *best;
+    size_t distance;
+};
+void suggestion_offer(struct suggestion *suggestion, const char *candidate);
+
+/* Appends ` (did you mean "best"?)` if a name was close, and returns the whole text. */
+const char *suggestion_text(const struct suggestion *suggestion, struct text *text);
+
+#endif

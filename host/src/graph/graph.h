@@ -1,0 +1,111 @@
+/* A graph as it was written: named values and unresolved nodes. The formats read into this and
+ * write from it; graph/lower.c turns it into a program. */
+#ifndef OPHOST_GRAPH_GRAPH_H
+#define OPHOST_GRAPH_GRAPH_H
+
+#include "base/map.h"
+#include "tensor/attribute.h"
+#include "tensor/parameter.h"
+
+enum {
+    NESTING_LIMIT = 64,   /* bodies within bodies, and calls within calls */
+    NODE_LIMIT = 1000000, /* after functions are expanded */
+};
+
+struct declaration {
+    const char *name;
+    const oph_type *type; /* or NULL */
+};
+typedef LIST(struct declaration) declaration_list;
+
+struct initializer {
+    const char *name;
+    oph_value *value; /* one of the two is set */
+    oph_parameter *parameter;
+};
+
+/* In a function: the node's attribute `name` is the caller's attribute `source`. */
+struct attribute_reference {
+    const char *name;
+    const char *source;
+    int64_t kind; /* zero if the file does not say */
+};
+
+/* What a file can say of a node beyond oph_node. */
+struct node_details {
+    int64_t line;         /* in a text file, or zero */
+    const char *overload; /* which of several functions of one name; NULL or "" for none */
+    const struct attribute_reference *references;
+    int64_t reference_count;
+};
+
+/* No string in it is NULL: what is absent is "". ONNX's own domain is "". */
+struct node {
+    oph_node spec;
+    struct node_details details;
+};
+
+struct import {
+    const char *domain;
+    int64_t version;
+};
+typedef LIST(struct import) import_list;
+
+struct function {
+    const char *domain;
+    const char *name;
+    const char *overload;
+    oph_graph *body;
+};
+
+/* An attribute that a function takes. */
+struct formal_attribute {
+    const char *name;
+    const oph_attribute *default_value; /* or NULL */
+};
+
+struct metadata {
+    const char *key;
+    const char *value;
+};
+
+/* Readers of a format may set the plain fields, and append to `metadata`, from `arena`. */
+struct oph_graph {
+    struct owner owner;
+    struct arena arena;
+    atomic_bool frozen;
+    int32_t depth; /* of the graphs inside it */
+
+    const char *name;
+    const char *source; /* the file's name as the user gave it, for messages; or NULL */
+    const char *folder; /* absolute; NULL means the current folder */
+    int64_t ir_version; /* as read, or zero */
+
+    declaration_list inputs;
+    declaration_list outputs;
+    declaration_list declared; /* ONNX's value_info */
+    LIST(struct initializer) initializers;
+    LIST(struct node *) nodes;
+    import_list imports; /* of a model or a function; a body uses those around it */
+    LIST(struct function) functions;
+    LIST(struct formal_attribute) formals; /* of a function's body */
+    LIST(struct metadata) metadata;
+};
+
+/* "" for NULL and "ai.onnx". */
+const char *domain_canonical(const char *domain);
+
+/* oph_graph_add_node and oph_graph_add_function, with what only files have. They copy it. */
+MUST_USE oph_error *graph_add_node(oph_graph *graph, const oph_node *spec,
+                                   const struct node_details *details);
+MUST_USE oph_error *graph_add_function(oph_graph *graph, struct function function);
+MUST_USE oph_error *graph_add_formal(oph_graph *body, const char *name,
+                                     const oph_attribute *default_value);
+
+/* The version that `imports` gives a domain, or zero. */
+int64_t import_version(const import_list *imports, const char *domain);
+
+/* Every domain that the graph imports or uses, with its version, as inference settled them. */
+const import_list *inference_imports(const oph_inference *inference);
+
+#endif

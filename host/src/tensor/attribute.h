@@ -1,0 +1,20 @@
+/* Attribute values: copying, comparing and putting them in words. */
+#ifndef OPHOST_TENSOR_ATTRIBUTE_H
+#define OPHOST_TENSOR_ATTRIBUTE_H
+
+#include "tensor/value.h"
+
+/* "int", "floats" and so on; NULL if `kind` is not one. */
+const char *attribute_kind_name(int64_t kind);
+
+/* Checks an attribute and copies it. A graph is copied as a pointer, for the caller to retain. */
+MUST_USE oph_error *attribute_copy(struct arena *arena, const oph_attribute *attribute,
+                                   oph_attribute **out_copy);
+
+/* Whether the values are the same, bit for bit. Either may be NULL. */
+bool attribute_equal(const oph_attribute *a, const oph_attribute *b);
+
+/* Appends the value, and returns the whole text. */
+const char *attribute_format(struct text *text, const oph_attribute *attribute);
+
+#endif

@@ -1,0 +1,1 @@
+host_sources += files('attribute.c', 'parameter.c', 'type.c', 'value.c')

@@ -1,0 +1,76 @@
+/* Parameters. */
+#include "tensor/parameter.h"
+
+static void destroy(struct owner *owner) {
+    oph_parameter *parameter = CONTAINER_OF(owner, oph_parameter, owner);
+    oph_value_release(parameter->value);
+    pthread_mutex_destroy(&parameter->lock);
+    host_free(parameter);
+}
+
+oph_error *parameter_create(oph_value *initial, oph_parameter **out_parameter) {
+    oph_parameter *parameter = host_allocate(initial->arena.host, sizeof *parameter);
+    NEED(*out_parameter = parameter);
+    owner_init(&parameter->owner, destroy);
+    pthread_mutex_init(&parameter->lock, NULL);
+    oph_value_retain(initial);
+    atomic_init(&parameter->value, initial);
+    return NULL;
+}
+
+oph_error *oph_parameter_create(oph_host *host, const oph_tensor *initial,
+                                oph_parameter **out_parameter) {
+    REQUIRE(out_parameter);
+    *out_parameter = NULL;
+    REQUIRE(host);
+    REQUIRE(initial);
+    oph_value *value = NULL;
+    TRY(value_copy(host, initial, &value));
+    oph_error *error = parameter_create(value, out_parameter);
+    oph_value_release(value);
+    return error;
+}
+
+static oph_error *copy_like(const oph_value *model, const oph_tensor *tensor,
+                            oph_value **out_copy) {
+    size_t bytes = 0;
+    TRY(tensor_check(tensor, &bytes));
+    oph_type wanted = type_of(&model->tensor);
+    oph_type given = type_of(tensor);
+    if (given.dtype != wanted.dtype || !shape_equal(tensor, wanted.rank, wanted.dims))
+        return error_new(OPH_INVALID_ARGUMENT, "cannot assign %s to a parameter of %s",
+                         TYPE_TEXT(&given, NULL), TYPE_TEXT(&wanted, NULL));
+    return value_copy(model->arena.host, tensor, out_copy);
+}
+
+oph_error *oph_parameter_assign(oph_parameter *parameter, const oph_tensor *tensor) {
+    REQUIRE(parameter);
+    REQUIRE(tensor);
+    oph_value *current = oph_parameter_read(parameter);
+    oph_value *copy = NULL;
+    oph_error *error = copy_like(current, tensor, &copy);
+    oph_value_release(current);
+    if (error) return error;
+    pthread_mutex_lock(&parameter->lock);
+    oph_value *old = atomic_exchange(&parameter->value, copy);
+    pthread_mutex_unlock(&parameter->lock);
+    oph_value_release(old);
+    return NULL;
+}
+
+oph_value *oph_parameter_read(oph_parameter *parameter) {
+    if (!parameter) return NULL;
+    pthread_mutex_lock(&parameter->lock);
+    oph_value *value = parameter->value;
+    oph_value_retain(value);
+    pthread_mutex_unlock(&parameter->lock);
+    return value;
+}
+
+void oph_parameter_retain(oph_parameter *parameter) {
+    if (parameter) owner_retain(&parameter->owner);
+}
+
+void oph_parameter_release(oph_parameter *parameter) {
+    if (parameter) owner_release(&parameter->owner);
+}

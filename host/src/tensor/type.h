@@ -1,0 +1,55 @@
+/* Element types, shapes and inferred types: checking, copying and putting them in words. */
+#ifndef OPHOST_TENSOR_TYPE_H
+#define OPHOST_TENSOR_TYPE_H
+
+#include "base/arena.h"
+#include "base/text.h"
+
+/* Every element type, in the order of OPH_DTYPES. */
+enum { DTYPE_COUNT = 14 };
+extern const oph_dtype all_dtypes[DTYPE_COUNT];
+
+/* The position in all_dtypes, or -1. */
+int dtype_index(oph_dtype dtype);
+
+/* Whether copying the bytes of an element copies all of it. */
+static inline bool dtype_is_plain(oph_dtype dtype) {
+    return dtype != OPH_STRING && dtype != OPH_HANDLE;
+}
+
+/* Checks the rank, the dimensions and that the size does not overflow, and gives that size. */
+MUST_USE oph_error *shape_bytes(oph_dtype dtype, int32_t rank, const int64_t *shape,
+                                size_t *out_bytes);
+
+static inline bool shape_equal(const oph_tensor *a, int32_t rank, const int64_t *shape) {
+    if (a->rank != rank) return false;
+    for (int32_t i = 0; i < rank; i++)
+        if (a->shape[i] != shape[i]) return false;
+    return true;
+}
+
+/* The names behind named dimensions: OPH_DIM_UNKNOWN + 1 + i is called items[i]. */
+typedef LIST(const char *) symbol_list;
+
+/* The name of a dimension, or NULL. `symbols` may be NULL. */
+const char *symbol_name(const symbol_list *symbols, oph_dim dim);
+
+/* Append "[N, 3, ?]" or "float32[N, 3, ?]", and return the whole text. Names come from the type's
+ * `dim_names` or from `symbols`, which may be NULL. */
+const char *shape_format(struct text *text, int32_t rank, const oph_dim *dims,
+                         const symbol_list *symbols);
+const char *type_format(struct text *text, const oph_type *type, const symbol_list *symbols);
+
+/* The same, in a buffer that lasts until the end of the enclosing block. */
+#define SHAPE_TEXT(rank, dims, symbols) shape_format(TEXT(256), rank, dims, symbols)
+#define TYPE_TEXT(type, symbols) type_format(TEXT(256), type, symbols)
+
+/* The type that a tensor has; it borrows the shape. */
+static inline oph_type type_of(const oph_tensor *tensor) {
+    return (oph_type){sizeof(oph_type), tensor->dtype, tensor->rank, tensor->shape, NULL, NULL};
+}
+
+/* Checks a type from the embedder or a file, and copies it. NULL stays NULL. */
+MUST_USE oph_error *type_copy(struct arena *arena, const oph_type *type, const oph_type **out_copy);
+
+#endif

@@ -1,0 +1,174 @@
+/* Counted tensors, and copies between views. */
+#include "tensor/value.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Smaller tensors are not worth the slower aligned allocation. */
+enum { ALIGNED_FROM = 256 };
+
+static void destroy(struct owner *owner) {
+    oph_value *value = CONTAINER_OF(owner, oph_value, owner);
+    arena_free(&value->arena);
+    owner_release(value->storage);
+    host_free(value);
+}
+
+/* One block holds the value, its shape and then `bytes` of data. */
+static oph_value *allocate(oph_host *host, oph_dtype dtype, int32_t rank, const int64_t *shape,
+                           size_t bytes) {
+    size_t head = sizeof(oph_value) + (size_t)rank * sizeof *shape;
+    head = (head + DATA_ALIGNMENT - 1) / DATA_ALIGNMENT * DATA_ALIGNMENT;
+    oph_value *value = bytes < ALIGNED_FROM ? host_allocate(host, head + bytes)
+                                            : host_allocate_data(host, head + bytes);
+    if (!value) return NULL;
+    *value = (oph_value){
+        .tensor = {(char *)value + head, OPH_DEVICE_CPU, 0, rank, dtype, value->shape, NULL, 0},
+        .arena = {.host = host},
+    };
+    owner_init(&value->owner, destroy);
+    for (int32_t i = 0; i < rank; i++) value->shape[i] = shape[i];
+    return value;
+}
+
+oph_error *value_allocate(oph_host *host, oph_dtype dtype, int32_t rank, const int64_t *shape,
+                          oph_value **out_value) {
+    *out_value = NULL;
+    size_t bytes = 0;
+    TRY(shape_bytes(dtype, rank, shape, &bytes));
+    oph_value *value = allocate(host, dtype, rank, shape, bytes);
+    if (!value)
+        return error_new(OPH_OUT_OF_MEMORY, "out of memory for a %s%s tensor",
+                         oph_dtype_name(dtype), SHAPE_TEXT(rank, shape, NULL));
+    if (dtype == OPH_STRING)
+        for (size_t i = 0; i < bytes / sizeof(oph_string); i++)
+            oph_strings(&value->tensor)[i] = (oph_string){"", 0};
+    *out_value = value;
+    return NULL;
+}
+
+oph_error *value_share(oph_host *host, const oph_tensor *view, struct owner *storage,
+                       oph_value **out_value) {
+    NEED(*out_value = allocate(host, view->dtype, view->rank, view->shape, 0));
+    (*out_value)->tensor.data = view->data;
+    (*out_value)->storage = storage;
+    owner_retain(storage);
+    return NULL;
+}
+
+oph_error *value_set_string(oph_value *value, int64_t index, const char *data, int64_t length) {
+    if (length < 0 || (length && !data))
+        return error_new(OPH_INVALID_ARGUMENT, "string %" PRId64 " has length %" PRId64 "%s", index,
+                         length, data ? "" : " and no data");
+    const char *copy = length ? arena_copy(&value->arena, data, (size_t)length) : "";
+    NEED(copy);
+    oph_strings(&value->tensor)[index] = (oph_string){copy, length};
+    return NULL;
+}
+
+oph_error *value_copy(oph_host *host, const oph_tensor *view, oph_value **out_value) {
+    *out_value = NULL;
+    size_t bytes = 0;
+    TRY(tensor_check(view, &bytes));
+    if (view->dtype == OPH_HANDLE)
+        return error_new(OPH_INVALID_ARGUMENT, "a handle cannot be used here, only a tensor");
+    oph_value *value = NULL;
+    TRY(value_allocate(host, view->dtype, view->rank, view->shape, &value));
+    tensor_gather(view, value->tensor.data);
+    int64_t string_count = view->dtype == OPH_STRING ? oph_count(view) : 0;
+    for (int64_t i = 0; i < string_count; i++) {
+        oph_string string = oph_strings(&value->tensor)[i];
+        oph_error *error = value_set_string(value, i, string.data, string.length);
+        if (error) {
+            oph_value_release(value);
+            return error;
+        }
+    }
+    *out_value = value;
+    return NULL;
+}
+
+oph_error *oph_value_create(oph_host *host, oph_dtype dtype, int32_t rank, const int64_t *shape,
+                            oph_value **out_value) {
+    REQUIRE(out_value);
+    *out_value = NULL;
+    REQUIRE(host);
+    if (dtype == OPH_HANDLE) return error_new(OPH_INVALID_ARGUMENT, "only an op can make a handle");
+    TRY(value_allocate(host, dtype, rank, shape, out_value));
+    const oph_tensor *tensor = &(*out_value)->tensor;
+    if (dtype != OPH_STRING) memset(tensor->data, 0, (size_t)oph_bytes(tensor));
+    return NULL;
+}
+
+const oph_tensor *oph_value_tensor(const oph_value *value) {
+    return value ? &value->tensor : NULL;
+}
+
+void oph_value_retain(oph_value *value) {
+    if (value) owner_retain(&value->owner);
+}
+
+void oph_value_release(oph_value *value) {
+    if (value) owner_release(&value->owner);
+}
+
+oph_error *tensor_check(const oph_tensor *view, size_t *out_bytes) {
+    TRY(shape_bytes(view->dtype, view->rank, view->shape, out_bytes));
+    if (view->device_type != 0 && view->device_type != OPH_DEVICE_CPU)
+        return error_new(OPH_UNSUPPORTED,
+                         "the tensor is on DLPack device type %d; copy it to host memory",
+                         view->device_type);
+    if (*out_bytes && !view->data)
+        return error_new(OPH_INVALID_ARGUMENT, "a %s%s tensor has no data",
+                         oph_dtype_name(view->dtype), SHAPE_TEXT(view->rank, view->shape, NULL));
+    return NULL;
+}
+
+/* How many of the last dimensions lie in memory as one row-major run. */
+static int32_t dense_tail(const oph_tensor *view, int64_t *out_count) {
+    int32_t axis = view->rank;
+    *out_count = 1;
+    for (; axis > 0; axis--) {
+        int64_t size = view->shape[axis - 1];
+        if (view->strides && size != 1 && view->strides[axis - 1] != *out_count) break;
+        *out_count *= size;
+    }
+    return view->rank - axis;
+}
+
+bool tensor_is_dense(const oph_tensor *view) {
+    int64_t count = 0;
+    uintptr_t alignment = view->dtype == OPH_STRING ? 8 : (uintptr_t)oph_dtype_size(view->dtype);
+    return ((uintptr_t)tensor_start(view) & (alignment - 1)) == 0 &&
+           (!view->strides || dense_tail(view, &count) == view->rank);
+}
+
+void tensor_gather(const oph_tensor *view, void *dense) {
+    if (oph_count(view) == 0) return;
+    int64_t run = 0;
+    int32_t outer = view->rank - dense_tail(view, &run);
+    int64_t size = oph_dtype_size(view->dtype);
+    int64_t index[OPH_MAX_RANK] = {0};
+    int64_t offset = 0;
+    for (char *to = dense;; to += run * size) {
+        memcpy(to, tensor_start(view) + offset * size, (size_t)(run * size));
+        int32_t axis = outer - 1;
+        for (; axis >= 0 && ++index[axis] == view->shape[axis]; axis--) {
+            offset -= (index[axis] - 1) * view->strides[axis];
+            index[axis] = 0;
+        }
+        if (axis < 0) return;
+        offset += view->strides[axis];
+    }
+}
+
+bool tensor_equal(const oph_tensor *a, const oph_tensor *b) {
+    if (a->dtype != b->dtype || !shape_equal(a, b->rank, b->shape)) return false;
+    if (a->dtype != OPH_STRING) return memcmp(a->data, b->data, (size_t)oph_bytes(a)) == 0;
+    for (int64_t i = 0, count = oph_count(a); i < count; i++) {
+        oph_string x = oph_strings(a)[i];
+        oph_string y = oph_strings(b)[i];
+        if (x.length != y.length || memcmp(x.data, y.data, (size_t)x.length) != 0) return false;
+    }
+    return true;
+}

@@ -1,0 +1,47 @@
+/* Counted tensors, and copies between views. */
+#ifndef OPHOST_TENSOR_VALUE_H
+#define OPHOST_TENSOR_VALUE_H
+
+#include "tensor/type.h"
+
+struct oph_value {
+    struct owner owner;
+    oph_tensor tensor;
+    struct arena arena;        /* the bytes of its strings, and whatever else it keeps alive */
+    struct owner *storage;     /* what `tensor.data` lies in, if not in the value itself */
+    struct prepared *prepared; /* op/prepared.c's list of blobs made from it */
+    int64_t shape[];
+};
+
+/* A tensor with undefined numbers, or empty strings. */
+MUST_USE oph_error *value_allocate(oph_host *host, oph_dtype dtype, int32_t rank,
+                                   const int64_t *shape, oph_value **out_value);
+
+/* A tensor over the dense data of `view`, which lies in `storage`. It retains the storage. */
+MUST_USE oph_error *value_share(oph_host *host, const oph_tensor *view, struct owner *storage,
+                                oph_value **out_value);
+
+/* A dense copy of any view that is not a handle. */
+MUST_USE oph_error *value_copy(oph_host *host, const oph_tensor *view, oph_value **out_value);
+
+/* Copies the bytes of one element of a string tensor into the value. */
+MUST_USE oph_error *value_set_string(oph_value *value, int64_t index, const char *data,
+                                     int64_t length);
+
+/* Checks a view from outside, and gives the size of its dense form. */
+MUST_USE oph_error *tensor_check(const oph_tensor *view, size_t *out_bytes);
+
+/* Whether a checked view is row-major with no gaps, and aligned to its elements. */
+bool tensor_is_dense(const oph_tensor *view);
+
+static inline char *tensor_start(const oph_tensor *view) {
+    return view->byte_offset ? (char *)view->data + view->byte_offset : view->data;
+}
+
+/* Writes the elements of a checked view in row-major order. Strings are copied as pointers. */
+void tensor_gather(const oph_tensor *view, void *dense);
+
+/* Whether two dense tensors have the same type, shape and bytes. */
+bool tensor_equal(const oph_tensor *a, const oph_tensor *b);
+
+#endif

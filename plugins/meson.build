@@ -1,0 +1,1 @@
+# Each plugin sees sdk/ and nothing of host/.

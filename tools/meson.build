@@ -1,0 +1,1 @@
+# Each tool sees only the public headers.
