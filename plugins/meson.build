@@ -1,1 +1,2 @@
 # Each plugin sees sdk/ and nothing of host/.
+subdir('std')

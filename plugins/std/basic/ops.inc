@@ -1,0 +1,1 @@
+/* The rows of this folder's ops; plugin.c gives their form. */
