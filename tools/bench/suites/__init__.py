@@ -1,0 +1,1 @@
+"""The benchmark suites, one file for each area."""
