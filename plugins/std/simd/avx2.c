@@ -1,0 +1,75 @@
+/* The AVX2 level: its primitives, under the kernels that are written once over them.
+ * Arithmetic on `floats` uses the compiler's vector operators. */
+#include "level.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define KERNEL static __attribute__((target("avx2,fma,f16c")))
+#define INLINE KERNEL inline __attribute__((always_inline, unused))
+
+enum { LANES = 8 };
+typedef __m256 floats;
+
+INLINE floats splat(float x) {
+    return _mm256_set1_ps(x);
+}
+INLINE floats load(const float *x) {
+    return _mm256_loadu_ps(x);
+}
+INLINE void store(float *y, floats x) {
+    _mm256_storeu_ps(y, x);
+}
+
+/* These touch the first `count` elements alone, from none to LANES. */
+INLINE __m256i first_lanes(int64_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+INLINE floats load_first(const float *x, int64_t count, float rest) {
+    const __m256i mask = first_lanes(count);
+    return _mm256_blendv_ps(splat(rest), _mm256_maskload_ps(x, mask), (floats)mask);
+}
+INLINE void store_first(float *y, int64_t count, floats x) {
+    _mm256_maskstore_ps(y, first_lanes(count), x);
+}
+
+INLINE floats load_halves(const uint16_t *x) {
+    return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)x));
+}
+INLINE void store_halves(uint16_t *y, floats x) {
+    _mm_storeu_si128((__m128i *)y, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/* a * b + c, rounded once. */
+INLINE floats multiply_add(floats a, floats b, floats c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+/* With a NaN on either side, these three give their last argument. */
+INLINE floats smaller(floats a, floats b) {
+    return _mm256_min_ps(a, b);
+}
+INLINE floats larger(floats a, floats b) {
+    return _mm256_max_ps(a, b);
+}
+INLINE floats if_less(floats a, floats b, floats then, floats otherwise) {
+    return _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+}
+
+/* `exponent` is whole and within 250 of zero. Two factors reach what a single float cannot. */
+INLINE floats power_of_two(__m256i exponent) {
+    return (floats)_mm256_slli_epi32(_mm256_add_epi32(exponent, _mm256_set1_epi32(127)), 23);
+}
+INLINE floats times_power_of_two(floats x, floats exponent) {
+    const __m256i whole = _mm256_cvtps_epi32(exponent);
+    const __m256i half = _mm256_srai_epi32(whole, 1);
+    return x * power_of_two(half) * power_of_two(_mm256_sub_epi32(whole, half));
+}
+
+#include "math_kernels.h"
+
+#define LEVEL simd_avx2
+#define LEVEL_NAME "avx2"
+#include "level_table.h"
+#endif

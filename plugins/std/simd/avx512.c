@@ -1,0 +1,62 @@
+/* The AVX-512 level: its primitives, under the kernels that are written once over them.
+ * avx2.c says what each primitive does. */
+#include "level.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define KERNEL static __attribute__((target("avx512f,avx2,fma,f16c")))
+#define INLINE KERNEL inline __attribute__((always_inline, unused))
+
+enum { LANES = 16 };
+typedef __m512 floats;
+
+INLINE floats splat(float x) {
+    return _mm512_set1_ps(x);
+}
+INLINE floats load(const float *x) {
+    return _mm512_loadu_ps(x);
+}
+INLINE void store(float *y, floats x) {
+    _mm512_storeu_ps(y, x);
+}
+
+INLINE __mmask16 first_lanes(int64_t count) {
+    return (__mmask16)((1u << count) - 1);
+}
+INLINE floats load_first(const float *x, int64_t count, float rest) {
+    return _mm512_mask_loadu_ps(splat(rest), first_lanes(count), x);
+}
+INLINE void store_first(float *y, int64_t count, floats x) {
+    _mm512_mask_storeu_ps(y, first_lanes(count), x);
+}
+
+INLINE floats load_halves(const uint16_t *x) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)x));
+}
+INLINE void store_halves(uint16_t *y, floats x) {
+    _mm256_storeu_si256((__m256i *)y, _mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+INLINE floats multiply_add(floats a, floats b, floats c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+INLINE floats smaller(floats a, floats b) {
+    return _mm512_min_ps(a, b);
+}
+INLINE floats larger(floats a, floats b) {
+    return _mm512_max_ps(a, b);
+}
+INLINE floats if_less(floats a, floats b, floats then, floats otherwise) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), otherwise, then);
+}
+INLINE floats times_power_of_two(floats x, floats exponent) {
+    return _mm512_scalef_ps(x, exponent);
+}
+
+#include "math_kernels.h"
+
+#define LEVEL simd_avx512
+#define LEVEL_NAME "avx512"
+#include "level_table.h"
+#endif
