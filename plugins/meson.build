@@ -1,2 +1,3 @@
 # Each plugin sees sdk/ and nothing of host/.
 subdir('std')
+subdir('image')
