@@ -15,7 +15,7 @@ from .row import Figure, Outcome, run_row
 from .workspace import PREFIX, Workspace
 
 SUITES = Path(__file__).resolve().parent.parent / "suites"
-SCALES = {
+SCALES: dict[str, list[tuple[float, str]]] = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")],
     "B": [(2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B")],
 }

@@ -1,0 +1,29 @@
+/* The commands of `ophost`, and what they share. Each is defined in the file of its name. */
+#ifndef OPHOST_CLI_COMMANDS_H
+#define OPHOST_CLI_COMMANDS_H
+
+#include "common/options.h"
+
+/* X(name), in the order of the help */
+#define COMMANDS(X)                                                                                \
+    X(run)                                                                                         \
+    X(inspect)                                                                                     \
+    X(new)
+
+#define DECLARE_COMMAND(name) extern const command name##_command;
+COMMANDS(DECLARE_COMMAND)
+#undef DECLARE_COMMAND
+
+/* Rows for the tables of options. */
+#define PLUGIN_OPTION                                                                              \
+    { "plugin", 'p', true, "PLUGIN", "load a .so file, or a domain" }
+#define JSON_OPTION                                                                                \
+    { "json", 0, false, NULL, "print the results as JSON" }
+
+/* Creates a host that logs to standard error, and loads the plugin of each PLUGIN_OPTION. The
+ * caller releases it, whatever the outcome. Zero threads means one for each processor. */
+bool open_host(const arguments *given, int64_t threads, oph_host **out_host, problem *why);
+
+bool has_suffix(const char *text, const char *suffix);
+
+#endif

@@ -1,0 +1,107 @@
+/* `ophost inspect`: shows what a plugin offers, or what a model holds and needs. */
+#include "inspect.h"
+
+#include <elf.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "commands.h"
+
+void list_append(json_t **list, json_t *item) {
+    if (json_array_append_new(*list, item) == 0) return;
+    json_decref(*list);
+    *list = NULL;
+}
+
+static bool print_json(json_t *json, problem *why) {
+    if (!json) return problem_set(why, "out of memory");
+    (void)json_dumpf(json, stdout, JSON_INDENT(2));
+    putchar('\n');
+    json_decref(json);
+    return true;
+}
+
+static bool is_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static bool starts_as_elf(const char *path) {
+    char magic[SELFMAG] = {0};
+    FILE *file = fopen(path, "rbe");
+    if (!file) return false;
+    size_t length = fread(magic, 1, SELFMAG, file);
+    (void)fclose(file);
+    return length == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+/* The suffix decides, and failing that the contents. A bare word that is no file is a domain. */
+static bool names_plugin(const char *operand) {
+    if (has_suffix(operand, ".so")) return true;
+    if (has_suffix(operand, ".onnx") || has_suffix(operand, ".onnxtxt")) return false;
+    return is_file(operand) ? starts_as_elf(operand) : !strchr(operand, '/');
+}
+
+static bool inspect_plugin(oph_host *host, const arguments *given, problem *why) {
+    const char *name = given->operands[0];
+    char path[PATH_MAX];
+    if (!strchr(name, '/') && is_file(name)) {
+        (void)snprintf(path, sizeof path, "./%s", name);
+        name = path;
+    }
+    oph_library *library = NULL;
+    if (!succeeded(oph_host_load_plugin(host, name, &library), why)) return false;
+    bool printed = true;
+    if (option_count(given, "json"))
+        printed = print_json(plugin_to_json(oph_library_describe(library)), why);
+    else
+        print_plugin(oph_library_describe(library));
+    oph_library_release(library);
+    return printed;
+}
+
+static bool inspect_model(oph_host *host, const arguments *given, problem *why) {
+    oph_graph *graph = NULL;
+    oph_inference *inference = NULL;
+    bool inferred = succeeded(oph_graph_load(host, given->operands[0], &graph), why) &&
+                    succeeded(oph_graph_infer(graph, &inference), why);
+    oph_graph_release(graph);
+    if (!inferred) return false;
+    bool printed = true;
+    if (option_count(given, "json"))
+        printed = print_json(model_to_json(oph_inference_describe(inference)), why);
+    else if (option_count(given, "dot"))
+        print_model_dot(oph_inference_describe(inference));
+    else
+        print_model(oph_inference_describe(inference));
+    oph_inference_release(inference);
+    return printed;
+}
+
+static int inspect(const arguments *given, problem *why) {
+    bool is_plugin = names_plugin(given->operands[0]);
+    if (option_count(given, "dot") && (is_plugin || option_count(given, "json"))) {
+        problem_set(why, is_plugin ? "--dot needs a model" : "choose one of --dot and --json");
+        return STATUS_USAGE;
+    }
+    oph_host *host = NULL;
+    bool done = open_host(given, 1, &host, why) &&
+                (is_plugin ? inspect_plugin(host, given, why) : inspect_model(host, given, why));
+    oph_host_release(host);
+    return done ? STATUS_SUCCESS : STATUS_FAILURE;
+}
+
+const command inspect_command = {
+    .name = "inspect",
+    .summary = "Show a plugin's ops, or a model's types and the plugins that it needs.",
+    .details = "PLUGIN is a .so file, or a domain such as fst; ONNX's own is std.",
+    .operands = {"PLUGIN|MODEL"},
+    .options =
+        {
+            PLUGIN_OPTION,
+            JSON_OPTION,
+            {"dot", 0, false, NULL, "print a model's graph for Graphviz"},
+        },
+    .run = inspect,
+};

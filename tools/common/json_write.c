@@ -1,0 +1,151 @@
+/* Writes tensors and text as JSON. */
+#include "common/json_write.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/elements.h"
+
+/* A summary shows a tensor of up to SUMMARY_LIMIT elements whole. */
+enum { SUMMARY_LIMIT = 1000, SUMMARY_EDGE = 3 };
+
+/* ---- Text ---- */
+
+/* The length of the UTF-8 character at `bytes`, or 0. The ranges are those of RFC 3629. */
+static int character_length(const uint8_t *bytes, int64_t available) {
+    uint8_t first = bytes[0];
+    if (first < 0x80) return 1;
+    int length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
+    if (first < 0xc2 || first > 0xf4 || length > available) return 0;
+    uint8_t lowest = first == 0xe0 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80;
+    uint8_t highest = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
+    if (bytes[1] < lowest || bytes[1] > highest) return 0;
+    for (int i = 2; i < length; i++)
+        if ((bytes[i] & 0xc0) != 0x80) return 0;
+    return length;
+}
+
+static void write_string(FILE *stream, oph_string string) {
+    const uint8_t *bytes = (const uint8_t *)string.data;
+    (void)fputc('"', stream);
+    for (int64_t at = 0; at < string.length;) {
+        int length = character_length(bytes + at, string.length - at);
+        if (length == 0)
+            (void)fputs("\\ufffd", stream);
+        else if (bytes[at] == '"' || bytes[at] == '\\')
+            (void)fprintf(stream, "\\%c", bytes[at]);
+        else if (bytes[at] < ' ')
+            (void)fprintf(stream, "\\u%04x", bytes[at]);
+        else
+            (void)fwrite(bytes + at, 1, (size_t)length, stream);
+        at += length ? length : 1;
+    }
+    (void)fputc('"', stream);
+}
+
+void write_json_text(FILE *stream, const char *text) {
+    write_string(stream, (oph_string){text, (int64_t)strlen(text)});
+}
+
+json_t *json_from_text(const char *text) {
+    if (!text) return json_null();
+    json_t *json = json_string(text);
+    char *quoted = NULL;
+    size_t length = 0;
+    FILE *stream = json ? NULL : open_memstream(&quoted, &length);
+    if (!stream) return json;
+    write_json_text(stream, text);
+    if (fclose(stream) == 0) json = json_loadb(quoted, length, JSON_DECODE_ANY, NULL);
+    free(quoted);
+    return json;
+}
+
+/* ---- Elements ---- */
+
+static void write_float(FILE *stream, oph_dtype dtype, double number) {
+    if (!isfinite(number)) {
+        write_json_text(stream, isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+        return;
+    }
+    /* %g drops trailing zeros, so the search can start at the digits that the type always keeps. */
+    int digits = dtype == OPH_FLOAT64 ? DBL_DIG : dtype == OPH_FLOAT32 ? FLT_DIG : 3;
+    char text[32];
+    do (void)snprintf(text, sizeof text, "%.*g", digits++, number);
+    while (round_to_dtype(dtype, strtod(text, NULL)) != number);
+    (void)fprintf(stream, strpbrk(text, ".e") ? "%s" : "%s.0", text);
+}
+
+static void write_handle(FILE *stream, const oph_tensor *tensor, bool quoted) {
+    char text[1024];
+    oph_tensor_format(tensor, text, sizeof text);
+    if (quoted)
+        write_json_text(stream, text);
+    else
+        (void)fputs(text, stream);
+}
+
+void write_json_element(FILE *stream, const oph_tensor *tensor, int64_t index) {
+    if (tensor->dtype == OPH_STRING)
+        write_string(stream, oph_strings(tensor)[index]);
+    else if (tensor->dtype == OPH_HANDLE)
+        write_handle(stream, tensor, true);
+    else if (tensor->dtype == OPH_BOOL)
+        (void)fputs(oph_u8(tensor)[index] ? "true" : "false", stream);
+    else if (dtype_is_float(tensor->dtype))
+        write_float(stream, tensor->dtype, element_float(tensor, index));
+    else if (dtype_is_signed(tensor->dtype))
+        (void)fprintf(stream, "%" PRId64, (int64_t)element_integer(tensor, index));
+    else
+        (void)fprintf(stream, "%" PRIu64, element_integer(tensor, index));
+}
+
+/* ---- Tensors ---- */
+
+/* `index` counts through the axes before `axis`. */
+static void write_axis(FILE *stream, const oph_tensor *tensor, int32_t axis, int64_t index,
+                       bool shorten) {
+    if (axis == tensor->rank) {
+        write_json_element(stream, tensor, index);
+        return;
+    }
+    int64_t length = tensor->shape[axis];
+    (void)fputc('[', stream);
+    for (int64_t i = 0; i < length && !ferror(stream); i++) {
+        if (i > 0) (void)fputs(", ", stream);
+        if (shorten && i == SUMMARY_EDGE && length > 2 * SUMMARY_EDGE) {
+            (void)fputs("..., ", stream);
+            i = length - SUMMARY_EDGE;
+        }
+        write_axis(stream, tensor, axis + 1, index * length + i, shorten);
+    }
+    (void)fputc(']', stream);
+}
+
+/* An empty tensor is written as [], since a shape such as [10^12, 0] has no bound on its text. */
+static void write_elements(FILE *stream, const oph_tensor *tensor, bool shorten) {
+    if (oph_count(tensor) == 0)
+        (void)fputs("[]", stream);
+    else
+        write_axis(stream, tensor, 0, 0, shorten);
+}
+
+void write_json_tensor(FILE *stream, const oph_tensor *tensor) {
+    write_elements(stream, tensor, false);
+}
+
+void write_tensor_summary(FILE *stream, const oph_tensor *tensor) {
+    if (tensor->dtype == OPH_HANDLE)
+        write_handle(stream, tensor, false);
+    else
+        write_elements(stream, tensor, oph_count(tensor) > SUMMARY_LIMIT);
+}
+
+void write_json_shape(FILE *stream, const oph_tensor *tensor) {
+    int64_t rank = tensor->rank;
+    oph_tensor shape = {
+        .data = (void *)tensor->shape, .rank = 1, .dtype = OPH_INT64, .shape = &rank};
+    write_json_tensor(stream, &shape);
+}

@@ -1,0 +1,19 @@
+jansson_dep = dependency('jansson')
+common_include = include_directories('..')
+
+common_library = static_library(
+  'common',
+  'elements.c',
+  'json_read.c',
+  'json_write.c',
+  'options.c',
+  'problem.c',
+  'whole_file.c',
+  include_directories: common_include,
+  dependencies: [ophost_dep, jansson_dep, math_dep],
+)
+common_dep = declare_dependency(
+  link_with: common_library,
+  include_directories: common_include,
+  dependencies: [ophost_dep, jansson_dep, math_dep],
+)

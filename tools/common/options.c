@@ -1,0 +1,170 @@
+/* Parses command lines, and writes their help. */
+#include "common/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* What getopt_long returns for an operand, and for option 0 of the table if it has no letter. */
+enum { CODE_OPERAND = 1, CODE_FIRST_LONG = 256 };
+enum { HELP_COLUMN = 28 };
+
+struct given_option {
+    const command_option *option;
+    const char *value;
+};
+
+static const command_option help_option = {"help", 'h', false, NULL, "show this help"};
+
+static int table_length(const command *chosen) {
+    int length = 0;
+    while (length < MAX_OPTIONS && chosen->options[length].name) length++;
+    return length;
+}
+
+/* The table with --help at its end. */
+static const command_option *option_at(const command *chosen, int index) {
+    return index < table_length(chosen) ? &chosen->options[index] : &help_option;
+}
+
+static int option_code(const command *chosen, int index) {
+    char letter = option_at(chosen, index)->letter;
+    return letter ? letter : CODE_FIRST_LONG + index;
+}
+
+static const command_option *option_for_code(const command *chosen, int code) {
+    for (int i = 0; i <= table_length(chosen); i++)
+        if (option_code(chosen, i) == code) return option_at(chosen, i);
+    return NULL;
+}
+
+/* ---- Parsing ---- */
+
+typedef struct getopt_tables {
+    char letters[2 * MAX_OPTIONS + 4];
+    struct option names[MAX_OPTIONS + 2];
+} getopt_tables;
+
+static getopt_tables make_tables(const command *chosen) {
+    /* The dash gives operands in place, and the colon leaves the messages to us. */
+    getopt_tables tables = {.letters = "-:"};
+    char *next = tables.letters + strlen(tables.letters);
+    for (int i = 0; i <= table_length(chosen); i++) {
+        const command_option *option = option_at(chosen, i);
+        tables.names[i] = (struct option){option->name, option->value ? required_argument : 0, NULL,
+                                          option_code(chosen, i)};
+        if (option->letter) *next++ = option->letter;
+        if (option->letter && option->value) *next++ = ':';
+    }
+    return tables;
+}
+
+static bool add_operand(arguments *given, const char *word, problem *why) {
+    for (int i = 0; i < MAX_OPERANDS && given->command->operands[i]; i++) {
+        if (given->operands[i]) continue;
+        given->operands[i] = word;
+        return true;
+    }
+    return problem_set(why, "unexpected argument \"%s\"", word);
+}
+
+static bool add_option(arguments *given, const command_option *option, problem *why) {
+    if (option->value && !*optarg)
+        return problem_set(why, "--%s needs %s, but is empty", option->name, option->value);
+    if (option->value && !option->repeats && option_count(given, option->name))
+        return problem_set(why, "--%s is given twice", option->name);
+    given->help |= option == &help_option;
+    given->options[given->option_count++] = (struct given_option){option, optarg};
+    return true;
+}
+
+static bool explain_refusal(const command *chosen, const char *word, problem *why) {
+    const command_option *option = option_for_code(chosen, optopt);
+    if (option && option->value) return problem_set(why, "%s needs %s", word, option->value);
+    if (option) return problem_set(why, "--%s takes no value", option->name);
+    if (optopt) return problem_set(why, "unknown option -%c", optopt);
+    return problem_set(why, "unknown option %s", word);
+}
+
+bool arguments_parse(const command *chosen, int count, char **words, arguments *out_given,
+                     problem *why) {
+    size_t letters = 1; /* each may be an option of its own, as in -abc */
+    for (int i = 0; i < count; i++) letters += strlen(words[i]);
+    *out_given = (arguments){.command = chosen};
+    out_given->options = calloc(letters, sizeof *out_given->options);
+    if (!out_given->options) return problem_set(why, "out of memory");
+
+    getopt_tables tables = make_tables(chosen);
+    optind = 0;
+    for (int code; (code = getopt_long(count, words, tables.letters, tables.names, NULL)) != -1;) {
+        const command_option *option = option_for_code(chosen, code);
+        bool taken = code == CODE_OPERAND ? add_operand(out_given, optarg, why)
+                     : option             ? add_option(out_given, option, why)
+                                          : explain_refusal(chosen, words[optind - 1], why);
+        if (!taken) return false;
+    }
+    for (int i = optind; i < count; i++)
+        if (!add_operand(out_given, words[i], why)) return false;
+    for (int i = 0; i < MAX_OPERANDS && !out_given->help; i++)
+        if (chosen->operands[i] && !out_given->operands[i])
+            return problem_set(why, "%s is missing", chosen->operands[i]);
+    return true;
+}
+
+void arguments_release(arguments *given) {
+    free(given->options);
+    *given = (arguments){0};
+}
+
+/* ---- Looking up ---- */
+
+int option_count(const arguments *given, const char *name) {
+    int count = 0;
+    for (int i = 0; i < given->option_count; i++)
+        count += strcmp(given->options[i].option->name, name) == 0;
+    return count;
+}
+
+const char *option_text(const arguments *given, const char *name, int index) {
+    for (int i = 0; i < given->option_count; i++)
+        if (strcmp(given->options[i].option->name, name) == 0 && index-- == 0)
+            return given->options[i].value;
+    return NULL;
+}
+
+bool option_integer(const arguments *given, const char *name, int64_t lowest, int64_t highest,
+                    int64_t *number, problem *why) {
+    const char *text = option_text(given, name, 0);
+    if (!text) return true;
+    char *end = NULL;
+    errno = 0;
+    *number = strtoll(text, &end, 10);
+    if (!*end && !errno && *number >= lowest && *number <= highest) return true;
+    return problem_set(why, "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not \"%s\"",
+                       name, lowest, highest, text);
+}
+
+/* ---- Help ---- */
+
+void command_write_usage(FILE *stream, const command *chosen) {
+    (void)fprintf(stream, "usage: ophost %s", chosen->name);
+    for (int i = 0; i < MAX_OPERANDS && chosen->operands[i]; i++)
+        (void)fprintf(stream, " %s", chosen->operands[i]);
+    (void)fputs(table_length(chosen) ? " [OPTION]...\n" : "\n", stream);
+}
+
+void command_write_help(FILE *stream, const command *chosen) {
+    command_write_usage(stream, chosen);
+    (void)fprintf(stream, "\n%s\n\n", chosen->summary);
+    for (int i = 0; i <= table_length(chosen); i++) {
+        const command_option *option = option_at(chosen, i);
+        int width = option->letter ? fprintf(stream, "  -%c, --%s", option->letter, option->name)
+                                   : fprintf(stream, "      --%s", option->name);
+        if (option->value) width += fprintf(stream, " %s", option->value);
+        (void)fprintf(stream, "%*s%s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "",
+                      option->help, option->repeats ? " (may be repeated)" : "");
+    }
+    if (chosen->details) (void)fprintf(stream, "\n%s\n", chosen->details);
+}

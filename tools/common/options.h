@@ -1,0 +1,56 @@
+/* Command lines: one description of a command drives both its parsing and its help. */
+#ifndef OPHOST_COMMON_OPTIONS_H
+#define OPHOST_COMMON_OPTIONS_H
+
+#include <stdio.h>
+
+#include "common/problem.h"
+
+enum { STATUS_SUCCESS = 0, STATUS_FAILURE = 1, STATUS_USAGE = 2 };
+enum { MAX_OPTIONS = 32, MAX_OPERANDS = 2 };
+
+typedef struct command_option {
+    const char *name; /* without dashes */
+    char letter;      /* or zero */
+    bool repeats;
+    const char *value; /* as the help calls it; NULL for a flag */
+    const char *help;
+} command_option;
+
+typedef struct arguments arguments;
+
+typedef struct command {
+    const char *name;
+    const char *summary;                /* one line */
+    const char *details;                /* printed after the options; may be NULL */
+    const char *operands[MAX_OPERANDS]; /* as the help calls them; each is required */
+    command_option options[MAX_OPTIONS];
+    /* Returns a status, with a problem to print unless it succeeded or has said why itself. */
+    int (*run)(const arguments *given, problem *why);
+} command;
+
+struct arguments {
+    const command *command;
+    const char *operands[MAX_OPERANDS];
+    bool help;
+    struct given_option *options;
+    int option_count;
+};
+
+/* `words[0]` is the command's name. The caller releases `out_given`, whatever the outcome. */
+bool arguments_parse(const command *chosen, int count, char **words, arguments *out_given,
+                     problem *why);
+void arguments_release(arguments *given);
+
+/* Options are looked up by name. A flag counts as often as it was given. */
+int option_count(const arguments *given, const char *name);
+const char *option_text(const arguments *given, const char *name, int index); /* or NULL */
+
+/* Leaves `number` as it is if the option was not given. */
+bool option_integer(const arguments *given, const char *name, int64_t lowest, int64_t highest,
+                    int64_t *number, problem *why);
+
+void command_write_usage(FILE *stream, const command *chosen);
+void command_write_help(FILE *stream, const command *chosen);
+
+#endif
