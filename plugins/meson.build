@@ -1,3 +1,4 @@
 # Each plugin sees sdk/ and nothing of host/.
 subdir('std')
 subdir('image')
+subdir('fst')

@@ -1,0 +1,29 @@
+/* Arrays from the host's allocator. */
+#ifndef FST_ARRAYS_H
+#define FST_ARRAYS_H
+
+#include <ophost/plugin.h>
+
+/* Returns a failed code to the caller. */
+#define TRY(expression)                                                                            \
+    do {                                                                                           \
+        oph_code tried = (expression);                                                             \
+        if (tried != OPH_OK) return tried;                                                         \
+    } while (0)
+
+/* Records a failure and gives its code, in a form that static analysis can follow. */
+#define FAIL(call, code, ...) (oph_fail(call, code, __VA_ARGS__), (code))
+
+/* An array with undefined contents, to be given to oph_free; or NULL. */
+void *array_create(oph_call *call, uint64_t count, uint64_t item_bytes);
+
+/* A growing array. All zeros is an empty one. */
+typedef struct list {
+    void *items;
+    uint64_t bytes;
+    uint64_t capacity;
+} list;
+
+oph_code list_append(oph_call *call, list *target, const void *data, uint64_t bytes);
+
+#endif

@@ -1,0 +1,192 @@
+/* Builds an FST's lookup table, whose layout lookup.h describes. */
+#include "builder.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { INSERTION_SORT_LIMIT = 32, STATES_BETWEEN_POLLS = 1 << 14 };
+
+oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start) {
+    oph_call *call = builder->call;
+    if (state_count > FST_MAX_STATES) {
+        return FAIL(call, OPH_LIMIT_EXCEEDED, "%s has %" PRId64 " states; the limit is %d",
+                    builder->path, state_count, FST_MAX_STATES);
+    }
+    if (start < FST_NO_STATE || start >= state_count) {
+        return FAIL(call, OPH_BAD_FILE,
+                    "%s is damaged: it starts at state %" PRId64 ", but has %" PRId64 " states",
+                    builder->path, start, state_count);
+    }
+    fst *machine = builder->machine;
+    machine->start = (int32_t)start;
+    machine->table.state_count = (int32_t)state_count;
+    machine->table.is_acceptor = 1;
+    machine->table.states = array_create(call, state_count + 1, sizeof(fst_state));
+    machine->final_weights = array_create(call, state_count, sizeof(float));
+    machine->repeat_offsets = array_create(call, state_count + 1, sizeof(uint32_t));
+    builder->arc_counts = array_create(call, state_count, sizeof(uint32_t));
+    if (!machine->table.states || !machine->final_weights || !machine->repeat_offsets ||
+        !builder->arc_counts) {
+        return OPH_OUT_OF_MEMORY;
+    }
+    machine->repeat_offsets[0] = 0;
+    for (int64_t i = 0; i < state_count; i++) machine->final_weights[i] = INFINITY;
+    memset(builder->arc_counts, 0, state_count * sizeof(uint32_t));
+    return OPH_OK;
+}
+
+/* The buckets handed out so far, and the one that small states are sharing. */
+typedef struct layout {
+    uint64_t bucket_count;
+    uint32_t shared_bucket;
+    uint32_t shared_lanes;
+} layout;
+
+static fst_state place_state(layout *plan, uint32_t arc_count) {
+    if (arc_count == 0) return (fst_state){0, 0};
+    if (arc_count > FST_LANES) {
+        /* Under three quarters full, which keeps searches short and makes each one end. */
+        uint32_t buckets = arc_count / (FST_LANES - 1) + 2;
+        fst_state state = {(uint32_t)plan->bucket_count, buckets << FST_LANES | FST_ALL_LANES};
+        plan->bucket_count += buckets;
+        return state;
+    }
+    if (plan->shared_lanes + arc_count > FST_LANES) {
+        plan->shared_bucket = (uint32_t)plan->bucket_count++;
+        plan->shared_lanes = 0;
+    }
+    fst_state state = {plan->shared_bucket, ((1U << arc_count) - 1) << plan->shared_lanes};
+    plan->shared_lanes += arc_count;
+    return state;
+}
+
+oph_code builder_lay_out(fst_builder *builder) {
+    fst_table *table = &builder->machine->table;
+    fst_state *states = (fst_state *)table->states;
+    layout plan = {.bucket_count = 1};
+    uint64_t total = 0;
+    uint32_t largest = 0;
+    states[0] = place_state(&plan, 0);
+    for (int32_t state = 0; state < table->state_count; state++) {
+        uint32_t count = builder->arc_counts[state];
+        states[state + 1] = place_state(&plan, count);
+        total += count;
+        if (count > largest) largest = count;
+    }
+    if (total > FST_MAX_ARCS || largest > FST_MAX_ARCS_PER_STATE) {
+        return FAIL(builder->call, OPH_LIMIT_EXCEEDED,
+                    "%s has too many arcs; the limits are %d in all and %d from one state",
+                    builder->path, FST_MAX_ARCS, FST_MAX_ARCS_PER_STATE);
+    }
+    table->bucket_count = (uint32_t)plan.bucket_count;
+    table->buckets = array_create(builder->call, plan.bucket_count, sizeof(fst_bucket));
+    builder->arcs = array_create(builder->call, largest, 2 * sizeof(fst_arc));
+    if (!table->buckets || !builder->arcs) return OPH_OUT_OF_MEMORY;
+    /* The others are cleared as they are filled, while they are in the cache. */
+    memset((void *)table->buckets, 0xff, sizeof(fst_bucket));
+    builder->cleared_buckets = 1;
+    return OPH_OK;
+}
+
+static void insertion_sort(fst_arc *arcs, uint32_t count) {
+    for (uint32_t i = 1; i < count; i++) {
+        fst_arc arc = arcs[i];
+        uint32_t at = i;
+        for (; at && (uint32_t)arcs[at - 1].label > (uint32_t)arc.label; at--) {
+            arcs[at] = arcs[at - 1];
+        }
+        arcs[at] = arc;
+    }
+}
+
+/* Sorts stably by unsigned label, and returns either `arcs` or the `count` that follow them. */
+static const fst_arc *sort_arcs(fst_arc *arcs, uint32_t count) {
+    uint32_t used_bits = 0, previous = 0;
+    bool is_sorted = true;
+    for (uint32_t i = 0; i < count; i++) {
+        is_sorted &= previous <= (uint32_t)arcs[i].label;
+        previous = arcs[i].label;
+        used_bits |= previous;
+    }
+    if (is_sorted) return arcs;
+    if (count <= INSERTION_SORT_LIMIT) {
+        insertion_sort(arcs, count);
+        return arcs;
+    }
+    fst_arc *from = arcs, *to = arcs + count;
+    for (int shift = 0; shift < 32 && used_bits >> shift; shift += 8) {
+        uint32_t offsets[257] = {0};
+        for (uint32_t i = 0; i < count; i++) offsets[(uint8_t)(from[i].label >> shift) + 1]++;
+        for (int digit = 1; digit < 256; digit++) offsets[digit] += offsets[digit - 1];
+        for (uint32_t i = 0; i < count; i++) {
+            to[offsets[(uint8_t)(from[i].label >> shift)]++] = from[i];
+        }
+        fst_arc *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    return from;
+}
+
+static void insert(fst_bucket *buckets, fst_state state, const fst_arc *arc) {
+    uint32_t position = fst_home(state, arc->label);
+    while (fst_may_follow(state, &buckets[position], arc->label)) {
+        position = fst_following(state, position);
+    }
+    fst_bucket *bucket = &buckets[position];
+    uint32_t empty_lanes = 0;
+    for (int lane = 0; lane < FST_LANES; lane++) {
+        empty_lanes |= (uint32_t)(bucket->labels[lane] == FST_NO_LABEL) << lane;
+    }
+    int lane = __builtin_ctz(empty_lanes & state.extent);
+    bucket->labels[lane] = arc->label;
+    bucket->output_labels[lane] = arc->output_label;
+    bucket->weights[lane] = arc->weight;
+    bucket->next_states[lane] = arc->next_state;
+}
+
+static oph_code check_arc(const fst_builder *builder, int32_t state, const fst_arc *arc) {
+    int32_t state_count = builder->machine->table.state_count;
+    if (arc->next_state < 0 || arc->next_state >= state_count) {
+        return FAIL(builder->call, OPH_BAD_FILE,
+                    "%s is damaged: an arc leads from state %d to state %d, but it has %d states",
+                    builder->path, state, arc->next_state, state_count);
+    }
+    if (arc->label == FST_NO_LABEL) {
+        return FAIL(builder->call, OPH_BAD_FILE,
+                    "%s is damaged: an arc of state %d has the input label -1, which means none",
+                    builder->path, state);
+    }
+    return OPH_OK;
+}
+
+oph_code builder_add_state(fst_builder *builder, int32_t state, uint32_t arc_count) {
+    if (state % STATES_BETWEEN_POLLS == 0) TRY(oph_cancelled(builder->call));
+    fst *machine = builder->machine;
+    fst_state entry = machine->table.states[state + 1];
+    fst_bucket *buckets = (fst_bucket *)machine->table.buckets + entry.first_bucket;
+    if (entry.first_bucket == builder->cleared_buckets) {
+        uint32_t owned = fst_hashed_buckets(entry) ? fst_hashed_buckets(entry) : 1;
+        memset(buckets, 0xff, owned * sizeof(fst_bucket));
+        builder->cleared_buckets += owned;
+    }
+    const fst_arc *arcs = sort_arcs(builder->arcs, arc_count);
+    for (uint32_t i = 0; i < arc_count; i++) {
+        TRY(check_arc(builder, state, &arcs[i]));
+        machine->table.is_acceptor &= arcs[i].label == arcs[i].output_label;
+        if (i && arcs[i].label == arcs[i - 1].label) {
+            TRY(list_append(builder->call, &machine->repeats, &arcs[i], sizeof(fst_arc)));
+        } else {
+            insert(buckets, entry, &arcs[i]);
+        }
+    }
+    machine->arc_count += arc_count;
+    machine->repeat_offsets[state + 1] = (uint32_t)(machine->repeats.bytes / sizeof(fst_arc));
+    return OPH_OK;
+}
+
+void builder_clear(fst_builder *builder) {
+    oph_free(builder->call, builder->arc_counts);
+    oph_free(builder->call, builder->arcs);
+}

@@ -1,0 +1,31 @@
+/* A loaded FST: the instance behind a handle of type fst.Fst. It never changes. */
+#ifndef FST_FST_H
+#define FST_FST_H
+
+#include "lookup.h"
+#include "symbols.h"
+
+typedef struct fst {
+    fst_table table;
+    int32_t start;
+    int64_t arc_count;
+    float *final_weights;
+    /* The arcs that repeat the label of an earlier arc of their state, and so are not in the table.
+     * Those of state s are [repeat_offsets[s], repeat_offsets[s + 1]), by label and then as in the
+     * file. */
+    list repeats;
+    uint32_t *repeat_offsets;
+    symbol_table input_symbols;
+    symbol_table output_symbols;
+} fst;
+
+/* The arcs after the first that leave `state` with `label`, in the file's order. */
+const fst_arc *fst_find_repeats(const fst *machine, int32_t state, int32_t label,
+                                int64_t *out_count);
+
+/* The callbacks of the resource type. fst_destroy also takes an FST that is partly built. */
+void fst_destroy(oph_call *call, void *instance);
+void fst_describe(oph_call *call, const void *instance, char *text, uint64_t capacity);
+uint64_t fst_bytes(oph_call *call, const void *instance);
+
+#endif

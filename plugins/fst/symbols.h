@@ -1,0 +1,31 @@
+/* Symbol tables: the names of labels. */
+#ifndef FST_SYMBOLS_H
+#define FST_SYMBOLS_H
+
+#include <stdbool.h>
+
+#include "arrays.h"
+#include "map.h"
+
+/* All zeros is a table that the FST does not have. */
+typedef struct symbol_table {
+    bool is_present;
+    list text;
+    list entries;
+    map by_name;
+    map by_label;
+} symbol_table;
+
+/* A name that is already there keeps its label, and a label keeps its first name. */
+oph_code symbols_add(oph_call *call, symbol_table *table, oph_string name, int32_t label);
+
+/* The label of `name`, or -1. */
+int32_t symbols_label(const symbol_table *table, oph_string name);
+
+/* The name of `label`, borrowed from the table, or the empty string. */
+oph_string symbols_name(const symbol_table *table, int32_t label);
+
+uint64_t symbols_bytes(const symbol_table *table);
+void symbols_clear(oph_call *call, symbol_table *table);
+
+#endif
