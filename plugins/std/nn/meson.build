@@ -1,0 +1,16 @@
+std_sources += files(
+  'conv.c',
+  'conv_direct.c',
+  'gates.c',
+  'layer.c',
+  'matmul.c',
+  'normalization.c',
+  'operand.c',
+  'padded.c',
+  'panel.c',
+  'pool.c',
+  'product.c',
+  'recurrent.c',
+  'softmax.c',
+  'window.c',
+)

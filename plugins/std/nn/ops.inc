@@ -1,1 +1,128 @@
-/* The rows of this folder's ops; plugin.c gives their form. */
+/* The rows of this folder's ops; plugin.c gives their form. Kernels read attributes by position. */
+
+/* In a sample: an input of random elements. */
+#define RANDOM(name, ...) "\"" #name "\": {\"shape\": [" #__VA_ARGS__ "]}"
+#define SAMPLE(attributes, inputs) "[{\"attributes\": {" attributes "}, \"inputs\": {" inputs "}}]"
+
+/* ---- Products ---- */
+
+#define PRODUCT_TYPES " where T: float | int32 | int64 | uint32 | uint64"
+
+SINCE2(9, 13, "MatMul(A: T, B: T) -> (Y: T)" PRODUCT_TYPES,
+       "Multiplies matrices, and broadcasts the axes before them, as numpy.matmul does.",
+       nn_matmul, nn_matmul_infer, .prepare = nn_matmul_prepare,
+       .samples = SAMPLE("", RANDOM(A, 2, 3, 5) ", " RANDOM(B, 5, 20))),
+
+#define GEMM(a_shape)                                                                              \
+    "Gemm<alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0>"                \
+    "(A: T" a_shape ", B: T[?, ?], C?: T) -> (Y: T)" PRODUCT_TYPES,                                \
+    "Computes alpha * A B + beta * C. Either factor may be transposed, and C is broadcast.",       \
+    nn_gemm, nn_gemm_infer, .prepare = nn_gemm_prepare,                                            \
+    .samples = SAMPLE("\"transB\": 1", RANDOM(A, 3, 5) ", " RANDOM(B, 20, 5) ", " RANDOM(C, 20))
+SINCE2(11, 13, GEMM("[?, ?]")),
+SINCE1(29, GEMM("")),
+
+/* ---- Windows ---- */
+
+#define WINDOW(kernel_shape)                                                                       \
+    "auto_pad: string = \"NOTSET\", " kernel_shape ": ints, pads?: ints, strides?: ints"
+#define POOL_SAMPLE SAMPLE("\"kernel_shape\": [2, 3], \"pads\": [1, 1, 0, 1]", RANDOM(X, 2, 3, 5, 6))
+
+SINCE2(11, 22,
+       "Conv<" WINDOW("kernel_shape?") ", dilations?: ints, group: int = 1>"
+       "(X: T, W: T, B?: T[?]) -> (Y: T) where T: float",
+       "Slides the filters W over an image [batch, channels, spatial axes...], and adds B.",
+       nn_conv, nn_conv_infer, .prepare = nn_conv_prepare,
+       .samples = SAMPLE("\"pads\": [1, 1, 1, 1]",
+                         RANDOM(X, 2, 3, 5, 6) ", " RANDOM(W, 8, 3, 3, 3) ", " RANDOM(B, 8))),
+
+#define AVERAGE_POOL(dilations)                                                                    \
+    "AveragePool<" WINDOW("kernel_shape") ", ceil_mode: int = 0, count_include_pad: int = 0"       \
+    dilations ">(X: T) -> (Y: T) where T: float",                                                  \
+    "Takes the mean of each window of each channel.",                                              \
+    nn_average_pool, nn_pool_infer, .samples = POOL_SAMPLE
+SINCE1(11, AVERAGE_POOL("")),
+SINCE2(19, 22, AVERAGE_POOL(", dilations?: ints")),
+
+#define MAX_POOL(types)                                                                            \
+    "MaxPool<" WINDOW("kernel_shape") ", ceil_mode: int = 0, storage_order: int = 0, "             \
+    "dilations?: ints>(X: T) -> (Y: T, Indices?: int64) where T: " types,                          \
+    "Takes the largest element of each window of each channel, and says where in X it lies.",      \
+    nn_max_pool, nn_pool_infer, .samples = POOL_SAMPLE
+SINCE1(11, MAX_POOL("float")),
+SINCE2(12, 22, MAX_POOL("float | int8 | uint8")),
+
+SINCE2(1, 22, "GlobalAveragePool(X: T[N, C, *S]) -> (Y: T) where T: float",
+       "Takes the mean of each channel over all spatial axes, which are kept with size 1.",
+       nn_global_average_pool, nn_global_pool_infer),
+
+/* ---- Normalization ---- */
+
+#define BATCH_NORMALIZATION(training_mode, arguments, prefix)                                      \
+    "BatchNormalization<epsilon: float = 1e-5, momentum: float = 0.9" training_mode ">" arguments, \
+    "Shifts and scales each channel by statistics from training. It has no training mode.",        \
+    nn_batch_normalization, nn_batch_normalization_infer,                                          \
+    .samples = "[{\"inputs\": {" RANDOM(X, 2, 3, 5) ", \"scale\": [1, 2, 3], \"B\": [0, 1, 0], "   \
+               "\"" prefix "mean\": [0, 1, -1], \"" prefix "var\": [1, 2, 4]}, \"outputs\": []}]"
+SINCE1(9, BATCH_NORMALIZATION("",
+       "(X: T[*S], scale: T[C], B: T[C], mean: T[C], var: T[C]) -> (Y: T[*S], running_mean?: T[C], "
+       "running_var?: T[C], saved_mean?: T[C], saved_var?: T[C]) where T: float", "")),
+SINCE1(14, BATCH_NORMALIZATION(", training_mode: int = 0",
+       "(X: T[*S], scale: T[C], B: T[C], input_mean: U[C], input_var: U[C]) -> (Y: T[*S], "
+       "running_mean?: U[C], running_var?: U[C]) where T: float, U: float", "input_")),
+SINCE1(15, BATCH_NORMALIZATION(", training_mode: int = 0",
+       "(X: T[*S], scale: T1[C], B: T1[C], input_mean: T2[C], input_var: T2[C]) -> (Y: T[*S], "
+       "running_mean?: T2[C], running_var?: T2[C]) where T: float, T1: float, T2: float", "input_")),
+
+SINCE1(17,
+       "LayerNormalization<epsilon: float = 1e-5, axis: int = -1, stash_type: int = 1>"
+       "(X: T[*S], Scale: T, B?: T) -> (Y: T[*S], Mean?: float32, InvStdDev?: float32) "
+       "where T: float",
+       "Gives the axes from `axis` on a mean of 0 and a variance of 1, then scales and shifts.",
+       nn_layer_normalization, nn_layer_normalization_infer,
+       .samples = SAMPLE("", RANDOM(X, 3, 20) ", " RANDOM(Scale, 20) ", " RANDOM(B, 20))),
+
+#define SOFTMAX(name, axis, doc, compute)                                                          \
+    name "<axis: int = " #axis ">(input: T[*S]) -> (output: T[*S]) where T: float", doc, compute,  \
+    nn_softmax_infer, .samples = SAMPLE("", RANDOM(input, 2, 3, 5))
+SINCE1(11, SOFTMAX("Softmax", 1,
+       "Divides exp(input) by its sum over all the axes from `axis` on.", nn_flat_softmax)),
+SINCE1(13, SOFTMAX("Softmax", -1, "Divides exp(input) by its sum along `axis`.", nn_softmax)),
+SINCE1(11, SOFTMAX("LogSoftmax", 1,
+       "Takes the logarithm of a softmax over all the axes from `axis` on.", nn_flat_log_softmax)),
+SINCE1(13, SOFTMAX("LogSoftmax", -1,
+       "Takes the logarithm of a softmax along `axis`.", nn_log_softmax)),
+
+/* ---- Recurrent layers ---- */
+
+#define LAYOUT ", layout: int = 0"
+#define RECURRENT(name, activations, attributes, inputs, outputs)                                  \
+    name "<activation_alpha?: floats, activation_beta?: floats, " activations ", clip?: float, "   \
+    "direction: string = \"forward\", hidden_size?: int" attributes ">(X: T[?, ?, ?], "            \
+    "W: T[?, ?, ?], R: T[?, ?, ?], B?: T[?, ?], sequence_lens?: int32[?], initial_h?: T[?, ?, ?]"  \
+    inputs ") -> (Y?: T, Y_h?: T" outputs ") where T: float"
+#define RECURRENT_SAMPLE(gates)                                                                    \
+    SAMPLE("\"hidden_size\": 8", RANDOM(X, 3, 2, 5) ", " RANDOM(W, 1, gates, 5) ", "               \
+           RANDOM(R, 1, gates, 8) ", \"sequence_lens\": [3, 2]")
+
+#define RNN(layout)                                                                                \
+    RECURRENT("RNN", "activations: strings = [\"Tanh\", \"Tanh\"]", layout, "", ""),               \
+    "Runs a recurrent layer with no gates over a batch of sequences.",                             \
+    nn_rnn, nn_rnn_infer, .prepare = nn_rnn_prepare, .samples = RECURRENT_SAMPLE(8)
+SINCE1(7, RNN("")),
+SINCE2(14, 22, RNN(LAYOUT)),
+
+#define GRU(layout)                                                                                \
+    RECURRENT("GRU", "activations?: strings", ", linear_before_reset: int = 0" layout, "", ""),    \
+    "Runs a layer of gated recurrent units. The gates are in the order update, reset, hidden.",    \
+    nn_gru, nn_gru_infer, .prepare = nn_gru_prepare, .samples = RECURRENT_SAMPLE(24)
+SINCE1(7, GRU("")),
+SINCE2(14, 22, GRU(LAYOUT)),
+
+#define LSTM(layout)                                                                               \
+    RECURRENT("LSTM", "activations?: strings", ", input_forget: int = 0" layout,                   \
+              ", initial_c?: T[?, ?, ?], P?: T[?, ?]", ", Y_c?: T"),                               \
+    "Runs a long short-term memory. The gates are in the order input, output, forget, cell.",      \
+    nn_lstm, nn_lstm_infer, .prepare = nn_lstm_prepare, .samples = RECURRENT_SAMPLE(32)
+SINCE1(7, LSTM("")),
+SINCE2(14, 22, LSTM(LAYOUT)),

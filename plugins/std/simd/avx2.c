@@ -8,7 +8,8 @@
 #define KERNEL static __attribute__((target("avx2,fma,f16c")))
 #define INLINE KERNEL inline __attribute__((always_inline, unused))
 
-enum { LANES = 8 };
+/* A tile's sums take 12 of the 16 registers. */
+enum { LANES = 8, TILE_VECTORS = 2 };
 typedef __m256 floats;
 
 INLINE floats splat(float x) {
@@ -34,6 +35,12 @@ INLINE void store_first(float *y, int64_t count, floats x) {
     _mm256_maskstore_ps(y, first_lanes(count), x);
 }
 
+/* The even elements of 2 * LANES. */
+INLINE floats load_every_other(const float *x) {
+    const floats mixed = _mm256_shuffle_ps(load(x), load(x + LANES), _MM_SHUFFLE(2, 0, 2, 0));
+    return (floats)_mm256_permute4x64_pd((__m256d)mixed, _MM_SHUFFLE(3, 1, 2, 0));
+}
+
 INLINE floats load_halves(const uint16_t *x) {
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)x));
 }
@@ -57,6 +64,10 @@ INLINE floats if_less(floats a, floats b, floats then, floats otherwise) {
     return _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
 }
 
+INLINE floats if_nan(floats x, floats then, floats otherwise) {
+    return _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
+}
+
 /* `exponent` is whole and within 250 of zero. Two factors reach what a single float cannot. */
 INLINE floats power_of_two(__m256i exponent) {
     return (floats)_mm256_slli_epi32(_mm256_add_epi32(exponent, _mm256_set1_epi32(127)), 23);
@@ -67,7 +78,16 @@ INLINE floats times_power_of_two(floats x, floats exponent) {
     return x * power_of_two(half) * power_of_two(_mm256_sub_epi32(whole, half));
 }
 
-#include "math_kernels.h"
+INLINE float sum_of_lanes(floats x) {
+    __m128 sum = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    sum += _mm_movehl_ps(sum, sum);
+    return sum[0] + sum[1];
+}
+INLINE float largest_lane(floats x) {
+    __m128 largest = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    largest = _mm_max_ps(largest, _mm_movehl_ps(largest, largest));
+    return _mm_max_ss(largest, _mm_movehdup_ps(largest))[0];
+}
 
 #define LEVEL simd_avx2
 #define LEVEL_NAME "avx2"

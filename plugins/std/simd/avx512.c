@@ -8,7 +8,8 @@
 #define KERNEL static __attribute__((target("avx512f,avx2,fma,f16c")))
 #define INLINE KERNEL inline __attribute__((always_inline, unused))
 
-enum { LANES = 16 };
+/* A tile's sums take 24 of the 32 registers. */
+enum { LANES = 16, TILE_VECTORS = 4 };
 typedef __m512 floats;
 
 INLINE floats splat(float x) {
@@ -31,6 +32,12 @@ INLINE void store_first(float *y, int64_t count, floats x) {
     _mm512_mask_storeu_ps(y, first_lanes(count), x);
 }
 
+INLINE floats load_every_other(const float *x) {
+    const __m512i even =
+        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    return _mm512_permutex2var_ps(load(x), even, load(x + LANES));
+}
+
 INLINE floats load_halves(const uint16_t *x) {
     return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)x));
 }
@@ -50,11 +57,19 @@ INLINE floats larger(floats a, floats b) {
 INLINE floats if_less(floats a, floats b, floats then, floats otherwise) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), otherwise, then);
 }
+INLINE floats if_nan(floats x, floats then, floats otherwise) {
+    return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q), otherwise, then);
+}
 INLINE floats times_power_of_two(floats x, floats exponent) {
     return _mm512_scalef_ps(x, exponent);
 }
 
-#include "math_kernels.h"
+INLINE float sum_of_lanes(floats x) {
+    return _mm512_reduce_add_ps(x);
+}
+INLINE float largest_lane(floats x) {
+    return _mm512_reduce_max_ps(x);
+}
 
 #define LEVEL simd_avx512
 #define LEVEL_NAME "avx512"

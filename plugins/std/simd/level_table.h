@@ -1,9 +1,20 @@
-/* Ends the source of each level: gathers its kernels, which have the same names in every level,
- * into the table LEVEL. */
-
-#define ARRAY_FUNCTION_ENTRY(name) .name = name##_array,
+/* Ends the source of a vector level: builds every kernel over its primitives, and gathers them in
+ * the table LEVEL. */
+#include "math_kernels.h"
+#include "product_kernels.h"
+#include "row_kernels.h"
 
 const simd_level LEVEL = {.name = LEVEL_NAME,
                           .float_from_half = float_from_half_array,
                           .half_from_float = half_from_float_array,
-                          SIMD_FUNCTIONS(ARRAY_FUNCTION_ENTRY)};
+                          .sum = sum_row,
+                          .standardize = standardize_row,
+                          .normalize = normalize_row,
+                          .softmax = softmax_row,
+                          .lanes = LANES,
+                          .panel_columns = TILE_VECTORS * LANES,
+                          .pack = pack_panel,
+                          .multiply = multiply_tile,
+                          .slide = slide_window,
+                          .transpose = transpose,
+                          SIMD_FUNCTIONS(SIMD_ARRAY_ENTRY)};

@@ -1,10 +1,21 @@
-/* Elementary functions over the primitives of a vector level, whose source includes this file.
+/* Elementary functions over the primitives of a vector level.
  *
  * Polynomials list their highest power first. Those that are not series are least-squares fits of
  * the relative error on Chebyshev nodes, over the range that the comment gives. */
 #include <math.h>
 
 typedef int32_t integers __attribute__((vector_size(sizeof(floats))));
+
+/* A vector from a row that has `left` elements to go. Past its end, lanes hold `rest`. */
+INLINE floats load_up_to(const float *x, int64_t left, float rest) {
+    return left >= LANES ? load(x) : load_first(x, left, rest);
+}
+INLINE void store_up_to(float *y, int64_t left, floats x) {
+    if (left >= LANES)
+        store(y, x);
+    else
+        store_first(y, left, x);
+}
 
 INLINE floats magnitude(floats x) {
     return (floats)((integers)x & INT32_MAX);
@@ -125,9 +136,8 @@ INLINE floats gelu_tanh_of(floats x) {
 
 #define DEFINE_ARRAY_FUNCTION(name)                                                                \
     KERNEL void name##_array(const float *x, float *y, int64_t count) {                            \
-        int64_t i = 0;                                                                             \
-        for (; i + LANES <= count; i += LANES) store(y + i, name##_of(load(x + i)));               \
-        if (i < count) store_first(y + i, count - i, name##_of(load_first(x + i, count - i, 1)));  \
+        for (int64_t i = 0; i < count; i += LANES)                                                 \
+            store_up_to(y + i, count - i, name##_of(load_up_to(x + i, count - i, 1)));             \
     }
 SIMD_FUNCTIONS(DEFINE_ARRAY_FUNCTION)
 

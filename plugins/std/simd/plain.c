@@ -34,6 +34,7 @@ static void half_from_float_array(const float *x, uint16_t *y, int64_t count) {
     for (int64_t i = 0; i < count; i++) y[i] = half_from_double(x[i]);
 }
 
-#define LEVEL simd_plain
-#define LEVEL_NAME "plain"
-#include "level_table.h"
+const simd_level simd_plain = {.name = "plain",
+                               .float_from_half = float_from_half_array,
+                               .half_from_float = half_from_float_array,
+                               SIMD_FUNCTIONS(SIMD_ARRAY_ENTRY)};

@@ -1,0 +1,157 @@
+/* Conv: its shapes, the choice of a path, and the general path through unfolded images. */
+#include "conv.h"
+
+#include <inttypes.h>
+
+#include "ops.h"
+#include "padded.h"
+#include "product.h"
+#include "simd/reals.h"
+
+enum { X, W, B };
+
+static oph_code check_channels(oph_call *call, const oph_type *x, const oph_type *w) {
+    const int64_t groups = oph_int_attribute(call, NN_CONV_GROUP);
+    const oph_type *bias = oph_input_type(call, B);
+    oph_dim channels;
+    STD_TRY(std_dim_multiply(call, w->dims[1], groups, &channels));
+    if (std_dims_differ(x->dims[1], channels)) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"X\" has %" PRId64 " channels, but \"W\" of shape %s takes %" PRId64
+                        " when \"group\" is %" PRId64,
+                        x->dims[1], oph_shape_text(call, w->rank, w->dims), channels, groups);
+    }
+    if (oph_dim_is_known(w->dims[0]) && w->dims[0] % groups != 0) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"W\" has %" PRId64 " filters, which \"group\" %" PRId64 " must divide",
+                        w->dims[0], groups);
+    }
+    if (bias && bias->rank == 1 && std_dims_differ(bias->dims[0], w->dims[0])) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"B\" has %" PRId64 " elements, but \"W\" has %" PRId64 " filters",
+                        bias->dims[0], w->dims[0]);
+    }
+    return OPH_OK;
+}
+
+oph_code nn_conv_infer(oph_call *call) {
+    const oph_type *x = oph_input_type(call, X), *w = oph_input_type(call, W);
+    if (oph_int_attribute(call, NN_CONV_GROUP) < 1) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"group\" is %" PRId64 ", but must be positive",
+                        oph_int_attribute(call, NN_CONV_GROUP));
+    }
+    const bool has_weights = w->rank != OPH_RANK_UNKNOWN;
+    if (x->rank == OPH_RANK_UNKNOWN)
+        return has_weights ? std_set_output_rank(call, 0, w->rank) : OPH_OK;
+    if (has_weights && w->rank != x->rank) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"X\" has shape %s and \"W\" has %s, but their ranks must be equal",
+                        oph_shape_text(call, x->rank, x->dims),
+                        oph_shape_text(call, w->rank, w->dims));
+    }
+    nn_window window;
+    const nn_window_options options = {.dilations = call->attributes[NN_CONV_DILATIONS],
+                                       .kernel = w->rank > 2 ? w->dims + 2 : NULL};
+    STD_TRY(nn_window_read(call, x->rank, x->dims, options, &window));
+    if (has_weights) STD_TRY(check_channels(call, x, w));
+    return nn_window_set_output(call, 0, &window, x->dims[0],
+                                has_weights ? w->dims[0] : OPH_DIM_UNKNOWN);
+}
+
+oph_code nn_conv_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
+    const int64_t groups = oph_int_attribute(call, NN_CONV_GROUP);
+    if (input != W || value->rank < 3 || groups < 1) return OPH_OK;
+    return nn_prepare_matrices(call, value, groups, true, std_product(value->shape, 1, value->rank),
+                               value->shape[0] / groups);
+}
+
+oph_code nn_convolution_read(oph_call *call, const oph_tensor *x, const oph_tensor *weights,
+                             nn_convolution *out_convolution) {
+    const int64_t groups = oph_int_attribute(call, NN_CONV_GROUP);
+    *out_convolution = (nn_convolution){.dtype = nn_working_dtype(x->dtype),
+                                        .batch = x->shape[0],
+                                        .groups = groups,
+                                        .channels = weights->shape[1],
+                                        .filters = weights->shape[0] / groups,
+                                        .depth = std_product(weights->shape, 1, weights->rank)};
+    const nn_window_options options = {.dilations = call->attributes[NN_CONV_DILATIONS],
+                                       .kernel = weights->shape + 2};
+    return nn_window_read(call, x->rank, x->shape, options, &out_convolution->window);
+}
+
+int64_t nn_convolution_piece(const nn_convolution *convolution) {
+    enum { PIECE_ELEMENTS = 1 << 19, LEAST_POSITIONS = 256 };
+    const int64_t positions = PIECE_ELEMENTS / std_max(convolution->depth, 1);
+    return std_min(convolution->window.output_count, std_max(positions, LEAST_POSITIONS));
+}
+
+static void fill_with_bias(const nn_convolution *convolution) {
+    const oph_dtype dtype = convolution->dtype;
+    const int64_t filters = convolution->groups * convolution->filters;
+    const int64_t count = convolution->window.output_count;
+    for (int64_t plane = 0; plane < convolution->batch * filters; plane++) {
+        const double bias =
+            convolution->bias ? real_get(dtype, convolution->bias, plane % filters) : 0;
+        for (int64_t i = 0; i < count; i++)
+            real_set(dtype, convolution->y, plane * count + i, bias);
+    }
+}
+
+/* Adds each group's weights, times its unfolded channels, to the output. */
+static oph_code add_unfolded(oph_call *call, const nn_convolution *convolution) {
+    const nn_window *window = &convolution->window;
+    const oph_dtype dtype = convolution->dtype;
+    const int64_t piece = nn_convolution_piece(convolution), positions = window->output_count;
+    void *columns = nn_scratch(call, dtype, convolution->depth, piece);
+    if (!columns) return OPH_FAILED;
+    nn_product product = {.dtype = dtype,
+                          .rows = convolution->filters,
+                          .depth = convolution->depth,
+                          .a.stride = convolution->depth,
+                          .b.data = columns,
+                          .c_stride = positions,
+                          .accumulate = true};
+    nn_watch watch = {.call = call};
+    for (int64_t item = 0; item < convolution->batch * convolution->groups; item++) {
+        const int64_t filter = item % convolution->groups * convolution->filters;
+        const void *x =
+            nn_at(dtype, convolution->x, item * convolution->channels * window->input_count);
+        product.a.data = nn_at(dtype, convolution->weights, filter * convolution->depth);
+        for (int64_t first = 0; first < positions; first += piece) {
+            product.columns = product.b.stride = std_min(piece, positions - first);
+            product.c = nn_at(dtype, convolution->y, item * product.rows * positions + first);
+            nn_window_unfold(window, dtype, x, convolution->channels, first, product.columns,
+                             columns);
+            STD_TRY(nn_multiply(call, &product));
+            if (nn_must_stop(&watch, product.depth * product.columns)) return oph_cancelled(call);
+        }
+    }
+    return OPH_OK;
+}
+
+oph_code nn_conv(oph_call *call) {
+    const oph_tensor *x = oph_input(call, X), *y = oph_output(call, 0);
+    if (std_product(y->shape, 0, y->rank) == 0) return OPH_OK;
+    nn_convolution convolution;
+    STD_TRY(nn_convolution_read(call, x, oph_input(call, W), &convolution));
+    const bool has_input = std_product(x->shape, 0, x->rank) != 0;
+    /* Groups that are too narrow to pack, as in a depthwise convolution, make poor products. */
+    const bool direct = has_input && nn_padded_suits(&convolution.window, convolution.dtype) &&
+                        (call->prepared[W] || !nn_packed_count(convolution.dtype, convolution.depth,
+                                                               convolution.filters));
+    if (direct) convolution.packed = call->prepared[W];
+
+    STD_TRY(nn_read(call, x, &convolution.x));
+    if (!convolution.packed) STD_TRY(nn_read(call, oph_input(call, W), &convolution.weights));
+    STD_TRY(nn_read(call, oph_input(call, B), &convolution.bias));
+    STD_TRY(nn_draft(call, y, &convolution.y));
+    if (direct) {
+        STD_TRY(nn_convolve_directly(call, &convolution));
+    } else {
+        fill_with_bias(&convolution);
+        if (has_input) STD_TRY(add_unfolded(call, &convolution));
+    }
+    nn_commit(y, convolution.y);
+    return OPH_OK;
+}

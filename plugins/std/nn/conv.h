@@ -1,0 +1,32 @@
+/* A convolution, as its direct and its general path both see it. */
+#ifndef STD_NN_CONV_H
+#define STD_NN_CONV_H
+
+#include "window.h"
+
+/* Conv's attributes after those of the window. */
+enum { NN_CONV_DILATIONS = NN_WINDOW_ATTRIBUTES, NN_CONV_GROUP };
+
+typedef struct nn_convolution {
+    nn_window window;
+    oph_dtype dtype; /* the working type */
+    int64_t batch, groups;
+    int64_t channels, filters; /* of one group */
+    int64_t depth;             /* of one filter: its channels times its taps */
+    const void *x, *weights, *bias;
+    const float *packed; /* each group's weights as a [depth, filters] matrix, in place of them */
+    void *y;
+} nn_convolution;
+
+/* Fills in all but the data, for an image and weights that passed `infer`. */
+oph_code nn_convolution_read(oph_call *call, const oph_tensor *x, const oph_tensor *weights,
+                             nn_convolution *out_convolution);
+
+/* How many positions to unfold at a time. */
+int64_t nn_convolution_piece(const nn_convolution *convolution);
+
+/* Convolves with no unfolding, where nn_padded_suits: as a product if the weights are packed, and
+ * otherwise one filter at a time. */
+oph_code nn_convolve_directly(oph_call *call, const nn_convolution *convolution);
+
+#endif

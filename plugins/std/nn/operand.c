@@ -1,0 +1,69 @@
+/* Operands in their working type, scratch arrays and broadcasting. */
+#include "operand.h"
+
+#include <inttypes.h>
+
+#include "simd/reals.h"
+
+void *nn_scratch(oph_call *call, oph_dtype dtype, int64_t rows, int64_t columns) {
+    int64_t bytes;
+    if (__builtin_mul_overflow(rows, columns, &bytes) ||
+        __builtin_mul_overflow(bytes, oph_dtype_size(dtype), &bytes)) {
+        oph_fail(call, OPH_OUT_OF_MEMORY,
+                 "it needs %" PRId64 " by %" PRId64 " elements of working memory, which overflows",
+                 rows, columns);
+        return NULL;
+    }
+    return oph_scratch(call, (uint64_t)std_max(bytes, 1));
+}
+
+oph_code nn_draft(oph_call *call, const oph_tensor *output, void **out_data) {
+    *out_data = output ? output->data : NULL;
+    if (!output || output->dtype != OPH_FLOAT16) return OPH_OK;
+    *out_data = nn_scratch(call, OPH_FLOAT32, 1, std_product(output->shape, 0, output->rank));
+    return *out_data ? OPH_OK : OPH_FAILED;
+}
+
+void nn_commit(const oph_tensor *output, const void *data) {
+    if (output && output->dtype == OPH_FLOAT16)
+        vector_half_from_float(data, output->data, std_product(output->shape, 0, output->rank));
+}
+
+oph_code nn_read(oph_call *call, const oph_tensor *tensor, const void **out_data) {
+    void *data;
+    STD_TRY(nn_draft(call, tensor, &data));
+    if (tensor && tensor->dtype == OPH_FLOAT16)
+        vector_float_from_half(tensor->data, data, std_product(tensor->shape, 0, tensor->rank));
+    *out_data = data;
+    return OPH_OK;
+}
+
+double nn_element(const oph_tensor *tensor, int64_t index) {
+    if (tensor->dtype == OPH_FLOAT16) return float_from_half(((uint16_t *)tensor->data)[index]);
+    return real_get(tensor->dtype, tensor->data, index);
+}
+
+int64_t nn_broadcast_source(int64_t index, int32_t rank, const int64_t *shape, int32_t from_rank,
+                            const int64_t *from_shape) {
+    int64_t source = 0, step = 1;
+    for (int32_t back = 1; back <= from_rank; back++) {
+        if (from_shape[from_rank - back] != 1) source += index % shape[rank - back] * step;
+        step *= from_shape[from_rank - back];
+        index /= shape[rank - back];
+    }
+    return source;
+}
+
+oph_code nn_check_broadcast(oph_call *call, const char *name, const oph_type *type, int32_t rank,
+                            const oph_dim *dims) {
+    if (!type) return OPH_OK;
+    bool fits = type->rank <= rank;
+    for (int32_t back = 1; fits && back <= type->rank; back++) {
+        const oph_dim dim = type->dims[type->rank - back];
+        fits = dim == 1 || !std_dims_differ(dim, dims[rank - back]);
+    }
+    if (fits) return OPH_OK;
+    return oph_fail(call, OPH_INVALID_ARGUMENT,
+                    "\"%s\" has shape %s, which cannot be broadcast to %s", name,
+                    oph_shape_text(call, type->rank, type->dims), oph_shape_text(call, rank, dims));
+}

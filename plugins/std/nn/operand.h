@@ -1,0 +1,59 @@
+/* What the kernels of this folder share: operands in the type that they compute in, scratch arrays,
+ * broadcasting, and watching for cancellation. */
+#ifndef STD_NN_OPERAND_H
+#define STD_NN_OPERAND_H
+
+#include "common.h"
+
+/* float16 is computed in float32, and rounded once at the end. */
+static inline oph_dtype nn_working_dtype(oph_dtype dtype) {
+    return dtype == OPH_FLOAT16 ? OPH_FLOAT32 : dtype;
+}
+
+/* The address of an element. */
+static inline void *nn_at(oph_dtype dtype, const void *data, int64_t index) {
+    return (char *)data + index * oph_dtype_size(dtype);
+}
+
+static inline int64_t nn_divide_up(int64_t count, int64_t part) {
+    return count / part + (count % part != 0);
+}
+
+/* Scratch memory for `rows` by `columns` elements, or NULL; a size that overflows fails too. */
+void *nn_scratch(oph_call *call, oph_dtype dtype, int64_t rows, int64_t columns);
+
+/* The elements of a tensor in its working type, or NULL for a NULL tensor. */
+oph_code nn_read(oph_call *call, const oph_tensor *tensor, const void **out_data);
+
+/* Where to compute an output in its working type, or NULL for a NULL tensor. nn_commit then makes
+ * those elements the output's. */
+oph_code nn_draft(oph_call *call, const oph_tensor *output, void **out_data);
+void nn_commit(const oph_tensor *output, const void *data);
+
+/* Element `index` of a tensor of any float type. */
+double nn_element(const oph_tensor *tensor, int64_t index);
+
+/* Which element of a tensor with `from_shape` lands at `index` when it is broadcast to `shape`. */
+int64_t nn_broadcast_source(int64_t index, int32_t rank, const int64_t *shape, int32_t from_rank,
+                            const int64_t *from_shape);
+
+/* In `infer`: checks that the input `name`, if present, can be broadcast to `dims`. */
+oph_code nn_check_broadcast(oph_call *call, const char *name, const oph_type *type, int32_t rank,
+                            const oph_dim *dims);
+
+/* Lets a loop ask about cancellation by the work that it has done, however that is divided. Each
+ * thread has its own. After a task has stopped, its caller returns oph_cancelled. */
+typedef struct nn_watch {
+    oph_call *call;
+    int64_t work;
+} nn_watch;
+
+/* `work` is roughly in elements read, or in products of them. */
+static inline bool nn_must_stop(nn_watch *watch, int64_t work) {
+    watch->work += work;
+    if (watch->work < (1 << 22)) return false;
+    watch->work = 0;
+    return oph_cancelled(watch->call) != OPH_OK;
+}
+
+#endif

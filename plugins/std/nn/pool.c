@@ -1,0 +1,271 @@
+/* MaxPool, AveragePool and GlobalAveragePool. */
+#include <math.h>
+#include <string.h>
+
+#include "ops.h"
+#include "padded.h"
+#include "simd/reals.h"
+
+/* The attributes after the window's. AveragePool has no dilations before version 19. */
+enum {
+    CEIL_MODE = NN_WINDOW_ATTRIBUTES,
+    STORAGE_ORDER,
+    COUNT_INCLUDE_PAD = STORAGE_ORDER,
+    DILATIONS
+};
+
+static oph_code read_window(oph_call *call, int32_t rank, const oph_dim *dims, nn_window *window) {
+    const nn_window_options options = {
+        .dilations = call->attribute_count > DILATIONS ? call->attributes[DILATIONS] : NULL,
+        .ceil_mode = oph_int_attribute(call, CEIL_MODE)};
+    return nn_window_read(call, rank, dims, options, window);
+}
+
+oph_code nn_pool_infer(oph_call *call) {
+    const oph_type *x = oph_input_type(call, 0);
+    const int64_t spatial_rank = call->attributes[NN_KERNEL_SHAPE]->count;
+    if (spatial_rank == 0) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"kernel_shape\" is empty, but needs a size for each spatial axis");
+    }
+    nn_window window;
+    if (x->rank != OPH_RANK_UNKNOWN) STD_TRY(read_window(call, x->rank, x->dims, &window));
+    for (int64_t output = 0; output < call->output_count; output++) {
+        STD_TRY(x->rank == OPH_RANK_UNKNOWN
+                    ? std_set_output_rank(call, output, spatial_rank + 2)
+                    : nn_window_set_output(call, output, &window, x->dims[0], x->dims[1]));
+    }
+    return OPH_OK;
+}
+
+typedef struct pool_job {
+    oph_call *call;
+    nn_window window;
+    oph_dtype dtype; /* the working type */
+    bool averages, counts_padding, column_major;
+    const void *x;
+    void *y;
+    int64_t *indices;
+    /* For the vector path: */
+    nn_padded padded;
+    float *planes; /* one for each worker, with its slack */
+    float *ones;
+    float *divisors; /* for each position */
+} pool_job;
+
+/* ---- The plain path, for any type and window ---- */
+
+/* The taps of one position that lie inside the input: a box, from the element at `corner`. */
+typedef struct box {
+    int64_t sizes[OPH_MAX_RANK], steps[OPH_MAX_RANK];
+    int64_t corner, count;
+    double divisor; /* of an average */
+} box;
+
+static void find_box(const pool_job *job, int64_t position, box *taps) {
+    taps->corner = 0;
+    taps->divisor = 1;
+    taps->count = job->window.input_count != 0;
+    int64_t step = taps->count;
+    for (int32_t i = job->window.rank - 1; i >= 0; i--) {
+        const nn_axis *axis = &job->window.axes[i];
+        const int64_t start = position % axis->output * axis->stride,
+                      first = start - axis->pad_before;
+        const nn_span inside = nn_span_inside(first, axis->dilation, axis->kernel, axis->input);
+        int64_t counted = taps->sizes[i] = inside.end - inside.begin;
+        taps->steps[i] = counted > 1 ? axis->dilation * step : 0;
+        taps->count *= counted;
+        if (counted) taps->corner += (first + inside.begin * axis->dilation) * step;
+        if (job->counts_padding) {
+            const int64_t size = axis->pad_before + axis->input + axis->pad_after;
+            counted = nn_span_inside(start, axis->dilation, axis->kernel, size).end;
+        }
+        taps->divisor *= (double)std_max(counted, 1);
+        step *= axis->input;
+        position /= axis->output;
+    }
+}
+
+/* Moves `place` to the next tap of the box, and returns that tap's offset. */
+static int64_t next_tap(const box *taps, int32_t rank, int64_t *place, int64_t offset) {
+    for (int32_t i = rank - 1; i >= 0; i--) {
+        if (++place[i] < taps->sizes[i]) return offset + taps->steps[i];
+        offset -= (place[i] - 1) * taps->steps[i];
+        place[i] = 0;
+    }
+    return offset;
+}
+
+static double element_of(const pool_job *job, int64_t index) {
+    switch (job->dtype) {
+    case OPH_INT8: return ((const int8_t *)job->x)[index];
+    case OPH_UINT8: return ((const uint8_t *)job->x)[index];
+    default: return real_get(job->dtype, job->x, index);
+    }
+}
+
+static void set_result(const pool_job *job, int64_t index, double value) {
+    switch (job->dtype) {
+    case OPH_INT8: ((int8_t *)job->y)[index] = (int8_t)fmax(value, INT8_MIN); break;
+    case OPH_UINT8: ((uint8_t *)job->y)[index] = (uint8_t)fmax(value, 0); break;
+    default: real_set(job->dtype, job->y, index, value); break;
+    }
+}
+
+/* The index that ONNX gives to the element at `offset` of a plane. */
+static int64_t index_of(const pool_job *job, int64_t plane, int64_t offset) {
+    const nn_window *window = &job->window;
+    int64_t index = offset;
+    if (job->column_major) {
+        index = 0;
+        for (int32_t i = window->rank - 1; i >= 0; i--) {
+            index = index * window->axes[i].input + offset % window->axes[i].input;
+            offset /= window->axes[i].input;
+        }
+    }
+    return plane * window->input_count + index;
+}
+
+static void pool_box(const pool_job *job, const box *taps, int64_t plane, int64_t position) {
+    int64_t place[OPH_MAX_RANK];
+    memset(place, 0, (size_t)job->window.rank * sizeof *place);
+    double sum = 0, largest = -INFINITY;
+    int64_t offset = taps->corner, winner = offset;
+    for (int64_t i = 0; i < taps->count; i++) {
+        const double value = element_of(job, plane * job->window.input_count + offset);
+        sum += value;
+        if (value > largest || (isnan(value) && !isnan(largest))) {
+            largest = value;
+            winner = offset;
+        }
+        offset = next_tap(taps, job->window.rank, place, offset);
+    }
+    const int64_t index = plane * job->window.output_count + position;
+    set_result(job, index, job->averages ? sum / taps->divisor : largest);
+    if (job->indices) job->indices[index] = taps->count ? index_of(job, plane, winner) : -1;
+}
+
+static void pool_plainly(void *context, int64_t begin, int64_t end, int64_t worker) {
+    (void)worker;
+    const pool_job *job = context;
+    nn_watch watch = {.call = job->call};
+    for (int64_t plane = begin; plane < end; plane++) {
+        for (int64_t position = 0; position < job->window.output_count; position++) {
+            box taps;
+            find_box(job, position, &taps);
+            pool_box(job, &taps, plane, position);
+            if (nn_must_stop(&watch, 16 + taps.count)) return;
+        }
+    }
+}
+
+/* ---- The vector path ---- */
+
+static void pool_by_sliding(void *context, int64_t begin, int64_t end, int64_t worker) {
+    const pool_job *job = context;
+    const nn_window *window = &job->window;
+    float *padded = job->planes + worker * (job->padded.count + SIMD_SLIDE_SLACK);
+    const float padding = job->averages ? 0 : -INFINITY;
+    for (int64_t i = 0, count = job->padded.count + SIMD_SLIDE_SLACK; i < count; i++)
+        padded[i] = padding;
+
+    simd_slide slide = nn_padded_slide(&job->padded);
+    slide.x = padded;
+    slide.weights = job->ones;
+    nn_watch watch = {.call = job->call};
+    for (int64_t plane = begin; plane < end; plane++) {
+        nn_padded_copy(&job->padded, (const float *)job->x + plane * window->input_count, padded);
+        slide.y = (float *)job->y + plane * window->output_count;
+        simd_level_in_use()->slide(&slide);
+        for (int64_t i = 0; job->averages && i < window->output_count; i++)
+            slide.y[i] /= job->divisors[i];
+        if (nn_must_stop(&watch, window->output_count * window->tap_count)) return;
+    }
+}
+
+static oph_code set_up_sliding(oph_call *call, pool_job *job) {
+    const nn_window *window = &job->window;
+    STD_TRY(nn_padded_create(call, window, 1, &job->padded));
+    job->planes =
+        nn_scratch(call, OPH_FLOAT32, call->thread_count, job->padded.count + SIMD_SLIDE_SLACK);
+    if (!job->planes) return OPH_FAILED;
+    if (!job->averages) return OPH_OK;
+
+    job->ones = nn_scratch(call, OPH_FLOAT32, 1, window->tap_count + window->output_count);
+    if (!job->ones) return OPH_FAILED;
+    for (int64_t i = 0; i < window->tap_count; i++) job->ones[i] = 1;
+    job->divisors = job->ones + window->tap_count;
+    for (int64_t position = 0; position < window->output_count; position++) {
+        box taps;
+        find_box(job, position, &taps);
+        job->divisors[position] = (float)taps.divisor;
+    }
+    return OPH_OK;
+}
+
+/* ---- The ops ---- */
+
+static oph_code pool(oph_call *call, pool_job *job) {
+    const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
+    if (std_product(y->shape, 0, y->rank) == 0) return OPH_OK;
+    job->call = call;
+    job->dtype = nn_working_dtype(x->dtype);
+    STD_TRY(read_window(call, x->rank, x->shape, &job->window));
+    STD_TRY(nn_read(call, x, &job->x));
+    STD_TRY(nn_draft(call, y, &job->y));
+
+    const bool slides = !job->indices && nn_padded_suits(&job->window, job->dtype);
+    if (slides) STD_TRY(set_up_sliding(call, job));
+    const int64_t cost = (slides ? 8 : 64) * (job->window.input_count + job->window.output_count);
+    std_for(call, x->shape[0] * x->shape[1], cost, slides ? pool_by_sliding : pool_plainly, job);
+    nn_commit(y, job->y);
+    return oph_cancelled(call);
+}
+
+oph_code nn_max_pool(oph_call *call) {
+    const oph_tensor *indices = oph_output(call, 1);
+    pool_job job = {.column_major = oph_int_attribute(call, STORAGE_ORDER),
+                    .indices = indices ? oph_i64(indices) : NULL};
+    return pool(call, &job);
+}
+
+oph_code nn_average_pool(oph_call *call) {
+    pool_job job = {.averages = true, .counts_padding = oph_int_attribute(call, COUNT_INCLUDE_PAD)};
+    return pool(call, &job);
+}
+
+oph_code nn_global_pool_infer(oph_call *call) {
+    const oph_type *x = oph_input_type(call, 0);
+    if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;
+    oph_dim dims[OPH_MAX_RANK];
+    for (int32_t i = 0; i < x->rank; i++) dims[i] = i < 2 ? x->dims[i] : 1;
+    return oph_set_output_shape(call, 0, x->rank, dims);
+}
+
+typedef struct mean_job {
+    oph_dtype dtype;
+    const void *x;
+    void *y;
+    int64_t count; /* of a plane */
+} mean_job;
+
+static void average_planes(void *context, int64_t begin, int64_t end, int64_t worker) {
+    (void)worker;
+    const mean_job *job = context;
+    for (int64_t i = begin; i < end; i++) {
+        const void *plane = nn_at(job->dtype, job->x, i * job->count);
+        const double sum = reals_sum(simd_level_in_use(), job->dtype, plane, job->count);
+        real_set(job->dtype, job->y, i, sum / (double)job->count);
+    }
+}
+
+oph_code nn_global_average_pool(oph_call *call) {
+    const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
+    if (oph_count(y) == 0) return OPH_OK;
+    mean_job job = {nn_working_dtype(x->dtype), .count = std_product(x->shape, 2, x->rank)};
+    STD_TRY(nn_read(call, x, &job.x));
+    STD_TRY(nn_draft(call, y, &job.y));
+    std_for(call, oph_count(y), 16 + 4 * job.count, average_planes, &job);
+    nn_commit(y, job.y);
+    return OPH_OK;
+}

@@ -1,0 +1,58 @@
+/* Matrix products: the one entry that Gemm, MatMul, Conv and the recurrent ops all use.
+ *
+ * Packed weights and small float32 products go to our kernels, on the host's threads. Other floats
+ * go to OpenBLAS, on its own threads. Integers have a plain loop, and wrap round. */
+#ifndef STD_NN_PRODUCT_H
+#define STD_NN_PRODUCT_H
+
+#include "operand.h"
+
+typedef struct nn_matrix {
+    const void *data;
+    int64_t stride;        /* in elements, between the rows as they are stored */
+    bool transposed;       /* the product takes the transpose of what is stored */
+    const int64_t *starts; /* in a batch, where each product's matrix begins; NULL means zero */
+} nn_matrix;
+
+/* Elements from one row, and one column, to the next, in the matrix that the product takes. */
+typedef struct nn_steps {
+    int64_t row, column;
+} nn_steps;
+
+static inline nn_steps nn_steps_of(nn_matrix matrix) {
+    return matrix.transposed ? (nn_steps){1, matrix.stride} : (nn_steps){matrix.stride, 1};
+}
+
+static inline int64_t nn_start_of(nn_matrix matrix, int64_t item) {
+    return matrix.starts ? matrix.starts[item] : 0;
+}
+
+/* c = a b, plus the old `c` or a bias. Any size may be zero. */
+typedef struct nn_product {
+    oph_dtype dtype; /* a working type */
+    int64_t rows, columns, depth;
+    nn_matrix a;           /* [rows, depth] */
+    nn_matrix b;           /* [depth, columns] */
+    const float *packed_b; /* from nn_pack; if it is set, `b` is not read */
+    void *c;               /* [rows, columns]; it overlaps nothing else */
+    int64_t c_stride;
+    bool accumulate;
+    const void *bias; /* [columns], or NULL; for floats, and not with `accumulate` */
+    int64_t batch;    /* so many products, whose results follow each other; zero means one */
+} nn_product;
+
+/* It takes no scratch memory, so it may be called in a loop, but not from a task. */
+oph_code nn_multiply(oph_call *call, const nn_product *product);
+
+/* How many floats a packed [depth, columns] matrix takes. Zero means that it cannot be packed: it
+ * is too narrow, its working type is not float32, or the processor has no kernel of ours. */
+int64_t nn_packed_count(oph_dtype dtype, int64_t depth, int64_t columns);
+
+/* Packs a float32 matrix, where nn_packed_count allows it. */
+void nn_pack(nn_matrix b, int64_t depth, int64_t columns, float *packed);
+
+/* In `prepare`: packs, one after another, the `count` matrices that make up `value`, if it can. */
+oph_code nn_prepare_matrices(oph_call *call, const oph_tensor *value, int64_t count,
+                             bool transposed, int64_t depth, int64_t columns);
+
+#endif

@@ -1,0 +1,85 @@
+/* Softmax and LogSoftmax. Before version 13 they span every axis from `axis` on. */
+#include "operand.h"
+#include "ops.h"
+#include "simd/reals.h"
+
+oph_code nn_softmax_infer(oph_call *call) {
+    const int32_t rank = oph_input_type(call, 0)->rank;
+    int32_t axis;
+    if (rank == OPH_RANK_UNKNOWN) return OPH_OK;
+    return std_axis(call, "axis", oph_int_attribute(call, 0), rank, &axis);
+}
+
+/* A row has `width` elements that lie `step` apart. */
+typedef struct softmax_job {
+    oph_call *call;
+    oph_dtype dtype;
+    const void *x;
+    void *y;
+    int64_t width, step;
+    bool logarithm;
+    void *gathered; /* a row for each worker, if the step is above one */
+} softmax_job;
+
+static void copy_row(const softmax_job *job, const void *from, int64_t from_step, void *to,
+                     int64_t to_step) {
+    for (int64_t i = 0; i < job->width; i++)
+        real_set(job->dtype, to, i * to_step, real_get(job->dtype, from, i * from_step));
+}
+
+static void softmax_rows(void *context, int64_t begin, int64_t end, int64_t worker) {
+    const softmax_job *job = context;
+    const simd_level *level = simd_level_in_use();
+    const oph_dtype dtype = job->dtype;
+    nn_watch watch = {.call = job->call};
+    for (int64_t i = begin; i < end && !nn_must_stop(&watch, job->width); i++) {
+        if (job->step == 1) {
+            reals_softmax(level, dtype, nn_at(dtype, job->x, i * job->width),
+                          nn_at(dtype, job->y, i * job->width), job->width, job->logarithm);
+            continue;
+        }
+        const int64_t first = i / job->step * job->width * job->step + i % job->step;
+        void *row = nn_at(dtype, job->gathered, worker * job->width);
+        copy_row(job, nn_at(dtype, job->x, first), job->step, row, 1);
+        reals_softmax(level, dtype, row, row, job->width, job->logarithm);
+        copy_row(job, row, 1, nn_at(dtype, job->y, first), job->step);
+    }
+}
+
+static oph_code softmax(oph_call *call, bool logarithm, bool flattens) {
+    const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
+    const int64_t count = std_product(x->shape, 0, x->rank);
+    if (count == 0) return OPH_OK;
+    const int32_t axis = std_front_axis(oph_int_attribute(call, 0), x->rank);
+    const int32_t end = flattens ? x->rank : axis + 1;
+    softmax_job job = {.call = call,
+                       .dtype = nn_working_dtype(x->dtype),
+                       .width = std_product(x->shape, axis, end),
+                       .step = std_product(x->shape, end, x->rank),
+                       .logarithm = logarithm};
+    STD_TRY(nn_read(call, x, &job.x));
+    STD_TRY(nn_draft(call, y, &job.y));
+    if (job.step > 1) {
+        job.gathered = nn_scratch(call, job.dtype, call->thread_count, job.width);
+        if (!job.gathered) return OPH_FAILED;
+    }
+    std_for(call, count / job.width, 256 + 16 * job.width, softmax_rows, &job);
+    nn_commit(y, job.y);
+    return oph_cancelled(call);
+}
+
+oph_code nn_softmax(oph_call *call) {
+    return softmax(call, false, false);
+}
+
+oph_code nn_log_softmax(oph_call *call) {
+    return softmax(call, true, false);
+}
+
+oph_code nn_flat_softmax(oph_call *call) {
+    return softmax(call, false, true);
+}
+
+oph_code nn_flat_log_softmax(oph_call *call) {
+    return softmax(call, true, true);
+}

@@ -1,0 +1,213 @@
+/* Reads a window's attributes, and unfolds images by it. */
+#include "window.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "simd/reals.h"
+
+enum { EXPLICIT, SAME_UPPER, SAME_LOWER, VALID };
+static const char *const paddings[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL};
+
+/* ---- Attributes ---- */
+
+static int64_t item_or(const oph_attribute *list, int64_t index, int64_t absent) {
+    return list && list->count > 0 ? list->ints[index] : absent;
+}
+
+/* The upper limit keeps the product of two such numbers far from overflow. */
+static oph_code check_list(oph_call *call, const oph_attribute *list, int32_t rank,
+                           int32_t per_axis, int64_t least) {
+    if (!list || list->count == 0) return OPH_OK;
+    if (list->count != (int64_t)rank * per_axis) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"%s\" has %" PRId64 " values, but needs %d: \"X\" has %d spatial %s",
+                        list->name, list->count, rank * per_axis, rank,
+                        rank == 1 ? "axis" : "axes");
+    }
+    for (int64_t i = 0; i < list->count; i++) {
+        if (list->ints[i] >= least && list->ints[i] <= INT32_MAX) continue;
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"%s\" holds %" PRId64 ", but its values must be from %" PRId64 " to %d",
+                        list->name, list->ints[i], least, INT32_MAX);
+    }
+    return OPH_OK;
+}
+
+static oph_code read_kernel(oph_call *call, const oph_dim *weights, int32_t index,
+                            oph_dim *out_size) {
+    const oph_dim stated = item_or(call->attributes[NN_KERNEL_SHAPE], index, OPH_DIM_UNKNOWN);
+    *out_size = stated;
+    if (!weights || !oph_dim_is_known(weights[index])) return OPH_OK;
+    *out_size = weights[index];
+    if (std_dims_differ(stated, weights[index])) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"kernel_shape\" has %" PRId64 " for axis %d, but \"W\" has %" PRId64,
+                        stated, index + 2, weights[index]);
+    }
+    if (weights[index] >= 1 && weights[index] <= INT32_MAX) return OPH_OK;
+    return oph_fail(call, OPH_INVALID_ARGUMENT,
+                    "\"W\" has %" PRId64 " on axis %d, but a kernel's size must be from 1 to %d",
+                    weights[index], index + 2, INT32_MAX);
+}
+
+/* ---- Sizes ---- */
+
+static int64_t reach_of(const nn_axis *axis) {
+    return (axis->kernel - 1) * axis->dilation + 1;
+}
+
+static void pad_to_same_size(nn_axis *axis, int32_t padding) {
+    if (!oph_dim_is_known(axis->input)) {
+        axis->output = axis->stride == 1 ? axis->input : OPH_DIM_UNKNOWN;
+        return;
+    }
+    axis->output = nn_divide_up(axis->input, axis->stride);
+    if (!oph_dim_is_known(axis->kernel)) return;
+    const int64_t last_start = (axis->output - 1) * axis->stride;
+    const int64_t total = std_max(0, reach_of(axis) - (axis->input - last_start));
+    axis->pad_before = padding == SAME_UPPER ? total / 2 : total - total / 2;
+    axis->pad_after = total - axis->pad_before;
+}
+
+static oph_code count_positions(oph_call *call, nn_axis *axis, int32_t index, bool ceil_mode) {
+    if (!oph_dim_is_known(axis->kernel)) return OPH_OK;
+    const int64_t pads = axis->pad_before + axis->pad_after, reach = reach_of(axis);
+    if (!oph_dim_is_known(axis->input)) {
+        if (axis->stride == 1 && pads == reach - 1) axis->output = axis->input;
+        return OPH_OK;
+    }
+    oph_dim room;
+    STD_TRY(std_dim_add(call, axis->input, pads + (ceil_mode ? axis->stride - 1 : 0), &room));
+    if (room < reach) {
+        axis->output = 0;
+        if (axis->input == 0) return OPH_OK;
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "the window spans %" PRId64 " on axis %d, but \"X\" has only %" PRId64
+                        " there, padding included",
+                        reach, index + 2, axis->input + pads);
+    }
+    axis->output = (room - reach) / axis->stride + 1;
+    /* Rounding up must not add a window that starts beyond the input. */
+    if (ceil_mode && (axis->output - 1) * axis->stride >= axis->input + axis->pad_before)
+        axis->output--;
+    return OPH_OK;
+}
+
+static oph_code check_attributes(oph_call *call, int32_t rank, const oph_attribute *dilations,
+                                 int32_t *out_padding) {
+    const oph_attribute *pads = call->attributes[NN_PADS];
+    const char *padding = oph_string_attribute(call, NN_AUTO_PAD);
+    STD_TRY(std_choose(call, "auto_pad", *padding ? padding : "NOTSET", paddings, out_padding));
+    STD_TRY(check_list(call, call->attributes[NN_KERNEL_SHAPE], rank, 1, 1));
+    STD_TRY(check_list(call, call->attributes[NN_STRIDES], rank, 1, 1));
+    STD_TRY(check_list(call, dilations, rank, 1, 1));
+    STD_TRY(check_list(call, pads, rank, 2, 0));
+    for (int32_t i = 0; i < 2 * rank && *out_padding != EXPLICIT; i++) {
+        if (item_or(pads, i, 0) == 0) continue;
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "it has both \"pads\" and the \"auto_pad\" %s; give one of them", padding);
+    }
+    return OPH_OK;
+}
+
+oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,
+                        nn_window_options options, nn_window *out_window) {
+    out_window->rank = 0;
+    if (rank < 3) {
+        return oph_fail(
+            call, OPH_INVALID_ARGUMENT,
+            "\"X\" has shape %s, but needs a batch, channels and a spatial axis or more",
+            oph_shape_text(call, rank, dims));
+    }
+    const int32_t spatial_rank = out_window->rank = rank - 2;
+    int32_t padding;
+    STD_TRY(check_attributes(call, spatial_rank, options.dilations, &padding));
+
+    uint64_t outputs = 1, taps = 1; /* they may wrap where they are not used */
+    for (int32_t i = 0; i < spatial_rank; i++) {
+        nn_axis *axis = &out_window->axes[i];
+        *axis = (nn_axis){.input = dims[i + 2],
+                          .output = OPH_DIM_UNKNOWN,
+                          .stride = item_or(call->attributes[NN_STRIDES], i, 1),
+                          .dilation = item_or(options.dilations, i, 1),
+                          .pad_before = item_or(call->attributes[NN_PADS], i, 0),
+                          .pad_after = item_or(call->attributes[NN_PADS], spatial_rank + i, 0)};
+        STD_TRY(read_kernel(call, options.kernel, i, &axis->kernel));
+        if (padding == SAME_UPPER || padding == SAME_LOWER)
+            pad_to_same_size(axis, padding);
+        else
+            STD_TRY(count_positions(call, axis, i, options.ceil_mode));
+        outputs *= (uint64_t)axis->output;
+        taps *= (uint64_t)axis->kernel;
+    }
+    out_window->input_count = std_product(dims, 2, rank);
+    out_window->output_count = (int64_t)outputs;
+    out_window->tap_count = (int64_t)taps;
+    return OPH_OK;
+}
+
+oph_code nn_window_set_output(oph_call *call, int64_t output, const nn_window *window,
+                              oph_dim batch, oph_dim channels) {
+    oph_dim dims[OPH_MAX_RANK] = {batch, channels};
+    for (int32_t i = 0; i < window->rank; i++) dims[i + 2] = window->axes[i].output;
+    return oph_set_output_shape(call, output, window->rank + 2, dims);
+}
+
+/* ---- Unfolding ---- */
+
+nn_span nn_span_inside(int64_t first, int64_t step, int64_t count, int64_t size) {
+    const int64_t end = first < size ? std_min(count, nn_divide_up(size - first, step)) : 0;
+    return (nn_span){first < 0 ? std_min(end, nn_divide_up(-first, step)) : 0, end};
+}
+
+nn_run nn_window_run(const nn_window *window, int64_t tap, int64_t position, int64_t most) {
+    nn_run run = {0};
+    int64_t step = 1;
+    for (int32_t i = window->rank - 1; i >= 0; i--) {
+        const nn_axis *axis = &window->axes[i];
+        const int64_t along = position % axis->output;
+        int64_t place =
+            along * axis->stride + tap % axis->kernel * axis->dilation - axis->pad_before;
+        if (i == window->rank - 1) {
+            run.length = std_min(most, axis->output - along);
+            run.inside = nn_span_inside(place, axis->stride, run.length, axis->input);
+            place += run.inside.begin * axis->stride;
+        }
+        if (place < 0 || place >= axis->input) return (nn_run){.length = run.length};
+        run.source += place * step;
+        step *= axis->input;
+        position /= axis->output;
+        tap /= axis->kernel;
+    }
+    return run;
+}
+
+static void copy_run(oph_dtype dtype, nn_run run, int64_t stride, const void *plane, void *row) {
+    const int64_t size = oph_dtype_size(dtype), count = run.inside.end - run.inside.begin;
+    const void *from = nn_at(dtype, plane, run.source);
+    void *to = nn_at(dtype, row, run.inside.begin);
+    if (count < run.length) memset(row, 0, (size_t)(run.length * size));
+    if (stride == 1) {
+        memcpy(to, from, (size_t)(count * size));
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            real_set(dtype, to, i, real_get(dtype, from, i * stride));
+    }
+}
+
+void nn_window_unfold(const nn_window *window, oph_dtype dtype, const void *image, int64_t channels,
+                      int64_t first, int64_t count, void *columns) {
+    const int64_t stride = window->axes[window->rank - 1].stride;
+    for (int64_t tap = 0; tap < window->tap_count; tap++) {
+        for (int64_t done = 0; done < count;) {
+            const nn_run run = nn_window_run(window, tap, first + done, count - done);
+            for (int64_t channel = 0; channel < channels; channel++) {
+                const int64_t row = channel * window->tap_count + tap;
+                copy_run(dtype, run, stride, nn_at(dtype, image, channel * window->input_count),
+                         nn_at(dtype, columns, row * count + done));
+            }
+            done += run.length;
+        }
+    }
+}

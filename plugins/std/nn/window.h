@@ -1,0 +1,65 @@
+/* The geometry of a window that slides over an image [batch, channels, spatial axes...], which
+ * convolution and pooling share.
+ *
+ * A plane is one channel of one image. A tap is one element of the kernel, a position one element
+ * of an output plane; both are numbered in row-major order. A line is the positions that differ
+ * only on the last axis. */
+#ifndef STD_NN_WINDOW_H
+#define STD_NN_WINDOW_H
+
+#include "operand.h"
+
+/* The signature of every op with a window begins with these attributes. */
+enum { NN_AUTO_PAD, NN_KERNEL_SHAPE, NN_PADS, NN_STRIDES, NN_WINDOW_ATTRIBUTES };
+
+/* What those attributes leave open. */
+typedef struct nn_window_options {
+    const oph_attribute *dilations; /* or NULL */
+    bool ceil_mode;
+    const oph_dim *kernel; /* the spatial dimensions of the weights, or NULL */
+} nn_window_options;
+
+/* Tap t of position p reads the input at p * stride + t * dilation - pad_before. */
+typedef struct nn_axis {
+    oph_dim input, output, kernel;
+    int64_t stride, dilation, pad_before, pad_after;
+} nn_axis;
+
+typedef struct nn_window {
+    int32_t rank;
+    nn_axis axes[OPH_MAX_RANK - 2];
+    int64_t input_count, output_count, tap_count; /* of a plane; only in `compute` */
+} nn_window;
+
+/* Checks the attributes against an image whose rank is known, and works out the window. In `infer`
+ * an axis's output is unknown unless its input and kernel are known, or it keeps its size. */
+oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,
+                        nn_window_options options, nn_window *out_window);
+
+/* Sets an output's shape to [batch, channels, the window's positions...]. */
+oph_code nn_window_set_output(oph_call *call, int64_t output, const nn_window *window,
+                              oph_dim batch, oph_dim channels);
+
+/* Of `count` places first, first + step and so on, those in [begin, end) lie inside [0, size). */
+typedef struct nn_span {
+    int64_t begin, end;
+} nn_span;
+nn_span nn_span_inside(int64_t first, int64_t step, int64_t count, int64_t size);
+
+/* What one tap reads at `length` positions of one line. Those of `inside` read the plane, from
+ * `source` on and the last axis's stride apart; the others read padding. */
+typedef struct nn_run {
+    int64_t length;
+    nn_span inside;
+    int64_t source;
+} nn_run;
+
+/* The run from `position` to the end of its line, or of `most` positions if that is shorter. */
+nn_run nn_window_run(const nn_window *window, int64_t tap, int64_t position, int64_t most);
+
+/* im2col: writes [channels * taps, count], which is what each tap of each plane of `image` reads at
+ * the positions from `first`. `dtype` is float32 or float64. */
+void nn_window_unfold(const nn_window *window, oph_dtype dtype, const void *image, int64_t channels,
+                      int64_t first, int64_t count, void *columns);
+
+#endif

@@ -1,0 +1,167 @@
+/* The inner loops of products, convolutions and pooling, over the primitives of a vector level. */
+
+#define UNROLLED _Pragma("GCC unroll 8")
+
+/* ---- Transposing and packing ---- */
+
+/* Eight rows of four columns. The loads bring rows i and i + 4 together, which saves shuffles. */
+INLINE void transpose_8_by_4(const float *x, int64_t x_stride, float *y, int64_t y_stride) {
+    __m256 rows[4];
+    UNROLLED
+    for (int i = 0; i < 4; i++)
+        rows[i] = _mm256_loadu2_m128(x + (i + 4) * x_stride, x + i * x_stride);
+    const __m256 low[2] = {_mm256_unpacklo_ps(rows[0], rows[1]),
+                           _mm256_unpacklo_ps(rows[2], rows[3])};
+    const __m256 high[2] = {_mm256_unpackhi_ps(rows[0], rows[1]),
+                            _mm256_unpackhi_ps(rows[2], rows[3])};
+    _mm256_storeu_ps(y, _mm256_shuffle_ps(low[0], low[1], _MM_SHUFFLE(1, 0, 1, 0)));
+    _mm256_storeu_ps(y + y_stride, _mm256_shuffle_ps(low[0], low[1], _MM_SHUFFLE(3, 2, 3, 2)));
+    _mm256_storeu_ps(y + 2 * y_stride,
+                     _mm256_shuffle_ps(high[0], high[1], _MM_SHUFFLE(1, 0, 1, 0)));
+    _mm256_storeu_ps(y + 3 * y_stride,
+                     _mm256_shuffle_ps(high[0], high[1], _MM_SHUFFLE(3, 2, 3, 2)));
+}
+
+KERNEL void transpose(const float *x, int64_t x_stride, int64_t rows, int64_t columns, float *y,
+                      int64_t y_stride) {
+    if (rows < 8 || columns < 4) {
+        for (int64_t j = 0; j < columns; j++)
+            for (int64_t i = 0; i < rows; i++) y[j * y_stride + i] = x[i * x_stride + j];
+        return;
+    }
+    /* The last block on each axis steps back to fit, and repeats a few elements. */
+    for (int64_t column = 0; column < columns; column += 4) {
+        const int64_t j = column + 4 <= columns ? column : columns - 4;
+        for (int64_t row = 0; row < rows; row += 8) {
+            const int64_t i = row + 8 <= rows ? row : rows - 8;
+            transpose_8_by_4(x + i * x_stride + j, x_stride, y + j * y_stride + i, y_stride);
+        }
+    }
+}
+
+KERNEL void pack_panel(const float *b, int64_t stride, bool transposed, int64_t depth,
+                       int64_t columns, float *panel) {
+    const int64_t width = (columns + LANES - 1) / LANES * LANES;
+    if (transposed) {
+        for (int64_t k = 0; k < depth && columns < width; k++)
+            store(panel + (k + 1) * width - LANES, splat(0));
+        transpose(b, stride, columns, depth, panel, width);
+        return;
+    }
+    for (int64_t k = 0; k < depth; k++)
+        for (int64_t j = 0; j < columns; j += LANES)
+            store(panel + k * width + j, load_up_to(b + k * stride + j, columns - j, 0));
+}
+
+/* ---- Products ---- */
+
+/* With constant counts every loop but that over the depth unrolls, and `sums` are registers. */
+INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector_count) {
+    const float *rows[SIMD_TILE_ROWS];
+    floats sums[SIMD_TILE_ROWS][TILE_VECTORS];
+    UNROLLED
+    for (int i = 0; i < row_count; i++) {
+        rows[i] = tile->rows[i] + tile->shift;
+        UNROLLED
+        for (int j = 0; j < vector_count; j++) sums[i][j] = splat(0);
+    }
+
+    const float *panel = tile->panel, *ahead = tile->ahead;
+    const int64_t *offsets = tile->offsets;
+    for (int64_t k = 0, depth = tile->depth; k < depth; k++, panel += vector_count * LANES) {
+        if (ahead) __builtin_prefetch(ahead + k * SIMD_LINE_FLOATS, 0, 2);
+        floats b[TILE_VECTORS];
+        UNROLLED
+        for (int j = 0; j < vector_count; j++) b[j] = load(panel + j * LANES);
+        UNROLLED
+        for (int i = 0; i < row_count; i++) {
+            const floats a = splat(rows[i][offsets[k]]);
+            UNROLLED
+            for (int j = 0; j < vector_count; j++) sums[i][j] = multiply_add(a, b[j], sums[i][j]);
+        }
+    }
+
+    const simd_tile end = *tile; /* a copy, which the stores cannot change */
+    UNROLLED
+    for (int i = 0; i < row_count; i++) {
+        UNROLLED
+        for (int j = 0; j < vector_count; j++) {
+            const int64_t column = j * LANES;
+            const int64_t left = j + 1 < vector_count ? LANES : end.columns - column;
+            floats sum = sums[i][j];
+            if (end.start) sum += load_up_to(end.start + i * end.start_stride + column, left, 0);
+            store_up_to(end.c + i * end.c_stride + column, left, sum);
+        }
+    }
+}
+
+INLINE void multiply_fixed_rows(const simd_tile *tile, int row_count) {
+    if (TILE_VECTORS >= 4 && tile->columns > 3 * LANES)
+        multiply_fixed_tile(tile, row_count, 4);
+    else if (TILE_VECTORS >= 3 && tile->columns > 2 * LANES)
+        multiply_fixed_tile(tile, row_count, 3);
+    else if (tile->columns > LANES)
+        multiply_fixed_tile(tile, row_count, 2);
+    else
+        multiply_fixed_tile(tile, row_count, 1);
+}
+
+KERNEL void multiply_tile(const simd_tile *tile) {
+    switch (tile->row_count) {
+    case 1: multiply_fixed_rows(tile, 1); break;
+    case 2: multiply_fixed_rows(tile, 2); break;
+    case 3: multiply_fixed_rows(tile, 3); break;
+    case 4: multiply_fixed_rows(tile, 4); break;
+    case 5: multiply_fixed_rows(tile, 5); break;
+    default: multiply_fixed_rows(tile, SIMD_TILE_ROWS); break;
+    }
+}
+
+/* ---- Sliding windows ---- */
+
+INLINE floats load_strided(const float *x, int64_t stride, int64_t left) {
+    if (stride == 1) return load(x);
+    if (stride == 2) return load_every_other(x);
+    float lanes[LANES] = {0};
+    for (int64_t i = 0; i < LANES && i < left; i++) lanes[i] = x[i * stride];
+    return load(lanes);
+}
+
+INLINE floats weigh_taps(const simd_slide *slide, const float *x, int64_t stride, int64_t left) {
+    floats sum = splat(slide->start);
+    for (int64_t t = 0; t < slide->tap_count; t++) {
+        const floats tap = load_strided(x + slide->offsets[t], stride, left);
+        sum = multiply_add(tap, splat(slide->weights[t]), sum);
+    }
+    return sum;
+}
+
+INLINE floats largest_tap(const simd_slide *slide, const float *x, int64_t stride, int64_t left) {
+    floats largest = splat(-INFINITY);
+    for (int64_t t = 0; t < slide->tap_count; t++) {
+        const floats tap = load_strided(x + slide->offsets[t], stride, left);
+        largest = if_nan(tap, tap, larger(tap, largest));
+    }
+    return largest;
+}
+
+INLINE void slide_by(const simd_slide *slide, int64_t stride) {
+    for (int64_t line = 0; line < slide->line_count; line++) {
+        for (int64_t j = 0; j < slide->width; j += LANES) {
+            const float *x = slide->x + slide->line_starts[line] + j * stride;
+            const int64_t left = slide->width - j;
+            store_up_to(slide->y + line * slide->width + j, left,
+                        slide->weights ? weigh_taps(slide, x, stride, left)
+                                       : largest_tap(slide, x, stride, left));
+        }
+    }
+}
+
+KERNEL void slide_window(const simd_slide *slide) {
+    if (slide->stride == 1)
+        slide_by(slide, 1);
+    else if (slide->stride == 2)
+        slide_by(slide, 2);
+    else
+        slide_by(slide, slide->stride);
+}

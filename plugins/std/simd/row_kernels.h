@@ -1,0 +1,66 @@
+/* Sums, normalization and softmax of one row, over the primitives of a vector level. */
+
+KERNEL float sum_row(const float *x, int64_t count) {
+    floats even = splat(0), odd = splat(0);
+    int64_t i = 0;
+    for (; i + 2 * LANES <= count; i += 2 * LANES) {
+        even += load(x + i);
+        odd += load(x + i + LANES);
+    }
+    for (; i < count; i += LANES) even += load_up_to(x + i, count - i, 0);
+    return sum_of_lanes(even + odd);
+}
+
+KERNEL void standardize_row(const float *x, float *y, int64_t count, float mean, float factor,
+                            float bias) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const floats centred = load_up_to(x + i, count - i, 0) - mean;
+        store_up_to(y + i, count - i, multiply_add(centred, splat(factor), splat(bias)));
+    }
+}
+
+KERNEL void normalize_row(const float *x, const float *scale, const float *bias, float *y,
+                          int64_t count, float epsilon, double *out_mean, double *out_factor) {
+    const float mean = sum_row(x, count) / (float)count;
+    floats squares = splat(0);
+    for (int64_t i = 0; i < count; i += LANES) {
+        const floats centred = load_up_to(x + i, count - i, mean) - mean;
+        squares = multiply_add(centred, centred, squares);
+    }
+    const float factor = 1 / sqrtf(sum_of_lanes(squares) / (float)count + epsilon);
+    for (int64_t i = 0; i < count; i += LANES) {
+        const int64_t left = count - i;
+        const floats standard = (load_up_to(x + i, left, 0) - mean) * factor;
+        const floats shift = bias ? load_up_to(bias + i, left, 0) : splat(0);
+        store_up_to(y + i, left, multiply_add(standard, load_up_to(scale + i, left, 0), shift));
+    }
+    *out_mean = mean;
+    *out_factor = factor;
+}
+
+/* For x up to zero. It gives zero without underflowing, which is slow on many processors and which
+ * every masked score of attention would do. */
+INLINE floats exp_or_zero(floats x) {
+    const floats least = splat(-87);
+    const exp_parts parts = split_exp(larger(least, x));
+    return if_less(x, least, splat(0), times_power_of_two(parts.fraction + 1, parts.exponent));
+}
+
+KERNEL void softmax_row(const float *x, float *y, int64_t count, bool logarithm) {
+    floats peaks = splat(-INFINITY);
+    for (int64_t i = 0; i < count; i += LANES)
+        peaks = larger(peaks, load_up_to(x + i, count - i, -INFINITY));
+    const float peak = largest_lane(peaks);
+
+    floats sums = splat(0);
+    for (int64_t i = 0; i < count; i += LANES) {
+        const floats term = exp_or_zero(load_up_to(x + i, count - i, -INFINITY) - peak);
+        if (!logarithm) store_up_to(y + i, count - i, term);
+        sums += term;
+    }
+    const float sum = sum_of_lanes(sums);
+    if (logarithm)
+        standardize_row(x, y, count, peak, 1, -logf(sum));
+    else
+        standardize_row(y, y, count, 0, 1 / sum, 0);
+}
