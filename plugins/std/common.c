@@ -27,7 +27,8 @@ static oph_code overflow(oph_call *call, oph_dim a, char sign, oph_dim b) {
 
 oph_code std_dim_add(oph_call *call, oph_dim a, oph_dim b, oph_dim *out_dim) {
     if (oph_dim_is_known(a) && oph_dim_is_known(b)) {
-        return __builtin_add_overflow(a, b, out_dim) ? overflow(call, a, '+', b) : OPH_OK;
+        bool wraps = __builtin_add_overflow(a, b, out_dim);
+        return wraps || !oph_dim_is_known(*out_dim) ? overflow(call, a, '+', b) : OPH_OK;
     }
     *out_dim = a == 0 ? b : b == 0 ? a : OPH_DIM_UNKNOWN;
     return OPH_OK;

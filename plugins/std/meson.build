@@ -15,7 +15,7 @@ subdir('nn')
 std_plugin = shared_module(
   'std',
   std_sources,
-  c_args: ['-fno-math-errno'],
+  c_args: ['-fno-math-errno', '-fno-trapping-math'],
   include_directories: std_include,
   link_with: std_libraries,
   dependencies: [sdk_dep, openblas_dep, math_dep],

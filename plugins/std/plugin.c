@@ -1,8 +1,8 @@
 /* The entry of std.so, which serves ONNX's own domain.
  *
- * Each folder lists its ops in a table, with the callbacks declared in its ops.h. A row is
+ * Each folder lists its ops in tables, with the callbacks declared in its ops.h. A row is
  *
- *     SINCE2(6, 13, "signature", "doc", compute, infer, .samples = "..."),
+ *     SINCE2(6, 13, "signature", "doc", compute, infer, SAMPLES({...})),
  *
  * and stands for one oph_op for each version that it lists. Versions share a row when they differ
  * only in ways that the signature does not show, such as types that ophost lacks. */
@@ -23,8 +23,13 @@ enum { NEWEST_OPSET = 29 };
 #define SINCE7(a, b, c, d, e, f, g, ...)                                                           \
     SINCE1(a, __VA_ARGS__), SINCE6(b, c, d, e, f, g, __VA_ARGS__)
 
+/* The `samples` field, from JSON objects written as they are. */
+#define SAMPLES(...) .samples = "[" #__VA_ARGS__ "]"
+
 static const oph_op *const ops[] = {
-#include "basic/ops.inc"
+#include "basic/elementwise.inc"
+#include "basic/movement.inc"
+#include "basic/reductions.inc"
 #include "nn/ops.inc"
     NULL};
 

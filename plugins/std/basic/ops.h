@@ -1,7 +1,65 @@
-/* The callbacks that ops.inc names. */
+/* The callbacks that the tables of this folder name, by the file that defines them. A kernel relies
+ * on the checks of its shape function, whose name ends in `_infer`. */
 #ifndef STD_BASIC_OPS_H
 #define STD_BASIC_OPS_H
 
 #include "common.h"
+
+/* unary.c. X(name): each is a function with no parameters, and the kernel `std_name`. */
+#define STD_PLAIN_UNARIES(X)                                                                       \
+    X(abs)                                                                                         \
+    X(ceil) X(cos) X(erf) X(exp) X(floor) X(is_nan) X(log) X(neg) X(reciprocal) X(relu) X(round)   \
+        X(sigmoid) X(sign) X(sin) X(softplus) X(sqrt) X(tanh)
+#define STD_DECLARE_UNARY(name) std_callback std_##name;
+STD_PLAIN_UNARIES(STD_DECLARE_UNARY)
+std_callback std_clip, std_clip_infer, std_gelu, std_gelu_infer, std_hard_sigmoid, std_hard_swish,
+    std_is_inf, std_leaky_relu, std_logical_not;
+
+/* binary.c */
+std_callback std_broadcast_infer, std_add, std_add_infer, std_sub, std_sub_infer, std_mul,
+    std_mul_infer, std_div, std_div_infer, std_mod, std_mod_infer, std_pow;
+std_callback std_equal, std_equal_infer, std_less, std_less_or_equal, std_greater,
+    std_greater_or_equal, std_logical_and, std_logical_or, std_logical_xor;
+std_callback std_maximum, std_minimum, std_sum, std_mean, std_where, std_where_infer;
+
+/* cast.c */
+std_callback std_cast, std_cast_infer;
+
+/* reduce.c */
+std_callback std_reduce_infer, std_reduce_l2, std_reduce_log_sum_exp, std_reduce_max,
+    std_reduce_mean, std_reduce_min, std_reduce_prod, std_reduce_sum, std_cum_sum,
+    std_cum_sum_infer;
+
+/* select.c */
+std_callback std_arg_max, std_arg_min, std_arg_infer, std_top_k, std_top_k_infer, std_non_zero,
+    std_non_zero_infer;
+
+/* reshape.c */
+std_callback std_reshape_infer, std_flatten_infer, std_squeeze_infer, std_unsqueeze_infer,
+    std_dropout, std_dropout_infer, std_shape_of, std_shape_of_infer, std_size, std_size_infer;
+
+/* symbols.c: gives output 0 the symbolic values of input 0. */
+std_callback std_forward_symbols;
+
+/* view.c */
+std_callback std_transpose, std_transpose_infer, std_expand, std_expand_infer, std_tile,
+    std_tile_infer, std_slice, std_slice_infer;
+
+/* concat.c */
+std_callback std_concat, std_concat_infer, std_split, std_split_infer;
+
+/* pad.c */
+std_callback std_pad, std_pad_infer, std_trilu, std_trilu_infer;
+
+/* gather.c */
+std_callback std_gather, std_gather_infer, std_gather_elements, std_gather_elements_infer,
+    std_gather_nd, std_gather_nd_infer;
+
+/* scatter.c */
+std_callback std_scatter_elements, std_scatter_elements_infer, std_scatter_nd, std_scatter_nd_infer;
+
+/* generate.c */
+std_callback std_constant, std_constant_infer, std_constant_of_shape, std_constant_of_shape_infer,
+    std_range, std_range_infer, std_one_hot, std_one_hot_infer;
 
 #endif

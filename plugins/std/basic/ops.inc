@@ -1,1 +1,0 @@
-/* The rows of this folder's ops; plugin.c gives their form. */

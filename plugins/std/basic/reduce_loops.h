@@ -1,0 +1,27 @@
+/* The loops of reductions. */
+#ifndef STD_BASIC_REDUCE_LOOPS_H
+#define STD_BASIC_REDUCE_LOOPS_H
+
+#include "elements.h"
+
+/* Reduces `width` neighbouring columns, at most STD_CHUNK, of `length` rows that lie `stride`
+ * elements apart. There is at least one row. */
+typedef void (*std_column_loop)(const void *input, int64_t length, int64_t stride, void *result,
+                                int64_t width);
+
+/* Reduces each of `count` dense rows of `length` elements, which is not zero. */
+typedef void (*std_row_loop)(const void *input, int64_t length, void *result, int64_t count);
+
+typedef struct std_reduction {
+    std_column_loop columns[STD_LANE_COUNT]; /* a type with no loop goes through float64 */
+    std_row_loop rows[STD_LANE_COUNT];       /* where rows are faster than single columns */
+    double of_nothing;                       /* converted to the nearest that the type has */
+} std_reduction;
+
+/* X(name): each is a reduction `std_reduction_name`, and the kernel `std_reduce_name` of an op. */
+#define STD_REDUCTIONS(X) X(sum) X(mean) X(prod) X(max) X(min) X(l2) X(log_sum_exp)
+
+#define STD_DECLARE_REDUCTION(name) extern const std_reduction std_reduction_##name;
+STD_REDUCTIONS(STD_DECLARE_REDUCTION)
+
+#endif
