@@ -1,1 +1,1 @@
-host_sources += files('arena.c', 'error.c', 'host.c', 'map.c', 'sized.c', 'text.c')
+host_sources += files('arena.c', 'error.c', 'file.c', 'host.c', 'map.c', 'sized.c', 'text.c')

@@ -1,0 +1,294 @@
+/* Turning what a reader found into tensors, nodes and graphs. */
+#include "formats/draft.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* ---- Types and tensors ---- */
+
+void type_draft_set_element(struct type_draft *type, const struct element_type *element) {
+    type->dtype = element ? element->dtype : OPH_DTYPE_UNKNOWN;
+    type->unsupported = element && !element->dtype ? element->name : NULL;
+}
+
+oph_error *type_draft_add_dim(struct type_draft *type, oph_dim dim, const char *name) {
+    if (type->rank == OPH_MAX_RANK)
+        return error_new(OPH_LIMIT_EXCEEDED, "the rank is above the limit of %d", OPH_MAX_RANK);
+    type->dims[type->rank] = dim;
+    type->dim_names[type->rank++] = name;
+    return NULL;
+}
+
+static oph_error *refuse_type(const char *value, const char *type) {
+    return error_new(OPH_UNSUPPORTED, "\"%s\" has the type %s, which is not supported", value,
+                     type);
+}
+
+oph_error *type_draft_count(const struct type_draft *type, uint64_t *out_count) {
+    if (type->unsupported)
+        return error_new(OPH_UNSUPPORTED, "the type %s is not supported", type->unsupported);
+    if (!type->dtype) return error_new(OPH_BAD_FILE, "a tensor with data needs an element type");
+    bool is_known = type->rank >= 0;
+    for (int32_t i = 0; i < type->rank; i++) is_known &= type->dims[i] >= 0;
+    if (!is_known)
+        return error_new(OPH_BAD_FILE, "a tensor with data needs a size for each dimension%s",
+                         type->rank < 0 ? "; a scalar has no brackets" : "");
+    size_t bytes = 0;
+    TRY(shape_bytes(type->dtype, type->rank, type->dims, &bytes));
+    *out_count = bytes / (uint64_t)oph_dtype_size(type->dtype);
+    return NULL;
+}
+
+oph_error *tensor_draft_create(struct arena *arena, const struct type_draft *type,
+                               oph_value **out_value) {
+    TRY(value_allocate(arena->host, type->dtype, type->rank, type->dims, out_value));
+    NEED(arena_adopt(arena, &(*out_value)->owner));
+    return NULL;
+}
+
+oph_error *tensor_draft_set(oph_value *value, int64_t index, int64_t integer) {
+    oph_dtype dtype = value->tensor.dtype;
+    int64_t size = oph_dtype_size(dtype);
+    if (dtype == OPH_BOOL) integer = integer != 0;
+    if (size < 8) {
+        int64_t range = INT64_C(1) << (8 * size);
+        bool is_signed = dtype == OPH_INT8 || dtype == OPH_INT16 || dtype == OPH_INT32;
+        int64_t lowest = is_signed ? -range / 2 : 0;
+        if (integer < lowest || integer >= lowest + range)
+            return error_new(OPH_BAD_FILE, "%" PRId64 " is out of range for %s%s", integer,
+                             dtype == OPH_FLOAT16 ? "the bits of a " : "", oph_dtype_name(dtype));
+    }
+    memcpy((char *)value->tensor.data + index * size, &integer, (size_t)size);
+    return NULL;
+}
+
+oph_error *tensor_draft_read(struct arena *arena, const struct type_draft *type,
+                             struct input *input, uint64_t offset, uint64_t length,
+                             oph_value **out_value) {
+    uint64_t count = 0;
+    TRY(type_draft_count(type, &count));
+    if (type->dtype == OPH_STRING)
+        return error_new(OPH_BAD_FILE, "strings cannot be raw or external data");
+    uint64_t bytes = count * (uint64_t)oph_dtype_size(type->dtype);
+    if (length != bytes)
+        return error_new(OPH_BAD_FILE, "%s%s takes %" PRIu64 " bytes, but the data has %" PRIu64,
+                         oph_dtype_name(type->dtype), SHAPE_TEXT(type->rank, type->dims, NULL),
+                         bytes, length);
+    TRY(tensor_draft_create(arena, type, out_value));
+    uint8_t *data = (*out_value)->tensor.data;
+    TRY(input_read(input, offset, data, bytes));
+    if (type->dtype == OPH_BOOL)
+        for (uint64_t i = 0; i < count; i++) data[i] = data[i] != 0;
+    return NULL;
+}
+
+void external_draft_set(struct external_draft *external, const char *key, const char *value) {
+    if (strcmp(key, "location") == 0) external->location = value;
+    if (strcmp(key, "offset") == 0) external->offset = value;
+    if (strcmp(key, "length") == 0) external->length = value;
+}
+
+/* Leaves `*size` as it is if there is no text. */
+static oph_error *parse_size(const char *key, const char *text, uint64_t *size) {
+    enum { LONGEST = 18 }; /* so that the sum of two cannot overflow */
+    if (!text) return NULL;
+    size_t digits = strspn(text, "0123456789");
+    if (!digits || digits > LONGEST || text[digits])
+        return error_new(OPH_BAD_FILE, "the %s \"%s\" is not a number of bytes", key, text);
+    for (*size = 0; *text; text++) *size = 10 * *size + (uint64_t)(*text - '0');
+    return NULL;
+}
+
+static oph_error *read_external_range(struct arena *arena, const struct type_draft *type,
+                                      const struct external_draft *external, struct input *input,
+                                      oph_value **out_value) {
+    uint64_t count = 0;
+    TRY(type_draft_count(type, &count));
+    uint64_t offset = 0;
+    uint64_t length = count * (uint64_t)oph_dtype_size(type->dtype);
+    TRY(parse_size("offset", external->offset, &offset));
+    TRY(parse_size("length", external->length, &length));
+    if (offset + length > input->size)
+        return error_new(OPH_BAD_FILE,
+                         "the file is truncated: it has %" PRIu64
+                         " bytes, but the tensor ends at byte %" PRIu64,
+                         input->size, offset + length);
+    return tensor_draft_read(arena, type, input, offset, length, out_value);
+}
+
+oph_error *external_draft_read(struct arena *arena, const struct type_draft *type,
+                               const struct external_draft *external, const char *folder,
+                               oph_value **out_value) {
+    if (!external->location) return error_new(OPH_BAD_FILE, "the external data has no location");
+    if (!folder)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "external data \"%s\" cannot be found for a model that has no folder",
+                         external->location);
+    struct input input;
+    oph_error *error = input_open_inside(arena->host, folder, external->location, &input);
+    if (!error) error = read_external_range(arena, type, external, &input, out_value);
+    input_close(&input);
+    return error ? error_prefix(error, "external data \"%s\": ", external->location) : NULL;
+}
+
+/* ---- Attributes and nodes ---- */
+
+static oph_error *check_attribute_type(const struct attribute_draft *draft) {
+    if (!draft->type || draft->type->kind) return NULL;
+    return error_new(OPH_UNSUPPORTED, "attribute \"%s\" has the type %s, which is not supported",
+                     draft->name, draft->type->name);
+}
+
+static oph_error *view_attribute(const struct attribute_draft *draft, oph_attribute *view) {
+    /* Writers that follow proto3 leave out a value that is zero or empty. */
+    static const int64_t zero_int = 0;
+    static const float zero_float = 0;
+    static const oph_string empty_string = {"", 0};
+
+    TRY(check_attribute_type(draft));
+    if (!draft->type) return error_new(OPH_BAD_FILE, "attribute \"%s\" has no value", draft->name);
+    int64_t kind = draft->type->kind;
+    *view = (oph_attribute){
+        .size = sizeof *view,
+        .name = draft->name,
+        .kind = kind,
+        .count = kind == OPH_ATTRIBUTE_INTS      ? draft->ints.count
+                 : kind == OPH_ATTRIBUTE_FLOATS  ? draft->floats.count
+                 : kind == OPH_ATTRIBUTE_STRINGS ? draft->strings.count
+                                                 : 1,
+        .ints = draft->ints.count ? draft->ints.items : &zero_int,
+        .floats = draft->floats.count ? draft->floats.items : &zero_float,
+        .strings = draft->strings.count ? draft->strings.items : &empty_string,
+        .tensor = oph_value_tensor(draft->tensor),
+        .graph = draft->graph,
+    };
+    return NULL;
+}
+
+oph_error *node_draft_add_attribute(struct node_draft *node,
+                                    const struct attribute_draft *attribute) {
+    if (attribute->reference) {
+        TRY(check_attribute_type(attribute));
+        if (!*attribute->name) return error_new(OPH_BAD_FILE, "an attribute has no name");
+        struct attribute_reference reference = {attribute->name, attribute->reference,
+                                                attribute->type ? attribute->type->kind : 0};
+        NEED(LIST_APPEND(&node->arena, &node->references, reference));
+        return NULL;
+    }
+    oph_attribute *view = ARENA_NEW(&node->arena, oph_attribute, 1);
+    NEED(view && LIST_APPEND(&node->arena, &node->attributes, view));
+    return view_attribute(attribute, view);
+}
+
+/* ---- Graphs ---- */
+
+oph_error *graph_draft_nest(const struct graph_draft *outer, struct arena *arena,
+                            struct graph_draft *out_inner) {
+    *out_inner =
+        (struct graph_draft){.model = outer->model, .depth = outer->depth + 1, .arena = arena};
+    if (out_inner->depth > NESTING_LIMIT)
+        return error_new(OPH_LIMIT_EXCEEDED, "graphs are nested deeper than the limit of %d",
+                         NESTING_LIMIT);
+    TRY(oph_graph_create(arena->host, NULL, &out_inner->graph));
+    NEED(arena_adopt(arena, &out_inner->graph->owner));
+    return NULL;
+}
+
+oph_error *graph_draft_set_name(struct graph_draft *draft, const char *name) {
+    const char *copy = arena_string(&draft->graph->arena, name);
+    NEED(copy);
+    draft->graph->name = copy;
+    return NULL;
+}
+
+oph_error *graph_draft_add_value(struct graph_draft *draft, enum value_role role, const char *name,
+                                 const struct type_draft *type) {
+    if (type->unsupported) {
+        if (role != ROLE_DECLARED) return refuse_type(name, type->unsupported);
+        NEED(name = arena_string(draft->arena, name));
+        NEED(map_put(draft->arena, &draft->unsupported, name, type->unsupported));
+        return NULL;
+    }
+    oph_type view = {sizeof view, type->dtype, type->rank, type->dims, type->dim_names, NULL};
+    const oph_type *given = type->is_present ? &view : NULL;
+    if (role == ROLE_INPUT) return oph_graph_add_input(draft->graph, name, given);
+    if (role == ROLE_OUTPUT) return oph_graph_add_output(draft->graph, name, given);
+    return given && *name ? oph_graph_declare(draft->graph, name, given) : NULL;
+}
+
+oph_error *graph_draft_add_node(struct graph_draft *draft, const struct node_draft *node) {
+    if (++draft->model->node_count > NODE_LIMIT)
+        return error_new(OPH_LIMIT_EXCEEDED, "the model has more nodes than the limit of %d",
+                         NODE_LIMIT);
+    oph_node spec = {
+        .size = sizeof spec,
+        .domain = node->domain,
+        .op = node->op,
+        .name = node->name,
+        .inputs = node->inputs.items,
+        .input_count = node->inputs.count,
+        .outputs = node->outputs.items,
+        .output_count = node->outputs.count,
+        .attributes = node->attributes.items,
+        .attribute_count = node->attributes.count,
+    };
+    struct node_details details = {
+        .line = node->line,
+        .overload = node->overload,
+        .references = node->references.items,
+        .reference_count = node->references.count,
+    };
+    return graph_add_node(draft->graph, &spec, &details);
+}
+
+oph_error *graph_draft_add_default(struct graph_draft *draft,
+                                   const struct attribute_draft *attribute) {
+    if (attribute->reference)
+        return error_new(OPH_BAD_FILE, "the default of attribute \"%s\" cannot be a reference",
+                         attribute->name);
+    oph_attribute view;
+    TRY(view_attribute(attribute, &view));
+    return graph_add_formal(draft->graph, attribute->name, &view);
+}
+
+static oph_error *refuse_left_out(const struct graph_draft *draft, const char *const *names,
+                                  int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const char *type = map_get(&draft->unsupported, names[i]);
+        if (type && *names[i]) return refuse_type(names[i], type);
+    }
+    return NULL;
+}
+
+/* Before IR version 4 an initializer had to be listed as an input, without being one. */
+static oph_error *drop_constant_inputs(struct graph_draft *draft) {
+    oph_graph *graph = draft->graph;
+    struct map constants = {0};
+    for (int64_t i = 0; i < graph->initializers.count; i++)
+        NEED(map_put(draft->arena, &constants, graph->initializers.items[i].name, graph));
+    int64_t kept = 0;
+    for (int64_t i = 0; i < graph->inputs.count; i++)
+        if (!map_get(&constants, graph->inputs.items[i].name))
+            graph->inputs.items[kept++] = graph->inputs.items[i];
+    graph->inputs.count = kept;
+    return NULL;
+}
+
+oph_error *graph_draft_finish(struct graph_draft *draft) {
+    for (int64_t i = 0; draft->unsupported.count && i < draft->graph->nodes.count; i++) {
+        const oph_node *node = &draft->graph->nodes.items[i]->spec;
+        TRY(refuse_left_out(draft, node->inputs, node->input_count));
+        TRY(refuse_left_out(draft, node->outputs, node->output_count));
+    }
+    int64_t ir_version = draft->model->graph->ir_version;
+    return ir_version > 0 && ir_version < 4 ? drop_constant_inputs(draft) : NULL;
+}
+
+oph_error *model_draft_add_metadata(struct model_draft *model, oph_string key, oph_string value) {
+    if (strlen(key.data) != (size_t)key.length || strlen(value.data) != (size_t)value.length)
+        return NULL;
+    struct arena *arena = &model->graph->arena;
+    struct metadata entry = {arena_string(arena, key.data), arena_string(arena, value.data)};
+    NEED(entry.key && entry.value && LIST_APPEND(arena, &model->graph->metadata, entry));
+    return NULL;
+}

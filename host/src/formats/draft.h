@@ -1,0 +1,119 @@
+/* The parts of a model while they are being read, and the rules that hold in both of ONNX's
+ * syntaxes. The readers fill in drafts, and hand them over here. */
+#ifndef OPHOST_FORMATS_DRAFT_H
+#define OPHOST_FORMATS_DRAFT_H
+
+#include "base/file.h"
+#include "formats/schema.h"
+#include "graph/graph.h"
+
+/* The readers. They fill in an empty graph whose folder is set. Text errors start with the line and
+ * column; binary ones with no place. */
+MUST_USE oph_error *read_binary_model(struct input *input, oph_graph *model);
+MUST_USE oph_error *read_text_model(struct input *input, oph_graph *model);
+
+/* ---- Types and tensors ---- */
+
+struct type_draft {
+    bool is_present;
+    const char *unsupported; /* the name of a type that we do not have, or NULL */
+    oph_dtype dtype;
+    int32_t rank;
+    oph_dim dims[OPH_MAX_RANK];
+    const char *dim_names[OPH_MAX_RANK];
+};
+
+/* `element` may be NULL, for ONNX's "undefined". */
+void type_draft_set_element(struct type_draft *type, const struct element_type *element);
+MUST_USE oph_error *type_draft_add_dim(struct type_draft *type, oph_dim dim, const char *name);
+
+/* Checks that a tensor can have the type, and gives its number of elements. */
+MUST_USE oph_error *type_draft_count(const struct type_draft *type, uint64_t *out_count);
+
+/* A tensor of a checked type, which `arena` holds. */
+MUST_USE oph_error *tensor_draft_create(struct arena *arena, const struct type_draft *type,
+                                        oph_value **out_value);
+
+/* Stores an integer, a bool, or the bits of a float16. */
+MUST_USE oph_error *tensor_draft_set(oph_value *value, int64_t index, int64_t integer);
+
+/* Reads raw data from a range of the input, which must have the tensor's size. */
+MUST_USE oph_error *tensor_draft_read(struct arena *arena, const struct type_draft *type,
+                                      struct input *input, uint64_t offset, uint64_t length,
+                                      oph_value **out_value);
+
+/* The entries of a tensor's external_data, or NULL. */
+struct external_draft {
+    const char *location;
+    const char *offset;
+    const char *length;
+};
+void external_draft_set(struct external_draft *external, const char *key, const char *value);
+MUST_USE oph_error *external_draft_read(struct arena *arena, const struct type_draft *type,
+                                        const struct external_draft *external, const char *folder,
+                                        oph_value **out_value);
+
+/* ---- Attributes and nodes ---- */
+
+struct attribute_draft {
+    const char *name;
+    const char *reference;             /* the caller's attribute that it stands for, or NULL */
+    const struct attribute_type *type; /* NULL until it is known */
+    LIST(int64_t) ints;
+    LIST(float) floats;
+    LIST(oph_string) strings;
+    oph_value *tensor;
+    oph_graph *graph;
+};
+
+/* Start one as `{.arena = {.host = host}}`, and free the arena afterwards. */
+struct node_draft {
+    struct arena arena;
+    const char *domain;
+    const char *op;
+    const char *name;
+    const char *overload;
+    int64_t line;
+    name_list inputs;
+    name_list outputs;
+    LIST(const oph_attribute *) attributes;
+    LIST(struct attribute_reference) references;
+};
+
+/* The lists of the attribute must last as long as the node's arena. */
+MUST_USE oph_error *node_draft_add_attribute(struct node_draft *node,
+                                             const struct attribute_draft *attribute);
+
+/* ---- Graphs ---- */
+
+struct model_draft {
+    oph_graph *graph;
+    int64_t node_count;
+};
+
+struct graph_draft {
+    struct model_draft *model;
+    oph_graph *graph;
+    int32_t depth;
+    struct arena *arena;    /* for what lasts until the graph has been read */
+    struct map unsupported; /* the names of the types that were left out, by value */
+};
+
+/* Starts a body or a function inside `outer`. `arena` holds its graph. */
+MUST_USE oph_error *graph_draft_nest(const struct graph_draft *outer, struct arena *arena,
+                                     struct graph_draft *out_inner);
+
+enum value_role { ROLE_INPUT, ROLE_OUTPUT, ROLE_DECLARED };
+MUST_USE oph_error *graph_draft_add_value(struct graph_draft *draft, enum value_role role,
+                                          const char *name, const struct type_draft *type);
+MUST_USE oph_error *graph_draft_add_node(struct graph_draft *draft, const struct node_draft *node);
+MUST_USE oph_error *graph_draft_add_default(struct graph_draft *draft,
+                                            const struct attribute_draft *attribute);
+MUST_USE oph_error *graph_draft_set_name(struct graph_draft *draft, const char *name);
+MUST_USE oph_error *graph_draft_finish(struct graph_draft *draft);
+
+/* An entry that holds a zero byte is left out. */
+MUST_USE oph_error *model_draft_add_metadata(struct model_draft *model, oph_string key,
+                                             oph_string value);
+
+#endif
