@@ -66,6 +66,8 @@ struct attribute_draft {
     oph_graph *graph;
 };
 
+typedef LIST(const char *) string_list;
+
 /* Start one as `{.arena = {.host = host}}`, and free the arena afterwards. */
 struct node_draft {
     struct arena arena;
@@ -74,8 +76,8 @@ struct node_draft {
     const char *name;
     const char *overload;
     int64_t line;
-    name_list inputs;
-    name_list outputs;
+    string_list inputs;
+    string_list outputs;
     LIST(const oph_attribute *) attributes;
     LIST(struct attribute_reference) references;
 };

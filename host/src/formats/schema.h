@@ -110,8 +110,6 @@ const struct attribute_type *attribute_type_of(int64_t kind); /* string for a pa
 const char *container_type_in_field(uint64_t field);
 const char *container_type_named(oph_string name);
 
-typedef LIST(const char *) name_list;
-
 bool string_is(oph_string string, const char *text);
 
 /* Whether a file's name says that it is in the text syntax. */
