@@ -1,1 +1,12 @@
-host_sources += files('arena.c', 'error.c', 'file.c', 'host.c', 'map.c', 'sized.c', 'text.c')
+host_sources += files(
+  'arena.c',
+  'budget.c',
+  'error.c',
+  'file.c',
+  'host.c',
+  'map.c',
+  'pool.c',
+  'sized.c',
+  'stop.c',
+  'text.c',
+)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/sized.h"
+#include "graph/order.h"
 
 static void destroy(struct owner *owner) {
     oph_graph *graph = CONTAINER_OF(owner, oph_graph, owner);
@@ -41,10 +42,6 @@ void oph_graph_retain(oph_graph *graph) {
 
 void oph_graph_release(oph_graph *graph) {
     if (graph) owner_release(&graph->owner);
-}
-
-const char *domain_canonical(const char *domain) {
-    return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
 static oph_error *check_open(const oph_graph *graph) {
@@ -209,6 +206,7 @@ oph_error *graph_add_node(oph_graph *graph, const oph_node *spec,
     oph_error *error = keep_spec(graph, &node->spec);
     if (error) return error_prefix(error, "a node of %s: ", op);
     TRY(keep_details(graph, &node->details));
+    TRY(order_note_outer_names(&graph->arena, node));
     NEED(LIST_APPEND(&graph->arena, &graph->nodes, node));
     return NULL;
 }
@@ -249,7 +247,6 @@ int64_t import_version(const import_list *imports, const char *domain) {
 }
 
 oph_error *oph_graph_import(oph_graph *graph, const char *domain, int64_t version) {
-    enum { IMPORT_LIMIT = 1024 }; /* they are searched in turn */
     TRY(check_open(graph));
     struct import import = {domain_canonical(domain), version};
     int64_t known = import_version(&graph->imports, import.domain);

@@ -3,13 +3,13 @@
 #ifndef OPHOST_GRAPH_GRAPH_H
 #define OPHOST_GRAPH_GRAPH_H
 
-#include "base/map.h"
-#include "tensor/attribute.h"
+#include "op/library.h"
 #include "tensor/parameter.h"
 
 enum {
     NESTING_LIMIT = 64,   /* bodies within bodies, and calls within calls */
     NODE_LIMIT = 1000000, /* after functions are expanded */
+    IMPORT_LIMIT = 1024,  /* domains, which are searched in turn */
 };
 
 struct declaration {
@@ -39,10 +39,13 @@ struct node_details {
     int64_t reference_count;
 };
 
+typedef LIST(const char *) name_list;
+
 /* No string in it is NULL: what is absent is "". ONNX's own domain is "". */
 struct node {
     oph_node spec;
     struct node_details details;
+    name_list outer_names; /* those that its bodies take from the graphs around them */
 };
 
 struct import {
@@ -74,7 +77,8 @@ struct oph_graph {
     struct owner owner;
     struct arena arena;
     atomic_bool frozen;
-    int32_t depth; /* of the graphs inside it */
+    int32_t depth;   /* of the graphs inside it */
+    bool is_lone_op; /* it stands for one op that is called with no graph */
 
     const char *name;
     const char *source; /* the file's name as the user gave it, for messages; or NULL */
@@ -91,9 +95,6 @@ struct oph_graph {
     LIST(struct formal_attribute) formals; /* of a function's body */
     LIST(struct metadata) metadata;
 };
-
-/* "" for NULL and "ai.onnx". */
-const char *domain_canonical(const char *domain);
 
 /* oph_graph_add_node and oph_graph_add_function, with what only files have. They copy it. */
 MUST_USE oph_error *graph_add_node(oph_graph *graph, const oph_node *spec,

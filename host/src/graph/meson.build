@@ -1,1 +1,11 @@
-host_sources += files('graph.c')
+host_sources += files(
+  'fold.c',
+  'graph.c',
+  'inference.c',
+  'lower.c',
+  'lower_control.c',
+  'lower_op.c',
+  'order.c',
+  'scope.c',
+  'survey.c',
+)

@@ -1,1 +1,5 @@
-host_sources += files()
+host_sources += files(
+  'elf.c',
+  'loader.c',
+  'module.c',
+)

@@ -1,1 +1,12 @@
-host_sources += files()
+host_sources += files(
+  'call.c',
+  'infer.c',
+  'library.c',
+  'load.c',
+  'match.c',
+  'prepared.c',
+  'registry.c',
+  'signature.c',
+  'site.c',
+  'table.c',
+)

@@ -1,1 +1,6 @@
-host_sources += files()
+host_sources += files(
+  'container.c',
+  'handle.c',
+  'ledger.c',
+  'resource.c',
+)

@@ -83,6 +83,13 @@ oph_error *attribute_copy(struct arena *arena, const oph_attribute *attribute,
     return NULL;
 }
 
+const oph_attribute *attribute_find(const oph_attribute *const *attributes, int64_t count,
+                                    const char *name) {
+    for (int64_t i = 0; i < count; i++)
+        if (attributes[i] && strcmp(attributes[i]->name, name) == 0) return attributes[i];
+    return NULL;
+}
+
 /* The value as a tensor, whatever its kind. */
 static oph_tensor as_tensor(const oph_attribute *attribute) {
     oph_tensor tensor = {.rank = 1, .shape = &attribute->count};

@@ -11,6 +11,10 @@ const char *attribute_kind_name(int64_t kind);
 MUST_USE oph_error *attribute_copy(struct arena *arena, const oph_attribute *attribute,
                                    oph_attribute **out_copy);
 
+/* The attribute of that name in a list that may hold NULLs, or NULL. */
+const oph_attribute *attribute_find(const oph_attribute *const *attributes, int64_t count,
+                                    const char *name);
+
 /* Whether the values are the same, bit for bit. Either may be NULL. */
 bool attribute_equal(const oph_attribute *a, const oph_attribute *b);
 

@@ -1,1 +1,6 @@
-host_sources += files('attribute.c', 'parameter.c', 'type.c', 'value.c')
+host_sources += files(
+  'attribute.c',
+  'parameter.c',
+  'type.c',
+  'value.c',
+)

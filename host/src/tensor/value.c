@@ -162,6 +162,13 @@ void tensor_gather(const oph_tensor *view, void *dense) {
     }
 }
 
+bool tensor_can_alias(const oph_tensor *view, const oph_tensor *source) {
+    bool same_elements = view->dtype == source->dtype ||
+                         (dtype_is_plain(view->dtype) && dtype_is_plain(source->dtype) &&
+                          oph_dtype_size(view->dtype) <= oph_dtype_size(source->dtype));
+    return same_elements && oph_bytes(view) == oph_bytes(source);
+}
+
 bool tensor_equal(const oph_tensor *a, const oph_tensor *b) {
     if (a->dtype != b->dtype || !shape_equal(a, b->rank, b->shape)) return false;
     if (a->dtype != OPH_STRING) return memcmp(a->data, b->data, (size_t)oph_bytes(a)) == 0;

@@ -41,6 +41,9 @@ static inline char *tensor_start(const oph_tensor *view) {
 /* Writes the elements of a checked view in row-major order. Strings are copied as pointers. */
 void tensor_gather(const oph_tensor *view, void *dense);
 
+/* Whether `view` can be the bytes of `source` under another shape, or another numeric type. */
+bool tensor_can_alias(const oph_tensor *view, const oph_tensor *source);
+
 /* Whether two dense tensors have the same type, shape and bytes. */
 bool tensor_equal(const oph_tensor *a, const oph_tensor *b);
 

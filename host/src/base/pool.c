@@ -1,0 +1,136 @@
+/* The thread pool. The caller of a loop offers seats, works, and then waits only for the workers
+ * that took one. So a loop needs no worker to turn up, and no lock exists for a fork to leave held:
+ * in a child process loops simply run on the caller. */
+#include "base/pool.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum {
+    /* Loops come in bursts, one for each node, and waking a thread costs more than a small one. */
+    SPIN_NANOSECONDS = 200000,
+    PARTS_PER_THREAD = 8,
+    STOPPING = -1,
+};
+
+struct pool {
+    atomic_bool busy; /* its holder owns the plain fields */
+    _Atomic int32_t seats;
+    _Atomic int32_t sleepers;
+    _Atomic int32_t finished;
+    _Atomic int64_t next;
+
+    oph_task task;
+    void *context;
+    int64_t count;
+    int64_t part;
+
+    pid_t process;
+    int32_t started;
+    pthread_t threads[THREAD_LIMIT];
+};
+
+struct pool *pool_create(oph_host *host) {
+    return host_allocate(host, sizeof(struct pool));
+}
+
+static void relax(int64_t turn) {
+    if (turn % 256 == 255) sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+}
+
+static void work(struct pool *pool, int64_t worker) {
+    for (;;) {
+        int64_t begin = atomic_fetch_add_explicit(&pool->next, pool->part, memory_order_relaxed);
+        if (begin >= pool->count) return;
+        int64_t left = pool->count - begin;
+        pool->task(pool->context, begin, begin + (left < pool->part ? left : pool->part), worker);
+    }
+}
+
+static int32_t wait_for_seats(struct pool *pool) {
+    int64_t sleep_at = clock_precise() + SPIN_NANOSECONDS;
+    for (int64_t turn = 0;; turn++) {
+        int32_t seats = pool->seats;
+        if (seats) return seats;
+        relax(turn);
+        if (turn % 64 || clock_precise() < sleep_at) continue;
+        pool->sleepers++;
+        syscall(SYS_futex, &pool->seats, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
+        pool->sleepers--;
+        sleep_at = clock_precise() + SPIN_NANOSECONDS;
+    }
+}
+
+static void *serve(void *argument) {
+    struct pool *pool = argument;
+    for (int32_t seat; (seat = wait_for_seats(pool)) != STOPPING;) {
+        if (!atomic_compare_exchange_strong(&pool->seats, &seat, seat - 1)) continue;
+        work(pool, seat);
+        pool->finished++;
+    }
+    return NULL;
+}
+
+static void offer(struct pool *pool, int32_t seats) {
+    pool->seats = seats;
+    if (pool->sleepers)
+        syscall(SYS_futex, &pool->seats, FUTEX_WAKE_PRIVATE, seats > 0 ? seats : INT_MAX, NULL,
+                NULL, 0);
+}
+
+/* Threads that fail to start are not missed. They take no signals, which are the embedder's. */
+static void start(struct pool *pool, int32_t wanted) {
+    if (pool->started && pool->process != getpid()) return;
+    pool->process = getpid();
+    sigset_t blocked;
+    sigset_t before;
+    sigfillset(&blocked);
+    const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    while (pool->started < wanted &&
+           !pthread_create(&pool->threads[pool->started], NULL, serve, pool))
+        pool->started++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void pool_stop(struct pool *pool) {
+    if (!pool || !pool->started || pool->process != getpid()) return;
+    offer(pool, STOPPING);
+    while (pool->started) pthread_join(pool->threads[--pool->started], NULL);
+}
+
+void pool_run(struct pool *pool, int64_t threads, int64_t count, int64_t grain, oph_task task,
+              void *context) {
+    if (count <= 0) return;
+    if (grain < 1) grain = 1;
+    if (threads > count / grain) threads = count / grain;
+    if (threads < 2 || atomic_exchange(&pool->busy, true)) {
+        task(context, 0, count, 0);
+        return;
+    }
+    int32_t seats = (int32_t)threads - 1;
+    if (pool->started < seats) start(pool, seats);
+    int64_t part = count / (threads * PARTS_PER_THREAD);
+    pool->task = task;
+    pool->context = context;
+    pool->count = count;
+    pool->part = part > grain ? part : grain;
+    atomic_store_explicit(&pool->next, 0, memory_order_relaxed);
+    atomic_store_explicit(&pool->finished, 0, memory_order_relaxed);
+    offer(pool, seats);
+    work(pool, 0);
+    int32_t taken = seats - atomic_exchange(&pool->seats, 0);
+    for (int64_t turn = 0; pool->finished != taken; turn++) relax(turn);
+    atomic_store_explicit(&pool->busy, false, memory_order_release);
+}

@@ -1,0 +1,387 @@
+/* Lowering If, Loop and Scan, as ONNX defines them. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "graph/lowering.h"
+
+/* ---- Attributes ---- */
+
+struct expected {
+    const char *name;
+    int64_t kind;
+    bool is_required;
+};
+
+enum { MOST_ATTRIBUTES = 6 };
+
+static const struct expected expectations[][MOST_ATTRIBUTES] = {
+    [OPERATION_IF] = {{"then_branch", OPH_ATTRIBUTE_GRAPH, true},
+                      {"else_branch", OPH_ATTRIBUTE_GRAPH, true}},
+    [OPERATION_LOOP] = {{"body", OPH_ATTRIBUTE_GRAPH, true}},
+    [OPERATION_SCAN] = {{"body", OPH_ATTRIBUTE_GRAPH, true},
+                        {"num_scan_inputs", OPH_ATTRIBUTE_INT, true},
+                        {"scan_input_axes", OPH_ATTRIBUTE_INTS, false},
+                        {"scan_input_directions", OPH_ATTRIBUTE_INTS, false},
+                        {"scan_output_axes", OPH_ATTRIBUTE_INTS, false},
+                        {"scan_output_directions", OPH_ATTRIBUTE_INTS, false}},
+};
+enum { BODY, SCAN_COUNT, INPUT_AXES, OUTPUT_AXES = INPUT_AXES + 2 }; /* directions follow axes */
+
+struct control {
+    struct use *use;
+    struct program *program;
+    struct operation *operation;
+    int64_t attributes[MOST_ATTRIBUTES]; /* indexes among the use's, or -1 */
+};
+
+static const oph_attribute *attribute_at(const struct control *control, int index) {
+    return control->attributes[index] < 0
+               ? NULL
+               : control->use->attributes.items[control->attributes[index]];
+}
+
+static oph_error *match_attribute(struct control *control, const struct expected *expected,
+                                  int64_t given) {
+    const oph_attribute *attribute = control->use->attributes.items[given];
+    struct suggestion suggestion = {.wanted = attribute->name};
+    for (int i = 0; i < MOST_ATTRIBUTES && expected[i].name; i++) {
+        suggestion_offer(&suggestion, expected[i].name);
+        if (strcmp(expected[i].name, attribute->name) != 0) continue;
+        if (control->attributes[i] >= 0)
+            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice",
+                             attribute->name);
+        if (attribute->kind != expected[i].kind)
+            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" must be of kind %s, not %s",
+                             attribute->name, attribute_kind_name(expected[i].kind),
+                             attribute_kind_name(attribute->kind));
+        control->attributes[i] = given;
+        return NULL;
+    }
+    return error_new(OPH_INVALID_ARGUMENT, "no attribute \"%s\"%s", attribute->name,
+                     suggestion_text(&suggestion, TEXT(128)));
+}
+
+static oph_error *match_attributes(struct control *control) {
+    const struct expected *expected = expectations[control->use->callee->kind];
+    for (int i = 0; i < MOST_ATTRIBUTES; i++) control->attributes[i] = -1;
+    for (int64_t i = 0; i < control->use->attributes.count; i++)
+        TRY(match_attribute(control, expected, i));
+    for (int i = 0; i < MOST_ATTRIBUTES; i++)
+        if (expected[i].is_required && control->attributes[i] < 0)
+            return error_new(OPH_INVALID_ARGUMENT, "the attribute \"%s\" (%s) is missing",
+                             expected[i].name, attribute_kind_name(expected[i].kind));
+    return NULL;
+}
+
+/* ---- What all three share ---- */
+
+#define TYPE_OF(control, variable) TYPE_TEXT(&(variable)->fact.type, &(control)->program->symbols)
+
+static oph_error *require_inputs(const struct control *control, int64_t first) {
+    for (int64_t i = first; i < control->use->node->spec.input_count; i++)
+        if (!control->use->inputs[i])
+            return error_new(OPH_INVALID_ARGUMENT, "its input %" PRId64 " is missing", i);
+    return NULL;
+}
+
+/* Checks a condition or a count, which may be absent. */
+static oph_error *check_single(const struct control *control, const struct variable *variable,
+                               oph_dtype dtype, const char *what) {
+    if (!variable) return NULL;
+    const oph_type *type = &variable->fact.type;
+    bool fits = !type->dtype || type->dtype == dtype;
+    for (int32_t i = 0; i < type->rank; i++) fits &= type->dims[i] < 0 || type->dims[i] == 1;
+    if (fits) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT, "the %s \"%s\" is %s, but must be one %s", what,
+                     variable->name, TYPE_OF(control, variable), oph_dtype_name(dtype));
+}
+
+static struct block *create_block(const struct control *control) {
+    struct block *block = ARENA_NEW(&control->program->arena, struct block, 1);
+    if (block) block->parent = control->use->scope->block;
+    return block;
+}
+
+static oph_error *add_body_input(const struct control *control, struct block *block,
+                                 const oph_type *type, int64_t origin) {
+    struct variable *variable = variable_create(control->program, block, "");
+    NEED(variable && LIST_APPEND(&control->program->arena, &block->inputs, variable));
+    variable->origin = origin;
+    return variable_set_type(control->program, variable, type);
+}
+
+/* Lowers a body that must give `least` outputs, and at least as many as the node has beyond
+ * `extra`. */
+static oph_error *lower_into(const struct control *control, int attribute, struct block *block,
+                             variable_list *outputs, int64_t least, int64_t extra) {
+    TRY(lower_body(control->use, control->attributes[attribute], block, outputs));
+    int64_t needed = control->use->node->spec.output_count + extra;
+    if (needed < least) needed = least;
+    if (outputs->count >= needed) return NULL;
+    return error_new(
+        OPH_INVALID_ARGUMENT, "\"%s\" has %" PRId64 " output%s, but the node needs %" PRId64,
+        attribute_at(control, attribute)->name, outputs->count, plural(outputs->count), needed);
+}
+
+static oph_error *start_operation(struct control *control, int64_t output_count,
+                                  struct block *first, struct block *second) {
+    struct operation *operation =
+        operation_create(control->use, control->use->node->spec.input_count, output_count);
+    NEED(control->operation = operation);
+    operation->bodies[0] = first;
+    operation->bodies[1] = second;
+    operation->has_effect = first->has_effect || (second && second->has_effect);
+    first->parent->is_serial |= first->is_serial || (second && second->is_serial);
+    return operation_append(operation, control->use);
+}
+
+/* Gives the operation an output that is either of two values. */
+static oph_error *add_either(const struct control *control, int64_t output,
+                             const struct variable *a, const struct variable *b) {
+    struct finding finding;
+    finding_init(&finding, &a->fact.type);
+    oph_type *type = &finding.fact.type;
+    const oph_type *other = &b->fact.type;
+    if ((type->dtype && other->dtype && type->dtype != other->dtype) ||
+        resource_types_differ(type->resource_type, other->resource_type))
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "\"%s\" is %s, but \"%s\" is %s; both must be of one type", b->name,
+                         TYPE_OF(control, b), a->name, TYPE_OF(control, a));
+    if (!type->dtype) type->dtype = other->dtype;
+    if (type->rank != other->rank) type->rank = type->dtype == OPH_HANDLE ? 0 : OPH_RANK_UNKNOWN;
+    for (int32_t i = 0; i < type->rank; i++)
+        if (finding.dims[i] != other->dims[i]) finding.dims[i] = OPH_DIM_UNKNOWN;
+    TRY(operation_add_output(control->operation, control->use, output, type));
+    control->operation->outputs[output]->origin = a->origin ? a->origin : b->origin;
+    return NULL;
+}
+
+oph_error *scan_axis_resolve(const char *name, int64_t axis, int32_t rank, int32_t *out_axis) {
+    *out_axis = (int32_t)(axis < 0 ? axis + rank : axis);
+    if (axis >= -rank && axis < rank) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT,
+                     "\"%s\" is scanned along axis %" PRId64 ", but has rank %d", name, axis, rank);
+}
+
+oph_error *stack_check_item(const char *name, oph_dtype dtype, int32_t rank) {
+    if (dtype == OPH_HANDLE)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "\"%s\" is a handle, which cannot be stacked; carry it as a state", name);
+    if (rank == OPH_MAX_RANK)
+        return error_new(OPH_LIMIT_EXCEEDED, "stacking \"%s\" gives a rank above the limit of %d",
+                         name, OPH_MAX_RANK);
+    return NULL;
+}
+
+/* Gives the operation an output that stacks one of the body's along a new axis. */
+static oph_error *add_stack(const struct control *control, int64_t output,
+                            const struct variable *item, int64_t axis, oph_dim length) {
+    oph_type type = item->fact.type;
+    TRY(stack_check_item(item->name, type.dtype, type.rank));
+    oph_dim dims[OPH_MAX_RANK];
+    if (type.rank >= 0) {
+        int32_t at = 0;
+        TRY(scan_axis_resolve(item->name, axis, ++type.rank, &at));
+        for (int32_t i = 0; i < type.rank; i++)
+            dims[i] = i == at ? length : type.dims[i - (i > at)];
+        type.dims = dims;
+    }
+    return operation_add_output(control->operation, control->use, output, &type);
+}
+
+/* ---- If ---- */
+
+static oph_error *lower_if(struct control *control) {
+    struct use *use = control->use;
+    if (use->node->spec.input_count != 1)
+        return error_new(OPH_INVALID_ARGUMENT, "it needs one input, the condition");
+    TRY(require_inputs(control, 0));
+    TRY(check_single(control, use->inputs[0], OPH_BOOL, "condition"));
+    /* With a constant condition the other branch need not even make sense for these shapes. */
+    const oph_tensor *condition = use->inputs[0]->fact.constant;
+    if (condition) {
+        variable_list outputs = {0};
+        TRY(lower_into(control, !oph_u8(condition)[0], use->scope->block, &outputs, 0, 0));
+        for (int64_t i = 0; i < use->node->spec.output_count; i++)
+            use->outputs[i] = outputs.items[i];
+        return NULL;
+    }
+    struct block *branches[2];
+    for (int i = 0; i < 2; i++) {
+        NEED(branches[i] = create_block(control));
+        TRY(lower_into(control, i, branches[i], &branches[i]->outputs, 0, 0));
+    }
+    int64_t count = branches[0]->outputs.count;
+    if (count != branches[1]->outputs.count)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "its branches have %" PRId64 " and %" PRId64
+                         " outputs; they must have as many",
+                         count, branches[1]->outputs.count);
+    TRY(start_operation(control, count, branches[0], branches[1]));
+    for (int64_t i = 0; i < count; i++)
+        TRY(add_either(control, i, branches[0]->outputs.items[i], branches[1]->outputs.items[i]));
+    return NULL;
+}
+
+/* ---- Loop ---- */
+
+/* The body's step number and condition are scalars, unless it declares them as of shape [1]. */
+static oph_error *add_single_input(const struct control *control, struct block *body,
+                                   oph_dtype dtype) {
+    static const oph_dim one = 1;
+    const declaration_list *inputs = &attribute_at(control, BODY)->graph->inputs;
+    const oph_type *declared =
+        body->inputs.count < inputs->count ? inputs->items[body->inputs.count].type : NULL;
+    return add_body_input(
+        control, body,
+        &(oph_type){sizeof(oph_type), dtype, declared && declared->rank == 1, &one, NULL, NULL}, 0);
+}
+
+static oph_error *lower_loop(struct control *control) {
+    struct use *use = control->use;
+    int64_t input_count = use->node->spec.input_count;
+    int64_t carried = input_count > 2 ? input_count - 2 : 0;
+    TRY(require_inputs(control, 2));
+    TRY(check_single(control, input_count > 0 ? use->inputs[0] : NULL, OPH_INT64, "trip count"));
+    TRY(check_single(control, input_count > 1 ? use->inputs[1] : NULL, OPH_BOOL, "condition"));
+    struct block *body = create_block(control);
+    NEED(body);
+    TRY(add_single_input(control, body, OPH_INT64));
+    TRY(add_single_input(control, body, OPH_BOOL));
+    for (int64_t i = 0; i < carried; i++) {
+        /* A carried value may change its shape from step to step. */
+        oph_type type = use->inputs[2 + i]->fact.type;
+        if (type.dtype != OPH_HANDLE) type.rank = OPH_RANK_UNKNOWN;
+        TRY(add_body_input(control, body, &type, use->inputs[2 + i]->origin));
+    }
+    TRY(lower_into(control, BODY, body, &body->outputs, 1 + carried, 1));
+    TRY(check_single(control, body->outputs.items[0], OPH_BOOL, "condition"));
+    TRY(start_operation(control, body->outputs.count - 1, body, NULL));
+    control->operation->carried_count = carried;
+    for (int64_t i = 0; i < body->outputs.count - 1; i++) {
+        const struct variable *result = body->outputs.items[1 + i];
+        TRY(i < carried ? add_either(control, i, use->inputs[2 + i], result)
+                        : add_stack(control, i, result, 0, OPH_DIM_UNKNOWN));
+    }
+    return NULL;
+}
+
+/* ---- Scan ---- */
+
+static oph_error *read_axes(const struct control *control, int first, int64_t count,
+                            struct scan_axis *axes) {
+    for (int which = 0; which < 2; which++) {
+        const oph_attribute *list = attribute_at(control, first + which);
+        if (list && list->count != count)
+            return error_new(OPH_INVALID_ARGUMENT,
+                             "attribute \"%s\" has %" PRId64 " item%s, but needs %" PRId64,
+                             list->name, list->count, plural(list->count), count);
+        for (int64_t i = 0; list && i < count; i++) {
+            if (which && list->ints[i] != 0 && list->ints[i] != 1)
+                return error_new(OPH_INVALID_ARGUMENT,
+                                 "attribute \"%s\" has %" PRId64 ", but a direction is 0 or 1",
+                                 list->name, list->ints[i]);
+            if (which)
+                axes[i].reversed = list->ints[i];
+            else
+                axes[i].axis = list->ints[i];
+        }
+    }
+    return NULL;
+}
+
+oph_error *scan_check_lengths(const char *name, oph_dim length, const char *other_name,
+                              oph_dim other_length) {
+    if (shapes_agree(1, &length, 1, &other_length)) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT,
+                     "\"%s\" has %" PRId64 " step%s, but \"%s\" has %" PRId64
+                     "; they must have as many",
+                     name, length, plural(length), other_name, other_length);
+}
+
+/* Gives the body one slice of each sequence, and works out how many steps there are. */
+static oph_error *add_slices(const struct control *control, struct block *body,
+                             struct variable *const *sequences, const struct scan_axis *axes,
+                             int64_t count, oph_dim *out_length) {
+    *out_length = OPH_DIM_UNKNOWN;
+    for (int64_t i = 0, source = 0; i < count; i++) {
+        oph_type type = sequences[i]->fact.type;
+        oph_dim dims[OPH_MAX_RANK];
+        if (type.rank >= 0) {
+            int32_t at = 0;
+            TRY(scan_axis_resolve(sequences[i]->name, axes[i].axis, type.rank--, &at));
+            oph_dim length = type.dims[at];
+            TRY(scan_check_lengths(sequences[i]->name, length, sequences[source]->name,
+                                   *out_length));
+            if (length >= 0 || *out_length == OPH_DIM_UNKNOWN) *out_length = length, source = i;
+            for (int32_t j = 0; j < type.rank; j++) dims[j] = type.dims[j + (j >= at)];
+            type.dims = dims;
+        }
+        TRY(add_body_input(control, body, &type, 0));
+    }
+    return NULL;
+}
+
+static oph_error *add_final_state(const struct control *control, const struct block *body,
+                                  int64_t index) {
+    const struct variable *before = body->inputs.items[index];
+    const struct variable *after = body->outputs.items[index];
+    TRY(add_either(control, index, before, after));
+    struct finding finding;
+    finding_init(&finding, &before->fact.type);
+    if (!finding_merge_shape(&finding, after->fact.type.rank, after->fact.type.dims))
+        return error_new(
+            OPH_INVALID_ARGUMENT,
+            "the state \"%s\" is %s, but its next value \"%s\" is %s; a state keeps its shape",
+            before->name, TYPE_OF(control, before), after->name, TYPE_OF(control, after));
+    struct variable *output = control->operation->outputs[index];
+    finding.fact.type.dtype = output->fact.type.dtype;
+    return variable_set_type(control->program, output, &finding.fact.type);
+}
+
+static oph_error *lower_scan(struct control *control) {
+    struct use *use = control->use;
+    int64_t scanned = attribute_at(control, SCAN_COUNT)->ints[0];
+    if (scanned < 1 || scanned > use->node->spec.input_count)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "num_scan_inputs is %" PRId64 ", but must be from 1 to the node's %" PRId64
+                         " inputs",
+                         scanned, use->node->spec.input_count);
+    TRY(require_inputs(control, 0));
+    int64_t carried = use->node->spec.input_count - scanned;
+    struct block *body = create_block(control);
+    struct scan_axis *axes = ARENA_NEW(&control->program->arena, struct scan_axis,
+                                       scanned + attribute_at(control, BODY)->graph->outputs.count);
+    NEED(body && axes);
+    TRY(read_axes(control, INPUT_AXES, scanned, axes));
+    for (int64_t i = 0; i < carried; i++)
+        TRY(add_body_input(control, body, &use->inputs[i]->fact.type, use->inputs[i]->origin));
+    oph_dim length = 0;
+    TRY(add_slices(control, body, use->inputs + carried, axes, scanned, &length));
+    TRY(lower_into(control, BODY, body, &body->outputs, carried, 0));
+    TRY(read_axes(control, OUTPUT_AXES, body->outputs.count - carried, axes + scanned));
+    TRY(start_operation(control, body->outputs.count, body, NULL));
+    control->operation->carried_count = carried;
+    control->operation->axes = axes;
+    for (int64_t i = 0; i < body->outputs.count; i++)
+        TRY(i < carried ? add_final_state(control, body, i)
+                        : add_stack(control, i, body->outputs.items[i],
+                                    axes[scanned + i - carried].axis, length));
+    return NULL;
+}
+
+oph_error *lower_control(struct use *use) {
+    enum { FIRST_SCAN_WITHOUT_BATCH = 9 };
+    struct control control = {.use = use, .program = use->scope->lowering->program};
+    enum operation_kind kind = use->callee->kind;
+    if (kind == OPERATION_SCAN && use->callee->version &&
+        use->callee->version < FIRST_SCAN_WITHOUT_BATCH)
+        return error_new(OPH_UNSUPPORTED,
+                         "the Scan of opset %" PRId64
+                         ", with its batch axis, is not supported; use opset %d or later",
+                         use->callee->version, FIRST_SCAN_WITHOUT_BATCH);
+    TRY(match_attributes(&control));
+    return kind == OPERATION_IF     ? lower_if(&control)
+           : kind == OPERATION_LOOP ? lower_loop(&control)
+                                    : lower_scan(&control);
+}

@@ -1,0 +1,139 @@
+/* Lowering a node whose op is a plugin's. */
+#include "graph/lowering.h"
+
+struct operation *operation_create(const struct use *use, int64_t input_count,
+                                   int64_t output_count) {
+    struct arena *arena = program_arena(use->scope);
+    struct operation *operation = ARENA_NEW(arena, struct operation, 1);
+    struct variable **arguments = ARENA_NEW(arena, struct variable *, input_count + output_count);
+    if (!operation || !arguments) return NULL;
+    *operation = (struct operation){
+        .kind = use->callee->kind,
+        .site = {.place = use->place, .input_count = input_count, .output_count = output_count},
+        .inputs = arguments,
+        .outputs = arguments + input_count,
+        .state_index = -1,
+    };
+    for (int64_t i = 0; i < use->node->spec.input_count; i++) operation->inputs[i] = use->inputs[i];
+    return operation;
+}
+
+static const char *output_name(const struct use *use, int64_t output) {
+    return output < use->node->spec.output_count ? use->node->spec.outputs[output] : "";
+}
+
+oph_error *operation_add_output(struct operation *operation, struct use *use, int64_t output,
+                                const oph_type *type) {
+    struct program *program = use->scope->lowering->program;
+    struct variable *variable =
+        variable_create(program, use->scope->block, output_name(use, output));
+    NEED(operation->outputs[output] = variable);
+    variable->producer = operation;
+    if (output < use->node->spec.output_count) use->outputs[output] = variable;
+    return variable_set_type(program, variable, type);
+}
+
+oph_error *operation_append(struct operation *operation, struct use *use) {
+    struct block *block = use->scope->block;
+    use->has_effect |= operation->has_effect;
+    block->has_effect |= operation->has_effect;
+    block->is_serial |= operation->has_effect;
+    NEED(LIST_APPEND(program_arena(use->scope), &block->operations, operation));
+    return NULL;
+}
+
+/* See `handle_inputs`. The variable changes at once, so that this pass can go on to find others. */
+static void notice_handle(struct lowering *lowering, struct variable *variable,
+                          const char *resource_type) {
+    oph_type *type = &variable->fact.type;
+    if (!resource_type || !variable->origin || type->dtype != OPH_INT64 || type->rank > 0) return;
+    const char **noted = &lowering->handle_inputs[variable->origin - 1];
+    lowering->found_handle |= !*noted;
+    if (!*noted) *noted = resource_type;
+    *type = (oph_type){sizeof *type, OPH_HANDLE, 0, NULL, NULL, *noted};
+}
+
+static oph_error *keep_values(struct program *program, struct variable *variable,
+                              const struct fact *fact) {
+    const oph_type *type = &fact->type;
+    bool is_integer =
+        type->dtype == OPH_INT64 || type->dtype == OPH_INT32 || type->dtype == OPH_BOOL;
+    if (!fact->values || !is_integer || !shape_is_known(type) ||
+        oph_count(&(oph_tensor){.rank = type->rank, .shape = type->dims}) != fact->value_count)
+        return NULL;
+    variable->fact.value_count = fact->value_count;
+    NEED(variable->fact.values = arena_copy(&program->arena, fact->values,
+                                            (size_t)fact->value_count * sizeof(oph_dim)));
+    return NULL;
+}
+
+static oph_error *infer_outputs(struct operation *operation, struct use *use,
+                                oph_dtype *out_dtype) {
+    struct lowering *lowering = use->scope->lowering;
+    const struct site *site = &operation->site;
+    const struct signature *signature = &site->op->signature;
+    struct call call = call_for(site, lowering->workspace);
+    struct inferring inferring;
+    TRY(inferring_start(&inferring, &call, &lowering->program->symbols));
+    for (int64_t i = 0; i < site->input_count; i++) {
+        if (!operation->inputs[i]) continue;
+        notice_handle(lowering, operation->inputs[i],
+                      argument_at(&signature->inputs, i)->info.resource_type);
+        inferring.inputs[i] = &operation->inputs[i]->fact;
+    }
+    for (int64_t i = 0; i < site->output_count; i++)
+        if (*output_name(use, i) ||
+            !argument_has(argument_at(&signature->outputs, i), OPH_ARGUMENT_OPTIONAL))
+            TRY(inferring_want(&inferring, &call, i));
+    TRY(inferring_run(&inferring, &call));
+    for (int64_t i = 0; i < site->output_count; i++) {
+        if (!inferring.outputs[i]) continue;
+        TRY(operation_add_output(operation, use, i, &inferring.outputs[i]->fact.type));
+        TRY(keep_values(lowering->program, operation->outputs[i], &inferring.outputs[i]->fact));
+    }
+    *out_dtype = inferring_dtype(&inferring, site);
+    return NULL;
+}
+
+static bool has_work_left(const struct operation *operation) {
+    for (int64_t i = 0; i < operation->site.output_count; i++)
+        if (operation->outputs[i] && operation->outputs[i]->producer) return true;
+    return operation->has_effect;
+}
+
+static oph_error *bind_site(struct use *use, struct site *site) {
+    struct arena *arena = program_arena(use->scope);
+    const kernel_list *kernels = &use->callee->kernels;
+    *site = (struct site){.place = use->place, .op = use->callee->op};
+    for (int64_t i = 0; i < kernels->count; i++)
+        NEED(LIST_APPEND(arena, &site->kernels, kernels->items[i]));
+    TRY(site_bind_counts(site, use->node->spec.input_count, use->node->spec.output_count));
+    return site_bind_attributes(site, arena, use->attributes.items, use->attributes.count,
+                                use->scope->lowering->program->graph->folder);
+}
+
+oph_error *lower_op(struct use *use) {
+    struct program *program = use->scope->lowering->program;
+    const struct op *op = use->callee->op;
+    struct site site;
+    TRY(bind_site(use, &site));
+    struct operation *operation = operation_create(use, site.input_count, site.output_count);
+    NEED(operation);
+    operation->site = site;
+    operation->has_effect = op_has(op, OPH_OP_EFFECT);
+
+    oph_dtype dtype = OPH_DTYPE_UNKNOWN;
+    TRY(infer_outputs(operation, use, &dtype));
+    if (dtype || !site.kernels.count) TRY(site_choose_kernel(&site, dtype, &(struct compute){0}));
+    if (op_has(op, OPH_OP_ALIASES_INPUT))
+        operation->outputs[0]->origin = operation->inputs[0]->origin;
+    TRY(fold_operation(use->scope->lowering, operation, dtype));
+    if (!has_work_left(operation)) return NULL;
+
+    if (op_has(op, OPH_OP_HAS_STATE | OPH_OP_LOADS_RESOURCE)) {
+        operation->state_index = program->stateful.count;
+        NEED(LIST_APPEND(&program->arena, &program->stateful, operation));
+    }
+    use->scope->block->is_serial |= op_is_serial(op);
+    return operation_append(operation, use);
+}

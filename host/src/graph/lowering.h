@@ -1,0 +1,125 @@
+/* What the files that lower a graph share: lower.c walks graphs and functions, scope.c keeps names
+ * and variables, and lower_op.c, fold.c and lower_control.c make the operations. */
+#ifndef OPHOST_GRAPH_LOWERING_H
+#define OPHOST_GRAPH_LOWERING_H
+
+#include "graph/survey.h"
+
+struct lowering {
+    struct program *program;
+    struct survey *survey;
+    struct workspace *workspace;
+    struct map symbols;      /* by name, to the dimension */
+    struct map parameters;   /* by address, to the variable */
+    int64_t work;            /* nodes, calls and arguments so far */
+    uint64_t fold_allowance; /* the bytes that folded constants may still take */
+
+    /* A file declares a handle as an int64 scalar. When an op turns out to take an input of the
+     * model as a resource, its type is noted here, and lowering is done again knowing it. */
+    const char **handle_inputs;
+    bool found_handle;
+};
+
+/* An attribute, and the scope that it was written in, whose names a body sees. */
+struct scoped_attributes {
+    const oph_attribute **items;
+    struct scope **scopes;
+    int64_t count;
+};
+
+/* The names of one use of a graph. Bodies start a block; functions do not. */
+struct scope {
+    struct lowering *lowering;
+    struct arena arena;
+    struct scope *parent; /* NULL for the model and for functions */
+    struct block *block;
+    int64_t depth;
+    struct map names;
+    struct map output_types;
+    struct map declared_types;
+
+    /* Of the function that it is in, if any. */
+    const import_list *imports;
+    const struct place *caller;
+    const struct scoped_attributes *arguments;
+};
+
+/* A node on its way to becoming an operation. */
+struct use {
+    struct scope *scope;
+    const struct node *node;
+    const struct callee *callee;
+    struct place place;
+    struct scoped_attributes attributes;
+    struct variable **inputs;  /* one for each of the node's; NULL if absent */
+    struct variable **outputs; /* likewise, to be filled in */
+    bool has_effect;
+    bool is_placed; /* the error being returned already says where it arose */
+};
+
+static inline struct arena *program_arena(const struct scope *scope) {
+    return &scope->lowering->program->arena;
+}
+
+/* ---- scope.c ---- */
+
+/* A variable with nothing known of it, or NULL. */
+MUST_USE struct variable *variable_create(struct program *program, struct block *block,
+                                          const char *name);
+
+/* Copies a type, whose dimensions are symbols, into the variable. */
+MUST_USE oph_error *variable_set_type(struct program *program, struct variable *variable,
+                                      const oph_type *type);
+
+/* Makes the variable a constant, and retains the value. */
+MUST_USE oph_error *variable_set_constant(struct program *program, struct variable *variable,
+                                          oph_value *value);
+
+/* Adds a type that the graph declares, or NULL, to what is known of a variable. */
+MUST_USE oph_error *scope_refine(struct scope *scope, struct variable *variable, const char *name,
+                                 const oph_type *declared);
+
+/* Gives a variable a name, and applies what is declared of that name. In a function, a NULL
+ * variable is an argument that the caller left out. */
+MUST_USE oph_error *scope_define(struct scope *scope, const char *name, struct variable *variable);
+
+/* The variable of that name as the scope's block sees it; NULL for "" and absent arguments. */
+MUST_USE oph_error *scope_find(struct scope *scope, const char *name,
+                               struct variable **out_variable);
+
+/* Reads the graph's declarations, and defines its constants and parameters. */
+MUST_USE oph_error *scope_open(struct scope *scope, const oph_graph *graph);
+
+/* ---- lower.c ---- */
+
+/* Lowers the graph in one of a node's attributes into `block`, which is either a new one whose
+ * `inputs` are set, or the node's own. Gives the variables of its outputs. */
+MUST_USE oph_error *lower_body(struct use *use, int64_t attribute, struct block *block,
+                               variable_list *out_outputs);
+
+/* ---- lower_op.c ---- */
+
+MUST_USE oph_error *lower_op(struct use *use);
+
+/* An operation with the node's place and inputs, and room for `input_count` and `output_count`. */
+MUST_USE struct operation *operation_create(const struct use *use, int64_t input_count,
+                                            int64_t output_count);
+
+/* Gives the operation a variable for one output, and hands it to the node. */
+MUST_USE oph_error *operation_add_output(struct operation *operation, struct use *use,
+                                         int64_t output, const oph_type *type);
+
+/* Puts the operation at the end of the node's block. */
+MUST_USE oph_error *operation_append(struct operation *operation, struct use *use);
+
+/* ---- fold.c ---- */
+
+/* Makes constants of the outputs whose contents are already decided, if it is safe and cheap. */
+MUST_USE oph_error *fold_operation(struct lowering *lowering, const struct operation *operation,
+                                   oph_dtype dtype);
+
+/* ---- lower_control.c ---- */
+
+MUST_USE oph_error *lower_control(struct use *use);
+
+#endif

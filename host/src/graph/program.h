@@ -1,0 +1,107 @@
+/* A program: a graph that has been checked and inferred. Ops are resolved, functions expanded,
+ * constants folded, and names replaced by variables. It never changes once it is made. */
+#ifndef OPHOST_GRAPH_PROGRAM_H
+#define OPHOST_GRAPH_PROGRAM_H
+
+#include "graph/graph.h"
+#include "op/infer.h"
+
+struct variable {
+    struct fact fact;
+    const char *name; /* "" for an output that its node leaves out */
+    struct block *block;
+    int64_t index; /* in its block */
+
+    /* Where its value comes from: at most one of these, or else it is an input of its block. */
+    struct operation *producer;
+    oph_value *constant;
+    oph_parameter *parameter; /* only in the outermost block, so that a run sees one value */
+    struct variable *outer;   /* the variable of the enclosing block that it stands for */
+
+    oph_value *fallback; /* for an input of the model that is not fed */
+
+    /* While lowering. */
+    struct variable *inner; /* what stands for it in the body that was lowered last */
+    int64_t origin;         /* 1 + the model's input whose value it passes on unchanged, or zero */
+};
+typedef LIST(struct variable *) variable_list;
+
+enum operation_kind { OPERATION_OP, OPERATION_IF, OPERATION_LOOP, OPERATION_SCAN };
+
+/* How Scan walks one of its sequences. */
+struct scan_axis {
+    int64_t axis; /* may be negative */
+    bool reversed;
+};
+
+/* Checks an axis of the value `name`, and counts it from the front. */
+MUST_USE oph_error *scan_axis_resolve(const char *name, int64_t axis, int32_t rank,
+                                      int32_t *out_axis);
+
+/* Checks that two sequences can have as many steps. */
+MUST_USE oph_error *scan_check_lengths(const char *name, oph_dim length, const char *other_name,
+                                       oph_dim other_length);
+
+/* Checks that values of this type can be stacked along a new axis. */
+MUST_USE oph_error *stack_check_item(const char *name, oph_dtype dtype, int32_t rank);
+
+struct operation {
+    enum operation_kind kind;
+    struct site site; /* for control flow, only its place and counts */
+    /* NULL for an optional one that is absent. */
+    struct variable **inputs;
+    struct variable **outputs;
+    bool has_effect;
+    int64_t state_index; /* in the program's `stateful`, or -1 */
+
+    struct block *bodies[2];      /* If has two */
+    int64_t carried_count;        /* of Loop and Scan */
+    const struct scan_axis *axes; /* of Scan: its scanned inputs, then its scanned outputs */
+};
+
+/* The model, or one body in it. */
+struct block {
+    struct block *parent;
+    variable_list inputs;
+    variable_list outputs;
+    variable_list captures;              /* the variables that have an `outer` */
+    LIST(struct operation *) operations; /* in an order in which they can run */
+    int64_t variable_count;
+    bool has_effect;
+    bool is_serial; /* it has an effect, or state that one thread at a time may use */
+};
+
+struct program {
+    struct arena arena;
+    oph_graph *graph;
+    struct block block;
+    struct map names; /* of the outermost graph, to variables */
+    name_list name_order;
+    symbol_list symbols;
+    LIST(struct operation *) stateful; /* those with per-node state or a resource to load */
+    LIST(oph_library *) libraries;
+    import_list imports;
+};
+
+/* Lowers a graph, and freezes it. The program lies in its own arena. */
+MUST_USE oph_error *program_create(oph_graph *graph, struct program **out_program);
+void program_free(struct program *program);
+
+/* The variable with a name in the outermost graph, or an error with a suggestion. */
+MUST_USE oph_error *program_find(const struct program *program, const char *name,
+                                 struct variable **out_variable);
+
+/* Consumes `error`, and returns it with the model's file in front, if it has one. */
+COLD MUST_USE oph_error *graph_error(const oph_graph *graph, oph_error *error);
+
+/* The public face of a program. */
+struct oph_inference {
+    struct program *program;
+    oph_graph_info info;
+};
+
+/* A graph of one node, whose inputs and outputs are the node's. `input_types` may be NULL. */
+MUST_USE oph_error *graph_for_node(oph_host *host, const oph_node *node,
+                                   const oph_type *const *input_types, oph_graph **out_graph);
+
+#endif

@@ -1,0 +1,225 @@
+/* Variables, and the names that lead to them. */
+#include <string.h>
+
+#include "graph/lowering.h"
+
+/* Stands in a function's scope for an argument that was left out. */
+static const struct variable absent;
+
+struct variable *variable_create(struct program *program, struct block *block, const char *name) {
+    struct variable *variable = ARENA_NEW(&program->arena, struct variable, 1);
+    if (!variable) return NULL;
+    variable->fact.type = (oph_type){.size = sizeof(oph_type), .rank = OPH_RANK_UNKNOWN};
+    variable->name = name;
+    variable->block = block;
+    variable->index = block->variable_count++;
+    return variable;
+}
+
+oph_error *variable_set_type(struct program *program, struct variable *variable,
+                             const oph_type *type) {
+    oph_dim *dims = ARENA_NEW(&program->arena, oph_dim, type->rank > 0 ? type->rank : 0);
+    NEED(dims);
+    for (int32_t i = 0; i < type->rank; i++) dims[i] = type->dims[i];
+    variable->fact.type =
+        (oph_type){sizeof(oph_type), type->dtype, type->rank, dims, NULL, type->resource_type};
+    /* Shape functions multiply what is known, so that much must not overflow. */
+    int64_t sizes[OPH_MAX_RANK];
+    for (int32_t i = 0; i < type->rank; i++) sizes[i] = dims[i] < 0 ? 0 : dims[i];
+    size_t bytes = 0;
+    return type->rank > 0
+               ? shape_bytes(type->dtype ? type->dtype : OPH_UINT8, type->rank, sizes, &bytes)
+               : NULL;
+}
+
+oph_error *variable_set_constant(struct program *program, struct variable *variable,
+                                 oph_value *value) {
+    NEED(arena_retain(&program->arena, &value->owner));
+    variable->fact = (struct fact){.type = type_of(&value->tensor), .constant = &value->tensor};
+    variable->constant = value;
+    variable->producer = NULL;
+    return NULL;
+}
+
+/* The dimension for a name. NULL gives a fresh one that has no name. */
+static oph_error *intern_symbol(struct lowering *lowering, const char *name, oph_dim *out_dim) {
+    struct program *program = lowering->program;
+    oph_dim *dim = name ? map_get(&lowering->symbols, name) : NULL;
+    if (!dim) {
+        NEED((dim = ARENA_NEW(&program->arena, oph_dim, 1)) &&
+             LIST_APPEND(&program->arena, &program->symbols, name));
+        *dim = OPH_DIM_UNKNOWN + program->symbols.count;
+        if (name) NEED(map_put(&program->arena, &lowering->symbols, name, dim));
+    }
+    *out_dim = *dim;
+    return NULL;
+}
+
+static bool declares_handle(const oph_type *type) {
+    return type->dtype == OPH_HANDLE || (type->dtype == OPH_INT64 && type->rank <= 0);
+}
+
+oph_error *scope_refine(struct scope *scope, struct variable *variable, const char *name,
+                        const oph_type *declared) {
+    if (!declared) return NULL;
+    struct program *program = scope->lowering->program;
+    /* Nothing is known yet of an input of the model. Even its unnamed dimensions get symbols, by
+     * which the shape of an empty loop's output is worked out. */
+    bool is_model_input = variable->origin && variable->fact.type.rank < 0 && !scope->depth;
+    oph_dim dims[OPH_MAX_RANK];
+    for (int32_t i = 0; i < declared->rank; i++) {
+        dims[i] = declared->dims[i];
+        /* A function's names mean something else at each call. */
+        const char *symbol = scope->caller ? NULL : declared->dim_names[i];
+        if (dims[i] < 0 && (symbol || is_model_input))
+            TRY(intern_symbol(scope->lowering, symbol, &dims[i]));
+    }
+    struct finding finding;
+    finding_init(&finding, &variable->fact.type);
+    oph_type *type = &finding.fact.type;
+    if (!type->dtype) type->dtype = declared->dtype;
+    if (!type->resource_type && type->dtype == OPH_HANDLE)
+        type->resource_type = declared->resource_type;
+    bool dtypes_agree = !declared->dtype || declared->dtype == type->dtype ||
+                        (type->dtype == OPH_HANDLE && declares_handle(declared));
+    if (!dtypes_agree || resource_types_differ(type->resource_type, declared->resource_type) ||
+        !finding_merge_shape(&finding, declared->rank, dims))
+        return error_new(OPH_INVALID_ARGUMENT, "\"%s\" is %s, but is declared as %s", name,
+                         TYPE_TEXT(&variable->fact.type, &program->symbols),
+                         TYPE_TEXT(declared, NULL));
+    return variable->constant ? NULL : variable_set_type(program, variable, type);
+}
+
+oph_error *scope_define(struct scope *scope, const char *name, struct variable *variable) {
+    if (map_get(&scope->names, name))
+        return error_new(OPH_ALREADY_EXISTS,
+                         "\"%s\" is defined twice; each value needs a name of its own", name);
+    NEED(map_put(&scope->arena, &scope->names, name, variable ? variable : &absent));
+    if (!variable) return NULL;
+    if (!scope->depth) {
+        struct program *program = scope->lowering->program;
+        NEED(map_put(&program->arena, &program->names, name, variable) &&
+             LIST_APPEND(&program->arena, &program->name_order, name));
+    }
+    TRY(scope_refine(scope, variable, name, map_get(&scope->declared_types, name)));
+    return scope_refine(scope, variable, name, map_get(&scope->output_types, name));
+}
+
+/* What stands in `block` for a variable of that block or of one around it. */
+static oph_error *capture(struct program *program, struct block *block,
+                          struct variable **variable) {
+    if ((*variable)->block == block) return NULL;
+    TRY(capture(program, block->parent, variable));
+    struct variable *outer = *variable;
+    if (!outer->inner || outer->inner->block != block) {
+        struct variable *inner = variable_create(program, block, outer->name);
+        NEED(inner);
+        inner->fact = outer->fact;
+        inner->origin = outer->origin;
+        inner->constant = outer->constant;
+        if (!inner->constant) {
+            inner->outer = outer;
+            NEED(LIST_APPEND(&program->arena, &block->captures, inner));
+        }
+        outer->inner = inner;
+    }
+    *variable = outer->inner;
+    return NULL;
+}
+
+static oph_error *undefined(const struct scope *scope, const char *name) {
+    struct suggestion suggestion = {.wanted = name};
+    for (; scope; scope = scope->parent)
+        for (size_t i = 0; i < scope->names.capacity; i++)
+            if (scope->names.entries[i].key)
+                suggestion_offer(&suggestion, scope->names.entries[i].key);
+    return error_new(OPH_NOT_FOUND, "\"%s\" is not an input, a constant or the output of a node%s",
+                     name, suggestion_text(&suggestion, TEXT(128)));
+}
+
+oph_error *scope_find(struct scope *scope, const char *name, struct variable **out_variable) {
+    *out_variable = NULL;
+    if (!*name) return NULL;
+    struct variable *variable = NULL;
+    for (const struct scope *around = scope; around && !variable; around = around->parent)
+        variable = map_get(&around->names, name);
+    if (!variable) return undefined(scope, name);
+    if (variable == &absent) return NULL;
+    *out_variable = variable;
+    return capture(scope->lowering->program, scope->block, out_variable);
+}
+
+static oph_error *parameter_variable(struct lowering *lowering,
+                                     const struct initializer *initializer,
+                                     struct variable **out_variable) {
+    struct program *program = lowering->program;
+    const char *key = text_add(TEXT(24), "%p", (void *)initializer->parameter);
+    if ((*out_variable = map_get(&lowering->parameters, key))) return NULL;
+    struct variable *variable = *out_variable =
+        variable_create(program, &program->block, initializer->name);
+    NEED(variable && (key = arena_string(&program->arena, key)) &&
+         map_put(&program->arena, &lowering->parameters, key, variable));
+    variable->parameter = initializer->parameter;
+    oph_value *value = oph_parameter_read(initializer->parameter);
+    oph_type type = type_of(&value->tensor);
+    oph_error *error = variable_set_type(program, variable, &type);
+    oph_value_release(value);
+    return error;
+}
+
+static oph_error *set_fallback(struct variable *input, const struct initializer *initializer,
+                               const symbol_list *symbols) {
+    const oph_type *type = &input->fact.type;
+    if (!initializer->value || input->fallback)
+        return error_new(OPH_ALREADY_EXISTS,
+                         "\"%s\" is defined twice; each value needs a name of its own",
+                         input->name);
+    oph_type given = type_of(&initializer->value->tensor);
+    if ((type->dtype && type->dtype != given.dtype) ||
+        !shapes_agree(type->rank, type->dims, given.rank, given.dims))
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "input \"%s\" is declared as %s, but its default is %s", input->name,
+                         TYPE_TEXT(type, symbols), TYPE_TEXT(&given, NULL));
+    input->fallback = initializer->value;
+    return NULL;
+}
+
+static oph_error *define_initializer(struct scope *scope, const struct initializer *initializer) {
+    struct program *program = scope->lowering->program;
+    struct variable *variable = map_get(&scope->names, initializer->name);
+    if (variable && !scope->depth && variable->origin)
+        return set_fallback(variable, initializer, &program->symbols);
+    if (initializer->parameter) {
+        TRY(parameter_variable(scope->lowering, initializer, &variable));
+    } else {
+        NEED(variable = variable_create(program, scope->block, initializer->name));
+        TRY(variable_set_constant(program, variable, initializer->value));
+        /* Room to fold a transpose or a cast of each weight; a function's are there only once. */
+        if (!scope->caller)
+            scope->lowering->fold_allowance += 2 * (uint64_t)oph_bytes(&initializer->value->tensor);
+    }
+    return scope_define(scope, initializer->name, variable);
+}
+
+static oph_error *map_types(struct scope *scope, const declaration_list *list, struct map *types) {
+    for (int64_t i = 0; i < list->count; i++)
+        if (list->items[i].type)
+            NEED(map_put(&scope->arena, types, list->items[i].name, list->items[i].type));
+    return NULL;
+}
+
+oph_error *scope_open(struct scope *scope, const oph_graph *graph) {
+    TRY(map_types(scope, &graph->declared, &scope->declared_types));
+    TRY(map_types(scope, &graph->outputs, &scope->output_types));
+    /* The inputs were defined before these declarations were known. */
+    for (int64_t i = 0; i < graph->inputs.count; i++) {
+        const char *name = graph->inputs.items[i].name;
+        struct variable *input = map_get(&scope->names, name);
+        if (input == &absent) continue;
+        TRY(scope_refine(scope, input, name, map_get(&scope->declared_types, name)));
+        TRY(scope_refine(scope, input, name, map_get(&scope->output_types, name)));
+    }
+    for (int64_t i = 0; i < graph->initializers.count; i++)
+        TRY(define_initializer(scope, &graph->initializers.items[i]));
+    return NULL;
+}

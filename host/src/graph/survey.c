@@ -1,0 +1,288 @@
+/* The survey. */
+#include "graph/survey.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "loader/loader.h"
+
+/* The version of ONNX's domain for a model that uses only control flow from it, and names none. */
+enum { CONTROL_FLOW_VERSION = 21 };
+
+/* Keys are written into a buffer on the stack, so names have a limit. */
+enum { KEY_CAPACITY = 1024 };
+
+static oph_error *make_key(struct text *key, const char *domain, const char *name,
+                           const char *rest) {
+    text_add(key, "%s\n%s\n%s", domain, name, rest);
+    if (key->length < key->capacity) return NULL;
+    return error_new(OPH_LIMIT_EXCEEDED,
+                     "the name of op \"%.40s.%.40s...\" is longer than the limit of %d", domain,
+                     name, KEY_CAPACITY);
+}
+
+static bool put(struct survey *survey, struct map *map, const char *key, const void *value) {
+    const char *copy = arena_string(&survey->arena, key);
+    return copy && map_put(&survey->arena, map, copy, value);
+}
+
+static oph_error *add_function(struct survey *survey, const struct function *function) {
+    struct text *key = TEXT(KEY_CAPACITY);
+    TRY(make_key(key, function->domain, function->name, function->overload));
+    const struct callee *known = map_get(&survey->functions, key->data);
+    if (known && known->function == function->body) return NULL;
+    if (known)
+        return error_new(OPH_ALREADY_EXISTS, "function \"%s.%s\" is defined twice",
+                         function->domain, function->name);
+    struct callee *callee = ARENA_NEW(&survey->arena, struct callee, 1);
+    NEED(callee && put(survey, &survey->functions, key->data, callee));
+    *callee = (struct callee){
+        .function = function->body, .domain = function->domain, .name = function->name};
+    return NULL;
+}
+
+static enum operation_kind control_kind(const oph_node *spec) {
+    if (*spec->domain) return OPERATION_OP;
+    return !strcmp(spec->op, "If")     ? OPERATION_IF
+           : !strcmp(spec->op, "Loop") ? OPERATION_LOOP
+           : !strcmp(spec->op, "Scan") ? OPERATION_SCAN
+                                       : OPERATION_OP;
+}
+
+oph_error *survey_callee(struct survey *survey, const struct node *node, const import_list *imports,
+                         const struct callee **out_callee) {
+    const oph_node *spec = &node->spec;
+    char buffer[KEY_CAPACITY];
+    struct text key = text_in(buffer, sizeof buffer);
+    if (survey->functions.count) {
+        TRY(make_key(&key, spec->domain, spec->op, node->details.overload));
+        if ((*out_callee = map_get(&survey->functions, key.data))) return NULL;
+        key = text_in(buffer, sizeof buffer);
+    }
+    int64_t version = import_version(imports, spec->domain);
+    if (!version) version = import_version(&survey->model->imports, spec->domain);
+    TRY(make_key(&key, spec->domain, spec->op, text_add(TEXT(24), "%" PRId64, version)));
+    if ((*out_callee = map_get(&survey->callees, key.data))) return NULL;
+    struct callee *callee = ARENA_NEW(&survey->arena, struct callee, 1);
+    NEED(callee && put(survey, &survey->callees, key.data, callee));
+    *callee = (struct callee){
+        .kind = control_kind(spec), .domain = spec->domain, .name = spec->op, .version = version};
+    if (callee->kind == OPERATION_OP) NEED(LIST_APPEND(&survey->arena, &survey->ops, callee));
+    *out_callee = callee;
+    return NULL;
+}
+
+/* ---- Walking ---- */
+
+/* What is known of a graph: each is walked once, however often it is used. */
+struct extent {
+    bool is_open;
+    int64_t nodes;
+    int64_t depth;
+};
+
+static oph_error *walk(struct survey *survey, const oph_graph *graph, const import_list *imports,
+                       const struct callee *function, int64_t level, struct extent *total);
+
+static oph_error *note_domain(struct survey *survey, const char *domain) {
+    for (int64_t i = 0; i < survey->domains.count; i++)
+        if (strcmp(survey->domains.items[i], domain) == 0) return NULL;
+    if (survey->domains.count == IMPORT_LIMIT)
+        return error_new(OPH_LIMIT_EXCEEDED, "more domains are used than the limit of %d",
+                         IMPORT_LIMIT);
+    NEED(LIST_APPEND(&survey->arena, &survey->domains, domain));
+    return NULL;
+}
+
+static oph_error *walk_parts(struct survey *survey, const oph_graph *graph,
+                             const import_list *imports, int64_t level, struct extent *extent) {
+    for (int64_t i = 0; i < graph->functions.count; i++)
+        TRY(add_function(survey, &graph->functions.items[i]));
+    for (int64_t i = 0; i < graph->formals.count; i++) {
+        const oph_attribute *value = graph->formals.items[i].default_value;
+        if (value && value->graph)
+            TRY(walk(survey, value->graph, imports, NULL, level + 1, extent));
+    }
+    for (int64_t i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i];
+        const struct callee *callee = NULL;
+        TRY(survey_callee(survey, node, imports, &callee));
+        TRY(note_domain(survey, callee->domain));
+        if (callee->function)
+            TRY(walk(survey, callee->function, &callee->function->imports, callee, level + 1,
+                     extent));
+        else
+            extent->nodes++;
+        for (int64_t j = 0; j < node->spec.attribute_count; j++)
+            if (node->spec.attributes[j]->graph)
+                TRY(walk(survey, node->spec.attributes[j]->graph, imports, NULL, level + 1,
+                         extent));
+    }
+    return NULL;
+}
+
+static oph_error *check_extent(int64_t nodes, int64_t depth) {
+    if (depth > NESTING_LIMIT)
+        return error_new(OPH_LIMIT_EXCEEDED,
+                         "functions and bodies are nested deeper than the limit of %d",
+                         NESTING_LIMIT);
+    if (nodes > NODE_LIMIT)
+        return error_new(
+            OPH_LIMIT_EXCEEDED,
+            "with its functions expanded, the graph has more nodes than the limit of %d",
+            NODE_LIMIT);
+    return NULL;
+}
+
+/* Adds the graph's extent to `total`. */
+static oph_error *walk(struct survey *survey, const oph_graph *graph, const import_list *imports,
+                       const struct callee *function, int64_t level, struct extent *total) {
+    const char *key = text_add(TEXT(48), "%p %p", (const void *)graph, (const void *)imports);
+    struct extent *extent = map_get(&survey->sizes, key);
+    if (extent && extent->is_open)
+        return error_new(
+            OPH_INVALID_ARGUMENT,
+            "function \"%s.%s\" is recursive: it calls itself, directly or through others",
+            function ? function->domain : "", function ? function->name : graph->name);
+    if (!extent) {
+        TRY(check_extent(0, level));
+        NEED((extent = ARENA_NEW(&survey->arena, struct extent, 1)) &&
+             put(survey, &survey->sizes, key, extent));
+        extent->is_open = true;
+        TRY(walk_parts(survey, graph, imports, level, extent));
+        extent->is_open = false;
+    }
+    /* A function that does nothing still costs a call. */
+    total->nodes += extent->nodes ? extent->nodes : 1;
+    if (total->depth <= extent->depth) total->depth = extent->depth + 1;
+    return check_extent(total->nodes, level + extent->depth);
+}
+
+/* ---- Resolving ---- */
+
+static oph_error *read_catalog(struct survey *survey) {
+    TRY(registry_read(survey->arena.host, &survey->catalog));
+    NEED(arena_adopt(&survey->arena, &survey->catalog->owner));
+    return NULL;
+}
+
+static oph_error *supply_domains(struct survey *survey) {
+    TRY(read_catalog(survey));
+    struct map tried = {0};
+    for (int64_t i = 0; i < survey->ops.count; i++) {
+        const char *domain = survey->ops.items[i]->domain;
+        if (catalog_domain_version(survey->catalog, domain) || map_get(&tried, domain)) continue;
+        NEED(map_put(&survey->arena, &tried, domain, domain));
+        TRY(loader_supply_domain(survey->arena.host, domain));
+        TRY(read_catalog(survey));
+    }
+    return NULL;
+}
+
+static void describe_unknown(struct text *text, const struct catalog *catalog,
+                             const struct callee *callee) {
+    text_separate(text, ", ");
+    text_add(text, "\"%s%s%s\"", callee->domain, *callee->domain ? "." : "", callee->name);
+    struct suggestion suggestion = {.wanted = callee->name};
+    int64_t first_version = 0;
+    const char *elsewhere = NULL;
+    for (int64_t i = 0; i < catalog->count; i++) {
+        for (int64_t j = 0; j < catalog->libraries[i]->info.op_count; j++) {
+            const oph_op_info *op = catalog->libraries[i]->info.ops[j];
+            bool same_name = strcmp(op->name, callee->name) == 0;
+            if (strcmp(op->domain, callee->domain) != 0)
+                elsewhere = same_name ? op->domain : elsewhere;
+            else if (!same_name)
+                suggestion_offer(&suggestion, op->name);
+            else if (!first_version || op->since < first_version)
+                first_version = op->since;
+        }
+    }
+    if (first_version)
+        text_add(text, " at version %" PRId64 " (it is served from version %" PRId64 " on)",
+                 callee->version, first_version);
+    else if (elsewhere)
+        text_add(text, " (domain \"%s\" has one)", elsewhere);
+    else if (!catalog_domain_version(catalog, callee->domain))
+        text_add(text, " (no plugin serves its domain: load one, or put %s on OPHOST_PLUGIN_PATH)",
+                 loader_file_name(TEXT(128), callee->domain));
+    else
+        suggestion_text(&suggestion, text);
+}
+
+static oph_error *unknown_ops(const struct survey *survey, int64_t count) {
+    const struct catalog *catalog = survey->catalog;
+    struct text *ops = TEXT(3072);
+    for (int64_t i = 0; i < survey->ops.count && ops->length < ops->capacity; i++)
+        if (!survey->ops.items[i]->op) describe_unknown(ops, catalog, survey->ops.items[i]);
+    struct text *loaded = TEXT(512);
+    for (int64_t i = 0; i < catalog->count; i++) {
+        text_separate(loaded, ", ");
+        text_add(loaded, "%s", catalog->libraries[i]->name);
+    }
+    return error_new(OPH_NOT_FOUND, "no op%s %s%s; loaded: %s", plural(count), ops->data,
+                     ops->length < ops->capacity ? "" : "...",
+                     catalog->count ? loaded->data : "nothing");
+}
+
+static oph_error *resolve(struct survey *survey) {
+    int64_t unknown = 0;
+    for (int64_t i = 0; i < survey->ops.count; i++) {
+        struct callee *callee = survey->ops.items[i];
+        const char *name = op_full_name(&survey->arena, callee->domain, callee->name);
+        NEED(name);
+        const struct op *op =
+            catalog_find_op(survey->catalog, name, callee->version ? callee->version : INT64_MAX);
+        /* A full name alone does not tell "a.b" + "C" from "a" + "b.C". */
+        callee->op = op && strcmp(op->info.name, callee->name) == 0 ? op : NULL;
+        unknown += !callee->op;
+    }
+    if (unknown) return unknown_ops(survey, unknown);
+    for (int64_t i = 0; i < survey->ops.count; i++) {
+        struct callee *callee = survey->ops.items[i];
+        int64_t newest = catalog_domain_version(survey->catalog, callee->domain);
+        if (callee->version > newest)
+            return error_new(OPH_UNSUPPORTED,
+                             "the model imports version %" PRId64
+                             " of domain \"%s\", but %s serves versions up to %" PRId64
+                             "; use a newer plugin, or export the model for an older version",
+                             callee->version, callee->domain, callee->op->library->name, newest);
+        TRY(catalog_find_kernels(survey->catalog, callee->op, &survey->arena, &callee->kernels));
+    }
+    return NULL;
+}
+
+oph_error *survey_run(struct survey *survey, const oph_graph *model) {
+    survey->arena.host = model->arena.host;
+    survey->model = model;
+    TRY(walk(survey, model, &model->imports, NULL, 0, &(struct extent){0}));
+    TRY(supply_domains(survey));
+    return resolve(survey);
+}
+
+static bool use_library(struct program *program, oph_library *library) {
+    for (int64_t i = 0; i < program->libraries.count; i++)
+        if (program->libraries.items[i] == library) return true;
+    return arena_retain(&program->arena, &library->owner) &&
+           LIST_APPEND(&program->arena, &program->libraries, library);
+}
+
+oph_error *survey_hand_over(const struct survey *survey, struct program *program) {
+    for (int64_t i = 0; i < survey->ops.count; i++) {
+        const struct callee *callee = survey->ops.items[i];
+        NEED(use_library(program, callee->op->library));
+        for (int64_t j = 0; j < callee->kernels.count; j++)
+            NEED(use_library(program, callee->kernels.items[j]->library));
+    }
+    const import_list *given = &survey->model->imports;
+    for (int64_t i = 0; i < given->count; i++)
+        NEED(LIST_APPEND(&program->arena, &program->imports, given->items[i]));
+    for (int64_t i = 0; i < survey->domains.count; i++) {
+        struct import import = {survey->domains.items[i], 0};
+        if (import_version(given, import.domain)) continue;
+        import.version = catalog_domain_version(survey->catalog, import.domain);
+        if (!import.version) import.version = *import.domain ? 1 : CONTROL_FLOW_VERSION;
+        NEED(LIST_APPEND(&program->arena, &program->imports, import));
+    }
+    return NULL;
+}

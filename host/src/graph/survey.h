@@ -1,0 +1,41 @@
+/* The first look at a model: it finds every op and function, loads the plugins that they need, and
+ * refuses recursion and excess size before anything is expanded. */
+#ifndef OPHOST_GRAPH_SURVEY_H
+#define OPHOST_GRAPH_SURVEY_H
+
+#include "graph/program.h"
+
+/* What a node's domain, op and version come to. */
+struct callee {
+    enum operation_kind kind;
+    const oph_graph *function; /* if it is a function */
+    const struct op *op;       /* if it is a plugin's op */
+    kernel_list kernels;
+
+    const char *domain;
+    const char *name;
+    int64_t version; /* zero means the newest */
+};
+
+struct survey {
+    struct arena arena;
+    const oph_graph *model;
+    struct catalog *catalog;
+    struct map functions; /* by domain, name and overload */
+    struct map callees;   /* by domain, name and version */
+    struct map sizes;     /* by the address of a graph */
+    LIST(struct callee *) ops;
+    name_list domains;
+};
+
+/* `survey` starts zeroed, and its arena is freed by the caller in any case. */
+MUST_USE oph_error *survey_run(struct survey *survey, const oph_graph *model);
+
+/* What a surveyed node calls. `imports` are those of the function that it is in, or the model's. */
+MUST_USE oph_error *survey_callee(struct survey *survey, const struct node *node,
+                                  const import_list *imports, const struct callee **out_callee);
+
+/* Gives the program its libraries and imports. */
+MUST_USE oph_error *survey_hand_over(const struct survey *survey, struct program *program);
+
+#endif

@@ -1,0 +1,259 @@
+/* The loader. */
+#include "loader/loader.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "loader/module.h"
+#include "op/call.h"
+
+struct loader {
+    /* Makes looking for a file among the loaded ones, and adding it, one step. */
+    pthread_mutex_t lock;
+    char folders[]; /* the embedder's, then those of the environment, then ours; colons between */
+};
+
+/* The folder that holds this library, which is how the installed tree can be moved. */
+static const char *own_folder(char buffer[PATH_MAX]) {
+    Dl_info info;
+    if (!dladdr(&call_api, &info) || !info.dli_fname || !realpath(info.dli_fname, buffer))
+        return NULL;
+    *strrchr(buffer, '/') = '\0';
+    return buffer;
+}
+
+static size_t list_folders(struct text text, const char *given, const char *environment,
+                           const char *own) {
+    text_add(&text, "%s:%s:", given ? given : "", environment ? environment : "");
+    if (own) text_add(&text, "%s/" OPHOST_PLUGIN_SUBDIR, own);
+    return text.length + 1;
+}
+
+struct loader *loader_create(oph_host *host) {
+    char buffer[PATH_MAX];
+    const char *own = own_folder(buffer);
+    const char *environment = secure_getenv("OPHOST_PLUGIN_PATH");
+    size_t bytes = list_folders(text_in(NULL, 0), host->options.plugin_path, environment, own);
+    struct loader *loader = host_allocate(host, sizeof *loader + bytes);
+    if (!loader) return NULL;
+    pthread_mutex_init(&loader->lock, NULL);
+    list_folders(text_in(loader->folders, bytes), host->options.plugin_path, environment, own);
+    return loader;
+}
+
+void loader_destroy(struct loader *loader) {
+    if (!loader) return;
+    pthread_mutex_destroy(&loader->lock);
+    host_free(loader);
+}
+
+const char *loader_file_name(struct text *text, const char *domain) {
+    return text_add(text, "%s.so", *domain ? domain : "std");
+}
+
+/* Writes the path of the domain's plugin, and says whether there is one. A domain comes from a
+ * model, so it must not be able to name a file outside the folders. An empty entry, which to a
+ * shell means the current folder, is passed over. */
+static bool search(const oph_host *host, const char *domain, char path[PATH_MAX]) {
+    if (strchr(domain, '/') || *domain == '.') return false;
+    for (const char *folder = host->loader->folders; *folder;) {
+        size_t length = strcspn(folder, ":");
+        struct text text = text_in(path, PATH_MAX);
+        text_add(&text, "%.*s/", (int)length, folder);
+        loader_file_name(&text, domain);
+        if (length && text.length < PATH_MAX && access(path, F_OK) == 0) return true;
+        folder += length + (folder[length] == ':');
+    }
+    return false;
+}
+
+/* The last part stays as it is, so that a link that is turned to a new build is a reload. */
+static oph_error *make_absolute(const char *path, char absolute[PATH_MAX]) {
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    char folder[PATH_MAX];
+    if (!realpath(text_add(TEXT(PATH_MAX), "%.*s.", (int)(name - path), path), folder))
+        return error_from_errno(errno, "cannot open it");
+    struct text text = text_in(absolute, PATH_MAX);
+    text_add(&text, "%s/%s", strcmp(folder, "/") ? folder : "", name);
+    return text.length < PATH_MAX ? NULL : error_from_errno(ENAMETOOLONG, "cannot open it");
+}
+
+static struct module *module_of(const oph_library *library) {
+    return library->module ? CONTAINER_OF(library->module, struct module, owner) : NULL;
+}
+
+static oph_library *find_loaded(const struct catalog *catalog, const char *path,
+                                struct file_identity identity) {
+    oph_library *same_file = NULL;
+    for (int64_t i = 0; i < catalog->count; i++) {
+        oph_library *library = catalog->libraries[i];
+        const struct module *module = module_of(library);
+        if (!module) continue;
+        if (strcmp(library->info.path, path) == 0) return library;
+        /* The inode of a file that was only copied can pass to another, hence the digest. */
+        if (module->identity.device == identity.device &&
+            module->identity.inode == identity.inode && module->identity.digest == identity.digest)
+            same_file = library;
+    }
+    return same_file;
+}
+
+static oph_error *enter(struct module *module, const oph_plugin **out_plugin) {
+    const oph_plugin *(*entry)(const oph_api *api) = NULL;
+    void *symbol = dlsym(module->handle, "oph_plugin_entry");
+    if (!symbol)
+        return error_new(OPH_BAD_FILE,
+                         "it has no entry point oph_plugin_entry, so it is not an ophost plugin; "
+                         "define one with OPH_PLUGIN");
+    memcpy(&entry, &symbol, sizeof entry);
+    const oph_plugin *plugin = *out_plugin = entry(&call_api);
+    if (!plugin)
+        return error_new(OPH_FAILED, "its oph_plugin_entry returned NULL: it cannot work here");
+    module->unloadable = plugin->size >= offsetof(oph_plugin, flags) + sizeof plugin->flags &&
+                         plugin->flags & OPH_PLUGIN_UNLOADABLE;
+    return NULL;
+}
+
+static oph_error *open_library(oph_host *host, const char *path, int file,
+                               struct file_identity identity, int64_t generation,
+                               oph_library **out_library) {
+    struct text *warning = TEXT(512);
+    struct module *module = NULL;
+    TRY(module_open(host, path, file, identity, warning, &module));
+    const oph_plugin *plugin = NULL;
+    oph_error *error = enter(module, &plugin);
+    if (error) {
+        owner_release(&module->owner);
+        return error;
+    }
+    struct library_source source = {path, generation, warning->length ? warning->data : NULL,
+                                    &module->owner};
+    return library_create(host, plugin, source, out_library);
+}
+
+/* Called with the loader's lock held. On failure `*out_library` may still need releasing. */
+static oph_error *load_open_file(oph_host *host, const struct catalog *catalog, const char *path,
+                                 int file, oph_library **out_library) {
+    struct file_identity identity;
+    TRY(module_identify(host, file, &identity));
+    oph_library *old = find_loaded(catalog, path, identity);
+    if (old && module_of(old)->identity.digest == identity.digest) {
+        oph_library_retain(*out_library = old);
+        return NULL;
+    }
+    TRY(open_library(host, path, file, identity, old ? old->info.generation + 1 : 1, out_library));
+    return registry_replace(host, old, *out_library);
+}
+
+/* With `domain` set, loads nothing if another thread has supplied that domain meanwhile. */
+static oph_error *load_file(oph_host *host, const char *given, const char *domain,
+                            oph_library **out_library) {
+    char path[PATH_MAX];
+    TRY(make_absolute(given, path));
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return error_from_errno(errno, "cannot open it");
+    struct catalog *catalog = NULL;
+    pthread_mutex_lock(&host->loader->lock);
+    oph_error *error = registry_read(host, &catalog);
+    if (!error && !(domain && catalog_domain_version(catalog, domain)))
+        error = load_open_file(host, catalog, path, file, out_library);
+    pthread_mutex_unlock(&host->loader->lock);
+    /* Last, since this may run the destructors of the generation that went out. */
+    if (catalog) owner_release(&catalog->owner);
+    close(file);
+    return error;
+}
+
+/* Ends each way of loading: names the plugin in an error, or hands the library over. */
+static oph_error *finish(oph_error *error, const char *name, oph_library *library,
+                         oph_library **out_library) {
+    if (!error && out_library)
+        *out_library = library;
+    else
+        oph_library_release(library);
+    return error ? error_prefix(error, "%s: ", name) : NULL;
+}
+
+oph_error *loader_supply_domain(oph_host *host, const char *domain) {
+    char path[PATH_MAX];
+    if (host->options.flags & OPH_HOST_NO_SEARCH || !search(host, domain, path)) return NULL;
+    oph_library *library = NULL;
+    oph_error *error = load_file(host, path, domain, &library);
+    return finish(error, path, library, NULL);
+}
+
+/* The library that serves a domain already, if there is one, so that asking for a
+ * domain never brings in a second plugin for it. */
+static oph_error *find_serving(oph_host *host, const char *domain, oph_library **out_library) {
+    struct catalog *catalog = NULL;
+    TRY(registry_read(host, &catalog));
+    for (int64_t i = 0; i < catalog->count && !*out_library; i++)
+        if (map_get(&catalog->libraries[i]->domains, domain))
+            oph_library_retain(*out_library = catalog->libraries[i]);
+    owner_release(&catalog->owner);
+    return NULL;
+}
+
+static oph_error *load_domain(oph_host *host, const char *name, oph_library **out_library) {
+    const char *domain = strcmp(name, "std") ? domain_canonical(name) : "";
+    oph_library *serving = NULL;
+    TRY(find_serving(host, domain, &serving));
+    oph_library *library = NULL;
+    if (serving && !(serving->module && host->options.flags & OPH_HOST_RELOAD))
+        return finish(NULL, name, serving, out_library);
+    char path[PATH_MAX];
+    if (serving) {
+        struct text text = text_in(path, sizeof path);
+        text_add(&text, "%s", serving->info.path);
+        oph_library_release(serving);
+    } else if (!search(host, domain, path)) {
+        return error_new(
+            OPH_NOT_FOUND,
+            "no plugin for domain \"%s\": %s is not on OPHOST_PLUGIN_PATH or among the installed "
+            "plugins; to load a file, give its path",
+            name, loader_file_name(TEXT(256), domain));
+    }
+    oph_error *error = load_file(host, path, NULL, &library);
+    return finish(error, path, library, out_library);
+}
+
+oph_error *oph_host_load_plugin(oph_host *host, const char *plugin, oph_library **out_library) {
+    if (out_library) *out_library = NULL;
+    REQUIRE(host);
+    REQUIRE(plugin);
+    size_t length = strlen(plugin);
+    if (!strchr(plugin, '/') && (length < 3 || strcmp(plugin + length - 3, ".so") != 0))
+        return load_domain(host, plugin, out_library);
+    oph_library *library = NULL;
+    oph_error *error = load_file(host, plugin, NULL, &library);
+    if (!error && library->info.reload_warning && host->options.flags & OPH_HOST_RELOAD)
+        host_log(host, OPH_LOG_WARNING, "%s: %s", plugin, library->info.reload_warning);
+    return finish(error, plugin, library, out_library);
+}
+
+oph_error *oph_host_register_plugin(oph_host *host, const char *name, const oph_plugin *plugin,
+                                    oph_library **out_library) {
+    if (out_library) *out_library = NULL;
+    REQUIRE(host);
+    REQUIRE(name);
+    REQUIRE(plugin);
+    oph_library *library = NULL;
+    oph_error *error = library_create(
+        host, plugin, (struct library_source){.path = name, .generation = 1}, &library);
+    if (!error) error = registry_replace(host, NULL, library);
+    return finish(error, name, library, out_library);
+}
+
+oph_error *oph_host_unload_plugin(oph_host *host, oph_library *library) {
+    REQUIRE(host);
+    REQUIRE(library);
+    if (library->arena.host != host)
+        return error_new(OPH_INVALID_ARGUMENT, "%s belongs to another host", library->info.path);
+    return registry_replace(host, library, NULL);
+}

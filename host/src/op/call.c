@@ -1,0 +1,129 @@
+/* Call frames, and the callbacks that need nothing but a frame. */
+#include "op/call.h"
+
+void workspace_free(struct workspace *workspace) {
+    scratch_free(&workspace->scratch, workspace->budget);
+    oph_error_release(workspace->error);
+    workspace->error = NULL;
+    workspace->user = NULL;
+}
+
+static struct workspace *claim(struct call *call) {
+    struct workspace *workspace = call->workspace;
+    if (workspace->user == call && workspace->user_round == workspace->round) return workspace;
+    workspace->user = call;
+    workspace->user_round = workspace->round;
+    scratch_reset(&workspace->scratch, workspace->budget);
+    if (UNLIKELY(workspace->error)) oph_error_release(workspace->error);
+    workspace->error = NULL;
+    return workspace;
+}
+
+struct call call_for(const struct site *site, struct workspace *workspace) {
+    /* A frame on the stack may lie where the last one did. */
+    workspace->round++;
+    return (struct call){
+        .base = {.size = sizeof(oph_call),
+                 .api = &call_api,
+                 .input_count = site->input_count,
+                 .output_count = site->output_count,
+                 .attributes = site->attributes,
+                 .attribute_count = site->op->signature.attributes.count,
+                 .user_data = site->op->descriptor.user_data,
+                 .thread_count = workspace->threads},
+        .workspace = workspace,
+        .library = site->op->library,
+        .site = site,
+    };
+}
+
+oph_code call_fail(struct call *call, oph_error *error) {
+    if (!error) return OPH_OK;
+    oph_code code = oph_error_code(error);
+    struct workspace *workspace = claim(call);
+    if (workspace->error)
+        oph_error_release(error);
+    else
+        workspace->error = error;
+    return code;
+}
+
+oph_error *call_error(struct call *call, oph_code code) {
+    struct workspace *workspace = claim(call);
+    bool allocation_failed = atomic_exchange(&workspace->allocation_failed, false);
+    oph_error *error = workspace->error;
+    workspace->error = NULL;
+    if (error) return error;
+    if (allocation_failed || code == OPH_OUT_OF_MEMORY) return error_no_memory();
+    if (workspace->stop && (code == OPH_CANCELLED || code == OPH_DEADLINE_EXCEEDED))
+        return stop_error(workspace->stop, code);
+    return error_new(code > OPH_OK && code < OPH_CODE_COUNT ? code : OPH_FAILED,
+                     "the op failed with code %d (%s) and gave no message", code,
+                     oph_code_name(code));
+}
+
+void oph_call_set_cause(oph_call *call, void *cause, void (*release)(void *cause)) {
+    error_set_cause(claim(call_of(call))->error, cause, release);
+}
+
+oph_error *call_scratch(struct call *call, size_t bytes, void **out_memory) {
+    struct workspace *workspace = claim(call);
+    return scratch_allocate(&workspace->scratch, workspace->budget, bytes, out_memory);
+}
+
+oph_error *call_create_state(const struct site *site, struct workspace *workspace,
+                             void **out_state) {
+    struct call call = call_for(site, workspace);
+    TRY(call_check(&call, site->op->descriptor.create(&call.base, out_state)));
+    call_host(&call)->state_count++;
+    return NULL;
+}
+
+void call_destroy_state(const struct site *site, void *state) {
+    oph_host *host = site->op->library->arena.host;
+    struct call call = call_for(site, WORKSPACE(host));
+    if (site->op->descriptor.destroy) site->op->descriptor.destroy(&call.base, state);
+    workspace_free(call.workspace);
+    host->state_count--;
+}
+
+static oph_library *library_of(const struct resource_type *type) {
+    return CONTAINER_OF(type->code, oph_library, owner);
+}
+
+static struct call call_for_type(const struct resource_type *type, struct workspace *workspace) {
+    return (struct call){
+        .base = {.size = sizeof(oph_call),
+                 .api = &call_api,
+                 .user_data = type->descriptor.user_data,
+                 .thread_count = 1},
+        .workspace = workspace,
+        .library = library_of(type),
+    };
+}
+
+static void destroy_instance(const struct resource_type *type, void *instance) {
+    struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
+    if (type->descriptor.destroy) type->descriptor.destroy(&call.base, instance);
+    workspace_free(call.workspace);
+}
+
+static void describe_instance(const struct resource_type *type, const void *instance, char *text,
+                              size_t capacity) {
+    struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
+    if (type->descriptor.describe) type->descriptor.describe(&call.base, instance, text, capacity);
+    workspace_free(call.workspace);
+}
+
+static uint64_t measure_instance(const struct resource_type *type, const void *instance) {
+    struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
+    uint64_t bytes = type->descriptor.bytes ? type->descriptor.bytes(&call.base, instance) : 0;
+    workspace_free(call.workspace);
+    return bytes;
+}
+
+void call_serve_resource_type(struct resource_type *type) {
+    type->destroy = destroy_instance;
+    type->describe = describe_instance;
+    type->bytes = measure_instance;
+}

@@ -1,0 +1,93 @@
+/* The call frame: the host's side of each oph_call. */
+#ifndef OPHOST_OP_CALL_H
+#define OPHOST_OP_CALL_H
+
+#include "base/budget.h"
+#include "base/stop.h"
+#include "op/site.h"
+
+/* What the callbacks on one thread of a run share.
+ *
+ * Nothing is done before or after a kernel on the hot path. Instead the scratch memory and the
+ * message belong to the pair (call, round), and are reset by the first use from another pair.
+ * Whoever may run the same call again starts a new round first. */
+struct workspace {
+    uint64_t round;
+    struct stop *stop; /* may be NULL */
+    struct budget *budget;
+    int64_t threads;
+
+    const struct call *user;
+    uint64_t user_round;
+    struct scratch scratch;
+    oph_error *error;
+    atomic_bool allocation_failed; /* tasks on other threads cannot record a message */
+};
+
+/* For callbacks outside any run: one thread, no deadline and no memory limit. It lasts until the
+ * end of the enclosing block, and needs workspace_free. */
+#define WORKSPACE(host_)                                                                           \
+    (&(struct workspace){.budget = &(struct budget){.host = (host_)}, .threads = 1})
+
+/* Frees the scratch memory and any message. The workspace can be used again. */
+void workspace_free(struct workspace *workspace);
+
+/* How the owner of a frame stores what `compute` makes. */
+struct call_outputs {
+    oph_error *(*allocate)(struct call *call, int64_t output, int32_t rank, const int64_t *shape);
+    /* Takes over the run's reference, and writes the handle to the output. */
+    void (*keep_resource)(struct call *call, int64_t output, oph_resource *resource);
+};
+
+struct call {
+    oph_call base;
+    struct workspace *workspace;
+    oph_library *library;
+    const struct site *site; /* NULL in the callbacks of a resource type */
+    /* Each is set in one kind of callback alone. */
+    const struct call_outputs *outputs;
+    struct inferring *inferring;
+    struct buffer *prepared;
+};
+
+extern const oph_api call_api;
+
+/* A frame with the site's attributes and counts, and no tensors. */
+struct call call_for(const struct site *site, struct workspace *workspace);
+
+static inline struct call *call_of(oph_call *base) {
+    return CONTAINER_OF(base, struct call, base);
+}
+
+static inline oph_host *call_host(const struct call *call) {
+    return call->library->arena.host;
+}
+
+/* Points the frame at a kernel. */
+static inline void call_use_kernel(struct call *call, struct compute compute) {
+    call->base.user_data = compute.user_data;
+    call->library = compute.library;
+}
+
+/* Keeps `error` as the callback's, unless it has one, and returns its code. NULL gives OPH_OK. */
+oph_code call_fail(struct call *call, oph_error *error);
+
+/* The error of a callback that returned `code`, which is not OPH_OK; without its place. */
+COLD MUST_USE NON_NULL oph_error *call_error(struct call *call, oph_code code);
+
+MUST_USE static inline oph_error *call_check(struct call *call, oph_code code) {
+    return code == OPH_OK ? NULL : call_error(call, code);
+}
+
+/* Scratch memory that lasts as the plugin's own does. */
+MUST_USE oph_error *call_scratch(struct call *call, size_t bytes, void **out_memory);
+
+/* Per-node state. */
+MUST_USE oph_error *call_create_state(const struct site *site, struct workspace *workspace,
+                                      void **out_state);
+void call_destroy_state(const struct site *site, void *state);
+
+/* Gives a resource type the functions that call into its plugin. */
+void call_serve_resource_type(struct resource_type *type);
+
+#endif

@@ -1,0 +1,326 @@
+/* Checking and copying what a plugin declares. */
+#include "op/library.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/sized.h"
+#include "op/call.h"
+
+const char *domain_canonical(const char *domain) {
+    return !domain || strcmp(domain, "ai.onnx") == 0 ? "" : domain;
+}
+
+const char *op_full_name(struct arena *arena, const char *domain, const char *name) {
+    return arena_format(arena, "%s%s%s", domain, *domain ? "." : "", name);
+}
+
+/* Replaces a string, unless it is NULL, with a copy. */
+static bool keep(oph_library *library, const char **string) {
+    return !*string || (*string = arena_string(&library->arena, *string));
+}
+
+/* The full name for "Name" in `domain`, "domain.Name" or ".Name". */
+static const char *qualify(oph_library *library, const char *domain, const char *name) {
+    if (*name == '.') return arena_string(&library->arena, name + 1);
+    return op_full_name(&library->arena, strchr(name, '.') ? "" : domain, name);
+}
+
+static oph_error *check_version(const char *what, int64_t *version) {
+    if (*version < 0) return error_new(OPH_INVALID_ARGUMENT, "%s is %" PRId64, what, *version);
+    if (*version == 0) *version = 1;
+    return NULL;
+}
+
+/* ---- Resource types ---- */
+
+static const struct resource_type *find_resource_type(const oph_library *library,
+                                                      const char *name) {
+    for (int64_t i = 0; i < library->resource_types.count; i++)
+        if (strcmp(library->resource_types.items[i]->descriptor.name, name) == 0)
+            return library->resource_types.items[i];
+    return NULL;
+}
+
+static oph_error *add_resource_type(oph_library *library, const oph_resource_type *theirs) {
+    struct resource_type *type = ARENA_NEW(&library->arena, struct resource_type, 1);
+    NEED(type);
+    oph_resource_type *descriptor = &type->descriptor;
+    TRY(SIZED_READ(oph_resource_type, descriptor, theirs));
+    TRY(sized_check_flags("oph_resource_type", descriptor->flags, OPH_RESOURCE_THREAD_SAFE));
+    TRY(check_version("the version of a resource type", &descriptor->version));
+    if (!descriptor->name) return error_new(OPH_INVALID_ARGUMENT, "a resource type has no name");
+    if (find_resource_type(library, descriptor->name))
+        return error_new(OPH_ALREADY_EXISTS, "resource type \"%s\" is declared twice",
+                         descriptor->name);
+    type->code = &library->owner;
+    call_serve_resource_type(type);
+    NEED(keep(library, &descriptor->name) &&
+         LIST_APPEND(&library->arena, &library->resource_types, type));
+    return NULL;
+}
+
+/* ---- Ops ---- */
+
+static oph_error *link_arguments(struct op *op, const struct argument_list *list,
+                                 const oph_argument_info *const **out_infos) {
+    const oph_argument_info **infos =
+        ARENA_NEW(&op->library->arena, const oph_argument_info *, list->count);
+    NEED(*out_infos = infos);
+    for (int64_t i = 0; i < list->count; i++) {
+        struct argument *argument = &list->items[i];
+        infos[i] = &argument->info;
+        if (argument_has(argument, OPH_ARGUMENT_MUTABLE)) op->info.flags |= OPH_OP_EFFECT;
+        const char *name = argument->info.resource_type;
+        if (name && !(argument->resource = find_resource_type(op->library, name)))
+            return error_new(OPH_NOT_FOUND,
+                             "it uses resource<%s>, which is not among the plugin's resource_types",
+                             name);
+    }
+    return NULL;
+}
+
+static oph_error *check_loading_op(struct op *op) {
+    const struct signature *signature = &op->signature;
+    if (signature->inputs.count || signature->outputs.count != 1 ||
+        !signature->outputs.items[0].resource ||
+        signature_find_attribute(signature, "shared_name") < 0)
+        return NULL;
+    const char *const needed[] = {"container", "shared_name"};
+    for (int i = 0; i < 2; i++) {
+        int64_t index = signature_find_attribute(signature, needed[i]);
+        const oph_attribute_info *info = index < 0 ? NULL : &signature->attributes.items[index];
+        if (!info || info->kind != OPH_ATTRIBUTE_STRING || !info->default_value)
+            return error_new(OPH_INVALID_ARGUMENT,
+                             "a loading op needs the attribute %s: string = \"\"", needed[i]);
+    }
+    if (signature->outputs.items[0].info.flags || op->descriptor.create)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "a loading op has one output that is always there, and no `create`");
+    op->info.flags |= OPH_OP_LOADS_RESOURCE;
+    return NULL;
+}
+
+static oph_error *check_callbacks(struct op *op) {
+    const oph_op *descriptor = &op->descriptor;
+    const struct signature *signature = &op->signature;
+    if (descriptor->destroy && !descriptor->create)
+        return error_new(OPH_INVALID_ARGUMENT, "it has `destroy` but no `create`");
+    if (op_has(op, OPH_OP_ALIASES_INPUT) &&
+        (!signature->inputs.count || !signature->outputs.count ||
+         (signature->inputs.items[0].info.flags | signature->outputs.items[0].info.flags) &
+             OPH_ARGUMENT_OPTIONAL))
+        return error_new(
+            OPH_INVALID_ARGUMENT,
+            "OPH_OP_ALIASES_INPUT needs a first input and output that are not optional");
+    if (descriptor->create) op->info.flags |= OPH_OP_HAS_STATE;
+    if (descriptor->prepare) op->info.flags |= OPH_OP_PREPARES;
+    return check_loading_op(op);
+}
+
+static oph_error *describe_op(struct op *op) {
+    const oph_op *descriptor = &op->descriptor;
+    const struct signature *signature = &op->signature;
+    const oph_attribute_info **attributes =
+        ARENA_NEW(&op->library->arena, const oph_attribute_info *, signature->attributes.count);
+    NEED(attributes);
+    for (int64_t i = 0; i < signature->attributes.count; i++)
+        attributes[i] = &signature->attributes.items[i];
+    op->info = (oph_op_info){
+        .size = sizeof op->info,
+        .domain = descriptor->domain,
+        .name = signature->name,
+        .since = descriptor->since,
+        .flags = descriptor->flags,
+        .signature = descriptor->signature,
+        .doc = descriptor->doc ? descriptor->doc : "",
+        .gradient = descriptor->gradient,
+        .samples = descriptor->samples,
+        .input_count = signature->inputs.count,
+        .output_count = signature->outputs.count,
+        .attributes = attributes,
+        .attribute_count = signature->attributes.count,
+    };
+    TRY(link_arguments(op, &signature->inputs, &op->info.inputs));
+    TRY(link_arguments(op, &signature->outputs, &op->info.outputs));
+    return check_callbacks(op);
+}
+
+static oph_error *raise_domain_version(oph_library *library, const char *domain, int64_t version) {
+    int64_t *newest = map_get(&library->domains, domain);
+    if (!newest)
+        NEED((newest = ARENA_NEW(&library->arena, int64_t, 1)) &&
+             map_put(&library->arena, &library->domains, domain, newest));
+    if (*newest < version) *newest = version;
+    return NULL;
+}
+
+static oph_error *index_op(oph_library *library, struct op *op) {
+    op->namesake = map_get(&library->ops, op->full_name);
+    for (const struct op *other = op->namesake; other; other = other->namesake)
+        if (other->info.since == op->info.since)
+            return error_new(OPH_ALREADY_EXISTS, "version %" PRId64 " is declared twice",
+                             op->info.since);
+    NEED(map_put(&library->arena, &library->ops, op->full_name, op));
+    return raise_domain_version(library, op->info.domain, op->info.since);
+}
+
+static oph_error *add_op(oph_library *library, const oph_op *theirs, const oph_op_info **out_info) {
+    struct op *op = ARENA_NEW(&library->arena, struct op, 1);
+    NEED(op);
+    op->library = library;
+    oph_op *descriptor = &op->descriptor;
+    TRY(SIZED_READ(oph_op, descriptor, theirs));
+    TRY(sized_check_flags("oph_op", descriptor->flags,
+                          OPH_OP_EFFECT | OPH_OP_THREAD_SAFE | OPH_OP_ALIASES_INPUT));
+    TRY(check_version("the `since` of an op", &descriptor->since));
+    if (!descriptor->signature) return error_new(OPH_INVALID_ARGUMENT, "an op has no signature");
+    descriptor->domain =
+        descriptor->domain ? domain_canonical(descriptor->domain) : library->info.domain;
+    NEED(keep(library, &descriptor->signature) && keep(library, &descriptor->doc) &&
+         keep(library, &descriptor->domain) && keep(library, &descriptor->gradient) &&
+         keep(library, &descriptor->samples));
+    TRY(signature_parse(&library->arena, descriptor->signature, &op->signature));
+    NEED(op->full_name = op_full_name(&library->arena, descriptor->domain, op->signature.name));
+    oph_error *error = describe_op(op);
+    if (!error) error = index_op(library, op);
+    *out_info = &op->info;
+    return error ? error_prefix(error, "op \"%s\": ", op->full_name) : NULL;
+}
+
+/* ---- The plugin ---- */
+
+static oph_error *add_kernel(oph_library *library, const oph_kernel *theirs) {
+    struct kernel kernel = {.library = library};
+    oph_kernel *descriptor = &kernel.descriptor;
+    TRY(SIZED_READ(oph_kernel, descriptor, theirs));
+    if (!descriptor->op || !descriptor->compute)
+        return error_new(OPH_INVALID_ARGUMENT, "a kernel needs both `op` and `compute`");
+    if (descriptor->dtype && dtype_index(descriptor->dtype) < 0)
+        return error_new(OPH_UNSUPPORTED, "a kernel of \"%s\" has the unknown dtype 0x%x",
+                         descriptor->op, (unsigned)descriptor->dtype);
+    if (!descriptor->device) descriptor->device = "cpu";
+    NEED((descriptor->op = qualify(library, library->info.domain, descriptor->op)) &&
+         keep(library, &descriptor->device) &&
+         LIST_APPEND(&library->arena, &library->kernels, kernel));
+    return NULL;
+}
+
+static oph_error *check_plugin(oph_plugin *ours, const oph_plugin *theirs) {
+    oph_error *error = SIZED_READ(oph_plugin, ours, theirs);
+    /* The plugin's own words for what it needs are better than a field's offset. */
+    if (theirs->size >= sizeof *theirs && theirs->oldest_api_version > OPH_API_VERSION) {
+        oph_error_release(error);
+        return error_new(OPH_UNSUPPORTED,
+                         "it needs %s from API version %" PRId64 ", but this host has version %d; "
+                         "use a newer ophost",
+                         theirs->needed_feature ? theirs->needed_feature : "functions",
+                         theirs->oldest_api_version, OPH_API_VERSION);
+    }
+    TRY(error);
+    if (!ours->domain) return error_new(OPH_INVALID_ARGUMENT, "its descriptor names no domain");
+    return sized_check_flags("oph_plugin", ours->flags, OPH_PLUGIN_UNLOADABLE);
+}
+
+static oph_error *list_parts(oph_library *library) {
+    oph_library_info *info = &library->info;
+    info->resource_type_count = library->resource_types.count;
+    info->kernel_count = library->kernels.count;
+    const oph_resource_type **types =
+        ARENA_NEW(&library->arena, const oph_resource_type *, info->resource_type_count);
+    const oph_kernel **kernels = ARENA_NEW(&library->arena, const oph_kernel *, info->kernel_count);
+    NEED((info->resource_types = types) && (info->kernels = kernels));
+    for (int64_t i = 0; i < info->resource_type_count; i++)
+        types[i] = &library->resource_types.items[i]->descriptor;
+    for (int64_t i = 0; i < info->kernel_count; i++)
+        kernels[i] = &library->kernels.items[i].descriptor;
+    return NULL;
+}
+
+static oph_error *fill(oph_library *library, const oph_plugin *theirs,
+                       struct library_source source) {
+    oph_plugin plugin;
+    TRY(check_plugin(&plugin, theirs));
+    oph_library_info *info = &library->info;
+    *info = (oph_library_info){
+        .size = sizeof *info,
+        .path = source.path,
+        .domain = domain_canonical(plugin.domain),
+        .generation = source.generation,
+        .flags = plugin.flags,
+        .reload_warning = source.reload_warning,
+    };
+    NEED(keep(library, &info->path) && keep(library, &info->domain) &&
+         keep(library, &info->reload_warning));
+    const char *slash = strrchr(info->path, '/');
+    library->name = slash ? slash + 1 : info->path;
+
+    for (int64_t i = 0; plugin.resource_types && plugin.resource_types[i]; i++)
+        TRY(add_resource_type(library, plugin.resource_types[i]));
+    while (plugin.ops && plugin.ops[info->op_count]) info->op_count++;
+    const oph_op_info **ops = ARENA_NEW(&library->arena, const oph_op_info *, info->op_count);
+    NEED(info->ops = ops);
+    for (int64_t i = 0; i < info->op_count; i++) TRY(add_op(library, plugin.ops[i], &ops[i]));
+    for (int64_t i = 0; plugin.kernels && plugin.kernels[i]; i++)
+        TRY(add_kernel(library, plugin.kernels[i]));
+
+    if (plugin.domain_version)
+        TRY(raise_domain_version(library, info->domain, plugin.domain_version));
+    const int64_t *version = map_get(&library->domains, info->domain);
+    info->domain_version = version ? *version : 1;
+    return list_parts(library);
+}
+
+/* Comes first, since user data is released whatever becomes of the registration. */
+static bool adopt_user_data(struct arena *arena, const oph_plugin *plugin) {
+    bool adopted = true;
+    if (plugin->size < offsetof(oph_plugin, ops) + sizeof plugin->ops) return true;
+    for (const oph_op *const *op = plugin->ops; op && *op; op++)
+        if ((*op)->size >= offsetof(oph_op, release_user_data) + sizeof(*op)->release_user_data &&
+            (*op)->release_user_data)
+            adopted &= arena_defer(arena, (*op)->release_user_data, (*op)->user_data);
+    return adopted;
+}
+
+static void destroy(struct owner *owner) {
+    oph_library *library = CONTAINER_OF(owner, oph_library, owner);
+    oph_host *host = library->arena.host;
+    arena_free(&library->arena);
+    owner_release(library->module);
+    host->library_count--;
+    host_free(library);
+}
+
+oph_error *library_create(oph_host *host, const oph_plugin *plugin, struct library_source source,
+                          oph_library **out_library) {
+    struct arena arena = {.host = host};
+    oph_library *library =
+        adopt_user_data(&arena, plugin) ? host_allocate(host, sizeof *library) : NULL;
+    if (!library) {
+        arena_free(&arena);
+        owner_release(source.module);
+        return error_no_memory();
+    }
+    owner_init(&library->owner, destroy);
+    library->arena = arena;
+    library->module = source.module;
+    host->library_count++;
+    oph_error *error = fill(library, plugin, source);
+    if (error)
+        oph_library_release(library);
+    else
+        *out_library = library;
+    return error;
+}
+
+const oph_library_info *oph_library_describe(const oph_library *library) {
+    return library ? &library->info : NULL;
+}
+
+void oph_library_retain(oph_library *library) {
+    if (library) owner_retain(&library->owner);
+}
+
+void oph_library_release(oph_library *library) {
+    if (library) owner_release(&library->owner);
+}

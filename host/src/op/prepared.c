@@ -1,0 +1,95 @@
+/* Prepared blobs. */
+#include "op/prepared.h"
+
+struct prepared_cache {
+    pthread_mutex_t lock; /* guards the list in each value */
+};
+
+struct prepared_cache *prepared_cache_create(oph_host *host) {
+    struct prepared_cache *cache = host_allocate(host, sizeof *cache);
+    if (cache) pthread_mutex_init(&cache->lock, NULL);
+    return cache;
+}
+
+void prepared_cache_destroy(struct prepared_cache *cache) {
+    if (!cache) return;
+    pthread_mutex_destroy(&cache->lock);
+    host_free(cache);
+}
+
+static void destroy(struct owner *owner) {
+    struct prepared *prepared = CONTAINER_OF(owner, struct prepared, owner);
+    struct prepared_cache *cache = prepared->arena.host->prepared;
+    pthread_mutex_lock(&cache->lock);
+    struct prepared **link = &prepared->value->prepared;
+    while (*link && *link != prepared) link = &(*link)->next;
+    if (*link) *link = prepared->next;
+    pthread_mutex_unlock(&cache->lock);
+    arena_free(&prepared->arena);
+    host_free(prepared);
+}
+
+static bool serves(const struct prepared *prepared, const struct site *site, int64_t input) {
+    if (prepared->op != site->op || prepared->input != input) return false;
+    for (int64_t i = 0; i < site->op->signature.attributes.count; i++)
+        if (!attribute_equal(prepared->attributes[i], site->attributes[i])) return false;
+    return true;
+}
+
+/* A retained blob from the value's list; or else `fresh`, which is then listed, if there is one. */
+static struct prepared *find_or_list(const struct site *site, int64_t input, oph_value *value,
+                                     struct prepared *fresh) {
+    struct prepared_cache *cache = value->arena.host->prepared;
+    pthread_mutex_lock(&cache->lock);
+    struct prepared *found = value->prepared;
+    while (found && !(serves(found, site, input) && owner_try_retain(&found->owner)))
+        found = found->next;
+    if (!found && fresh) {
+        fresh->next = value->prepared;
+        found = value->prepared = fresh;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return found;
+}
+
+static oph_error *fill(struct prepared *prepared, const struct site *site, void *state,
+                       int64_t threads) {
+    struct arena *arena = &prepared->arena;
+    int64_t count = site->op->signature.attributes.count;
+    NEED(arena_retain(arena, &prepared->value->owner) &&
+         arena_retain(arena, &site->op->library->owner) &&
+         (prepared->attributes = ARENA_NEW(arena, const oph_attribute *, count)));
+    for (int64_t i = 0; i < count; i++) {
+        oph_attribute *copy = NULL;
+        if (site->attributes[i]) TRY(attribute_copy(arena, site->attributes[i], &copy));
+        prepared->attributes[i] = copy;
+    }
+    struct workspace *workspace = WORKSPACE(arena->host);
+    workspace->threads = threads;
+    struct buffer buffer = {0};
+    struct call call = call_for(site, workspace);
+    call.base.state = state;
+    call.prepared = &buffer;
+    oph_error *error = call_check(
+        &call, site->op->descriptor.prepare(&call.base, prepared->input, &prepared->value->tensor));
+    workspace_free(workspace);
+    if (!buffer.storage) return error;
+    prepared->blob = buffer.storage->data;
+    return arena_adopt(arena, &buffer.storage->owner) || error ? error : error_no_memory();
+}
+
+oph_error *prepared_acquire(const struct site *site, void *state, int64_t threads, int64_t input,
+                            oph_value *value, struct prepared **out_prepared) {
+    if ((*out_prepared = find_or_list(site, input, value, NULL))) return NULL;
+    /* Made outside the lock. Of two threads that race, one throws its work away. */
+    oph_host *host = value->arena.host;
+    struct prepared *fresh = host_allocate(host, sizeof *fresh);
+    NEED(fresh);
+    *fresh =
+        (struct prepared){.value = value, .arena = {.host = host}, .op = site->op, .input = input};
+    owner_init(&fresh->owner, destroy);
+    oph_error *error = fill(fresh, site, state, threads);
+    if (!error) *out_prepared = find_or_list(site, input, value, fresh);
+    if (*out_prepared != fresh) owner_release(&fresh->owner);
+    return error;
+}

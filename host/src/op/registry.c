@@ -1,0 +1,150 @@
+/* The registry. */
+#include "op/registry.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct registry {
+    pthread_mutex_t lock;
+    struct catalog *catalog; /* NULL while it is empty */
+    bool closed;
+};
+
+struct registry *registry_create(oph_host *host) {
+    struct registry *registry = host_allocate(host, sizeof *registry);
+    if (registry) pthread_mutex_init(&registry->lock, NULL);
+    return registry;
+}
+
+void registry_destroy(struct registry *registry) {
+    if (!registry) return;
+    pthread_mutex_destroy(&registry->lock);
+    host_free(registry);
+}
+
+static void destroy_catalog(struct owner *owner) {
+    struct catalog *catalog = CONTAINER_OF(owner, struct catalog, owner);
+    while (catalog->count) oph_library_release(catalog->libraries[--catalog->count]);
+    host_free(catalog);
+}
+
+void registry_close(struct registry *registry) {
+    pthread_mutex_lock(&registry->lock);
+    struct catalog *catalog = registry->catalog;
+    registry->catalog = NULL;
+    registry->closed = true;
+    pthread_mutex_unlock(&registry->lock);
+    if (catalog) owner_release(&catalog->owner);
+}
+
+static oph_error *check_ops(const oph_library *old, const oph_library *new) {
+    for (int64_t i = 0; i < new->info.op_count; i++) {
+        const struct op *op = CONTAINER_OF(new->info.ops[i], struct op, info);
+        for (const struct op *other = map_get(&old->ops, op->full_name); other;
+             other = other->namesake)
+            if (other->info.since == op->info.since)
+                return error_new(OPH_ALREADY_EXISTS,
+                                 "op \"%s\" (version %" PRId64 ") is already registered by %s; "
+                                 "nothing was loaded",
+                                 op->full_name, op->info.since, old->info.path);
+    }
+    return NULL;
+}
+
+static oph_error *check_kernels(const oph_library *old, const oph_library *new) {
+    for (int64_t i = 0; i < new->kernels.count; i++) {
+        const oph_kernel *a = &new->kernels.items[i].descriptor;
+        for (int64_t j = 0; j < (old == new ? i : old->kernels.count); j++) {
+            const oph_kernel *b = &old->kernels.items[j].descriptor;
+            if (a->dtype == b->dtype && (a->since == b->since || !a->since || !b->since) &&
+                !strcmp(a->op, b->op) && !strcmp(a->device, b->device))
+                return error_new(OPH_ALREADY_EXISTS,
+                                 "a %s kernel of \"%s\" for %s is already registered by %s; "
+                                 "nothing was loaded",
+                                 a->device, a->op,
+                                 a->dtype ? oph_dtype_name(a->dtype) : "all types", old->info.path);
+        }
+    }
+    return NULL;
+}
+
+/* Called with the lock held. Gives the catalog that went out, to be released without the lock. */
+static oph_error *replace(oph_host *host, const oph_library *old, oph_library *new,
+                          struct catalog **out_previous) {
+    struct registry *registry = host->registry;
+    if (registry->closed) return error_new(OPH_INVALID_ARGUMENT, "the host has been closed");
+    const struct catalog *current = registry->catalog;
+    int64_t count = current ? current->count : 0;
+    if (new) TRY(check_kernels(new, new));
+    for (int64_t i = 0; new &&i < count; i++) {
+        if (current->libraries[i] == old) continue;
+        TRY(check_ops(current->libraries[i], new));
+        TRY(check_kernels(current->libraries[i], new));
+    }
+    struct catalog *next = host_allocate(host, sizeof *next + (size_t)(count + 1) * sizeof new);
+    NEED(next);
+    owner_init(&next->owner, destroy_catalog);
+    for (int64_t i = 0; i < count; i++)
+        if (current->libraries[i] != old) next->libraries[next->count++] = current->libraries[i];
+    if (new) next->libraries[next->count++] = new;
+    for (int64_t i = 0; i < next->count; i++) oph_library_retain(next->libraries[i]);
+    *out_previous = registry->catalog;
+    registry->catalog = next;
+    return NULL;
+}
+
+oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *new) {
+    struct catalog *previous = NULL;
+    pthread_mutex_lock(&host->registry->lock);
+    oph_error *error = replace(host, old, new, &previous);
+    pthread_mutex_unlock(&host->registry->lock);
+    if (previous) owner_release(&previous->owner);
+    return error;
+}
+
+oph_error *registry_read(oph_host *host, struct catalog **out_catalog) {
+    struct registry *registry = host->registry;
+    struct catalog *none = NULL;
+    pthread_mutex_lock(&registry->lock);
+    oph_error *error = registry->catalog ? NULL : replace(host, NULL, NULL, &none);
+    if (!error) {
+        *out_catalog = registry->catalog;
+        owner_retain(&registry->catalog->owner);
+    }
+    pthread_mutex_unlock(&registry->lock);
+    return error;
+}
+
+const struct op *catalog_find_op(const struct catalog *catalog, const char *name, int64_t version) {
+    const struct op *best = NULL;
+    for (int64_t i = 0; i < catalog->count; i++)
+        for (const struct op *op = map_get(&catalog->libraries[i]->ops, name); op;
+             op = op->namesake)
+            if (op->info.since <= version && (!best || op->info.since > best->info.since))
+                best = op;
+    return best;
+}
+
+int64_t catalog_domain_version(const struct catalog *catalog, const char *domain) {
+    int64_t newest = 0;
+    for (int64_t i = 0; i < catalog->count; i++) {
+        const int64_t *version = map_get(&catalog->libraries[i]->domains, domain);
+        if (version && *version > newest) newest = *version;
+    }
+    return newest;
+}
+
+oph_error *catalog_find_kernels(const struct catalog *catalog, const struct op *op,
+                                struct arena *arena, kernel_list *out_kernels) {
+    *out_kernels = (kernel_list){0};
+    for (int64_t i = 0; i < catalog->count; i++) {
+        for (int64_t j = 0; j < catalog->libraries[i]->kernels.count; j++) {
+            const struct kernel *kernel = &catalog->libraries[i]->kernels.items[j];
+            int64_t since = kernel->descriptor.since;
+            if ((!since || since == op->info.since) &&
+                !strcmp(kernel->descriptor.op, op->full_name))
+                NEED(LIST_APPEND(arena, out_kernels, kernel));
+        }
+    }
+    return NULL;
+}

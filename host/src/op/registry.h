@@ -1,0 +1,37 @@
+/* The libraries of a host. A change swaps in a new immutable catalog, so whoever reads one sees
+ * each plugin wholly or not at all, and in a single generation. */
+#ifndef OPHOST_OP_REGISTRY_H
+#define OPHOST_OP_REGISTRY_H
+
+#include "op/library.h"
+
+struct catalog {
+    struct owner owner;
+    int64_t count;
+    oph_library *libraries[];
+};
+
+MUST_USE struct registry *registry_create(oph_host *host);
+void registry_destroy(struct registry *registry);
+
+/* Drops every library, and refuses any later use. */
+void registry_close(struct registry *registry);
+
+/* The current catalog, whose owner the caller releases. */
+MUST_USE oph_error *registry_read(oph_host *host, struct catalog **out_catalog);
+
+/* Takes `old` out and puts `new` in, as one step; either may be NULL. Fails if `new` clashes. */
+MUST_USE oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *new);
+
+/* The op of that full name with the greatest `since` that is not above `version`, or NULL. */
+const struct op *catalog_find_op(const struct catalog *catalog, const char *name, int64_t version);
+
+/* The newest version of a domain that is served, or zero if it is not loaded. */
+int64_t catalog_domain_version(const struct catalog *catalog, const char *domain);
+
+/* The kernels that serve one version of an op, on any device. */
+typedef LIST(const struct kernel *) kernel_list;
+MUST_USE oph_error *catalog_find_kernels(const struct catalog *catalog, const struct op *op,
+                                         struct arena *arena, kernel_list *out_kernels);
+
+#endif

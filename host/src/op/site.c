@@ -1,0 +1,177 @@
+/* Binding a node's attributes and arguments to an op. */
+#include "op/site.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+static void format_node(struct text *text, const struct place *place) {
+    if (place->node) text_add(text, "node \"%s\" (", place->node);
+    text_add(text, "%s%s%s%s", place->domain, *place->domain ? "." : "", place->op,
+             place->node ? ")" : "");
+}
+
+const char *place_format(struct text *text, const struct place *place) {
+    if (place->file && place->line)
+        text_add(text, "%s:%" PRId64 ": ", place->file, place->line);
+    else if (place->file)
+        text_add(text, "%s: ", place->file);
+    format_node(text, place);
+    /* The outermost call is the one that the user can find in the graph. */
+    const struct place *caller = place->caller;
+    while (caller && caller->caller) caller = caller->caller;
+    if (caller) {
+        text_add(text, " under ");
+        format_node(text, caller);
+    }
+    return text->data;
+}
+
+oph_error *place_error(const struct place *place, oph_error *error) {
+    return error ? error_prefix(error, "%s: ", place_format(TEXT(1024), place)) : NULL;
+}
+
+static oph_error *unknown_attribute(const struct signature *signature, const char *name) {
+    struct suggestion suggestion = {.wanted = name};
+    struct text *names = TEXT(512);
+    for (int64_t i = 0; i < signature->attributes.count; i++) {
+        suggestion_offer(&suggestion, signature->attributes.items[i].name);
+        text_separate(names, ", ");
+        text_add(names, "%s", signature->attributes.items[i].name);
+    }
+    return error_new(OPH_INVALID_ARGUMENT, "no attribute \"%s\"%s; the op takes %s", name,
+                     suggestion_text(&suggestion, TEXT(128)), names->length ? names->data : "none");
+}
+
+static oph_error *resolve_path(struct arena *arena, oph_attribute *attribute, const char *folder) {
+    oph_string path = attribute->strings[0];
+    if (strlen(path.data) != (size_t)path.length)
+        return error_new(OPH_INVALID_ARGUMENT, "the path in attribute \"%s\" has a zero byte",
+                         attribute->name);
+    if (!path.length || path.data[0] == '/') return NULL;
+    char current[PATH_MAX];
+    if (!folder && !(folder = getcwd(current, sizeof current)))
+        return error_from_errno(errno, "cannot find the current folder for \"%s\"", path.data);
+    oph_string *absolute = ARENA_NEW(arena, oph_string, 1);
+    NEED(absolute && (absolute->data = arena_format(arena, "%s/%s",
+                                                    strcmp(folder, "/") ? folder : "", path.data)));
+    absolute->length = (int64_t)strlen(absolute->data);
+    attribute->strings = absolute;
+    return NULL;
+}
+
+/* Whether a value of one kind says all that is needed of another. Integers serve as floats, a
+ * single item as a list, and an empty list as any list. */
+static bool converts(const oph_attribute *given, int64_t kind) {
+    bool is_list = given->kind >= OPH_ATTRIBUTE_INTS && given->kind <= OPH_ATTRIBUTE_STRINGS;
+    if (given->kind == kind || (is_list && !given->count && kind >= OPH_ATTRIBUTE_INTS))
+        return true;
+    switch (kind) {
+    case OPH_ATTRIBUTE_FLOAT: return given->kind == OPH_ATTRIBUTE_INT;
+    case OPH_ATTRIBUTE_STRING:
+    case OPH_ATTRIBUTE_PATH: return given->strings && !is_list;
+    case OPH_ATTRIBUTE_INTS: return given->ints;
+    case OPH_ATTRIBUTE_FLOATS: return given->ints || given->floats;
+    case OPH_ATTRIBUTE_STRINGS: return given->strings;
+    default: return false;
+    }
+}
+
+static oph_error *convert(struct arena *arena, const oph_attribute **attribute, int64_t kind,
+                          const char *folder) {
+    const oph_attribute *given = *attribute;
+    if (given->kind == kind && kind != OPH_ATTRIBUTE_PATH) return NULL;
+    if (!converts(given, kind))
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "attribute \"%s\" must be of kind %s, but is the %s %s", given->name,
+                         attribute_kind_name(kind), attribute_kind_name(given->kind),
+                         attribute_format(TEXT(64), given));
+    oph_attribute changed = *given;
+    changed.kind = kind;
+    if (given->ints && (kind == OPH_ATTRIBUTE_FLOAT || kind == OPH_ATTRIBUTE_FLOATS)) {
+        float *floats = ARENA_NEW(arena, float, given->count);
+        NEED(changed.floats = floats);
+        for (int64_t i = 0; i < given->count; i++) floats[i] = (float)given->ints[i];
+    }
+    oph_attribute *copy = NULL;
+    TRY(attribute_copy(arena, &changed, &copy));
+    *attribute = copy;
+    return kind == OPH_ATTRIBUTE_PATH ? resolve_path(arena, copy, folder) : NULL;
+}
+
+oph_error *site_bind_attributes(struct site *site, struct arena *arena,
+                                const oph_attribute *const *given, int64_t count,
+                                const char *folder) {
+    const struct signature *signature = &site->op->signature;
+    const oph_attribute **bound =
+        ARENA_NEW(arena, const oph_attribute *, signature->attributes.count);
+    NEED(site->attributes = bound);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = signature_find_attribute(signature, given[i]->name);
+        if (index < 0) return unknown_attribute(signature, given[i]->name);
+        if (bound[index])
+            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice",
+                             given[i]->name);
+        bound[index] = given[i];
+    }
+    for (int64_t i = 0; i < signature->attributes.count; i++) {
+        const oph_attribute_info *info = &signature->attributes.items[i];
+        if (!bound[i]) bound[i] = info->default_value;
+        if (bound[i])
+            TRY(convert(arena, &bound[i], info->kind, folder));
+        else if (!(info->flags & OPH_ARGUMENT_OPTIONAL))
+            return error_new(OPH_INVALID_ARGUMENT, "the attribute \"%s\" (%s) is missing",
+                             info->name, attribute_kind_name(info->kind));
+    }
+    return NULL;
+}
+
+static oph_error *bind_count(const struct argument_list *list, const char *side, int64_t given,
+                             int64_t *out_count) {
+    int64_t least = list->count;
+    if (arguments_are_variadic(list))
+        least -= argument_has(&list->items[list->count - 1], OPH_ARGUMENT_OPTIONAL);
+    else if (given > list->count)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "the node has %" PRId64 " %s%s, but the op has only %" PRId64, given, side,
+                         plural(given), list->count);
+    *out_count = given > least ? given : least;
+    return NULL;
+}
+
+oph_error *site_bind_counts(struct site *site, int64_t input_count, int64_t output_count) {
+    const struct signature *signature = &site->op->signature;
+    TRY(bind_count(&signature->inputs, "input", input_count, &site->input_count));
+    TRY(bind_count(&signature->outputs, "output", output_count, &site->output_count));
+    int64_t inputs = site->input_count - arguments_fixed(&signature->inputs);
+    int64_t outputs = site->output_count - arguments_fixed(&signature->outputs);
+    if (!signature->pairs_items || inputs == outputs) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT,
+                     "\"%s\" has %" PRId64 " item%s, but \"%s\" has %" PRId64 "; they go in pairs",
+                     signature->inputs.items[signature->inputs.count - 1].info.name, inputs,
+                     plural(inputs),
+                     signature->outputs.items[signature->outputs.count - 1].info.name, outputs);
+}
+
+oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
+                              struct compute *out_compute) {
+    const struct op *op = site->op;
+    const struct kernel *best = NULL;
+    for (int64_t i = 0; i < site->kernels.count; i++) {
+        const oph_kernel *kernel = &site->kernels.items[i]->descriptor;
+        if (strcmp(kernel->device, "cpu") == 0 && (kernel->dtype ? kernel->dtype == dtype : !best))
+            best = site->kernels.items[i];
+    }
+    *out_compute = (struct compute){op->descriptor.compute, op->descriptor.user_data, op->library};
+    if (best) {
+        out_compute->run = best->descriptor.compute;
+        out_compute->library = best->library;
+        if (best->descriptor.user_data) out_compute->user_data = best->descriptor.user_data;
+    }
+    if (out_compute->run || (op_has(op, OPH_OP_ALIASES_INPUT) && site->output_count == 1))
+        return NULL;
+    return error_new(OPH_UNSUPPORTED, "the op has no CPU kernel%s%s", dtype ? " for " : "",
+                     dtype ? oph_dtype_name(dtype) : "");
+}

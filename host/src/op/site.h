@@ -1,0 +1,53 @@
+/* A site: one use of an op, with its attributes bound and its place in the model. */
+#ifndef OPHOST_OP_SITE_H
+#define OPHOST_OP_SITE_H
+
+#include "op/registry.h"
+
+/* Where a node is, for messages. */
+struct place {
+    const char *file; /* or NULL */
+    int64_t line;     /* or zero */
+    const char *node; /* NULL for an op that is called with no graph */
+    const char *domain;
+    const char *op;
+    const struct place *caller; /* the node that calls the function that this one is in */
+};
+
+/* Appends `walk.onnxtxt:5: node "step" (fst.OpenFstTransition)`, and returns the whole text. */
+const char *place_format(struct text *text, const struct place *place);
+
+/* Consumes `error`, and returns it with the place in front. NULL stays NULL. */
+COLD MUST_USE oph_error *place_error(const struct place *place, oph_error *error);
+
+struct site {
+    struct place place;
+    const struct op *op;
+    kernel_list kernels;
+    const oph_attribute *const *attributes; /* in the signature's order */
+    /* With a variadic argument spread out, and absent ones counted. */
+    int64_t input_count;
+    int64_t output_count;
+};
+
+/* Checks the attributes against the site's op, fills in defaults, and resolves paths against
+ * `folder`, or the current one for NULL. The attributes in `given` must last as long as `arena`. */
+MUST_USE oph_error *site_bind_attributes(struct site *site, struct arena *arena,
+                                         const oph_attribute *const *given, int64_t count,
+                                         const char *folder);
+
+/* Checks how many inputs and outputs a node has, and sets the site's counts. */
+MUST_USE oph_error *site_bind_counts(struct site *site, int64_t input_count, int64_t output_count);
+
+/* A function that computes an op. */
+struct compute {
+    oph_code (*run)(oph_call *call); /* NULL if an aliasing op needs none */
+    void *user_data;
+    oph_library *library;
+};
+
+/* The CPU kernel for a type. */
+MUST_USE oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
+                                       struct compute *out_compute);
+
+#endif

@@ -1,0 +1,214 @@
+/* Containers. An entry is listed before its resource is made, so that others wait for it. */
+#include "resource/container.h"
+
+#include <string.h>
+
+struct shared_entry {
+    struct shared_entry *next;
+    struct arena arena;
+    oph_resource *resource; /* NULL while `creator` is making it */
+    pthread_t creator;
+
+    const char *container;
+    const char *name;
+    const char *type;
+    int64_t type_version;
+    const char *op;
+    LIST(const oph_attribute *) attributes;
+};
+
+/* A thread that waits for an entry, on that thread's stack. */
+struct waiter {
+    struct waiter *next;
+    pthread_t thread;
+    const struct shared_entry *entry; /* NULL once the wait is over */
+};
+
+static oph_error *entry_fill(struct arena *arena, const struct shared_request *request,
+                             struct shared_entry *entry) {
+    NEED(entry);
+    entry->creator = pthread_self();
+    entry->type_version = request->type->version;
+    NEED((entry->container = arena_string(arena, request->container)) &&
+         (entry->name = arena_string(arena, request->name)) &&
+         (entry->type = arena_string(arena, request->type->name)) &&
+         (entry->op = arena_string(arena, request->op)));
+    for (int64_t i = 0; i < request->attribute_count; i++) {
+        oph_attribute *copy = NULL;
+        if (!request->attributes[i]) continue;
+        TRY(attribute_copy(arena, request->attributes[i], &copy));
+        NEED(LIST_APPEND(arena, &entry->attributes, copy));
+    }
+    return NULL;
+}
+
+static oph_error *entry_create(oph_host *host, const struct shared_request *request,
+                               struct shared_entry **out_entry) {
+    struct arena arena = {.host = host};
+    struct shared_entry *entry = ARENA_NEW(&arena, struct shared_entry, 1);
+    oph_error *error = entry_fill(&arena, request, entry);
+    if (error) {
+        arena_free(&arena);
+        return error;
+    }
+    entry->arena = arena;
+    *out_entry = entry;
+    return NULL;
+}
+
+/* Code with another layout of the same type, as after a reload, gets an entry of its own. */
+static struct shared_entry *find(const struct resource_manager *manager,
+                                 const struct shared_request *request) {
+    struct shared_entry *entry = manager->entries;
+    for (; entry; entry = entry->next)
+        if (!strcmp(entry->name, request->name) && !strcmp(entry->container, request->container) &&
+            (entry->type_version == request->type->version ||
+             strcmp(entry->type, request->type->name) != 0))
+            break;
+    return entry;
+}
+
+static oph_error *conflict(const struct shared_entry *entry, const char *what, const char *old,
+                           const char *new) {
+    return error_new(OPH_ALREADY_EXISTS,
+                     "shared_name \"%s\" in container \"%s\" was loaded with %s %s, but this node "
+                     "has %s; use another name, or clear the container",
+                     entry->name, entry->container, what, old, new);
+}
+
+static oph_error *check_same(const struct shared_entry *entry,
+                             const struct shared_request *request) {
+    if (strcmp(entry->type, request->type->name) != 0)
+        return conflict(entry, "type", entry->type, request->type->name);
+    if (strcmp(entry->op, request->op) != 0) return conflict(entry, "op", entry->op, request->op);
+    const oph_attribute *const *lists[] = {entry->attributes.items, request->attributes};
+    const int64_t counts[] = {entry->attributes.count, request->attribute_count};
+    for (int side = 0; side < 2; side++) {
+        for (int64_t i = 0; i < counts[side]; i++) {
+            if (!lists[side][i]) continue;
+            const char *name = lists[side][i]->name;
+            const oph_attribute *old = attribute_find(lists[0], counts[0], name);
+            const oph_attribute *new = attribute_find(lists[1], counts[1], name);
+            if (!attribute_equal(old, new))
+                return conflict(entry, name, attribute_format(TEXT(1024), old),
+                                attribute_format(TEXT(1024), new));
+        }
+    }
+    return NULL;
+}
+
+/* Whether the entry's creator is this thread, or waits through others for this thread. */
+static bool would_deadlock(const struct resource_manager *manager,
+                           const struct shared_entry *entry) {
+    while (entry && !pthread_equal(entry->creator, pthread_self())) {
+        const struct waiter *waiter = manager->waiters;
+        while (waiter && !pthread_equal(waiter->thread, entry->creator)) waiter = waiter->next;
+        entry = waiter ? waiter->entry : NULL;
+    }
+    return entry != NULL;
+}
+
+static void wait_for(struct resource_manager *manager, const struct shared_entry *entry) {
+    struct waiter self = {manager->waiters, pthread_self(), entry};
+    manager->waiters = &self;
+    while (self.entry) pthread_cond_wait(&manager->loaded, &manager->lock);
+    struct waiter **link = &manager->waiters;
+    while (*link != &self) link = &(*link)->next;
+    *link = self.next;
+}
+
+/* Called with the lock held, which it gives up while the plugin works. */
+static oph_error *create(oph_host *host, const struct shared_request *request,
+                         struct shared_entry **out_entry) {
+    struct resource_manager *manager = host->resources;
+    struct shared_entry *entry = NULL;
+    TRY(entry_create(host, request, &entry));
+    entry->next = manager->entries;
+    manager->entries = entry;
+
+    oph_resource *resource = NULL;
+    pthread_mutex_unlock(&manager->lock);
+    oph_error *error = request->create(request->context, &resource);
+    pthread_mutex_lock(&manager->lock);
+
+    for (struct waiter *waiter = manager->waiters; waiter; waiter = waiter->next)
+        if (waiter->entry == entry) waiter->entry = NULL;
+    pthread_cond_broadcast(&manager->loaded);
+    if (error) {
+        struct shared_entry **link = &manager->entries;
+        while (*link != entry) link = &(*link)->next;
+        *link = entry->next;
+        arena_free(&entry->arena);
+        return error;
+    }
+    resource_transfer(resource, OPH_HOLDER_RUN, OPH_HOLDER_CONTAINER);
+    entry->resource = resource;
+    *out_entry = entry;
+    return NULL;
+}
+
+static oph_error *find_or_create(oph_host *host, const struct shared_request *request,
+                                 struct shared_entry **out_entry) {
+    struct resource_manager *manager = host->resources;
+    while ((*out_entry = find(manager, request))) {
+        if ((*out_entry)->resource) return check_same(*out_entry, request);
+        if (would_deadlock(manager, *out_entry))
+            return error_new(
+                OPH_INVALID_ARGUMENT,
+                "shared_name \"%s\" is needed to load itself: its loaders form a cycle",
+                request->name);
+        wait_for(manager, *out_entry);
+    }
+    return create(host, request, out_entry);
+}
+
+oph_error *container_acquire(oph_host *host, const struct shared_request *request,
+                             struct shared_memo *memo, oph_resource **out_resource) {
+    struct resource_manager *manager = host->resources;
+    struct shared_entry *entry = NULL;
+    pthread_mutex_lock(&manager->lock);
+    oph_error *error = find_or_create(host, request, &entry);
+    if (!error) {
+        *memo = (struct shared_memo){entry->resource, manager->epoch};
+        *out_resource = entry->resource;
+        resource_retain(entry->resource, OPH_HOLDER_RUN);
+    }
+    pthread_mutex_unlock(&manager->lock);
+    return error;
+}
+
+oph_resource *container_recall(oph_host *host, const struct shared_memo *memo) {
+    struct resource_manager *manager = host->resources;
+    pthread_mutex_lock(&manager->lock);
+    oph_resource *resource = memo->epoch == manager->epoch ? memo->resource : NULL;
+    if (resource) resource_retain(resource, OPH_HOLDER_RUN);
+    pthread_mutex_unlock(&manager->lock);
+    return resource;
+}
+
+void container_clear(oph_host *host, const char *container) {
+    struct resource_manager *manager = host->resources;
+    struct shared_entry *cleared = NULL;
+    pthread_mutex_lock(&manager->lock);
+    for (struct shared_entry **link = &manager->entries, *entry; (entry = *link);) {
+        /* One that is still being made counts as loaded after this clear. */
+        if (!entry->resource || (container && strcmp(entry->container, container) != 0)) {
+            link = &entry->next;
+            continue;
+        }
+        *link = entry->next;
+        entry->next = cleared;
+        cleared = entry;
+        manager->epoch++;
+    }
+    pthread_mutex_unlock(&manager->lock);
+    for (struct shared_entry *next; cleared; cleared = next) {
+        next = cleared->next;
+        resource_release(cleared->resource, OPH_HOLDER_CONTAINER);
+        arena_free(&cleared->arena);
+    }
+}
+
+void oph_host_clear_container(oph_host *host, const char *container) {
+    if (host) container_clear(host, container ? container : "");
+}

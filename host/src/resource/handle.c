@@ -1,0 +1,57 @@
+/* Handles as values: the public functions that take either a tensor or a handle. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "resource/resource.h"
+
+static void release_handle(void *resource) {
+    resource_release(resource, OPH_HOLDER_HANDLE);
+}
+
+oph_error *handle_create(oph_resource *resource, oph_value **out_value) {
+    TRY(value_allocate(resource->host, OPH_HANDLE, 0, NULL, out_value));
+    *(oph_resource **)(*out_value)->tensor.data = resource;
+    resource_retain(resource, OPH_HOLDER_HANDLE);
+    if (arena_defer(&(*out_value)->arena, release_handle, resource)) return NULL;
+    oph_value_release(*out_value);
+    *out_value = NULL;
+    return error_no_memory();
+}
+
+oph_error *handle_check(oph_host *host, const oph_tensor *view, oph_resource **out_resource) {
+    size_t bytes = 0;
+    TRY(tensor_check(view, &bytes));
+    memcpy(out_resource, tensor_start(view), sizeof(oph_resource *));
+    if (!*out_resource) return error_new(OPH_INVALID_ARGUMENT, "the handle is NULL");
+    if ((*out_resource)->host == host) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT,
+                     "the %s handle belongs to another host; load the resource in this one",
+                     (*out_resource)->type->descriptor.name);
+}
+
+oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, oph_value **out_value) {
+    REQUIRE(out_value);
+    *out_value = NULL;
+    REQUIRE(host);
+    REQUIRE(tensor);
+    if (tensor->dtype != OPH_HANDLE) return value_copy(host, tensor, out_value);
+    oph_resource *resource = NULL;
+    TRY(handle_check(host, tensor, &resource));
+    return handle_create(resource, out_value);
+}
+
+uint64_t oph_tensor_format(const oph_tensor *tensor, char *text, uint64_t capacity) {
+    struct text result = text_in(text, capacity);
+    if (!tensor) return 0;
+    if (tensor->dtype == OPH_HANDLE && tensor->data && handle_of(tensor)) {
+        oph_resource *resource = handle_of(tensor);
+        struct text *description = TEXT(512);
+        resource_describe(resource, description, NULL);
+        text_add(&result, "<%s #%" PRId64 "%s%s>", resource->type->descriptor.name, resource->id,
+                 description->length ? ": " : "", description->data);
+    } else {
+        oph_type type = type_of(tensor);
+        type_format(&result, &type, NULL);
+    }
+    return result.length;
+}

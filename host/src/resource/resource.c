@@ -1,0 +1,123 @@
+/* The life of one resource. */
+#include "resource/resource.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct resource_manager *resource_manager_create(oph_host *host) {
+    struct resource_manager *manager = host_allocate(host, sizeof *manager);
+    if (!manager) return NULL;
+    pthread_mutex_init(&manager->lock, NULL);
+    pthread_cond_init(&manager->loaded, NULL);
+    manager->epoch = 1;
+    return manager;
+}
+
+void resource_manager_destroy(struct resource_manager *manager) {
+    if (!manager) return;
+    pthread_cond_destroy(&manager->loaded);
+    pthread_mutex_destroy(&manager->lock);
+    host_free(manager);
+}
+
+static void destroy(struct owner *owner) {
+    oph_resource *resource = CONTAINER_OF(owner, oph_resource, owner);
+    struct resource_manager *manager = resource->host->resources;
+    pthread_mutex_lock(&manager->lock);
+    *(resource->older ? &resource->older->newer : &manager->oldest) = resource->newer;
+    *(resource->newer ? &resource->newer->older : &manager->newest) = resource->older;
+    manager->destroyed_count++;
+    pthread_mutex_unlock(&manager->lock);
+
+    resource->type->destroy(resource->type, resource->instance);
+    owner_release(resource->type->code);
+    pthread_rwlock_destroy(&resource->lock);
+    host_free(resource);
+}
+
+/* Copies `string` to `*at`, and moves past it. */
+static const char *place(char **at, const char *string) {
+    char *copy = *at;
+    *at = stpcpy(copy, string) + 1;
+    return copy;
+}
+
+oph_error *resource_create(oph_host *host, const struct resource_type *type, void *instance,
+                           struct resource_origin origin, oph_resource **out_resource) {
+    size_t text = strlen(origin.creator) + strlen(origin.container) + strlen(origin.name) + 3;
+    oph_resource *resource = host_allocate(host, sizeof *resource + text);
+    if (!resource) {
+        type->destroy(type, instance);
+        return error_no_memory();
+    }
+    resource->instance = instance;
+    resource->type = type;
+    resource->host = host;
+    owner_init(&resource->owner, destroy);
+    owner_retain(type->code);
+    resource->references[OPH_HOLDER_RUN] = 1;
+    pthread_rwlock_init(&resource->lock, NULL);
+    char *at = resource->strings;
+    resource->creator = place(&at, origin.creator);
+    resource->container = place(&at, origin.container);
+    resource->name = place(&at, origin.name);
+
+    struct resource_manager *manager = host->resources;
+    pthread_mutex_lock(&manager->lock);
+    resource->id = ++manager->created_count;
+    resource->older = manager->newest;
+    *(manager->newest ? &manager->newest->newer : &manager->oldest) = resource;
+    manager->newest = resource;
+    pthread_mutex_unlock(&manager->lock);
+    *out_resource = resource;
+    return NULL;
+}
+
+static void count(oph_resource *resource, int holder, int64_t change) {
+    atomic_fetch_add_explicit(&resource->references[holder], change, memory_order_relaxed);
+}
+
+void resource_retain(oph_resource *resource, int holder) {
+    owner_retain(&resource->owner);
+    count(resource, holder, 1);
+}
+
+void resource_release(oph_resource *resource, int holder) {
+    if (!resource) return;
+    count(resource, holder, -1);
+    owner_release(&resource->owner);
+}
+
+void resource_transfer(oph_resource *resource, int from, int to) {
+    count(resource, to, 1);
+    count(resource, from, -1);
+}
+
+void resource_retain_for_plugin(oph_resource *resource, const char *plugin) {
+    struct resource_manager *manager = resource->host->resources;
+    pthread_mutex_lock(&manager->lock);
+    (void)snprintf(resource->retainer, sizeof resource->retainer, "%s", plugin);
+    resource_retain(resource, OPH_HOLDER_PLUGIN);
+    pthread_mutex_unlock(&manager->lock);
+}
+
+bool resource_release_for_plugin(oph_resource *resource) {
+    _Atomic int64_t *held = &resource->references[OPH_HOLDER_PLUGIN];
+    for (int64_t seen = *held; seen > 0;) {
+        if (!atomic_compare_exchange_weak(held, &seen, seen - 1)) continue;
+        owner_release(&resource->owner);
+        return true;
+    }
+    return false;
+}
+
+void resource_describe(oph_resource *resource, struct text *description, uint64_t *out_bytes) {
+    const struct resource_type *type = resource->type;
+    char words[512] = "";
+    if (resource_needs_lock(resource)) pthread_rwlock_rdlock(&resource->lock);
+    if (description) type->describe(type, resource->instance, words, sizeof words);
+    if (out_bytes) *out_bytes = type->bytes(type, resource->instance);
+    if (resource_needs_lock(resource)) pthread_rwlock_unlock(&resource->lock);
+    words[sizeof words - 1] = '\0';
+    if (description) text_add(description, "%s", words);
+}

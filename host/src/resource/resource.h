@@ -1,0 +1,98 @@
+/* Counted resources. Each reference is taken in the name of a holder, for the ledger. */
+#ifndef OPHOST_RESOURCE_RESOURCE_H
+#define OPHOST_RESOURCE_RESOURCE_H
+
+#include <pthread.h>
+
+#include "tensor/attribute.h"
+
+/* A plugin's type. The op layer supplies the three functions, which call into the plugin. */
+struct resource_type {
+    oph_resource_type descriptor;
+    struct owner *code; /* keeps this struct and the plugin alive */
+    void (*destroy)(const struct resource_type *type, void *instance);
+    void (*describe)(const struct resource_type *type, const void *instance, char *text,
+                     size_t capacity);
+    uint64_t (*bytes)(const struct resource_type *type, const void *instance);
+};
+
+struct oph_resource {
+    void *instance;
+    const struct resource_type *type;
+    oph_host *host;
+    struct owner owner;
+    _Atomic int64_t references[OPH_HOLDER_COUNT];
+    pthread_rwlock_t lock; /* unused for a thread-safe type */
+
+    int64_t id;
+    const char *container;
+    const char *name;
+    const char *creator;
+    /* Under the manager's lock: the list of live resources, and the last plugin to retain it. */
+    oph_resource *older;
+    oph_resource *newer;
+    char retainer[96];
+    char strings[];
+};
+
+struct resource_manager {
+    pthread_mutex_t lock;
+    oph_resource *oldest;
+    oph_resource *newest;
+    int64_t created_count;
+    int64_t destroyed_count;
+
+    /* For resource/container.c. */
+    pthread_cond_t loaded;
+    struct shared_entry *entries;
+    struct waiter *waiters;
+    int64_t epoch; /* grows whenever a container lets go of a resource */
+};
+
+MUST_USE struct resource_manager *resource_manager_create(oph_host *host);
+void resource_manager_destroy(struct resource_manager *manager);
+
+struct resource_origin {
+    const char *creator;
+    const char *container;
+    const char *name;
+};
+
+/* A resource with one reference, held by the run. It owns `instance`, also if this fails. */
+MUST_USE oph_error *resource_create(oph_host *host, const struct resource_type *type,
+                                    void *instance, struct resource_origin origin,
+                                    oph_resource **out_resource);
+
+void resource_retain(oph_resource *resource, int holder);
+void resource_release(oph_resource *resource, int holder); /* NULL is ignored */
+
+/* Passes one reference from one holder to another. */
+void resource_transfer(oph_resource *resource, int from, int to);
+
+/* References that plugins take. Releasing gives false, and does nothing, if plugins hold none. */
+void resource_retain_for_plugin(oph_resource *resource, const char *plugin);
+MUST_USE bool resource_release_for_plugin(oph_resource *resource);
+
+static inline bool resource_needs_lock(const oph_resource *resource) {
+    return !(resource->type->descriptor.flags & OPH_RESOURCE_THREAD_SAFE);
+}
+
+/* What the plugin says of the instance, read under its lock. Either result may be NULL. */
+void resource_describe(oph_resource *resource, struct text *description, uint64_t *out_bytes);
+
+/* The resource in a tensor of type OPH_HANDLE. */
+static inline oph_resource *handle_of(const oph_tensor *tensor) {
+    return *(oph_resource *const *)tensor->data;
+}
+
+/* Checks a view of a handle that comes from the embedder. */
+MUST_USE oph_error *handle_check(oph_host *host, const oph_tensor *view,
+                                 oph_resource **out_resource);
+
+/* A value that holds a new reference. */
+MUST_USE oph_error *handle_create(oph_resource *resource, oph_value **out_value);
+
+/* Logs a warning for each live resource. */
+void ledger_report(oph_host *host);
+
+#endif

@@ -1,0 +1,225 @@
+/* A runner's inputs and outputs. */
+#include <inttypes.h>
+
+#include "session/session.h"
+
+/* A result of this size or more is handed over in its buffer rather than copied. */
+enum { SHARED_FROM = 16384 };
+
+/* Stands for the data of an empty tensor, which kernels may pass to memcpy. */
+static const int64_t no_data;
+
+static const oph_graph *graph_of(const oph_runner *runner) {
+    return runner->session->program->graph;
+}
+
+static oph_error *check_index(const char *what, int64_t index, int64_t count) {
+    if (index >= 0 && index < count) return NULL;
+    return error_new(OPH_OUT_OF_RANGE, "there is no %s %" PRId64 "; the runner has %" PRId64, what,
+                     index, count);
+}
+
+/* ---- Inputs ---- */
+
+static oph_error *bind_handle(struct slot *slot, struct binding *binding,
+                              const oph_tensor *tensor) {
+    const struct variable *input = slot->planned->variable;
+    oph_error *error = handle_check(slot->frame->arena.host, tensor, &binding->resource);
+    if (error) return error_prefix(error, "\"%s\": ", input->name);
+    const char *type = binding->resource->type->descriptor.name;
+    if (resource_types_differ(type, input->fact.type.resource_type))
+        return error_new(OPH_INVALID_ARGUMENT, "\"%s\" is resource<%s>, but must be resource<%s>",
+                         input->name, type, input->fact.type.resource_type);
+    return slot_bind(slot, &(oph_tensor){.data = &binding->resource, .dtype = OPH_HANDLE});
+}
+
+static oph_error *bind_view(struct slot *slot, struct binding *binding, const oph_tensor *tensor) {
+    if (tensor->dtype == OPH_HANDLE) return bind_handle(slot, binding, tensor);
+    size_t bytes = 0;
+    oph_error *error = tensor_check(tensor, &bytes);
+    if (error) return error_prefix(error, "\"%s\": ", slot->planned->variable->name);
+    TRY(slot_set_shape(slot, tensor->dtype, tensor->rank, tensor->shape));
+    if (!bytes || tensor_is_dense(tensor)) {
+        slot->tensor.data = bytes ? tensor_start(tensor) : (void *)&no_data;
+        return NULL;
+    }
+    TRY(value_copy(slot->frame->arena.host, tensor, &binding->copy));
+    slot->tensor.data = binding->copy->tensor.data;
+    return NULL;
+}
+
+static void unbind(struct binding *binding) {
+    oph_value_release(binding->copy);
+    *binding = (struct binding){0};
+}
+
+oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
+    REQUIRE(runner);
+    TRY(check_index("input", index, runner->session->program->block.inputs.count));
+    struct slot *slot = &runner->frame->slots[index];
+    struct binding *binding = &runner->bindings[index];
+    bool was_bound = binding->is_bound;
+    uint64_t changes = runner->frame->changes;
+    unbind(binding);
+    oph_error *error = tensor ? bind_view(slot, binding, tensor) : NULL;
+    binding->is_bound = tensor && !error;
+    if (binding->is_bound) slot_set_source(slot, NULL);
+    runner->is_ready &= was_bound && binding->is_bound && changes == runner->frame->changes;
+    runner->has_outputs = false;
+    return error ? graph_error(graph_of(runner), error_prefix(error, "input ")) : NULL;
+}
+
+/* A step that reads both slots says best where the two clash. */
+static oph_error *place_clash(const oph_runner *runner, const struct slot *a, const struct slot *b,
+                              oph_error *error) {
+    for (const struct step *step = runner->frame->steps; step < runner->frame->end; step++) {
+        int found = 0;
+        for (int64_t i = 0; i < step->planned->input_count; i++)
+            found |= (step_input(step, i) == a) | (step_input(step, i) == b) << 1;
+        if (found == 3) return place_error(&step->call.site->place, error);
+    }
+    return graph_error(graph_of(runner), error);
+}
+
+static oph_error *check_pair(const oph_runner *runner, const struct axis_pair *pair) {
+    if (!runner->bindings[pair->inputs[0]].is_bound || !runner->bindings[pair->inputs[1]].is_bound)
+        return NULL;
+    const struct slot *first = &runner->frame->slots[pair->inputs[0]];
+    const struct slot *second = &runner->frame->slots[pair->inputs[1]];
+    if (first->tensor.shape[pair->axes[0]] == second->tensor.shape[pair->axes[1]]) return NULL;
+    const symbol_list *symbols = &runner->session->program->symbols;
+    const struct variable *a = first->planned->variable;
+    const struct variable *b = second->planned->variable;
+    oph_error *error =
+        shapes_clash((struct clashing){text_add(TEXT(256), "\"%s\"", b->name),
+                                       SHAPE_TEXT(second->tensor.rank, second->tensor.shape, NULL),
+                                       SHAPE_TEXT(b->fact.type.rank, b->fact.type.dims, symbols)},
+                     (struct clashing){text_add(TEXT(256), "\"%s\"", a->name),
+                                       SHAPE_TEXT(first->tensor.rank, first->tensor.shape, NULL),
+                                       SHAPE_TEXT(a->fact.type.rank, a->fact.type.dims, symbols)});
+    return place_clash(runner, first, second, error);
+}
+
+static oph_error *missing_inputs(const oph_runner *runner) {
+    const struct program *program = runner->session->program;
+    struct text *names = TEXT(1024);
+    int64_t count = 0;
+    for (int64_t i = 0; i < program->block.inputs.count; i++) {
+        const struct variable *input = program->block.inputs.items[i];
+        if (runner->bindings[i].is_bound || input->fallback ||
+            !runner->frame->slots[i].planned->is_needed)
+            continue;
+        text_separate(names, ", ");
+        text_add(names, "\"%s\" (%s)", input->name,
+                 TYPE_TEXT(&input->fact.type, &program->symbols));
+        count++;
+    }
+    return graph_error(program->graph,
+                       error_new(OPH_INVALID_ARGUMENT, "no value was given for the input%s %s",
+                                 plural(count), names->data));
+}
+
+oph_error *runner_check_inputs(oph_runner *runner) {
+    const oph_session *session = runner->session;
+    for (int64_t i = 0; i < session->program->block.inputs.count; i++) {
+        struct slot *slot = &runner->frame->slots[i];
+        oph_value *fallback = slot->planned->variable->fallback;
+        if (runner->bindings[i].is_bound || !slot->planned->is_needed) continue;
+        if (!fallback) return missing_inputs(runner);
+        TRY(slot_bind(slot, &fallback->tensor));
+        slot_set_source(slot, fallback);
+    }
+    for (int64_t i = 0; i < session->axis_pairs.count; i++)
+        TRY(check_pair(runner, &session->axis_pairs.items[i]));
+    return NULL;
+}
+
+void runner_reset(oph_runner *runner) {
+    for (int64_t i = 0; runner->bindings && i < runner->session->program->block.inputs.count; i++)
+        unbind(&runner->bindings[i]);
+    for (int64_t i = 0; runner->results && i < runner->route->plan->results.count; i++) {
+        resource_release(runner->results[i].resource, OPH_HOLDER_RUN);
+        runner->results[i].resource = NULL;
+    }
+    runner->is_ready = runner->has_outputs = false;
+}
+
+/* ---- Outputs ---- */
+
+static oph_error *check_buffer(const oph_tensor *tensor) {
+    size_t bytes = 0;
+    TRY(tensor_check(tensor, &bytes));
+    if (dtype_is_plain(tensor->dtype) && (!bytes || tensor_is_dense(tensor))) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT, "a bound output must be numeric, dense and aligned");
+}
+
+oph_error *oph_runner_bind_output(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
+    REQUIRE(runner);
+    TRY(check_index("output", index, runner->route->plan->results.count));
+    if (tensor) TRY(check_buffer(tensor));
+    struct result *result = &runner->results[index];
+    struct destination *destination = &result->destination;
+    struct slot *target = result->target;
+    void *data = !tensor ? NULL : tensor->data ? tensor_start(tensor) : (void *)&no_data;
+    runner->has_outputs = false;
+    /* Another buffer of the same shape, as in a loop over batches, costs no inference. */
+    if (tensor && destination->is_bound && destination->bound.dtype == tensor->dtype &&
+        shape_equal(&destination->bound, tensor->rank, tensor->shape)) {
+        target->tensor.data = destination->bound.data = data;
+        return NULL;
+    }
+    destination->is_bound = tensor != NULL;
+    if (tensor) {
+        for (int32_t i = 0; i < tensor->rank; i++) result->bound_shape[i] = tensor->shape[i];
+        destination->bound = (oph_tensor){.data = data,
+                                          .rank = tensor->rank,
+                                          .dtype = tensor->dtype,
+                                          .shape = result->bound_shape};
+    }
+    target->destination = tensor || destination->allocate ? destination : NULL;
+    runner->has_ending |= target != result->slot;
+    slot_invalidate(target);
+    return NULL;
+}
+
+const oph_tensor *oph_runner_output(const oph_runner *runner, int64_t index) {
+    if (!runner || !runner->has_outputs || index < 0 || index >= runner->route->plan->results.count)
+        return NULL;
+    const struct result *result = &runner->results[index];
+    if (result->slot->tensor.dtype == OPH_HANDLE) return result->resource ? &result->handle : NULL;
+    return result->target->destination && dtype_is_plain(result->slot->tensor.dtype)
+               ? &result->target->tensor
+               : &result->slot->tensor;
+}
+
+/* The storage that a result fills, if nobody else has it yet. */
+static struct storage *storage_to_share(const struct slot *slot, const oph_tensor *tensor) {
+    const struct home *home = slot->frame->slots[slot->planned->root].home;
+    struct storage *storage = home ? home->buffer.storage : NULL;
+    bool fits = storage && storage->data == tensor->data && slot->bytes >= SHARED_FROM &&
+                home->buffer.capacity / 2 <= slot->bytes;
+    return fits && dtype_is_plain(tensor->dtype) && owner_is_sole(&storage->owner) ? storage : NULL;
+}
+
+oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value **out_value) {
+    REQUIRE(out_value);
+    *out_value = NULL;
+    REQUIRE(runner);
+    TRY(check_index("output", index, runner->route->plan->results.count));
+    const oph_tensor *tensor = oph_runner_output(runner, index);
+    if (!tensor)
+        return error_new(OPH_INVALID_ARGUMENT, "output %" PRId64 " is not there: %s", index,
+                         runner->has_outputs ? "its handle has been taken"
+                                             : "no run has succeeded since the last binding");
+    struct result *result = &runner->results[index];
+    if (result->resource) {
+        TRY(handle_create(result->resource, out_value));
+        resource_release(result->resource, OPH_HOLDER_RUN);
+        result->resource = NULL;
+        return NULL;
+    }
+    struct storage *storage = storage_to_share(result->slot, tensor);
+    if (!storage) return value_copy(runner->arena.host, tensor, out_value);
+    runner->is_ready = false;
+    return value_share(runner->arena.host, tensor, &storage->owner, out_value);
+}

@@ -1,0 +1,232 @@
+/* Running If and Loop, and the parts that Scan shares with them. */
+#include "session/control.h"
+
+#include <inttypes.h>
+
+oph_error *control_enter(const struct step *step, int body, struct lane *lane, int64_t cell_count,
+                         struct frame **frame) {
+    const struct plan *plan = step->planned->bodies[body];
+    if (!*frame) TRY(frame_create(plan, lane, cell_count, step->frame->depth + 1, frame));
+    const struct operation *operation = step->planned->operation;
+    int64_t first = operation->site.input_count + (body ? operation->bodies[0]->captures.count : 0);
+    for (int64_t i = 0; i < plan->block->captures.count; i++) {
+        struct slot *inner = &(*frame)->slots[plan->block->inputs.count + i];
+        const struct slot *outer = step_input(step, first + i);
+        TRY(slot_bind(inner, &outer->tensor));
+        slot_set_source(inner, outer->source);
+    }
+    return NULL;
+}
+
+static oph_error *run_body(struct step *step, struct frame *frame) {
+    oph_error *error = frame_run(frame);
+    step->error_is_placed = error != NULL;
+    return error;
+}
+
+static oph_error *check_single(const struct slot *slot, oph_dtype dtype, const char *what) {
+    if (slot->tensor.dtype == dtype && slot->bytes == (size_t)oph_dtype_size(dtype)) return NULL;
+    oph_type type = type_of(&slot->tensor);
+    return error_new(OPH_INVALID_ARGUMENT, "the %s \"%s\" is %s, but must be one %s", what,
+                     slot->planned->variable->name, TYPE_TEXT(&type, NULL), oph_dtype_name(dtype));
+}
+
+static oph_error *read_condition(const struct slot *slot, uint8_t *out_condition) {
+    TRY(check_single(slot, OPH_BOOL, "condition"));
+    *out_condition = oph_u8(&slot->tensor)[0] != 0;
+    return NULL;
+}
+
+/* ---- Stacks ---- */
+
+oph_error *control_size_stack(struct slot *output, const oph_tensor *item, const char *name,
+                              int64_t axis, int64_t length, int32_t *out_axis) {
+    TRY(stack_check_item(name, item->dtype, item->rank));
+    TRY(scan_axis_resolve(name, axis, item->rank + 1, out_axis));
+    int64_t shape[OPH_MAX_RANK];
+    for (int32_t i = 0; i <= item->rank; i++)
+        shape[i] = i == *out_axis ? length : item->shape[i - (i > *out_axis)];
+    return slot_resize(output, item->dtype, item->rank + 1, shape);
+}
+
+/* The size that a named dimension has in this run, as seen in the step's inputs; or else zero. */
+static int64_t size_of_symbol(const struct step *step, oph_dim dim) {
+    for (int64_t i = 0; dim != OPH_DIM_UNKNOWN && i < step->planned->input_count; i++) {
+        const struct slot *slot = step_input(step, i);
+        const oph_type *type = slot ? &slot->planned->variable->fact.type : NULL;
+        for (int32_t j = 0; type && j < type->rank; j++)
+            if (type->dims[j] == dim) return slot->tensor.shape[j];
+    }
+    return 0;
+}
+
+oph_error *control_stack_nothing(const struct step *step, struct slot *output,
+                                 const struct variable *item, int64_t axis) {
+    const oph_type *type = &item->fact.type;
+    if (!type->dtype)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "there are no steps, so the type of \"%s\" is not known; declare it",
+                         item->name);
+    int64_t shape[OPH_MAX_RANK];
+    for (int32_t i = 0; i < type->rank; i++)
+        shape[i] = type->dims[i] >= 0 ? type->dims[i] : size_of_symbol(step, type->dims[i]);
+    oph_tensor like = {
+        .rank = type->rank < 0 ? 0 : type->rank, .dtype = type->dtype, .shape = shape};
+    int32_t at = 0;
+    const oph_type *declared = &output->planned->variable->fact.type;
+    if (declared->rank < 0)
+        return control_size_stack(output, &like, item->name, type->rank < 0 ? 0 : axis, 0, &at);
+    /* What the graph declares of the stack may say more. */
+    TRY(scan_axis_resolve(item->name, axis, declared->rank, &at));
+    for (int32_t i = 0; i < declared->rank; i++)
+        shape[i] = i == at                  ? 0
+                   : declared->dims[i] >= 0 ? declared->dims[i]
+                                            : size_of_symbol(step, declared->dims[i]);
+    return slot_resize(output, type->dtype, declared->rank, shape);
+}
+
+oph_error *control_changed(const struct slot *item, int64_t turn, const oph_type *before) {
+    oph_type now = type_of(&item->tensor);
+    return error_new(
+        OPH_INVALID_ARGUMENT,
+        "\"%s\" is %s in step %" PRId64 ", but was %s before; it must keep its type and shape",
+        item->planned->variable->name, TYPE_TEXT(&now, NULL), turn, TYPE_TEXT(before, NULL));
+}
+
+/* ---- If ---- */
+
+static oph_error *run_if(struct step *step) {
+    uint8_t condition = 0;
+    TRY(read_condition(step_input(step, 0), &condition));
+    struct frame **branch = &step->control->bodies[!condition];
+    TRY(control_enter(step, !condition, step->frame->lane, 0, branch));
+    TRY(run_body(step, *branch));
+    for (int64_t i = 0; i < step->call.site->output_count; i++)
+        TRY(slot_assign(step_output(step, i), frame_result(*branch, i)));
+    return NULL;
+}
+
+/* ---- Loop ---- */
+
+/* The number of steps is not known ahead, so a stacked output piles up in a cell, whose shape is
+ * that of one item. */
+static oph_error *pile(struct slot *cell, const struct slot *item, int64_t turn) {
+    const oph_tensor *tensor = &item->tensor;
+    struct budget *budget = cell->frame->lane->workspace.budget;
+    if (turn == 0) {
+        TRY(stack_check_item(item->planned->variable->name, tensor->dtype, tensor->rank));
+        TRY(slot_set_shape(cell, tensor->dtype, tensor->rank, tensor->shape));
+        scratch_reset(&cell->strings, budget);
+    } else if (!slot_has_shape(cell, tensor->dtype, tensor->rank, tensor->shape)) {
+        oph_type before = type_of(&cell->tensor);
+        return control_changed(item, turn, &before);
+    }
+    if (!item->bytes) return NULL;
+    struct buffer *buffer = &cell->home->buffer;
+    size_t used = (size_t)turn * item->bytes;
+    if (buffer->capacity - used < item->bytes)
+        TRY(buffer_replace(buffer, budget, 2 * used + item->bytes, used));
+    char *at = buffer->storage->data + used;
+    copy_bytes(at, tensor->data, item->bytes);
+    return tensor->dtype == OPH_STRING
+               ? slot_keep_strings(cell, (oph_string *)at, item->bytes / sizeof(oph_string))
+               : NULL;
+}
+
+static oph_error *unpile(struct slot *output, const struct slot *cell, const char *name,
+                         int64_t turns) {
+    int32_t axis = 0;
+    TRY(control_size_stack(output, &cell->tensor, name, 0, turns, &axis));
+    if (!output->bytes) return NULL;
+    memcpy(output->tensor.data, cell->home->buffer.storage->data, output->bytes);
+    if (output->tensor.dtype != OPH_STRING) return NULL;
+    return slot_keep_strings(output, output->tensor.data, output->bytes / sizeof(oph_string));
+}
+
+struct loop {
+    struct frame *body;
+    int64_t limit;
+    int64_t turn;
+    uint8_t condition;
+    bool has_condition; /* without one, the body's is ignored */
+};
+
+static oph_error *start_loop(struct step *step, struct loop *loop) {
+    static const int64_t one = 1;
+    const struct operation *operation = step->planned->operation;
+    const struct slot *limit = operation->site.input_count > 0 ? step_input(step, 0) : NULL;
+    const struct slot *condition = operation->site.input_count > 1 ? step_input(step, 1) : NULL;
+    if (limit) TRY(check_single(limit, OPH_INT64, "trip count"));
+    *loop = (struct loop){.limit = limit ? oph_i64(&limit->tensor)[0] : INT64_MAX,
+                          .condition = 1,
+                          .has_condition = condition};
+    if (condition) TRY(read_condition(condition, &loop->condition));
+
+    int64_t cells =
+        carried_cell_count(operation) + operation->site.output_count - operation->carried_count;
+    TRY(control_enter(step, 0, step->frame->lane, cells, &step->control->bodies[0]));
+    loop->body = step->control->bodies[0];
+    struct slot *inputs = loop->body->slots;
+    void *const singles[] = {&loop->turn, &loop->condition};
+    for (int i = 0; i < 2; i++) {
+        const oph_type *type = &inputs[i].planned->variable->fact.type;
+        TRY(slot_bind(&inputs[i], &(oph_tensor){.data = singles[i],
+                                                .rank = type->rank,
+                                                .dtype = type->dtype,
+                                                .shape = &one}));
+    }
+    for (int64_t i = 2; i < operation->site.input_count; i++)
+        TRY(slot_bind(&inputs[i], &step_input(step, i)->tensor));
+    return NULL;
+}
+
+static oph_error *run_loop(struct step *step) {
+    int64_t carried = step->planned->operation->carried_count;
+    int64_t output_count = step->call.site->output_count;
+    struct loop loop = {0};
+    TRY(start_loop(step, &loop));
+    struct frame *body = loop.body;
+    struct slot *piles = body->cells + carried_cell_count(step->planned->operation) - carried;
+    for (; loop.turn < loop.limit && loop.condition; loop.turn++) {
+        TRY(run_body(step, body));
+        uint8_t condition = 1;
+        if (loop.has_condition) TRY(read_condition(frame_result(body, 0), &condition));
+        for (int64_t i = carried; i < output_count; i++)
+            TRY(pile(&piles[i], frame_result(body, 1 + i), loop.turn));
+        TRY(control_carry(body, 2, 1, carried, loop.turn));
+        loop.condition = condition;
+    }
+    for (int64_t i = 0; i < carried; i++)
+        TRY(slot_assign(step_output(step, i), &body->slots[2 + i]));
+    for (int64_t i = carried; i < output_count; i++) {
+        const struct variable *item = frame_result(body, 1 + i)->planned->variable;
+        TRY(loop.turn ? unpile(step_output(step, i), &piles[i], item->name, loop.turn)
+                      : control_stack_nothing(step, step_output(step, i), item, 0));
+    }
+    return NULL;
+}
+
+/* ---- The step ---- */
+
+oph_code control_run(oph_call *base) {
+    struct step *step = step_of(base);
+    if (UNLIKELY(!step->control)) {
+        step->control = host_allocate(step->frame->arena.host, sizeof *step->control);
+        if (!step->control) return call_fail(&step->call, error_no_memory());
+        step->control->arena.host = step->frame->arena.host;
+    }
+    enum operation_kind kind = step->planned->operation->kind;
+    return call_fail(&step->call, kind == OPERATION_IF     ? run_if(step)
+                                  : kind == OPERATION_LOOP ? run_loop(step)
+                                                           : scan_run(step));
+}
+
+void control_free(struct step *step) {
+    struct control *control = step->control;
+    if (!control) return;
+    scan_free(control);
+    for (int i = 0; i < 2; i++) frame_free(control->bodies[i]);
+    arena_free(&control->arena);
+    host_free(control);
+    step->control = NULL;
+}

@@ -1,0 +1,218 @@
+/* Planning. */
+#include "session/plan.h"
+
+struct planner {
+    struct arena *arena;
+    struct arena temporary;
+    struct plan *plan;
+    /* By variable. */
+    bool *needed;
+    int32_t *slots; /* 1 + the slot, or zero */
+};
+
+/* ---- What must run ---- */
+
+static int64_t capture_count(const struct operation *operation, int body) {
+    return operation->bodies[body] ? operation->bodies[body]->captures.count : 0;
+}
+
+static int64_t read_count(const struct operation *operation) {
+    return operation->site.input_count + capture_count(operation, 0) + capture_count(operation, 1);
+}
+
+static const struct variable *read_at(const struct operation *operation, int64_t index) {
+    if (index < operation->site.input_count) return operation->inputs[index];
+    index -= operation->site.input_count;
+    int body = index >= capture_count(operation, 0);
+    return operation->bodies[body]
+        ->captures.items[index - (body ? capture_count(operation, 0) : 0)]
+        ->outer;
+}
+
+static void choose_operations(const struct planner *planner, bool all_effects, bool *chosen) {
+    const struct block *block = planner->plan->block;
+    for (int64_t i = block->operations.count - 1; i >= 0; i--) {
+        const struct operation *operation = block->operations.items[i];
+        chosen[i] = all_effects && operation->has_effect;
+        for (int64_t j = 0; j < operation->site.output_count; j++)
+            chosen[i] |= operation->outputs[j] && planner->needed[operation->outputs[j]->index];
+        for (int64_t j = 0; chosen[i] && j < read_count(operation); j++)
+            if (read_at(operation, j)) planner->needed[read_at(operation, j)->index] = true;
+    }
+}
+
+/* ---- Slots and steps ---- */
+
+static oph_error *find_slot(const struct planner *planner, const struct variable *variable,
+                            int32_t *out_slot) {
+    struct plan *plan = planner->plan;
+    *out_slot = NO_INDEX;
+    if (!variable) return NULL;
+    if (!planner->slots[variable->index]) {
+        int32_t index = (int32_t)plan->slots.count;
+        struct planned_slot slot = {
+            variable, NO_INDEX, index, NO_INDEX, planner->needed[variable->index], {0}};
+        NEED(LIST_APPEND(planner->arena, &plan->slots, slot));
+        if (variable->parameter) NEED(LIST_APPEND(planner->arena, &plan->parameters, index));
+        planner->slots[variable->index] = index + 1;
+    }
+    *out_slot = planner->slots[variable->index] - 1;
+    return NULL;
+}
+
+static bool is_skipped(const struct planner *planner, const struct operation *operation,
+                       int64_t output) {
+    return operation->kind == OPERATION_OP && operation->outputs[output] &&
+           !planner->needed[operation->outputs[output]->index] &&
+           argument_has(argument_at(&operation->site.op->signature.outputs, output),
+                        OPH_ARGUMENT_OPTIONAL);
+}
+
+static oph_error *add_step(const struct planner *planner, const struct operation *operation) {
+    struct plan *plan = planner->plan;
+    int32_t index = (int32_t)plan->steps.count;
+    struct planned_step step = {.operation = operation, .input_count = read_count(operation)};
+    NEED(step.inputs =
+             ARENA_NEW(planner->arena, int32_t, step.input_count + operation->site.output_count));
+    step.outputs = step.inputs + step.input_count;
+    for (int64_t i = 0; i < step.input_count; i++) {
+        TRY(find_slot(planner, read_at(operation, i), &step.inputs[i]));
+        if (step.inputs[i] != NO_INDEX && operation->kind == OPERATION_OP)
+            NEED(LIST_APPEND(planner->arena, &plan->slots.items[step.inputs[i]].consumers, index));
+    }
+    for (int64_t i = 0; i < operation->site.output_count; i++) {
+        TRY(find_slot(planner, is_skipped(planner, operation, i) ? NULL : operation->outputs[i],
+                      &step.outputs[i]));
+        if (step.outputs[i] != NO_INDEX) plan->slots.items[step.outputs[i]].producer = index;
+    }
+    if (operation_aliases(operation))
+        plan->slots.items[step.outputs[0]].root = plan->slots.items[step.inputs[0]].root;
+    for (int i = 0; i < 2 && operation->bodies[i]; i++) {
+        const struct block *body = operation->bodies[i];
+        TRY(plan_create(planner->arena, body, body->outputs.items, body->outputs.count, true,
+                        &step.bodies[i]));
+    }
+    NEED(LIST_APPEND(planner->arena, &plan->steps, step));
+    return NULL;
+}
+
+/* ---- Buffers ---- */
+
+/* Free buffers are kept by the power of two of their likely size, so that a small value does not
+ * take a large buffer just before a large value needs it. */
+enum { SIZE_CLASSES = 64, NEVER = INT32_MAX };
+
+struct shelf {
+    int32_t tops[SIZE_CLASSES]; /* 1 + a buffer, or zero */
+    int32_t *below;             /* by buffer, likewise */
+    uint8_t *classes;           /* by buffer */
+};
+
+static int size_class(const oph_type *type) {
+    enum { LIKELY_DIMENSION = 64, LIKELY_COUNT = 1 << 16 };
+    double bytes = (double)oph_dtype_size(type->dtype) * (type->rank < 0 ? LIKELY_COUNT : 1);
+    for (int32_t i = 0; i < type->rank; i++)
+        bytes *= type->dims[i] < 0 ? LIKELY_DIMENSION : (double)type->dims[i];
+    return bytes < 0x1p62 ? 63 - __builtin_clzll((uint64_t)bytes | DATA_ALIGNMENT)
+                          : SIZE_CLASSES - 1;
+}
+
+/* The nearest in size: a little larger if there is one, or else a smaller one that will grow. */
+static int32_t take_buffer(struct plan *plan, struct shelf *shelf, int wanted) {
+    enum { MOST_LARGER = 3 };
+    int found = wanted;
+    while (found < SIZE_CLASSES && found <= wanted + MOST_LARGER && !shelf->tops[found]) found++;
+    if (found == SIZE_CLASSES || found > wanted + MOST_LARGER)
+        for (found = wanted; found >= 0 && !shelf->tops[found];) found--;
+    int32_t buffer = found < 0 ? plan->buffer_count++ : shelf->tops[found] - 1;
+    if (found >= 0) shelf->tops[found] = shelf->below[buffer];
+    shelf->classes[buffer] = (uint8_t)(found > wanted ? found : wanted);
+    return buffer;
+}
+
+static void free_if_dead(const struct plan *plan, struct shelf *shelf, int32_t *last_uses,
+                         int32_t slot, int32_t step) {
+    if (slot == NO_INDEX) return;
+    int32_t root = plan->slots.items[slot].root;
+    int32_t buffer = plan->slots.items[root].buffer;
+    if (buffer == NO_INDEX || last_uses[root] > step) return;
+    last_uses[root] = NEVER;
+    shelf->below[buffer] = shelf->tops[shelf->classes[buffer]];
+    shelf->tops[shelf->classes[buffer]] = buffer + 1;
+}
+
+/* Results keep their buffers to themselves, since they are read, bound or given away after the run.
+ * So does whatever may be a string or a handle, whose contents are set only once or own memory. */
+static void find_last_uses(const struct plan *plan, int32_t *last_uses) {
+    for (int32_t i = 0; i < plan->steps.count; i++)
+        for (int64_t j = 0; j < plan->steps.items[i].input_count; j++)
+            if (plan->steps.items[i].inputs[j] != NO_INDEX)
+                last_uses[plan->slots.items[plan->steps.items[i].inputs[j]].root] = i;
+    for (int64_t i = 0; i < plan->results.count; i++)
+        last_uses[plan->slots.items[plan->results.items[i]].root] = NEVER;
+    for (int64_t i = 0; i < plan->slots.count; i++) {
+        oph_dtype dtype = plan->slots.items[i].variable->fact.type.dtype;
+        if (!dtype || !dtype_is_plain(dtype)) last_uses[i] = NEVER;
+    }
+}
+
+static oph_error *assign_buffers(struct planner *planner) {
+    struct plan *plan = planner->plan;
+    int32_t *last_uses = ARENA_NEW(&planner->temporary, int32_t, plan->slots.count);
+    struct shelf shelf = {.below = ARENA_NEW(&planner->temporary, int32_t, plan->slots.count),
+                          .classes = ARENA_NEW(&planner->temporary, uint8_t, plan->slots.count)};
+    NEED(last_uses && shelf.below && shelf.classes);
+    find_last_uses(plan, last_uses);
+    for (int32_t i = 0; i < plan->steps.count; i++) {
+        const struct planned_step *step = &plan->steps.items[i];
+        int64_t output_count = step->operation->site.output_count;
+        for (int64_t j = operation_aliases(step->operation); j < output_count; j++) {
+            if (step->outputs[j] == NO_INDEX) continue;
+            struct planned_slot *slot = &plan->slots.items[step->outputs[j]];
+            slot->buffer = last_uses[step->outputs[j]] == NEVER
+                               ? plan->buffer_count++
+                               : take_buffer(plan, &shelf, size_class(&slot->variable->fact.type));
+        }
+        for (int64_t j = 0; j < step->input_count + output_count; j++)
+            free_if_dead(plan, &shelf, last_uses, step->inputs[j], i);
+    }
+    return NULL;
+}
+
+static oph_error *fill(struct planner *planner, struct variable *const *results,
+                       int64_t result_count, bool all_effects) {
+    struct plan *plan = planner->plan;
+    const struct block *block = plan->block;
+    planner->needed = ARENA_NEW(&planner->temporary, bool, block->variable_count);
+    planner->slots = ARENA_NEW(&planner->temporary, int32_t, block->variable_count);
+    bool *chosen = ARENA_NEW(&planner->temporary, bool, block->operations.count);
+    NEED(planner->needed && planner->slots && chosen);
+    for (int64_t i = 0; i < result_count; i++) planner->needed[results[i]->index] = true;
+    choose_operations(planner, all_effects, chosen);
+
+    int32_t slot = 0;
+    for (int64_t i = 0; i < block->inputs.count; i++)
+        TRY(find_slot(planner, block->inputs.items[i], &slot));
+    for (int64_t i = 0; i < block->captures.count; i++)
+        TRY(find_slot(planner, block->captures.items[i], &slot));
+    for (int64_t i = 0; i < block->operations.count; i++)
+        if (chosen[i]) TRY(add_step(planner, block->operations.items[i]));
+    for (int64_t i = 0; i < result_count; i++) {
+        TRY(find_slot(planner, results[i], &slot));
+        NEED(LIST_APPEND(planner->arena, &plan->results, slot));
+    }
+    return assign_buffers(planner);
+}
+
+oph_error *plan_create(struct arena *arena, const struct block *block,
+                       struct variable *const *results, int64_t result_count, bool all_effects,
+                       const struct plan **out_plan) {
+    struct planner planner = {.arena = arena,
+                              .temporary = {.host = arena->host},
+                              .plan = ARENA_NEW(arena, struct plan, 1)};
+    NEED(*out_plan = planner.plan);
+    planner.plan->block = block;
+    oph_error *error = fill(&planner, results, result_count, all_effects);
+    arena_free(&planner.temporary);
+    return error;
+}

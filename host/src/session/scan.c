@@ -1,0 +1,296 @@
+/* Running Scan. One that carries no state, and whose body is pure, is a map: its items then run on
+ * the pool's threads, each with a frame of its own. */
+#include <inttypes.h>
+
+#include "base/pool.h"
+#include "session/control.h"
+
+/* Where item t of a sequence lies: `rows` runs of `width` bytes, `pitch` apart, from
+ * `first + t * stride`. Along axis 0 there is one row, and an input needs no copy. */
+struct cursor {
+    struct slot *item; /* in the body */
+    char *first;
+    ptrdiff_t stride;
+    int64_t rows;
+    size_t width;
+    size_t pitch;
+    int32_t axis;
+};
+
+struct scanner {
+    struct frame *body;
+    struct cursor *cursors; /* the scanned inputs, then the scanned outputs */
+    struct lane lane;       /* unused by the first scanner, which is on the step's own */
+    oph_error *error;
+    int64_t failed_turn;
+    bool error_is_placed;
+};
+
+struct scan {
+    struct step *step;
+    const struct scan_axis *axes;
+    int64_t carried;
+    int64_t sequences;
+    int64_t stacks;
+    int64_t length;
+    atomic_bool failed;
+};
+
+static void aim(struct cursor *cursor, const oph_tensor *sequence, int32_t axis, bool reversed) {
+    int64_t length = sequence->shape[axis];
+    cursor->axis = axis;
+    cursor->rows = 1;
+    cursor->width = (size_t)oph_dtype_size(sequence->dtype);
+    for (int32_t i = 0; i < axis; i++) cursor->rows *= sequence->shape[i];
+    for (int32_t i = axis + 1; i < sequence->rank; i++) cursor->width *= (size_t)sequence->shape[i];
+    if (!cursor->rows) cursor->width = 0;
+    if (!cursor->width) cursor->rows = 1;
+    cursor->pitch = cursor->width * (size_t)length;
+    cursor->stride = reversed ? -(ptrdiff_t)cursor->width : (ptrdiff_t)cursor->width;
+    cursor->first = sequence->data ? sequence->data : (char *)cursor;
+    if (reversed && length) cursor->first += cursor->pitch - cursor->width;
+}
+
+/* The item's type is the sequence's without its axis. */
+static oph_type item_type(const oph_tensor *sequence, int32_t axis, int64_t dims[OPH_MAX_RANK]) {
+    for (int32_t i = 0; i + 1 < sequence->rank; i++) dims[i] = sequence->shape[i + (i >= axis)];
+    return (oph_type){sizeof(oph_type), sequence->dtype, sequence->rank - 1, dims, NULL, NULL};
+}
+
+static oph_error *measure(struct scan *scan) {
+    const struct slot *first = step_input(scan->step, scan->carried);
+    for (int64_t i = 0; i < scan->sequences; i++) {
+        const struct slot *sequence = step_input(scan->step, scan->carried + i);
+        const char *name = sequence->planned->variable->name;
+        int32_t axis = 0;
+        TRY(scan_axis_resolve(name, scan->axes[i].axis, sequence->tensor.rank, &axis));
+        if (i == 0) scan->length = sequence->tensor.shape[axis];
+        TRY(scan_check_lengths(name, sequence->tensor.shape[axis], first->planned->variable->name,
+                               scan->length));
+    }
+    return NULL;
+}
+
+/* Readies a scanner's frame and its cursors on the inputs. */
+static oph_error *start(const struct scan *scan, struct scanner *scanner, struct lane *lane) {
+    const struct step *step = scan->step;
+    int64_t carried_cells = carried_cell_count(step->planned->operation);
+    if (!scanner->cursors)
+        NEED(scanner->cursors =
+                 ARENA_NEW(&step->control->arena, struct cursor, scan->sequences + scan->stacks));
+    TRY(control_enter(step, 0, lane, carried_cells + scan->sequences, &scanner->body));
+    struct frame *body = scanner->body;
+    for (int64_t i = 0; i < scan->carried; i++)
+        TRY(slot_bind(&body->slots[i], &step_input(step, i)->tensor));
+    for (int64_t i = 0; i < scan->sequences; i++) {
+        const oph_tensor *sequence = &step_input(step, scan->carried + i)->tensor;
+        struct cursor *cursor = &scanner->cursors[i];
+        aim(cursor, sequence,
+            (int32_t)(scan->axes[i].axis + (scan->axes[i].axis < 0 ? sequence->rank : 0)),
+            scan->axes[i].reversed);
+        cursor->item = &body->slots[scan->carried + i];
+        int64_t dims[OPH_MAX_RANK];
+        oph_type type = item_type(sequence, cursor->axis, dims);
+        TRY(slot_set_shape(cursor->item, type.dtype, type.rank, dims));
+        if (cursor->rows == 1 || !scan->length) continue;
+        struct slot *cell = &body->cells[carried_cells + i];
+        TRY(slot_resize(cell, type.dtype, type.rank, dims));
+        cursor->item->tensor.data = cell->tensor.data;
+    }
+    return NULL;
+}
+
+/* Once the first item has shown their shapes. */
+static oph_error *open_stacks(const struct scan *scan, const struct scanner *scanner) {
+    for (int64_t i = 0; i < scan->stacks; i++) {
+        struct cursor *cursor = &scanner->cursors[scan->sequences + i];
+        struct scan_axis along = scan->axes[scan->sequences + i];
+        struct slot *output = step_output(scan->step, scan->carried + i);
+        cursor->item = frame_result(scanner->body, scan->carried + i);
+        int32_t axis = 0;
+        TRY(control_size_stack(output, &cursor->item->tensor, cursor->item->planned->variable->name,
+                               along.axis, scan->length, &axis));
+        aim(cursor, &output->tensor, axis, along.reversed);
+    }
+    return NULL;
+}
+
+/* Needed only after a turn in which some shape in the body changed. */
+static oph_error *check_results(const struct scan *scan, const struct scanner *scanner,
+                                int64_t turn) {
+    for (int64_t i = 0; i < scan->carried + scan->stacks; i++) {
+        int64_t dims[OPH_MAX_RANK];
+        oph_type before =
+            i < scan->carried
+                ? type_of(&step_input(scan->step, i)->tensor)
+                : item_type(&step_output(scan->step, i)->tensor,
+                            scanner->cursors[scan->sequences + i - scan->carried].axis, dims);
+        const struct slot *result = frame_result(scanner->body, i);
+        if (!slot_has_shape(result, before.dtype, before.rank, before.dims))
+            return control_changed(result, turn, &before);
+    }
+    return NULL;
+}
+
+static inline void feed(const struct cursor *cursor, int64_t turn) {
+    char *at = cursor->first + turn * cursor->stride;
+    if (cursor->rows == 1) {
+        cursor->item->tensor.data = at;
+        return;
+    }
+    for (int64_t row = 0; row < cursor->rows; row++)
+        copy_bytes((char *)cursor->item->tensor.data + row * cursor->width,
+                   at + row * cursor->pitch, cursor->width);
+}
+
+static inline oph_error *collect(const struct cursor *cursor, struct slot *output, int64_t turn) {
+    char *at = cursor->first + turn * cursor->stride;
+    const char *from = cursor->item->tensor.data;
+    for (int64_t row = 0; cursor->width && row < cursor->rows;
+         row++, at += cursor->pitch, from += cursor->width) {
+        copy_bytes(at, from, cursor->width);
+        if (UNLIKELY(output->tensor.dtype == OPH_STRING))
+            TRY(slot_keep_strings(output, (oph_string *)at, cursor->width / sizeof(oph_string)));
+    }
+    return NULL;
+}
+
+static oph_error *run_turns(const struct scan *scan, struct scanner *scanner, int64_t begin,
+                            int64_t end) {
+    struct frame *body = scanner->body;
+    const struct cursor *sequences = scanner->cursors;
+    const struct cursor *stacks = sequences + scan->sequences;
+    uint64_t checked = body->changes - 1;
+    for (int64_t turn = begin; turn < end; turn++) {
+        for (int64_t i = 0; i < scan->sequences; i++) feed(&sequences[i], turn);
+        oph_error *error = frame_run(body);
+        if (UNLIKELY(error)) {
+            scanner->error_is_placed = true;
+            return error;
+        }
+        if (UNLIKELY(checked != body->changes)) {
+            if (turn == 0) TRY(open_stacks(scan, scanner));
+            TRY(check_results(scan, scanner, turn));
+            checked = body->changes;
+        }
+        for (int64_t i = 0; i < scan->stacks; i++)
+            TRY(collect(&stacks[i], step_output(scan->step, scan->carried + i), turn));
+        TRY(control_carry(body, 0, 0, scan->carried, turn));
+    }
+    return NULL;
+}
+
+/* ---- In parallel ---- */
+
+static void map_items(void *context, int64_t begin, int64_t end, int64_t worker) {
+    struct scan *scan = context;
+    struct scanner *scanner = &scan->step->control->scanners[worker];
+    if (scan->failed) return;
+    scanner->failed_turn = begin;
+    scanner->error = run_turns(scan, scanner, begin + 1, end + 1);
+    if (scanner->error) scan->failed = true;
+}
+
+static bool can_map(const struct scan *scan) {
+    const struct step *step = scan->step;
+    bool can = !scan->carried && scan->length > 2 && step->control->scanner_count > 1 &&
+               !step->frame->lane->observe && !step->planned->bodies[0]->block->is_serial;
+    /* The bytes of strings go to one pile for the whole output. */
+    for (int64_t i = 0; i < scan->stacks; i++)
+        can &= step_output(step, i)->tensor.dtype != OPH_STRING;
+    return can;
+}
+
+static oph_error *start_helper(const struct scan *scan, struct scanner *scanner) {
+    const struct lane *own = scan->step->frame->lane;
+    if (!scanner->body)
+        scanner->lane = (struct lane){
+            .workspace = {.stop = own->workspace.stop,
+                          .budget = own->workspace.budget,
+                          .threads = 1},
+            .program = own->program,
+            .states = own->states,
+        };
+    TRY(start(scan, scanner, &scanner->lane));
+    for (int64_t i = 0; i < scan->stacks; i++) {
+        struct cursor *cursor = &scanner->cursors[scan->sequences + i];
+        *cursor = scan->step->control->scanners[0].cursors[scan->sequences + i];
+        cursor->item = frame_result(scanner->body, i);
+    }
+    return NULL;
+}
+
+/* Runs every item but the first. Of several errors, that of the earliest part is returned. */
+static oph_error *map_rest(struct scan *scan) {
+    struct control *control = scan->step->control;
+    int64_t threads =
+        control->scanner_count < scan->length - 1 ? control->scanner_count : scan->length - 1;
+    for (int64_t i = 1; i < threads; i++) TRY(start_helper(scan, &control->scanners[i]));
+    pool_run(control->arena.host->pool, threads, scan->length - 1, 1, map_items, scan);
+    struct scanner *first = NULL;
+    for (struct scanner *scanner = control->scanners; scanner < control->scanners + threads;
+         scanner++) {
+        lane_release(&scanner->lane);
+        if (scanner->error && (!first || scanner->failed_turn < first->failed_turn))
+            first = scanner;
+    }
+    oph_error *error = first ? first->error : NULL;
+    bool is_placed = first && first->error_is_placed;
+    for (struct scanner *scanner = control->scanners; scanner < control->scanners + threads;
+         scanner++) {
+        if (scanner != first) oph_error_release(scanner->error);
+        scanner->error = NULL;
+        scanner->error_is_placed = false;
+    }
+    control->scanners[0].error_is_placed = is_placed;
+    return error;
+}
+
+/* ---- The step ---- */
+
+static oph_error *run(struct scan *scan, struct scanner *scanner) {
+    struct step *step = scan->step;
+    TRY(measure(scan));
+    TRY(start(scan, scanner, step->frame->lane));
+    if (scan->length) {
+        bool may_map = !scan->carried && step->control->scanner_count > 1;
+        TRY(run_turns(scan, scanner, 0, may_map ? 1 : scan->length));
+        if (may_map)
+            TRY(can_map(scan) ? map_rest(scan) : run_turns(scan, scanner, 1, scan->length));
+    }
+    for (int64_t i = 0; i < scan->carried; i++)
+        TRY(slot_assign(step_output(step, i), &scanner->body->slots[i]));
+    for (int64_t i = 0; !scan->length && i < scan->stacks; i++)
+        TRY(control_stack_nothing(step, step_output(step, scan->carried + i),
+                                  frame_result(scanner->body, scan->carried + i)->planned->variable,
+                                  scan->axes[scan->sequences + i].axis));
+    return NULL;
+}
+
+oph_error *scan_run(struct step *step) {
+    const struct operation *operation = step->planned->operation;
+    struct control *control = step->control;
+    if (!control->scanners) {
+        int64_t count = operation->carried_count ? 1 : step->frame->lane->workspace.threads;
+        NEED(control->scanners = ARENA_NEW(&control->arena, struct scanner, count));
+        control->scanner_count = count;
+    }
+    struct scan scan = {
+        .step = step,
+        .axes = operation->axes,
+        .carried = operation->carried_count,
+        .sequences = operation->site.input_count - operation->carried_count,
+        .stacks = operation->site.output_count - operation->carried_count,
+    };
+    oph_error *error = run(&scan, control->scanners);
+    step->error_is_placed = control->scanners->error_is_placed;
+    control->scanners->error_is_placed = false;
+    return error;
+}
+
+void scan_free(struct control *control) {
+    for (int64_t i = 0; i < control->scanner_count; i++) {
+        frame_free(control->scanners[i].body);
+        if (control->scanners[i].lane.program) workspace_free(&control->scanners[i].lane.workspace);
+    }
+}

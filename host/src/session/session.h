@@ -1,0 +1,102 @@
+/* Sessions and their runners. */
+#ifndef OPHOST_SESSION_SESSION_H
+#define OPHOST_SESSION_SESSION_H
+
+#include "session/frame.h"
+
+/* Two axes of the model's inputs that have the same name. */
+struct axis_pair {
+    int64_t inputs[2];
+    int32_t axes[2];
+};
+
+/* The plan for one list of fetched values, and the runners that wait to run it. */
+struct route {
+    struct owner owner;
+    struct arena arena;
+    struct route *next; /* in the session's list, newest first */
+    bool is_full;
+    name_list names;
+    const struct plan *plan;
+    /* Under the session's lock. */
+    oph_runner *idle;
+    bool is_listed;
+};
+
+struct oph_session {
+    struct owner owner;
+    struct arena arena;
+    oph_inference *inference;
+    const struct program *program;
+    oph_session_options options;
+    struct budget budget;
+    struct node_state *states;
+    LIST(struct axis_pair) axis_pairs;
+
+    pthread_mutex_t lock;
+    struct route *routes;
+    oph_runner *runners; /* every one that exists, so that all can be cancelled */
+};
+
+/* Finds or makes the route for a list of names, or for a full run if that is NULL, and retains it.
+ */
+MUST_USE oph_error *route_acquire(oph_session *session, const char *const *names, int64_t count,
+                                  struct route **out_route);
+
+/* A runner for oph_session_run to use once and give back, also after a failure. */
+MUST_USE oph_error *route_borrow_runner(oph_session *session, const char *const *names,
+                                        int64_t count, oph_runner **out_runner);
+void route_return_runner(oph_runner *runner);
+
+/* Frees the runners that wait, or with route_free_all the routes too. */
+void route_free_idle(oph_session *session);
+void route_free_all(oph_session *session);
+
+struct binding {
+    bool is_bound;
+    oph_value *copy;        /* of a view that was not dense */
+    oph_resource *resource; /* the one element of a handle */
+};
+
+struct result {
+    struct slot *slot;
+    /* Where the destination applies: the slot itself if its producer can write there, or else a
+     * cell that is assigned after the run. */
+    struct slot *target;
+    struct destination destination;
+    int64_t bound_shape[OPH_MAX_RANK];
+    oph_resource *resource; /* held from the end of a run until it is taken */
+    oph_tensor handle;
+};
+
+struct oph_runner {
+    struct frame *frame;
+    bool is_ready;    /* nothing has happened that the start of a run must see to */
+    bool has_ending;  /* some result needs attention after each run */
+    bool has_outputs; /* the last run succeeded */
+    struct stop stop;
+    struct lane lane;
+
+    struct arena arena;
+    oph_session *session;
+    struct route *route;
+    struct binding *bindings;
+    struct result *results;
+    oph_value **parameter_values;
+    oph_runner *next_idle;
+    oph_runner *previous;
+    oph_runner *next;
+};
+
+/* Takes over the reference to the route. `options` are whole, and their names are not used. */
+MUST_USE oph_error *runner_create(oph_session *session, struct route *route,
+                                  const oph_runner_options *options, oph_runner **out_runner);
+void runner_free(oph_runner *runner);
+
+/* Lets go of the inputs and of any handle that was not taken. */
+void runner_reset(oph_runner *runner);
+
+/* Checks that the inputs that the plan needs are bound and agree with each other. */
+MUST_USE oph_error *runner_check_inputs(oph_runner *runner);
+
+#endif
