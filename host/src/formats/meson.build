@@ -6,9 +6,12 @@ host_sources += files(
   'read_binary.c',
   'read_tensor.c',
   'read_text.c',
+  'save.c',
   'scanner.c',
   'schema.c',
   'utf8.c',
   'wire_reader.c',
   'wire_writer.c',
+  'write_model.c',
+  'write_parts.c',
 )

@@ -1,0 +1,519 @@
+/* Writing a graph as a binary ModelProto. ONNX asks more of a file than we do of a graph, so on the
+ * way nodes are sorted, names that hide outer ones are replaced, functions are gathered at the top,
+ * and open types and versions are settled. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "formats/write_parts.h"
+#include "graph/order.h"
+
+/* The first IR version with overloads and with metadata on tensors. No later one adds anything that
+ * we write, and runtimes refuse a version that is newer than they are. */
+enum { IR_VERSION = 10 };
+
+/* For the Constant and Identity nodes that we add to a model which has no other use for ONNX's own
+ * domain. It came with that IR version. */
+enum { FALLBACK_OPSET = 21 };
+
+struct gathered_function {
+    const struct function *function;
+    struct map kinds; /* by name, the attribute_type of each attribute, as far as it is known */
+};
+
+/* The domains that the nodes of the model, or of one function, use. */
+struct domains {
+    struct map seen;
+    name_list names;
+};
+
+struct model_writer {
+    oph_graph *model;
+    struct encoding *encoding;
+    struct wire_writer *wire;
+    struct arena *arena;
+    oph_inference *inference; /* made when it is first needed */
+    struct map functions_by_key;
+    LIST(struct gathered_function *) functions;
+    int64_t node_count;
+    int64_t renamed_count;
+};
+
+/* One graph, while it is being written. */
+struct naming {
+    struct model_writer *writer;
+    const struct naming *outer;
+    struct gathered_function *function; /* that it lies in, or NULL */
+    struct domains *domains;
+    int node_field;
+    struct map names; /* from each name that is defined so far to its name in the file */
+    struct map taken; /* the names that this graph defines anywhere, and those made up for it */
+};
+
+static oph_error *write_graph(struct naming *naming, int number, const oph_graph *graph);
+
+static void release_inference(void *inference) {
+    oph_inference_release(inference);
+}
+
+static oph_error *infer(struct model_writer *writer) {
+    if (writer->inference) return NULL;
+    oph_inference *inference = NULL;
+    TRY(oph_graph_infer(writer->model, &inference));
+    NEED(arena_defer(writer->arena, release_inference, inference));
+    writer->inference = inference;
+    return NULL;
+}
+
+/* ---- Names ---- */
+
+static const char *written_name(const struct naming *naming, const char *name) {
+    for (; naming; naming = naming->outer)
+        if (map_get(&naming->names, name)) return map_get(&naming->names, name);
+    return NULL;
+}
+
+static bool is_taken(const struct naming *naming, const char *name) {
+    for (; naming; naming = naming->outer)
+        if (map_get(&naming->taken, name)) return true;
+    return false;
+}
+
+static oph_error *make_up_name(struct naming *naming, const char *name, const char **out_name) {
+    struct model_writer *writer = naming->writer;
+    do {
+        NEED(*out_name = arena_format(writer->arena, "%s_%" PRId64, name, ++writer->renamed_count));
+    } while (is_taken(naming, *out_name));
+    NEED(map_put(writer->arena, &naming->taken, *out_name, name));
+    return NULL;
+}
+
+static oph_error *define(struct naming *naming, const char *name, const char **out_name) {
+    *out_name = name;
+    if (!*name) return NULL;
+    if (map_get(&naming->names, name))
+        return error_new(OPH_ALREADY_EXISTS, "\"%s\" is defined twice", name);
+    /* It may hide an outer value, or a name that was made up for one. */
+    bool hides = false;
+    for (const struct naming *outer = naming->outer; outer; outer = outer->outer) {
+        const char *original = map_get(&outer->taken, name);
+        hides |= map_get(&outer->names, name) || (original && strcmp(original, name) != 0);
+    }
+    if (hides) TRY(make_up_name(naming, name, out_name));
+    NEED(map_put(naming->writer->arena, &naming->names, name, *out_name));
+    return NULL;
+}
+
+static oph_error *use(const struct naming *naming, const char *name, const char **out_name) {
+    *out_name = *name ? written_name(naming, name) : name;
+    if (*out_name) return NULL;
+    return error_new(OPH_NOT_FOUND, "\"%s\" is not an input, a constant or the output of a node",
+                     name);
+}
+
+static oph_error *reserve_names(struct naming *naming, const oph_graph *graph) {
+    struct arena *arena = naming->writer->arena;
+#define RESERVE(name) NEED(map_put(arena, &naming->taken, name, name))
+    for (int64_t i = 0; i < graph->inputs.count; i++) RESERVE(graph->inputs.items[i].name);
+    for (int64_t i = 0; i < graph->initializers.count; i++)
+        RESERVE(graph->initializers.items[i].name);
+    for (int64_t i = 0; i < graph->nodes.count; i++)
+        for (int64_t j = 0; j < graph->nodes.items[i]->spec.output_count; j++)
+            RESERVE(graph->nodes.items[i]->spec.outputs[j]);
+#undef RESERVE
+    return NULL;
+}
+
+/* ---- Functions and domains ---- */
+
+static const char *function_key(struct arena *arena, const char *domain, const char *name,
+                                const char *overload) {
+    return arena_format(arena, "%s\n%s\n%s", domain, name, overload);
+}
+
+static oph_error *gather_functions(struct model_writer *writer, const oph_graph *graph) {
+    for (int64_t i = 0; i < graph->functions.count; i++) {
+        const struct function *function = &graph->functions.items[i];
+        const char *key =
+            function_key(writer->arena, function->domain, function->name, function->overload);
+        NEED(key);
+        struct gathered_function *gathered = map_get(&writer->functions_by_key, key);
+        if (gathered && gathered->function->body == function->body) continue;
+        if (gathered)
+            return error_new(OPH_ALREADY_EXISTS, "function \"%s.%s\" is defined twice",
+                             function->domain, function->name);
+        NEED(gathered = ARENA_NEW(writer->arena, struct gathered_function, 1));
+        gathered->function = function;
+        NEED(map_put(writer->arena, &writer->functions_by_key, key, gathered) &&
+             LIST_APPEND(writer->arena, &writer->functions, gathered));
+    }
+    return NULL;
+}
+
+static oph_error *note_domain(struct naming *naming, const char *domain) {
+    struct arena *arena = naming->writer->arena;
+    struct domains *domains = naming->domains;
+    if (map_get(&domains->seen, domain)) return NULL;
+    NEED(map_put(arena, &domains->seen, domain, domain) &&
+         LIST_APPEND(arena, &domains->names, domain));
+    return NULL;
+}
+
+static oph_error *settle_version(struct model_writer *writer, struct import *import) {
+    import->version = import_version(&writer->model->imports, import->domain);
+    if (import->version) return NULL;
+    TRY(infer(writer));
+    import->version = import_version(inference_imports(writer->inference), import->domain);
+    /* Inference has not met the nodes that we added, nor those of a function that is never called.
+     */
+    if (!import->version) import->version = *import->domain ? 1 : FALLBACK_OPSET;
+    return NULL;
+}
+
+static oph_error *write_imports(struct naming *naming, int number, const import_list *given) {
+    struct model_writer *writer = naming->writer;
+    for (int64_t i = 0; i < given->count; i++) write_import(writer->wire, number, given->items[i]);
+    for (int64_t i = 0; i < naming->domains->names.count; i++) {
+        struct import import = {naming->domains->names.items[i], 0};
+        if (import_version(given, import.domain)) continue;
+        TRY(settle_version(writer, &import));
+        write_import(writer->wire, number, import);
+    }
+    return NULL;
+}
+
+/* ---- Nodes ---- */
+
+static oph_error *write_attribute(struct naming *naming, int number,
+                                  const oph_attribute *attribute) {
+    struct wire_writer *wire = naming->writer->wire;
+    struct wire_mark mark = wire_begin(wire, number);
+    wire_put_string(wire, ATTRIBUTE_NAME, attribute->name);
+    if (attribute->graph) {
+        struct naming inner = {
+            .writer = naming->writer,
+            .outer = naming,
+            .function = naming->function,
+            .domains = naming->domains,
+            .node_field = GRAPH_NODE,
+        };
+        TRY(write_graph(&inner, ATTRIBUTE_GRAPH, attribute->graph));
+    } else {
+        TRY(write_attribute_value(naming->writer->encoding, attribute));
+    }
+    wire_put_integer(wire, ATTRIBUTE_TYPE, attribute_type_of(attribute->kind)->number);
+    wire_end(wire, mark);
+    return NULL;
+}
+
+/* The text syntax lets a reference leave out its type, which the checker wants. It is then that of
+ * the function's default, or of what a caller passed. */
+static const struct attribute_type *reference_type(const struct naming *naming,
+                                                   const struct attribute_reference *reference) {
+    if (reference->kind || !naming->function) return attribute_type_of(reference->kind);
+    return map_get(&naming->function->kinds, reference->source);
+}
+
+static oph_error *note_kinds(struct naming *naming, const struct node *node) {
+    struct model_writer *writer = naming->writer;
+    const oph_node *spec = &node->spec;
+    if (!writer->functions.count || spec->attribute_count + node->details.reference_count == 0)
+        return NULL;
+    const char *key = function_key(writer->arena, spec->domain, spec->op, node->details.overload);
+    NEED(key);
+    struct gathered_function *callee = map_get(&writer->functions_by_key, key);
+    for (int64_t i = 0; callee && i < spec->attribute_count; i++)
+        NEED(map_put(writer->arena, &callee->kinds, spec->attributes[i]->name,
+                     attribute_type_of(spec->attributes[i]->kind)));
+    for (int64_t i = 0; callee && i < node->details.reference_count; i++) {
+        const struct attribute_reference *reference = &node->details.references[i];
+        const struct attribute_type *type = reference_type(naming, reference);
+        if (type) NEED(map_put(writer->arena, &callee->kinds, reference->name, type));
+    }
+    return NULL;
+}
+
+static void write_reference(struct naming *naming, const struct attribute_reference *reference) {
+    struct wire_writer *wire = naming->writer->wire;
+    const struct attribute_type *type = reference_type(naming, reference);
+    struct wire_mark mark = wire_begin(wire, NODE_ATTRIBUTE);
+    wire_put_string(wire, ATTRIBUTE_NAME, reference->name);
+    wire_put_integer(wire, ATTRIBUTE_TYPE, type ? type->number : 0);
+    wire_put_string(wire, ATTRIBUTE_REFERENCE, reference->source);
+    wire_end(wire, mark);
+}
+
+static oph_error *write_node(struct naming *naming, const struct node *node) {
+    struct wire_writer *wire = naming->writer->wire;
+    const oph_node *spec = &node->spec;
+    /* A body that is used twice is written twice, and that can double at each level. */
+    if (++naming->writer->node_count > NODE_LIMIT)
+        return error_new(OPH_LIMIT_EXCEEDED, "the model has more nodes than the limit of %d",
+                         NODE_LIMIT);
+    TRY(note_domain(naming, spec->domain));
+    TRY(note_kinds(naming, node));
+    struct wire_mark mark = wire_begin(wire, naming->node_field);
+    const char *name = NULL;
+    for (int64_t i = 0; i < spec->input_count; i++) {
+        TRY(use(naming, spec->inputs[i], &name));
+        wire_put_string(wire, NODE_INPUT, name);
+    }
+    if (*spec->name) wire_put_string(wire, NODE_NAME, spec->name);
+    wire_put_string(wire, NODE_OP, spec->op);
+    if (*spec->domain) wire_put_string(wire, NODE_DOMAIN, spec->domain);
+    if (*node->details.overload) wire_put_string(wire, NODE_OVERLOAD, node->details.overload);
+    for (int64_t i = 0; i < spec->attribute_count; i++)
+        TRY(write_attribute(naming, NODE_ATTRIBUTE, spec->attributes[i]));
+    for (int64_t i = 0; i < node->details.reference_count; i++)
+        write_reference(naming, &node->details.references[i]);
+    /* Last, because the node's own bodies do not see them. */
+    for (int64_t i = 0; i < spec->output_count; i++) {
+        TRY(define(naming, spec->outputs[i], &name));
+        wire_put_string(wire, NODE_OUTPUT, name);
+    }
+    wire_end(wire, mark);
+    return NULL;
+}
+
+static oph_error *write_nodes(struct naming *naming, const oph_graph *graph) {
+    struct arena scratch = {.host = naming->writer->arena->host};
+    int64_t *order = NULL;
+    oph_error *error = order_nodes(&scratch, graph, &order);
+    for (int64_t i = 0; i < graph->nodes.count && !error; i++)
+        error = write_node(naming, graph->nodes.items[order[i]]);
+    arena_free(&scratch);
+    return error;
+}
+
+/* Begins a node of ONNX's own domain with one output. */
+static oph_error *begin_added_node(struct naming *naming, const char *op, const char *output,
+                                   struct wire_mark *out_mark) {
+    struct wire_writer *wire = naming->writer->wire;
+    *out_mark = wire_begin(wire, naming->node_field);
+    wire_put_string(wire, NODE_OUTPUT, output);
+    wire_put_string(wire, NODE_OP, op);
+    return note_domain(naming, "");
+}
+
+/* Gives `*name` a second name in this graph. */
+static oph_error *write_identity(struct naming *naming, const char **name) {
+    const char *source = *name;
+    TRY(make_up_name(naming, source, name));
+    struct wire_mark node;
+    TRY(begin_added_node(naming, "Identity", *name, &node));
+    wire_put_string(naming->writer->wire, NODE_INPUT, source);
+    wire_end(naming->writer->wire, node);
+    return NULL;
+}
+
+static oph_error *write_constant_node(struct naming *naming,
+                                      const struct initializer *initializer) {
+    struct wire_writer *wire = naming->writer->wire;
+    if (map_get(&naming->names, initializer->name))
+        return error_new(OPH_UNSUPPORTED,
+                         "ONNX has no default for an input of a function, such as \"%s\"",
+                         initializer->name);
+    const char *name = NULL;
+    TRY(define(naming, initializer->name, &name));
+    struct wire_mark node;
+    TRY(begin_added_node(naming, "Constant", name, &node));
+    struct wire_mark attribute = wire_begin(wire, NODE_ATTRIBUTE);
+    wire_put_string(wire, ATTRIBUTE_NAME, "value");
+    TRY(write_initializer(naming->writer->encoding, ATTRIBUTE_TENSOR, initializer));
+    wire_put_integer(wire, ATTRIBUTE_TYPE, attribute_type_of(OPH_ATTRIBUTE_TENSOR)->number);
+    wire_end(wire, attribute);
+    wire_end(wire, node);
+    return NULL;
+}
+
+/* ---- Graphs ---- */
+
+/* Completes the type of an input or output of the model, which ONNX wants whole. */
+static oph_error *settle_type(struct model_writer *writer, bool is_input, int64_t index,
+                              const oph_type **type) {
+    bool has_dtype = *type && (*type)->dtype;
+    if (has_dtype && (is_input || (*type)->rank != OPH_RANK_UNKNOWN)) return NULL;
+    oph_error *error = infer(writer);
+    if (has_dtype && oph_error_code(error) == OPH_NOT_FOUND) {
+        /* A model that was loaded so can be saved so, even without its plugins. */
+        oph_error_release(error);
+        return NULL;
+    }
+    TRY(error);
+    const oph_graph_info *info = oph_inference_describe(writer->inference);
+    const oph_value_info *value = (is_input ? info->inputs : info->outputs)[index];
+    *type = value->type;
+    if (value->type->dtype) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT, "ONNX needs the type of %s \"%s\"; declare it",
+                     is_input ? "input" : "output", value->name);
+}
+
+static oph_error *write_inputs(struct naming *naming, const oph_graph *graph) {
+    struct model_writer *writer = naming->writer;
+    for (int64_t i = 0; i < graph->inputs.count; i++) {
+        struct declaration input = graph->inputs.items[i];
+        TRY(define(naming, input.name, &input.name));
+        if (!naming->outer) TRY(settle_type(writer, true, i, &input.type));
+        write_value_info(writer->wire, GRAPH_INPUT, input.name, input.type);
+    }
+    return NULL;
+}
+
+static oph_error *write_initializers(struct naming *naming, const oph_graph *graph) {
+    struct model_writer *writer = naming->writer;
+    struct map inputs = {0}; /* those that have no default yet */
+    for (int64_t i = 0; graph->initializers.count && i < graph->inputs.count; i++)
+        NEED(map_put(writer->arena, &inputs, graph->inputs.items[i].name, graph));
+    for (int64_t i = 0; i < graph->initializers.count; i++) {
+        struct initializer initializer = graph->initializers.items[i];
+        if (map_get(&inputs, initializer.name)) {
+            NEED(map_put(writer->arena, &inputs, initializer.name, NULL));
+            TRY(use(naming, initializer.name, &initializer.name));
+        } else {
+            TRY(define(naming, initializer.name, &initializer.name));
+        }
+        TRY(write_initializer(writer->encoding, GRAPH_INITIALIZER, &initializer));
+    }
+    return NULL;
+}
+
+static oph_error *write_outputs(struct naming *naming, const oph_graph *graph) {
+    struct model_writer *writer = naming->writer;
+    for (int64_t i = 0; i < graph->outputs.count; i++) {
+        struct declaration output = graph->outputs.items[i];
+        bool is_outer = !map_get(&naming->names, output.name);
+        TRY(use(naming, output.name, &output.name));
+        if (is_outer) TRY(write_identity(naming, &output.name));
+        if (!naming->outer) TRY(settle_type(writer, false, i, &output.type));
+        write_value_info(writer->wire, GRAPH_OUTPUT, output.name, output.type);
+    }
+    return NULL;
+}
+
+static void write_declared(struct naming *naming, int number, const declaration_list *declared) {
+    for (int64_t i = 0; i < declared->count; i++) {
+        struct declaration value = declared->items[i];
+        const char *name = written_name(naming, value.name);
+        if (value.type)
+            write_value_info(naming->writer->wire, number, name ? name : value.name, value.type);
+    }
+}
+
+static oph_error *write_graph(struct naming *naming, int number, const oph_graph *graph) {
+    struct wire_writer *wire = naming->writer->wire;
+    TRY(gather_functions(naming->writer, graph));
+    TRY(reserve_names(naming, graph));
+    struct wire_mark mark = wire_begin(wire, number);
+    wire_put_string(wire, GRAPH_NAME,
+                    *graph->name    ? graph->name
+                    : naming->outer ? "body"
+                                    : "graph");
+    TRY(write_inputs(naming, graph));
+    TRY(write_initializers(naming, graph));
+    TRY(write_nodes(naming, graph));
+    TRY(write_outputs(naming, graph));
+    write_declared(naming, GRAPH_VALUE_INFO, &graph->declared);
+    wire_end(wire, mark);
+    return NULL;
+}
+
+/* ---- Functions and the model ---- */
+
+static oph_error *write_formals(struct naming *naming, const oph_graph *body) {
+    for (int64_t i = 0; i < body->formals.count; i++) {
+        struct formal_attribute formal = body->formals.items[i];
+        if (!formal.default_value) {
+            wire_put_string(naming->writer->wire, FUNCTION_ATTRIBUTE, formal.name);
+            continue;
+        }
+        NEED(map_put(naming->writer->arena, &naming->function->kinds, formal.name,
+                     attribute_type_of(formal.default_value->kind)));
+        TRY(write_attribute(naming, FUNCTION_DEFAULT, formal.default_value));
+    }
+    return NULL;
+}
+
+static oph_error *write_function_outputs(struct naming *naming, const oph_graph *body) {
+    struct map seen = {0};
+    for (int64_t i = 0; i < body->outputs.count; i++) {
+        const char *name = NULL;
+        TRY(use(naming, body->outputs.items[i].name, &name));
+        if (map_get(&seen, name)) TRY(write_identity(naming, &name));
+        NEED(map_put(naming->writer->arena, &seen, name, name));
+        wire_put_string(naming->writer->wire, FUNCTION_OUTPUT, name);
+    }
+    return NULL;
+}
+
+static oph_error *write_function(struct model_writer *writer, struct gathered_function *gathered) {
+    const struct function *function = gathered->function;
+    const oph_graph *body = function->body;
+    struct wire_writer *wire = writer->wire;
+    struct domains domains = {0};
+    struct naming naming = {
+        .writer = writer, .function = gathered, .domains = &domains, .node_field = FUNCTION_NODE};
+    TRY(gather_functions(writer, body));
+    TRY(reserve_names(&naming, body));
+    struct wire_mark mark = wire_begin(wire, MODEL_FUNCTION);
+    wire_put_string(wire, FUNCTION_NAME, function->name);
+    wire_put_string(wire, FUNCTION_DOMAIN, function->domain);
+    if (*function->overload) wire_put_string(wire, FUNCTION_OVERLOAD, function->overload);
+    for (int64_t i = 0; i < body->inputs.count; i++) {
+        const char *name = NULL;
+        TRY(define(&naming, body->inputs.items[i].name, &name));
+        wire_put_string(wire, FUNCTION_INPUT, name);
+    }
+    TRY(write_formals(&naming, body));
+    for (int64_t i = 0; i < body->initializers.count; i++)
+        TRY(write_constant_node(&naming, &body->initializers.items[i]));
+    TRY(write_nodes(&naming, body));
+    TRY(write_function_outputs(&naming, body));
+    write_declared(&naming, FUNCTION_VALUE_INFO, &body->inputs);
+    write_declared(&naming, FUNCTION_VALUE_INFO, &body->outputs);
+    write_declared(&naming, FUNCTION_VALUE_INFO, &body->declared);
+    TRY(write_imports(&naming, FUNCTION_IMPORT, &body->imports));
+    wire_end(wire, mark);
+    return NULL;
+}
+
+static oph_error *write_metadata(struct model_writer *writer) {
+    struct map seen = {0};
+    for (int64_t i = 0; i < writer->model->metadata.count; i++) {
+        struct metadata entry = writer->model->metadata.items[i];
+        if (map_get(&seen, entry.key)) continue;
+        NEED(map_put(writer->arena, &seen, entry.key, entry.value));
+        write_entry(writer->wire, MODEL_METADATA, entry.key, entry.value);
+    }
+    return NULL;
+}
+
+static oph_error *write_all(struct model_writer *writer) {
+    struct wire_writer *wire = writer->wire;
+    const oph_graph *model = writer->model;
+    wire_put_integer(wire, MODEL_IR_VERSION, IR_VERSION);
+    wire_put_string(wire, MODEL_PRODUCER_NAME, "ophost");
+    wire_put_string(wire, MODEL_PRODUCER_VERSION, OPHOST_VERSION);
+    struct domains domains = {0};
+    struct naming naming = {.writer = writer, .domains = &domains, .node_field = GRAPH_NODE};
+    TRY(write_graph(&naming, MODEL_GRAPH, model));
+    for (int64_t i = 0; i < writer->functions.count; i++) {
+        struct gathered_function *gathered = writer->functions.items[i];
+        oph_error *error = write_function(writer, gathered);
+        if (error) return error_prefix(error, "function \"%s\": ", gathered->function->name);
+    }
+    TRY(write_metadata(writer));
+    /* Last, so that a file which is cut short anywhere lacks something that readers insist on. */
+    if (!model->imports.count && !domains.names.count)
+        write_import(wire, MODEL_IMPORT, (struct import){"", FALLBACK_OPSET});
+    return write_imports(&naming, MODEL_IMPORT, &model->imports);
+}
+
+oph_error *write_model(oph_graph *model, struct encoding *encoding) {
+    struct arena arena = {.host = model->arena.host};
+    struct wire_writer *wire = &encoding->wire;
+    oph_error *error = write_all(&(struct model_writer){
+        .model = model, .encoding = encoding, .wire = wire, .arena = &arena});
+    arena_free(&arena);
+    if (!wire->error) return error;
+    oph_error_release(error);
+    return wire->error;
+}

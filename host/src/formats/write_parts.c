@@ -1,0 +1,116 @@
+/* Writing types, tensors and attribute values. */
+#include "formats/write_parts.h"
+
+#include <inttypes.h>
+
+/* Small tensors stay inside, where shape inference can read them. Larger ones start on a page, so
+ * that other runtimes can map them. */
+enum { EXTERNAL_FROM = 1024, PAGE_ALIGNED_FROM = 64 * 1024, PAGE = 4096 };
+
+void write_entry(struct wire_writer *wire, int number, const char *key, const char *value) {
+    struct wire_mark entry = wire_begin(wire, number);
+    wire_put_string(wire, ENTRY_KEY, key);
+    wire_put_string(wire, ENTRY_VALUE, value);
+    wire_end(wire, entry);
+}
+
+void write_import(struct wire_writer *wire, int number, struct import import) {
+    struct wire_mark mark = wire_begin(wire, number);
+    wire_put_string(wire, IMPORT_DOMAIN, import.domain);
+    wire_put_integer(wire, IMPORT_VERSION, import.version);
+    wire_end(wire, mark);
+}
+
+static void write_shape(struct wire_writer *wire, const oph_type *type) {
+    struct wire_mark shape = wire_begin(wire, TENSOR_TYPE_SHAPE);
+    for (int32_t i = 0; i < type->rank; i++) {
+        struct wire_mark dim = wire_begin(wire, SHAPE_DIM);
+        if (type->dims[i] >= 0)
+            wire_put_integer(wire, DIM_VALUE, type->dims[i]);
+        else if (type->dim_names && type->dim_names[i])
+            wire_put_string(wire, DIM_NAME, type->dim_names[i]);
+        wire_end(wire, dim);
+    }
+    wire_end(wire, shape);
+}
+
+void write_value_info(struct wire_writer *wire, int number, const char *name,
+                      const oph_type *type) {
+    struct wire_mark value = wire_begin(wire, number);
+    wire_put_string(wire, VALUE_NAME, name);
+    if (type) {
+        struct wire_mark any_type = wire_begin(wire, VALUE_TYPE);
+        struct wire_mark tensor_type = wire_begin(wire, TYPE_TENSOR);
+        if (type->dtype)
+            wire_put_integer(wire, TENSOR_TYPE_ELEMENT, element_type_of(type->dtype)->number);
+        if (type->rank != OPH_RANK_UNKNOWN || type->dtype == OPH_HANDLE) write_shape(wire, type);
+        wire_end(wire, tensor_type);
+        wire_end(wire, any_type);
+    }
+    wire_end(wire, value);
+}
+
+static void write_strings(struct wire_writer *wire, int number, const oph_string *strings,
+                          int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        wire_put_bytes(wire, number, strings[i].data, (uint64_t)strings[i].length);
+}
+
+static oph_error *write_external_data(struct encoding *encoding, const oph_tensor *tensor) {
+    struct wire_writer *wire = &encoding->wire;
+    uint64_t length = (uint64_t)oph_bytes(tensor);
+    uint64_t alignment = length >= PAGE_ALIGNED_FROM ? PAGE : DATA_ALIGNMENT;
+    uint64_t offset = (encoding->external_size + alignment - 1) / alignment * alignment;
+    NEED(LIST_APPEND(&wire->arena, &encoding->external_parts,
+                     (struct external_part){offset, tensor->data, length}));
+    encoding->external_size = offset + length;
+    write_entry(wire, TENSOR_EXTERNAL_DATA, "location", encoding->external_name);
+    write_entry(wire, TENSOR_EXTERNAL_DATA, "offset", text_add(TEXT(24), "%" PRIu64, offset));
+    write_entry(wire, TENSOR_EXTERNAL_DATA, "length", text_add(TEXT(24), "%" PRIu64, length));
+    wire_put_integer(wire, TENSOR_IS_EXTERNAL, 1);
+    return NULL;
+}
+
+/* `name` may be NULL. */
+static oph_error *write_tensor(struct encoding *encoding, int number, const char *name,
+                               const oph_tensor *tensor, bool is_parameter) {
+    struct wire_writer *wire = &encoding->wire;
+    struct wire_mark mark = wire_begin(wire, number);
+    for (int32_t i = 0; i < tensor->rank; i++)
+        wire_put_integer(wire, TENSOR_DIMS, tensor->shape[i]);
+    wire_put_integer(wire, TENSOR_ELEMENT_TYPE, element_type_of(tensor->dtype)->number);
+    if (name) wire_put_string(wire, TENSOR_NAME, name);
+    if (tensor->dtype == OPH_STRING)
+        write_strings(wire, TENSOR_STRING_DATA, oph_strings(tensor), oph_count(tensor));
+    else if (encoding->external_name && oph_bytes(tensor) >= EXTERNAL_FROM)
+        TRY(write_external_data(encoding, tensor));
+    else
+        wire_put_bytes(wire, TENSOR_RAW_DATA, tensor->data, (uint64_t)oph_bytes(tensor));
+    if (is_parameter) write_entry(wire, TENSOR_METADATA, PARAMETER_KEY, "1");
+    wire_end(wire, mark);
+    return NULL;
+}
+
+oph_error *write_initializer(struct encoding *encoding, int number,
+                             const struct initializer *initializer) {
+    oph_value *value = initializer->value;
+    if (!value) {
+        /* Another thread may assign the parameter before its data is emitted. */
+        value = oph_parameter_read(initializer->parameter);
+        NEED(arena_adopt(&encoding->wire.arena, &value->owner));
+    }
+    return write_tensor(encoding, number, initializer->name, &value->tensor,
+                        initializer->parameter);
+}
+
+oph_error *write_attribute_value(struct encoding *encoding, const oph_attribute *attribute) {
+    struct wire_writer *wire = &encoding->wire;
+    int number = attribute_type_of(attribute->kind)->field;
+    if (attribute->tensor) return write_tensor(encoding, number, NULL, attribute->tensor, false);
+    if (attribute->strings) write_strings(wire, number, attribute->strings, attribute->count);
+    for (int64_t i = 0; attribute->ints && i < attribute->count; i++)
+        wire_put_integer(wire, number, attribute->ints[i]);
+    for (int64_t i = 0; attribute->floats && i < attribute->count; i++)
+        wire_put_float(wire, number, attribute->floats[i]);
+    return NULL;
+}

@@ -1,0 +1,39 @@
+/* Writing the leaves of a binary model: types, tensors and plain attribute values. */
+#ifndef OPHOST_FORMATS_WRITE_PARTS_H
+#define OPHOST_FORMATS_WRITE_PARTS_H
+
+#include "formats/schema.h"
+#include "formats/wire.h"
+#include "graph/graph.h"
+
+/* A tensor's place in the file beside the model. */
+struct external_part {
+    uint64_t offset;
+    const void *data;
+    uint64_t length;
+};
+
+/* A model that is ready to be emitted. It borrows from its graph, and keeps its first failure in
+ * `wire`. */
+struct encoding {
+    struct wire_writer wire;
+    const char *external_name; /* of the file for large tensors; NULL keeps them inside */
+    LIST(struct external_part) external_parts;
+    uint64_t external_size;
+};
+
+/* Each writes one field with that number. */
+void write_entry(struct wire_writer *wire, int number, const char *key, const char *value);
+void write_import(struct wire_writer *wire, int number, struct import import);
+void write_value_info(struct wire_writer *wire, int number, const char *name, const oph_type *type);
+MUST_USE oph_error *write_initializer(struct encoding *encoding, int number,
+                                      const struct initializer *initializer);
+
+/* The value of any attribute but a graph. */
+MUST_USE oph_error *write_attribute_value(struct encoding *encoding,
+                                          const oph_attribute *attribute);
+
+/* write_model.c: fills in an encoding that has only its host and `external_name`. */
+MUST_USE oph_error *write_model(oph_graph *model, struct encoding *encoding);
+
+#endif
