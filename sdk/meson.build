@@ -11,3 +11,5 @@ import('pkgconfig').generate(
   variables: {'plugindir': '${prefix}' / plugin_install_dir},
   install_dir: get_option('libdir') / 'pkgconfig',
 )
+
+subdir('templates')

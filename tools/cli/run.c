@@ -71,24 +71,32 @@ static bool open_session(job *work, const char *model, problem *why) {
     return opened;
 }
 
-static bool is_chosen(const job *work, const char *name) {
-    for (int64_t i = 0; i < work->output_count; i++)
-        if (strcmp(work->output_names[i], name) == 0) return true;
+static bool contains(const char *const *names, int64_t count, const char *name) {
+    for (int64_t i = 0; i < count; i++)
+        if (strcmp(names[i], name) == 0) return true;
     return false;
 }
 
-static bool create_runner(job *work, const arguments *given, problem *why) {
+/* What --fetch names, or else the model's outputs. */
+static bool choose_outputs(job *work, const arguments *given, problem *why) {
     const oph_graph_info *graph = oph_session_describe(work->session);
     int fetches = option_count(given, "fetch");
-    work->output_names = calloc((size_t)(fetches + graph->output_count + 1), sizeof(char *));
-    if (!work->output_names) return problem_set(why, "out of memory");
+    const char **names = calloc((size_t)(fetches + graph->output_count + 1), sizeof *names);
+    if (!names) return problem_set(why, "out of memory");
+    int64_t count = 0;
     for (int i = 0; i < fetches; i++) {
         const char *name = option_text(given, "fetch", i);
-        if (!is_chosen(work, name)) work->output_names[work->output_count++] = name;
+        if (!contains(names, count, name)) names[count++] = name;
     }
     for (int64_t i = 0; fetches == 0 && i < graph->output_count; i++)
-        work->output_names[work->output_count++] = graph->outputs[i]->name;
+        names[count++] = graph->outputs[i]->name;
+    work->output_names = names;
+    work->output_count = count;
+    return true;
+}
 
+static bool create_runner(job *work, const arguments *given, problem *why) {
+    bool fetches = option_count(given, "fetch") > 0;
     const char *trace = option_text(given, "profile", 0);
     if (trace && !profile_create(trace, &work->profile, why)) return false;
     oph_runner_options options = {
@@ -103,7 +111,8 @@ static bool create_runner(job *work, const arguments *given, problem *why) {
 
 static bool perform(job *work, const arguments *given, problem *why) {
     const char *folder = option_text(given, "output", 0);
-    if (!open_session(work, given->operands[0], why) || !create_runner(work, given, why) ||
+    if (!open_session(work, given->operands[0], why) || !choose_outputs(work, given, why) ||
+        !create_runner(work, given, why) ||
         !run_inputs_read(&work->inputs, work->host, work->session, given, why) ||
         !run_inputs_bind(&work->inputs, work->runner, why))
         return false;

@@ -2,6 +2,7 @@
 #include "common/json_read.h"
 
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -27,9 +28,12 @@ static bool parse_wide_number(const char *word, number *out_number) {
     char *end = NULL;
     errno = 0;
     long double value = strtold(word, &end);
-    if (end == word || *end || errno) return false;
-    *out_number = (number){value, fabsl(value) > UINT64_MAX};
-    return whole ? value > INT64_MAX || value < INT64_MIN : !isfinite(value);
+    if (end == word || *end) return false;
+    /* What is beyond even a long double must not pass for zero or infinity. */
+    if (errno) value = isinf(value) ? LDBL_MAX : LDBL_MIN;
+    *out_number = (number){value, !whole || fabsl(value) > UINT64_MAX};
+    if (whole) return value > INT64_MAX || value < INT64_MIN;
+    return !isfinite((double)value) || (value != 0 && (double)value == 0);
 }
 
 static bool read_number(const json_t *json, number *out_number) {

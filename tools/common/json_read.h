@@ -2,8 +2,8 @@
  *
  * Nothing is narrowed silently. A number with a point or an exponent is rounded to the nearest of a
  * float type, but may not overflow or vanish; every other conversion is exact or an error. What
- * Jansson cannot hold as a number comes as a string: "NaN", "Infinity", "-Infinity", and whole
- * numbers beyond int64. */
+ * Jansson cannot hold as a number comes as a string: "NaN", "Infinity", "-Infinity", whole
+ * numbers beyond int64, and (to be refused) numbers beyond float64. */
 #ifndef OPHOST_COMMON_JSON_READ_H
 #define OPHOST_COMMON_JSON_READ_H
 

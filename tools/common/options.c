@@ -92,9 +92,9 @@ bool arguments_parse(const command *chosen, int count, char **words, arguments *
                      problem *why) {
     size_t letters = 1; /* each may be an option of its own, as in -abc */
     for (int i = 0; i < count; i++) letters += strlen(words[i]);
-    *out_given = (arguments){.command = chosen};
-    out_given->options = calloc(letters, sizeof *out_given->options);
-    if (!out_given->options) return problem_set(why, "out of memory");
+    struct given_option *options = calloc(letters, sizeof *options);
+    *out_given = (arguments){.command = chosen, .options = options, .option_count = 0};
+    if (!options) return problem_set(why, "out of memory");
 
     getopt_tables tables = make_tables(chosen);
     optind = 0;

@@ -1,0 +1,37 @@
+# The templates are compiled in, so that `ophost new` needs no file of the installed tree.
+template_rows = []
+foreach kind, names : plugin_templates
+  foreach name : names
+    text = import('fs').read(template_dir / kind / name)
+    foreach escape : [['\\', '\\\\'], ['"', '\\"'], ['?', '\\?'], ['\n', '\\n']]
+      text = text.replace(escape[0], escape[1])
+    endforeach
+    template_rows += '{"' + kind + '", "' + name + '", "' + text + '"},'
+  endforeach
+endforeach
+configure_file(
+  input: 'templates.inc.in',
+  output: 'templates.inc',
+  configuration: {'TEMPLATE_FILES': '\n'.join(template_rows)},
+)
+
+cli_sources = files(
+  'commands.c',
+  'inspect.c',
+  'inspect_model.c',
+  'inspect_plugin.c',
+  'main.c',
+  'new.c',
+  'profile.c',
+  'run.c',
+  'run_inputs.c',
+  'run_outputs.c',
+)
+
+ophost_cli = executable(
+  'ophost',
+  cli_sources,
+  dependencies: [common_dep],
+  install: true,
+  install_rpath: tool_rpath,
+)
