@@ -1,1 +1,2 @@
 cmocka_dep = dependency('cmocka')
+subdir('sdk')
