@@ -1,0 +1,73 @@
+"""What the executor adds to a trivial custom op, beside ONNX Runtime's C API, on one thread."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from harness import Row, Side, Workspace, require_module
+
+CHAIN_LENGTH = 100
+SCAN_STEPS = 1000
+SCAN = """y = Scan<num_scan_inputs = 1, body = step (float[1] item) => (float[1] half) {
+    half = example.Halve(item)
+}>(x)"""
+
+
+def chain(length: int) -> str:
+    names = ["x", *(f"v{index}" for index in range(1, length)), "y"]
+    return "\n".join(f"{names[i + 1]} = example.Halve({names[i]})" for i in range(length))
+
+
+def write_model(path: Path, nodes: str, rows: int) -> Path:
+    model = require_module("onnx.parser").parse_model(
+        '<ir_version: 10, opset_import: ["" : 21, "example" : 1]>'
+        f"bench (float[{rows}, 1] x) => (float[{rows}, 1] y) {{ {nodes} }}"
+    )
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def further_nodes(long: Side, single: Side) -> Side:
+    """The cost of each node of a chain after the first."""
+    return replace(long, measure=lambda: (long.measure() - single.measure()) / (CHAIN_LENGTH - 1))
+
+
+def rows(workspace: Workspace) -> Iterator[Row]:
+    @cache
+    def programs() -> tuple[Path, Path, Path]:
+        return (
+            workspace.compile("executor_peer.c", flags=workspace.onnxruntime_flags()),
+            workspace.compile("executor_ours.c"),
+            workspace.compile_plugin(workspace.root / "sdk" / "examples" / "halve.c"),
+        )
+
+    def fastest_peer(model: Path, steps: int) -> Side:
+        """Tries both ways to run, with and without the arena and memory patterns."""
+        ways = {}
+        for memory in ("arena", "malloc"):
+            driver = workspace.start(programs()[0], model, str(steps), memory)
+            for call in ("Run", "RunWithBinding"):
+                ways[f"{call} with {memory}"] = driver.side(call, steps)
+        best = min(ways, key=lambda way: min(ways[way].measure() for _ in range(3)))
+        return replace(ways[best], note=lambda: f"the peer's fastest way is {best}")
+
+    def sides(name: str, nodes: str, steps: int = 1) -> tuple[Side, Side]:
+        _, program, plugin = programs()
+        model = write_model(workspace.scratch / f"{name}.onnx", nodes, steps)
+        driver = workspace.start(program, model, str(steps), plugin)
+        ours = replace(driver.side("run", steps), note=lambda: str(driver.result("allocations")))
+        return ours, fastest_peer(model, steps)
+
+    @cache
+    def one_op() -> tuple[Side, Side]:
+        return sides("single", chain(1))
+
+    def each_node() -> tuple[Side, Side]:
+        ours, peer = map(further_nodes, sides("chain", chain(CHAIN_LENGTH)), one_op())
+        return ours, peer
+
+    peer = "ONNX Runtime"
+    yield Row("One trivial op, outputs bound", peer, 10, one_op)
+    yield Row(f"Each further node in a chain of {CHAIN_LENGTH}", peer, 15, each_node)
+    yield Row("One Scan step", peer, 10, lambda: sides("scan", SCAN, SCAN_STEPS))
