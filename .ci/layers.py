@@ -1,0 +1,62 @@
+"""Checks who includes what: the order of the layers in host/src, and that the rest sees only the
+headers that are meant for it. Usage: layers.py CHECKOUT"""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+SUFFIXES = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".inc"}
+SEARCHED = ("host/src", "host/include", "sdk/include", ".")
+PUBLIC = ("sdk/include", "host/include")
+
+
+def layer_order(root: Path) -> list[str]:
+    """The layers, lowest first, as the build lists them."""
+    listing = re.search(r"foreach layer : \[([^]]*)\]", (root / "host/meson.build").read_text())
+    return re.findall(r"'(\w+)'", listing[1]) if listing else []
+
+
+def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
+    """The folders whose files `source` may include."""
+    match source.parts:
+        case ("host", "src", layer, *_):
+            below = layers[: layers.index(layer) + 1] if layer in layers else []
+            return (*PUBLIC, *(f"host/src/{name}" for name in below))
+        case ("host", part, *_):
+            return (*PUBLIC, f"host/{part}")
+        case ("plugins", plugin, *_):
+            return ("sdk/include", f"plugins/{plugin}")
+        case ("sdk", "templates", *_, name) if name.startswith("test_"):
+            return PUBLIC
+        case ("sdk", *_):
+            return ("sdk",)
+        case _:
+            return (*PUBLIC, "tools")
+
+
+def resolve(root: Path, source: Path, name: str) -> Path | None:
+    """The file of the checkout that an include names, or None for one from elsewhere."""
+    for folder in (source.parent, *SEARCHED):
+        path = (root / folder / name).resolve()
+        if path.is_file() and path.is_relative_to(root):
+            return path.relative_to(root)
+    return None
+
+
+def violations(root: Path) -> Iterator[str]:
+    layers = layer_order(root)
+    for part in ("sdk", "host", "plugins", "tools"):
+        for path in sorted(path for path in (root / part).rglob("*") if path.suffix in SUFFIXES):
+            source = path.relative_to(root)
+            visible = visible_from(source, layers)
+            for number, line in enumerate(path.read_text().splitlines(), 1):
+                include = INCLUDE.match(line)
+                target = include and resolve(root, source, include[1])
+                if target and not any(target.is_relative_to(folder) for folder in visible):
+                    yield f"{source}:{number}: includes {target}; it may see {', '.join(visible)}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(violations(Path(sys.argv[1]).resolve())) or None)
