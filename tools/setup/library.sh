@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-venv=${XDG_CACHE_HOME:-$HOME/.cache}/ophost/venv
+venv=${XDG_CACHE_HOME:-~/.cache}/ophost/venv
 
 say() {
     printf '%s\n' "$*" >&2
