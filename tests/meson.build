@@ -1,2 +1,3 @@
 cmocka_dep = dependency('cmocka')
 subdir('sdk')
+subdir('plugins/image')
