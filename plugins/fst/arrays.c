@@ -1,6 +1,7 @@
 /* Arrays from the host's allocator. */
 #include "arrays.h"
 
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -8,14 +9,17 @@ enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 void *array_create(oph_call *call, uint64_t count, uint64_t item_bytes) {
     uint64_t bytes = count * item_bytes;
-    char *memory = oph_allocate(call, bytes ? bytes : 1);
-    /* With small pages, nearly every lookup in a large table would also miss the TLB. This is only
-     * advice, so a refusal does not matter. */
-    uint64_t lead = -(uintptr_t)memory % HUGE_PAGE_BYTES;
-    if (memory && bytes >= lead + HUGE_PAGE_BYTES) {
-        (void)madvise(memory + lead, (bytes - lead) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES,
-                      MADV_HUGEPAGE);
-    }
+    return oph_allocate(call, bytes ? bytes : 1);
+}
+
+void *random_access_create(oph_call *call, uint64_t bytes, allocation *out_allocation) {
+    bool is_large = bytes >= HUGE_PAGE_BYTES / 2;
+    if (is_large) bytes += -bytes % HUGE_PAGE_BYTES;
+    out_allocation->bytes = bytes + (is_large ? HUGE_PAGE_BYTES : 0);
+    char *memory = out_allocation->memory = oph_allocate(call, out_allocation->bytes);
+    if (!memory || !is_large) return memory;
+    memory += -(uintptr_t)memory % HUGE_PAGE_BYTES;
+    (void)madvise(memory, bytes, MADV_HUGEPAGE); /* only advice, so a refusal does not matter */
     return memory;
 }
 

@@ -17,6 +17,15 @@
 /* An array with undefined contents, to be given to oph_free; or NULL. */
 void *array_create(oph_call *call, uint64_t count, uint64_t item_bytes);
 
+typedef struct allocation {
+    void *memory; /* for oph_free */
+    uint64_t bytes;
+} allocation;
+
+/* Memory inside `out_allocation`, aligned to 64 bytes; or NULL. If it is large it is made of huge
+ * pages where the system allows, or else nearly every read at random would also miss the TLB. */
+void *random_access_create(oph_call *call, uint64_t bytes, allocation *out_allocation);
+
 /* A growing array. All zeros is an empty one. */
 typedef struct list {
     void *items;

@@ -22,12 +22,10 @@ oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start)
     machine->start = (int32_t)start;
     machine->table.state_count = (int32_t)state_count;
     machine->table.is_acceptor = 1;
-    machine->table.states = array_create(call, state_count + 1, sizeof(fst_state));
     machine->final_weights = array_create(call, state_count, sizeof(float));
     machine->repeat_offsets = array_create(call, state_count + 1, sizeof(uint32_t));
     builder->arc_counts = array_create(call, state_count, sizeof(uint32_t));
-    if (!machine->table.states || !machine->final_weights || !machine->repeat_offsets ||
-        !builder->arc_counts) {
+    if (!machine->final_weights || !machine->repeat_offsets || !builder->arc_counts) {
         return OPH_OUT_OF_MEMORY;
     }
     machine->repeat_offsets[0] = 0;
@@ -63,14 +61,12 @@ static fst_state place_state(layout *plan, uint32_t arc_count) {
 
 oph_code builder_lay_out(fst_builder *builder) {
     fst_table *table = &builder->machine->table;
-    fst_state *states = (fst_state *)table->states;
     layout plan = {.bucket_count = 1};
     uint64_t total = 0;
     uint32_t largest = 0;
-    states[0] = place_state(&plan, 0);
     for (int32_t state = 0; state < table->state_count; state++) {
         uint32_t count = builder->arc_counts[state];
-        states[state + 1] = place_state(&plan, count);
+        place_state(&plan, count);
         total += count;
         if (count > largest) largest = count;
     }
@@ -79,12 +75,24 @@ oph_code builder_lay_out(fst_builder *builder) {
                     "%s has too many arcs; the limits are %d in all and %d from one state",
                     builder->path, FST_MAX_ARCS, FST_MAX_ARCS_PER_STATE);
     }
-    table->bucket_count = (uint32_t)plan.bucket_count;
-    table->buckets = array_create(builder->call, plan.bucket_count, sizeof(fst_bucket));
+    uint64_t bytes = plan.bucket_count * sizeof(fst_bucket) +
+                     ((uint64_t)table->state_count + 1) * sizeof(fst_state);
+    fst_bucket *buckets =
+        random_access_create(builder->call, bytes, &builder->machine->table_memory);
     builder->arcs = array_create(builder->call, largest, 2 * sizeof(fst_arc));
-    if (!table->buckets || !builder->arcs) return OPH_OUT_OF_MEMORY;
-    /* The others are cleared as they are filled, while they are in the cache. */
-    memset((void *)table->buckets, 0xff, sizeof(fst_bucket));
+    if (!buckets || !builder->arcs) return OPH_OUT_OF_MEMORY;
+    fst_state *states = (fst_state *)(buckets + plan.bucket_count);
+    table->bucket_count = (uint32_t)plan.bucket_count;
+    table->buckets = buckets;
+    table->states = states;
+
+    plan = (layout){.bucket_count = 1};
+    states[0] = place_state(&plan, 0);
+    for (int32_t state = 0; state < table->state_count; state++) {
+        states[state + 1] = place_state(&plan, builder->arc_counts[state]);
+    }
+    /* The other buckets are cleared as they are filled, while they are in the cache. */
+    memset(buckets, 0xff, sizeof(fst_bucket));
     builder->cleared_buckets = 1;
     return OPH_OK;
 }

@@ -25,8 +25,7 @@ const fst_arc *fst_find_repeats(const fst *machine, int32_t state, int32_t label
 
 void fst_destroy(oph_call *call, void *instance) {
     fst *machine = instance;
-    oph_free(call, (void *)machine->table.states);
-    oph_free(call, (void *)machine->table.buckets);
+    oph_free(call, machine->table_memory.memory);
     oph_free(call, machine->final_weights);
     oph_free(call, machine->repeats.items);
     oph_free(call, machine->repeat_offsets);
@@ -47,8 +46,8 @@ void fst_describe(oph_call *call, const void *instance, char *text, uint64_t cap
 uint64_t fst_bytes(oph_call *call, const void *instance) {
     (void)call;
     const fst *machine = instance;
-    uint64_t per_state = sizeof(fst_state) + sizeof(float) + sizeof(uint32_t);
+    uint64_t per_state = sizeof(float) + sizeof(uint32_t);
     return sizeof(fst) + per_state * ((uint64_t)machine->table.state_count + 1) +
-           sizeof(fst_bucket) * machine->table.bucket_count + machine->repeats.capacity +
+           machine->table_memory.bytes + machine->repeats.capacity +
            symbols_bytes(&machine->input_symbols) + symbols_bytes(&machine->output_symbols);
 }

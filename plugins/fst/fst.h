@@ -7,6 +7,7 @@
 
 typedef struct fst {
     fst_table table;
+    allocation table_memory; /* holds both of its arrays */
     int32_t start;
     int64_t arc_count;
     float *final_weights;

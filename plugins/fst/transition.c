@@ -1,11 +1,11 @@
 /* OpenFstTransition on the CPU.
  *
  * A lookup is two dependent reads, of the state and then of a bucket, and in a large FST both miss
- * the cache. So a batch goes in blocks, and each step is done for a whole block while the next
- * step's memory is fetched. The steps have no branch that depends on the data. The few items that
- * one bucket does not decide are left to fst_step. */
+ * the cache. So each is prefetched many items ahead, in a loop with no branch that depends on the
+ * data. The few items that one bucket does not decide are left to fst_step, as are tiny batches. */
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -13,7 +13,12 @@
 
 #include "ops.h"
 
-enum { BLOCK = 256, PARALLEL_GRAIN = 16 * BLOCK };
+enum {
+    SMALLEST_BLOCK = 8,
+    BLOCK = 1024,
+    LEAD = 64, /* the items between a prefetch and its read */
+    PARALLEL_GRAIN = 4 * BLOCK
+};
 
 typedef struct batch {
     fst_table table;
@@ -40,59 +45,129 @@ static inline uint32_t matching_lanes(const fst_bucket *bucket, int32_t label) {
 #endif
 }
 
-static void step_block(batch *work, int64_t first, int count) {
-    const fst_table table = work->table;
-    const int32_t backoff_label = work->backoff_label;
-    const int32_t *states = work->states + first, *labels = work->labels + first;
-    int32_t *next_states = work->next_states + first;
-    float *scores = work->scores + first;
-    int32_t unwanted[BLOCK];
-    int32_t *output_labels = work->output_labels ? work->output_labels + first : unwanted;
-
-    for (int i = 0; i < count; i++) __builtin_prefetch(&table.states[states[i] + 1]);
-
+/* Up to BLOCK items of a batch, a multiple of four, and what is known of them so far. */
+typedef struct block {
+    int64_t first;
+    int count;
+    const int32_t *states;
+    const int32_t *labels;
+    int32_t *next_states;
+    float *scores;
+    int32_t *output_labels;
     const fst_bucket *homes[BLOCK];
-    uint32_t extents[BLOCK];
-    for (int i = 0; i < count; i++) {
-        fst_state state = table.states[states[i] + 1];
-        homes[i] = &table.buckets[state.first_bucket + fst_home(state, labels[i])];
-        extents[i] = state.extent;
-        __builtin_prefetch(homes[i]);
-    }
+    int32_t extents[BLOCK];
+    int32_t lanes[BLOCK];           /* the lane of the home bucket that matched, as a bit; or 0 */
+    int32_t last_labels[BLOCK];     /* of the home bucket */
+    int32_t is_undecided[BLOCK];    /* 0 or -1 */
+    int32_t unwanted_labels[BLOCK]; /* stands in for an output that nobody asked for */
+} block;
 
-    const fst_bucket missed = {{0}, {FST_NO_LABEL}, {work->miss_score}, {FST_NO_STATE}};
-    int undecided[BLOCK], undecided_count = 0;
-    for (int i = 0; i < count; i++) {
-        int32_t label = labels[i];
-        uint32_t lanes = matching_lanes(homes[i], label) & extents[i];
-        const fst_bucket *choices[] = {&missed, homes[i]};
-        fst_arc arc = fst_lane(choices[lanes != 0], __builtin_ctz(lanes | 16) % FST_LANES);
-        next_states[i] = arc.next_state;
-        scores[i] = arc.weight;
-        output_labels[i] = arc.output_label;
-        int goes_on = fst_may_follow((fst_state){0, extents[i]}, homes[i], label) |
-                      (backoff_label != FST_NO_LABEL);
-        undecided[undecided_count] = i;
-        undecided_count +=
-            ((lanes == 0) & goes_on) | ((uint32_t)label + 1 <= 1) | (label == backoff_label);
-    }
+static inline void locate(const fst_table *table, block *items, int i) {
+    fst_state state = table->states[items->states[i] + 1];
+    const fst_bucket *home =
+        &table->buckets[state.first_bucket + fst_home(state, items->labels[i])];
+    __builtin_prefetch(home);
+    items->homes[i] = home;
+    items->extents[i] = (int32_t)state.extent;
+}
 
-    for (int k = 0; k < undecided_count; k++) __builtin_prefetch(homes[undecided[k]] + 1);
-    for (int k = 0; k < undecided_count; k++) {
-        int i = undecided[k];
-        fst_arc arc = fst_step(&table, states[i], labels[i], backoff_label, work->miss_score);
-        next_states[i] = arc.next_state;
-        scores[i] = arc.weight;
-        output_labels[i] = arc.output_label;
-        if (arc.next_state < FST_NO_STATE) work->has_failed = true;
+/* Copies the matching arc to the outputs, or on a miss any arc. */
+static inline void probe(block *items, int i) {
+    static const uint8_t lane_of_bit[FST_ALL_LANES + 1] = {[2] = 1, [4] = 2, [8] = 3};
+    const fst_bucket *home = items->homes[i];
+    uint32_t lanes = matching_lanes(home, items->labels[i]) & items->extents[i];
+    fst_arc arc = fst_lane(home, lane_of_bit[lanes]);
+    items->last_labels[i] = home->labels[FST_LANES - 1];
+    items->lanes[i] = (int32_t)lanes;
+    items->next_states[i] = arc.next_state;
+    items->scores[i] = arc.weight;
+    items->output_labels[i] = arc.output_label;
+}
+
+static void read_homes(fst_table table, block *items) {
+    const int count = items->count;
+    const int32_t *states = items->states;
+    int i = 0;
+    for (; i < count && i < 2 * LEAD; i++) __builtin_prefetch(&table.states[states[i] + 1]);
+    for (i = 0; i < count && i < LEAD; i++) locate(&table, items, i);
+    for (i = 0; i + 2 * LEAD < count; i++) {
+        __builtin_prefetch(&table.states[states[i + 2 * LEAD] + 1]);
+        locate(&table, items, i + LEAD);
+        probe(items, i);
     }
+    for (int k = i + LEAD; k < count; k++) locate(&table, items, k);
+    for (; i < count; i++) probe(items, i);
+}
+
+/* Four neighbouring elements of an array. A comparison of them gives -1 for true. */
+typedef int32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef uint32_t unsigned_quad __attribute__((vector_size(16)));
+#define QUAD(array) (*(quad *)&(array)[i])
+
+/* Corrects the outputs for misses and padding, and says whether any item is undecided. */
+static bool settle(block *items, int32_t backoff_label, float miss_score) {
+    const int32_t *states = items->states, *labels = items->labels;
+    int32_t *next_states = items->next_states, *output_labels = items->output_labels;
+    float *scores = items->scores;
+    int32_t miss_bits, backs_off = -(backoff_label != FST_NO_LABEL);
+    memcpy(&miss_bits, &miss_score, sizeof miss_bits);
+    quad any = {0};
+    for (int i = 0, count = items->count; i < count; i += 4) {
+        quad state = QUAD(states), label = QUAD(labels);
+        quad is_dead = (state == FST_NO_STATE) | (label == FST_NO_LABEL);
+        quad is_padding = label == FST_EPSILON;
+        quad searches = ~(is_dead | is_padding);
+        quad hits = searches & (QUAD(items->lanes) != 0);
+        quad stays = is_padding & ~is_dead;
+        quad misses = ~(hits | stays);
+        QUAD(next_states) = (QUAD(next_states) & hits) | (state & stays) | misses;
+        QUAD(output_labels) = (QUAD(output_labels) & hits) | misses;
+        QUAD(scores) = (QUAD(scores) & hits) | (miss_bits & misses);
+
+        quad may_follow = ((QUAD(items->extents) >> FST_LANES) != 0) &
+                          ((unsigned_quad)label > (unsigned_quad)QUAD(items->last_labels));
+        any |= QUAD(items->is_undecided) =
+            searches & ((misses & (may_follow | backs_off)) | (label == backoff_label));
+    }
+    return any[0] | any[1] | any[2] | any[3];
+}
+
+static void step_one(batch *work, int64_t i) {
+    fst_arc arc = fst_step(&work->table, work->states[i], work->labels[i], work->backoff_label,
+                           work->miss_score);
+    work->next_states[i] = arc.next_state;
+    work->scores[i] = arc.weight;
+    if (work->output_labels) work->output_labels[i] = arc.output_label;
+    if (arc.next_state < FST_NO_STATE) work->has_failed = true;
+}
+
+static void finish(batch *work, const block *items) {
+    int undecided[BLOCK], count = 0;
+    for (int i = 0; i < items->count; i++) {
+        undecided[count] = i;
+        count += items->is_undecided[i] != 0;
+    }
+    for (int k = 0; k < count; k++) __builtin_prefetch(items->homes[undecided[k]] + 1);
+    for (int k = 0; k < count; k++) step_one(work, items->first + undecided[k]);
 }
 
 static void step_range(void *context, int64_t begin, int64_t end, int64_t worker) {
     (void)worker;
-    for (; begin < end; begin += BLOCK) {
-        step_block(context, begin, end - begin < BLOCK ? (int)(end - begin) : BLOCK);
+    batch *work = context;
+    block items;
+    for (; end - begin >= SMALLEST_BLOCK; begin += items.count) {
+        items.first = begin;
+        items.count = end - begin < BLOCK ? (int)(end - begin) / 4 * 4 : BLOCK;
+        items.states = work->states + begin;
+        items.labels = work->labels + begin;
+        items.next_states = work->next_states + begin;
+        items.scores = work->scores + begin;
+        items.output_labels =
+            work->output_labels ? work->output_labels + begin : items.unwanted_labels;
+        read_homes(work->table, &items);
+        if (settle(&items, work->backoff_label, work->miss_score)) finish(work, &items);
     }
+    for (; begin < end; begin++) step_one(work, begin);
 }
 
 static oph_code report_failure(oph_call *call, const batch *work) {
@@ -106,8 +181,17 @@ static oph_code report_failure(oph_call *call, const batch *work) {
                     work->backoff_label);
 }
 
+/* One block is too short for the processor to notice the stream in time. */
+static void prefetch_first_block(const int32_t *input, int64_t count) {
+    enum { PER_CACHE_LINE = 16 };
+    for (int i = 0; i < count && i < BLOCK; i += PER_CACHE_LINE) __builtin_prefetch(input + i);
+}
+
 oph_code compute_transition(oph_call *call) {
     const fst *machine = oph_input_resource(call, 0);
+    int64_t count = oph_input(call, 1)->shape[0];
+    prefetch_first_block(oph_i32(oph_input(call, 1)), count);
+    prefetch_first_block(oph_i32(oph_input(call, 2)), count);
     TRY(check_states(call, machine));
     batch work = {
         .table = machine->table,
@@ -119,7 +203,6 @@ oph_code compute_transition(oph_call *call) {
         .scores = oph_f32(oph_output(call, 1)),
         .output_labels = oph_output(call, 2) ? oph_i32(oph_output(call, 2)) : NULL,
     };
-    int64_t count = oph_input(call, 1)->shape[0];
     if (count <= PARALLEL_GRAIN) {
         step_range(&work, 0, count, 0);
     } else {
