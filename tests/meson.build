@@ -1,3 +1,7 @@
 cmocka_dep = dependency('cmocka')
 subdir('sdk')
 subdir('plugins/image')
+subdir('plugins/fst')
+if get_option('fuzz')
+  subdir('fuzz')
+endif

@@ -1,0 +1,14 @@
+test(
+  'fst',
+  executable(
+    'test_fst',
+    'test_fst.c',
+    c_args: [
+      '-DFST_PLUGIN="@0@"'.format(fst_plugin.full_path()),
+      '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+    ],
+    dependencies: [ophost_dep, cmocka_dep, threads_dep],
+  ),
+  depends: fst_plugin,
+  timeout: 120,
+)
