@@ -142,7 +142,7 @@ static void step_one(batch *work, int64_t i) {
 }
 
 static void finish(batch *work, const block *items) {
-    int undecided[BLOCK], count = 0;
+    int undecided[BLOCK] = {0}, count = 0;
     for (int i = 0; i < items->count; i++) {
         undecided[count] = i;
         count += items->is_undecided[i] != 0;
