@@ -139,7 +139,7 @@ static void every_version_finds_a_bad_float_wherever_it_is(void **state) {
 static void a_small_image_gives_the_values_of_scikit_image(void **state) {
     oph_session *session = oph_test_session(
         *state,
-        MODEL("uint8[3, 3]", "<kernel_size = [2], clip_limit = 0.5, nbins = 8>", "double[3, 3]"));
+        MODEL("uint8[3, 3]", "<kernel_size = 2, clip_limit = 0.5, nbins = 8>", "double[3, 3]"));
     const oph_tensor *image = OPH_TENSOR(uint8_t, (3, 3), 10, 20, 30, 200, 50, 90, 0, 255, 60);
     const oph_tensor *expected = OPH_TENSOR(double, (3, 3), 0.2, 0.2, 0.2, 1, 0.6, 0.8, 0, 1, 0.4);
     oph_value *result = oph_test_run(session, OPH_INPUTS(image));
@@ -174,10 +174,12 @@ static void threads_do_not_change_the_result(void **state) {
 
 static void the_largest_tile_and_bin_count_do_not_overflow(void **state) {
     oph_session *session = oph_test_session(
-        *state, MODEL("float[1, 2]", "<kernel_size = [16384], clip_limit = 0.4, nbins = 65536>",
+        *state, MODEL("float[1, 2]", "<kernel_size = 16384, clip_limit = 0.4, nbins = 65536>",
                       "float[1, 2]"));
-    oph_assert_run(session, OPH_TENSOR(float, (1, 2), 0, 1),
-                   OPH_INPUTS(OPH_TENSOR(float, (1, 2), 0.25F, 0.5F)));
+    oph_value *result = oph_test_run(session, OPH_INPUTS(OPH_TENSOR(float, (1, 2), 0.25F, 0.5F)));
+    const float *pixels = oph_f32(oph_value_tensor(result));
+    assert_true(pixels[0] == 0 && pixels[1] == 1);
+    oph_value_release(result);
     oph_session_release(session);
 }
 
@@ -228,7 +230,7 @@ static void a_deadline_stops_a_long_run(void **state) {
     oph_value *image = NULL;
     oph_assert_ok(oph_value_create(test->host, OPH_UINT8, 2, (int64_t[]){65536, 64}, &image));
     oph_session *session = oph_test_session(
-        test, MODEL("uint8[H, W]", "<kernel_size = [1], nbins = 65536>", "double[H, W]"));
+        test, MODEL("uint8[H, W]", "<kernel_size = 1, nbins = 65536>", "double[H, W]"));
     const oph_runner_options options = {.size = sizeof options, .deadline_microseconds = 50000};
     oph_runner *runner = NULL;
     oph_assert_ok(oph_runner_create(session, &options, &runner));
