@@ -27,3 +27,15 @@ ophost_dep = declare_dependency(
 )
 
 import('pkgconfig').generate(libophost, description: 'Embed the ophost custom-operator runtime')
+
+command_install_dir = get_option('bindir') # a wheel changes it
+if get_option('python').allowed()
+  python = import('python').find_installation(
+    get_option('wheel') ? '' : 'python3',
+    pure: false,
+    required: get_option('python'),
+  )
+  if python.found()
+    subdir('python')
+  endif
+endif

@@ -1,0 +1,133 @@
+/* Python objects as tensors: arrays are borrowed through the buffer protocol, and whatever else
+ * comes is first converted by ophost._arrays. */
+#include "native.h"
+
+_Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape serves as a tensor's");
+
+static void make_absent(struct argument *argument) {
+    argument->tensor.dtype = OPH_DTYPE_UNKNOWN;
+    argument->buffer.obj = NULL;
+    argument->handle = NULL;
+    argument->strings = NULL;
+}
+
+void argument_release(struct argument *argument) {
+    if (argument->buffer.obj) PyBuffer_Release(&argument->buffer);
+    if (argument->strings) oph_value_release(argument->strings);
+    Py_XDECREF((PyObject *)argument->handle);
+    make_absent(argument);
+}
+
+bool arguments_init(struct arguments *arguments, int64_t count) {
+    bool is_few = (size_t)count <= sizeof arguments->few / sizeof *arguments->few;
+    arguments->items = is_few ? arguments->few : PyMem_New(struct argument, count);
+    if (!arguments->items) {
+        PyErr_NoMemory();
+        return false;
+    }
+    arguments->count = count;
+    for (int64_t i = 0; i < count; i++) make_absent(&arguments->items[i]);
+    return true;
+}
+
+void arguments_release(struct arguments *arguments) {
+    for (int64_t i = 0; i < arguments->count; i++) argument_release(&arguments->items[i]);
+    if (arguments->items != arguments->few) PyMem_Free(arguments->items);
+}
+
+/* The element type for a format of the `struct` module, or zero. */
+static oph_dtype dtype_of(const Py_buffer *buffer) {
+    static const oph_dtype signed_types[] = {0, OPH_INT8, OPH_INT16, 0,        OPH_INT32,
+                                             0, 0,        0,         OPH_INT64};
+    static const oph_dtype unsigned_types[] = {0, OPH_UINT8, OPH_UINT16, 0,         OPH_UINT32,
+                                               0, 0,         0,          OPH_UINT64};
+    const char *format = buffer->format;
+    if (*format == '<' || *format == '=' || *format == '@') format++;
+    if (!format[0] || format[1] || buffer->itemsize > 8) return OPH_DTYPE_UNKNOWN;
+    switch (*format) {
+    case 'e': return OPH_FLOAT16;
+    case 'f': return OPH_FLOAT32;
+    case 'd': return OPH_FLOAT64;
+    case '?': return OPH_BOOL;
+    case 'O': return OPH_STRING;
+    default: break;
+    }
+    if (strchr("bhilq", *format)) return signed_types[buffer->itemsize];
+    return strchr("BHILQ", *format) ? unsigned_types[buffer->itemsize] : OPH_DTYPE_UNKNOWN;
+}
+
+/* False if the strides are not whole elements, as in a field of a packed record. */
+static bool set_strides(struct argument *argument) {
+    const Py_buffer *buffer = &argument->buffer;
+    if (PyBuffer_IsContiguous(buffer, 'C')) return true;
+    for (int i = 0; i < buffer->ndim; i++) {
+        if (buffer->strides[i] % buffer->itemsize) return false;
+        argument->strides[i] = buffer->strides[i] / buffer->itemsize;
+    }
+    argument->tensor.strides = argument->strides;
+    return true;
+}
+
+/* Copies an array of bytes objects, which another thread could otherwise replace during the run. */
+static bool copy_strings(struct argument *argument, Host *host) {
+    if (argument->tensor.strides) return false;
+    int64_t count = oph_count(&argument->tensor);
+    PyObject **items = argument->buffer.buf;
+    oph_string *strings = PyMem_New(oph_string, count + 1);
+    int64_t done = 0;
+    for (; strings && done < count && items[done] && PyBytes_CheckExact(items[done]); done++)
+        strings[done] = (oph_string){PyBytes_AsString(items[done]), PyBytes_Size(items[done])};
+    if (strings && done == count) {
+        argument->tensor.data = strings;
+        oph_error_release(oph_value_copy(host->native, &argument->tensor, &argument->strings));
+    }
+    PyMem_Free(strings);
+    if (argument->strings) argument->tensor = *oph_value_tensor(argument->strings);
+    return argument->strings != NULL;
+}
+
+static bool view_array(struct argument *argument, Host *host, PyObject *array) {
+    Py_buffer *buffer = &argument->buffer;
+    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) != 0) {
+        PyErr_Clear();
+        return false;
+    }
+    argument->tensor = (oph_tensor){
+        .data = buffer->buf,
+        .rank = buffer->ndim,
+        .dtype = dtype_of(buffer),
+        .shape = (const int64_t *)buffer->shape,
+    };
+    return argument->tensor.dtype && buffer->ndim <= OPH_MAX_RANK && set_strides(argument) &&
+           (argument->tensor.dtype != OPH_STRING || copy_strings(argument, host));
+}
+
+bool argument_view(struct argument *argument, Host *host, PyObject *object) {
+    make_absent(argument);
+    if (Py_TYPE(object) == handle_type) {
+        argument->handle = (Value *)Py_NewRef(object);
+        argument->tensor = *oph_value_tensor(argument->handle->native);
+        return true;
+    }
+    if ((PyObject *)Py_TYPE(object) != imports.ndarray) return false;
+    if (view_array(argument, host, object)) return true;
+    argument_release(argument);
+    return false;
+}
+
+bool argument_convert(struct argument *argument, Host *host, PyObject *object, oph_dtype dtype,
+                      PyObject *name) {
+    if (argument_view(argument, host, object)) {
+        if (!dtype || argument->tensor.dtype == dtype || argument->handle) return true;
+        argument_release(argument);
+    }
+    PyObject *array = PyObject_CallFunction(
+        imports.to_array, "ONN", object,
+        dtype ? Py_BuildValue("(s)", oph_dtype_name(dtype)) : PyTuple_New(0),
+        name ? PyUnicode_FromFormat("input \"%U\"", name) : PyUnicode_FromString("the value"));
+    if (!array) return false;
+    bool is_viewed = argument_view(argument, host, array);
+    Py_DECREF(array);
+    if (!is_viewed) raise_new(OPH_OUT_OF_MEMORY, "out of memory for a copy of an array");
+    return is_viewed;
+}

@@ -1,0 +1,133 @@
+/* Graph: the host's graph builder, call for call. */
+#include "native.h"
+
+PyObject *graph_wrap(Host *host, oph_graph *native) {
+    Graph *self = object_new(graph_type);
+    if (!self) {
+        oph_graph_release(native);
+        return NULL;
+    }
+    self->native = native;
+    self->host = (Host *)Py_NewRef((PyObject *)host);
+    return (PyObject *)self;
+}
+
+static PyObject *graph_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
+                           PyObject *Py_UNUSED(keywords)) {
+    Host *host = NULL;
+    const char *name = NULL;
+    oph_graph *native = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!s", host_type, &host, &name)) return NULL;
+    return succeeded(oph_graph_create(host->native, name, &native)) ? graph_wrap(host, native)
+                                                                    : NULL;
+}
+
+static void graph_dealloc(Graph *self) {
+    oph_graph_release(self->native);
+    Py_DECREF((PyObject *)self->host);
+    object_free(self);
+}
+
+static PyObject *none_or_raise(oph_error *error) {
+    return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *add_typed(Graph *self, PyObject *arguments,
+                           oph_error *(*add)(oph_graph *, const char *, const oph_type *)) {
+    const char *name = NULL;
+    PyObject *spec = NULL;
+    if (!PyArg_ParseTuple(arguments, "sO!", &name, &PyTuple_Type, &spec)) return NULL;
+    struct scratch scratch = {0};
+    const oph_type *type = type_from_python(&scratch, spec);
+    bool is_known = type && (type->dtype || type->rank >= 0);
+    PyObject *result = type ? none_or_raise(add(self->native, name, is_known ? type : NULL)) : NULL;
+    scratch_free(&scratch);
+    return result;
+}
+
+static PyObject *graph_add_input(Graph *self, PyObject *arguments) {
+    return add_typed(self, arguments, oph_graph_add_input);
+}
+
+static PyObject *graph_add_output(Graph *self, PyObject *arguments) {
+    return add_typed(self, arguments, oph_graph_add_output);
+}
+
+static PyObject *graph_declare(Graph *self, PyObject *arguments) {
+    return add_typed(self, arguments, oph_graph_declare);
+}
+
+static PyObject *graph_add_constant(Graph *self, PyObject *arguments) {
+    const char *name = NULL;
+    Value *value = NULL;
+    if (!PyArg_ParseTuple(arguments, "sO!", &name, value_type, &value)) return NULL;
+    return none_or_raise(oph_graph_add_constant(self->native, name, value->native));
+}
+
+static PyObject *graph_add_parameter(Graph *self, PyObject *arguments) {
+    const char *name = NULL;
+    Parameter *parameter = NULL;
+    if (!PyArg_ParseTuple(arguments, "sO!", &name, parameter_type, &parameter)) return NULL;
+    return none_or_raise(oph_graph_add_parameter(self->native, name, parameter->native));
+}
+
+static PyObject *graph_add_node(Graph *self, PyObject *spec) {
+    struct scratch scratch = {0};
+    const oph_node *node = node_from_python(&scratch, spec);
+    PyObject *result = node ? none_or_raise(oph_graph_add_node(self->native, node)) : NULL;
+    scratch_free(&scratch);
+    return result;
+}
+
+static PyObject *graph_infer(Graph *self, PyObject *Py_UNUSED(unused)) {
+    oph_inference *inference = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_graph_infer(self->native, &inference));
+    if (!succeeded(error)) return NULL;
+    PyObject *result = describe_graph(self->host, oph_inference_describe(inference));
+    WITHOUT_GIL(oph_inference_release(inference));
+    return result;
+}
+
+static PyObject *graph_save(Graph *self, PyObject *arguments) {
+    const char *path = NULL;
+    int external_data = 0;
+    if (!PyArg_ParseTuple(arguments, "yp", &path, &external_data)) return NULL;
+    uint64_t flags = external_data ? OPH_SAVE_EXTERNAL_DATA : 0;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_graph_save(self->native, path, flags));
+    return none_or_raise(error);
+}
+
+static PyObject *graph_serialize(Graph *self, PyObject *Py_UNUSED(unused)) {
+    oph_value *bytes = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_graph_serialize(self->native, &bytes));
+    if (!succeeded(error)) return NULL;
+    const oph_tensor *tensor = oph_value_tensor(bytes);
+    PyObject *result = PyBytes_FromStringAndSize(tensor->data, oph_bytes(tensor));
+    oph_value_release(bytes);
+    return result;
+}
+
+static PyMethodDef graph_methods[] = {
+    METHOD("add_input", graph_add_input, METH_VARARGS),
+    METHOD("add_output", graph_add_output, METH_VARARGS),
+    METHOD("declare", graph_declare, METH_VARARGS),
+    METHOD("add_constant", graph_add_constant, METH_VARARGS),
+    METHOD("add_parameter", graph_add_parameter, METH_VARARGS),
+    METHOD("add_node", graph_add_node, METH_O),
+    METHOD("infer", graph_infer, METH_NOARGS),
+    METHOD("save", graph_save, METH_VARARGS),
+    METHOD("serialize", graph_serialize, METH_NOARGS),
+    {0},
+};
+
+static PyType_Slot graph_slots[] = {
+    {Py_tp_new, graph_new},
+    {Py_tp_dealloc, graph_dealloc},
+    {Py_tp_methods, graph_methods},
+    {0},
+};
+PyType_Spec graph_spec = {"ophost._native.Graph", sizeof(Graph), 0, Py_TPFLAGS_DEFAULT,
+                          graph_slots};

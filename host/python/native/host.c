@@ -1,0 +1,222 @@
+/* Host and Library. */
+#include "native.h"
+
+/* ---- Library ---- */
+
+typedef struct {
+    PyObject ob_base;
+    oph_library *native;
+} Library;
+
+PyObject *library_wrap(oph_library *library) {
+    Library *self = object_new(library_type);
+    if (!self) return NULL;
+    oph_library_retain(library);
+    self->native = library;
+    return (PyObject *)self;
+}
+
+/* Ends a host call that gives a library. */
+static PyObject *library_adopt(oph_error *error, oph_library *library) {
+    PyObject *self = succeeded(error) ? library_wrap(library) : NULL;
+    oph_library_release(library);
+    return self;
+}
+
+static void library_dealloc(Library *self) {
+    WITHOUT_GIL(oph_library_release(self->native));
+    object_free(self);
+}
+
+static PyObject *library_describe(Library *self, PyObject *Py_UNUSED(unused)) {
+    return describe_library(oph_library_describe(self->native));
+}
+
+static PyObject *library_path(Library *self, void *Py_UNUSED(closure)) {
+    return PyUnicode_DecodeFSDefault(oph_library_describe(self->native)->path);
+}
+
+static PyObject *library_identity(Library *self, void *Py_UNUSED(closure)) {
+    return PyLong_FromVoidPtr(self->native);
+}
+
+static PyMethodDef library_methods[] = {METHOD("describe", library_describe, METH_NOARGS), {0}};
+
+static PyGetSetDef library_properties[] = {
+    {.name = "path", .get = (getter)library_path},
+    {.name = "identity", .get = (getter)library_identity},
+    {0},
+};
+
+static PyType_Slot library_slots[] = {
+    {Py_tp_dealloc, library_dealloc},
+    {Py_tp_methods, library_methods},
+    {Py_tp_getset, library_properties},
+    {0},
+};
+PyType_Spec library_spec = {"ophost._native.Library", sizeof(Library), 0, MADE_IN_C, library_slots};
+
+/* ---- Host ---- */
+
+static PyObject *host_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    oph_host_options options = {.size = sizeof options, .log = log_later};
+    int reload = 0;
+    int search = 0;
+    if (!PyArg_ParseTuple(arguments, "lypp", &options.threads, &options.plugin_path, &reload,
+                          &search))
+        return NULL;
+    options.flags = (reload ? OPH_HOST_RELOAD : 0) | (search ? 0 : OPH_HOST_NO_SEARCH);
+    if (!*options.plugin_path) options.plugin_path = NULL;
+    Host *self = object_new(type);
+    if (self && !succeeded(oph_host_create(&options, &self->native))) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+static void host_dealloc(Host *self) {
+    WITHOUT_GIL(oph_host_release(self->native));
+    object_free(self);
+}
+
+static PyObject *host_load_plugin(Host *self, PyObject *arguments) {
+    const char *plugin = NULL;
+    if (!PyArg_ParseTuple(arguments, "y", &plugin)) return NULL;
+    oph_library *library = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_host_load_plugin(self->native, plugin, &library));
+    return library_adopt(error, library);
+}
+
+/* `items` is a tuple of (signature, doc, gradient, has_effect, kernel). */
+static const oph_op **ops_from_python(struct scratch *scratch, PyObject *items) {
+    Py_ssize_t count = PyTuple_Size(items);
+    const oph_op **list = scratch_allocate(scratch, count + 1, sizeof *list);
+    oph_op *ops = list ? scratch_allocate(scratch, count, sizeof *ops) : NULL;
+    if (!ops) return NULL;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        int has_effect = 0;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(items, i), "sszpO!", &ops[i].signature, &ops[i].doc,
+                              &ops[i].gradient, &has_effect, kernel_type, &ops[i].user_data))
+            return NULL;
+        ops[i].size = sizeof *ops;
+        ops[i].flags = has_effect ? OPH_OP_EFFECT : 0;
+        list[i] = &ops[i];
+    }
+    for (Py_ssize_t i = 0; i < count; i++) kernel_attach(ops[i].user_data, &ops[i]);
+    return list;
+}
+
+/* The types of the resources that Python ops borrow, from a tuple of (name, version). */
+static const oph_resource_type **types_from_python(struct scratch *scratch, PyObject *items) {
+    Py_ssize_t count = PyTuple_Size(items);
+    const oph_resource_type **list = scratch_allocate(scratch, count + 1, sizeof *list);
+    oph_resource_type *types = list ? scratch_allocate(scratch, count, sizeof *types) : NULL;
+    for (Py_ssize_t i = 0; types && i < count; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(items, i), "sl", &types[i].name, &types[i].version))
+            return NULL;
+        types[i].size = sizeof *types;
+        list[i] = &types[i];
+    }
+    return types ? list : NULL;
+}
+
+static PyObject *host_register_plugin(Host *self, PyObject *arguments) {
+    const char *name = NULL;
+    PyObject *ops = NULL;
+    PyObject *types = NULL;
+    oph_plugin plugin = {.size = sizeof plugin};
+    if (!PyArg_ParseTuple(arguments, "ssO!O!", &name, &plugin.domain, &PyTuple_Type, &ops,
+                          &PyTuple_Type, &types))
+        return NULL;
+    struct scratch scratch = {0};
+    plugin.resource_types = types_from_python(&scratch, types);
+    if (plugin.resource_types) plugin.ops = ops_from_python(&scratch, ops);
+    oph_library *library = NULL;
+    oph_error *error = NULL;
+    if (plugin.ops)
+        WITHOUT_GIL(error = oph_host_register_plugin(self->native, name, &plugin, &library));
+    scratch_free(&scratch);
+    return plugin.ops ? library_adopt(error, library) : NULL;
+}
+
+static PyObject *host_unload_plugin(Host *self, PyObject *arguments) {
+    Library *library = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!", library_type, &library)) return NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_host_unload_plugin(self->native, library->native));
+    return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *host_clear_container(Host *self, PyObject *arguments) {
+    const char *container = NULL;
+    if (!PyArg_ParseTuple(arguments, "y", &container)) return NULL;
+    WITHOUT_GIL(oph_host_clear_container(self->native, container));
+    return succeeded(NULL) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *host_ledger(Host *self, PyObject *Py_UNUSED(unused)) {
+    oph_ledger *ledger = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_ledger_create(self->native, &ledger));
+    PyObject *result = succeeded(error) ? describe_ledger(oph_ledger_describe(ledger)) : NULL;
+    WITHOUT_GIL(oph_ledger_release(ledger));
+    return result;
+}
+
+static PyObject *host_load_graph(Host *self, PyObject *arguments) {
+    const char *path = NULL;
+    if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
+    oph_graph *graph = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_graph_load(self->native, path, &graph));
+    return succeeded(error) ? graph_wrap(self, graph) : NULL;
+}
+
+static PyObject *host_parse_graph(Host *self, PyObject *arguments) {
+    const char *data = NULL;
+    Py_ssize_t length = 0;
+    int is_text = 0;
+    const char *folder = NULL;
+    if (!PyArg_ParseTuple(arguments, "y#py", &data, &length, &is_text, &folder)) return NULL;
+    oph_graph *graph = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_graph_parse(self->native, data, (uint64_t)length,
+                                        is_text ? OPH_FORMAT_ONNX_TEXT : OPH_FORMAT_ONNX,
+                                        *folder ? folder : NULL, &graph));
+    return succeeded(error) ? graph_wrap(self, graph) : NULL;
+}
+
+static PyObject *host_plan_call(Host *self, PyObject *arguments) {
+    PyObject *spec = NULL;
+    int is_single = 0;
+    if (!PyArg_ParseTuple(arguments, "O!p", &PyTuple_Type, &spec, &is_single)) return NULL;
+    struct scratch scratch = {0};
+    const oph_node *node = node_from_python(&scratch, spec);
+    oph_session *session = NULL;
+    oph_error *error = NULL;
+    if (node) WITHOUT_GIL(error = oph_session_create_op(self->native, node, NULL, &session));
+    scratch_free(&scratch);
+    Plan *plan = node && succeeded(error) ? plan_create(self, session, NULL) : NULL;
+    if (plan) plan->is_single = is_single;
+    WITHOUT_GIL(oph_session_release(session));
+    return (PyObject *)plan;
+}
+
+static PyMethodDef host_methods[] = {
+    METHOD("load_plugin", host_load_plugin, METH_VARARGS),
+    METHOD("register_plugin", host_register_plugin, METH_VARARGS),
+    METHOD("unload_plugin", host_unload_plugin, METH_VARARGS),
+    METHOD("clear_container", host_clear_container, METH_VARARGS),
+    METHOD("ledger", host_ledger, METH_NOARGS),
+    METHOD("load_graph", host_load_graph, METH_VARARGS),
+    METHOD("parse_graph", host_parse_graph, METH_VARARGS),
+    METHOD("plan_call", host_plan_call, METH_VARARGS),
+    {0},
+};
+
+static PyType_Slot host_slots[] = {
+    {Py_tp_new, host_new},
+    {Py_tp_dealloc, host_dealloc},
+    {Py_tp_methods, host_methods},
+    {0},
+};
+PyType_Spec host_spec = {"ophost._native.Host", sizeof(Host), 0, Py_TPFLAGS_DEFAULT, host_slots};

@@ -1,0 +1,225 @@
+/* What the files of the ophost._native extension share. ophost/_native.pyi is its Python face.
+ *
+ * Two rules keep it free of deadlocks and leaks. The GIL is released around every host call that
+ * can wait or run a plugin's code, because a kernel may be waiting for the GIL. And no object here
+ * but a Kernel refers to anything of the user's, so no other needs the garbage collector. */
+#ifndef OPHOST_PYTHON_NATIVE_H
+#define OPHOST_PYTHON_NATIVE_H
+
+#define Py_LIMITED_API 0x030B0000 /* the first stable ABI with the buffer protocol */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <ophost/host.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WITHOUT_GIL(statement)                                                                     \
+    do {                                                                                           \
+        PyThreadState *saved_state = PyEval_SaveThread();                                          \
+        statement;                                                                                 \
+        PyEval_RestoreThread(saved_state);                                                         \
+    } while (0)
+
+/* A function of any calling convention, as PyMethodDef wants it. */
+#define METHOD(name, function, flags)                                                              \
+    { (name), (PyCFunction)(void (*)(void))(function), (flags), NULL }
+
+/* The flags of a type whose instances only C code makes. */
+#define MADE_IN_C (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION)
+
+/* ---- module.c ---- */
+
+/* X(name): each has a PyType_Spec name_spec in its own file. */
+#define NATIVE_TYPES(X)                                                                            \
+    X(host) X(library) X(graph) X(value) X(handle) X(parameter) X(plan) X(session) X(op) X(kernel)
+
+#define DECLARE_TYPE(name)                                                                         \
+    extern PyType_Spec name##_spec;                                                                \
+    extern PyTypeObject *name##_type;
+NATIVE_TYPES(DECLARE_TYPE)
+#undef DECLARE_TYPE
+
+/* Looked up once, when the module is imported. */
+extern struct imports {
+    PyObject *ndarray, *empty;                    /* numpy */
+    PyObject *error_for;                          /* ophost.errors */
+    PyObject *to_array, *from_strings, *to_dtype; /* ophost._arrays */
+    PyObject *log_line;                           /* ophost._logging */
+} imports;
+
+/* A zeroed instance, and the last step of its deallocator. */
+void *object_new(PyTypeObject *type);
+void object_free(void *object);
+
+/* ---- interpreter.c ---- */
+
+/* Raise an ophost.Error, and return NULL. The first consumes `error`. */
+void *raise_error(oph_error *error);
+void *raise_new(oph_code code, const char *format, ...); /* as PyUnicode_FromFormat */
+
+/* Ends a host call: passes on what was logged, and gives false, with `error` raised, if it is set.
+ */
+bool succeeded(oph_error *error);
+
+/* Takes the exception that is being raised, with its traceback; and raises it again. */
+PyObject *exception_take(void);
+void exception_restore(PyObject *exception);
+
+/* The `release` of an error's cause that is a Python exception. [any thread] */
+void exception_release(void *exception);
+
+/* Takes the GIL on any thread, unless the interpreter is exiting. */
+bool interpreter_enter(PyGILState_STATE *out_state);
+PyObject *interpreter_exiting(PyObject *module, PyObject *unused);
+
+/* The host's logger. [any thread] */
+void log_later(void *user_data, int32_t level, const char *message);
+
+/* Decodes text of the host's, whatever bytes it holds. NULL gives None. */
+PyObject *text_to_python(const char *text);
+
+/* ---- host.c ---- */
+
+typedef struct {
+    PyObject ob_base;
+    oph_host *native;
+} Host;
+
+PyObject *library_wrap(oph_library *library); /* retains it */
+
+/* ---- values.c ---- */
+
+/* Also the layout of a Handle. */
+typedef struct {
+    PyObject ob_base;
+    oph_value *native;
+    Host *host;
+    PyObject *origin; /* of a handle: the node that loads it, or NULL */
+} Value;
+
+typedef struct {
+    PyObject ob_base;
+    oph_parameter *native;
+    Host *host;
+} Parameter;
+
+/* Consumes `native`, and gives a Value or a Handle. */
+PyObject *value_wrap(Host *host, oph_value *native);
+
+static inline oph_resource *tensor_resource(const oph_tensor *tensor) {
+    return *(oph_resource *const *)tensor->data;
+}
+
+/* ---- arguments.c ---- */
+
+/* A tensor that is borrowed from a Python object. It must not be moved. */
+struct argument {
+    oph_tensor tensor; /* its dtype is zero if the argument is absent */
+    Py_buffer buffer;
+    Value *handle;
+    oph_value *strings;
+    int64_t strides[OPH_MAX_RANK];
+};
+
+struct arguments {
+    struct argument *items;
+    int64_t count;
+    struct argument few[6];
+};
+
+/* Makes `count` absent arguments. After success, release them. */
+bool arguments_init(struct arguments *arguments, int64_t count);
+void arguments_release(struct arguments *arguments);
+
+/* Borrows a handle, or an ndarray that needs no conversion. For anything else it gives false and
+ * leaves the argument absent, with no exception. */
+bool argument_view(struct argument *argument, Host *host, PyObject *object);
+
+/* Borrows or converts anything, as `dtype` unless that is zero. `name` is for messages. */
+bool argument_convert(struct argument *argument, Host *host, PyObject *object, oph_dtype dtype,
+                      PyObject *name);
+void argument_release(struct argument *argument);
+
+/* ---- arrays.c ---- */
+
+/* The arguments of the last call to numpy.empty, kept since making them costs as much again. */
+struct recipe {
+    PyObject *arguments;
+    oph_dtype dtype;
+    int32_t rank;
+    int64_t shape[OPH_MAX_RANK];
+};
+
+bool arrays_init(void);
+PyObject *shape_to_python(int32_t rank, const int64_t *shape);
+
+/* A new array, or Handle, with the contents of a dense tensor. `recipe` may be NULL. */
+PyObject *array_copy(Host *host, const oph_tensor *tensor, struct recipe *recipe);
+
+/* Consumes a numeric value, and gives an array over its memory. */
+PyObject *array_adopt(Host *host, oph_value *value);
+
+/* ---- describe.c: the host's descriptions, as dicts and tuples ---- */
+
+PyObject *describe_type(const oph_type *type);
+PyObject *describe_attributes(Host *host, const oph_attribute *const *attributes, int64_t count);
+PyObject *describe_library(const oph_library_info *info);
+PyObject *describe_graph(Host *host, const oph_graph_info *info);
+PyObject *describe_ledger(const oph_ledger_info *info);
+
+/* ---- nodes.c: tuples, as the host's structs ---- */
+
+/* Memory that lasts while the structs are used. They also point into the tuples. */
+struct scratch {
+    struct block *blocks;
+};
+void *scratch_allocate(struct scratch *scratch, Py_ssize_t count, size_t item_size); /* zeroed */
+void scratch_free(struct scratch *scratch);
+
+/* These give NULL with an exception. */
+const char **names_from_python(struct scratch *scratch, PyObject *names);
+const oph_type *type_from_python(struct scratch *scratch, PyObject *type);
+const oph_node *node_from_python(struct scratch *scratch, PyObject *node);
+
+/* ---- graph.c ---- */
+
+typedef struct {
+    PyObject ob_base;
+    oph_graph *native;
+    Host *host;
+} Graph;
+
+PyObject *graph_wrap(Host *host, oph_graph *native); /* consumes it */
+
+/* ---- plan.c ---- */
+
+/* A session, the values to fetch from it, and the runners that no thread is using. */
+typedef struct {
+    PyObject ob_base;
+    Host *host;
+    oph_session *session;
+    PyObject *names; /* a tuple */
+    Py_ssize_t output_count;
+    bool is_full_run;
+    bool is_single; /* in a direct call: the result is not a tuple */
+    struct runner *idle;
+} Plan;
+
+/* Retains the session. With NULL `names`, the plan is a full run. */
+Plan *plan_create(Host *host, oph_session *session, PyObject *names);
+
+/* Gives the outputs as a tuple. Argument i is the session's input i, except that with
+ * `skip_absent` the absent ones are not counted. */
+PyObject *plan_run(Plan *plan, const struct arguments *arguments, bool skip_absent);
+
+/* The result of a direct call: None, one value or a tuple. */
+PyObject *plan_call(Plan *plan, const struct arguments *arguments);
+
+/* ---- kernel.c ---- */
+
+/* Makes `op` call the Kernel. The op must then be registered, which releases its user data. */
+void kernel_attach(PyObject *kernel, oph_op *op);
+
+#endif

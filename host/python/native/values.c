@@ -1,0 +1,179 @@
+/* The Python objects that own a value of the host: Value, Handle and Parameter. */
+#include "native.h"
+
+PyObject *value_wrap(Host *host, oph_value *native) {
+    bool is_handle = oph_value_tensor(native)->dtype == OPH_HANDLE;
+    Value *self = object_new(is_handle ? handle_type : value_type);
+    if (!self) {
+        WITHOUT_GIL(oph_value_release(native));
+        return NULL;
+    }
+    self->native = native;
+    self->host = (Host *)Py_NewRef((PyObject *)host);
+    return (PyObject *)self;
+}
+
+static void value_dealloc(Value *self) {
+    if (Py_TYPE((PyObject *)self) == handle_type)
+        WITHOUT_GIL(oph_value_release(self->native));
+    else
+        oph_value_release(self->native);
+    Py_XDECREF(self->origin);
+    Py_DECREF((PyObject *)self->host);
+    object_free(self);
+}
+
+/* ---- Value: a constant, or the memory behind a large result ---- */
+
+static PyObject *value_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
+                           PyObject *Py_UNUSED(keywords)) {
+    Host *host = NULL;
+    PyObject *object = NULL;
+    struct argument argument;
+    if (!PyArg_ParseTuple(arguments, "O!O", host_type, &host, &object) ||
+        !argument_convert(&argument, host, object, OPH_DTYPE_UNKNOWN, NULL))
+        return NULL;
+    oph_value *native = NULL;
+    oph_error *error = oph_value_copy(host->native, &argument.tensor, &native);
+    argument_release(&argument);
+    return succeeded(error) ? value_wrap(host, native) : NULL;
+}
+
+static int value_get_buffer(Value *self, Py_buffer *buffer, int flags) {
+    const oph_tensor *tensor = oph_value_tensor(self->native);
+    int64_t bytes = tensor->dtype == OPH_STRING ? 0 : oph_bytes(tensor);
+    return PyBuffer_FillInfo(buffer, (PyObject *)self, tensor->data, bytes, 0, flags);
+}
+
+static PyType_Slot value_slots[] = {
+    {Py_tp_new, value_new},
+    {Py_tp_dealloc, value_dealloc},
+    {Py_bf_getbuffer, value_get_buffer},
+    {0},
+};
+PyType_Spec value_spec = {"ophost._native.Value", sizeof(Value), 0, Py_TPFLAGS_DEFAULT,
+                          value_slots};
+
+/* ---- Handle ---- */
+
+static oph_resource *resource_of(const Value *handle) {
+    return tensor_resource(oph_value_tensor(handle->native));
+}
+
+static PyObject *handle_repr(Value *self) {
+    char text[1024];
+    WITHOUT_GIL(oph_tensor_format(oph_value_tensor(self->native), text, sizeof text));
+    return text_to_python(text);
+}
+
+static Py_hash_t handle_hash(Value *self) {
+    return (Py_hash_t)((uintptr_t)resource_of(self) / sizeof(void *));
+}
+
+static PyObject *handle_compare(Value *self, PyObject *other, int operation) {
+    if (Py_TYPE(other) != handle_type || (operation != Py_EQ && operation != Py_NE))
+        Py_RETURN_NOTIMPLEMENTED;
+    bool is_same = resource_of(self) == resource_of((Value *)other);
+    return PyBool_FromLong(is_same == (operation == Py_EQ));
+}
+
+static PyObject *handle_get_origin(Value *self, void *Py_UNUSED(closure)) {
+    return Py_NewRef(self->origin ? self->origin : Py_None);
+}
+
+static int handle_set_origin(Value *self, PyObject *origin, void *Py_UNUSED(closure)) {
+    PyObject *old = self->origin;
+    self->origin = Py_XNewRef(origin);
+    Py_XDECREF(old);
+    return 0;
+}
+
+static PyObject *handle_reduce(Value *self, PyObject *Py_UNUSED(unused)) {
+    return raise_new(OPH_UNSUPPORTED, "%R cannot be pickled; load it again in the other process",
+                     self);
+}
+
+static PyObject *handle_itself(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    return Py_NewRef(self);
+}
+
+static PyGetSetDef handle_properties[] = {
+    {.name = "_origin", .get = (getter)handle_get_origin, .set = (setter)handle_set_origin},
+    {0},
+};
+
+static PyMethodDef handle_methods[] = {
+    METHOD("__reduce__", handle_reduce, METH_NOARGS),
+    METHOD("__copy__", handle_itself, METH_NOARGS),
+    METHOD("__deepcopy__", handle_itself, METH_O),
+    {0},
+};
+
+static PyType_Slot handle_slots[] = {
+    {Py_tp_doc, "A reference to a resource. Two handles are equal if they share the resource."},
+    {Py_tp_dealloc, value_dealloc},
+    {Py_tp_repr, handle_repr},
+    {Py_tp_hash, handle_hash},
+    {Py_tp_richcompare, handle_compare},
+    {Py_tp_getset, handle_properties},
+    {Py_tp_methods, handle_methods},
+    {0},
+};
+PyType_Spec handle_spec = {"ophost.Handle", sizeof(Value), 0, MADE_IN_C, handle_slots};
+
+/* ---- Parameter ---- */
+
+static PyObject *parameter_new(PyTypeObject *type, PyObject *arguments,
+                               PyObject *Py_UNUSED(keywords)) {
+    Host *host = NULL;
+    PyObject *object = NULL;
+    struct argument argument;
+    if (!PyArg_ParseTuple(arguments, "O!O", host_type, &host, &object) ||
+        !argument_convert(&argument, host, object, OPH_DTYPE_UNKNOWN, NULL))
+        return NULL;
+    Parameter *self = object_new(type);
+    if (self) {
+        self->host = (Host *)Py_NewRef((PyObject *)host);
+        if (!succeeded(oph_parameter_create(host->native, &argument.tensor, &self->native)))
+            Py_CLEAR(self);
+    }
+    argument_release(&argument);
+    return (PyObject *)self;
+}
+
+static void parameter_dealloc(Parameter *self) {
+    oph_parameter_release(self->native);
+    Py_DECREF((PyObject *)self->host);
+    object_free(self);
+}
+
+static PyObject *parameter_read(Parameter *self, PyObject *Py_UNUSED(unused)) {
+    oph_value *value = oph_parameter_read(self->native);
+    PyObject *array = array_copy(self->host, oph_value_tensor(value), NULL);
+    oph_value_release(value);
+    return array;
+}
+
+static PyObject *parameter_assign(Parameter *self, PyObject *object) {
+    struct argument argument;
+    if (!argument_convert(&argument, self->host, object, OPH_DTYPE_UNKNOWN, NULL)) return NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_parameter_assign(self->native, &argument.tensor));
+    argument_release(&argument);
+    return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyMethodDef parameter_methods[] = {
+    METHOD("read", parameter_read, METH_NOARGS),
+    METHOD("assign", parameter_assign, METH_O),
+    {0},
+};
+
+static PyType_Slot parameter_slots[] = {
+    {Py_tp_new, parameter_new},
+    {Py_tp_dealloc, parameter_dealloc},
+    {Py_tp_methods, parameter_methods},
+    {0},
+};
+PyType_Spec parameter_spec = {"ophost._native.Parameter", sizeof(Parameter), 0, Py_TPFLAGS_DEFAULT,
+                              parameter_slots};

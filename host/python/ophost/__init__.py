@@ -1,0 +1,49 @@
+"""Run custom operators, written in C or in Python, on arrays and in ONNX models."""
+
+import atexit
+
+from . import _native
+from ._native import Handle
+from .compiler import compile, get_include
+from .errors import ArgumentError, Error
+from .graph import Graph
+from .host import Host, clear_container, default_host, ledger, load_op_library
+from .library import Op, OpLibrary
+from .mapping import map_fn
+from .python_ops import PythonOp, op, py_func
+from .resources import Ledger, Resource
+from .session import Session
+from .symbols import Parameter, Symbol, constant, input
+from .types import Type
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "ArgumentError",
+    "Error",
+    "Graph",
+    "Handle",
+    "Host",
+    "Ledger",
+    "Op",
+    "OpLibrary",
+    "Parameter",
+    "PythonOp",
+    "Resource",
+    "Session",
+    "Symbol",
+    "Type",
+    "clear_container",
+    "compile",
+    "constant",
+    "default_host",
+    "get_include",
+    "input",
+    "ledger",
+    "load_op_library",
+    "map_fn",
+    "op",
+    "py_func",
+]
+
+atexit.register(_native.exiting)

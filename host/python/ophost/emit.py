@@ -1,0 +1,239 @@
+"""The one place where symbols become a graph of the host, to be inferred, run or saved."""
+
+import os
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from . import _native
+from ._attributes import Setting
+from .errors import ArgumentError
+from .host import Host, host_or_default
+from .symbols import (
+    Apply,
+    Body,
+    Constant,
+    Formal,
+    Input,
+    Loaded,
+    Node,
+    Operation,
+    Symbol,
+    Weights,
+    as_symbol,
+    next_serial,
+)
+from .types import Type
+
+if TYPE_CHECKING:
+    from .library import Op
+
+Scope: TypeAlias = ChainMap[tuple[Node, int], str]  # the name of each value that a graph can see
+
+# Shape functions read only small constants, so inference need not copy the others.
+_READ_BY_INFERENCE = 4096
+
+
+def walk(roots: Iterable[Node], after: int = -1) -> list[Node]:
+    """The roots and all that they use, in the order of computation, back to serial `after`."""
+    found: set[Node] = set()
+    waiting = list(roots)
+    while waiting:
+        node = waiting.pop()
+        if node.serial > after and node not in found:
+            found.add(node)
+            waiting += (symbol.node for symbol in node.uses)
+    return sorted(found, key=lambda node: node.serial)
+
+
+def common_host(nodes: Iterable[Node], host: Host | None = None) -> Host | None:
+    hosts = {node.host for node in nodes} | {host}
+    if len(hosts - {None}) > 1:
+        raise ArgumentError("ops and parameters of different hosts cannot be used together")
+    return next(filter(None, hosts), None)
+
+
+def trace(function: Callable[..., Iterable[Any]], types: Sequence[Type]) -> Body:
+    """Calls `function` on symbols of these types, and gives the subgraph that it built.
+
+    The ops that it applied belong to the body. Older ones, and all leaves, are captured.
+    """
+    start = next_serial()
+    formals = tuple(Symbol(Formal(), type) for type in types)
+    outputs = tuple(map(as_symbol, function(*formals)))
+    made = walk((symbol.node for symbol in outputs), after=start)
+    nodes = tuple(node for node in made if isinstance(node, Apply))
+    own = {*nodes, *(formal.node for formal in formals)}
+    used = (*(symbol for node in nodes for symbol in node.uses), *outputs)
+    captures = dict.fromkeys(symbol for symbol in used if symbol.node not in own)
+    return Body(formals, outputs, nodes, tuple(captures))
+
+
+def apply(
+    operation: Operation,
+    inputs: Sequence[Symbol | None],
+    name: str | None = None,
+    host: Host | None = None,
+) -> tuple[Apply, tuple[Symbol, ...]]:
+    """Makes a node, and a symbol for each output that it computes, with the inferred type."""
+    draft = Apply(operation, tuple(inputs))
+    near = [symbol.node for symbol in draft.uses]
+    near += (node for body in draft.bodies for node in body.nodes)
+    host = common_host(near, operation.op.host if operation.op else host)
+    node = Apply(operation, tuple(inputs), name=name, host=host)
+    indices = [index for index, is_wanted in enumerate(operation.outputs) if is_wanted]
+    types = _infer(node, [Symbol(node, Type(), index) for index in indices])
+    return node, tuple(map(Symbol, [node] * len(indices), types, indices))
+
+
+def _infer(node: Apply, outputs: list[Symbol]) -> list[Type]:
+    """Has the host check a graph of this node alone, with what it uses as inputs or constants."""
+    emitter = Emitter(host_or_default(node.host), "node")
+    with emitter.host._lock:
+        for symbol in dict.fromkeys(node.uses):
+            source = symbol.node
+            if isinstance(source, Constant) and source.array.size <= _READ_BY_INFERENCE:
+                emitter.add_leaf(symbol)
+            else:
+                emitter.add_input(symbol, emitter.fresh_name(symbol.name or repr(source)))
+        emitter.add_nodes(emitter.graph, emitter.scope, [node], [])
+        for symbol in outputs:
+            emitter.graph.add_output(emitter.scope[node, symbol.index], Type())
+        return [Type(*type) for _, type, _ in emitter.graph.infer()["outputs"]]
+
+
+class Emitter:
+    """Writes one model. Names are unique in the whole of it, as ONNX requires.
+
+    Hold the host's lock until the graph has been used, so that each op's name keeps its meaning.
+    """
+
+    def __init__(self, host: Host, name: str, save_in: bytes | None = None) -> None:
+        """With `save_in`, the model is to be saved in that folder, or in none if it is empty."""
+        self.host = host
+        self.graph = _native.Graph(host._native, name)
+        self.scope: Scope = ChainMap()
+        self.ops: dict[str, Op] = {}  # by full name
+        self.handles: dict[str, _native.Handle] = {}  # by the hidden input that each is fed to
+        self._handle_names: dict[_native.Handle, str] = {}
+        self._save_in = save_in
+        self._taken: dict[str, int] = {}  # each name, and the last number tried after it
+
+    def fresh_name(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._taken[wanted] += 1
+            name = f"{wanted}_{self._taken[wanted]}"
+        self._taken[name] = 1
+        return name
+
+    def add_model(
+        self, inputs: Sequence[Symbol], outputs: Mapping[str, Symbol], nodes: Sequence[Node]
+    ) -> None:
+        for symbol in inputs:
+            self.add_input(symbol, self.fresh_name(str(symbol.name)))
+        for name, symbol in outputs.items():
+            is_input = self.scope.get((symbol.node, symbol.index)) == name
+            if not is_input and self.fresh_name(name) != name:
+                raise ArgumentError(f'"{name}" is the name of both an input and an output')
+        for symbol in dict.fromkeys((*(s for node in nodes for s in node.uses), *outputs.values())):
+            if not isinstance(symbol.node, Input | Apply):
+                self.add_leaf(symbol)
+        applied = [node for node in nodes if isinstance(node, Apply)]
+        self.add_nodes(self.graph, self.scope, applied, list(outputs.items()))
+
+    def add_input(self, symbol: Symbol, name: str) -> None:
+        self.scope[symbol.node, symbol.index] = name
+        self.graph.add_input(name, symbol.type)
+
+    def add_leaf(self, symbol: Symbol) -> None:
+        node = symbol.node
+        if isinstance(node, Loaded):
+            self.scope[node, 0] = self._handle_names.get(node.handle) or self._add_handle(node)
+            return
+        name = self.scope[node, 0] = self.fresh_name(repr(node))
+        if isinstance(node, Constant):
+            self.graph.add_constant(name, _native.Value(self.host._native, node.array))
+        elif isinstance(node, Weights):
+            self.graph.add_parameter(name, node.native)
+        else:
+            raise ArgumentError(f"{symbol!r} belongs to a mapped function, and has no value here")
+
+    def _add_handle(self, node: Loaded) -> str:
+        name = self._handle_names[node.handle] = self.fresh_name("handle")
+        origin = node.handle._origin
+        if self._save_in is None:
+            self.handles[name] = node.handle
+            self.graph.add_input(name, Type("handle", ()))
+        elif origin is None:
+            raise ArgumentError(
+                f"{node.handle!r} did not come from a loading op, so it cannot be saved; "
+                "make it an input, or make it in the graph with op.node()"
+            )
+        else:
+            settings = tuple(self._setting(item, self.scope) for item in origin.settings)
+            self.graph.add_node((origin.domain, origin.name, None, (), (name,), settings))
+        return name
+
+    def add_nodes(
+        self,
+        graph: _native.Graph,
+        scope: Scope,
+        nodes: Sequence[Apply],
+        outputs: Sequence[tuple[str, Symbol]],
+    ) -> None:
+        """An output's name goes to the value itself where it can, and otherwise to a copy."""
+        own = set(nodes)
+        for name, symbol in outputs:
+            if symbol.node in own and symbol.name in (None, name):
+                scope.maps[0].setdefault((symbol.node, symbol.index), name)
+        for node in nodes:
+            self._add_node(graph, scope, node)
+        used = (*(s for node in nodes for s in node.uses), *(symbol for _, symbol in outputs))
+        for symbol in dict.fromkeys(used):
+            if symbol.is_declared and symbol.node in own:
+                graph.declare(scope[symbol.node, symbol.index], symbol.type)
+        for name, symbol in outputs:
+            source = scope[symbol.node, symbol.index]
+            if source != name:
+                graph.add_node(("", "Identity", None, (source,), (name,), ()))
+            graph.add_output(name, symbol.type if symbol.is_declared else Type())
+
+    def _add_node(self, graph: _native.Graph, scope: Scope, node: Apply) -> None:
+        operation = node.operation
+        if operation.op:
+            self._use(operation.op)
+        settings = tuple(self._setting(setting, scope) for setting in operation.settings)
+        inputs = tuple("" if s is None else scope[s.node, s.index] for s in node.inputs)
+        outputs = []
+        for index, is_wanted in enumerate(operation.outputs):
+            if is_wanted and (node, index) not in scope.maps[0]:
+                scope[node, index] = self.fresh_name(f"{node!r}:{index}" if index else repr(node))
+            outputs.append(scope[node, index] if is_wanted else "")
+        graph.add_node(
+            (operation.domain, operation.name, node.name, inputs, tuple(outputs), settings)
+        )
+
+    def _use(self, op: "Op") -> None:
+        name = op.schema.full_name
+        if self.ops.setdefault(name, op) is not op:
+            raise ArgumentError(f"the graph uses two different ops that are both called {name}")
+        op._make_current()
+
+    def _setting(self, setting: Setting, scope: Scope) -> Setting:
+        if isinstance(setting.payload, Body):
+            return setting._replace(payload=self._body(setting.payload, scope.new_child()))
+        if setting.kind == _native.ATTRIBUTE_PATH and self._save_in:
+            # A file beside the model is named from there, so that the folder can be moved.
+            prefix = os.path.join(self._save_in, b"")
+            return setting._replace(payload=(setting.payload[0].removeprefix(prefix),))
+        return setting
+
+    def _body(self, body: Body, scope: Scope) -> _native.Graph:
+        graph = _native.Graph(self.host._native, self.fresh_name("body"))
+        for formal in body.formals:
+            scope[formal.node, 0] = name = self.fresh_name("item")
+            graph.add_input(name, formal.type if formal.is_declared else Type())
+        outputs = [(self.fresh_name("result"), symbol) for symbol in body.outputs]
+        self.add_nodes(graph, scope, body.nodes, outputs)
+        return graph

@@ -1,0 +1,114 @@
+"""A model built from symbols."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from ._attributes import absolute, encode_path
+from .emit import Emitter, common_host, walk
+from .errors import ArgumentError
+from .host import Host, PathLike, host_or_default
+from .symbols import Input, Node, Symbol, as_symbol, check_name
+
+Outputs: TypeAlias = Symbol | Mapping[str, Any] | Iterable[Symbol]
+
+
+class Graph:
+    """Named outputs, and all that they need.
+
+    `outputs` is a dict of symbols by name. A lone symbol, or each of a list, goes by its own name,
+    or else is "output", "output_1" and so on. `inputs` fixes the order of the inputs, and may add
+    unused ones. `effects` are results of ops that must run although no output needs them.
+    """
+
+    def __init__(
+        self,
+        outputs: Outputs,
+        inputs: Iterable[Symbol] | None = None,
+        *,
+        effects: Iterable[Symbol | Node] = (),
+        name: str = "model",
+        host: Host | None = None,
+    ) -> None:
+        self.name = check_name(name)
+        self.outputs = _name_outputs(outputs)
+        effects = [item if isinstance(item, Node) else as_symbol(item) for item in effects]
+        given = [item for item in (*self.outputs.values(), *effects) if isinstance(item, Symbol)]
+        roots = [item for item in effects if isinstance(item, Node)]
+        self._nodes = walk([*roots, *(symbol.node for symbol in given)])
+        used = (*given, *(symbol for node in self._nodes for symbol in node.uses))
+        needed = {symbol for symbol in used if isinstance(symbol.node, Input)}
+        self.inputs = _name_inputs(needed, inputs)
+        self.host = host_or_default(common_host(self._nodes, host))
+
+    def save(self, path: PathLike, *, external_data: bool = False) -> None:
+        """Writes binary ONNX. With `external_data`, large tensors go in a file beside it."""
+        encoded = encode_path(path, "the model's file")
+        with self.host._lock:
+            emitter = self._emit(save_in=os.path.dirname(absolute(encoded)))
+            emitter.graph.save(encoded, external_data)
+        _say_what_loading_needs(emitter, os.fspath(path))
+
+    def serialize(self) -> bytes:
+        """The model as binary ONNX."""
+        with self.host._lock:
+            emitter = self._emit(save_in=b"")
+            data = emitter.graph.serialize()
+        _say_what_loading_needs(emitter, "the model")
+        return data
+
+    def _emit(self, save_in: bytes | None = None) -> Emitter:
+        emitter = Emitter(self.host, self.name, save_in)
+        emitter.add_model(list(self.inputs.values()), self.outputs, self._nodes)
+        return emitter
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{name}: {symbol.type}" for name, symbol in side.items())
+            for side in (self.inputs, self.outputs)
+        )
+        return f"<ophost.Graph {self.name}({inputs}) -> ({outputs})>"
+
+
+def _name_outputs(outputs: Outputs) -> dict[str, Symbol]:
+    if isinstance(outputs, Mapping):
+        return {check_name(name): as_symbol(value) for name, value in outputs.items()}
+    symbols = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
+    named = {}
+    for position, symbol in enumerate(symbols):
+        if not isinstance(symbol, Symbol):
+            raise ArgumentError(
+                f"a model is a path, bytes, a Graph or symbols, not {type(symbol).__name__}"
+            )
+        name = symbol.name or (f"output_{position}" if position else "output")
+        if name in named:
+            raise ArgumentError(f'two outputs are called "{name}"; name them in a dict')
+        named[name] = symbol
+    return named
+
+
+def _name_inputs(needed: set[Symbol], listed: Iterable[Symbol] | None) -> dict[str, Symbol]:
+    if listed is None:
+        listed = sorted(needed, key=lambda symbol: symbol.node.serial)
+    named: dict[str, Symbol] = {}
+    for symbol in [listed] if isinstance(listed, Symbol) else listed:
+        if not isinstance(symbol, Symbol) or not isinstance(symbol.node, Input):
+            raise ArgumentError(f"{symbol!r} is not from ophost.input()")
+        if named.setdefault(str(symbol.name), symbol) is not symbol:
+            raise ArgumentError(f'two inputs are called "{symbol.name}"')
+    for symbol in needed.difference(named.values()):
+        raise ArgumentError(f"the outputs need {symbol!r}, which is not among the inputs")
+    return named
+
+
+def _say_what_loading_needs(emitter: Emitter, model: str) -> None:
+    for op in emitter.ops.values():
+        if op.library is None:
+            domain = "" if op.schema.domain == "python" else f", domain={op.schema.domain!r}"
+            warnings.warn(
+                f"{model} names the Python op {op.schema.full_name}, but does not hold its code. "
+                f"Before loading it, register the function in that process: "
+                f"@ophost.op({op.schema.signature!r}{domain})",
+                stacklevel=3,
+            )

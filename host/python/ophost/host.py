@@ -1,0 +1,202 @@
+"""Hosts, and who keeps each plugin loaded in one."""
+
+import gc
+import os
+import threading
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from . import _native
+from ._attributes import encode_path
+from .errors import ArgumentError, Error
+from .resources import Ledger
+
+if TYPE_CHECKING:
+    from .library import Op, OpLibrary
+    from .python_ops import PythonOp
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+live_hosts: "weakref.WeakSet[Host]" = weakref.WeakSet()
+
+
+@dataclass
+class Plugin:
+    """A loaded plugin. It stays while sessions use it, and for good once it is `kept`."""
+
+    native: _native.Library
+    kept: bool = False
+    sessions: int = 0
+    libraries: "weakref.WeakSet[OpLibrary]" = field(default_factory=weakref.WeakSet)
+
+
+class Host:
+    """A set of plugins, containers and threads. Handles and symbols belong to one host.
+
+    `threads` is the default for its sessions; None means one per processor. `plugin_path` lists
+    folders to search for a domain's plugin. With `reload`, a plugin whose file has changed can be
+    loaded again. Without `search`, a model gets only the plugins that were loaded by name.
+    """
+
+    def __init__(
+        self,
+        *,
+        threads: int | None = None,
+        plugin_path: PathLike | Iterable[PathLike] = (),
+        reload: bool = False,
+        search: bool = True,
+    ) -> None:
+        folders = [encode_path(folder, "plugin_path") for folder in as_paths(plugin_path)]
+        self._options = (count_option("threads", threads), b":".join(folders), reload, search)
+        self._native = _native.Host(*self._options)
+        # Reentrant, because the collector may run a finalizer that takes it at any time.
+        self._lock = threading.RLock()
+        self._plugins: dict[int, Plugin] = {}  # by the identity of the native library
+        self._python_ops: weakref.WeakValueDictionary[str, PythonOp] = weakref.WeakValueDictionary()
+        self._callers: weakref.WeakSet[Op] = weakref.WeakSet()  # the ops that keep sessions
+        self._std: OpLibrary | None = None
+        live_hosts.add(self)
+
+    def load_op_library(self, plugin: PathLike) -> "OpLibrary":
+        """Loads a plugin, by domain or by path, and gives its ops as functions."""
+        from .library import OpLibrary
+
+        with self._lock:
+            loaded = self._load(plugin)
+            loaded.kept = True
+            return next(iter(loaded.libraries), None) or OpLibrary(self, loaded)
+
+    def clear_container(self, container: str = "") -> None:
+        """Forgets the shared resources in a container. Handles and runs keep theirs."""
+        if not isinstance(container, str):
+            raise ArgumentError(f"the name of a container is a string, not {container!r}")
+        self._native.clear_container(encode_path(container, "the container"))
+
+    def ledger(self) -> Ledger:
+        """The resources that are alive, and who holds each."""
+        return Ledger.read(self._native.ledger())
+
+    def forget_calls(self) -> None:
+        """Drops the sessions that direct calls keep, with their buffers and kernel states."""
+        for op in list(self._callers):
+            op._forget()
+
+    @property
+    def std(self) -> "OpLibrary":
+        """The standard operators."""
+        if self._std is None or not self._std.is_loaded:
+            self._std = self.load_op_library("std")
+        return self._std
+
+    def _sibling(self) -> "Host":
+        """An empty host with the same options."""
+        threads, folders, reload, search = self._options
+        return Host(threads=threads, plugin_path=os.fsdecode(folders), reload=reload, search=search)
+
+    def _load(self, plugin: PathLike) -> Plugin:
+        name = encode_path(plugin, "a plugin")
+        if isinstance(plugin, os.PathLike) and b"/" not in name:
+            name = b"./" + name  # pathlib drops this, and the host would see a domain
+        try:
+            native = self._native.load_plugin(name)
+        except Error as error:
+            if error.code != "already exists" or not self._make_room(name):
+                raise
+            native = self._native.load_plugin(name)
+        return self._track(native)
+
+    def _track(self, native: _native.Library, found: bool = False) -> Plugin:
+        """Notes a plugin that the host has now, perhaps in place of an older generation.
+
+        One that the host `found` by itself, for a model's domain, is kept.
+        """
+        if native.identity in self._plugins:
+            return self._plugins[native.identity]
+        plugin = self._plugins[native.identity] = Plugin(native, kept=found)
+        for old in list(self._plugins.values()):
+            if old is not plugin and old.native.path == native.path:
+                del self._plugins[old.native.identity]
+                plugin.kept |= old.kept
+                for library in list(old.libraries):
+                    library._adopt(plugin)
+        return plugin
+
+    def _make_room(self, name: bytes) -> bool:
+        """Unloads the plugins that clash with a file, if nothing refers to them any more."""
+        wanted = _op_keys(self._sibling()._native.load_plugin(name))
+        rivals = [old for old in list(self._plugins.values()) if wanted & _op_keys(old.native)]
+        if any(rival.libraries or rival.sessions for rival in rivals):
+            gc.collect()
+        if not rivals or any(rival.libraries or rival.sessions for rival in rivals):
+            return False
+        for rival in rivals:
+            self._unload(rival)
+        return True
+
+    def _unload(self, plugin: Plugin) -> None:
+        with self._lock:
+            self._plugins.pop(plugin.native.identity, None)
+            self._native.unload_plugin(plugin.native)
+            for library in list(plugin.libraries):
+                library._adopt(None)
+
+    def _borrow(self, plugins: Iterable[PathLike]) -> list[Plugin]:
+        """Loads all of a session's plugins, or none."""
+        borrowed: list[Plugin] = []
+        with self._lock:
+            try:
+                for plugin in plugins:
+                    borrowed.append(self._load(plugin))
+                    borrowed[-1].sessions += 1
+            except BaseException:
+                self._give_back(borrowed)
+                raise
+        return borrowed
+
+    def _give_back(self, borrowed: list[Plugin]) -> None:
+        with self._lock:
+            while borrowed:
+                plugin = borrowed.pop()
+                plugin.sessions -= 1
+                if not plugin.sessions and not plugin.kept:
+                    self._unload(plugin)
+
+
+def _op_keys(library: _native.Library) -> set[tuple[str, str, int]]:
+    return {(op["domain"], op["name"], op["since"]) for op in library.describe()["ops"]}
+
+
+def as_paths(paths: PathLike | Iterable[PathLike] | None) -> list[PathLike]:
+    if isinstance(paths, Iterable) and not isinstance(paths, str | bytes):
+        return list(paths)
+    return [] if paths is None else [paths]
+
+
+def count_option(name: str, value: Any) -> int:
+    """An option that the host takes as a count, with zero for its default."""
+    if value is None:
+        return 0
+    if not hasattr(value, "__index__") or not 0 <= value < 2**63:
+        raise ArgumentError(f"{name} must be a count, not {value!r}")
+    return int(value)
+
+
+_default = Host()
+
+
+def default_host() -> Host:
+    """The host that everything uses unless it is given another."""
+    return _default
+
+
+def host_or_default(host: Host | None) -> Host:
+    if host is not None and not isinstance(host, Host):
+        raise ArgumentError(f"host must be an ophost.Host, not {host!r}")
+    return host or _default
+
+
+load_op_library = _default.load_op_library
+clear_container = _default.clear_container
+ledger = _default.ledger

@@ -1,0 +1,242 @@
+"""Symbolic values: an immutable graph of nodes, in which each points to those it uses."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from . import _native
+from ._arrays import Array, to_array
+from ._attributes import Setting
+from .errors import ArgumentError
+from .host import Host, host_or_default
+from .types import Shape, ShapeLike, Type, element_of, make_shape, make_type
+
+if TYPE_CHECKING:
+    from .library import Op
+
+# A node is made after those that it uses, so the order of making is an order of computation. It is
+# also the order in which the user expects effects to happen.
+next_serial = itertools.count().__next__
+
+
+class Operation(NamedTuple):
+    """An op with its attributes: all of a node but its inputs."""
+
+    domain: str
+    name: str
+    settings: tuple[Setting, ...]  # the payload of a graph attribute is a Body
+    outputs: tuple[bool, ...]  # whether each is computed
+    op: "Op | None"  # keeps the op registered; None for the host's own, and in a handle's origin
+
+    @property
+    def is_single(self) -> bool:
+        """Whether a call gives one value, and not a tuple."""
+        return sum(self.outputs) == 1 and not (self.op and self.op.schema.has_variadic_output)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Node:
+    name: str | None = None
+    host: Host | None = None  # None while any host would do
+    serial: int = field(default_factory=next_serial)
+
+    def __post_init__(self) -> None:
+        if self.name is not None:
+            check_name(self.name)
+
+    @property
+    def uses(self) -> tuple["Symbol", ...]:
+        return ()
+
+    def __repr__(self) -> str:
+        return self.name or type(self).__name__.lower()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Input(Node):
+    """A value that is fed when the graph runs."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Formal(Node):
+    """A value that is bound when a body is applied."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Node):
+    array: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Weights(Node):
+    """The node of a Parameter."""
+
+    native: _native.Parameter
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loaded(Node):
+    """A handle. A session is given that very resource, and a saved model the node that loads it."""
+
+    handle: _native.Handle
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Apply(Node):
+    operation: Operation
+    inputs: tuple["Symbol | None", ...]
+
+    @property
+    def bodies(self) -> list["Body"]:
+        return [item.payload for item in self.operation.settings if isinstance(item.payload, Body)]
+
+    @property
+    def uses(self) -> tuple["Symbol", ...]:
+        captured = (symbol for body in self.bodies for symbol in body.captures)
+        return (*(symbol for symbol in self.inputs if symbol is not None), *captured)
+
+    def __repr__(self) -> str:
+        return self.name or self.operation.name
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A subgraph: the nodes that a function made when it was called on `formals`."""
+
+    formals: tuple["Symbol", ...]
+    outputs: tuple["Symbol", ...]
+    nodes: tuple[Apply, ...]  # in the order of computation
+    captures: tuple["Symbol", ...]  # the values from outside that it uses
+
+
+def _operator(op: str, reflected: bool = False) -> Any:
+    def method(*operands: Any) -> Any:
+        hosts = (value.node.host for value in operands if isinstance(value, Symbol))
+        function = host_or_default(next(filter(None, hosts), None)).std[op]
+        return function(*(operands[::-1] if reflected else operands))
+
+    return method
+
+
+class Symbol:
+    """A value of a graph. Ops and arithmetic on it give more symbols."""
+
+    __slots__ = ("index", "is_declared", "node", "type")
+    __array_ufunc__ = None  # so that array + symbol comes to __radd__
+
+    def __init__(self, node: Node, type: Type, index: int = 0) -> None:
+        self.node = node
+        self.index = index  # which of the node's outputs
+        self.type = type
+        self.is_declared = False  # its type is a promise, to be checked when the graph runs
+
+    @property
+    def name(self) -> str | None:
+        """The name that the user gave. Further outputs of a node "n" are "n:1" and so on."""
+        return f"{self.node.name}:{self.index}" if self.node.name and self.index else self.node.name
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    def set_shape(self, shape: ShapeLike) -> "Symbol":
+        """Promises more about the shape than was inferred, and returns this same symbol.
+
+        It is the one change that a symbol allows, since it can only add to what is known. Sessions
+        made afterwards check the promise each time they run.
+        """
+        promised = Type(None, make_shape(shape))
+        merged = self.type.merge(promised)
+        if merged is None:
+            raise ArgumentError(f"set_shape: {self!r} cannot have the shape {str(promised)[1:]}")
+        self.type, self.is_declared = merged, True
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name or self.node}: {self.type}>"
+
+    def _has_no_value(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise ArgumentError(
+            f"{self!r} has no value until its graph runs in an ophost.Session; "
+            "to apply a Python function to it, use ophost.py_func"
+        )
+
+    __array__ = __bool__ = _has_no_value
+
+    __add__, __radd__ = _operator("Add"), _operator("Add", reflected=True)
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
+    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", reflected=True)
+    __pow__, __rpow__ = _operator("Pow"), _operator("Pow", reflected=True)
+    __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", reflected=True)
+    __lt__, __le__ = _operator("Less"), _operator("LessOrEqual")
+    __gt__, __ge__ = _operator("Greater"), _operator("GreaterOrEqual")
+    __neg__, __abs__ = _operator("Neg"), _operator("Abs")
+
+
+class Parameter(Symbol):
+    """A tensor that sessions share, and that can be assigned between their runs."""
+
+    __slots__ = ("_native",)
+
+    def __init__(
+        self, value: Any, dtype: Any = None, *, name: str | None = None, host: Host | None = None
+    ) -> None:
+        host = host_or_default(host)
+        array = _typed_array(value, dtype, "a parameter")
+        self._native = _native.Parameter(host._native, array)
+        super().__init__(Weights(self._native, name=name, host=host), type_of(array))
+
+    @property
+    def value(self) -> Array:
+        """A copy of the current value."""
+        return self._native.read()
+
+    def assign(self, value: Any) -> None:
+        """Runs that have started keep the old value."""
+        self._native.assign(_typed_array(value, self.type.element, f"the new value of {self!r}"))
+
+
+def input(name: str, dtype: Any = None, shape: ShapeLike = None) -> Symbol:
+    """An input of a graph. Each dimension is a size, a name or None; no shape means any rank."""
+    return Symbol(Input(name=check_name(name)), make_type(dtype, shape))
+
+
+def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Symbol:
+    """A copy of `value` as a symbol."""
+    array = _typed_array(value, dtype, "a constant").copy()
+    return Symbol(Constant(array, name=name), type_of(array))
+
+
+def as_symbol(value: Any) -> Symbol:
+    if isinstance(value, Symbol):
+        return value
+    if isinstance(value, _native.Handle):
+        return Symbol(Loaded(value), type_of(value))
+    return constant(value)
+
+
+def type_of(value: Any) -> Type:
+    if isinstance(value, Symbol):
+        return value.type
+    if isinstance(value, _native.Handle):
+        return Type("handle", ())
+    array = value if isinstance(value, np.ndarray) else to_array(value, (), "the value")
+    return Type(element_of(array.dtype), array.shape)
+
+
+def check_name(name: Any) -> str:
+    if not isinstance(name, str) or not name or not name.isprintable():
+        raise ArgumentError(f"{name!r} is not a valid name")
+    return name
+
+
+def _typed_array(value: Any, dtype: Any, what: str) -> Array:
+    element = make_type(dtype, None).element
+    return to_array(value, (element,) if element else (), what)
