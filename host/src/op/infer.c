@@ -68,6 +68,7 @@ oph_error *inferring_run(struct inferring *inferring, struct call *call) {
         call->base.inputs = call->base.outputs = NULL;
         call->base.state = NULL;
         call->base.user_data = op->descriptor.user_data;
+        call->base.values_wanted = inferring->symbols != NULL;
         call->outputs = NULL;
         call->inferring = inferring;
         oph_code code = op->descriptor.infer(&call->base);

@@ -45,7 +45,7 @@ bool shape_is_known(const oph_type *type);
 struct inferring {
     const struct fact **inputs; /* NULL for one that is absent */
     struct finding **outputs;   /* likewise */
-    const symbol_list *symbols;
+    const symbol_list *symbols; /* NULL during a run */
     uint64_t contents_read; /* bit i: the shape function read input i; bit 63 stands for the rest */
 };
 

@@ -52,6 +52,10 @@ typedef struct oph_call {
     const void *const *prepared; /* per input, what `prepare` made of it or NULL; in `compute` */
     void *stream;                /* of the kernel's device; NULL on the CPU */
     int64_t thread_count;        /* the most workers that oph_parallel_for may use */
+    /* In `infer`: whether oph_set_output_values has any use, which it has not during a run. A
+     * shape function that reads input values only to pass them on should then leave them unread,
+     * or it runs again whenever they change. */
+    int64_t values_wanted;
 } oph_call;
 
 /* A part [begin, end) of a parallel loop. `worker` is below the call's `thread_count`, and no two
