@@ -25,11 +25,11 @@ static inline int64_t std_max(int64_t a, int64_t b) {
 
 /* ---- In `compute` ---- */
 
-/* The product of shape[begin, end). Beside a zero, other dimensions may be large enough to wrap. */
+/* The product of shape[begin, end). The host refuses any shape for which it could overflow. */
 static inline int64_t std_product(const int64_t *shape, int64_t begin, int64_t end) {
-    uint64_t product = 1;
-    for (int64_t i = begin; i < end; i++) product *= (uint64_t)shape[i];
-    return (int64_t)product;
+    int64_t product = 1;
+    for (int64_t i = begin; i < end; i++) product *= shape[i];
+    return product;
 }
 
 /* An axis that `infer` has checked, counted from the front. */

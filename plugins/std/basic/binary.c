@@ -280,12 +280,5 @@ SYMBOLIC_INFER(div)
 SYMBOLIC_INFER(equal)
 
 oph_code std_where_infer(oph_call *call) {
-    const oph_type *condition = oph_input_type(call, 0);
-    if (oph_input_type(call, 1)->dtype == OPH_HANDLE && condition->rank > 0) {
-        return oph_fail(
-            call, OPH_INVALID_ARGUMENT,
-            "\"condition\" has shape %s, but must be a scalar to choose between handles",
-            oph_shape_text(call, condition->rank, condition->dims));
-    }
     return infer_with_symbols(call, 3, where_symbols);
 }

@@ -17,7 +17,7 @@
 
 #define LOOP(name, In, Out, expression)                                                            \
     static void name(std_operand left, std_operand right, void *result, int64_t count) {           \
-        EACH(In, Out, left.step *i, right.step *i, expression)                                     \
+        EACH(In, Out, (left.step * i), (right.step * i), expression)                               \
     }
 
 /* With the steps spelt out, the compiler can vectorise each case. */
@@ -58,10 +58,10 @@ static int64_t quotient(int64_t a, int64_t b) {
 
 ARITHMETIC(add, false, a + b, (uint64_t)a + (uint64_t)b, a + b)
 ARITHMETIC(sub, false, a - b, (uint64_t)a - (uint64_t)b, a - b)
-ARITHMETIC(mul, false, (a * b), (uint64_t)a *(uint64_t)b, (a * b))
+ARITHMETIC(mul, false, (a * b), ((uint64_t)a * (uint64_t)b), (a * b))
 ARITHMETIC(div, true, a / b, quotient(a, b), a / b)
-ARITHMETIC(max, false, (a > b) | (a != a) ? a : b, a > b ? a : b, a > b ? a : b)
-ARITHMETIC(min, false, (a < b) | (a != a) ? a : b, a < b ? a : b, a < b ? a : b)
+ARITHMETIC(max, false, STD_LARGER_OR_NAN(a, b), a > b ? a : b, a > b ? a : b)
+ARITHMETIC(min, false, STD_SMALLER_OR_NAN(a, b), a < b ? a : b, a < b ? a : b)
 
 /* ---- Remainders and powers ---- */
 

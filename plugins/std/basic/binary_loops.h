@@ -20,10 +20,11 @@ typedef struct std_binary {
 } std_binary;
 
 /* X(name): each is an operation `std_binary_name`, and the kernel `std_name` of an op. */
+// clang-format off
 #define STD_PLAIN_BINARIES(X)                                                                      \
-    X(add)                                                                                         \
-    X(sub) X(mul) X(div) X(equal) X(less) X(less_or_equal) X(greater) X(greater_or_equal)          \
-        X(logical_and) X(logical_or) X(logical_xor)
+    X(add) X(sub) X(mul) X(div) X(equal) X(less) X(less_or_equal) X(greater) X(greater_or_equal)   \
+    X(logical_and) X(logical_or) X(logical_xor)
+// clang-format on
 
 #define STD_DECLARE_BINARY(name) extern const std_binary std_binary_##name;
 STD_PLAIN_BINARIES(STD_DECLARE_BINARY)

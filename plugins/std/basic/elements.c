@@ -77,6 +77,7 @@ static void widen(oph_dtype dtype, const void *from, void *to, int64_t count) {
         CASE(OPH_BOOL, uint8_t, int64_t, x != 0)
 #define WIDEN(dtype, type, lowest, highest) CASE(dtype, type, int64_t, x)
         INTEGERS(WIDEN)
+    default: memcpy(to, from, (size_t)count * sizeof(double));
     }
 }
 

@@ -96,6 +96,10 @@ static inline oph_dtype std_working_dtype(oph_dtype dtype) {
 /* The lane of a working type or of bool; for float32, that of the instruction set in use. */
 std_lane std_lane_of(oph_dtype dtype);
 
+/* Written with no branch, so that they vectorise. */
+#define STD_LARGER_OR_NAN(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))
+#define STD_SMALLER_OR_NAN(a, b) ((((a) < (b)) | ((a) != (a))) ? (a) : (b))
+
 #if defined(__x86_64__)
 #define STD_AVX2 __attribute__((target("avx2")))
 #define STD_AVX512 __attribute__((target("avx512f")))

@@ -6,19 +6,6 @@
 #include "ops.h"
 #include "symbols.h"
 
-/* Gives a small integer output the elements of `value`, repeated as often as needed. */
-static oph_code emit_elements(oph_call *call, const oph_tensor *value) {
-    std_symbols output;
-    if (!std_output_symbols(call, 0, &output)) return OPH_OK;
-    for (int64_t i = 0, count = oph_count(&output.tensor); i < count; i++) {
-        const void *element =
-            std_at(value->data, i % oph_count(value), oph_dtype_size(value->dtype));
-        std_convert(value->dtype, element, OPH_INT64, &output.items[i], 1);
-        if (!oph_dim_is_known(output.items[i])) output.items[i] = OPH_DIM_UNKNOWN;
-    }
-    return std_emit_symbols(call, 0, &output);
-}
-
 /* ---- Constant ---- */
 
 static oph_tensor view_of(const oph_attribute *attribute) {
@@ -59,8 +46,7 @@ oph_code std_constant_infer(oph_call *call) {
     oph_tensor value = {0};
     STD_TRY(find_value(call, &value));
     STD_TRY(oph_set_output_dtype(call, 0, value.dtype));
-    STD_TRY(oph_set_output_shape(call, 0, value.rank, value.shape));
-    return emit_elements(call, &value);
+    return oph_set_output_shape(call, 0, value.rank, value.shape);
 }
 
 oph_code std_constant(oph_call *call) {
@@ -89,8 +75,7 @@ oph_code std_constant_of_shape_infer(oph_call *call) {
     STD_TRY(std_input_shape(call, 0, "input", &shape));
     if (shape.rank == OPH_RANK_UNKNOWN) return OPH_OK;
     STD_TRY(std_check_sizes(call, "input", &shape));
-    STD_TRY(oph_set_output_shape(call, 0, shape.rank, shape.dims));
-    return emit_elements(call, &value);
+    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 oph_code std_constant_of_shape(oph_call *call) {

@@ -119,7 +119,8 @@ SINCE1(18, SPLIT(", num_outputs?: int", ", split?: int64[?]"), IN_TWO),
 #define PAD(inputs, types)                                                                         \
     "Pad<mode: string = \"constant\">(data: T, pads: int64, constant_value?: T" inputs ") "        \
     "-> (output: T) where T: data" types,                                                          \
-    "Adds or crops a margin, in the mode constant, reflect, edge or wrap.", std_pad, std_pad_infer, \
+    "Adds or crops a margin, by the mode: constant, reflect, edge or wrap.", std_pad,              \
+    std_pad_infer,                                                                                 \
     SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "pads": [1, 0, 0, 2]}})
 SINCE2(11, 13, PAD("", "")),
 SINCE6(18, 19, 21, 23, 24, 25, PAD(", axes?: Tind", ", Tind: int32 | int64")),
@@ -151,8 +152,8 @@ SINCE1(11, GATHER_ND("")),
 SINCE3(12, 13, 29, GATHER_ND("<batch_dims: int = 0>")),
 
 #define SCATTER_ELEMENTS(attributes)                                                               \
-    "ScatterElements<axis: int = 0" attributes ">(data: T[*S], indices: Tind[*I], updates: T[*I]) " \
-    "-> (output: T[*S])" INDEXED,                                                                  \
+    "ScatterElements<axis: int = 0" attributes ">(data: T[*S], indices: Tind[*I], "                \
+    "updates: T[*I]) -> (output: T[*S])" INDEXED,                                                  \
     "A copy with updates at the places that GatherElements would read.", std_scatter_elements,     \
     std_scatter_elements_infer,                                                                    \
     SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "indices": [[1, 0]], "updates": [[5, 6]]}})

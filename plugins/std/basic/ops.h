@@ -6,10 +6,11 @@
 #include "common.h"
 
 /* unary.c. X(name): each is a function with no parameters, and the kernel `std_name`. */
+// clang-format off
 #define STD_PLAIN_UNARIES(X)                                                                       \
-    X(abs)                                                                                         \
-    X(ceil) X(cos) X(erf) X(exp) X(floor) X(is_nan) X(log) X(neg) X(reciprocal) X(relu) X(round)   \
-        X(sigmoid) X(sign) X(sin) X(softplus) X(sqrt) X(tanh)
+    X(abs) X(ceil) X(cos) X(erf) X(exp) X(floor) X(is_nan) X(log) X(neg) X(reciprocal) X(relu)     \
+    X(round) X(sigmoid) X(sign) X(sin) X(softplus) X(sqrt) X(tanh)
+// clang-format on
 #define STD_DECLARE_UNARY(name) std_callback std_##name;
 STD_PLAIN_UNARIES(STD_DECLARE_UNARY)
 std_callback std_clip, std_clip_infer, std_gelu, std_gelu_infer, std_hard_sigmoid, std_hard_swish,

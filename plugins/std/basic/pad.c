@@ -23,7 +23,7 @@ typedef struct margins {
 
 static void spread_pads(const std_list *pads, const std_list *axes, int32_t rank,
                         margins *out_margins) {
-    for (int32_t i = 0; i < rank; i++) out_margins->before[i] = out_margins->after[i] = 0;
+    *out_margins = (margins){{0}, {0}};
     for (int64_t i = 0, count = pads->count / 2; i < count; i++) {
         int32_t axis = std_front_axis(axes->count < 0 ? i : axes->items[i], rank);
         out_margins->before[axis] = pads->items[i];

@@ -72,8 +72,10 @@ static void reduce_part(void *context, int64_t begin, int64_t end, int64_t worke
 /* Finds `inner`. If a kept axis lies between reduced ones, the input is first copied with all the
  * reduced axes last. */
 static oph_code arrange(oph_call *call, const oph_tensor *data, uint64_t reduced, reduce_job *job) {
-    int32_t end = data->rank;
-    while (end > 0 && (!(reduced >> (end - 1) & 1) || data->shape[end - 1] == 1)) end--;
+    int32_t end = 0;
+    for (int32_t i = 0; i < data->rank; i++) {
+        if (reduced >> i & 1 && data->shape[i] != 1) end = i + 1;
+    }
     job->inner = std_product(data->shape, end, data->rank);
     int64_t adjacent = 1;
     for (int32_t i = end - 1; i >= 0 && (reduced >> i & 1 || data->shape[i] == 1); i--) {

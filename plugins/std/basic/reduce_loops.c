@@ -62,8 +62,6 @@ enum { WIDTH = 32, RUN = 64 * WIDTH };
 #define TIMES(a, b) ((a) * (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
-#define LARGER_OR_NAN(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
-#define SMALLER_OR_NAN(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
 
 #define FLOAT_LOOPS(name, ...)                                                                     \
     COLUMN_LOOP(name##_float32, float, double, __VA_ARGS__)                                        \
@@ -94,7 +92,7 @@ COLUMN_LOOP(prod_integers, uint64_t, uint64_t, SAME, TIMES, total)
 const std_reduction std_reduction_prod = {
     {FLOATS(prod), [STD_INT64] = prod_integers, [STD_UINT64] = prod_integers}, {NULL}, 1};
 
-VECTORISED_FLOAT_LOOPS(max, -INFINITY, SAME, LARGER_OR_NAN, total)
+VECTORISED_FLOAT_LOOPS(max, -INFINITY, SAME, STD_LARGER_OR_NAN, total)
 COLUMN_LOOP(max_int64, int64_t, int64_t, SAME, LARGER, total)
 COLUMN_LOOP(max_uint64, uint64_t, uint64_t, SAME, LARGER, total)
 const std_reduction std_reduction_max = {
@@ -102,7 +100,7 @@ const std_reduction std_reduction_max = {
     {STD_VECTORISED(max)},
     -INFINITY};
 
-VECTORISED_FLOAT_LOOPS(min, INFINITY, SAME, SMALLER_OR_NAN, total)
+VECTORISED_FLOAT_LOOPS(min, INFINITY, SAME, STD_SMALLER_OR_NAN, total)
 COLUMN_LOOP(min_int64, int64_t, int64_t, SAME, SMALLER, total)
 COLUMN_LOOP(min_uint64, uint64_t, uint64_t, SAME, SMALLER, total)
 const std_reduction std_reduction_min = {

@@ -145,7 +145,7 @@ static bool shape_symbols(const oph_type *type, std_symbols *symbols) {
 }
 
 bool std_output_symbols(oph_call *call, int64_t output, std_symbols *out_symbols) {
-    return shape_symbols(oph_output_type(call, output), out_symbols);
+    return call->values_wanted && shape_symbols(oph_output_type(call, output), out_symbols);
 }
 
 bool std_input_symbols(oph_call *call, int64_t input, std_symbols *out_symbols) {

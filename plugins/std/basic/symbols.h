@@ -52,8 +52,8 @@ typedef struct std_symbols {
     oph_dim items[OPH_MAX_VALUES];
 } std_symbols;
 
-/* Whether an output can hold symbolic values. If so, `out_symbols` has its shape and no contents.
- * Ask this first, since reading an input's values makes the host watch them. */
+/* Whether the host wants symbolic values of an output. If so, `out_symbols` has its shape and no
+ * contents. Ask this first, since reading an input's values makes the host watch them. */
 bool std_output_symbols(oph_call *call, int64_t output, std_symbols *out_symbols);
 
 /* Whether an input can hold symbolic values. If so, they are read, with unknown ones filled in. */

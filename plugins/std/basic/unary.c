@@ -67,8 +67,8 @@ OF_FLOATS(round, nearbyint(x))
 OF_FLOATS(sqrt, sqrt(x))
 OF_FLOATS(reciprocal, 1 / x)
 OF_FLOATS(leaky_relu, x < 0 ? p * x : x)
-OF_FLOATS(hard_sigmoid, CLAMP(p *x + q, 0, 1))
-OF_FLOATS(hard_swish, x *CLAMP(p *x + q, 0, 1))
+OF_FLOATS(hard_sigmoid, CLAMP(q + p * x, 0, 1))
+OF_FLOATS(hard_swish, CLAMP(q + p * x, 0, 1) * x)
 
 /* ---- Functions from a library ---- */
 
