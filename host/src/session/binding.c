@@ -40,7 +40,10 @@ static oph_error *bind_view(struct slot *slot, struct binding *binding, const op
     if (error) return error_prefix(error, "\"%s\": ", slot->planned->variable->name);
     TRY(slot_set_shape(slot, tensor->dtype, tensor->rank, tensor->shape));
     if (!bytes || tensor_is_dense(tensor)) {
-        slot->tensor.data = bytes ? tensor_start(tensor) : (void *)&no_data;
+        /* An empty view keeps its address where it can, so a checker sees a kernel that reads it.
+         */
+        bool has_address = tensor->data && tensor_is_dense(tensor);
+        slot->tensor.data = has_address ? tensor_start(tensor) : (void *)&no_data;
         return NULL;
     }
     TRY(value_copy(slot->frame->arena.host, tensor, &binding->copy));
