@@ -8,7 +8,8 @@
 #define COMMANDS(X)                                                                                \
     X(run)                                                                                         \
     X(inspect)                                                                                     \
-    X(new)
+    X(new)                                                                                         \
+    X(check)
 
 #define DECLARE_COMMAND(name) extern const command name##_command;
 COMMANDS(DECLARE_COMMAND)

@@ -15,7 +15,8 @@ configure_file(
   configuration: {'TEMPLATE_FILES': '\n'.join(template_rows)},
 )
 
-cli_sources = files(
+subdir('check')
+cli_sources = check_sources + files(
   'commands.c',
   'inspect.c',
   'inspect_model.c',
@@ -31,7 +32,7 @@ cli_sources = files(
 ophost_cli = executable(
   'ophost',
   cli_sources,
-  dependencies: [common_dep],
+  dependencies: [common_dep, threads_dep],
   install: true,
   install_rpath: tool_rpath,
 )

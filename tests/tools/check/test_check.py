@@ -1,0 +1,167 @@
+"""`ophost check` on correct plugins: no false alarms, its samples, options and reports."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+PICKY = [{"inputs": {"x": [41, 0.5]}}]
+LOAD = [{"files": {"file": "Box"}}]
+
+
+@pytest.fixture(scope="module")
+def with_samples(compile_plugin):
+    def build(**samples):
+        texts = {op: s if isinstance(s, str) else json.dumps(s) for op, s in samples.items()}
+        flags = [f"-D{op.upper()}_SAMPLES={json.dumps(text)}" for op, text in texts.items()]
+        return compile_plugin(HERE / "sound.c", *flags)
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def bare(with_samples):
+    return with_samples()
+
+
+@pytest.fixture(scope="module")
+def check(cli):
+    def run(*arguments, **options):
+        return json.loads(cli("check", "--json", "--timeout", 60, *arguments, **options).stdout)
+
+    return run
+
+
+def details(report, result):
+    return {row["subject"]: row["detail"] for row in report["checks"] if row["result"] == result}
+
+
+def test_every_shipped_plugin_passes_with_each_op_checked(check, prefix):
+    plugins = sorted(prefix.glob("lib*/**/ophost/plugins/*.so"))
+    assert {"fst", "image"} <= {plugin.stem for plugin in plugins}
+    for plugin in plugins:
+        assert check(plugin, "--strict")["passed"] > 2
+
+
+def test_every_example_passes(check, compile_plugin, root):
+    sources = [path for path in root.glob("sdk/examples/*.c") if "host.h" not in path.read_text()]
+    assert sources
+    for source in sources:
+        assert check(compile_plugin(source, "-O2"), "--strict")["passed"] > 2
+
+
+def test_unusual_but_correct_ops_pass(check, with_samples):
+    report = check(with_samples(picky=PICKY, load=LOAD), "--strict")
+    assert report["passed"] == len(report["checks"]) == 2 + 6 * 7
+
+
+def test_an_op_that_never_ran_is_not_checked_and_says_what_to_add(check, bare):
+    report = check(bare)
+    unchecked = details(report, "not_checked")
+    assert set(unchecked) == {"sound.Picky", "sound.Load", "sound.Remember"}
+    assert not set(unchecked) & set(details(report, "passed"))
+    assert "starts with 41" in unchecked["sound.Picky"]
+    assert "add a sample" in unchecked["sound.Picky"]
+    assert "--attr Load.file=PATH" in unchecked["sound.Remember"]
+    assert check(bare, "--strict", status=1)["not_checked"] == 3
+
+
+def test_attr_supplies_a_file_from_the_current_folder(check, bare, tmp_path):
+    (tmp_path / "my box").write_text("Box")
+    report = check(os.path.relpath(bare, tmp_path), "--attr", "Load.file=my box", cwd=tmp_path)
+    assert set(details(report, "not_checked")) == {"sound.Picky"}
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        {"dtype": "float32", "data": [41, 2]},
+        {"shape": [1, 2], "data": [41, 2]},
+        [[41], [2]],
+    ],
+)
+def test_the_forms_of_a_tensor(check, with_samples, x):
+    report = check(with_samples(picky=[{"inputs": {"x": x}}]), "--op", "Picky", "--strict")
+    assert report["checks"][2]["detail"] == "samples: 1, made up: 0"
+
+
+@pytest.mark.parametrize(
+    ("samples", "complaint"),
+    [
+        ("[{", "line 1, column 2"),
+        ("{}", "must be in an array"),
+        ([3], "Expected object"),
+        ([{"input": {}}], "input"),
+        ([{"inputs": {"z": 1}}], '"z": there is no such argument'),
+        ([{"outputs": ["z"]}], '"z": there is no such argument'),
+        ([{"attributes": {"z": 1}}], '"z": there is no such attribute'),
+        ([{"inputs": {"x": [[1], [2, 3]]}}], '"x": '),
+        ([{"inputs": {"x": {"dtype": "real", "data": 1}}}], "unknown dtype"),
+        ([{"inputs": {"x": {"shape": [3], "data": [1]}}}], "does not fill"),
+        ([{"inputs": {"x": {"shape": [-1]}}}], "list of sizes"),
+        ([{"inputs": {"x": {"shape": [2**40, 2**40]}}}], "too large"),
+    ],
+)
+def test_a_bad_sample_is_explained(check, with_samples, samples, complaint):
+    report = check(with_samples(picky=samples), "--op", "sound.Picky", status=1)
+    detail = details(report, "failed")["sound.Picky"]
+    assert detail.startswith("bad sample") and complaint in detail
+
+
+def test_a_kernel_for_another_plugins_op_is_checked_with_it(check, bare, compile_plugin):
+    plugin = compile_plugin(HERE / "guest_kernel.c")
+    assert "-p" in details(check(plugin), "not_checked")["guest_kernel.so"]
+    failed = details(check(plugin, "-p", bare, status=1), "failed")
+    assert list(failed) == ["sound.Cached"] and "unwritten output" in failed["sound.Cached"]
+
+
+def test_the_seed_decides_the_inputs(cli, compile_plugin):
+    plugin = compile_plugin(HERE / "faults" / "differs_between_threads.c")
+    first, again, other = (cli("check", plugin, "--seed", s, status=1).stdout for s in (1, 1, 2))
+    assert first == again != other
+
+
+def test_text_and_tap_have_a_line_for_each_check_and_a_count(cli, check, bare):
+    count = len(check(bare)["checks"])
+    text = cli("check", bare).stdout.splitlines()
+    assert len(text) == count + 1 and text[-1] == f"{count - 3} passed, 0 failed, 3 not checked"
+    tap = cli("check", bare, "--tap").stdout.splitlines()
+    assert [line.split()[:2] for line in tap[:-1]] == [["ok", str(n + 1)] for n in range(count)]
+    assert tap[-1] == f"1..{count}" and sum("# SKIP" in line for line in tap) == 3
+
+
+def test_the_report_in_the_docs_is_what_it_prints(cli, compile_plugin, root, tmp_path):
+    compile_plugin(HERE / "faults" / "state_leaked_from_malloc.c").rename(tmp_path / "leaky.so")
+    command, report = (root / "docs/check.md").read_text().split("```\n")[1].split("\n", 1)
+    assert cli(*command.split()[2:], status=1, cwd=tmp_path).stdout == report
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        (["--attr", "file=x"], 2, "OP.NAME=VALUE"),
+        (["--json", "--tap"], 2, "not both"),
+        (["--timeout", "0"], 2, "--timeout"),
+        (["--attr", "Load.flie=x"], 1, 'no op "Load" with an attribute "flie"'),
+        (["--op", "Absent"], 1, 'no op "Absent"'),
+        (["-p", "absent.so"], 1, "absent.so: cannot open it"),
+    ],
+)
+def test_bad_options_are_explained(cli, bare, arguments, status, complaint):
+    result = cli("check", bare, *arguments, status=status)
+    assert complaint in result.stdout + result.stderr
+
+
+def test_an_interruption_leaves_no_folder(prefix, compile_plugin, tmp_path):
+    command = [prefix / "bin/ophost", "check", compile_plugin(HERE / "faults" / "hang.c")]
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"ok")
+        assert len(list(tmp_path.iterdir())) == 1
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 1
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,59 @@
+"""`ophost check` names the one fault in each plugin of faults/."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+FAULTS = Path(__file__).parent / "faults"
+
+# The check that must fail first, and what its message must say.
+EXPECTED = {
+    "abort": ("runs", "abort while releasing the session (destroy)", "state == NULL"),
+    "changed_input": ("runs", 'changed input: "x"', "while running (compute)"),
+    "crash": ("runs", "crash: Segmentation fault at address 0x0 while running (compute)"),
+    "crash_on_load": ("loads", "crash", "while loading the plugin"),
+    "crash_when_allocation_fails": ("allocations", "crash", "while running (compute)"),
+    "differs_between_runs": ("repeats", "results differ between runs"),
+    "differs_between_threads": ("repeats", "results differ between threads"),
+    "empty_input": ("sizes", "read past an input", "empty"),
+    "exit": ("runs", "exited with status 0 while running (compute)"),
+    "hang": ("runs", "hang: no answer after 3 s while creating a session"),
+    "leak_when_allocation_fails": ("allocations", "leaked memory", "allocations fails"),
+    "malloc_used_after_release": ("repeats", "uninitialised or freed memory"),
+    "odd_size": ("sizes", "unwritten output"),
+    "refuses_its_sample": ("runs", "a sample was refused", "[2]"),
+    "resource_leaked": ("lifetimes", "leaked resource: a fault.Box", "retained by fault.Faulty"),
+    "resource_memory_leaked": ("lifetimes", "leaked memory: what oph_allocate gave"),
+    "resource_released_twice": ("runs", "released twice: fault.Faulty released fault.Box"),
+    "resource_used_after_release": ("sizes", "used after release: a handle"),
+    "scalar_input": ("sizes", "gave no message", "scalar"),
+    "shared_buffer": ("repeats", "results differ between threads"),
+    "state_leaked": ("lifetimes", "leaked memory: what oph_allocate gave"),
+    "state_leaked_from_malloc": ("lifetimes", "leaked memory: what malloc gave"),
+    "state_released_twice": ("runs", "released twice: memory from oph_allocate", "(destroy)"),
+    "state_released_twice_to_malloc": ("runs", "released twice: memory from malloc", "(destroy)"),
+    "state_used_after_release": ("runs", "used after release: memory from the host", "(destroy)"),
+    "stays_mapped": ("unloads", "stays mapped"),
+    "unwritten_handle": ("runs", "unwritten output"),
+    "unwritten_output": ("outputs", 'unwritten output: element 11 of the 12 in "y"'),
+    "write_before_output": ("runs", 'write before an output: byte -4 of "y"'),
+    "write_past_allocation": ("runs", "write past a block"),
+    "write_past_output": ("runs", 'write past an output: byte 48 of "y", which has 48'),
+    "wrong_inference": ("inference", "shape disagrees with inference"),
+    "wrong_shape": ("runs", "shape disagrees with inference"),
+}
+
+
+@pytest.mark.parametrize("fault", sorted(path.stem for path in FAULTS.glob("*.c")))
+def test_the_fault_is_named(cli, compile_plugin, fault):
+    check, *phrases = EXPECTED[fault]
+    plugin = compile_plugin(FAULTS / f"{fault}.c", "-D_GNU_SOURCE")
+    limit = 3 if fault == "hang" else 60
+    report = json.loads(cli("check", plugin, "--json", "--timeout", limit, status=1).stdout)
+    failures = [row for row in report["checks"] if row["result"] == "failed"]
+    assert report["failed"] == len(failures)
+    assert failures[0]["check"] == check, failures
+    assert all(phrase in failures[0]["detail"] for phrase in phrases), failures
+    if fault != "resource_memory_leaked":  # there the op that makes the resource leaks it too
+        assert {row["subject"] for row in failures} <= {"fault.Faulty", plugin.name}

@@ -1,0 +1,185 @@
+/* `ophost check`: its options, and the process and folder in which the checks run. */
+#include <errno.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "../commands.h"
+#include "schedule.h"
+
+enum { DEFAULT_SECONDS = 10, MOST_WORDS = 2 * (MOST_PLUGINS + MOST_OVERRIDES + MAX_OPTIONS) };
+
+/* The settings, and the texts that they point to. */
+struct request {
+    struct settings settings;
+    int64_t seconds;
+    enum report_format format;
+    char *texts[MOST_PLUGINS + MOST_OVERRIDES + 1];
+    int text_count;
+};
+
+/* ---- Options ---- */
+
+/* Children run in another folder, so a path is made absolute. Anything else is a domain. */
+static bool add_plugin(struct request *request, const char *plugin, problem *why) {
+    struct settings *settings = &request->settings;
+    if (settings->plugin_count == MOST_PLUGINS)
+        return problem_set(why, "at most %d plugins can be given", MOST_PLUGINS);
+    if (plugin[0] != '/' && (strchr(plugin, '/') || has_suffix(plugin, ".so"))) {
+        char *path = NULL;
+        if (asprintf(&path, "%s/%s", settings->user_folder, plugin) < 0)
+            return problem_set(why, "out of memory");
+        plugin = request->texts[request->text_count++] = path;
+    }
+    settings->plugins[settings->plugin_count++] = plugin;
+    return true;
+}
+
+static bool add_override(struct request *request, const char *written, problem *why) {
+    struct settings *settings = &request->settings;
+    if (settings->override_count == MOST_OVERRIDES)
+        return problem_set(why, "--attr can be given at most %d times", MOST_OVERRIDES);
+    char *op = request->texts[request->text_count++] = strdup(written);
+    if (!op) return problem_set(why, "out of memory");
+    char *equals = strchr(op, '=');
+    char *dot = equals ? memrchr(op, '.', (size_t)(equals - op)) : NULL;
+    if (!dot) return problem_set(why, "--attr needs OP.NAME=VALUE, but got \"%s\"", written);
+    *dot = *equals = '\0';
+    settings->overrides[settings->override_count++] = (struct override){op, dot + 1, equals + 1};
+    return true;
+}
+
+static bool read_request(const arguments *given, struct request *request, problem *why) {
+    struct settings *settings = &request->settings;
+    settings->user_folder = request->texts[request->text_count++] = getcwd(NULL, 0);
+    if (!settings->user_folder) return problem_from_errno(why, "cannot find the current folder");
+    settings->only_op = option_text(given, "op", 0);
+    if (option_count(given, "json") && option_count(given, "tap"))
+        return problem_set(why, "give --json or --tap, not both");
+    if (option_count(given, "json")) request->format = REPORT_JSON;
+    if (option_count(given, "tap")) request->format = REPORT_TAP;
+    int64_t seed = 1;
+    if (!option_integer(given, "seed", 0, INT64_MAX, &seed, why) ||
+        !option_integer(given, "timeout", 1, INT_MAX / 1000, &request->seconds, why))
+        return false;
+    settings->seed = (uint64_t)seed;
+    for (int i = 0; i < option_count(given, "attr"); i++)
+        if (!add_override(request, option_text(given, "attr", i), why)) return false;
+    for (int i = 0; i < option_count(given, "plugin"); i++)
+        if (!add_plugin(request, option_text(given, "plugin", i), why)) return false;
+    return add_plugin(request, given->operands[0], why);
+}
+
+/* ---- The process ---- */
+
+/* glibc's caches of freed blocks hide them from mallinfo2 and from M_PERTURB, and can be turned off
+ * only as a program starts. If that cannot be done, the checks go on and are a little less sharp.
+ */
+static void restart_without_malloc_caches(const arguments *given) {
+    static const char marker[] = "OPHOST_CHECK_RESTARTED";
+    if (getenv(marker)) {
+        unsetenv(marker);
+        return;
+    }
+    const char *words[MOST_WORDS] = {"ophost", "check"};
+    char flags[MAX_OPTIONS][32], tunables[1024], program[PATH_MAX];
+    int count = 2;
+    for (int i = 0; given->command->options[i].name; i++) {
+        const command_option *option = &given->command->options[i];
+        (void)snprintf(flags[i], sizeof flags[i], "--%s", option->name);
+        for (int j = 0; j < option_count(given, option->name) && (!j || option->repeats); j++) {
+            words[count++] = flags[i];
+            if (option->value) words[count++] = option_text(given, option->name, j);
+        }
+    }
+    words[count++] = "--";
+    words[count] = given->operands[0];
+    const char *users = getenv("GLIBC_TUNABLES");
+    (void)snprintf(tunables, sizeof tunables,
+                   "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:%s", users ? users : "");
+    if (realpath("/proc/self/exe", program) && setenv("GLIBC_TUNABLES", tunables, 1) == 0 &&
+        setenv(marker, "1", 1) == 0)
+        execv(program, (char *const *)words);
+}
+
+/* The host searches from the current folder, which is about to change. */
+static void anchor_plugin_path(const char *user_folder) {
+    char *anchored = NULL;
+    size_t length = 0;
+    const char *path = getenv("OPHOST_PLUGIN_PATH");
+    FILE *stream = path ? open_memstream(&anchored, &length) : NULL;
+    if (!stream) return;
+    while (*(path += strspn(path, ":"))) {
+        int span = (int)strcspn(path, ":");
+        bool relative = path[0] != '/';
+        (void)fprintf(stream, "%s%s%.*s:", relative ? user_folder : "", relative ? "/" : "", span,
+                      path);
+        path += span;
+    }
+    if (fclose(stream) == 0) setenv("OPHOST_PLUGIN_PATH", anchored, 1);
+    free(anchored);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+/* Samples' files, and whatever an op writes, go in a folder that is removed afterwards. */
+static bool run_in_temporary_folder(const struct request *request, struct report *report,
+                                    problem *why) {
+    const char *parent = getenv("TMPDIR");
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%s/ophost-check-XXXXXX",
+                   parent && parent[0] ? parent : "/tmp");
+    if (!mkdtemp(folder)) return problem_from_errno(why, "cannot make the folder %s", folder);
+    anchor_plugin_path(request->settings.user_folder);
+    bool done = run_checks(&request->settings, folder, (double)request->seconds, report);
+    if (!done && errno == EINTR)
+        problem_set(why, "interrupted");
+    else if (!done)
+        problem_from_errno(why, "cannot start a process");
+    nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    return done;
+}
+
+static int check_plugin(const arguments *given, problem *why) {
+    struct request request = {.seconds = DEFAULT_SECONDS};
+    int status = STATUS_USAGE;
+    if (read_request(given, &request, why)) {
+        restart_without_malloc_caches(given);
+        struct report report = {.format = request.format};
+        report_begin(&report, given->operands[0], request.settings.seed);
+        bool done = run_in_temporary_folder(&request, &report, why);
+        report_end(&report);
+        bool passed = done && !report.counts[RESULT_FAILED] &&
+                      !(report.counts[RESULT_NOT_CHECKED] && option_count(given, "strict"));
+        status = passed ? STATUS_SUCCESS : STATUS_FAILURE;
+    }
+    while (request.text_count) free(request.texts[--request.text_count]);
+    return status;
+}
+
+const command check_command = {
+    .name = "check",
+    .summary = "Find a plugin's leaks, crashes, stray writes and wrong shapes.",
+    .details = "Inputs come from each op's samples, or are made up from its signature. The exit\n"
+               "status is 1 if a check fails. An op that could not be run is \"not checked\".",
+    .operands = {"PLUGIN"},
+    .options =
+        {
+            {"attr", 0, true, "OP.NAME=VALUE", "set an attribute, such as the path of a file"},
+            {"op", 0, false, "OP", "check only this op"},
+            {"plugin", 'p', true, "PLUGIN", "also load a plugin whose ops or resources it uses"},
+            {"seed", 0, false, "N", "for the made-up inputs (default 1)"},
+            {"timeout", 0, false, "SECONDS", "the limit for each check (default 10)"},
+            {"strict", 0, false, NULL, "also fail if an op is not checked"},
+            JSON_OPTION,
+            {"tap", 0, false, NULL, "print the results as TAP, for `meson test`"},
+        },
+    .run = check_plugin,
+};

@@ -1,0 +1,154 @@
+/* Checks that a pure op gives the same results again, on other threads, and from constants. */
+#include <pthread.h>
+#include <string.h>
+#include <time.h>
+
+#include "checks.h"
+#include "child.h"
+#include "guard.h"
+
+enum { THREADS = 4, RUNS_PER_THREAD = 3, MOST_GROWTH = 8, SLOW_NANOSECONDS = 10000000 };
+
+static bool is_pure(const oph_op_info *op) {
+    return !(op->flags & OPH_OP_EFFECT);
+}
+
+/* An example, and what the op first gave for it. */
+struct reference {
+    struct feed feed;
+    struct outcome outcome;
+};
+
+struct worker {
+    struct trial trial;
+    const struct reference *reference;
+    pthread_barrier_t *start;
+};
+
+static void run_again(struct trial *trial, const struct reference *reference, double tolerance,
+                      const char *when) {
+    struct outcome outcome;
+    require_success(trial_run(trial, &reference->feed, &outcome), when);
+    if (is_pure(trial->example->op))
+        outcome_require_same(&reference->outcome, &outcome, tolerance, when);
+    outcome_clear(&outcome);
+}
+
+static void *work(void *context) {
+    struct worker *worker = context;
+    pthread_barrier_wait(worker->start);
+    for (int run = 0; run < RUNS_PER_THREAD; run++)
+        run_again(&worker->trial, worker->reference, 0, "between threads");
+    return NULL;
+}
+
+/* Neighbours get different inputs, so that sharing a buffer by mistake changes a result. */
+static void run_on_threads(const struct trial *trial, const struct reference *references,
+                           int reference_count) {
+    struct worker workers[THREADS];
+    pthread_t threads[THREADS];
+    pthread_barrier_t start;
+    pthread_barrier_init(&start, NULL, THREADS);
+    child_phase("running on several threads (compute)");
+    for (int i = 0; i < THREADS; i++) {
+        workers[i].reference = &references[i % reference_count];
+        workers[i].start = &start;
+        child_require(trial_open_twin(&workers[i].trial, trial));
+        if (pthread_create(&threads[i], NULL, work, &workers[i]) != 0)
+            child_give_up("a thread could not be started");
+    }
+    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < THREADS; i++) trial_close(&workers[i].trial);
+    pthread_barrier_destroy(&start);
+}
+
+static void run_in_new_session(const struct subject *subject, oph_host *host,
+                               const struct reference *reference, struct trial_options options,
+                               double tolerance, const char *when) {
+    struct trial trial;
+    require_success(trial_open(&trial, subject, host, reference->feed.example, options), when);
+    run_again(&trial, reference, tolerance, when);
+    trial_close(&trial);
+}
+
+static bool open_reference(struct reference *reference, struct trial *trial, oph_host *host,
+                           const struct example *example) {
+    reference->outcome.count = 0;
+    oph_error *error = feed_open(&reference->feed, trial->subject, host, example);
+    if (!error) error = trial_run(trial, &reference->feed, &reference->outcome);
+    return !is_refusal(example, error);
+}
+
+static void compare_runs(const struct subject *subject, oph_host *host,
+                         const struct example *example) {
+    struct trial trial;
+    struct reference references[2];
+    require_success(trial_open(&trial, subject, host, example, (struct trial_options){0}),
+                    "a second time");
+    if (!open_reference(&references[0], &trial, host, example))
+        child_fail("a run that worked fails a second time");
+    bool varied = open_reference(&references[1], &trial, host, example_vary(example));
+    run_again(&trial, &references[0], 0, "between runs");
+
+    guard_set_fill(SECOND_FILL);
+    run_in_new_session(subject, host, &references[0], (struct trial_options){0}, 0,
+                       "between runs, as if it read uninitialised or freed memory");
+    guard_set_fill(FIRST_FILL);
+    run_on_threads(&trial, references, varied ? 2 : 1);
+    run_in_new_session(subject, host, &references[0], (struct trial_options){.threads = THREADS},
+                       ROUNDING_TOLERANCE, "between threads, in a session that has several");
+    if (example->input_count > 1)
+        run_in_new_session(subject, host, &references[0], (struct trial_options){.constants = true},
+                           ROUNDING_TOLERANCE, "when inputs are constants");
+    for (int i = 0; i < 2; i++) {
+        outcome_clear(&references[i].outcome);
+        feed_close(&references[i].feed);
+    }
+    trial_close(&trial);
+}
+
+static int64_t processor_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Whether the op accepts the example, with results and time in proportion to `size`. */
+static bool scales(const struct subject *subject, oph_host *host, const struct example *example,
+                   int64_t size) {
+    struct outcome outcome;
+    int64_t start = processor_nanoseconds();
+    bool fits = !is_refusal(
+        example, trial_once(subject, host, example, (struct trial_options){0}, &outcome));
+    fits &= processor_nanoseconds() - start < SLOW_NANOSECONDS;
+    for (int i = 0; i < outcome.count; i++)
+        fits &= oph_count(oph_value_tensor(outcome.values[i])) <= size * MOST_GROWTH;
+    outcome_clear(&outcome);
+    return fits;
+}
+
+/* The largest made-up example that is cheap enough to repeat, or NULL. Going up in steps spares an
+ * op whose work grows faster than its input. */
+static const struct example *find_large_example(const struct subject *subject, oph_host *host) {
+    /* The last is enough for most ops to use oph_parallel_for. */
+    static const int64_t sizes[] = {131, 2063, 33001};
+    const struct example *base = first_made_up(subject), *largest = NULL;
+    for (size_t i = 0; base && base->input_count && i < sizeof sizes / sizeof *sizes; i++) {
+        struct recipe recipe = base->recipe;
+        memcpy(recipe.sizes, (int64_t[]){sizes[i], 2, 1, 1}, sizeof recipe.sizes);
+        const struct example *example = example_from_recipe(subject, &recipe);
+        if (!example || !scales(subject, host, example, sizes[i])) break;
+        largest = example;
+    }
+    return largest;
+}
+
+void check_repeats(const struct subject *subject) {
+    oph_host *host = subject_open_host(subject);
+    for (const struct example *example = NULL; (example = next_main_example(subject, example));)
+        compare_runs(subject, host, example);
+    const struct example *large = find_large_example(subject, host);
+    if (large) compare_runs(subject, host, large);
+    close_host(host);
+    child_pass("%s", "");
+}

@@ -1,0 +1,18 @@
+check_sources = files(
+  'check.c',
+  'check_lifetimes.c',
+  'check_plugin.c',
+  'check_repeats.c',
+  'check_runs.c',
+  'check_shapes.c',
+  'child.c',
+  'example.c',
+  'guard.c',
+  'invent.c',
+  'outcome.c',
+  'report.c',
+  'sample.c',
+  'schedule.c',
+  'subject.c',
+  'trial.c',
+)

@@ -1,0 +1,74 @@
+/* Runs an example through a real session, with guarded inputs and outputs. */
+#ifndef OPHOST_CHECK_TRIAL_H
+#define OPHOST_CHECK_TRIAL_H
+
+#include "example.h"
+#include "outcome.h"
+
+/* What the graph says of its inputs. */
+enum declaration {
+    DECLARE_SHAPES,
+    DECLARE_NAMED_DIMENSIONS, /* each is named after its size, as "n3" */
+    DECLARE_RANKS,
+    DECLARE_DTYPES,
+    DECLARE_NOTHING,
+    DECLARATION_COUNT
+};
+
+struct trial_options {
+    enum declaration declaration;
+    bool constants;  /* every tensor after the first input is a constant, so `prepare` sees it */
+    bool shared;     /* a loading op gets a shared_name, in the container "" */
+    int64_t threads; /* zero means one */
+};
+
+/* A session of one node, and a runner of it. */
+struct trial {
+    const struct subject *subject;
+    const struct example *example;
+    struct trial_options options;
+    oph_session *session;
+    oph_runner *runner;
+    const struct operand *outputs[MOST_OPERANDS]; /* those that are asked for */
+    void *output_memory[MOST_OPERANDS];
+    int output_count;
+};
+
+/* The inputs of a run, which several threads may share. */
+struct feed {
+    const struct example *example;
+    oph_tensor views[MOST_OPERANDS];
+    oph_value *handles[MOST_OPERANDS];
+};
+
+/* Each object must be closed, also after an error. */
+oph_error *trial_open(struct trial *trial, const struct subject *subject, oph_host *host,
+                      const struct example *example, struct trial_options options);
+oph_error *trial_open_twin(struct trial *twin, const struct trial *trial); /* on its session */
+void trial_close(struct trial *trial);
+
+/* Each handle is new, from a session of its maker that has closed since. */
+oph_error *feed_open(struct feed *feed, const struct subject *subject, oph_host *host,
+                     const struct example *example);
+void feed_close(struct feed *feed);
+
+/* The feed's example must have the same operands as the trial's. `outcome` may be NULL, and must
+ * otherwise be cleared, also after an error. */
+oph_error *trial_run(struct trial *trial, const struct feed *feed, struct outcome *outcome);
+
+/* The same, on a feed of `example` that lasts just for the run. */
+oph_error *trial_run_example(struct trial *trial, oph_host *host, const struct example *example,
+                             struct outcome *outcome);
+
+/* Opens, runs and closes. */
+oph_error *trial_once(const struct subject *subject, oph_host *host, const struct example *example,
+                      struct trial_options options, struct outcome *outcome);
+
+/* Whether a run gave an error, which is released. An op may refuse what was made up for it, if it
+ * says why; any other error fails the check. */
+bool is_refusal(const struct example *example, oph_error *error);
+
+/* Fails the check if a run that worked before gave an error `when` something changed. */
+void require_success(oph_error *error, const char *when);
+
+#endif
