@@ -1,5 +1,7 @@
-# What `ophost new` writes, by folder.
+# What `ophost new` writes, by folder: the common files, and those of one other.
 template_dir = meson.current_source_dir()
 plugin_templates = {
-  'basic': ['NAME.c', 'NAME.onnxtxt', 'test_NAME.c', 'meson.build'],
+  'common': ['meson.build'],
+  'basic': ['NAME.c', 'NAME.onnxtxt', 'test_NAME.c'],
+  'resource': ['NAME.c', 'NAME.onnxtxt', 'test_NAME.c'],
 }

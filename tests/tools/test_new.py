@@ -7,8 +7,12 @@ import subprocess
 import pytest
 
 
-def test_the_printed_steps_build_test_and_run_the_plugin(cli, prefix, tmp_path):
-    steps = cli("new", "my_op", cwd=tmp_path).stdout.split("\n\n")[1]
+@pytest.mark.parametrize(
+    ("options", "result"),
+    [([], "y: float32[3] = [3.0, 6.0, 9.0]\n"), (["--resource"], "y: int64[3] = [1, 4, 9]\n")],
+)
+def test_the_printed_steps_build_test_and_run_the_plugin(cli, prefix, tmp_path, options, result):
+    steps = cli("new", "my_op", *options, cwd=tmp_path).stdout.split("\n\n")[1]
     names = {path.name for path in (tmp_path / "my_op").iterdir()}
     assert names == {"my_op.c", "my_op.onnxtxt", "test_my_op.c", "meson.build"}
     environment = {
@@ -18,8 +22,10 @@ def test_the_printed_steps_build_test_and_run_the_plugin(cli, prefix, tmp_path):
         "CFLAGS": "-Werror",
     }
     output = subprocess.check_output(["sh", "-ec", steps], cwd=tmp_path, env=environment, text=True)
-    assert "1/1 my_op OK" in " ".join(output.split())
-    assert output.endswith("y: float32[3] = [3.0, 6.0, 9.0]\n")
+    words = " ".join(output.split())
+    assert "/2 my_op OK" in words and "/2 check OK" in words
+    assert output.endswith(result)
+    cli("check", tmp_path / "my_op/build/my_op.so", "--strict")
 
 
 @pytest.mark.sanitized

@@ -70,7 +70,8 @@ static bool write_template(const char *kind, const char *folder, const char *nam
     char path[PATH_MAX];
     bool written = true;
     for (int i = 0; written && i < TEMPLATE_FILE_COUNT; i++) {
-        if (strcmp(template_files[i].kind, kind) != 0) continue;
+        const char *own_kind = template_files[i].kind;
+        if (strcmp(own_kind, kind) != 0 && strcmp(own_kind, "common") != 0) continue;
         written = file_path(&template_files[i], folder, name, path)
                       ? write_file(path, template_files[i].text, name, why)
                       : problem_set(why, "the path of the folder is too long");
@@ -88,7 +89,8 @@ static int create_plugin(const arguments *given, problem *why) {
     (void)snprintf(copy, sizeof copy, "%s", folder);
     const char *name = basename(copy);
     if (!check_name(name, why)) return STATUS_USAGE;
-    if (!write_template("basic", folder, name, why)) return STATUS_FAILURE;
+    const char *kind = option_count(given, "resource") ? "resource" : "basic";
+    if (!write_template(kind, folder, name, why)) return STATUS_FAILURE;
     printf("Wrote the plugin \"%s\". To build, test and run it:\n\n"
            "  cd %s\n"
            "  meson setup build && meson test -C build\n"
@@ -102,5 +104,7 @@ const command new_command = {
     .summary = "Start a plugin: its source, a model, a test and a meson.build.",
     .details = "It makes the folder NAME, which must not exist. NAME is also the plugin's domain.",
     .operands = {"NAME"},
+    .options = {{"resource", 0, false, NULL,
+                 "start with a resource, and ops that load and use it"}},
     .run = create_plugin,
 };

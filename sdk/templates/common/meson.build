@@ -8,6 +8,15 @@ plugin = shared_module(
   dependencies: dependency('ophost-plugin'),
 )
 
+# Finds leaks, crashes, stray writes and wrong shapes, with no test written.
+ophost = find_program(
+  'ophost',
+  dependency('ophost').get_variable('prefix') / 'bin/ophost',
+  required: false,
+  disabler: true,
+)
+test('check', ophost, args: ['check', '--tap', plugin], protocol: 'tap')
+
 # The plugin needs only the headers. Its test embeds the host, and needs cmocka.
 cmocka = dependency('cmocka', required: false, disabler: true)
 test(
