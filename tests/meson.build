@@ -5,3 +5,4 @@ subdir('plugins/fst')
 if get_option('fuzz')
   subdir('fuzz')
 endif
+subdir('host/lifetimes')
