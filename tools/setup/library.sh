@@ -94,6 +94,6 @@ build_tree() {
         quietly run_meson setup "${afresh[@]}" "${options[@]}" "$folder" "$root"
         printf '%s\n' "$wanted" >"$folder/configured-with"
     fi
-    quietly ninja -C "$folder"
+    quietly ninja -C "$folder" -k 0
     quietly run_meson install -C "$folder" --no-rebuild --only-changed
 }
