@@ -237,6 +237,7 @@ oph_error *graph_draft_add_node(struct graph_draft *draft, const struct node_dra
         .overload = node->overload,
         .references = node->references.items,
         .reference_count = node->references.count,
+        .shares_tensors = true,
     };
     return graph_add_node(draft->graph, &spec, &details);
 }

@@ -66,8 +66,6 @@ struct attribute_draft {
     oph_graph *graph;
 };
 
-typedef LIST(const char *) string_list;
-
 /* Start one as `{.arena = {.host = host}}`, and free the arena afterwards. */
 struct node_draft {
     struct arena arena;
@@ -76,8 +74,8 @@ struct node_draft {
     const char *name;
     const char *overload;
     int64_t line;
-    string_list inputs;
-    string_list outputs;
+    name_list inputs;
+    name_list outputs;
     LIST(const oph_attribute *) attributes;
     LIST(struct attribute_reference) references;
 };

@@ -140,7 +140,7 @@ static oph_error *parse_node_attributes(struct scanner *scanner, const struct gr
 }
 
 /* Nothing before a comma is a name left out, as "" is; nothing after the last comma is no name. */
-static oph_error *parse_names(struct scanner *scanner, struct arena *arena, string_list *names) {
+static oph_error *parse_names(struct scanner *scanner, struct arena *arena, name_list *names) {
     while (scan_sees_name(scanner) || scan_peek(scanner) == ',') {
         const char *name = "";
         if (scan_peek(scanner) != ',') TRY(scan_name(scanner, arena, &name));
@@ -152,7 +152,7 @@ static oph_error *parse_names(struct scanner *scanner, struct arena *arena, stri
 
 /* The last name is the op, and those before it make its domain. */
 static oph_error *parse_op(struct scanner *scanner, struct node_draft *node) {
-    string_list parts = {0};
+    name_list parts = {0};
     size_t capacity = 0;
     do {
         TRY(scan_name(scanner, &node->arena, &node->op));

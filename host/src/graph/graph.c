@@ -136,9 +136,10 @@ static oph_error *nest(oph_graph *graph, oph_graph *inner) {
     return NULL;
 }
 
-static oph_error *keep_attribute(oph_graph *graph, const oph_attribute **attribute) {
+static oph_error *keep_attribute(oph_graph *graph, const oph_attribute **attribute,
+                                 bool shares_tensor) {
     oph_attribute *copy = NULL;
-    TRY(attribute_copy(&graph->arena, *attribute, &copy));
+    TRY((shares_tensor ? attribute_share : attribute_copy)(&graph->arena, *attribute, &copy));
     *attribute = copy;
     return copy->graph ? nest(graph, copy->graph) : NULL;
 }
@@ -164,7 +165,7 @@ static oph_error *keep_names(oph_graph *graph, const char *const **names, int64_
     return NULL;
 }
 
-static oph_error *keep_spec(oph_graph *graph, oph_node *spec) {
+static oph_error *keep_spec(oph_graph *graph, oph_node *spec, bool shares_tensors) {
     spec->domain = domain_canonical(spec->domain);
     NEED(keep(graph, &spec->domain) && keep(graph, &spec->op) && keep(graph, &spec->name));
     TRY(keep_names(graph, &spec->inputs, spec->input_count));
@@ -173,7 +174,8 @@ static oph_error *keep_spec(oph_graph *graph, oph_node *spec) {
     const oph_attribute **attributes =
         keep_array(graph, spec->attributes, spec->attribute_count, sizeof(void *), &error);
     if (!attributes) return error;
-    for (int64_t i = 0; i < spec->attribute_count; i++) TRY(keep_attribute(graph, &attributes[i]));
+    for (int64_t i = 0; i < spec->attribute_count; i++)
+        TRY(keep_attribute(graph, &attributes[i], shares_tensors));
     spec->attributes = attributes;
     return NULL;
 }
@@ -203,7 +205,7 @@ oph_error *graph_add_node(oph_graph *graph, const oph_node *spec,
     const char *op = node->spec.op;
     if (!op || !*op) return error_new(OPH_INVALID_ARGUMENT, "a node names no op");
     if (details) node->details = *details;
-    oph_error *error = keep_spec(graph, &node->spec);
+    oph_error *error = keep_spec(graph, &node->spec, node->details.shares_tensors);
     if (error) return error_prefix(error, "a node of %s: ", op);
     TRY(keep_details(graph, &node->details));
     TRY(order_note_outer_names(&graph->arena, node));
@@ -235,7 +237,7 @@ oph_error *oph_graph_add_function(oph_graph *graph, const char *domain, const ch
 oph_error *graph_add_formal(oph_graph *body, const char *name, const oph_attribute *default_value) {
     TRY(check_new_name(body, name, "an attribute of a function"));
     struct formal_attribute formal = {name, default_value};
-    if (default_value) TRY(keep_attribute(body, &formal.default_value));
+    if (default_value) TRY(keep_attribute(body, &formal.default_value, false));
     NEED(keep(body, &formal.name) && LIST_APPEND(&body->arena, &body->formals, formal));
     return NULL;
 }

@@ -37,6 +37,7 @@ struct node_details {
     const char *overload; /* which of several functions of one name; NULL or "" for none */
     const struct attribute_reference *references;
     int64_t reference_count;
+    bool shares_tensors; /* its tensor attributes lie in values, as attribute_share needs */
 };
 
 typedef LIST(const char *) name_list;

@@ -49,8 +49,14 @@ static oph_error *copy_tensor(struct arena *arena, const oph_attribute *from, op
     return NULL;
 }
 
-oph_error *attribute_copy(struct arena *arena, const oph_attribute *attribute,
-                          oph_attribute **out_copy) {
+static oph_error *share_tensor(struct arena *arena, const oph_attribute *from, oph_attribute *to) {
+    NEED(arena_retain(arena, &CONTAINER_OF(from->tensor, oph_value, tensor)->owner));
+    to->tensor = from->tensor;
+    return NULL;
+}
+
+static oph_error *duplicate(struct arena *arena, const oph_attribute *attribute, bool shares_tensor,
+                            oph_attribute **out_copy) {
     oph_attribute from;
     TRY(SIZED_READ(oph_attribute, &from, attribute));
     if (!from.name || !*from.name)
@@ -77,10 +83,20 @@ oph_error *attribute_copy(struct arena *arena, const oph_attribute *attribute,
         NEED(to->floats = arena_copy(arena, from.floats, (size_t)count * sizeof *from.floats));
         break;
     case STRINGS: return copy_strings(arena, &from, to);
-    case TENSOR: return copy_tensor(arena, &from, to);
+    case TENSOR: return (shares_tensor ? share_tensor : copy_tensor)(arena, &from, to);
     case GRAPH: to->graph = from.graph; break;
     }
     return NULL;
+}
+
+oph_error *attribute_copy(struct arena *arena, const oph_attribute *attribute,
+                          oph_attribute **out_copy) {
+    return duplicate(arena, attribute, false, out_copy);
+}
+
+oph_error *attribute_share(struct arena *arena, const oph_attribute *attribute,
+                           oph_attribute **out_copy) {
+    return duplicate(arena, attribute, true, out_copy);
 }
 
 const oph_attribute *attribute_find(const oph_attribute *const *attributes, int64_t count,

@@ -11,6 +11,11 @@ const char *attribute_kind_name(int64_t kind);
 MUST_USE oph_error *attribute_copy(struct arena *arena, const oph_attribute *attribute,
                                    oph_attribute **out_copy);
 
+/* The same for an attribute whose tensor, if it has one, is that of a value which nobody will write
+ * to. The value is retained, not copied. */
+MUST_USE oph_error *attribute_share(struct arena *arena, const oph_attribute *attribute,
+                                    oph_attribute **out_copy);
+
 /* The attribute of that name in a list that may hold NULLs, or NULL. */
 const oph_attribute *attribute_find(const oph_attribute *const *attributes, int64_t count,
                                     const char *name);
