@@ -6,14 +6,15 @@ foreach layer : ['base', 'tensor', 'resource', 'op', 'loader', 'graph', 'formats
   subdir('src' / layer)
 endforeach
 
+host_args = [
+  '-DOPHOST_VERSION="@0@"'.format(meson.project_version()),
+  '-DOPHOST_PLUGIN_SUBDIR="@0@"'.format(plugin_subdir),
+  '-fno-semantic-interposition',
+]
 libophost = library(
   'ophost',
   host_sources,
-  c_args: [
-    '-DOPHOST_VERSION="@0@"'.format(meson.project_version()),
-    '-DOPHOST_PLUGIN_SUBDIR="@0@"'.format(plugin_subdir),
-    '-fno-semantic-interposition',
-  ],
+  c_args: host_args,
   include_directories: [host_include, include_directories('src')],
   dependencies: [sdk_dep, threads_dep, dependency('dl')],
   gnu_symbol_visibility: 'hidden',

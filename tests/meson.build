@@ -1,5 +1,6 @@
 cmocka_dep = dependency('cmocka')
 subdir('sdk')
+subdir('host/formats')
 subdir('plugins/image')
 subdir('plugins/fst')
 if get_option('fuzz')

@@ -13,3 +13,24 @@ foreach name : ['fst_binary', 'fst_text']
     link_args: fuzz_flags,
   )
 endforeach
+
+# The host is built again, since libFuzzer steers only by the code that was compiled for it.
+fuzzed_host = static_library(
+  'fuzzed_host',
+  host_sources,
+  'capped_host.c',
+  include_directories: [host_include, include_directories('../../host/src')],
+  dependencies: [sdk_dep, threads_dep, dependency('dl')],
+  c_args: host_args + fuzz_flags,
+)
+foreach name : ['npy', 'onnx_binary', 'onnx_text', 'signature']
+  executable(
+    'fuzz_' + name,
+    name + '.c',
+    include_directories: host_include,
+    dependencies: sdk_dep,
+    link_with: fuzzed_host,
+    c_args: fuzz_flags,
+    link_args: fuzz_flags,
+  )
+endforeach
