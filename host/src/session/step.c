@@ -90,6 +90,7 @@ static oph_resource *next_to_lock(const struct step *step, const oph_resource *a
     for (int64_t i = 0; i < step->call.base.input_count; i++) {
         const struct argument *argument = argument_at(&signature_of(step)->inputs, i);
         if (!argument->resource || !step_input(step, i)) continue;
+        if (argument->resource->descriptor.flags & OPH_RESOURCE_THREAD_SAFE) continue;
         oph_resource *resource = handle_of(&step_input(step, i)->tensor);
         if (!resource_needs_lock(resource) || (uintptr_t)resource <= (uintptr_t)after ||
             (next && (uintptr_t)resource > (uintptr_t)next))

@@ -141,7 +141,8 @@ typedef struct oph_kernel {
 /* Flags of a resource type. */
 enum {
     /* Instances never change, or guard themselves. Otherwise the host lets in either one op that
-     * takes the resource as `mut`, or any number that do not. */
+     * takes the resource as `mut`, or any number that do not. A plugin that borrows a type sets
+     * this if its ops only pass the handle to other ops, and they then take no lock. */
     OPH_RESOURCE_THREAD_SAFE = 1
 };
 
