@@ -79,6 +79,13 @@ static PyObject *graph_add_node(Graph *self, PyObject *spec) {
     return result;
 }
 
+static PyObject *graph_import(Graph *self, PyObject *arguments) {
+    const char *domain = NULL;
+    int64_t version = 0;
+    if (!PyArg_ParseTuple(arguments, "sl", &domain, &version)) return NULL;
+    return none_or_raise(oph_graph_import(self->native, domain, version));
+}
+
 static PyObject *graph_infer(Graph *self, PyObject *Py_UNUSED(unused)) {
     oph_inference *inference = NULL;
     oph_error *error = NULL;
@@ -117,6 +124,7 @@ static PyMethodDef graph_methods[] = {
     METHOD("add_constant", graph_add_constant, METH_VARARGS),
     METHOD("add_parameter", graph_add_parameter, METH_VARARGS),
     METHOD("add_node", graph_add_node, METH_O),
+    METHOD("add_import", graph_import, METH_VARARGS),
     METHOD("infer", graph_infer, METH_NOARGS),
     METHOD("save", graph_save, METH_VARARGS),
     METHOD("serialize", graph_serialize, METH_NOARGS),

@@ -105,7 +105,8 @@ static const oph_op **ops_from_python(struct scratch *scratch, PyObject *items) 
     return list;
 }
 
-/* The types of the resources that Python ops borrow, from a tuple of (name, version). */
+/* The types of the resources that Python ops borrow, from a tuple of (name, version).
+ * Python reaches an instance only through other ops, which take its lock themselves. */
 static const oph_resource_type **types_from_python(struct scratch *scratch, PyObject *items) {
     Py_ssize_t count = PyTuple_Size(items);
     const oph_resource_type **list = scratch_allocate(scratch, count + 1, sizeof *list);
@@ -114,6 +115,7 @@ static const oph_resource_type **types_from_python(struct scratch *scratch, PyOb
         if (!PyArg_ParseTuple(PyTuple_GetItem(items, i), "sl", &types[i].name, &types[i].version))
             return NULL;
         types[i].size = sizeof *types;
+        types[i].flags = OPH_RESOURCE_THREAD_SAFE;
         list[i] = &types[i];
     }
     return types ? list : NULL;

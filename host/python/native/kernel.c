@@ -11,8 +11,9 @@ typedef struct {
     PyObject ob_base;
     Host *host;
     PyObject *function;
-    PyObject *contract; /* an ophost._contract.Contract, which words the failures */
-    int always_mend;    /* the contract checks more than the frame can tell */
+    PyObject *contract;    /* an ophost._contract.Contract, which words the failures */
+    int always_mend;       /* the contract checks more than the frame can tell */
+    uint64_t open_outputs; /* bit i: the signature leaves output i's shape to the function */
     struct link *link;
 } Kernel;
 
@@ -68,9 +69,9 @@ static oph_code fail_with_exception(const Kernel *self, oph_call *call, bool is_
 
 /* ---- Storing its results ---- */
 
-/* Whether the host has settled the output's shape, so that the kernel cannot choose it. */
-static bool is_allocated(const oph_tensor *output) {
-    return output->data != NULL && output->rank >= 0;
+/* Whether the host has settled the output's shape. The last bit serves all later outputs. */
+static bool is_allocated(const Kernel *self, int64_t output) {
+    return !(self->open_outputs >> (output < 63 ? output : 63) & 1);
 }
 
 static bool same_shape(const oph_tensor *a, const oph_tensor *b) {
@@ -92,24 +93,24 @@ static bool view_results(const Kernel *self, const oph_call *call, PyObject *res
         if (output &&
             (!argument_view(view, self->host, is_tuple ? PyTuple_GetItem(result, i) : result) ||
              view->tensor.dtype != output->dtype || view->tensor.strides ||
-             (is_allocated(output) && !same_shape(&view->tensor, output))))
+             (is_allocated(self, i) && !same_shape(&view->tensor, output))))
             return false;
     }
     return true;
 }
 
-static PyObject *describe_output(const oph_tensor *output) {
+static PyObject *describe_output(const oph_tensor *output, bool has_shape) {
     if (!output) Py_RETURN_NONE;
     return Py_BuildValue("sN", oph_dtype_name(output->dtype),
-                         is_allocated(output) ? shape_to_python(output->rank, output->shape)
-                                              : Py_NewRef(Py_None));
+                         has_shape ? shape_to_python(output->rank, output->shape)
+                                   : Py_NewRef(Py_None));
 }
 
 /* Has the contract convert the result, or say what is wrong with it. */
 static PyObject *mend(const Kernel *self, const oph_call *call, PyObject *result) {
     PyObject *wanted = PyTuple_New(call->output_count);
     for (int64_t i = 0; wanted && i < call->output_count; i++) {
-        PyObject *item = describe_output(oph_output(call, i));
+        PyObject *item = describe_output(oph_output(call, i), is_allocated(self, i));
         if (!item || PyTuple_SetItem(wanted, i, item) != 0) Py_CLEAR(wanted);
     }
     return wanted ? PyObject_CallMethod(self->contract, "mend", "ON", result, wanted) : NULL;
@@ -140,11 +141,11 @@ static bool is_input_handle(const oph_call *call, const oph_tensor *handle) {
     return false;
 }
 
-static oph_code store(oph_call *call, int64_t index, const oph_tensor *result) {
+static oph_code store(const Kernel *self, oph_call *call, int64_t index, const oph_tensor *result) {
     const oph_tensor *output = oph_output(call, index);
     if (result->dtype == OPH_HANDLE && !is_input_handle(call, result))
         return oph_fail(call, OPH_UNSUPPORTED, "a Python op can return only a handle that it took");
-    if (!is_allocated(output))
+    if (!is_allocated(self, index))
         output = oph_allocate_output(call, index, result->rank, result->shape);
     if (!output) return OPH_FAILED;
     if (result->dtype == OPH_STRING) return store_strings(call, result, output);
@@ -165,7 +166,7 @@ static oph_code store_all(const Kernel *self, oph_call *call, PyObject *result) 
         Py_XDECREF(mended);
     }
     for (int64_t i = 0; code == OPH_OK && i < call->output_count; i++)
-        if (oph_output(call, i)) code = store(call, i, &results.items[i].tensor);
+        if (oph_output(call, i)) code = store(self, call, i, &results.items[i].tensor);
     arguments_release(&results);
     return code;
 }
@@ -205,7 +206,9 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments,
     PyObject *function = NULL;
     PyObject *contract = NULL;
     int always_mend = 0;
-    if (!PyArg_ParseTuple(arguments, "O!OOp", host_type, &host, &function, &contract, &always_mend))
+    uint64_t open_outputs = 0;
+    if (!PyArg_ParseTuple(arguments, "O!OOpk", host_type, &host, &function, &contract, &always_mend,
+                          &open_outputs))
         return NULL;
     struct link *link = malloc(sizeof *link);
     Kernel *self = link ? object_new(type) : NULL;
@@ -220,6 +223,7 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *arguments,
     self->function = Py_NewRef(function);
     self->contract = Py_NewRef(contract);
     self->always_mend = always_mend;
+    self->open_outputs = open_outputs;
     return (PyObject *)self;
 }
 

@@ -92,6 +92,11 @@ def _encode(array: Array, what: str) -> Array:
 
 def _fit(literal: Any, array: Array, allowed: Sequence[str], what: str) -> Array:
     """`array` is NumPy's own reading of `literal`."""
+    if array.dtype.kind == "f" and array.size and array.min() >= 0 and array.max() >= 2.0**63:
+        # NumPy reads integers as floats if only some of them need uint64.
+        written = np.array(literal, dtype=object)
+        if all(isinstance(item, int) for item in written.flat):
+            array = written.astype(np.uint64)
     element = element_of(array.dtype)
     if array.size == 0 and tuple(allowed) == ("string",):
         return array.astype(object)
@@ -103,27 +108,20 @@ def _fit(literal: Any, array: Array, allowed: Sequence[str], what: str) -> Array
         # A float stays a float if it can, even when its value is whole.
         numbers.sort(key=lambda name: (name != element, np.dtype(name).kind != array.dtype.kind))
         for name in numbers:
-            fitted = _convert_exactly(literal, array, np.dtype(name))
+            fitted = _convert_exactly(array, np.dtype(name))
             if fitted is not None:
                 return fitted
     wanted = " or ".join(allowed) or "any element type"
     raise ArgumentError(f"{what} is {reprlib.repr(literal)}, which does not fit {wanted}")
 
 
-def _convert_exactly(literal: Any, array: Array, dtype: np.dtype[Any]) -> Array | None:
+def _convert_exactly(array: Array, dtype: np.dtype[Any]) -> Array | None:
     """None if a value would change, other than a fraction by rounding to the nearest float."""
-    if array.dtype == dtype and dtype.kind != "f":
+    if array.dtype == dtype:
         return array
     with np.errstate(all="ignore"):
-        converted = array.astype(dtype, copy=False)
-        if array.dtype.kind == dtype.kind == "f":
-            return converted if (np.isfinite(converted) == np.isfinite(array)).all() else None
-        if array.dtype.kind == "f" and array.size and not np.abs(array).max() < 2.0**53:
-            # NumPy reads [1, 2**63 + 1] as floats, so go back to what was written.
-            array = np.array(literal, dtype=object)
-            try:
-                converted = array.astype(dtype)
-            except (OverflowError, ValueError):
-                return None
+        converted = array.astype(dtype)
+    if array.dtype.kind == dtype.kind == "f":
+        return converted if (np.isfinite(converted) == np.isfinite(array)).all() else None
     # Python compares integers with floats exactly, which NumPy does not.
     return converted if converted.tolist() == array.tolist() else None

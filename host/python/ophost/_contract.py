@@ -49,14 +49,20 @@ class Contract:
         self.cast = cast
 
     @property
+    def open_outputs(self) -> int:
+        """A mask of 64 bits: the outputs whose shapes the function chooses."""
+        count = 64 if self.schema.has_variadic_output else len(self.schema.outputs)
+        return sum(self._is_open(self.schema.output_at(index)) << index for index in range(count))
+
+    @property
     def checks_every_call(self) -> bool:
         """Whether an output's shape is part fixed and part open, which the extension cannot see."""
-        given = {dim for argument in self.schema.inputs for dim in argument.dims or ()} - {"?"}
-        return any(
-            not dim.isdigit() and dim not in given
-            for output in self.schema.outputs
-            for dim in output.dims or ()
-        )
+        return any(self._is_open(item) and written_shape(item) for item in self.schema.outputs)
+
+    def _is_open(self, output: Argument) -> bool:
+        required = (item for item in self.schema.inputs if not item.is_optional)
+        given = {dim for item in required for dim in item.dims or ()} - {"?"}
+        return output.dims is None or not all(dim.isdigit() or dim in given for dim in output.dims)
 
     def blame(self, exception: BaseException) -> str:
         detail = str(exception).strip().partition("\n")[0]

@@ -33,6 +33,9 @@ Scope: TypeAlias = ChainMap[tuple[Node, int], str]  # the name of each value tha
 # Shape functions read only small constants, so inference need not copy the others.
 _READ_BY_INFERENCE = 4096
 
+# A model imports no later version of ONNX's own domain than it needs, since other tools lag.
+_OLDEST_OPSET = 21
+
 
 def walk(roots: Iterable[Node], after: int = -1) -> list[Node]:
     """The roots and all that they use, in the order of computation, back to serial `after`."""
@@ -141,6 +144,8 @@ class Emitter:
                 self.add_leaf(symbol)
         applied = [node for node in nodes if isinstance(node, Apply)]
         self.add_nodes(self.graph, self.scope, applied, list(outputs.items()))
+        if versions := [op.schema.since for op in self.ops.values() if not op.schema.domain]:
+            self.graph.add_import("", max(_OLDEST_OPSET, *versions))
 
     def add_input(self, symbol: Symbol, name: str) -> None:
         self.scope[symbol.node, symbol.index] = name

@@ -175,7 +175,9 @@ def _kernel(host: Host, function: Function, contract: Contract) -> _native.Kerne
     left_out = {item.name: None for item in contract.schema.attributes if item.default is None}
     if left_out:
         function = functools.partial(function, **left_out)
-    return _native.Kernel(host._native, function, contract, contract.checks_every_call)
+    return _native.Kernel(
+        host._native, function, contract, contract.checks_every_call, contract.open_outputs
+    )
 
 
 def _parse(signature: str, domain: str, doc: str) -> Schema:
@@ -185,7 +187,7 @@ def _parse(signature: str, domain: str, doc: str) -> Schema:
     ):
         raise ArgumentError(f"{signature!r} in domain {domain!r} is not a valid signature")
     host = _native.Host(1, b"", False, False)
-    descriptor = (signature, doc, None, False, _native.Kernel(host, None, None, False))
+    descriptor = (signature, doc, None, False, _native.Kernel(host, None, None, False, 0))
     library = host.register_plugin("a Python op", domain, (descriptor,), _resource_types(signature))
     return Schema.read(library.describe()["ops"][0])
 

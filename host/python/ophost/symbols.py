@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from . import _native
-from ._arrays import Array, to_array
+from ._arrays import Array, is_literal, to_array
 from ._attributes import Setting
 from .errors import ArgumentError
 from .host import Host, host_or_default
@@ -115,6 +115,12 @@ def _operator(op: str, reflected: bool = False) -> Any:
     def method(*operands: Any) -> Any:
         hosts = (value.node.host for value in operands if isinstance(value, Symbol))
         function = host_or_default(next(filter(None, hosts), None)).std[op]
+        if op == "Pow" and reflected and is_literal(operands[1]):
+            # ONNX's Pow takes its type from the base alone, which would make 2**x an integer.
+            base, exponent = operands[1], operands[0]
+            if exponent.type.element:
+                return function(constant(base, exponent.type.element), exponent)
+            return function(function.host.std.cast_like(base, exponent), exponent)
         return function(*(operands[::-1] if reflected else operands))
 
     return method
@@ -124,7 +130,7 @@ class Symbol:
     """A value of a graph. Ops and arithmetic on it give more symbols."""
 
     __slots__ = ("index", "is_declared", "node", "type")
-    __array_ufunc__ = None  # so that array + symbol comes to __radd__
+    __array_priority__ = 1000  # so that array + symbol comes to __radd__
 
     def __init__(self, node: Node, type: Type, index: int = 0) -> None:
         self.node = node

@@ -1,0 +1,185 @@
+"""What can be passed in, and what comes out."""
+
+import array
+import gc
+
+import numpy as np
+import ophost
+import pytest
+
+NUMBERS = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+NUMBERS += ["float16", "float32", "float64", "bool"]
+GRID = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+
+
+class Foreign:
+    """A tensor that offers DLPack and nothing else."""
+
+    def __init__(self, data):
+        self.__dlpack__, self.__dlpack_device__ = data.__dlpack__, data.__dlpack_device__
+
+
+def read_only(data):
+    data = data.copy()
+    data.flags.writeable = False
+    return data
+
+
+def misaligned(data):
+    return np.frombuffer(b"." + data.tobytes(), data.dtype, offset=1).reshape(data.shape)
+
+
+def packed_field(data):
+    records = np.zeros(data.shape, [("tag", "u1"), ("value", "f4")])
+    records["value"] = data
+    return records["value"]
+
+
+@pytest.fixture(params=["call", "session"])
+def copy_as(request, probe):
+    """Passes a value through an input of a declared type, by either way of running."""
+
+    def run(dtype, value):
+        if request.param == "call":
+            return {"float32": probe.affine, "uint8": probe.copy_bytes}[dtype](value)
+        return ophost.Session(probe.copy(ophost.input("x", dtype))).run({"x": value})["output"]
+
+    return run
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+@pytest.mark.parametrize("shape", [(), (0,), (2, 0), (2, 3), (70, 300)])
+def test_each_type_and_shape_passes_unchanged(probe, dtype, shape):
+    x = np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 99, shape).astype(dtype)
+    for _ in range(2):  # the second call takes the extension's short way
+        y = probe.copy(np.asarray(x))
+        assert type(y) is np.ndarray
+        np.testing.assert_array_equal(y, x, strict=True)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda x: x.T,
+        lambda x: x[::-1, :, ::2],
+        lambda x: np.broadcast_to(x[0, 0], (5, 4)),
+        lambda x: x.astype(">f4"),
+        lambda x: x.astype(">f4")[:, ::2],
+        lambda x: x[1, 1, 1],
+        lambda x: np.ma.array(x),
+        lambda x: array.array("f", x.flat),
+        lambda x: x.tolist(),
+        read_only,
+        misaligned,
+        packed_field,
+    ],
+)
+def test_any_layout_gives_the_same_values(copy_as, layout):
+    expected = np.array(layout(GRID), np.float32)
+    np.testing.assert_array_equal(copy_as("float32", layout(GRID)), expected, strict=True)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, read_only, Foreign])
+def test_dense_data_goes_in_and_out_with_no_copy(probe, wrap):
+    x = np.arange(100_000, dtype=np.float32)
+    given = wrap(x)
+    y, (source, target) = probe.addresses(given)
+    assert source == (x if wrap is Foreign else given).ctypes.data
+    assert target == y.ctypes.data == np.from_dlpack(y).ctypes.data
+    np.testing.assert_array_equal(y, x)
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+def test_a_result_is_the_callers_own(std, size):
+    x = ophost.input("x", "float32")
+    weights = ophost.Parameter(np.ones(size, np.float32))
+    outputs = {"sum": x + weights, "same": std.identity(x), "weights": weights}
+    outputs["constant"] = ophost.constant(np.ones(size, np.float32))
+    fed = np.ones(size, np.float32)
+    with ophost.Session(outputs) as session:
+        first = session.run({"x": fed})
+        for result in first.values():
+            result += 10
+        second = session.run({"x": fed})
+    del session
+    gc.collect()
+    assert [result.max() for result in first.values()] == [12, 11, 11, 11]
+    assert [result.max() for result in second.values()] == [2, 1, 1, 1]
+    assert fed.max() == weights.value.max() == 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "literal"),
+    [("uint8", [0, 255]), ("uint8", 2.0), ("uint8", []), ("uint8", range(3)), ("uint8", True)]
+    + [("float32", [0.1, 2]), ("float32", 2**24), ("float32", [np.inf, np.nan])],
+)
+def test_a_literal_takes_the_declared_type(copy_as, dtype, literal):
+    np.testing.assert_array_equal(copy_as(dtype, literal), np.array(literal, dtype), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "literal"),
+    [("uint8", [256]), ("uint8", -1), ("uint8", [1.5]), ("uint8", np.nan), ("uint8", 2**70)]
+    + [("float32", 1e39), ("float32", 2**24 + 1), ("float32", "1"), ("float32", [1, None])],
+)
+def test_a_literal_that_does_not_fit_is_refused(copy_as, dtype, literal):
+    with pytest.raises(ophost.ArgumentError, match=f'input "x" is .* does not fit {dtype}'):
+        copy_as(dtype, literal)
+
+
+def test_the_largest_integers_keep_every_bit(probe):
+    session = ophost.Session(probe.copy(ophost.input("x", "uint64")))
+    assert session.run({"x": [1, 2**64 - 1]})["output"].tolist() == [1, 2**64 - 1]
+    assert probe.copy([1, 2**63 + 1]).tolist() == [1, 2**63 + 1]
+
+
+@pytest.mark.parametrize("value", [np.zeros(2), np.float64(1), Foreign(np.zeros(2))])
+def test_an_array_of_another_type_names_the_cast(copy_as, value):
+    message = r'"x" is float64, but must be float32; convert it with \.astype\("float32"\)'
+    copy_as("float32", np.zeros(2, np.float32))
+    with pytest.raises(TypeError, match=message):
+        copy_as("float32", value)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        (np.zeros(2, complex), "complex128"),
+        (np.zeros(2, "datetime64[s]"), "datetime64"),
+        ([[1], [1, 2]], "cannot be read as an array"),
+        (np.ma.array([1, 2], mask=[0, 1]), "masked"),
+        ({"a": 1}, "only numbers or only strings"),
+        (["a", 1], "only numbers or only strings"),
+        ("\ud800", "UTF-8"),
+    ],
+)
+def test_what_is_no_tensor_is_refused(probe, value, message):
+    with pytest.raises(ophost.ArgumentError, match=message):
+        probe.copy(value)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [list, np.array, lambda x: np.array(x, object), lambda x: np.char.encode(x, "utf-8")],
+)
+def test_strings_come_back_as_an_object_array_of_str(probe, wrap):
+    words = [["één", ""], ["a\0b", "three"]]
+    result = probe.copy(wrap(words))
+    assert result.dtype == object
+    assert result.tolist() == words
+
+
+def test_bytes_that_are_not_text_survive_a_round_trip(probe):
+    once = probe.copy(b"\xff\0")
+    assert probe.copy(once).item().encode(errors="surrogateescape") == b"\xff\0"
+
+
+@pytest.mark.full
+def test_torch_tensors_pass_both_ways_with_no_copy(probe):
+    import torch
+
+    x = torch.arange(100_000, dtype=torch.float32)
+    y, (source, target) = probe.addresses(x)
+    assert (source, target) == (x.data_ptr(), torch.from_dlpack(y).data_ptr())
+    with pytest.raises(ophost.Error, match="detach"):
+        probe.copy(x.requires_grad_())

@@ -1,0 +1,94 @@
+"""The samples of docs/python.md, in the installed tree and in a wheel."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+EXAMPLES = ["call_ops", "build_graph", "python_ops"]
+
+
+def promised_output(example):
+    """Each `print` of a sample has its result in a comment."""
+    lines = re.findall(r"print\(.*\)  # (.*\n)", example.read_text())
+    assert lines
+    return "".join(lines)
+
+
+@pytest.fixture
+def example_files(root, tmp_path):
+    for folder in ("plugins/fst/example", "sdk/examples"):
+        shutil.copytree(root / folder, tmp_path / folder)
+
+
+def test_the_manual_quotes_the_samples(root):
+    quoted = re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL)
+    assert quoted == [(root / f"docs/examples/{name}.py").read_text() for name in EXAMPLES]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_a_sample_prints_what_it_says(root, run_python, example_files, name):
+    example = root / f"docs/examples/{name}.py"
+    assert run_python(example) == promised_output(example)
+
+
+def test_a_saved_graph_finds_its_files_after_its_folder_moves(run_python, example_files):
+    script = """
+        import os, ophost
+        fst = ophost.load_op_library("fst")
+        os.chdir("plugins/fst/example")
+        tables = {"isymbols": "phones.txt", "osymbols": "words.txt"}
+        lexicon = fst.open_fst_load(filename="lexicon.txt", **tables)
+        fetched = ophost.Session("step.onnxtxt").run(fetch="lexicon")["lexicon"]
+        os.chdir("../../..")
+        state = ophost.input("state", "int32", [1])
+        scores = [fst.open_fst_transition(handle, state, [4])[1] for handle in (lexicon, fetched)]
+        ophost.Graph(scores).save("plugins/model.onnx")
+        os.rename("plugins", "moved")
+        print(*ophost.Session("moved/model.onnx").run({"state": [2]}).values())
+    """
+    assert run_python(script) == "[0.5] [0.5]\n"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_pip_installs_all_that_the_samples_need(root, tmp_path, example_files, source):
+    hidden = ("PYTHONPATH", "LD_LIBRARY_PATH", "OPHOST_PLUGIN_PATH")
+    environment = {name: value for name, value in os.environ.items() if name not in hidden}
+    environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+
+    def run(*command):
+        result = subprocess.run(
+            command, cwd=tmp_path, env=environment, text=True, capture_output=True, check=False
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    # Optimising would take most of the time, and changes nothing about the layout.
+    quickly = "--config-settings=setup-args=-Doptimization=0"
+    requirement = f"git+{root.as_uri()}"
+    if source == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", quickly, root)
+        [requirement] = tmp_path.glob("ophost-*-abi3-*.whl")
+    run(sys.executable, "-m", "venv", "--without-pip", "clean")
+    python, command = tmp_path / "clean/bin/python", tmp_path / "clean/bin/ophost"
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--no-compile",
+        quickly,
+        requirement,
+    )
+
+    for name in EXAMPLES:
+        example = root / f"docs/examples/{name}.py"
+        assert run(python, example) == promised_output(example)
+    feeds = ["-i", "states=[2]", "-i", 'phones=["T"]']
+    assert "cat" in run(command, "run", "plugins/fst/example/step.onnxtxt", *feeds)

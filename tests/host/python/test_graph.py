@@ -1,0 +1,160 @@
+"""Building graphs from symbols, and saving them."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import ophost
+import pytest
+
+A = np.array([[1, 2], [3, 4]], np.float32)
+
+
+def evaluate(symbol, **feeds):
+    return ophost.Session({"result": symbol}).run(feeds)["result"]
+
+
+def test_a_symbol_has_its_inferred_type(probe, std):
+    x = ophost.input("x", np.float32, ["N", 6, None])
+    y, total = probe.affine(x, outputs=["total"], name="step")
+    assert (repr(y), repr(total)) == (
+        "<Symbol step: float32[N, 6, ?]>",
+        "<Symbol step:1: float32[]>",
+    )
+    assert (y.dtype, y.shape) == (np.float32, ("N", 6, None))
+    assert std.reduce_sum(y, [2], keepdims=0).shape == ("N", 6)
+
+
+def test_a_type_may_wait_until_the_value_is_fed(probe):
+    y = probe.copy(ophost.input("x")) * 0.5
+    assert (y.dtype, y.shape) == (None, None)
+    for dtype in (np.float32, np.float64):
+        np.testing.assert_array_equal(
+            evaluate(y, x=A.astype(dtype)), A.astype(dtype) / 2, strict=True
+        )
+
+
+def test_a_mistake_is_reported_where_the_node_is_made(probe):
+    with pytest.raises(ophost.ArgumentError, match=r"probe\.Affine.*int32"):
+        probe.affine(ophost.input("x", "int32"))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: (x + 1) * (2 - x) / (A + x),
+        lambda x: 1 / x - 0.5 * abs(-x),
+        lambda x: x**2 + 2**x,
+        lambda x: A @ x @ A.T,
+        lambda x: x < 2,
+        lambda x: x >= A.T,
+    ],
+)
+def test_operators_agree_with_numpy(formula):
+    result = evaluate(formula(ophost.input("x", "float32", [2, 2])), x=A)
+    np.testing.assert_allclose(result, formula(A), rtol=1e-6)
+    assert result.dtype == formula(A).dtype
+
+
+@pytest.mark.parametrize("use", [bool, np.asarray])
+def test_a_symbol_has_no_value(use):
+    with pytest.raises(ophost.Error, match="no value until"):
+        use(ophost.input("x"))
+
+
+def test_outputs_may_be_inputs_constants_and_repeats(probe):
+    x = ophost.input("x", "float32", [])
+    y = probe.affine(x, scale=2, name="twice")
+    session = ophost.Session({"x": x, "again": x, "a": y, "b": y, "c": 7})
+    assert session.run({x: 1}) == {"x": 1, "again": 1, "a": 2, "b": 2, "c": 7}
+    assert session.run({x: 1}, fetch=y) == {"twice": 2}
+    assert list(ophost.Session([y, x + 1]).outputs) == ["twice", "output_1"]
+
+
+def test_inputs_keep_the_order_of_making_unless_listed():
+    a, b, unused = (ophost.input(name, "int64", []) for name in ("a", "b", "unused"))
+    assert list(ophost.Graph(b - a).inputs) == ["a", "b"]
+    assert list(ophost.Session(ophost.Graph(b - a, [unused, b, a])).inputs) == ["unused", "b", "a"]
+    with pytest.raises(ophost.Error, match="<Symbol a: int64.*not among the inputs"):
+        ophost.Graph(b - a, [b])
+    with pytest.raises(ophost.Error, match='two inputs are called "a"'):
+        ophost.Graph(a + ophost.input("a", "int64", []))
+    with pytest.raises(ophost.Error, match="both an input and an output"):
+        ophost.Session({"a": a + 1})
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("",), (3,), ("x", "float33"), ("x", complex), ("x", "int8", 3), ("x", "int8", [-2])],
+)
+def test_a_bad_input_is_refused(arguments):
+    with pytest.raises(ophost.ArgumentError, match="is not a"):
+        ophost.input(*arguments)
+
+
+def test_effects_run_in_the_order_of_writing(probe):
+    handle = probe.counter_load()
+    first, second = probe.increment.node(handle, 1), probe.increment.node(handle, 10)
+    assert ophost.Session({"b": second, "a": first}).run() == {"b": 11, "a": 1}
+    assert ophost.Session(ophost.Graph(second, effects=[first])).run() == {"output": 22}
+
+
+def test_a_long_chain_needs_no_recursion(probe):
+    y = ophost.input("x", "int64", [])
+    for _ in range(3000):
+        y = probe.copy(y)
+    assert evaluate(y, x=5) == 5
+
+
+def test_a_constant_is_a_copy_and_a_parameter_is_shared():
+    array = np.ones(2, np.float32)
+    weights = ophost.Parameter([1, 2], "float32", name="weights")
+    y = weights * array
+    array[:] = 0
+    sessions = [ophost.Session(y), ophost.Session(y)]
+    weights.assign([3, 4])
+    assert [session.run()["output"].tolist() for session in sessions] == [[3, 4], [3, 4]]
+    for wrong in ([1, 2, 3], np.zeros(2)):
+        with pytest.raises(ophost.ArgumentError):
+            weights.assign(wrong)
+    assert weights.value.tolist() == [3, 4]
+
+
+def test_set_shape_is_checked_when_the_graph_runs(probe):
+    y = probe.copy(ophost.input("x", "int64"))
+    assert y.set_shape([None, 2]) is y
+    z = y + 1
+    assert z.shape == (None, 2)
+    session = ophost.Session(z)
+    assert session.run({"x": [[1, 2]]})["output"].tolist() == [[2, 3]]
+    with pytest.raises(ophost.Error, match=r"\[1, 3\]"):
+        session.run({"x": [[1, 2, 3]]})
+    with pytest.raises(ophost.Error, match=r"cannot have the shape \[\?, 3\]"):
+        y.set_shape([None, 3])
+
+
+def test_symbols_stay_in_the_host_of_their_ops(probe, probe_path):
+    host = ophost.Host()
+    y = host.load_op_library(probe_path).copy(ophost.input("x", "int64")) + 1
+    assert ophost.Session(y).host is host
+    with pytest.raises(ophost.Error, match="different hosts"):
+        probe.copy(y)
+
+
+def test_a_saved_model_is_valid_onnx_and_runs_in_onnx_runtime(std, tmp_path):
+    x = ophost.input("x", "float32", ["N", 2, 2])
+    weights = ophost.Parameter(A)
+    graph = ophost.Graph({"y": ophost.map_fn(lambda item: std.relu(item @ weights - 9), x)})
+    graph.save(tmp_path / "m.onnx")
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+    batch = np.stack([A, A.T])
+    expected = np.maximum(batch @ A - 9, 0)
+    np.testing.assert_array_equal(
+        ophost.Session(tmp_path / "m.onnx").run({"x": batch})["y"], expected
+    )
+    peer = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    np.testing.assert_array_equal(peer.run(None, {"x": batch})[0], expected)
+
+
+def test_a_failed_save_is_an_error(tmp_path):
+    with pytest.raises(ophost.Error, match="nowhere"):
+        ophost.Graph(ophost.input("x", "int64", []) + 1).save(tmp_path / "nowhere" / "m.onnx")
