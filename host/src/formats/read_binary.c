@@ -20,12 +20,6 @@ static oph_error *read_fields(struct wire_reader *reader, struct span message,
     return NULL;
 }
 
-static oph_error *read_graph(struct wire_reader *reader, const struct field *field,
-                             struct graph_draft *draft) {
-    TRY(read_fields(reader, wire_message(reader, field), draft, read_graph_field));
-    return graph_draft_finish(draft);
-}
-
 /* ---- Values ---- */
 
 static oph_error *read_dim(struct wire_reader *reader, struct span message, struct arena *scratch,
@@ -137,7 +131,8 @@ static oph_error *read_attribute_value(struct wire_reader *reader, const struct 
         struct graph_draft body;
         TRY(graph_draft_nest(outer, arena, &body));
         draft->graph = body.graph;
-        return read_graph(reader, field, &body);
+        TRY(read_fields(reader, wire_message(reader, field), &body, read_graph_field));
+        return graph_draft_finish(&body);
     }
     default: return NULL;
     }
@@ -301,7 +296,8 @@ static oph_error *read_function(struct wire_reader *reader, struct span message,
 static oph_error *read_model_field(struct wire_reader *reader, const struct field *field,
                                    struct graph_draft *draft, struct arena *scratch) {
     switch (field->number) {
-    case MODEL_GRAPH: return read_graph(reader, field, draft);
+    case MODEL_GRAPH: /* a second one adds to the first, as in any Protocol Buffers reader */
+        return read_fields(reader, wire_message(reader, field), draft, read_graph_field);
     case MODEL_IMPORT: return read_import(reader, field, draft->graph, scratch);
     case MODEL_FUNCTION: return read_function(reader, wire_message(reader, field), draft, scratch);
     case MODEL_METADATA: {
@@ -345,6 +341,7 @@ static oph_error *read_model(struct wire_reader *reader, struct graph_draft *dra
                          "the file is truncated, or is not an ONNX model: it has no %s",
                          has_graph ? "ir_version" : "graph");
     TRY(read_fields(reader, whole, draft, read_model_field));
+    TRY(graph_draft_finish(draft));
     if (model->ir_version < 3 && !model->imports.count) TRY(oph_graph_import(model, "", 1));
     if (!model->imports.count)
         return error_new(OPH_BAD_FILE, "the model has no opset_import; the file may be truncated");

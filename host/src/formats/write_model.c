@@ -32,6 +32,7 @@ struct model_writer {
     struct wire_writer *wire;
     struct arena *arena;
     oph_inference *inference; /* made when it is first needed */
+    bool lacks_plugins;       /* for it, so that it is not tried again for each output */
     struct map functions_by_key;
     LIST(struct gathered_function *) functions;
     int64_t node_count;
@@ -331,11 +332,13 @@ static oph_error *write_constant_node(struct naming *naming,
 static oph_error *settle_type(struct model_writer *writer, bool is_input, int64_t index,
                               const oph_type **type) {
     bool has_dtype = *type && (*type)->dtype;
-    if (has_dtype && (is_input || (*type)->rank != OPH_RANK_UNKNOWN)) return NULL;
+    if (has_dtype && (is_input || writer->lacks_plugins || (*type)->rank != OPH_RANK_UNKNOWN))
+        return NULL;
     oph_error *error = infer(writer);
     if (has_dtype && oph_error_code(error) == OPH_NOT_FOUND) {
         /* A model that was loaded so can be saved so, even without its plugins. */
         oph_error_release(error);
+        writer->lacks_plugins = true;
         return NULL;
     }
     TRY(error);
