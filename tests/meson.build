@@ -7,3 +7,4 @@ if get_option('fuzz')
   subdir('fuzz')
 endif
 subdir('host/lifetimes')
+subdir('host/core')
