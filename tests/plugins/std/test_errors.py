@@ -1,0 +1,159 @@
+"""Bad arguments give an error that names the cause."""
+
+import re
+
+import numpy as np
+import ophost
+import pytest
+from onnx import TensorProto, numpy_helper
+
+from .one_node import Node
+
+X = np.zeros((2, 3), np.float32)
+ROW = np.zeros(4, np.float32)
+HUGE, LOWEST = 2**62, -(2**63)
+
+
+def case(message, op, *inputs, output_count=1, opset=None, **attributes):
+    node = Node(op, list(inputs), attributes, output_count)
+    node.opset = opset or node.opset
+    return pytest.param(node, message, id=f"{op}: {message}")
+
+
+SHAPES = [
+    case("[2, 3] and [4] cannot be broadcast", "Add", X, ROW),
+    case("cannot be broadcast", "Where", [True, False], ROW, ROW),
+    case("cannot be broadcast", "Expand", X, [4]),
+    case("input 1 has shape [3, 2]", "Concat", X, X.T, axis=0),
+    case("may differ only along axis 0", "Concat", X, ROW, axis=0),
+    case("do not fit the shape [4]", "Reshape", X, [4]),
+    case("do not fit the shape [-1, 4]", "Reshape", X, [-1, 4]),
+    case("do not fit the shape [0, -1]", "Reshape", X[:0], [0, -1], allowzero=1),
+    case("-1 more than once", "Reshape", X, [-1, -1]),
+    case("copies axis 2", "Reshape", X, [2, 3, 0]),
+    case("must be a vector", "Reshape", X, [[6]]),
+    case("whose size is not 1", "Squeeze", X, [0]),
+    case("needs one for each axis", "Tile", X, [2]),
+    case('"perm" has 1 axes', "Transpose", X, perm=[0]),
+    case('"ends" has 2 elements', "Slice", X, [0], [1, 1]),
+    case('"starts" has 3 elements', "Slice", X, [0] * 3, [1] * 3),
+    case("add up to 3", "Split", ROW, [1, 2], output_count=2),
+    case("has 2 sizes, but the node has 3", "Split", ROW, [2, 2], output_count=3),
+    case("does not divide into 3", "Split", ROW, output_count=3, opset=13),
+    case("does not divide into 4", "Split", np.zeros(5), num_outputs=4, output_count=4),
+    case('"num_outputs" is 0', "Split", ROW, num_outputs=0),
+    case("needs 4", "Pad", X, [1, 1]),
+    case("crops more than axis 0", "Pad", ROW, [-3, -2]),
+    case("has none to repeat", "Pad", ROW[:0], [1, 1], mode="edge"),
+    case("needs rank 2 or more", "Trilu", ROW),
+    case('"min" has shape [4], but must be a scalar', "Clip", X, ROW),
+    case('"limit" has shape [0], but must be a scalar', "Range", ROW[0], ROW[:0], ROW[0]),
+    case('"axis" has shape [0], but must be a scalar', "CumSum", X, np.zeros(0, int)),
+    case("ranks must be the same", "GatherElements", X, [0]),
+    case("larger only along", "GatherElements", X, [[0] * 4]),
+    case("more indices than there are axes", "GatherND", X, [[0, 0, 0]]),
+    case('"batch_dims" must be', "GatherND", X, [[0]], batch_dims=-1),
+    case('first "batch_dims" sizes', "GatherND", X, [[0]], batch_dims=1),
+    case('"updates" has shape [4]', "ScatterND", X, [[0]], ROW),
+    case('"updates"', "ScatterElements", ROW, [0], ROW),
+    case("no elements along", "ArgMax", X[:0]),
+    case("must have one element", "ConstantOfShape", [1], value=numpy_helper.from_array(ROW)),
+]
+
+AXES = [
+    case("names axis 2, but rank 2 has axes -2 to 1", "Concat", X, axis=2),
+    case("names axis -3", "Gather", X, 0, axis=-3),
+    case("a scalar has no axes", "Gather", ROW[0], 0),
+    case("names axis 3", "Flatten", X, axis=3),
+    case("names axis 2", "CumSum", X, 2),
+    case("names axis 3", "OneHot", [0], 2, [0, 1], axis=3),
+    case("names axis", "ReduceSum", X, [-HUGE + 1]),
+    case("names axis", "Transpose", X, perm=[0, LOWEST]),
+    case("names axis 1 twice", "ReduceSum", X, [1, -1]),
+    case("names axis 0 twice", "Transpose", X, perm=[0, 0]),
+    case("names axis 0 twice", "Unsqueeze", X, [0, 0]),
+    case("names axis 0 twice", "Slice", X, [0, 0], [1, 1], [0, 0]),
+    case("names axis 5", "Pad", X, [1, 1], None, [5]),
+]
+
+VALUES = [
+    case("holds 2, which is out of range for axis 0", "Gather", X, [0, 2]),
+    case("holds -4, which is out of range for axis 1", "Gather", X, np.int32(-4), axis=1),
+    case("out of range", "Gather", [1, 2], [LOWEST]),
+    case("out of range", "Gather", X[:0], 0),
+    case("out of range", "GatherElements", ROW, [4]),
+    case("out of range for axis 1", "GatherND", X, [1, 3]),
+    case("out of range", "ScatterElements", ROW, [-5], ROW[:1]),
+    case("out of range", "ScatterND", ROW, [[HUGE]], ROW[:1]),
+    case('"K" is 4', "TopK", X, [4], output_count=2),
+    case('"K" is -1', "TopK", X, [-1], output_count=2),
+    case('integer division by zero: element 1 of "B"', "Div", [1, 2], [1, 0]),
+    case("integer division by zero", "Mod", np.uint8(1), np.uint8(0)),
+    case("integer division by zero", "Mod", np.int32(1), np.int32(0), fmod=1),
+    case('"steps" holds 0', "Slice", ROW, [0], [1], [0], [0]),
+    case('"delta" is 0', "Range", 0, 1, 0),
+    case('"delta" is 0', "Range", 0.0, 1.0, 0.0),
+    case("NaN", "Range", 0.0, np.nan, 1.0),
+    case('is "12 cats", which is not a number', "Cast", ["1", "12 cats"], to=TensorProto.INT32),
+    case('is "", which is not a number', "Cast", [""], to=TensorProto.FLOAT),
+]
+
+SIZES = [
+    case("cannot be negative", "Reshape", X, [-2, -3]),
+    case("cannot be negative", "ConstantOfShape", [-HUGE + 1]),
+    case("cannot be negative", "Expand", X, [-1, 3]),
+    case("cannot be negative", "Tile", ROW, [-1]),
+    case("cannot be negative", "Split", ROW, [5, -1], output_count=2),
+    case("cannot be negative", "OneHot", [0], -HUGE, [0, 1]),
+    case("overflows", "ConstantOfShape", [HUGE, 4]),
+    case("overflows", "ConstantOfShape", [HUGE, 0, HUGE]),
+    case("overflows", "Expand", X, [HUGE, 2, 3]),
+    case("overflows", "Reshape", X, [HUGE, 4]),
+    case("overflows", "Tile", ROW, [HUGE]),
+    case("overflows", "Pad", ROW, [HUGE, HUGE]),
+    case("overflows", "Pad", ROW, [-HUGE // 2, -HUGE // 2 + 1]),
+    case("overflows", "Split", ROW, [HUGE, HUGE], output_count=2),
+    case("overflows", "OneHot", [0, 1], HUGE, [0, 1]),
+    case("overflows", "Range", LOWEST, HUGE, 1),
+    case("overflows", "Range", 0.0, np.inf, 1.0),
+    case("rank 33", "Reshape", ROW[:1], [1] * 33),
+    case("rank 33", "Unsqueeze", X, list(range(31))),
+    case("rank 33", "Gather", X, np.zeros([1] * 32, int)),
+    case("has 65 elements", "ReduceSum", X, [0] * 65),
+]
+
+MODES = [
+    case('"training_mode" is true', "Dropout", X, None, True),
+    case("bfloat16, which is not supported", "Cast", X, to=TensorProto.BFLOAT16),
+    case("not the number of an ONNX type", "Cast", X, to=99),
+    case('must be "none" or "tanh"', "Gelu", X, approximate="fast"),
+    case('"mode" is "mirror"', "Pad", ROW, [1, 1], mode="mirror"),
+    case('"reduction" is "sum"', "ScatterND", ROW, [[0]], ROW[:1], reduction="sum"),
+    case("not defined for string", "ScatterND", ["a"], [[0]], ["b"], reduction="add"),
+    case('"fmod" is 2', "Mod", X, X, fmod=2),
+    case("exactly one attribute", "Constant"),
+    case("exactly one attribute", "Constant", value_int=1, value_float=1.0),
+    case("int64", "Sqrt", [4]),
+]
+
+
+@pytest.mark.parametrize("way", ["constant", "names", "nothing"])
+@pytest.mark.parametrize(("node", "message"), SHAPES + AXES + VALUES + SIZES + MODES)
+def test_bad_arguments_are_named_however_late_they_are_known(node, message, way):
+    with pytest.raises(ophost.Error, match=re.escape(message)):
+        node.run([way] * len(node.inputs))
+
+
+@pytest.mark.parametrize(("node", "message"), MODES)
+def test_a_mode_or_type_is_refused_when_the_session_is_created(node, message):
+    model, _ = node.model(["nothing"] + ["constant"] * 2)
+    with pytest.raises(ophost.Error, match=re.escape(message)):
+        ophost.Session(model.SerializeToString())
+
+
+def test_a_session_works_after_a_bad_index():
+    model, _ = Node("Gather", [[10, 20], [0]]).model(["constant", "sizes"])
+    with ophost.Session(model.SerializeToString()) as session:
+        with pytest.raises(ophost.Error, match="out of range"):
+            session.run({"in1": np.array([2])})
+        assert session.run({"in1": np.array([1])})["out0"].tolist() == [20]

@@ -1,0 +1,107 @@
+"""The ops that std.so registers, against the schemas of the onnx package."""
+
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from onnx import defs, helper
+
+from .random_nodes import MAKERS, NUMBERS
+
+OPS = {*MAKERS, "Gemm", "MatMul", "Conv", "AveragePool", "GlobalAveragePool", "MaxPool", "RNN"}
+OPS |= {"GRU", "LSTM", "BatchNormalization", "LayerNormalization", "Softmax", "LogSoftmax"}
+
+FLOATS, SIGNED, UNSIGNED = set(NUMBERS[:3]), set(NUMBERS[3:7]), set(NUMBERS[7:])
+CLASSES = {
+    "float": FLOATS,
+    "signed": SIGNED,
+    "unsigned": UNSIGNED,
+    "integer": SIGNED | UNSIGNED,
+    "number": set(NUMBERS),
+    "data": {*NUMBERS, "bool", "string"},
+    "float32": {"float"},
+    "float64": {"double"},
+}
+
+
+@pytest.fixture(scope="module")
+def plugin(cli):
+    return json.loads(cli("inspect", "std", "--json").stdout)
+
+
+def items(text):
+    """Splits at the commas that are outside brackets."""
+    return [item.strip() for item in re.findall(r"(?:\[[^\]]*\]|[^,\[])+", text or "")]
+
+
+def parse(signature):
+    """The attributes, inputs, outputs and constraints of a signature, each as a list of texts."""
+    parts = re.fullmatch(r"\w+(?:<(.*)>)?\((.*)\) -> \((.*)\)(?: where (.*))?", signature)
+    return map(items, parts.groups())
+
+
+def types_of(kind, constraints):
+    rules = dict(constraint.split(": ") for constraint in constraints)
+    words = rules.get(kind, "data" if kind[0].isupper() else kind).split("|")
+    return set().union(*(CLASSES.get(word.strip(), {word.strip()}) for word in words))
+
+
+def test_each_version_in_force_from_opset_11_is_registered(plugin):
+    opsets = range(11, defs.onnx_opset_version() + 1)
+    expected = {
+        (op, defs.get_schema(op, opset).since_version)
+        for op in OPS
+        for opset in opsets
+        if defs.has(op, opset)
+    }
+    assert sorted((op["name"], op["since"]) for op in plugin["ops"]) == sorted(expected)
+    assert (plugin["domain"], plugin["version"]) == ("", opsets[-1])
+
+
+def test_arguments_have_the_names_forms_and_types_of_the_schema(plugin):
+    for op in plugin["ops"]:
+        schema = defs.get_schema(op["name"], op["since"])
+        _, inputs, outputs, constraints = parse(op["signature"])
+        formals = [*schema.inputs, *schema.outputs]
+        assert (len(inputs), len(outputs)) == (len(schema.inputs), len(schema.outputs)), op
+        for text, formal in zip(inputs + outputs, formals, strict=True):
+            name, optional, kind, variadic = re.match(r"(\w+)(\??): (\w+)(\.*)", text).groups()
+            form = "Variadic" if variadic else "Optional" if optional else "Single"
+            assert form == formal.option.name, (op, name)
+            # A signature cannot use a name twice, as BatchNormalization 9 does.
+            assert name == formal.name or [f.name for f in formals].count(formal.name) > 1, op
+            wanted = {name for name in CLASSES["data"] if f"tensor({name})" in formal.types}
+            assert wanted <= types_of(kind, constraints), (op, name)
+
+
+def test_attributes_have_the_names_kinds_and_defaults_of_the_schema(plugin):
+    for op in plugin["ops"]:
+        formals = defs.get_schema(op["name"], op["since"]).attributes
+        formals.pop("sparse_value", None)  # ophost has no sparse tensors
+        for text in next(parse(op["signature"])):
+            name, optional, kind, default = re.match(
+                r"(\w+)(\??): (\w+)(?: = (.*))?", text
+            ).groups()
+            formal = formals.pop(name)
+            assert kind == formal.type.name.lower(), (op, name)
+            assert formal.required == (not optional and default is None), (op, name)
+            if formal.default_value.name:
+                value = np.array(helper.get_attribute_value(formal.default_value))
+                dtype = np.float32 if kind == "float" else value.dtype
+                assert np.array_equal(np.array(json.loads(default), dtype), value), (op, name)
+        assert not formals, op
+
+
+def test_ophost_check_passes_with_every_op_exercised(cli, plugin):
+    report = json.loads(cli("check", plugin["path"], "--strict", "--json").stdout)
+    assert sum(check["check"] == "runs" for check in report["checks"]) == len(plugin["ops"])
+
+
+def test_the_table_in_the_docs_is_current(root, prefix):
+    script = [sys.executable, root / "tools/op_table", prefix / "bin/ophost"]
+    table = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    assert table.count("\n") == 2 + len(OPS)
+    assert table in (root / "docs/ops.md").read_text(), "put the output of tools/op_table there"
