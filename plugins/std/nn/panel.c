@@ -132,7 +132,10 @@ typedef struct product_job {
 
 static void describe_block(const product_job *job, int64_t index, nn_block *block) {
     const nn_product *product = job->product;
-    const int64_t column = index % job->panel_count * job->panel_columns;
+    /* Taller tiles fetch the next panel as they go, which is worth more than the hint. */
+    const bool from_the_end = product->from_the_end && 2 * product->rows <= SIMD_TILE_ROWS;
+    const int64_t turn = index % job->panel_count;
+    const int64_t column = (from_the_end ? job->panel_count - 1 - turn : turn) * job->panel_columns;
     const int64_t row = index / job->panel_count % job->block_count * job->block_rows;
     const int64_t item = index / job->panel_count / job->block_count;
 

@@ -39,6 +39,9 @@ typedef struct nn_product {
     bool accumulate;
     const void *bias; /* [columns], or NULL; for floats, and not with `accumulate` */
     int64_t batch;    /* so many products, whose results follow each other; zero means one */
+    /* A hint to take the columns from the last. Alternating it, in a run of products by one `b`,
+     * starts each with what the one before left in the caches. */
+    bool from_the_end;
 } nn_product;
 
 /* It takes no scratch memory, so it may be called in a loop, but not from a task. */

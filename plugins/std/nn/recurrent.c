@@ -125,7 +125,7 @@ static nn_product times_weights(const run *self, const void *a, int64_t rows, co
                           .rows = rows,
                           .columns = all->columns[part],
                           .depth = all->depth,
-                          .a = {a, all->depth},
+                          .a = {.data = a, .stride = all->depth},
                           .c_stride = self->gate_count};
     if (all->packed)
         product.packed_b = all->packed + packed_start(all, self->direction, part);
@@ -139,6 +139,7 @@ static oph_code add_recurrence(const run *self, const void *state, int part) {
     nn_product product = times_weights(self, state, self->batch, &self->r, part);
     product.c = nn_at(self->dtype, self->gates, part * self->r.columns[0]);
     product.accumulate = true;
+    product.from_the_end = self->step % 2;
     return nn_multiply(self->call, &product);
 }
 

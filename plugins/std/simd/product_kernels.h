@@ -55,44 +55,78 @@ KERNEL void pack_panel(const float *b, int64_t stride, bool transposed, int64_t 
 
 /* ---- Products ---- */
 
-/* With constant counts every loop but that over the depth unrolls, and `sums` are registers. */
-INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector_count) {
-    const float *rows[SIMD_TILE_ROWS];
-    floats sums[SIMD_TILE_ROWS][TILE_VECTORS];
+/* With constant counts every loop but that over the depth unrolls, and the sums are registers. */
+typedef struct tile_shape {
+    int rows, vectors;
+} tile_shape;
+typedef floats tile_row[TILE_VECTORS];
+
+INLINE void add_step(tile_shape shape, const float *const *rows, int64_t offset, const float *panel,
+                     tile_row *sums) {
+    tile_row b;
     UNROLLED
-    for (int i = 0; i < row_count; i++) {
-        rows[i] = tile->rows[i] + tile->shift;
+    for (int j = 0; j < shape.vectors; j++) b[j] = load(panel + j * LANES);
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++) {
+        const floats a = splat(rows[i][offset]);
+        UNROLLED
+        for (int j = 0; j < shape.vectors; j++) sums[i][j] = multiply_add(a, b[j], sums[i][j]);
+    }
+}
+
+/* A tile of few rows waits on memory, which is faster when it is read in two places at once. The
+ * second half of the depth goes to the spare rows of `sums`. */
+INLINE void add_steps_in_halves(tile_shape shape, const simd_tile *tile, const float *const *rows,
+                                tile_row *sums) {
+    const int64_t width = shape.vectors * LANES, half = tile->depth / 2, last = tile->depth - 1;
+    tile_row *spare = sums + shape.rows;
+    for (int64_t k = 0; k < half; k++) {
+        add_step(shape, rows, tile->offsets[k], tile->panel + k * width, sums);
+        add_step(shape, rows, tile->offsets[half + k], tile->panel + (half + k) * width, spare);
+    }
+    if (tile->depth % 2)
+        add_step(shape, rows, tile->offsets[last], tile->panel + last * width, sums);
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++) {
+        UNROLLED
+        for (int j = 0; j < shape.vectors; j++) sums[i][j] += spare[i][j];
+    }
+}
+
+/* It takes a copy of the tile, which its stores cannot change. */
+INLINE void store_sums(tile_shape shape, simd_tile tile, tile_row *sums) {
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++) {
+        UNROLLED
+        for (int j = 0; j < shape.vectors; j++) {
+            const int64_t column = j * LANES;
+            const int64_t left = j + 1 < shape.vectors ? LANES : tile.columns - column;
+            floats sum = sums[i][j];
+            if (tile.start) sum += load_up_to(tile.start + i * tile.start_stride + column, left, 0);
+            store_up_to(tile.c + i * tile.c_stride + column, left, sum);
+        }
+    }
+}
+
+INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector_count) {
+    const tile_shape shape = {row_count, vector_count};
+    const float *rows[SIMD_TILE_ROWS];
+    tile_row sums[SIMD_TILE_ROWS];
+    UNROLLED
+    for (int i = 0; i < SIMD_TILE_ROWS; i++) {
+        rows[i] = i < row_count ? tile->rows[i] + tile->shift : NULL;
         UNROLLED
         for (int j = 0; j < vector_count; j++) sums[i][j] = splat(0);
     }
-
-    const float *panel = tile->panel, *ahead = tile->ahead;
-    const int64_t *offsets = tile->offsets;
-    for (int64_t k = 0, depth = tile->depth; k < depth; k++, panel += vector_count * LANES) {
-        if (ahead) __builtin_prefetch(ahead + k * SIMD_LINE_FLOATS, 0, 2);
-        floats b[TILE_VECTORS];
-        UNROLLED
-        for (int j = 0; j < vector_count; j++) b[j] = load(panel + j * LANES);
-        UNROLLED
-        for (int i = 0; i < row_count; i++) {
-            const floats a = splat(rows[i][offsets[k]]);
-            UNROLLED
-            for (int j = 0; j < vector_count; j++) sums[i][j] = multiply_add(a, b[j], sums[i][j]);
+    if (2 * row_count <= SIMD_TILE_ROWS) {
+        add_steps_in_halves(shape, tile, rows, sums);
+    } else {
+        for (int64_t k = 0; k < tile->depth; k++) {
+            if (tile->ahead) __builtin_prefetch(tile->ahead + k * SIMD_LINE_FLOATS, 0, 2);
+            add_step(shape, rows, tile->offsets[k], tile->panel + k * vector_count * LANES, sums);
         }
     }
-
-    const simd_tile end = *tile; /* a copy, which the stores cannot change */
-    UNROLLED
-    for (int i = 0; i < row_count; i++) {
-        UNROLLED
-        for (int j = 0; j < vector_count; j++) {
-            const int64_t column = j * LANES;
-            const int64_t left = j + 1 < vector_count ? LANES : end.columns - column;
-            floats sum = sums[i][j];
-            if (end.start) sum += load_up_to(end.start + i * end.start_stride + column, left, 0);
-            store_up_to(end.c + i * end.c_stride + column, left, sum);
-        }
-    }
+    store_sums(shape, *tile, sums);
 }
 
 INLINE void multiply_fixed_rows(const simd_tile *tile, int row_count) {
