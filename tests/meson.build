@@ -8,3 +8,7 @@ if get_option('fuzz')
 endif
 subdir('host/lifetimes')
 subdir('host/core')
+
+if is_variable('std_plugin')
+  subdir('plugins/std/simd')
+endif
