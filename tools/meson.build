@@ -5,7 +5,7 @@ tool_rpath = '$ORIGIN'
 foreach level : get_option('bindir').split('/')
   tool_rpath = tool_rpath / '..'
 endforeach
-tool_rpath = tool_rpath / get_option('libdir')
+tool_rpath = get_option('wheel') ? '' : tool_rpath / get_option('libdir')
 
 subdir('common')
 subdir('cli')

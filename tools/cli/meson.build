@@ -34,5 +34,6 @@ ophost_cli = executable(
   cli_sources,
   dependencies: [common_dep, threads_dep],
   install: true,
+  install_dir: command_install_dir,
   install_rpath: tool_rpath,
 )
