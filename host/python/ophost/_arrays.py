@@ -13,13 +13,25 @@ from .types import NUMBERS, element_of
 Array: TypeAlias = NDArray[Any]
 
 _RANK_LIMIT = 32  # OPH_MAX_RANK
+_PLAIN = (int, float, str, bytes, range)
 
 
 def is_literal(value: object) -> bool:
-    """Whether the value is written in Python, and so has no element type of its own."""
-    return isinstance(value, int | float | str | bytes | list | tuple | range) and not isinstance(
-        value, np.generic
-    )
+    """Whether the value is written in Python, and so has no element type. A list of arrays has."""
+    for _ in range(_RANK_LIMIT):
+        if not isinstance(value, list | tuple):
+            return isinstance(value, _PLAIN) and not isinstance(value, np.generic)
+        if not value or isinstance(value[0], np.generic | type(None)):
+            break
+        value = value[0]
+    return True
+
+
+def has_floats(literal: Any) -> bool:
+    try:
+        return bool(np.asarray(literal).dtype.kind == "f" and np.size(literal))
+    except Exception:
+        return False  # to_array will say what is wrong with it
 
 
 def to_array(value: Any, allowed: Sequence[str], what: str) -> Array:
@@ -67,11 +79,16 @@ def _wrong_type(element: str, allowed: Sequence[str], what: str) -> str:
     numbers = [name for name in allowed if name in NUMBERS]
     if not allowed:
         return f"{what} is {element}, which ophost does not have; convert it with .astype()"
-    message = f"{what} is {element}, but must be {' or '.join(allowed)}"
+    message = f"{what} is {element}, but must be {_one_of(allowed)}"
     if element == "string" or not numbers:
         return message
-    safe = (name for name in numbers if element in NUMBERS and np.can_cast(element, name))
-    return f'{message}; convert it with .astype("{next(safe, numbers[-1])}")'
+    safe = [name for name in numbers if element in NUMBERS and np.can_cast(element, name)]
+    floats = [name for name in ("float64", "float32") if name in numbers]
+    return f'{message}; convert it with .astype("{(safe or floats or numbers)[0]}")'
+
+
+def _one_of(names: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _encode(array: Array, what: str) -> Array:
@@ -111,7 +128,7 @@ def _fit(literal: Any, array: Array, allowed: Sequence[str], what: str) -> Array
             fitted = _convert_exactly(array, np.dtype(name))
             if fitted is not None:
                 return fitted
-    wanted = " or ".join(allowed) or "any element type"
+    wanted = _one_of(allowed) if allowed else "any element type"
     raise ArgumentError(f"{what} is {reprlib.repr(literal)}, which does not fit {wanted}")
 
 

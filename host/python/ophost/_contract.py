@@ -43,10 +43,14 @@ def written_shape(argument: Argument) -> Shape:
 class Contract:
     """The extension stores results that are just right by itself, and brings the rest here."""
 
-    def __init__(self, function: Callable[..., Any], schema: Schema, cast: bool) -> None:
+    def __init__(
+        self, function: Callable[..., Any], schema: Schema, cast: bool, is_listed: bool = False
+    ) -> None:
+        """With `is_listed`, a list of arrays is the outputs even if only one was declared."""
         self.where = locate(function)
         self.schema = schema
         self.cast = cast
+        self.is_listed = is_listed or schema.has_variadic_output
 
     @property
     def open_outputs(self) -> int:
@@ -70,7 +74,7 @@ class Contract:
 
     def mend(self, result: Any, wanted: tuple[tuple[str, Shape] | None, ...]) -> tuple[Any, ...]:
         """One dense array for each output that is wanted, with its element type and shape."""
-        is_one = len(wanted) == 1 and not self.schema.has_variadic_output
+        is_one = len(wanted) == 1 and (not self.is_listed or is_literal(result))
         if isinstance(result, tuple) or (isinstance(result, list) and not is_one):
             results = tuple(result)
         else:

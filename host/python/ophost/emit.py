@@ -131,7 +131,11 @@ class Emitter:
         return name
 
     def add_model(
-        self, inputs: Sequence[Symbol], outputs: Mapping[str, Symbol], nodes: Sequence[Node]
+        self,
+        inputs: Sequence[Symbol],
+        outputs: Mapping[str, Symbol],
+        nodes: Sequence[Node],
+        opset: int = 0,
     ) -> None:
         for symbol in inputs:
             self.add_input(symbol, self.fresh_name(str(symbol.name)))
@@ -144,8 +148,9 @@ class Emitter:
                 self.add_leaf(symbol)
         applied = [node for node in nodes if isinstance(node, Apply)]
         self.add_nodes(self.graph, self.scope, applied, list(outputs.items()))
-        if versions := [op.schema.since for op in self.ops.values() if not op.schema.domain]:
-            self.graph.add_import("", max(_OLDEST_OPSET, *versions))
+        versions = [op.schema.since for op in self.ops.values() if not op.schema.domain]
+        if opset or versions:
+            self.graph.add_import("", opset or max(_OLDEST_OPSET, *versions))
 
     def add_input(self, symbol: Symbol, name: str) -> None:
         self.scope[symbol.node, symbol.index] = name

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from ._attributes import absolute, encode_path
 from .emit import Emitter, common_host, walk
 from .errors import ArgumentError
-from .host import Host, PathLike, host_or_default
+from .host import Host, PathLike, count_option, host_or_default
 from .symbols import Input, Node, Symbol, as_symbol, check_name
 
 Outputs: TypeAlias = Symbol | Mapping[str, Any] | Iterable[Symbol]
@@ -20,6 +20,8 @@ class Graph:
     `outputs` is a dict of symbols by name. A lone symbol, or each of a list, goes by its own name,
     or else is "output", "output_1" and so on. `inputs` fixes the order of the inputs, and may add
     unused ones. `effects` are results of ops that must run although no output needs them.
+    `opset` is the version of ONNX's own domain; the default is the oldest, from 21 on, that has
+    each op in its newest form.
     """
 
     def __init__(
@@ -29,9 +31,11 @@ class Graph:
         *,
         effects: Iterable[Symbol | Node] = (),
         name: str = "model",
+        opset: int | None = None,
         host: Host | None = None,
     ) -> None:
         self.name = check_name(name)
+        self.opset = count_option("opset", opset)
         self.outputs = _name_outputs(outputs)
         effects = [item if isinstance(item, Node) else as_symbol(item) for item in effects]
         given = [item for item in (*self.outputs.values(), *effects) if isinstance(item, Symbol)]
@@ -60,7 +64,7 @@ class Graph:
 
     def _emit(self, save_in: bytes | None = None) -> Emitter:
         emitter = Emitter(self.host, self.name, save_in)
-        emitter.add_model(list(self.inputs.values()), self.outputs, self._nodes)
+        emitter.add_model(list(self.inputs.values()), self.outputs, self._nodes, self.opset)
         return emitter
 
     def __repr__(self) -> str:

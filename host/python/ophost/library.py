@@ -2,17 +2,17 @@
 
 import inspect
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from . import _native
-from ._arrays import is_literal, to_array
+from ._arrays import has_floats, is_literal, to_array
 from ._attributes import make_setting
 from .emit import apply
 from .errors import ArgumentError, error_for, suggest
 from .host import Host, Plugin
-from .schema import Schema
+from .schema import Argument, Schema
 from .symbols import Operation, Symbol, as_symbol, type_of
 
 # How many combinations of attributes and types an op keeps a session for.
@@ -96,7 +96,7 @@ class Op(_native.Op):
         inputs: list[Any] = []
         for argument in schema.inputs:
             if argument.is_variadic:
-                inputs += given.get(argument.keyword, ())
+                inputs += _items(given.get(argument.keyword, ()))
             else:
                 inputs.append(given.get(argument.keyword))
         settings = tuple(
@@ -110,51 +110,29 @@ class Op(_native.Op):
         operation = Operation(schema.domain, schema.name, settings, wanted, self)
         return inputs, operation, given.get(schema.spare_keyword("name"))
 
-    def _sibling(self, inputs: Sequence[Any], position: int) -> Any:
-        """The input whose type a literal must take, because they share a variable; or None."""
-        schema = self.schema
-        argument = schema.input_at(position)
-        fixed = [item for item in schema.inputs + schema.outputs if not item.is_variadic]
-        if not argument.variable or all(item.variable != argument.variable for item in fixed):
-            return None
-        siblings = [
-            value
-            for index, value in enumerate(inputs)
-            if schema.input_at(index).variable == argument.variable
-            and value is not None
-            and not is_literal(value)
-        ]
-        return max(siblings, key=lambda value: bool(type_of(value).element), default=None)
-
     def _convert(self, inputs: list[Any]) -> list[Any]:
-        """Makes arrays of all but symbols and handles.
-
-        Literals come last, since they follow the others; and floats first among those, so that
-        add(1, 0.5) is a sum of floats.
-        """
-        inputs = list(inputs)
-
-        def turn(position: int) -> int:
-            value = inputs[position]
-            while isinstance(value, list | tuple) and value:
-                value = max(value, key=lambda item: isinstance(item, float))
-            return is_literal(inputs[position]) * (1 if isinstance(value, float) else 2)
-
-        for position in sorted(range(len(inputs)), key=turn):
-            value, argument = inputs[position], self.schema.input_at(position)
-            if value is None or isinstance(value, Symbol | _native.Handle):
-                continue
-            sibling = self._sibling([*inputs[:position], None, *inputs[position + 1 :]], position)
-            element = None if sibling is None else type_of(sibling).element
-            is_bound = element in argument.elements and is_literal(value)
-            allowed = (element,) if element and is_bound else argument.elements
-            what = f'{self.schema.full_name}: input "{argument.name}"'
-            inputs[position] = to_array(value, allowed, what)
-            if isinstance(sibling, Symbol) and not element and is_literal(value):
-                inputs[position] = self.host.std.cast_like(as_symbol(inputs[position]), sibling)
-            elif sibling is not None and element and position and not is_literal(value):
-                to_array(value, (element,), f"{what}, which goes with an input of another type,")
+        """Makes arrays of all but symbols and handles. Inputs that share a type variable agree."""
+        schema, inputs = self.schema, list(inputs)
+        shared = {item.variable for item in schema.inputs + schema.outputs if not item.is_variadic}
+        leaders: dict[str | None, Any] = {}  # by variable: the input whose type the others follow
+        present = [position for position, value in enumerate(inputs) if value is not None]
+        for position in sorted(present, key=lambda position: _precedence(inputs[position])):
+            argument, value = schema.input_at(position), inputs[position]
+            leader = leaders.get(argument.variable)
+            if not isinstance(value, Symbol | _native.Handle):
+                value = inputs[position] = self._follow(leader, argument, value)
+            is_shared = argument.variable is not None and argument.variable in shared
+            if is_shared and (leader is None or not type_of(leader).element):
+                leaders[argument.variable] = value
         return inputs
+
+    def _follow(self, leader: Any, argument: Argument, value: Any) -> Any:
+        element = None if leader is None else type_of(leader).element
+        allowed = (element,) if element and element in argument.elements else argument.elements
+        array = to_array(value, allowed, f'{self.schema.full_name}: input "{argument.name}"')
+        if leader is not None and not element and is_literal(value):
+            return self.host.std.cast_like(array, leader)
+        return array
 
     def _plan(self, inputs: list[Any], operation: Operation, key: Any) -> _native.Plan:
         """The session for a direct call. A loading op gets a new one, which soon lets go."""
@@ -188,7 +166,24 @@ class Op(_native.Op):
         return symbols[0] if operation.is_single else symbols or node
 
 
-def _names(argument_at: Any, present: Sequence[bool], taken: Sequence[str]) -> tuple[str, ...]:
+def _items(values: tuple[Any, ...]) -> Sequence[Any]:
+    """The items of a variadic input, which may also come as one list of arrays or symbols."""
+    is_list = len(values) == 1 and isinstance(values[0], list | tuple) and not is_literal(values[0])
+    return list(values[0]) if is_list else values
+
+
+def _precedence(value: Any) -> int:
+    """Which input sets a shared type. A float comes before other literals, as in add(1, 0.5)."""
+    if isinstance(value, Symbol | _native.Handle):
+        return 0
+    if not is_literal(value):
+        return 1
+    return 2 if has_floats(value) else 3
+
+
+def _names(
+    argument_at: Callable[[int], Argument], present: Sequence[bool], taken: Sequence[str]
+) -> tuple[str, ...]:
     """Names for the values of a lone node, which follow its signature so that errors read well."""
     names = []
     for position, is_present in enumerate(present):

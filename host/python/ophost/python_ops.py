@@ -37,6 +37,7 @@ class PythonOp(Op):
         stateful: bool = False,
         cast: bool = False,
         host: Host | None = None,
+        _is_listed: bool = False,
     ) -> None:
         if not callable(function) or not (backward is None or callable(backward)):
             raise ArgumentError("an op is made from a function, and its gradient from another")
@@ -46,7 +47,7 @@ class PythonOp(Op):
         super().__init__(host, schema)
         self.function = function
         gradient = f"{schema.name}Grad" if backward else None
-        kernel = _kernel(host, function, Contract(function, schema, cast))
+        kernel = _kernel(host, function, Contract(function, schema, cast, _is_listed))
         self._descriptors = [(signature, schema.doc, gradient, bool(stateful), kernel)]
         if backward:
             text, adapted = _gradient(schema, backward)
@@ -125,7 +126,9 @@ def py_func(
     results = ", ".join(f"y{index}: {_spell(type)}" for index, type in enumerate(types))
     with host._lock:
         signature = f"{_free_name(fn, host)}({formals}) -> ({results})"
-        function = PythonOp(fn, signature, stateful=stateful, cast=cast, host=host)
+        function = PythonOp(
+            fn, signature, stateful=stateful, cast=cast, host=host, _is_listed=not is_single
+        )
     outputs = function(*inputs, name=name)
     if not types:
         return outputs

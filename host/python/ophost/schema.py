@@ -71,7 +71,8 @@ class Schema:
     @property
     def function_name(self) -> str:
         """OpenFstLoad is open_fst_load, LSTMCell is lstm_cell, and And is and_."""
-        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", self.name).lower()
+        name = self.name.replace("NaN", "Nan")
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", name).lower()
         return f"{name}_" if keyword.iskeyword(name) else name
 
     @property

@@ -64,12 +64,14 @@ class Session(_native.Session):
     ) -> None:
         host = self.host
         handles: dict[str, _native.Handle] = {}
+        self._names: dict[tuple[int, int], str] = {}  # of symbols, by serial and output
         if isinstance(model, Graph):
             with host._lock:
                 emitter = model._emit()
                 handles = emitter.handles
                 description = self._open(emitter.graph, *options)
             self._python_ops = [op for op in emitter.ops.values() if op.library is None]
+            self._names = {(node.serial, i): name for (node, i), name in emitter.scope.items()}
             base = b""
         else:
             graph, base = _read(host, model, folder)
@@ -109,6 +111,14 @@ class Session(_native.Session):
 
     # `run` calls these for arguments that are not plain dicts, lists and strings.
 
+    def _name_of(self, item: Any) -> Any:
+        if not isinstance(item, Symbol):
+            return item
+        name = self._names.get((item.node.serial, item.index)) if self._names else item.name
+        if name is None:
+            raise error_for("not found", f"{item!r} is not a value of this session's model")
+        return name
+
     def _feed_dict(self, feeds: Any) -> dict[Any, Any]:
         if not isinstance(feeds, Mapping):
             raise ArgumentError(
@@ -118,7 +128,7 @@ class Session(_native.Session):
         return dict(feeds)
 
     def _input_name(self, key: Any) -> str:
-        name = key.name if isinstance(key, Symbol) else key
+        name = self._name_of(key)
         if not isinstance(name, str) or name not in self.inputs:
             raise error_for(
                 "not found",
@@ -131,7 +141,7 @@ class Session(_native.Session):
         items = (
             list(fetch) if isinstance(fetch, Iterable) and not isinstance(fetch, str) else [fetch]
         )
-        names = [item.name if isinstance(item, Symbol) else item for item in items]
+        names = list(map(self._name_of, items))
         if not all(isinstance(name, str) for name in names):
             raise ArgumentError(f"fetch takes the names of values, not {fetch!r}")
         return tuple(map(str, names))

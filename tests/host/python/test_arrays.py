@@ -69,6 +69,7 @@ def test_each_type_and_shape_passes_unchanged(probe, dtype, shape):
         lambda x: np.ma.array(x),
         lambda x: array.array("f", x.flat),
         lambda x: x.tolist(),
+        list,
         read_only,
         misaligned,
         packed_field,
@@ -133,7 +134,7 @@ def test_the_largest_integers_keep_every_bit(probe):
     assert probe.copy([1, 2**63 + 1]).tolist() == [1, 2**63 + 1]
 
 
-@pytest.mark.parametrize("value", [np.zeros(2), np.float64(1), Foreign(np.zeros(2))])
+@pytest.mark.parametrize("value", [np.zeros(2), [np.zeros(2)], np.float64(1), Foreign(np.zeros(2))])
 def test_an_array_of_another_type_names_the_cast(copy_as, value):
     message = r'"x" is float64, but must be float32; convert it with \.astype\("float32"\)'
     copy_as("float32", np.zeros(2, np.float32))

@@ -155,6 +155,29 @@ def test_a_saved_model_is_valid_onnx_and_runs_in_onnx_runtime(std, tmp_path):
     np.testing.assert_array_equal(peer.run(None, {"x": batch})[0], expected)
 
 
+def test_a_model_imports_the_opset_that_it_needs_or_is_told(std):
+    x = ophost.input("x", "float32", [2])
+
+    def imported(symbol, **options):
+        model = onnx.load_from_string(ophost.Graph(symbol, **options).serialize())
+        return [(item.domain, item.version) for item in model.opset_import]
+
+    assert imported(-x) == [("", 21)]
+    assert imported(std.sin(x)) == [("", onnx.defs.get_schema("Sin").since_version)]
+    assert imported(std.sin(x), opset=17) == [("", 17)]
+
+
+def test_a_symbol_is_fetched_as_itself_whatever_its_name(probe):
+    x = ophost.input("x", "float32", [])
+    first = probe.affine(x, scale=2, name="step")
+    second = probe.affine(first, scale=2, name="step")
+    third = second + 1
+    session = ophost.Session(third + 1)
+    assert list(session.run({x: 1}, [first, second, third]).values()) == [2, 4, 5]
+    with pytest.raises(ophost.Error, match="not a value of this session"):
+        session.run({x: 1}, probe.copy(x, name="step"))
+
+
 def test_a_failed_save_is_an_error(tmp_path):
     with pytest.raises(ophost.Error, match="nowhere"):
         ophost.Graph(ophost.input("x", "int64", []) + 1).save(tmp_path / "nowhere" / "m.onnx")

@@ -52,7 +52,8 @@ def test_optional_outputs_come_on_request(probe):
 def test_a_variadic_op_gives_a_tuple(probe, std):
     values = [X, np.array(["a"]), *map(np.array, range(40))]
     assert [y.tolist() for y in probe.forward(*values)] == [x.tolist() for x in values]
-    assert len(probe.forward(X)) == 1
+    assert len(probe.forward(X)) == len(probe.forward([1, 2])) == 1
+    assert std.concat([X, X], axis=0).tolist() == [1, 2, 1, 2]
     assert [part.tolist() for part in std.split(X, [1, 1], outputs=2)] == [[1], [2]]
 
 

@@ -36,6 +36,8 @@ def test_py_func_runs_at_once_on_arrays_and_adds_a_node_on_symbols():
 def test_a_list_of_one_dtype_gives_a_tuple():
     (y,) = ophost.py_func(lambda x: x[::-1], [X], [np.float32], [[2]])
     assert y.tolist() == [2, 1]
+    assert ophost.py_func(lambda x: [x], [X], [np.float32])[0].shape == (2,)
+    assert ophost.py_func(lambda x: [x], [X], np.float32).shape == (1, 2)
 
 
 def test_a_shape_may_change_from_call_to_call():
