@@ -68,26 +68,19 @@ def test_pip_installs_all_that_the_samples_need(root, tmp_path, example_files, s
         return result.stdout
 
     # Optimising would take most of the time, and changes nothing about the layout.
-    quickly = "--config-settings=setup-args=-Doptimization=0"
-    requirement = f"git+{root.as_uri()}"
+    options = ["--config-settings=setup-args=-Doptimization=0"]
+    pip = [sys.executable, "-m", "pip"]
     if source == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", quickly, root)
-        [requirement] = tmp_path.glob("ophost-*-abi3-*.whl")
+        run(*pip, "wheel", "--no-deps", *options, root)
+        [requirement], examples = tmp_path.glob("ophost-*-abi3-*.whl"), EXAMPLES
+    else:
+        options.append("--config-settings=setup-args=-Dstd=disabled")  # the wheel has shown it
+        requirement, examples = f"git+{root.as_uri()}", ["call_ops"]
     run(sys.executable, "-m", "venv", "--without-pip", "clean")
     python, command = tmp_path / "clean/bin/python", tmp_path / "clean/bin/ophost"
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        python,
-        "install",
-        "--no-compile",
-        quickly,
-        requirement,
-    )
+    run(*pip, "--python", python, "install", "--no-compile", *options, requirement)
 
-    for name in EXAMPLES:
+    for name in examples:
         example = root / f"docs/examples/{name}.py"
         assert run(python, example) == promised_output(example)
     feeds = ["-i", "states=[2]", "-i", 'phones=["T"]']
