@@ -50,13 +50,25 @@ typedef struct channel_job {
 static void standardize_planes(void *context, int64_t begin, int64_t end, int64_t worker) {
     (void)worker;
     const channel_job *job = context;
-    const simd_level *level = job->plane_count < 4 ? &simd_plain : simd_level_in_use();
+    const simd_level *level = simd_level_in_use();
     for (int64_t i = begin, channel = begin % job->channels; i < end; i++) {
         const int64_t first = i * job->plane_count;
         reals_standardize(level, job->dtype, nn_at(job->dtype, job->x, first),
                           nn_at(job->dtype, job->y, first), job->plane_count, job->means[channel],
                           job->factors[channel], job->biases[channel]);
         if (++channel == job->channels) channel = 0;
+    }
+}
+
+/* Where each plane is one element, the loop to vectorise is that over the channels. */
+static void standardize_vectors(void *context, int64_t begin, int64_t end, int64_t worker) {
+    (void)worker;
+    const channel_job job = *(const channel_job *)context;
+    for (int64_t first = begin * job.channels; first < end * job.channels; first += job.channels) {
+        for (int64_t i = 0; i < job.channels; i++) {
+            const double centred = real_get(job.dtype, job.x, first + i) - job.means[i];
+            real_set(job.dtype, job.y, first + i, centred * job.factors[i] + job.biases[i]);
+        }
     }
 }
 
@@ -79,7 +91,10 @@ oph_code nn_batch_normalization(oph_call *call) {
         job.factors[i] = nn_element(oph_input(call, SCALE), i) / deviation;
         job.biases[i] = nn_element(oph_input(call, BIAS), i);
     }
-    std_for(call, x->shape[0] * job.channels, 8 * job.plane_count, standardize_planes, &job);
+    if (job.plane_count == 1)
+        std_for(call, x->shape[0], 16 * job.channels, standardize_vectors, &job);
+    else
+        std_for(call, x->shape[0] * job.channels, 8 * job.plane_count, standardize_planes, &job);
     nn_commit(y, job.y);
     return OPH_OK;
 }

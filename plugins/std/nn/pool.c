@@ -205,12 +205,23 @@ static oph_code set_up_sliding(oph_call *call, pool_job *job) {
 
 /* ---- The ops ---- */
 
+static bool covers_each_plane(const nn_window *window) {
+    for (int32_t i = 0; i < window->rank; i++) {
+        const nn_axis *axis = &window->axes[i];
+        if (axis->kernel != axis->input || axis->dilation != 1 || axis->pad_before ||
+            axis->output != 1)
+            return false;
+    }
+    return true;
+}
+
 static oph_code pool(oph_call *call, pool_job *job) {
     const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
     if (std_product(y->shape, 0, y->rank) == 0) return OPH_OK;
     job->call = call;
     job->dtype = nn_working_dtype(x->dtype);
     STD_TRY(read_window(call, x->rank, x->shape, &job->window));
+    if (job->averages && covers_each_plane(&job->window)) return nn_global_average_pool(call);
     STD_TRY(nn_read(call, x, &job->x));
     STD_TRY(nn_draft(call, y, &job->y));
 

@@ -71,6 +71,7 @@ def test_global_average_pool_agrees_on_random_shapes(node, draw):
         shape = [2, draw.integer(1, 9), *draw.integers(draw.integer(1, 3), 1, 25)]
         x = draw.tensor(shape, draw.float_type())
         node("GlobalAveragePool", draw.one_of(11, 22), [x]).check()
+        node("AveragePool", 22, [x], {"kernel_shape": shape[2:]}).check()
 
 
 @pytest.mark.parametrize("padding", ["SAME_UPPER", "SAME_LOWER"])
