@@ -86,7 +86,8 @@ void nn_multiply_block(const nn_block *block) {
                       .start = block->start,
                       .start_stride = block->start_stride,
                       .c = block->c,
-                      .c_stride = block->c_stride};
+                      .c_stride = block->c_stride,
+                      .thin = block->thin};
     for (int64_t k = 0; k < block->depth; k += slice_depth) {
         tile.depth = std_min(slice_depth, block->depth - k);
         tile.offsets = block->offsets ? block->offsets + k : even_offsets;
@@ -133,7 +134,7 @@ typedef struct product_job {
 static void describe_block(const product_job *job, int64_t index, nn_block *block) {
     const nn_product *product = job->product;
     /* Taller tiles fetch the next panel as they go, which is worth more than the hint. */
-    const bool from_the_end = product->from_the_end && 2 * product->rows <= SIMD_TILE_ROWS;
+    const bool from_the_end = product->from_the_end && block->thin;
     const int64_t turn = index % job->panel_count;
     const int64_t column = (from_the_end ? job->panel_count - 1 - turn : turn) * job->panel_columns;
     const int64_t row = index / job->panel_count % job->block_count * job->block_rows;
@@ -164,7 +165,8 @@ static void multiply_blocks(void *context, int64_t begin, int64_t end, int64_t w
                       .depth = product->depth,
                       .unpacked = product->b,
                       .start_stride = product->accumulate ? product->c_stride : 0,
-                      .c_stride = product->c_stride};
+                      .c_stride = product->c_stride,
+                      .thin = product->rows <= SIMD_THIN_ROWS};
     if (product->packed_b) {
         block.packed_end =
             product->packed_b + nn_packed_count(OPH_FLOAT32, product->depth, product->columns);

@@ -25,6 +25,7 @@ typedef struct nn_block {
     int64_t start_stride;
     float *c;
     int64_t c_stride;
+    bool thin;
 } nn_block;
 
 void nn_multiply_block(const nn_block *block);

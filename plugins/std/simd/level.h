@@ -9,7 +9,8 @@
 
 #define SIMD_FUNCTIONS(X) X(exp) X(log) X(tanh) X(sigmoid) X(erf) X(softplus) X(gelu) X(gelu_tanh)
 
-enum { SIMD_TILE_ROWS = 6, SIMD_WIDEST_PANEL = 64, SIMD_LINE_FLOATS = 16 };
+enum { SIMD_TILE_ROWS = 6, SIMD_THIN_ROWS = SIMD_TILE_ROWS / 2 };
+enum { SIMD_WIDEST_PANEL = 64, SIMD_LINE_FLOATS = 16 };
 
 /* A piece of a matrix product that fits in registers:
  *
@@ -29,6 +30,10 @@ typedef struct simd_tile {
     int64_t start_stride;
     float *c;
     int64_t c_stride;
+    /* The whole product has at most SIMD_THIN_ROWS, and so waits on memory, which is faster when it
+     * is read in two places at once. That rounds differently, so a tile's own rows cannot decide.
+     */
+    bool thin;
 } simd_tile;
 
 /* What a slide may read past the last element that it needs. */

@@ -74,18 +74,15 @@ INLINE void add_step(tile_shape shape, const float *const *rows, int64_t offset,
     }
 }
 
-/* A tile of few rows waits on memory, which is faster when it is read in two places at once. The
- * second half of the depth goes to the spare rows of `sums`. */
+/* Takes all of the depth but an odd step. The second half goes to the spare rows of `sums`. */
 INLINE void add_steps_in_halves(tile_shape shape, const simd_tile *tile, const float *const *rows,
                                 tile_row *sums) {
-    const int64_t width = shape.vectors * LANES, half = tile->depth / 2, last = tile->depth - 1;
+    const int64_t width = shape.vectors * LANES, half = tile->depth / 2;
     tile_row *spare = sums + shape.rows;
     for (int64_t k = 0; k < half; k++) {
         add_step(shape, rows, tile->offsets[k], tile->panel + k * width, sums);
         add_step(shape, rows, tile->offsets[half + k], tile->panel + (half + k) * width, spare);
     }
-    if (tile->depth % 2)
-        add_step(shape, rows, tile->offsets[last], tile->panel + last * width, sums);
     UNROLLED
     for (int i = 0; i < shape.rows; i++) {
         UNROLLED
@@ -118,13 +115,11 @@ INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector
         UNROLLED
         for (int j = 0; j < vector_count; j++) sums[i][j] = splat(0);
     }
-    if (2 * row_count <= SIMD_TILE_ROWS) {
-        add_steps_in_halves(shape, tile, rows, sums);
-    } else {
-        for (int64_t k = 0; k < tile->depth; k++) {
-            if (tile->ahead) __builtin_prefetch(tile->ahead + k * SIMD_LINE_FLOATS, 0, 2);
-            add_step(shape, rows, tile->offsets[k], tile->panel + k * vector_count * LANES, sums);
-        }
+    const bool in_halves = row_count <= SIMD_THIN_ROWS && tile->thin;
+    if (in_halves) add_steps_in_halves(shape, tile, rows, sums);
+    for (int64_t k = in_halves ? tile->depth / 2 * 2 : 0; k < tile->depth; k++) {
+        if (tile->ahead) __builtin_prefetch(tile->ahead + k * SIMD_LINE_FLOATS, 0, 2);
+        add_step(shape, rows, tile->offsets[k], tile->panel + k * vector_count * LANES, sums);
     }
     store_sums(shape, *tile, sums);
 }

@@ -45,13 +45,13 @@ class Node:
         opsets = [helper.make_opsetid("", self.opset)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
-    def session(self, weights_are_constant=False, threads=1):
+    def session(self, weights_are_constant=False, **options):
         constants = list(self.feeds())[1:] if weights_are_constant else []
-        return ophost.Session(self.model(constants).SerializeToString(), threads=threads)
+        return ophost.Session(self.model(constants).SerializeToString(), **options)
 
     def in_ophost(self, weights_are_constant=False, threads=1):
         feeds = {"x0": self.inputs[0]} if weights_are_constant else self.feeds()
-        with self.session(weights_are_constant, threads) as session:
+        with self.session(weights_are_constant, threads=threads) as session:
             results = session.run(feeds)
         return [results[name] for name in self.outputs if name]
 

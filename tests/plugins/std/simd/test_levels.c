@@ -188,7 +188,8 @@ static void compare_tile(const simd_level *level, int rows, int columns, int dep
     }
     level->pack(b, STRIDE, transposed, depth, columns, panel);
     level->multiply(&(simd_tile){row_starts, rows, 2, offsets, depth, panel, columns, .ahead = b,
-                                 .start = transposed ? bias : NULL, .c = c, .c_stride = STRIDE});
+                                 .start = transposed ? bias : NULL, .c = c, .c_stride = STRIDE,
+                                 .thin = rows <= SIMD_THIN_ROWS && columns % 3});
     assert_close(c, expected, C_COUNT);
 }
 

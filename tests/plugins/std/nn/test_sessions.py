@@ -1,0 +1,37 @@
+"""Threads and deadlines in the long kernels."""
+
+import numpy as np
+import pytest
+
+import ophost
+
+
+def test_the_number_of_threads_does_not_change_a_bit(node, draw):
+    nodes = [
+        node("MatMul", 13, [draw.tensor([n, 500]), draw.tensor([500, 70])]) for n in range(85, 99)
+    ]
+    nodes.append(node("Conv", 22, [draw.tensor([1, 30, 13, 13]), draw.tensor([40, 30, 3, 3])]))
+    for one in nodes:
+        alone = one.in_ophost(weights_are_constant=True)
+        for threads in (2, 5):
+            np.testing.assert_array_equal(one.in_ophost(True, threads), alone)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "shapes", "attributes"),
+    [
+        ("MatMul", "float32", [[4000, 2000], [2000, 2000]], {}),
+        ("MatMul", "int32", [[2000, 2000], [2000, 2000]], {}),
+        ("Conv", "float32", [[1, 1, 600, 600], [16, 1, 200, 200]], {}),
+        ("Conv", "float64", [[1, 1, 1000, 1000], [1, 1, 100, 100]], {}),
+        ("MaxPool", "float64", [[1, 1, 1000, 1000]], {"kernel_shape": [500, 500]}),
+        ("RNN", "float32", [[200000, 1, 1], [1, 1000, 1], [1, 1000, 1000]], {}),
+    ],
+)
+def test_a_long_kernel_stops_at_the_deadline(node, op, dtype, shapes, attributes):
+    """Each is the only node, so only its own polling can end the run."""
+    outputs = ("", "h") if op == "RNN" else ("y",)
+    long = node(op, 22, [np.ones(shape, dtype) for shape in shapes], attributes, outputs)
+    session = long.session(weights_are_constant=True, threads=2, deadline=0.03)
+    with session, pytest.raises(ophost.Error, match="deadline"):
+        session.run({"x0": long.inputs[0]})
