@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* Sits just before each block, so that freeing needs only the pointer. */
 struct header {
@@ -42,11 +44,22 @@ void host_free(void *memory) {
     owner_release(&header.host->allocations);
 }
 
+/* Weights are read end to end in every run, and huge pages spare that most of its address look-ups.
+ * Many systems give them only on request; one that refuses costs nothing. */
+static void ask_for_huge_pages(char *memory, uint64_t bytes) {
+    enum { LEAST_BYTES = 4 << 20 };
+    if (bytes < LEAST_BYTES) return;
+    uint64_t to_next_page = -(uintptr_t)memory % (uint64_t)getpagesize();
+    (void)madvise(memory + to_next_page, bytes - to_next_page, MADV_HUGEPAGE);
+}
+
 void *host_default_allocate(void *user_data, uint64_t bytes, uint64_t alignment) {
     (void)user_data;
     if (alignment <= _Alignof(max_align_t)) return malloc(bytes);
     void *memory = NULL;
-    return posix_memalign(&memory, alignment, bytes) == 0 ? memory : NULL;
+    if (posix_memalign(&memory, alignment, bytes) != 0) return NULL;
+    ask_for_huge_pages(memory, bytes);
+    return memory;
 }
 
 void host_default_free(void *user_data, void *memory, uint64_t bytes) {

@@ -1,7 +1,7 @@
 core_test_deps = [ophost_dep, cmocka_dep, threads_dep]
 test_ops = static_library('test_ops', 'ops.c', dependencies: core_test_deps)
 
-foreach name : ['registry', 'graph', 'control', 'session', 'runner']
+foreach name : ['registry', 'graph', 'control', 'session', 'runner', 'memory']
   test(
     'host-' + name,
     executable(
