@@ -121,28 +121,46 @@ typedef struct where_job {
     const oph_tensor *result;
 } where_job;
 
-/* With `size` a constant, this is one move for each element and no branch. */
-static inline void choose(const where_job *job, const std_offsets *first, std_offsets step,
-                          int64_t count, int64_t size) {
-    char *result = std_at(job->result->data, first->of[0], size);
-    const uint8_t *condition = oph_u8(job->inputs[0]) + first->of[1];
-    const char *rows[2] = {std_at(job->inputs[2]->data, first->of[3], size),
-                           std_at(job->inputs[1]->data, first->of[2], size)};
-    const int64_t steps[2] = {step.of[3], step.of[2]};
-    for (int64_t i = 0; i < count; i++) {
-        bool chosen = condition[i * step.of[1]] != 0;
-        std_move(result + i * size, std_at(rows[chosen], i * steps[chosen], size), size);
+/* A chunk of a row of four-byte elements, spread out if it is broadcast. */
+static const uint32_t *dense_words(std_operand row, int64_t first, int64_t count, uint32_t *room) {
+    if (row.step) return (const uint32_t *)row.data + first;
+    std_fill(room, row.data, count, sizeof *room);
+    return room;
+}
+
+/* Masks of attention are large and irregular, so this has no branch, and vectorises. */
+static void choose_words(const uint8_t *condition, std_operand x, std_operand y, uint32_t *result,
+                         int64_t count) {
+    uint32_t x_room[STD_CHUNK], y_room[STD_CHUNK];
+    for (int64_t done = 0; done < count; done += STD_CHUNK) {
+        const int64_t part = std_min(STD_CHUNK, count - done);
+        const uint32_t *a = dense_words(x, done, part, x_room);
+        const uint32_t *b = dense_words(y, done, part, y_room);
+        for (int64_t i = 0; i < part; i++) {
+            const uint32_t mask = 0 - (uint32_t)(condition[done + i] != 0);
+            result[done + i] = (a[i] & mask) | (b[i] & ~mask);
+        }
     }
 }
 
 static void where_row(const void *context, const std_offsets *first, const std_offsets *step,
                       int64_t count) {
     const where_job *job = context;
-    int64_t size = oph_dtype_size(job->result->dtype);
-    if (size == 4) {
-        choose(job, first, *step, count, 4);
+    const int64_t size = oph_dtype_size(job->result->dtype);
+    void *result = std_at(job->result->data, first->of[0], size);
+    const uint8_t *condition = oph_u8(job->inputs[0]) + first->of[1];
+    const std_operand x = {std_at(job->inputs[1]->data, first->of[2], size), step->of[2]};
+    const std_operand y = {std_at(job->inputs[2]->data, first->of[3], size), step->of[3]};
+    if (step->of[1] == 0) {
+        const std_operand chosen = *condition ? x : y;
+        std_pack(result, chosen.data, chosen.step, count, size);
+    } else if (size == sizeof(uint32_t)) {
+        choose_words(condition, x, y, result, count);
     } else {
-        choose(job, first, *step, count, size);
+        for (int64_t i = 0; i < count; i++) {
+            const std_operand chosen = condition[i] ? x : y;
+            std_move(std_at(result, i, size), std_at(chosen.data, i * chosen.step, size), size);
+        }
     }
 }
 

@@ -21,16 +21,16 @@
     }
 
 /* With the steps spelt out, the compiler can vectorise each case. */
-#define VECTOR_LOOP(name, target, T, expression)                                                   \
+#define VECTOR_LOOP(name, target, In, Out, expression)                                             \
     target static void name(std_operand left, std_operand right, void *result, int64_t count) {    \
         if (left.step && right.step) {                                                             \
-            EACH(T, T, i, i, expression)                                                           \
+            EACH(In, Out, i, i, expression)                                                        \
         } else if (left.step) {                                                                    \
-            EACH(T, T, i, 0, expression)                                                           \
+            EACH(In, Out, i, 0, expression)                                                        \
         } else if (right.step) {                                                                   \
-            EACH(T, T, 0, i, expression)                                                           \
+            EACH(In, Out, 0, i, expression)                                                        \
         } else {                                                                                   \
-            EACH(T, T, 0, 0, expression)                                                           \
+            EACH(In, Out, 0, 0, expression)                                                        \
         }                                                                                          \
     }
 
@@ -46,7 +46,7 @@
 /* ---- Arithmetic ---- */
 
 #define ARITHMETIC(name, division, of_floats, of_signed, of_unsigned)                              \
-    STD_DEFINE_VECTORISED(VECTOR_LOOP, name, float, of_floats)                                     \
+    STD_DEFINE_VECTORISED(VECTOR_LOOP, name, float, float, of_floats)                              \
     WIDE_LOOPS(name, of_floats, of_signed, of_unsigned)                                            \
     const std_binary std_binary_##name = {{STD_VECTORISED(name), WIDE(name)},                      \
                                           .divides = (division)};
@@ -121,7 +121,7 @@ static bool same_text(oph_string a, oph_string b) {
 LOOP(equal_string, oph_string, uint8_t, same_text(a, b))
 
 #define COMPARISON(name, expression, string_loop)                                                  \
-    LOOP(name##_float32, float, uint8_t, expression)                                               \
+    VECTOR_LOOP(name##_float32, , float, uint8_t, expression)                                      \
     LOOP(name##_float64, double, uint8_t, expression)                                              \
     LOOP(name##_int64, int64_t, uint8_t, expression)                                               \
     LOOP(name##_uint64, uint64_t, uint8_t, expression)                                             \
@@ -136,7 +136,7 @@ COMPARISON(greater, a > b, NULL)
 COMPARISON(greater_or_equal, a >= b, NULL)
 
 #define LOGIC(name, expression)                                                                    \
-    VECTOR_LOOP(name##_bool, , uint8_t, expression)                                                \
+    VECTOR_LOOP(name##_bool, , uint8_t, uint8_t, expression)                                       \
     const std_binary std_binary_##name = {{[STD_BOOL] = name##_bool}, .gives_bool = true};
 
 LOGIC(logical_and, (a & b))

@@ -119,6 +119,15 @@ static void narrow_uint64(const void *from, oph_dtype dtype, void *to, int64_t c
     }
 }
 
+/* Masks and pixels become float32 often enough to skip the wide type. */
+static void bytes_to_float32(oph_dtype dtype, const void *from, void *to, int64_t count) {
+    switch (dtype) {
+        CASE(OPH_BOOL, uint8_t, float, x != 0)
+        CASE(OPH_UINT8, uint8_t, float, x)
+        CASE(OPH_INT8, int8_t, float, x)
+    }
+}
+
 static void convert_in_chunks(oph_dtype from_dtype, const void *from, oph_dtype to_dtype, void *to,
                               int64_t count) {
     std_chunk chunk;
@@ -148,6 +157,8 @@ void std_convert(oph_dtype from_dtype, const void *from, oph_dtype to_dtype, voi
         vector_float_from_half(from, to, count);
     } else if (from_dtype == OPH_FLOAT32 && to_dtype == OPH_FLOAT16) {
         vector_half_from_float(from, to, count);
+    } else if (to_dtype == OPH_FLOAT32 && oph_dtype_size(from_dtype) == 1) {
+        bytes_to_float32(from_dtype, from, to, count);
     } else if (to_dtype == OPH_INT64 && !std_is_float(from_dtype)) {
         widen(from_dtype, from, to, count);
     } else {

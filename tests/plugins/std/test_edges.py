@@ -162,6 +162,11 @@ def large_cases():
     yield Node("Mul", [half, half]), half * half
     yield Node("Pow", [x, np.float32(2)]), x * x
     yield Node("Where", [x > 0, row, column]), np.where(x > 0, row, column)
+    yield Node("Where", [column > 0, x, row]), np.where(column > 0, x, row)
+    yield Node("Less", [column, x]), column < x
+    for dtype in (bool, np.uint8, np.int8):
+        small = random.integers(-128, 128, x.shape).astype(dtype)
+        yield Node("CastLike", [small, row]), small.astype(np.float32)
     yield Node("Relu", [x]), np.maximum(x, 0)
     yield Node("Abs", [half]), np.abs(half)
     yield Node("Cast", [x], {"to": TensorProto.INT16}), x.astype(np.int16)
