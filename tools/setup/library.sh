@@ -13,11 +13,11 @@ die() {
     exit 1
 }
 
-# quietly COMMAND...: shows the command's output only if it fails.
+# quietly COMMAND...: shows the command's output, less Ninja's progress, only if it fails.
 quietly() {
     local output
     output=$("$@" 2>&1) && return
-    say "$output"
+    grep -vE '^\[[0-9]+/[0-9]+\] ' <<<"$output" >&2 || true
     die "failed: $*"
 }
 
