@@ -330,7 +330,7 @@ static inline long double oph_test_number(const oph_tensor *tensor, int64_t inde
 static inline void oph_assert_element_at(oph_test_place place, const oph_tensor *actual,
                                          const oph_tensor *expected, int64_t index,
                                          double tolerance) {
-    if (actual->dtype == OPH_STRING) {
+    if (expected->dtype == OPH_STRING) {
         oph_string got = oph_strings(actual)[index], want = oph_strings(expected)[index];
         if (got.length == want.length &&
             (!got.length || !memcmp(got.data, want.data, (size_t)got.length)))
