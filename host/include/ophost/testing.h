@@ -346,8 +346,11 @@ static inline void oph_assert_element_at(oph_test_place place, const oph_tensor 
     oph_test_fail_at(place, "element %" PRId64 " is %.20Lg, not %.20Lg", index, got, want);
 }
 
-static inline void oph_assert_tensor_at(oph_test_place place, const oph_tensor *actual,
-                                        const oph_tensor *expected, double tolerance) {
+/* Inlined, it makes gcc warn of reading a literal as each of the types that it is not. */
+__attribute__((noinline, unused)) static void oph_assert_tensor_at(oph_test_place place,
+                                                                   const oph_tensor *actual,
+                                                                   const oph_tensor *expected,
+                                                                   double tolerance) {
     if (!actual) oph_test_fail_at(place, "the tensor is NULL");
     bool same = actual->dtype == expected->dtype && actual->rank == expected->rank;
     for (int32_t i = 0; same && i < actual->rank; i++)
