@@ -6,6 +6,8 @@ enum { STEPS = 100000, MOST_ACTORS = 8, STEPS_PER_ROUND = 50, STEPS_PER_HOST = 3
 
 static struct actor actors[MOST_ACTORS];
 
+void __tsan_init(void) __attribute__((weak));
+
 /* The plugin's debug lines read "a3 +cell", where a3 is the domain of actor 3. */
 static void count_event(void *user_data, int32_t level, const char *message) {
     if (level == OPH_LOG_ERROR) oph_test_log(user_data, level, message);
@@ -101,6 +103,10 @@ static void agree_with_model(oph_test *test, int count) {
 }
 
 static void one_thread_agrees_with_the_model(void **state) {
+    if (__tsan_init) {
+        print_message("one thread has no races for ThreadSanitizer to find\n");
+        skip();
+    }
     agree_with_model(*state, 1);
 }
 

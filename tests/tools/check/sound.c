@@ -1,6 +1,7 @@
 /* Ops that are unusual but correct, so that `ophost check` must raise no alarm. */
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "faults/fault.h"
 
@@ -48,6 +49,19 @@ static oph_code fill(oph_call *call) {
     return OPH_OK;
 }
 
+/* Works once for each box, and has no outputs. */
+static oph_code empty(oph_call *call) {
+    float *box = oph_input_resource(call, 0);
+    if (*box == 0) return oph_fail(call, OPH_FAILED, "the box is already empty");
+    *box = 0;
+    return OPH_OK;
+}
+
+static oph_code dawdle(oph_call *call) {
+    usleep((useconds_t)oph_int_attribute(call, 0));
+    return copy(call);
+}
+
 static oph_code load_box(oph_call *call) {
     FILE *file = fopen(oph_string_attribute(call, 0), "r");
     if (!file) return oph_fail(call, OPH_NOT_FOUND, "cannot open the file");
@@ -81,6 +95,8 @@ static const oph_op *const ops[] = {
        .compute = load_box, .samples = LOAD_SAMPLES),
     OP("Remember(box: resource<sound.Box>) -> (y: float32[])", .compute = remember,
        .create = create_malloc_box, .destroy = forget),
+    OP("Empty(box: mut resource<sound.Box>) -> ()", .compute = empty),
+    OP("Dawdle<microseconds: int = 0>(x: float32[]) -> (y: float32[])", .compute = dawdle),
     NULL,
 };
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -9,6 +10,11 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
+EXAMPLES = sorted(
+    path
+    for path in (HERE.parents[2] / "sdk/examples").iterdir()
+    if path.suffix in {".c", ".cc", ".rs"} and "ophost/host.h" not in path.read_text()
+)
 PICKY = [{"inputs": {"x": [41, 0.5]}}]
 LOAD = [{"files": {"file": "Box"}}]
 
@@ -47,29 +53,38 @@ def test_every_shipped_plugin_passes_with_each_op_checked(check, prefix):
         assert check(plugin, "--strict")["passed"] > 2
 
 
-def test_every_example_passes(check, compile_plugin, root):
-    sources = [path for path in root.glob("sdk/examples/*.c") if "host.h" not in path.read_text()]
-    assert sources
-    for source in sources:
-        assert check(compile_plugin(source, "-O2"), "--strict")["passed"] > 2
+@pytest.mark.parametrize("source", EXAMPLES, ids=lambda path: path.name)
+def test_every_example_passes(check, compile_plugin, source, tmp_path):
+    if source.suffix != ".rs":
+        plugin = compile_plugin(source, "-O2", compiler="cc" if source.suffix == ".c" else "c++")
+    elif shutil.which("rustc"):
+        plugin = tmp_path / "example.so"
+        options = ["--crate-type=cdylib", "--edition=2021", "-O"]
+        subprocess.run(["rustc", *options, source, "-o", plugin], check=True)
+    else:
+        pytest.skip("rustc is not installed")
+    assert check(plugin, "--strict")["passed"] > 2
 
 
+@pytest.mark.sanitized
 def test_unusual_but_correct_ops_pass(check, with_samples):
     report = check(with_samples(picky=PICKY, load=LOAD), "--strict")
-    assert report["passed"] == len(report["checks"]) == 2 + 6 * 7
+    assert report["passed"] == len(report["checks"]) == 2 + 8 * 7
 
 
+@pytest.mark.sanitized
 def test_an_op_that_never_ran_is_not_checked_and_says_what_to_add(check, bare):
     report = check(bare)
     unchecked = details(report, "not_checked")
-    assert set(unchecked) == {"sound.Picky", "sound.Load", "sound.Remember"}
+    assert set(unchecked) == {"sound.Picky", "sound.Load", "sound.Remember", "sound.Empty"}
     assert not set(unchecked) & set(details(report, "passed"))
     assert "starts with 41" in unchecked["sound.Picky"]
     assert "add a sample" in unchecked["sound.Picky"]
     assert "--attr Load.file=PATH" in unchecked["sound.Remember"]
-    assert check(bare, "--strict", status=1)["not_checked"] == 3
+    assert check(bare, "--strict", status=1)["not_checked"] == 4
 
 
+@pytest.mark.sanitized
 def test_attr_supplies_a_file_from_the_current_folder(check, bare, tmp_path):
     (tmp_path / "my box").write_text("Box")
     report = check(os.path.relpath(bare, tmp_path), "--attr", "Load.file=my box", cwd=tmp_path)
@@ -119,6 +134,11 @@ def test_a_kernel_for_another_plugins_op_is_checked_with_it(check, bare, compile
     assert list(failed) == ["sound.Cached"] and "unwritten output" in failed["sound.Cached"]
 
 
+def test_a_slow_op_is_not_taken_for_a_hang(cli, bare):
+    options = ["--op", "Dawdle", "--attr", "Dawdle.microseconds=40000", "--timeout", 1]
+    assert "still at work after 1 s" in cli("check", bare, *options).stdout
+
+
 def test_the_seed_decides_the_inputs(cli, compile_plugin):
     plugin = compile_plugin(HERE / "faults" / "differs_between_threads.c")
     first, again, other = (cli("check", plugin, "--seed", s, status=1).stdout for s in (1, 1, 2))
@@ -128,10 +148,10 @@ def test_the_seed_decides_the_inputs(cli, compile_plugin):
 def test_text_and_tap_have_a_line_for_each_check_and_a_count(cli, check, bare):
     count = len(check(bare)["checks"])
     text = cli("check", bare).stdout.splitlines()
-    assert len(text) == count + 1 and text[-1] == f"{count - 3} passed, 0 failed, 3 not checked"
+    assert len(text) == count + 1 and text[-1] == f"{count - 4} passed, 0 failed, 4 not checked"
     tap = cli("check", bare, "--tap").stdout.splitlines()
     assert [line.split()[:2] for line in tap[:-1]] == [["ok", str(n + 1)] for n in range(count)]
-    assert tap[-1] == f"1..{count}" and sum("# SKIP" in line for line in tap) == 3
+    assert tap[-1] == f"1..{count}" and sum("# SKIP" in line for line in tap) == 4
 
 
 def test_the_report_in_the_docs_is_what_it_prints(cli, compile_plugin, root, tmp_path):
@@ -151,6 +171,7 @@ def test_the_report_in_the_docs_is_what_it_prints(cli, compile_plugin, root, tmp
         (["-p", "absent.so"], 1, "absent.so: cannot open it"),
     ],
 )
+@pytest.mark.sanitized
 def test_bad_options_are_explained(cli, bare, arguments, status, complaint):
     result = cli("check", bare, *arguments, status=status)
     assert complaint in result.stdout + result.stderr

@@ -19,6 +19,7 @@ EXPECTED = {
     "empty_input": ("sizes", "read past an input", "empty"),
     "exit": ("runs", "exited with status 0 while running (compute)"),
     "hang": ("runs", "hang: no answer after 3 s while creating a session"),
+    "instance_used_after_release": ("repeats", "used after release"),
     "leak_when_allocation_fails": ("allocations", "leaked memory", "allocations fails"),
     "malloc_used_after_release": ("repeats", "uninitialised or freed memory"),
     "odd_size": ("sizes", "unwritten output"),

@@ -16,9 +16,25 @@ struct request {
     struct settings settings;
     int64_t seconds;
     enum report_format format;
-    char *texts[MOST_PLUGINS + MOST_OVERRIDES + 1];
-    int text_count;
+    char user_folder[PATH_MAX];
+    struct text {
+        struct text *next;
+        char *data;
+    } * texts;
 };
+
+/* NULL if memory runs out. */
+OPH_PRINTF(2, 3) static char *keep_text(struct request *request, const char *format, ...) {
+    struct text *text = calloc(1, sizeof *text);
+    if (!text) return NULL;
+    text->next = request->texts;
+    request->texts = text;
+    va_list values;
+    va_start(values, format);
+    if (vasprintf(&text->data, format, values) < 0) text->data = NULL;
+    va_end(values);
+    return text->data;
+}
 
 /* ---- Options ---- */
 
@@ -27,12 +43,9 @@ static bool add_plugin(struct request *request, const char *plugin, problem *why
     struct settings *settings = &request->settings;
     if (settings->plugin_count == MOST_PLUGINS)
         return problem_set(why, "at most %d plugins can be given", MOST_PLUGINS);
-    if (plugin[0] != '/' && (strchr(plugin, '/') || has_suffix(plugin, ".so"))) {
-        char *path = NULL;
-        if (asprintf(&path, "%s/%s", settings->user_folder, plugin) < 0)
-            return problem_set(why, "out of memory");
-        plugin = request->texts[request->text_count++] = path;
-    }
+    if (plugin[0] != '/' && (strchr(plugin, '/') || has_suffix(plugin, ".so")))
+        plugin = keep_text(request, "%s/%s", settings->user_folder, plugin);
+    if (!plugin) return problem_set(why, "out of memory");
     settings->plugins[settings->plugin_count++] = plugin;
     return true;
 }
@@ -41,7 +54,7 @@ static bool add_override(struct request *request, const char *written, problem *
     struct settings *settings = &request->settings;
     if (settings->override_count == MOST_OVERRIDES)
         return problem_set(why, "--attr can be given at most %d times", MOST_OVERRIDES);
-    char *op = request->texts[request->text_count++] = strdup(written);
+    char *op = keep_text(request, "%s", written);
     if (!op) return problem_set(why, "out of memory");
     char *equals = strchr(op, '=');
     char *dot = equals ? memrchr(op, '.', (size_t)(equals - op)) : NULL;
@@ -53,7 +66,7 @@ static bool add_override(struct request *request, const char *written, problem *
 
 static bool read_request(const arguments *given, struct request *request, problem *why) {
     struct settings *settings = &request->settings;
-    settings->user_folder = request->texts[request->text_count++] = getcwd(NULL, 0);
+    settings->user_folder = getcwd(request->user_folder, sizeof request->user_folder);
     if (!settings->user_folder) return problem_from_errno(why, "cannot find the current folder");
     settings->only_op = option_text(given, "op", 0);
     if (option_count(given, "json") && option_count(given, "tap"))
@@ -138,7 +151,7 @@ static bool run_in_temporary_folder(const struct request *request, struct report
                    parent && parent[0] ? parent : "/tmp");
     if (!mkdtemp(folder)) return problem_from_errno(why, "cannot make the folder %s", folder);
     anchor_plugin_path(request->settings.user_folder);
-    bool done = run_checks(&request->settings, folder, (double)request->seconds, report);
+    bool done = run_checks(&request->settings, folder, request->seconds, report);
     if (!done && errno == EINTR)
         problem_set(why, "interrupted");
     else if (!done)
@@ -160,7 +173,10 @@ static int check_plugin(const arguments *given, problem *why) {
                       !(report.counts[RESULT_NOT_CHECKED] && option_count(given, "strict"));
         status = passed ? STATUS_SUCCESS : STATUS_FAILURE;
     }
-    while (request.text_count) free(request.texts[--request.text_count]);
+    for (struct text *text; (text = request.texts); free(text)) {
+        request.texts = text->next;
+        free(text->data);
+    }
     return status;
 }
 

@@ -67,7 +67,7 @@ static bool run_cycle(const struct cycle *cycle) {
     if (failed)
         oph_error_release(error);
     else
-        require_success(error, "in a later session");
+        require_success(cycle->example, error, "in a later session");
     oph_ledger_release(read_ledger(cycle->host));
     outcome_clear(&outcome);
     require_no_resources(cycle);

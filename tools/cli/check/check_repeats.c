@@ -9,10 +9,6 @@
 
 enum { THREADS = 4, RUNS_PER_THREAD = 3, MOST_GROWTH = 8, SLOW_NANOSECONDS = 10000000 };
 
-static bool is_pure(const oph_op_info *op) {
-    return !(op->flags & OPH_OP_EFFECT);
-}
-
 /* An example, and what the op first gave for it. */
 struct reference {
     struct feed feed;
@@ -25,12 +21,16 @@ struct worker {
     pthread_barrier_t *start;
 };
 
+/* An op with an effect is run only to see that it survives: it may answer otherwise, or refuse. */
 static void run_again(struct trial *trial, const struct reference *reference, double tolerance,
                       const char *when) {
     struct outcome outcome;
-    require_success(trial_run(trial, &reference->feed, &outcome), when);
-    if (is_pure(trial->example->op))
+    oph_error *error = trial_run(trial, &reference->feed, &outcome);
+    if (op_is_pure(trial->example->op)) {
+        require_success(trial->example, error, when);
         outcome_require_same(&reference->outcome, &outcome, tolerance, when);
+    }
+    oph_error_release(error);
     outcome_clear(&outcome);
 }
 
@@ -43,15 +43,14 @@ static void *work(void *context) {
 }
 
 /* Neighbours get different inputs, so that sharing a buffer by mistake changes a result. */
-static void run_on_threads(const struct trial *trial, const struct reference *references,
-                           int reference_count) {
+static void run_on_threads(const struct trial *trial, const struct reference references[2]) {
     struct worker workers[THREADS];
     pthread_t threads[THREADS];
     pthread_barrier_t start;
     pthread_barrier_init(&start, NULL, THREADS);
     child_phase("running on several threads (compute)");
     for (int i = 0; i < THREADS; i++) {
-        workers[i].reference = &references[i % reference_count];
+        workers[i].reference = &references[i % 2];
         workers[i].start = &start;
         child_require(trial_open_twin(&workers[i].trial, trial));
         if (pthread_create(&threads[i], NULL, work, &workers[i]) != 0)
@@ -66,44 +65,52 @@ static void run_in_new_session(const struct subject *subject, oph_host *host,
                                const struct reference *reference, struct trial_options options,
                                double tolerance, const char *when) {
     struct trial trial;
-    require_success(trial_open(&trial, subject, host, reference->feed.example, options), when);
+    const struct example *example = reference->feed.example;
+    require_success(example, trial_open(&trial, subject, host, example, options), when);
     run_again(&trial, reference, tolerance, when);
     trial_close(&trial);
 }
 
-static bool open_reference(struct reference *reference, struct trial *trial, oph_host *host,
-                           const struct example *example) {
+static void close_reference(struct reference *reference) {
+    outcome_clear(&reference->outcome);
+    feed_close(&reference->feed);
+}
+
+static oph_error *open_reference(struct reference *reference, struct trial *trial, oph_host *host,
+                                 const struct example *example) {
     reference->outcome.count = 0;
     oph_error *error = feed_open(&reference->feed, trial->subject, host, example);
     if (!error) error = trial_run(trial, &reference->feed, &reference->outcome);
-    return !is_refusal(example, error);
+    if (error) close_reference(reference);
+    return error;
 }
 
 static void compare_runs(const struct subject *subject, oph_host *host,
                          const struct example *example) {
     struct trial trial;
     struct reference references[2];
-    require_success(trial_open(&trial, subject, host, example, (struct trial_options){0}),
-                    "a second time");
-    if (!open_reference(&references[0], &trial, host, example))
-        child_fail("a run that worked fails a second time");
-    bool varied = open_reference(&references[1], &trial, host, example_vary(example));
+    const struct example *varied = example_vary(example);
+    oph_error *error = trial_open(&trial, subject, host, example, (struct trial_options){0});
+    if (!error) error = open_reference(&references[0], &trial, host, example);
+    if (!error && is_refusal(varied, open_reference(&references[1], &trial, host, varied)))
+        error = open_reference(&references[1], &trial, host, example);
+    require_success(example, error, "a second time");
     run_again(&trial, &references[0], 0, "between runs");
 
     guard_set_fill(SECOND_FILL);
     run_in_new_session(subject, host, &references[0], (struct trial_options){0}, 0,
                        "between runs, as if it read uninitialised or freed memory");
     guard_set_fill(FIRST_FILL);
-    run_on_threads(&trial, references, varied ? 2 : 1);
+    run_on_threads(&trial, references);
     run_in_new_session(subject, host, &references[0], (struct trial_options){.threads = THREADS},
                        ROUNDING_TOLERANCE, "between threads, in a session that has several");
     if (example->input_count > 1)
         run_in_new_session(subject, host, &references[0], (struct trial_options){.constants = true},
                            ROUNDING_TOLERANCE, "when inputs are constants");
-    for (int i = 0; i < 2; i++) {
-        outcome_clear(&references[i].outcome);
-        feed_close(&references[i].feed);
-    }
+    close_reference(&references[0]);
+    run_again(&trial, &references[1], 0,
+              "once an earlier input is gone, as if it were used after release");
+    close_reference(&references[1]);
     trial_close(&trial);
 }
 
@@ -150,5 +157,5 @@ void check_repeats(const struct subject *subject) {
     const struct example *large = find_large_example(subject, host);
     if (large) compare_runs(subject, host, large);
     close_host(host);
-    child_pass("%s", "");
+    child_pass("%s", op_is_pure(subject->op) ? "" : "it has an effect, so its results may differ");
 }

@@ -123,28 +123,28 @@ void check_runs(const struct subject *subject) {
     child_pass("samples: %d, made up: %d", samples, made_up);
 }
 
-bool outputs_are_written(const struct subject *subject, oph_host *host,
+oph_error *check_written(const struct subject *subject, oph_host *host,
                          const struct example *example) {
     struct outcome first, second;
     struct trial_options options = {0};
-    if (is_refusal(example, trial_once(subject, host, example, options, &first))) {
+    oph_error *error = trial_once(subject, host, example, options, &first);
+    if (error) {
         outcome_clear(&first);
-        return false;
+        return error;
     }
     guard_set_fill(SECOND_FILL);
-    require_success(trial_once(subject, host, example, options, &second), "a second time");
+    require_success(example, trial_once(subject, host, example, options, &second), "a second time");
     guard_set_fill(FIRST_FILL);
     outcome_require_written(&first, &second);
     outcome_clear(&first);
     outcome_clear(&second);
-    return true;
+    return NULL;
 }
 
 void check_outputs(const struct subject *subject) {
     oph_host *host = subject_open_host(subject);
     for (const struct example *example = subject->accepted; example; example = example->next)
-        if (!outputs_are_written(subject, host, example))
-            child_fail("a run that worked fails a second time");
+        require_success(example, check_written(subject, host, example), "a second time");
     close_host(host);
     child_pass("%s", "");
 }

@@ -54,6 +54,8 @@ static void try_declaration(const struct subject *subject, oph_host *host,
     struct outcome outcome;
     oph_error *error = trial_open(&trial, subject, host, example, options);
     if (!error) error = trial_run_example(&trial, host, example, &outcome);
+    if (!op_is_pure(example->op))
+        require_success(example, error, declarations[options.declaration]);
     if (error)
         child_fail("shape disagrees with inference: a run that worked fails %s%s: %s",
                    declarations[options.declaration], options.constants ? " and constants" : "",
@@ -107,9 +109,9 @@ static void try_size(struct size_search *search, enum size_kind kind, struct exa
     if (!example) return;
     example->origin = child_text("%s, %s", example->origin, size_kinds[kind]);
     search->tried[kind]++;
-    if (!outputs_are_written(search->subject, search->host, example)) return;
+    if (is_refusal(example, check_written(search->subject, search->host, example))) return;
     search->accepted[kind]++;
-    require_success(trial_run_example(&search->reused, search->host, example, NULL),
+    require_success(example, trial_run_example(&search->reused, search->host, example, NULL),
                     "in a session that has run on other shapes");
 }
 
@@ -123,9 +125,8 @@ static void try_recipe_sizes(struct size_search *search, bool all) {
     }
     struct recipe recipe = search->base->recipe;
     recipe.wide_integers = true;
-    if (all)
-        outputs_are_written(search->subject, search->host,
-                            example_from_recipe(search->subject, &recipe));
+    const struct example *wide = all ? example_from_recipe(search->subject, &recipe) : NULL;
+    if (wide) is_refusal(wide, check_written(search->subject, search->host, wide));
 }
 
 /* Changes each dimension of the sample's first tensor in turn. */
@@ -150,7 +151,7 @@ void check_sizes(const struct subject *subject) {
         struct trial_options options = {.declaration = DECLARE_DTYPES};
         oph_error *error = trial_open(&search.reused, subject, search.host, search.base, options);
         if (!error) error = trial_run_example(&search.reused, search.host, search.base, NULL);
-        require_success(error, declarations[options.declaration]);
+        require_success(search.base, error, declarations[options.declaration]);
         if (search.base->is_sample)
             try_sample_sizes(&search);
         else if (search.base->input_count)

@@ -25,9 +25,9 @@ void check_allocations(const struct subject *subject);
 
 /* ---- Shared by them ---- */
 
-/* Runs the example on both fills, and fails the check if an element is not written. Returns false
- * if the op refuses it. */
-bool outputs_are_written(const struct subject *subject, oph_host *host,
+/* Runs the example on both fills, and fails the check if an element is not written. Returns the
+ * error of the first run, if it has one. */
+oph_error *check_written(const struct subject *subject, oph_host *host,
                          const struct example *example);
 
 /* The first accepted example that was made up, or NULL. */

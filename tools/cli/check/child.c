@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(struct verdict) <= PIPE_BUF, "a verdict must be written at once");
@@ -20,6 +22,8 @@ _Static_assert(sizeof(struct verdict) <= PIPE_BUF, "a verdict must be written at
 /* Shared by both processes, so the parent knows where a child was however it ended. */
 static struct progress {
     int64_t subject_count;
+    int64_t limit, check_start; /* in milliseconds */
+    _Atomic int64_t phase_start;
     bool finished; /* the child has said all that it had to say */
     struct verdict next;
     char phase[96];
@@ -41,6 +45,12 @@ static void note_interruption(int number) {
 static void handle_interruptions(void (*handler)(int number)) {
     for (size_t i = 0; i < sizeof interruptions / sizeof *interruptions; i++)
         sigaction(interruptions[i], &(struct sigaction){.sa_handler = handler}, NULL);
+}
+
+static int64_t milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 OPH_PRINTF(2, 3) static void append(struct verdict *verdict, const char *format, ...) {
@@ -65,10 +75,17 @@ void child_count_subjects(int64_t count) {
 void child_begin(const char *subject) {
     (void)snprintf(progress->next.subject, sizeof progress->next.subject, "%s", subject);
     progress->phase[0] = progress->example[0] = '\0';
+    progress->phase_start = progress->check_start = milliseconds();
 }
 
 void child_phase(const char *phase) {
-    if (is_first_thread) (void)snprintf(progress->phase, sizeof progress->phase, "%s", phase);
+    if (!is_first_thread) return;
+    (void)snprintf(progress->phase, sizeof progress->phase, "%s", phase);
+    progress->phase_start = milliseconds();
+    if (progress->phase_start - progress->check_start > progress->limit)
+        child_give_up("it was still at work after %" PRId64
+                      " s; use a smaller sample, or raise --timeout",
+                      progress->limit / 1000);
 }
 
 void child_example(const char *label) {
@@ -182,7 +199,7 @@ static struct verdict explain_death(const struct child_job *job, bool hung, int 
     char tail[8192];
     const char *words = last_words(output, tail, sizeof tail);
     if (hung)
-        append(&verdict, "hang: no answer after %g s", job->seconds);
+        append(&verdict, "hang: no answer after %" PRId64 " s", job->seconds);
     else if (strstr(words, "double free") || strstr(words, "double-free"))
         append(&verdict, "released twice: memory from malloc was freed again");
     else if (!WIFSIGNALED(status))
@@ -200,10 +217,12 @@ enum ending { ENDING_SILENT, ENDING_CONCLUDED, ENDING_HUNG, ENDING_INTERRUPTED }
 
 static enum ending receive_verdicts(const struct child_job *job, int pipe_end) {
     for (;;) {
+        int64_t left = progress->phase_start + progress->limit - milliseconds();
         struct pollfd waiting = {.fd = pipe_end, .events = POLLIN};
-        int ready = interrupted ? -1 : poll(&waiting, 1, (int)(job->seconds * 1000));
+        int ready = interrupted ? -1 : poll(&waiting, 1, left > 0 ? (int)left : 0);
         if (ready < 0 || interrupted) return ENDING_INTERRUPTED;
-        if (ready == 0) return ENDING_HUNG;
+        if (ready == 0 && left <= 0) return ENDING_HUNG;
+        if (ready == 0) continue;
         struct verdict verdict;
         if (read(pipe_end, &verdict, sizeof verdict) != sizeof verdict)
             return progress->finished ? ENDING_CONCLUDED : ENDING_SILENT;
@@ -235,7 +254,9 @@ bool child_run(const struct child_job *job) {
         handle_interruptions(note_interruption);
         (void)signal(SIGCHLD, SIG_DFL); /* if it was ignored, no status could be read */
     }
-    *progress = (struct progress){.subject_count = progress->subject_count};
+    *progress = (struct progress){.subject_count = progress->subject_count,
+                                  .limit = job->seconds * 1000,
+                                  .phase_start = milliseconds()};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) return false;
     int output = memfd_create("output", MFD_CLOEXEC);

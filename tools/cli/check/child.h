@@ -21,7 +21,7 @@ struct child_job {
     void (*receive)(void *context, const struct verdict *verdict); /* runs in the parent */
     void *context;
     const char *folder; /* the child's current folder */
-    double seconds;     /* the limit for each verdict */
+    int64_t seconds;    /* a phase that takes longer is a hang, and a check that does gives up */
 };
 
 /* Runs a child to its end. If it dies or hangs, that is a verdict too. Returns false, with errno

@@ -90,7 +90,7 @@ static void receive_op_verdict(void *context, const struct verdict *verdict) {
     advance(schedule, verdict->result == RESULT_PASSED);
 }
 
-bool run_checks(const struct settings *settings, const char *folder, double seconds,
+bool run_checks(const struct settings *settings, const char *folder, int64_t seconds,
                 struct report *report) {
     struct schedule schedule = {settings, report, .op = 0};
     struct child_job job = {run_plugin_check, receive_plugin_verdict, &schedule, folder, seconds};

@@ -7,7 +7,7 @@
 
 /* Runs every check, with `folder` as each child's current one and `seconds` as each check's limit.
  * Returns false, with errno set, if a child could not be run to its end. */
-bool run_checks(const struct settings *settings, const char *folder, double seconds,
+bool run_checks(const struct settings *settings, const char *folder, int64_t seconds,
                 struct report *report);
 
 #endif

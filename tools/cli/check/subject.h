@@ -48,6 +48,10 @@ const char *subject_name_op(const struct subject *subject, const oph_op_info *op
 /* Whether `name` is the op's, with or without its domain. */
 bool op_is_called(const oph_op_info *op, const char *name);
 
+static inline bool op_is_pure(const oph_op_info *op) {
+    return !(op->flags & OPH_OP_EFFECT);
+}
+
 /* Its position in the signature, or -1. */
 int64_t op_find_attribute(const oph_op_info *op, const char *name);
 

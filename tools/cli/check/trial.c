@@ -261,17 +261,25 @@ static const struct {
     {"was called for output", "misuse of the host"},
 };
 
-bool is_refusal(const struct example *example, oph_error *error) {
-    if (!error) return false;
-    const char *message = oph_error_message(error);
+static void require_no_complaint(const char *message) {
     for (size_t i = 0; i < sizeof host_complaints / sizeof *host_complaints; i++)
         if (strstr(message, host_complaints[i].words))
             child_fail("%s: %s", host_complaints[i].fault, message);
-    if (example->is_sample) child_fail("a sample was refused: %s", message);
+}
+
+bool is_refusal(const struct example *example, oph_error *error) {
+    if (!error) return false;
+    require_no_complaint(oph_error_message(error));
+    if (example->is_sample) child_fail("a sample was refused: %s", oph_error_message(error));
     oph_error_release(error);
     return true;
 }
 
-void require_success(oph_error *error, const char *when) {
-    if (error) child_fail("a run that worked fails %s: %s", when, oph_error_message(error));
+void require_success(const struct example *example, oph_error *error, const char *when) {
+    if (!error) return;
+    const char *message = oph_error_message(error);
+    require_no_complaint(message);
+    if (op_is_pure(example->op)) child_fail("a run that worked fails %s: %s", when, message);
+    child_give_up("it has an effect, and refuses to run %s (%s); add a sample that can be repeated",
+                  when, message);
 }

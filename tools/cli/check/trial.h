@@ -68,7 +68,8 @@ oph_error *trial_once(const struct subject *subject, oph_host *host, const struc
  * says why; any other error fails the check. */
 bool is_refusal(const struct example *example, oph_error *error);
 
-/* Fails the check if a run that worked before gave an error `when` something changed. */
-void require_success(oph_error *error, const char *when);
+/* Fails the check if a run that worked before gave an error `when` something changed. An op with an
+ * effect may have its reasons, so there it gives up. */
+void require_success(const struct example *example, oph_error *error, const char *when);
 
 #endif

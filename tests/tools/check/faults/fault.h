@@ -8,6 +8,7 @@
 #include <ophost/plugin.h>
 
 #define COPY "Faulty(x: float32[*S]) -> (y: float32[*S])"
+#define MAKE_BOX "MakeBox() -> (box: resource<fault.Box>)"
 #define OPEN_BOX "Faulty(box: resource<fault.Box>) -> (y: float32[])"
 
 static inline oph_code copy(oph_call *call) {
@@ -67,8 +68,7 @@ static inline oph_code open_box(oph_call *call) {
     static const oph_resource_type box_type = {sizeof box_type, "fault.Box",                       \
                                                .destroy = (destroyer)};                            \
     static const oph_resource_type *const types[] = {&box_type, NULL};                             \
-    static const oph_op make_op = {sizeof(oph_op), "MakeBox() -> (box: resource<fault.Box>)",      \
-                                   .compute = make_box};                                           \
+    static const oph_op make_op = {sizeof(oph_op), MAKE_BOX, .compute = make_box};                 \
     static const oph_op faulty_op = {sizeof(oph_op), __VA_ARGS__};                                 \
     PLUGIN_OF(types, &make_op, &faulty_op)
 
