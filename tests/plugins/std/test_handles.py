@@ -1,9 +1,8 @@
 """Identity and Where move handles as they move numbers."""
 
 import numpy as np
-import pytest
-
 import ophost
+import pytest
 
 MODEL = """<ir_version: 10, opset_import: ["" : 21, "fst" : 1]>
 pick (bool first) => (int64 chosen) {
