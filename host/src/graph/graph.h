@@ -12,6 +12,10 @@ enum {
     IMPORT_LIMIT = 1024,  /* domains, which are searched in turn */
 };
 
+/* ONNX's node for gradients, which lowering expands. */
+#define GRADIENT_DOMAIN "ai.onnx.preview.training"
+#define GRADIENT_OP "Gradient"
+
 struct declaration {
     const char *name;
     const oph_type *type; /* or NULL */
@@ -46,7 +50,7 @@ typedef LIST(const char *) name_list;
 struct node {
     oph_node spec;
     struct node_details details;
-    name_list outer_names; /* those that its bodies take from the graphs around them */
+    name_list outer_names; /* what it needs beyond its inputs, as its bodies do */
 };
 
 struct import {

@@ -73,6 +73,40 @@ static oph_error *gather_attributes(struct use *use) {
     return NULL;
 }
 
+static oph_error *match_attribute(const oph_attribute *attribute, const struct expected *expected,
+                                  int count, int *out_index) {
+    struct suggestion suggestion = {.wanted = attribute->name};
+    for (int i = 0; i < count && expected[i].name; i++) {
+        suggestion_offer(&suggestion, expected[i].name);
+        if (strcmp(expected[i].name, attribute->name) != 0) continue;
+        *out_index = i;
+        if (attribute->kind == expected[i].kind) return NULL;
+        return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" must be of kind %s, not %s",
+                         attribute->name, attribute_kind_name(expected[i].kind),
+                         attribute_kind_name(attribute->kind));
+    }
+    return error_new(OPH_INVALID_ARGUMENT, "no attribute \"%s\"%s", attribute->name,
+                     suggestion_text(&suggestion, TEXT(128)));
+}
+
+oph_error *use_match_attributes(const struct use *use, const struct expected *expected, int count,
+                                int64_t *out_indexes) {
+    for (int i = 0; i < count; i++) out_indexes[i] = -1;
+    for (int64_t i = 0; i < use->attributes.count; i++) {
+        int index = 0;
+        TRY(match_attribute(use->attributes.items[i], expected, count, &index));
+        if (out_indexes[index] >= 0)
+            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice",
+                             expected[index].name);
+        out_indexes[index] = i;
+    }
+    for (int i = 0; i < count; i++)
+        if (expected[i].is_required && out_indexes[i] < 0)
+            return error_new(OPH_INVALID_ARGUMENT, "the attribute \"%s\" (%s) is missing",
+                             expected[i].name, attribute_kind_name(expected[i].kind));
+    return NULL;
+}
+
 /* ---- Functions and bodies ---- */
 
 static oph_error *bind_formals(struct use *use, struct scope *inner,
@@ -182,9 +216,10 @@ static oph_error *lower_use(struct use *use) {
     use->outputs = use->inputs + spec->input_count;
     for (int64_t i = 0; i < spec->input_count; i++)
         TRY(scope_find(scope, spec->inputs[i], &use->inputs[i]));
-    TRY(use->callee->function ? lower_call(use)
-        : use->callee->op     ? lower_op(use)
-                              : lower_control(use));
+    TRY(use->callee->function      ? lower_call(use)
+        : use->callee->op          ? lower_op(use)
+        : use->callee->is_gradient ? lower_gradient(use)
+                                   : lower_control(use));
     for (int64_t i = 0; i < spec->output_count; i++) {
         if (!*spec->outputs[i]) continue;
         if (!use->outputs[i] && !scope->caller)

@@ -6,12 +6,6 @@
 
 /* ---- Attributes ---- */
 
-struct expected {
-    const char *name;
-    int64_t kind;
-    bool is_required;
-};
-
 enum { MOST_ATTRIBUTES = 6 };
 
 static const struct expected expectations[][MOST_ATTRIBUTES] = {
@@ -38,39 +32,6 @@ static const oph_attribute *attribute_at(const struct control *control, int inde
     return control->attributes[index] < 0
                ? NULL
                : control->use->attributes.items[control->attributes[index]];
-}
-
-static oph_error *match_attribute(struct control *control, const struct expected *expected,
-                                  int64_t given) {
-    const oph_attribute *attribute = control->use->attributes.items[given];
-    struct suggestion suggestion = {.wanted = attribute->name};
-    for (int i = 0; i < MOST_ATTRIBUTES && expected[i].name; i++) {
-        suggestion_offer(&suggestion, expected[i].name);
-        if (strcmp(expected[i].name, attribute->name) != 0) continue;
-        if (control->attributes[i] >= 0)
-            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice",
-                             attribute->name);
-        if (attribute->kind != expected[i].kind)
-            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" must be of kind %s, not %s",
-                             attribute->name, attribute_kind_name(expected[i].kind),
-                             attribute_kind_name(attribute->kind));
-        control->attributes[i] = given;
-        return NULL;
-    }
-    return error_new(OPH_INVALID_ARGUMENT, "no attribute \"%s\"%s", attribute->name,
-                     suggestion_text(&suggestion, TEXT(128)));
-}
-
-static oph_error *match_attributes(struct control *control) {
-    const struct expected *expected = expectations[control->use->callee->kind];
-    for (int i = 0; i < MOST_ATTRIBUTES; i++) control->attributes[i] = -1;
-    for (int64_t i = 0; i < control->use->attributes.count; i++)
-        TRY(match_attribute(control, expected, i));
-    for (int i = 0; i < MOST_ATTRIBUTES; i++)
-        if (expected[i].is_required && control->attributes[i] < 0)
-            return error_new(OPH_INVALID_ARGUMENT, "the attribute \"%s\" (%s) is missing",
-                             expected[i].name, attribute_kind_name(expected[i].kind));
-    return NULL;
 }
 
 /* ---- What all three share ---- */
@@ -130,9 +91,9 @@ static oph_error *start_operation(struct control *control, int64_t output_count,
     NEED(control->operation = operation);
     operation->bodies[0] = first;
     operation->bodies[1] = second;
-    operation->has_effect = first->has_effect || (second && second->has_effect);
-    first->parent->is_serial |= first->is_serial || (second && second->is_serial);
-    return operation_append(operation, control->use);
+    TRY(block_append(control->program, first->parent, operation));
+    control->use->has_effect |= operation->has_effect;
+    return NULL;
 }
 
 /* Gives the operation an output that is either of two values. */
@@ -380,7 +341,7 @@ oph_error *lower_control(struct use *use) {
                          "the Scan of opset %" PRId64
                          ", with its batch axis, is not supported; use opset %d or later",
                          use->callee->version, FIRST_SCAN_WITHOUT_BATCH);
-    TRY(match_attributes(&control));
+    TRY(use_match_attributes(use, expectations[kind], MOST_ATTRIBUTES, control.attributes));
     return kind == OPERATION_IF     ? lower_if(&control)
            : kind == OPERATION_LOOP ? lower_loop(&control)
                                     : lower_scan(&control);

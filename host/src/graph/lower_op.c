@@ -33,12 +33,15 @@ oph_error *operation_add_output(struct operation *operation, struct use *use, in
     return variable_set_type(program, variable, type);
 }
 
-oph_error *operation_append(struct operation *operation, struct use *use) {
-    struct block *block = use->scope->block;
-    use->has_effect |= operation->has_effect;
+oph_error *block_append(struct program *program, struct block *block, struct operation *operation) {
+    for (int i = 0; i < 2 && operation->bodies[i]; i++) {
+        operation->has_effect |= operation->bodies[i]->has_effect;
+        block->is_serial |= operation->bodies[i]->is_serial;
+    }
     block->has_effect |= operation->has_effect;
-    block->is_serial |= operation->has_effect;
-    NEED(LIST_APPEND(program_arena(use->scope), &block->operations, operation));
+    block->is_serial |=
+        operation->has_effect || (operation->site.op && op_is_serial(operation->site.op));
+    NEED(LIST_APPEND(&program->arena, &block->operations, operation));
     return NULL;
 }
 
@@ -67,23 +70,31 @@ static oph_error *keep_values(struct program *program, struct variable *variable
     return NULL;
 }
 
+/* Readies the inference of an operation's outputs; the caller then says which are present. */
+static oph_error *start_inferring(struct lowering *lowering, const struct operation *operation,
+                                  struct call *call, struct inferring *inferring) {
+    const struct site *site = &operation->site;
+    *call = call_for(site, lowering->workspace);
+    TRY(inferring_start(inferring, call, &lowering->program->symbols));
+    for (int64_t i = 0; i < site->input_count; i++) {
+        if (!operation->inputs[i]) continue;
+        notice_handle(lowering, operation->inputs[i],
+                      argument_at(&site->op->signature.inputs, i)->info.resource_type);
+        inferring->inputs[i] = &operation->inputs[i]->fact;
+    }
+    return NULL;
+}
+
 static oph_error *infer_outputs(struct operation *operation, struct use *use,
                                 oph_dtype *out_dtype) {
     struct lowering *lowering = use->scope->lowering;
     const struct site *site = &operation->site;
-    const struct signature *signature = &site->op->signature;
-    struct call call = call_for(site, lowering->workspace);
+    struct call call;
     struct inferring inferring;
-    TRY(inferring_start(&inferring, &call, &lowering->program->symbols));
-    for (int64_t i = 0; i < site->input_count; i++) {
-        if (!operation->inputs[i]) continue;
-        notice_handle(lowering, operation->inputs[i],
-                      argument_at(&signature->inputs, i)->info.resource_type);
-        inferring.inputs[i] = &operation->inputs[i]->fact;
-    }
+    TRY(start_inferring(lowering, operation, &call, &inferring));
     for (int64_t i = 0; i < site->output_count; i++)
         if (*output_name(use, i) ||
-            !argument_has(argument_at(&signature->outputs, i), OPH_ARGUMENT_OPTIONAL))
+            !argument_has(argument_at(&site->op->signature.outputs, i), OPH_ARGUMENT_OPTIONAL))
             TRY(inferring_want(&inferring, &call, i));
     TRY(inferring_run(&inferring, &call));
     for (int64_t i = 0; i < site->output_count; i++) {
@@ -95,6 +106,21 @@ static oph_error *infer_outputs(struct operation *operation, struct use *use,
     return NULL;
 }
 
+oph_error *operation_want_output(struct lowering *lowering, struct block *block,
+                                 struct operation *operation, int64_t output) {
+    struct call call;
+    struct inferring inferring;
+    TRY(start_inferring(lowering, operation, &call, &inferring));
+    for (int64_t i = 0; i < operation->site.output_count; i++)
+        if (i == output || operation->outputs[i]) TRY(inferring_want(&inferring, &call, i));
+    TRY(inferring_run(&inferring, &call));
+    struct variable *variable = operation->outputs[output] =
+        variable_create(lowering->program, block, "");
+    NEED(variable);
+    variable->producer = operation;
+    return variable_set_type(lowering->program, variable, &inferring.outputs[output]->fact.type);
+}
+
 static bool has_work_left(const struct operation *operation) {
     for (int64_t i = 0; i < operation->site.output_count; i++)
         if (operation->outputs[i] && operation->outputs[i]->producer) return true;
@@ -103,10 +129,8 @@ static bool has_work_left(const struct operation *operation) {
 
 static oph_error *bind_site(struct use *use, struct site *site) {
     struct arena *arena = program_arena(use->scope);
-    const kernel_list *kernels = &use->callee->kernels;
-    *site = (struct site){.place = use->place, .op = use->callee->op};
-    for (int64_t i = 0; i < kernels->count; i++)
-        NEED(LIST_APPEND(arena, &site->kernels, kernels->items[i]));
+    *site =
+        (struct site){.place = use->place, .op = use->callee->op, .kernels = use->callee->kernels};
     TRY(site_bind_counts(site, use->node->spec.input_count, use->node->spec.output_count));
     return site_bind_attributes(site, arena, use->attributes.items, use->attributes.count,
                                 use->scope->lowering->program->graph->folder);
@@ -134,6 +158,6 @@ oph_error *lower_op(struct use *use) {
         operation->state_index = program->stateful.count;
         NEED(LIST_APPEND(&program->arena, &program->stateful, operation));
     }
-    use->scope->block->is_serial |= op_is_serial(op);
-    return operation_append(operation, use);
+    use->has_effect |= operation->has_effect;
+    return block_append(program, use->scope->block, operation);
 }

@@ -1,5 +1,5 @@
 /* What the files that lower a graph share: lower.c walks graphs and functions, scope.c keeps names
- * and variables, and lower_op.c, fold.c and lower_control.c make the operations. */
+ * and variables, and lower_op.c, fold.c, lower_control.c and gradient.c make the operations. */
 #ifndef OPHOST_GRAPH_LOWERING_H
 #define OPHOST_GRAPH_LOWERING_H
 
@@ -9,9 +9,10 @@ struct lowering {
     struct program *program;
     struct survey *survey;
     struct workspace *workspace;
-    struct map symbols;      /* by name, to the dimension */
-    struct map parameters;   /* by address, to the variable */
-    int64_t work;            /* nodes, calls and arguments so far */
+    struct map symbols;    /* by name, to the dimension */
+    struct map parameters; /* by address, to the variable */
+    int64_t work;          /* nodes, calls and arguments so far */
+    int64_t gradient_count;
     uint64_t fold_allowance; /* the bytes that folded constants may still take */
 
     /* A file declares a handle as an int64 scalar. When an op turns out to take an input of the
@@ -75,6 +76,10 @@ MUST_USE oph_error *variable_set_type(struct program *program, struct variable *
 MUST_USE oph_error *variable_set_constant(struct program *program, struct variable *variable,
                                           oph_value *value);
 
+/* Replaces a variable of `block`, or of one around it, with what stands for it in `block`. */
+MUST_USE oph_error *variable_capture(struct program *program, struct block *block,
+                                     struct variable **variable);
+
 /* Adds a type that the graph declares, or NULL, to what is known of a variable. */
 MUST_USE oph_error *scope_refine(struct scope *scope, struct variable *variable, const char *name,
                                  const oph_type *declared);
@@ -91,6 +96,17 @@ MUST_USE oph_error *scope_find(struct scope *scope, const char *name,
 MUST_USE oph_error *scope_open(struct scope *scope, const oph_graph *graph);
 
 /* ---- lower.c ---- */
+
+/* An attribute of a node that the host lowers itself. */
+struct expected {
+    const char *name; /* NULL pads a table */
+    int64_t kind;
+    bool is_required;
+};
+
+/* Checks the node's attributes, and gives the index of each expected one among them, or -1. */
+MUST_USE oph_error *use_match_attributes(const struct use *use, const struct expected *expected,
+                                         int count, int64_t *out_indexes);
 
 /* Lowers the graph in one of a node's attributes into `block`, which is either a new one whose
  * `inputs` are set, or the node's own. Gives the variables of its outputs. */
@@ -109,8 +125,13 @@ MUST_USE struct operation *operation_create(const struct use *use, int64_t input
 MUST_USE oph_error *operation_add_output(struct operation *operation, struct use *use,
                                          int64_t output, const oph_type *type);
 
-/* Puts the operation at the end of the node's block. */
-MUST_USE oph_error *operation_append(struct operation *operation, struct use *use);
+/* Puts the operation at the end of a block, which takes on its effects and those of its bodies. */
+MUST_USE oph_error *block_append(struct program *program, struct block *block,
+                                 struct operation *operation);
+
+/* Gives an op's operation an optional output that its node left out. */
+MUST_USE oph_error *operation_want_output(struct lowering *lowering, struct block *block,
+                                          struct operation *operation, int64_t output);
 
 /* ---- fold.c ---- */
 
@@ -121,5 +142,9 @@ MUST_USE oph_error *fold_operation(struct lowering *lowering, const struct opera
 /* ---- lower_control.c ---- */
 
 MUST_USE oph_error *lower_control(struct use *use);
+
+/* ---- gradient.c ---- */
+
+MUST_USE oph_error *lower_gradient(struct use *use);
 
 #endif

@@ -1,5 +1,8 @@
 host_sources += files(
+  'activity.c',
   'fold.c',
+  'gradient.c',
+  'gradient_control.c',
   'graph.c',
   'inference.c',
   'lower.c',

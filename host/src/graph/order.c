@@ -1,11 +1,18 @@
 /* Ordering nodes, by a depth-first search with its own stack: a chain can be a million long. */
 #include "graph/order.h"
 
+#include <string.h>
+
 const char *node_label(const struct node *node) {
     if (*node->spec.name) return node->spec.name;
     for (int64_t i = 0; i < node->spec.output_count; i++)
         if (*node->spec.outputs[i]) return node->spec.outputs[i];
     return node->spec.op;
+}
+
+bool node_is_gradient(const struct node *node) {
+    return strcmp(node->spec.op, GRADIENT_OP) == 0 &&
+           strcmp(node->spec.domain, GRADIENT_DOMAIN) == 0;
 }
 
 static int64_t need_count(const struct node *node) {
@@ -58,6 +65,12 @@ static oph_error *collect_outer_names(struct collector *collector, const oph_gra
 }
 
 oph_error *order_note_outer_names(struct arena *arena, struct node *node) {
+    const oph_attribute *y =
+        node_is_gradient(node)
+            ? attribute_find(node->spec.attributes, node->spec.attribute_count, "y")
+            : NULL;
+    if (y && y->kind == OPH_ATTRIBUTE_STRING)
+        NEED(LIST_APPEND(arena, &node->outer_names, y->strings[0].data));
     struct arena temporary = {.host = arena->host};
     struct map found = {0};
     oph_error *error = NULL;

@@ -23,6 +23,9 @@ struct variable {
     /* While lowering. */
     struct variable *inner; /* what stands for it in the body that was lowered last */
     int64_t origin;         /* 1 + the model's input whose value it passes on unchanged, or zero */
+    /* The marks of the last gradient whose x's it depends on, and whose y depends on it. */
+    int64_t varies;
+    int64_t matters;
 };
 typedef LIST(struct variable *) variable_list;
 
@@ -58,6 +61,15 @@ struct operation {
     int64_t carried_count;        /* of Loop and Scan */
     const struct scan_axis *axes; /* of Scan: its scanned inputs, then its scanned outputs */
 };
+
+/* Where the carried values start among the inputs of a loop and its body, and the body's outputs.
+ */
+static inline int64_t operation_first_input(const struct operation *operation) {
+    return operation->kind == OPERATION_LOOP ? 2 : 0;
+}
+static inline int64_t operation_first_result(const struct operation *operation) {
+    return operation->kind == OPERATION_LOOP ? 1 : 0;
+}
 
 /* The model, or one body in it. */
 struct block {

@@ -105,11 +105,10 @@ oph_error *scope_define(struct scope *scope, const char *name, struct variable *
     return scope_refine(scope, variable, name, map_get(&scope->output_types, name));
 }
 
-/* What stands in `block` for a variable of that block or of one around it. */
-static oph_error *capture(struct program *program, struct block *block,
-                          struct variable **variable) {
+oph_error *variable_capture(struct program *program, struct block *block,
+                            struct variable **variable) {
     if ((*variable)->block == block) return NULL;
-    TRY(capture(program, block->parent, variable));
+    TRY(variable_capture(program, block->parent, variable));
     struct variable *outer = *variable;
     if (!outer->inner || outer->inner->block != block) {
         struct variable *inner = variable_create(program, block, outer->name);
@@ -146,7 +145,7 @@ oph_error *scope_find(struct scope *scope, const char *name, struct variable **o
     if (!variable) return undefined(scope, name);
     if (variable == &absent) return NULL;
     *out_variable = variable;
-    return capture(scope->lowering->program, scope->block, out_variable);
+    return variable_capture(scope->lowering->program, scope->block, out_variable);
 }
 
 static oph_error *parameter_variable(struct lowering *lowering,

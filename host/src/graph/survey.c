@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "graph/order.h"
 #include "loader/loader.h"
 
 /* The version of ONNX's domain for a model that uses only control flow from it, and names none. */
@@ -67,6 +68,7 @@ oph_error *survey_callee(struct survey *survey, const struct node *node, const i
     NEED(callee && put(survey, &survey->callees, key.data, callee));
     *callee = (struct callee){
         .kind = control_kind(spec), .domain = spec->domain, .name = spec->op, .version = version};
+    callee->is_gradient = node_is_gradient(node);
     if (callee->kind == OPERATION_OP) NEED(LIST_APPEND(&survey->arena, &survey->ops, callee));
     *out_callee = callee;
     return NULL;
@@ -170,7 +172,8 @@ static oph_error *supply_domains(struct survey *survey) {
     TRY(read_catalog(survey));
     struct map tried = {0};
     for (int64_t i = 0; i < survey->ops.count; i++) {
-        const char *domain = survey->ops.items[i]->domain;
+        /* A gradient is put together with standard ops. */
+        const char *domain = survey->ops.items[i]->is_gradient ? "" : survey->ops.items[i]->domain;
         if (catalog_domain_version(survey->catalog, domain) || map_get(&tried, domain)) continue;
         NEED(map_put(&survey->arena, &tried, domain, domain));
         TRY(loader_supply_domain(survey->arena.host, domain));
@@ -214,7 +217,8 @@ static oph_error *unknown_ops(const struct survey *survey, int64_t count) {
     const struct catalog *catalog = survey->catalog;
     struct text *ops = TEXT(3072);
     for (int64_t i = 0; i < survey->ops.count && ops->length < ops->capacity; i++)
-        if (!survey->ops.items[i]->op) describe_unknown(ops, catalog, survey->ops.items[i]);
+        if (!survey->ops.items[i]->op && !survey->ops.items[i]->is_gradient)
+            describe_unknown(ops, catalog, survey->ops.items[i]);
     struct text *loaded = TEXT(512);
     for (int64_t i = 0; i < catalog->count; i++) {
         text_separate(loaded, ", ");
@@ -235,19 +239,18 @@ static oph_error *resolve(struct survey *survey) {
             catalog_find_op(survey->catalog, name, callee->version ? callee->version : INT64_MAX);
         /* A full name alone does not tell "a.b" + "C" from "a" + "b.C". */
         callee->op = op && strcmp(op->info.name, callee->name) == 0 ? op : NULL;
-        unknown += !callee->op;
+        unknown += !callee->op && !callee->is_gradient;
     }
     if (unknown) return unknown_ops(survey, unknown);
     for (int64_t i = 0; i < survey->ops.count; i++) {
         struct callee *callee = survey->ops.items[i];
         int64_t newest = catalog_domain_version(survey->catalog, callee->domain);
-        if (callee->version > newest)
+        if (callee->op && callee->version > newest)
             return error_new(OPH_UNSUPPORTED,
                              "the model imports version %" PRId64
                              " of domain \"%s\", but %s serves versions up to %" PRId64
                              "; use a newer plugin, or export the model for an older version",
                              callee->version, callee->domain, callee->op->library->name, newest);
-        TRY(catalog_find_kernels(survey->catalog, callee->op, &survey->arena, &callee->kernels));
     }
     return NULL;
 }
@@ -267,13 +270,17 @@ static bool use_library(struct program *program, oph_library *library) {
            LIST_APPEND(&program->arena, &program->libraries, library);
 }
 
-oph_error *survey_hand_over(const struct survey *survey, struct program *program) {
-    for (int64_t i = 0; i < survey->ops.count; i++) {
-        const struct callee *callee = survey->ops.items[i];
-        NEED(use_library(program, callee->op->library));
-        for (int64_t j = 0; j < callee->kernels.count; j++)
-            NEED(use_library(program, callee->kernels.items[j]->library));
-    }
+oph_error *survey_adopt(struct survey *survey, struct callee *callee, struct program *program) {
+    TRY(catalog_find_kernels(survey->catalog, callee->op, &program->arena, &callee->kernels));
+    NEED(use_library(program, callee->op->library));
+    for (int64_t i = 0; i < callee->kernels.count; i++)
+        NEED(use_library(program, callee->kernels.items[i]->library));
+    return NULL;
+}
+
+oph_error *survey_hand_over(struct survey *survey, struct program *program) {
+    for (int64_t i = 0; i < survey->ops.count; i++)
+        if (survey->ops.items[i]->op) TRY(survey_adopt(survey, survey->ops.items[i], program));
     const import_list *given = &survey->model->imports;
     for (int64_t i = 0; i < given->count; i++)
         NEED(LIST_APPEND(&program->arena, &program->imports, given->items[i]));

@@ -8,6 +8,7 @@
 /* What a node's domain, op and version come to. */
 struct callee {
     enum operation_kind kind;
+    bool is_gradient;
     const oph_graph *function; /* if it is a function */
     const struct op *op;       /* if it is a plugin's op */
     kernel_list kernels;
@@ -35,7 +36,11 @@ MUST_USE oph_error *survey_run(struct survey *survey, const oph_graph *model);
 MUST_USE oph_error *survey_callee(struct survey *survey, const struct node *node,
                                   const import_list *imports, const struct callee **out_callee);
 
+/* Finds the kernels of a callee whose `op` is set, and makes the program keep their plugins. */
+MUST_USE oph_error *survey_adopt(struct survey *survey, struct callee *callee,
+                                 struct program *program);
+
 /* Gives the program its libraries and imports. */
-MUST_USE oph_error *survey_hand_over(const struct survey *survey, struct program *program);
+MUST_USE oph_error *survey_hand_over(struct survey *survey, struct program *program);
 
 #endif

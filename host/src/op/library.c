@@ -182,6 +182,8 @@ static oph_error *add_op(oph_library *library, const oph_op *theirs, const oph_o
          keep(library, &descriptor->samples));
     TRY(signature_parse(&library->arena, descriptor->signature, &op->signature));
     NEED(op->full_name = op_full_name(&library->arena, descriptor->domain, op->signature.name));
+    if (descriptor->gradient)
+        NEED(op->gradient_name = qualify(library, descriptor->domain, descriptor->gradient));
     oph_error *error = describe_op(op);
     if (!error) error = index_op(library, op);
     *out_info = &op->info;

@@ -9,7 +9,8 @@ struct op {
     oph_op descriptor; /* its strings are copies */
     oph_op_info info;  /* with the flags that the host worked out */
     struct signature signature;
-    const char *full_name; /* "domain.Name", or "Name" in ONNX's domain */
+    const char *full_name;     /* "domain.Name", or "Name" in ONNX's domain */
+    const char *gradient_name; /* a full name too, or NULL */
     oph_library *library;
     const struct op *namesake; /* the library's next op of that full name */
 };
@@ -50,6 +51,12 @@ MUST_USE const char *op_full_name(struct arena *arena, const char *domain, const
 
 static inline bool op_has(const struct op *op, uint64_t flag) {
     return op->info.flags & flag;
+}
+
+static inline bool op_reads_only_shape(const struct op *op, int64_t input) {
+    return op->descriptor.shape_only_inputs >>
+               (argument_at(&op->signature.inputs, input) - op->signature.inputs.items) &
+           1;
 }
 
 /* Whether one thread at a time may run a node of this op. */

@@ -114,7 +114,7 @@ typedef struct oph_op {
      * matched by name: an input `x` is this op's input or output `x`, an input `y_grad` is the
      * gradient of output `y`, and an output `x_grad` is the gradient of input `x`. An input with no
      * such output has no gradient. Optional outputs that nobody needs are skipped. Attributes are
-     * passed on by name. */
+     * passed on by name. docs/gradients.md has the rest. */
     const char *gradient;
 
     /* Inputs for `ophost check`, as a JSON array; see docs/check.md. */
@@ -124,6 +124,10 @@ typedef struct oph_op {
      * A shared object's entry runs once for each host and generation, and so does this. */
     void *user_data;
     void (*release_user_data)(void *user_data);
+
+    /* Bit i: of input i only the type and shape are read. No gradient flows to it, and its data is
+     * left wherever it is, which may be on another device. */
+    uint64_t shape_only_inputs;
 } oph_op;
 
 /* A kernel for one device and type, of this plugin's op or of another's. */

@@ -1,7 +1,12 @@
 core_test_deps = [ophost_dep, cmocka_dep, threads_dep]
 test_ops = static_library('test_ops', 'ops.c', dependencies: core_test_deps)
 
-foreach name : ['registry', 'graph', 'control', 'session', 'runner', 'memory']
+core_tests = ['registry', 'graph', 'control', 'session', 'runner', 'memory']
+if openblas_dep.found()
+  core_tests += 'gradient' # put together with standard ops
+endif
+
+foreach name : core_tests
   test(
     'host-' + name,
     executable(
@@ -10,5 +15,7 @@ foreach name : ['registry', 'graph', 'control', 'session', 'runner', 'memory']
       link_with: test_ops,
       dependencies: core_test_deps,
     ),
+    env: {'OPHOST_PLUGIN_PATH': meson.project_build_root() / 'plugins' / 'std'},
+    depends: name == 'gradient' ? std_plugin : [],
   )
 endforeach
