@@ -88,7 +88,7 @@ static oph_error *open_reference(struct reference *reference, struct trial *tria
 static void compare_runs(const struct subject *subject, oph_host *host,
                          const struct example *example) {
     struct trial trial;
-    struct reference references[2];
+    struct reference references[2] = {0};
     const struct example *varied = example_vary(example);
     oph_error *error = trial_open(&trial, subject, host, example, (struct trial_options){0});
     if (!error) error = open_reference(&references[0], &trial, host, example);
