@@ -181,7 +181,8 @@ static oph_error *read_header(struct input *input, struct header *header, uint64
 static oph_error *check_size(const struct header *header, uint64_t file_size, uint64_t start) {
     size_t bytes = 0;
     TRY(shape_bytes(header->dtype, header->rank, header->shape, &bytes));
-    uint64_t count = bytes / (uint64_t)oph_dtype_size(header->dtype);
+    uint64_t count =
+        (uint64_t)oph_count(&(oph_tensor){.rank = header->rank, .shape = header->shape});
     /* Strings of width zero take no room, so nothing else would bound their number. */
     uint64_t room =
         header->item_size ? (file_size - start) / (uint64_t)header->item_size : file_size;
@@ -193,13 +194,12 @@ static oph_error *check_size(const struct header *header, uint64_t file_size, ui
 }
 
 static void swap_bytes(void *data, int64_t count, int64_t size) {
-#define SWAP_EACH(bits)                                                                            \
-    for (uint##bits##_t *item = data, *end = item + count; item < end; item++)                     \
-    *item = __builtin_bswap##bits(*item)
-    if (size == 2) SWAP_EACH(16);
-    if (size == 4) SWAP_EACH(32);
-    if (size == 8) SWAP_EACH(64);
-#undef SWAP_EACH
+    uint16_t *halves = data;
+    uint32_t *words = data;
+    uint64_t *doubles = data;
+    for (int64_t i = 0; size == 2 && i < count; i++) halves[i] = __builtin_bswap16(halves[i]);
+    for (int64_t i = 0; size == 4 && i < count; i++) words[i] = __builtin_bswap32(words[i]);
+    for (int64_t i = 0; size == 8 && i < count; i++) doubles[i] = __builtin_bswap64(doubles[i]);
 }
 
 /* Rewrites UTF-32 as UTF-8 in place, which is never longer. */
