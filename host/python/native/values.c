@@ -23,16 +23,21 @@ static void value_dealloc(Value *self) {
     object_free(self);
 }
 
+/* The arguments of a constructor. After success, release `out_tensor`. */
+static Host *read_host_and_tensor(PyObject *arguments, struct argument *out_tensor) {
+    Host *host = NULL;
+    PyObject *object = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O", host_type, &host, &object)) return NULL;
+    return argument_convert(out_tensor, host, object, OPH_DTYPE_UNKNOWN, NULL) ? host : NULL;
+}
+
 /* ---- Value: a constant, or the memory behind a large result ---- */
 
 static PyObject *value_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
                            PyObject *Py_UNUSED(keywords)) {
-    Host *host = NULL;
-    PyObject *object = NULL;
     struct argument argument;
-    if (!PyArg_ParseTuple(arguments, "O!O", host_type, &host, &object) ||
-        !argument_convert(&argument, host, object, OPH_DTYPE_UNKNOWN, NULL))
-        return NULL;
+    Host *host = read_host_and_tensor(arguments, &argument);
+    if (!host) return NULL;
     oph_value *native = NULL;
     oph_error *error = oph_value_copy(host->native, &argument.tensor, &native);
     argument_release(&argument);
@@ -125,12 +130,9 @@ PyType_Spec handle_spec = {"ophost.Handle", sizeof(Value), 0, MADE_IN_C, handle_
 
 static PyObject *parameter_new(PyTypeObject *type, PyObject *arguments,
                                PyObject *Py_UNUSED(keywords)) {
-    Host *host = NULL;
-    PyObject *object = NULL;
     struct argument argument;
-    if (!PyArg_ParseTuple(arguments, "O!O", host_type, &host, &object) ||
-        !argument_convert(&argument, host, object, OPH_DTYPE_UNKNOWN, NULL))
-        return NULL;
+    Host *host = read_host_and_tensor(arguments, &argument);
+    if (!host) return NULL;
     Parameter *self = object_new(type);
     if (self) {
         self->host = (Host *)Py_NewRef((PyObject *)host);
