@@ -132,10 +132,10 @@ static oph_code add_unfolded(oph_call *call, const nn_convolution *convolution) 
 
 oph_code nn_conv(oph_call *call) {
     const oph_tensor *x = oph_input(call, X), *y = oph_output(call, 0);
-    if (std_product(y->shape, 0, y->rank) == 0) return OPH_OK;
+    if (oph_count(y) == 0) return OPH_OK;
     nn_convolution convolution;
     STD_TRY(nn_convolution_read(call, x, oph_input(call, W), &convolution));
-    const bool has_input = std_product(x->shape, 0, x->rank) != 0;
+    const bool has_input = oph_count(x) != 0;
     /* Groups that are too narrow to pack, as in a depthwise convolution, make poor products. */
     const bool direct = has_input && nn_padded_suits(&convolution.window, convolution.dtype) &&
                         (call->prepared[W] || !nn_packed_count(convolution.dtype, convolution.depth,

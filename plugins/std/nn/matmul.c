@@ -79,7 +79,7 @@ static const int64_t *find_starts(oph_call *call, const oph_tensor *operand, int
 
 oph_code nn_matmul(oph_call *call) {
     const oph_tensor *a = oph_input(call, A), *b = oph_input(call, B), *y = oph_output(call, 0);
-    if (std_product(y->shape, 0, y->rank) == 0) return OPH_OK;
+    if (oph_count(y) == 0) return OPH_OK;
     nn_product product = {.depth = a->shape[a->rank - 1],
                           .columns = b->rank > 1 ? b->shape[b->rank - 1] : 1};
     product.a.stride = product.depth;
@@ -199,7 +199,7 @@ static bool is_bias(oph_call *call, const nn_product *product) {
 
 oph_code nn_gemm(oph_call *call) {
     const oph_tensor *a = oph_input(call, A), *b = oph_input(call, B), *y = oph_output(call, 0);
-    if (std_product(y->shape, 0, y->rank) == 0) return OPH_OK;
+    if (oph_count(y) == 0) return OPH_OK;
     nn_product product = {
         .a = {.stride = a->shape[a->rank - 1],
               .transposed = oph_int_attribute(call, TRANSPOSE_A) && a->rank > 1},

@@ -74,7 +74,7 @@ static void standardize_vectors(void *context, int64_t begin, int64_t end, int64
 
 oph_code nn_batch_normalization(oph_call *call) {
     const oph_tensor *x = oph_input(call, X), *y = oph_output(call, 0);
-    if (std_product(x->shape, 0, x->rank) == 0) return OPH_OK;
+    if (oph_count(x) == 0) return OPH_OK;
     channel_job job = {.dtype = nn_working_dtype(x->dtype),
                        .channels = oph_input(call, SCALE)->shape[0],
                        .plane_count = std_product(x->shape, 2, x->rank)};
@@ -135,10 +135,9 @@ static oph_code spread_over_rows(oph_call *call, int64_t input, int32_t axis,
     if (!operand) return OPH_OK;
     const int64_t width = std_product(x->shape, axis, x->rank);
     const bool varies = std_product(operand->shape, 0, operand->rank - (x->rank - axis)) != 1;
-    const int64_t count = varies ? std_product(x->shape, 0, x->rank) : width;
+    const int64_t count = varies ? oph_count(x) : width;
     out_rows->stride = varies ? width : 0;
-    if (std_product(operand->shape, 0, operand->rank) == count)
-        return nn_read(call, operand, &out_rows->data);
+    if (oph_count(operand) == count) return nn_read(call, operand, &out_rows->data);
 
     const oph_dtype dtype = nn_working_dtype(x->dtype);
     void *data = nn_scratch(call, dtype, 1, count);

@@ -20,20 +20,20 @@ void *nn_scratch(oph_call *call, oph_dtype dtype, int64_t rows, int64_t columns)
 oph_code nn_draft(oph_call *call, const oph_tensor *output, void **out_data) {
     *out_data = output ? output->data : NULL;
     if (!output || output->dtype != OPH_FLOAT16) return OPH_OK;
-    *out_data = nn_scratch(call, OPH_FLOAT32, 1, std_product(output->shape, 0, output->rank));
+    *out_data = nn_scratch(call, OPH_FLOAT32, 1, oph_count(output));
     return *out_data ? OPH_OK : OPH_FAILED;
 }
 
 void nn_commit(const oph_tensor *output, const void *data) {
     if (output && output->dtype == OPH_FLOAT16)
-        vector_half_from_float(data, output->data, std_product(output->shape, 0, output->rank));
+        vector_half_from_float(data, output->data, oph_count(output));
 }
 
 oph_code nn_read(oph_call *call, const oph_tensor *tensor, const void **out_data) {
     void *data;
     STD_TRY(nn_draft(call, tensor, &data));
     if (tensor && tensor->dtype == OPH_FLOAT16)
-        vector_float_from_half(tensor->data, data, std_product(tensor->shape, 0, tensor->rank));
+        vector_float_from_half(tensor->data, data, oph_count(tensor));
     *out_data = data;
     return OPH_OK;
 }

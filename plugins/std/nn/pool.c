@@ -217,7 +217,7 @@ static bool covers_each_plane(const nn_window *window) {
 
 static oph_code pool(oph_call *call, pool_job *job) {
     const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
-    if (std_product(y->shape, 0, y->rank) == 0) return OPH_OK;
+    if (oph_count(y) == 0) return OPH_OK;
     job->call = call;
     job->dtype = nn_working_dtype(x->dtype);
     STD_TRY(read_window(call, x->rank, x->shape, &job->window));

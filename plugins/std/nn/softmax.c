@@ -48,7 +48,7 @@ static void softmax_rows(void *context, int64_t begin, int64_t end, int64_t work
 
 static oph_code softmax(oph_call *call, bool logarithm, bool flattens) {
     const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
-    const int64_t count = std_product(x->shape, 0, x->rank);
+    const int64_t count = oph_count(x);
     if (count == 0) return OPH_OK;
     const int32_t axis = std_front_axis(oph_int_attribute(call, 0), x->rank);
     const int32_t end = flattens ? x->rank : axis + 1;

@@ -124,7 +124,7 @@ oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,
     int32_t padding;
     STD_TRY(check_attributes(call, spatial_rank, options.dilations, &padding));
 
-    uint64_t outputs = 1, taps = 1; /* they may wrap where they are not used */
+    uint64_t inputs = 1, outputs = 1, taps = 1; /* they may wrap where they are not used */
     for (int32_t i = 0; i < spatial_rank; i++) {
         nn_axis *axis = &out_window->axes[i];
         *axis = (nn_axis){.input = dims[i + 2],
@@ -138,10 +138,11 @@ oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,
             pad_to_same_size(axis, padding);
         else
             STD_TRY(count_positions(call, axis, i, options.ceil_mode));
+        inputs *= (uint64_t)axis->input;
         outputs *= (uint64_t)axis->output;
         taps *= (uint64_t)axis->kernel;
     }
-    out_window->input_count = std_product(dims, 2, rank);
+    out_window->input_count = (int64_t)inputs;
     out_window->output_count = (int64_t)outputs;
     out_window->tap_count = (int64_t)taps;
     return OPH_OK;
