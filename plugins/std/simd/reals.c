@@ -65,15 +65,15 @@ void reals_softmax(const simd_level *level, oph_dtype dtype, const void *x, void
         level->softmax(x, y, count, logarithm);
         return;
     }
-    double peak = -INFINITY, sum = 0;
+    double peak = -INFINITY, of_peaks = 0, of_others = 0;
     for (int64_t i = 0; i < count; i++) peak = fmax(peak, real_get(dtype, x, i));
     for (int64_t i = 0; i < count; i++) {
-        const double term = exp(real_get(dtype, x, i) - peak);
+        const double gap = real_get(dtype, x, i) - peak, term = exp(gap);
         if (!logarithm) real_set(dtype, y, i, term);
-        sum += term;
+        *(gap < 0 ? &of_others : &of_peaks) += term;
     }
     if (logarithm)
-        reals_standardize(level, dtype, x, y, count, peak, 1, -log(sum));
+        reals_standardize(level, dtype, x, y, count, peak, 1, -log1p(of_peaks - 1 + of_others));
     else
-        reals_standardize(level, dtype, y, y, count, 0, 1 / sum, 0);
+        reals_standardize(level, dtype, y, y, count, 0, 1 / (of_peaks + of_others), 0);
 }

@@ -37,7 +37,8 @@ void reals_normalize(const simd_level *level, oph_dtype dtype, const void *x, co
                      const void *bias, void *y, int64_t count, float epsilon, double *out_mean,
                      double *out_factor);
 
-/* The softmax, or its logarithm. One NaN makes the whole row NaN. */
+/* The softmax, or its logarithm. One NaN makes the whole row NaN. The peak's term of 1 is summed
+ * apart from the rest, so that a logarithm near zero keeps its precision. */
 void reals_softmax(const simd_level *level, oph_dtype dtype, const void *x, void *y, int64_t count,
                    bool logarithm);
 

@@ -52,15 +52,20 @@ KERNEL void softmax_row(const float *x, float *y, int64_t count, bool logarithm)
         peaks = larger(peaks, load_up_to(x + i, count - i, -INFINITY));
     const float peak = largest_lane(peaks);
 
-    floats sums = splat(0);
+    floats of_peaks = splat(0), of_others = splat(0);
     for (int64_t i = 0; i < count; i += LANES) {
-        const floats term = exp_or_zero(load_up_to(x + i, count - i, -INFINITY) - peak);
-        if (!logarithm) store_up_to(y + i, count - i, term);
-        sums += term;
+        const floats gap = load_up_to(x + i, count - i, -INFINITY) - peak, term = exp_or_zero(gap);
+        if (logarithm) {
+            of_peaks += if_less(gap, splat(0), splat(0), term);
+            of_others += if_less(gap, splat(0), term, splat(0));
+        } else {
+            store_up_to(y + i, count - i, term);
+            of_others += term;
+        }
     }
-    const float sum = sum_of_lanes(sums);
+    const float sum = sum_of_lanes(of_others);
     if (logarithm)
-        standardize_row(x, y, count, peak, 1, -logf(sum));
+        standardize_row(x, y, count, peak, 1, -log1pf(sum_of_lanes(of_peaks) - 1 + sum));
     else
         standardize_row(y, y, count, 0, 1 / sum, 0);
 }

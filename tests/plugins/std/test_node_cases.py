@@ -22,7 +22,6 @@ REASONS = ("other ops", "other types", "training mode", "the Scan of opset 8")
 UNREACHABLE = r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?"
 DIFFERING = [
     UNREACHABLE,
-    r"test_logsoftmax_small_log_probability_float(32|64)_axis_-?\d",
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     r"test_attention_4d_causal_fp16_expanded",
 ]

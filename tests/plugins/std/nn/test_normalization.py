@@ -62,6 +62,12 @@ def test_softmax_of_masks_infinities_and_nan(node, dtype):
     node("Softmax", 13, [x]).check([[[0.5, 0, 0, 0.5], 4 * [np.nan], 4 * [0.25]]])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_log_softmax_keeps_its_precision_near_zero(node, dtype):
+    [y] = node("LogSoftmax", 13, [np.array([-50, 0, -50], dtype)]).in_ophost()
+    np.testing.assert_allclose(y, [-50, -2 * np.exp(-50), -50], rtol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [[0, 3, 4], [2, 3, 0]])
 def test_empty_tensors(node, draw, shape):
     x = draw.tensor(shape)
