@@ -1,9 +1,8 @@
 """Threads and deadlines in the long kernels."""
 
 import numpy as np
-import pytest
-
 import ophost
+import pytest
 
 
 def test_the_number_of_threads_does_not_change_a_bit(node, draw):
