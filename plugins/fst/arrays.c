@@ -7,17 +7,21 @@
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
+/* Beyond the last cache, waiting for memory hides most misses of the TLB. And in a virtual machine
+ * that returns free pages to its host, faulting in so many huge ones can double the load time. */
+enum { MOST_IN_HUGE_PAGES = 32 << 20 };
+
 void *array_create(oph_call *call, uint64_t count, uint64_t item_bytes) {
     uint64_t bytes = count * item_bytes;
     return oph_allocate(call, bytes ? bytes : 1);
 }
 
 void *random_access_create(oph_call *call, uint64_t bytes, allocation *out_allocation) {
-    bool is_large = bytes >= HUGE_PAGE_BYTES / 2;
-    if (is_large) bytes += -bytes % HUGE_PAGE_BYTES;
-    out_allocation->bytes = bytes + (is_large ? HUGE_PAGE_BYTES : 0);
+    bool wants_huge_pages = bytes >= HUGE_PAGE_BYTES / 2 && bytes <= MOST_IN_HUGE_PAGES;
+    if (wants_huge_pages) bytes += -bytes % HUGE_PAGE_BYTES;
+    out_allocation->bytes = bytes + (wants_huge_pages ? HUGE_PAGE_BYTES : 0);
     char *memory = out_allocation->memory = oph_allocate(call, out_allocation->bytes);
-    if (!memory || !is_large) return memory;
+    if (!memory || !wants_huge_pages) return memory;
     memory += -(uintptr_t)memory % HUGE_PAGE_BYTES;
     (void)madvise(memory, bytes, MADV_HUGEPAGE); /* only advice, so a refusal does not matter */
     return memory;

@@ -22,8 +22,8 @@ typedef struct allocation {
     uint64_t bytes;
 } allocation;
 
-/* Memory inside `out_allocation`, aligned to 64 bytes; or NULL. If it is large it is made of huge
- * pages where the system allows, or else nearly every read at random would also miss the TLB. */
+/* Memory inside `out_allocation`, aligned to 64 bytes; or NULL. At sizes that the last cache can
+ * hold it asks for huge pages, or else nearly every read at random would miss the TLB. */
 void *random_access_create(oph_call *call, uint64_t bytes, allocation *out_allocation);
 
 /* A growing array. All zeros is an empty one. */

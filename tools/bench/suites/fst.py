@@ -11,7 +11,7 @@ from harness import Row, Side, Workspace, require_file, require_program
 
 BATCH = 1024
 DICTIONARY = "/usr/share/pocketsphinx/model/en-us/cmudict-en-us.dict"
-# The plugin asks for huge pages itself. This makes glibc ask for them for OpenFst's arrays too.
+# The plugin asks for huge pages for a table of the trie's size. This makes glibc ask for OpenFst.
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
@@ -72,10 +72,10 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     yield Row("Transition, CMU trie, batch 1,024", matcher, 7, lambda: transitions(trie()))
     yield Row("Transition, 14 million arcs, batch 1,024", matcher, 15, lambda: transitions(large()))
     yield Row(
-        "Transition, 14 million arcs, with huge pages for the peer too",
+        "Transition, CMU trie, with huge pages for the peer too",
         matcher,
         None,
-        lambda: transitions(large(), HUGE_PAGES),
+        lambda: transitions(trie(), HUGE_PAGES),
     )
     yield Row("Load time, 14 million arcs", vector, 1 / 1.5, lambda: loading("s"), rounds=3)
     yield Row(
