@@ -366,11 +366,19 @@ void oph_inference_release(oph_inference *inference);
 
 /* ---- Sessions ---- */
 
+/* Flags of a session. */
+enum {
+    /* Its containers are its own, and go with it: no other session shares a resource with it by
+     * name, and oph_host_clear_container passes it by. */
+    OPH_SESSION_OWN_CONTAINERS = 1
+};
+
 typedef struct oph_session_options {
     uint64_t size;
     int64_t threads;       /* for one run, the caller included; zero means the host's default */
     uint64_t memory_limit; /* bytes of tensors and scratch memory in all runners; zero means none */
     int64_t deadline_microseconds; /* for each run; zero means none */
+    uint64_t flags;
 } oph_session_options;
 
 /* Checks and plans the graph, creates its kernel states and loads its resources. */

@@ -16,6 +16,7 @@ struct workspace {
     struct stop *stop; /* may be NULL */
     struct budget *budget;
     int64_t threads;
+    const void *scope; /* of containers, as in a shared_request */
 
     const struct call *user;
     uint64_t user_round;

@@ -55,6 +55,7 @@ oph_error *load_site(const struct site *site, const struct workspace *outer,
     struct workspace *workspace = WORKSPACE(host);
     workspace->stop = outer->stop;
     workspace->threads = outer->threads;
+    workspace->scope = outer->scope;
     struct loading loading = {.call = call_for(site, workspace)};
     const oph_tensor output = {
         .data = &loading.handle, .device_type = OPH_DEVICE_CPU, .dtype = OPH_HANDLE};
@@ -62,6 +63,7 @@ oph_error *load_site(const struct site *site, const struct workspace *outer,
 
     struct resource_origin origin = load_origin(site);
     struct shared_request request = {
+        .scope = outer->scope,
         .container = origin.container,
         .name = origin.name,
         .type = &site->op->signature.outputs.items[0].resource->descriptor,

@@ -9,6 +9,7 @@ struct shared_entry {
     oph_resource *resource; /* NULL while `creator` is making it */
     pthread_t creator;
 
+    const void *scope;
     const char *container;
     const char *name;
     const char *type;
@@ -28,6 +29,7 @@ static oph_error *entry_fill(struct arena *arena, const struct shared_request *r
                              struct shared_entry *entry) {
     NEED(entry);
     entry->creator = pthread_self();
+    entry->scope = request->scope;
     entry->type_version = request->type->version;
     NEED((entry->container = arena_string(arena, request->container)) &&
          (entry->name = arena_string(arena, request->name)) &&
@@ -61,7 +63,8 @@ static struct shared_entry *find(const struct resource_manager *manager,
                                  const struct shared_request *request) {
     struct shared_entry *entry = manager->entries;
     for (; entry; entry = entry->next)
-        if (!strcmp(entry->name, request->name) && !strcmp(entry->container, request->container) &&
+        if (entry->scope == request->scope && !strcmp(entry->name, request->name) &&
+            !strcmp(entry->container, request->container) &&
             (entry->type_version == request->type->version ||
              strcmp(entry->type, request->type->name) != 0))
             break;
@@ -186,13 +189,14 @@ oph_resource *container_recall(oph_host *host, const struct shared_memo *memo) {
     return resource;
 }
 
-void container_clear(oph_host *host, const char *container) {
+void container_clear(oph_host *host, const void *scope, const char *container) {
     struct resource_manager *manager = host->resources;
     struct shared_entry *cleared = NULL;
     pthread_mutex_lock(&manager->lock);
     for (struct shared_entry **link = &manager->entries, *entry; (entry = *link);) {
         /* One that is still being made counts as loaded after this clear. */
-        if (!entry->resource || (container && strcmp(entry->container, container) != 0)) {
+        if (!entry->resource || entry->scope != scope ||
+            (container && strcmp(entry->container, container) != 0)) {
             link = &entry->next;
             continue;
         }
@@ -210,5 +214,5 @@ void container_clear(oph_host *host, const char *container) {
 }
 
 void oph_host_clear_container(oph_host *host, const char *container) {
-    if (host) container_clear(host, container ? container : "");
+    if (host) container_clear(host, NULL, container ? container : "");
 }

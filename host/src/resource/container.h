@@ -6,6 +6,7 @@
 
 /* A shared resource, and how to make it if it is not there. */
 struct shared_request {
+    const void *scope; /* whose containers: NULL for the host's, or a session that has its own */
     const char *container;
     const char *name;
     const oph_resource_type *type;
@@ -30,7 +31,7 @@ MUST_USE oph_error *container_acquire(oph_host *host, const struct shared_reques
 /* The quick way: the resource, retained for the run, if the memo still holds; otherwise NULL. */
 oph_resource *container_recall(oph_host *host, const struct shared_memo *memo);
 
-/* Clears one container, or all for NULL. */
-void container_clear(oph_host *host, const char *container);
+/* Clears one container of a scope, or all of them for NULL. */
+void container_clear(oph_host *host, const void *scope, const char *container);
 
 #endif

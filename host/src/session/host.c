@@ -29,7 +29,7 @@ static void free_host(struct owner *owner) {
 /* A session that outlived the closing may have filled a container again. */
 static void end_use(struct owner *owner) {
     oph_host *host = CONTAINER_OF(owner, oph_host, users);
-    container_clear(host, NULL);
+    container_clear(host, NULL, NULL);
     pool_stop(host->pool);
     owner_release(&host->allocations);
 }
@@ -78,7 +78,7 @@ oph_error *oph_host_create(const oph_host_options *options, oph_host **out_host)
 
 void oph_host_release(oph_host *host) {
     if (!host) return;
-    container_clear(host, NULL);
+    container_clear(host, NULL, NULL);
     registry_close(host->registry);
     ledger_report(host);
     owner_release(&host->users);

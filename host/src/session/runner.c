@@ -49,6 +49,7 @@ oph_error *runner_create(oph_session *session, struct route *route,
     runner->lane = (struct lane){
         .workspace = {.stop = &runner->stop,
                       .budget = &session->budget,
+                      .scope = session->scope,
                       .threads = session->options.threads},
         .program = session->program,
         .states = session->states,

@@ -206,6 +206,7 @@ static oph_error *start_helper(const struct scan *scan, struct scanner *scanner)
     if (!scanner->body)
         scanner->lane = (struct lane){
             .workspace = {.stop = own->workspace.stop,
+                          .scope = own->workspace.scope,
                           .budget = own->workspace.budget,
                           .threads = 1},
             .program = own->program,

@@ -18,6 +18,7 @@ static void destroy(struct owner *owner) {
         resource_release(state->resource, OPH_HOLDER_SESSION);
         pthread_mutex_destroy(&state->lock);
     }
+    if (session->scope) container_clear(host, session->scope, NULL);
     arena_free(&session->arena);
     oph_inference_release(session->inference);
     pthread_mutex_destroy(&session->lock);
@@ -47,6 +48,7 @@ static oph_error *create_states(oph_session *session) {
         pthread_mutex_init(&session->states[i].lock, NULL);
     struct workspace *workspace = WORKSPACE(session->arena.host);
     workspace->threads = session->options.threads;
+    workspace->scope = session->scope;
     oph_error *error = NULL;
     for (int64_t i = 0; i < program->stateful.count && !error; i++) {
         const struct site *site = &program->stateful.items[i]->site;
@@ -106,6 +108,8 @@ static void reclaim(struct budget *budget) {
 static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session_options *options) {
     oph_session_options *ours = &session->options;
     TRY(SIZED_READ(oph_session_options, ours, options));
+    TRY(sized_check_flags("oph_session_options", ours->flags, OPH_SESSION_OWN_CONTAINERS));
+    if (ours->flags & OPH_SESSION_OWN_CONTAINERS) session->scope = session;
     if (ours->threads < 0 || ours->deadline_microseconds < 0)
         return error_new(OPH_INVALID_ARGUMENT, "the %s is negative",
                          ours->threads < 0 ? "number of threads" : "deadline");

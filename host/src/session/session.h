@@ -29,6 +29,7 @@ struct oph_session {
     oph_inference *inference;
     const struct program *program;
     oph_session_options options;
+    const void *scope; /* itself if it has its own containers, otherwise NULL */
     struct budget budget;
     struct node_state *states;
     LIST(struct axis_pair) axis_pairs;

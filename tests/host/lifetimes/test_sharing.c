@@ -175,6 +175,33 @@ static void a_slow_creator_holds_up_nothing_else(void **state) {
     oph_assert_live(test, 1);
 }
 
+static void a_session_with_its_own_containers_shares_only_within_itself(void **state) {
+    oph_test *test = *state;
+    static const char text[] =
+        "<ir_version: 10, opset_import: [\"links\" : 1]> model () => (int64 a, int64 b) {"
+        "a = links.Load<shared_name = \"a\", needs = \"b\">()"
+        "b = links.Load<shared_name = \"b\">() }";
+    const oph_session_options own = {.size = sizeof own, .flags = OPH_SESSION_OWN_CONTAINERS};
+    oph_graph *graph = NULL;
+    oph_session *sessions[3];
+    oph_assert_ok(
+        oph_graph_parse(test->host, text, strlen(text), OPH_FORMAT_ONNX_TEXT, NULL, &graph));
+    for (int i = 0; i < 3; i++)
+        oph_assert_ok(oph_session_create(graph, i ? &own : NULL, &sessions[i]));
+    oph_graph_release(graph);
+    oph_assert_live(test, 6);
+
+    oph_host_clear_container(test->host, "");
+    oph_value *links[2];
+    oph_assert_ok(oph_session_run(sessions[1], NULL, NULL, 0, NULL, links, 2));
+    for (int i = 0; i < 2; i++) oph_value_release(links[i]);
+    assert_int_equal(script.calls, 6);
+    for (int i = 0; i < 3; i++) {
+        oph_session_release(sessions[i]);
+        oph_assert_live(test, 4 - 2 * i);
+    }
+}
+
 #define sharing_test(function) cmocka_unit_test_setup_teardown(function, setup, oph_test_teardown)
 
 int main(void) {
@@ -184,6 +211,7 @@ int main(void) {
         sharing_test(a_creator_may_load_a_resource_that_others_race_for),
         sharing_test(creators_that_need_each_other_fail_and_do_not_wait),
         sharing_test(a_slow_creator_holds_up_nothing_else),
+        sharing_test(a_session_with_its_own_containers_shares_only_within_itself),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
