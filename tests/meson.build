@@ -12,3 +12,4 @@ subdir('host/core')
 if is_variable('std_plugin')
   subdir('plugins/std/simd')
 endif
+subdir('host/devices')

@@ -159,10 +159,20 @@ typedef struct oph_library_info {
     int64_t kernel_count;
     /* Why a reload may not give fresh code or data, such as STB_GNU_UNIQUE symbols; or NULL. */
     const char *reload_warning;
+    const oph_device *const *devices;
+    int64_t device_count;
 } oph_library_info;
 
 /* It lasts as long as the library. */
 const oph_library_info *oph_library_describe(const oph_library *library);
+
+/* ---- Devices ---- */
+
+/* Checks that a device such as "cuda:1" exists, loading the plugin of its kind if need be, and
+ * gives its DLPack type and index; either pointer may be NULL. The error lists the devices that
+ * there are. Wherever a device is named, NULL and "" mean "cpu", and "cuda" means "cuda:0". */
+oph_error *oph_host_find_device(oph_host *host, const char *device, int32_t *out_type,
+                                int32_t *out_index);
 
 /* ---- Values ---- */
 
@@ -173,8 +183,13 @@ oph_dtype oph_dtype_from_name(const char *name); /* OPH_DTYPE_UNKNOWN likewise *
 oph_error *oph_value_create(oph_host *host, oph_dtype dtype, int32_t rank, const int64_t *shape,
                             oph_value **out_value);
 
-/* A dense copy of any view, with its strings; for a handle, a new reference. */
+/* A dense copy in host memory of any view, with its strings; for a handle, a new reference. */
 oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, oph_value **out_value);
+
+/* The same on a device. Here and as an input, a view on a device must be dense, and whatever writes
+ * it must have finished or be ordered before the device plugin's streams. */
+oph_error *oph_value_copy_to(oph_host *host, const oph_tensor *tensor, const char *device,
+                             oph_value **out_value);
 
 /* The view lasts as long as the value. */
 const oph_tensor *oph_value_tensor(const oph_value *value);
@@ -235,6 +250,7 @@ typedef struct oph_resource_info {
     uint64_t bytes;
     const int64_t *references; /* indexed by OPH_HOLDER_ */
     const char *holders;       /* the same in words, with the plugins that retained it */
+    const char *device;
 } oph_resource_info;
 
 typedef struct oph_ledger_info {
@@ -288,6 +304,9 @@ typedef struct oph_node {
     int64_t output_count;
     const oph_attribute *const *attributes; /* a body sees the names of the graphs around it */
     int64_t attribute_count;
+    /* Where it must run; NULL or "" leaves that to the session. For a function, If, Loop or Scan,
+     * it is the default for the nodes inside. */
+    const char *device;
 } oph_node;
 
 /* Copies the node, and retains the graphs among its attributes. */
@@ -353,7 +372,7 @@ typedef struct oph_graph_info {
     int64_t library_count;
 } oph_graph_info;
 
-/* Checks a graph and infers its types, without loading its resources. */
+/* Checks a graph and infers its types, without loading its resources or looking for its devices. */
 oph_error *oph_graph_infer(oph_graph *graph, oph_inference **out_inference);
 
 /* The same for one op, in its newest version, given one type (or NULL) for each input of `node`. */
@@ -370,7 +389,10 @@ void oph_inference_release(oph_inference *inference);
 enum {
     /* Its containers are its own, and go with it: no other session shares a resource with it by
      * name, and oph_host_clear_container passes it by. */
-    OPH_SESSION_OWN_CONTAINERS = 1
+    OPH_SESSION_OWN_CONTAINERS = 1,
+    /* Outputs stay on the device that computed them, instead of coming back to host memory. They
+     * are complete when the run returns, and cannot be bound or allocated by the embedder. */
+    OPH_SESSION_KEEP_ON_DEVICE = 2
 };
 
 typedef struct oph_session_options {
@@ -379,6 +401,8 @@ typedef struct oph_session_options {
     uint64_t memory_limit; /* bytes of tensors and scratch memory in all runners; zero means none */
     int64_t deadline_microseconds; /* for each run; zero means none */
     uint64_t flags;
+    /* For the nodes that name no device. Those with no kernel for it run on the CPU. */
+    const char *device;
 } oph_session_options;
 
 /* Checks and plans the graph, creates its kernel states and loads its resources. */
@@ -413,7 +437,7 @@ void oph_session_release(oph_session *session);
 
 /* ---- Runners ---- */
 
-/* A node that has just run. */
+/* One step of a plan: a node, or a copy between devices, whose op is "Copy". */
 typedef struct oph_step_info {
     uint64_t size;
     const char *node; /* its name, or else that of its first output */
@@ -425,7 +449,15 @@ typedef struct oph_step_info {
     const char *const *output_names;
     const oph_tensor *const *outputs; /* NULL for one that was not computed */
     int64_t output_count;
+    const char *device;
+    const char *source_device; /* of a copy; otherwise NULL */
 } oph_step_info;
+
+/* Tells `visit` of each step of a full run with `device` as the default and inputs in host memory,
+ * and of a body's steps after their node. They have no times and no `outputs`. */
+oph_error *oph_graph_list_steps(oph_graph *graph, const char *device,
+                                void (*visit)(void *user_data, const oph_step_info *step),
+                                void *user_data);
 
 /* The callbacks run on the thread that called oph_runner_run. */
 typedef struct oph_runner_options {
@@ -439,7 +471,8 @@ typedef struct oph_runner_options {
     void *(*allocate_output)(void *user_data, int64_t output, const oph_tensor *like);
     /* Polled about every 20 ms, between nodes and in oph_cancelled; nonzero cancels the run. */
     int32_t (*interrupted)(void *user_data);
-    /* Told of each node that ran. Loop bodies then run on one thread. */
+    /* Told of each step that ran, whose outputs may be on a device. Loop bodies then run on one
+     * thread, and the run waits for its devices after each step. */
     void (*observe)(void *user_data, const oph_step_info *step);
     void *user_data;
 } oph_runner_options;
@@ -452,7 +485,7 @@ void oph_runner_release(oph_runner *runner);
 
 /* Binds input `index` of the graph until it is bound again; NULL unbinds it. The view is copied,
  * but the data is read in each run, so it (or the handle) must outlive those runs. A view that is
- * not dense is copied here, once. */
+ * not dense, or is on a device that the session does not use, is copied here, once. */
 oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_tensor *tensor);
 
 /* Makes runs write output `index` of the runner to a dense numeric buffer of the caller's, which

@@ -15,8 +15,7 @@ static void refund(struct budget *budget, size_t bytes) {
     if (budget->limit) budget->used -= bytes;
 }
 
-/* A block of `header` + `bytes`, of which `bytes` are charged. */
-static oph_error *allocate(struct budget *budget, size_t header, size_t bytes, void **out_block) {
+static oph_error *charge(struct budget *budget, size_t bytes) {
     if (budget->limit && !try_charge(budget, bytes)) {
         if (budget->reclaim) budget->reclaim(budget);
         if (!try_charge(budget, bytes))
@@ -25,6 +24,12 @@ static oph_error *allocate(struct budget *budget, size_t header, size_t bytes, v
                              " are in use and the session's memory limit is %" PRIu64,
                              bytes, (uint64_t)budget->used, budget->limit);
     }
+    return NULL;
+}
+
+/* A block of `header` + `bytes`, of which `bytes` are charged. */
+static oph_error *allocate(struct budget *budget, size_t header, size_t bytes, void **out_block) {
+    TRY(charge(budget, bytes));
     *out_block =
         bytes <= SIZE_MAX - header ? host_allocate_data(budget->host, header + bytes) : NULL;
     if (*out_block) return NULL;
@@ -40,13 +45,24 @@ oph_error *buffer_replace(struct buffer *buffer, struct budget *budget, size_t c
                           size_t kept) {
     if (!kept) buffer_free(buffer, budget);
     void *block = NULL;
-    TRY(allocate(budget, sizeof(struct storage), capacity, &block));
+    TRY(allocate(budget, DATA_ALIGNMENT, capacity, &block));
     struct storage *storage = block;
     owner_init(&storage->owner, destroy_storage);
+    storage->data = (char *)block + DATA_ALIGNMENT;
     if (kept) memcpy(storage->data, buffer->storage->data, kept);
     buffer_free(buffer, budget);
     *buffer = (struct buffer){storage, capacity};
     return NULL;
+}
+
+oph_error *buffer_adopt(struct buffer *buffer, struct budget *budget, struct storage *storage,
+                        size_t capacity) {
+    oph_error *error = charge(budget, capacity);
+    if (error)
+        owner_release(&storage->owner);
+    else
+        *buffer = (struct buffer){storage, capacity};
+    return error;
 }
 
 void buffer_free(struct buffer *buffer, struct budget *budget) {

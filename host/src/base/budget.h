@@ -15,7 +15,7 @@ struct budget {
 /* A counted block, so that a result can outlive the buffer that it was computed in. */
 struct storage {
     struct owner owner;
-    _Alignas(DATA_ALIGNMENT) char data[];
+    char *data; /* may be a device's */
 };
 
 /* It starts zeroed. */
@@ -28,6 +28,10 @@ struct buffer {
  * nothing is kept the old storage goes first, so a failure leaves the buffer empty. */
 MUST_USE oph_error *buffer_replace(struct buffer *buffer, struct budget *budget, size_t capacity,
                                    size_t kept);
+
+/* Gives an empty buffer storage that was allocated elsewhere. It takes over the reference. */
+MUST_USE oph_error *buffer_adopt(struct buffer *buffer, struct budget *budget,
+                                 struct storage *storage, size_t capacity);
 void buffer_free(struct buffer *buffer, struct budget *budget);
 
 /* Blocks that stay where they are until all are reset. It starts zeroed. After a round that

@@ -231,6 +231,7 @@ oph_error *graph_draft_add_node(struct graph_draft *draft, const struct node_dra
         .output_count = node->outputs.count,
         .attributes = node->attributes.items,
         .attribute_count = node->attributes.count,
+        .device = node->device,
     };
     struct node_details details = {
         .line = node->line,

@@ -73,6 +73,7 @@ struct node_draft {
     const char *op;
     const char *name;
     const char *overload;
+    const char *device;
     int64_t line;
     name_list inputs;
     name_list outputs;

@@ -181,6 +181,11 @@ static oph_error *read_node_field(struct wire_reader *reader, const struct field
     case NODE_OP: node->op = wire_name(reader, field, arena); break;
     case NODE_DOMAIN: node->domain = wire_name(reader, field, arena); break;
     case NODE_OVERLOAD: node->overload = wire_name(reader, field, arena); break;
+    case NODE_METADATA: {
+        struct entry entry = read_entry(reader, field, arena);
+        if (string_is(entry.key, DEVICE_KEY)) node->device = entry.value.data;
+        break;
+    }
     case NODE_ATTRIBUTE: {
         struct binary_attribute attribute;
         TRY(read_attribute(reader, wire_message(reader, field), draft, arena, &attribute));

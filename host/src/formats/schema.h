@@ -44,6 +44,7 @@ enum {
     NODE_ATTRIBUTE = 5,
     NODE_DOMAIN = 7,
     NODE_OVERLOAD = 8,
+    NODE_METADATA = 9,
 };
 enum {
     ATTRIBUTE_NAME = 1,
@@ -79,6 +80,9 @@ enum { TYPE_TENSOR = 1 };
 enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2 };
 enum { SHAPE_DIM = 1 };
 enum { DIM_VALUE = 1, DIM_NAME = 2 };
+
+/* The entry of a node's metadata that names its device. */
+#define DEVICE_KEY "ophost.device"
 
 /* The entry of a tensor's metadata that, with the value "1", makes it a parameter. */
 #define PARAMETER_KEY "ophost.parameter"

@@ -262,6 +262,7 @@ static oph_error *write_node(struct naming *naming, const struct node *node) {
     wire_put_string(wire, NODE_OP, spec->op);
     if (*spec->domain) wire_put_string(wire, NODE_DOMAIN, spec->domain);
     if (*node->details.overload) wire_put_string(wire, NODE_OVERLOAD, node->details.overload);
+    if (*spec->device) write_entry(wire, NODE_METADATA, DEVICE_KEY, spec->device);
     for (int64_t i = 0; i < spec->attribute_count; i++)
         TRY(write_attribute(naming, NODE_ATTRIBUTE, spec->attributes[i]));
     for (int64_t i = 0; i < node->details.reference_count; i++)

@@ -42,6 +42,7 @@ static oph_error *append(struct backward *backward, const struct operation *serv
         .node = &node,
         .callee = &callee,
         .place = served->site.place,
+        .placement = {.device = served->wanted_device},
         .attributes = appended->attributes,
         .inputs = appended->inputs,
         .outputs = appended->outputs,

@@ -136,10 +136,10 @@ static oph_error *recompute(struct backward *backward, const struct variable *va
         TRY(create_like(program, backward->scope.block, original->outputs[i], NULL,
                         &copy->outputs[i]));
         copy->outputs[i]->producer = copy;
+        copy->outputs[i]->device = original->outputs[i]->device;
         if (original->outputs[i] == variable) *out_recalled = copy->outputs[i];
     }
-    NEED(LIST_APPEND(&program->arena, &backward->scope.block->operations, copy));
-    return NULL;
+    return block_append(program, backward->scope.block, copy);
 }
 
 oph_error *backward_recall(struct backward *backward, struct variable *variable,

@@ -6,6 +6,7 @@
 
 #include "base/sized.h"
 #include "graph/order.h"
+#include "op/device.h"
 
 static void destroy(struct owner *owner) {
     oph_graph *graph = CONTAINER_OF(owner, oph_graph, owner);
@@ -102,6 +103,9 @@ oph_error *oph_graph_add_constant(oph_graph *graph, const char *name, oph_value 
     if (value->tensor.dtype == OPH_HANDLE)
         return error_new(OPH_INVALID_ARGUMENT,
                          "a handle cannot be a constant; feed it as an input");
+    if (!tensor_is_on_host(&value->tensor))
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "a constant must be in host memory; the host uploads it");
     return add_initializer(graph, (struct initializer){name, value, NULL}, &value->owner);
 }
 
@@ -167,7 +171,8 @@ static oph_error *keep_names(oph_graph *graph, const char *const **names, int64_
 
 static oph_error *keep_spec(oph_graph *graph, oph_node *spec, bool shares_tensors) {
     spec->domain = domain_canonical(spec->domain);
-    NEED(keep(graph, &spec->domain) && keep(graph, &spec->op) && keep(graph, &spec->name));
+    NEED(keep(graph, &spec->domain) && keep(graph, &spec->op) && keep(graph, &spec->name) &&
+         keep(graph, &spec->device));
     TRY(keep_names(graph, &spec->inputs, spec->input_count));
     TRY(keep_names(graph, &spec->outputs, spec->output_count));
     oph_error *error = NULL;

@@ -80,12 +80,9 @@ static oph_error *describe(struct program *program, oph_graph_info *info) {
     return list_ends(program, &graph->outputs, &ends, OPH_VALUE_OUTPUT, &info->outputs);
 }
 
-oph_error *oph_graph_infer(oph_graph *graph, oph_inference **out_inference) {
-    REQUIRE(out_inference);
-    *out_inference = NULL;
-    REQUIRE(graph);
+oph_error *inference_create(oph_graph *graph, const char *device, oph_inference **out_inference) {
     struct program *program = NULL;
-    TRY(program_create(graph, &program));
+    TRY(program_create(graph, device, &program));
     oph_inference *inference = ARENA_NEW(&program->arena, oph_inference, 1);
     oph_error *error = inference ? describe(program, &inference->info) : error_no_memory();
     if (error) {
@@ -95,6 +92,13 @@ oph_error *oph_graph_infer(oph_graph *graph, oph_inference **out_inference) {
     inference->program = program;
     *out_inference = inference;
     return NULL;
+}
+
+oph_error *oph_graph_infer(oph_graph *graph, oph_inference **out_inference) {
+    REQUIRE(out_inference);
+    *out_inference = NULL;
+    REQUIRE(graph);
+    return inference_create(graph, NULL, out_inference);
 }
 
 static oph_error *fill_for_node(oph_graph *graph, const oph_node *node,

@@ -161,7 +161,8 @@ static struct pass inner_pass(const struct use *use, const oph_graph *graph, str
         .scope = {.lowering = outer->lowering,
                   .arena = {.host = outer->arena.host},
                   .block = block,
-                  .depth = outer->depth + 1},
+                  .depth = outer->depth + 1,
+                  .default_device = use->placement.device},
         .graph = graph,
     };
 }
@@ -210,6 +211,9 @@ static oph_error *lower_use(struct use *use) {
     const oph_node *spec = &use->node->spec;
     TRY(survey_callee(scope->lowering->survey, use->node, scope->imports, &use->callee));
     TRY(gather_attributes(use));
+    use->placement = (struct placement){scope->default_device, *spec->device != '\0'};
+    if (*spec->device)
+        use->placement.device = map_get(&scope->lowering->survey->device_names, spec->device);
     use->inputs =
         ARENA_NEW(&scope->arena, struct variable *, spec->input_count + spec->output_count);
     NEED(use->inputs);
@@ -320,6 +324,7 @@ static oph_error *lower_model(struct lowering *lowering, oph_graph *graph) {
         .scope = {.lowering = lowering,
                   .arena = {.host = graph->arena.host},
                   .block = &program->block,
+                  .default_device = lowering->survey->default_device,
                   .imports = &graph->imports},
         .graph = graph,
     };
@@ -352,10 +357,10 @@ static oph_error *lower_until_settled(struct survey *survey, oph_graph *graph,
     }
 }
 
-oph_error *program_create(oph_graph *graph, struct program **out_program) {
+oph_error *program_create(oph_graph *graph, const char *device, struct program **out_program) {
     graph->frozen = true;
     struct survey survey = {0};
-    oph_error *error = graph_error(graph, survey_run(&survey, graph));
+    oph_error *error = graph_error(graph, survey_run(&survey, graph, device));
     if (!error) error = lower_until_settled(&survey, graph, out_program);
     arena_free(&survey.arena);
     return error;

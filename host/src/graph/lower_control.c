@@ -91,6 +91,7 @@ static oph_error *start_operation(struct control *control, int64_t output_count,
     NEED(control->operation = operation);
     operation->bodies[0] = first;
     operation->bodies[1] = second;
+    operation->wanted_device = control->use->placement.device;
     TRY(block_append(control->program, first->parent, operation));
     control->use->has_effect |= operation->has_effect;
     return NULL;

@@ -39,8 +39,9 @@ oph_error *block_append(struct program *program, struct block *block, struct ope
         block->is_serial |= operation->bodies[i]->is_serial;
     }
     block->has_effect |= operation->has_effect;
-    block->is_serial |=
-        operation->has_effect || (operation->site.op && op_is_serial(operation->site.op));
+    /* Streams belong to the thread that runs the graph. */
+    block->is_serial |= operation->has_effect || operation->site.device ||
+                        (operation->site.op && op_is_serial(operation->site.op));
     NEED(LIST_APPEND(&program->arena, &block->operations, operation));
     return NULL;
 }
@@ -148,11 +149,12 @@ oph_error *lower_op(struct use *use) {
 
     oph_dtype dtype = OPH_DTYPE_UNKNOWN;
     TRY(infer_outputs(operation, use, &dtype));
-    if (dtype || !site.kernels.count) TRY(site_choose_kernel(&site, dtype, &(struct compute){0}));
+
     if (op_has(op, OPH_OP_ALIASES_INPUT))
         operation->outputs[0]->origin = operation->inputs[0]->origin;
     TRY(fold_operation(use->scope->lowering, operation, dtype));
     if (!has_work_left(operation)) return NULL;
+    TRY(place_operation(operation, use, dtype));
 
     if (op_has(op, OPH_OP_HAS_STATE | OPH_OP_LOADS_RESOURCE)) {
         operation->state_index = program->stateful.count;

@@ -1,5 +1,6 @@
 /* What the files that lower a graph share: lower.c walks graphs and functions, scope.c keeps names
- * and variables, and lower_op.c, fold.c, lower_control.c and gradient.c make the operations. */
+ * and variables, and lower_op.c, fold.c, place.c, lower_control.c and gradient.c make the
+ * operations. */
 #ifndef OPHOST_GRAPH_LOWERING_H
 #define OPHOST_GRAPH_LOWERING_H
 
@@ -28,6 +29,12 @@ struct scoped_attributes {
     int64_t count;
 };
 
+/* Where a node should run. */
+struct placement {
+    struct device *device;
+    bool is_named; /* by the node itself, which makes it a demand */
+};
+
 /* The names of one use of a graph. Bodies start a block; functions do not. */
 struct scope {
     struct lowering *lowering;
@@ -35,6 +42,7 @@ struct scope {
     struct scope *parent; /* NULL for the model and for functions */
     struct block *block;
     int64_t depth;
+    struct device *default_device;
     struct map names;
     struct map output_types;
     struct map declared_types;
@@ -51,6 +59,7 @@ struct use {
     const struct node *node;
     const struct callee *callee;
     struct place place;
+    struct placement placement;
     struct scoped_attributes attributes;
     struct variable **inputs;  /* one for each of the node's; NULL if absent */
     struct variable **outputs; /* likewise, to be filled in */
@@ -138,6 +147,11 @@ MUST_USE oph_error *operation_want_output(struct lowering *lowering, struct bloc
 /* Makes constants of the outputs whose contents are already decided, if it is safe and cheap. */
 MUST_USE oph_error *fold_operation(struct lowering *lowering, const struct operation *operation,
                                    oph_dtype dtype);
+
+/* ---- place.c ---- */
+
+/* Sets the devices of an op's operation and of its outputs, and checks that it has a kernel. */
+MUST_USE oph_error *place_operation(struct operation *operation, struct use *use, oph_dtype dtype);
 
 /* ---- lower_control.c ---- */
 

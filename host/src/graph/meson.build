@@ -9,6 +9,7 @@ host_sources += files(
   'lower_control.c',
   'lower_op.c',
   'order.c',
+  'place.c',
   'scope.c',
   'survey.c',
 )

@@ -18,18 +18,21 @@ struct variable {
     oph_parameter *parameter; /* only in the outermost block, so that a run sees one value */
     struct variable *outer;   /* the variable of the enclosing block that it stands for */
 
-    oph_value *fallback; /* for an input of the model that is not fed */
+    oph_value *fallback;   /* for an input of the model that is not fed */
+    struct device *device; /* where its producer leaves it */
 
     /* While lowering. */
     struct variable *inner; /* what stands for it in the body that was lowered last */
     int64_t origin;         /* 1 + the model's input whose value it passes on unchanged, or zero */
+    bool is_shape;          /* it is worked out from shapes and constants alone */
     /* The marks of the last gradient whose x's it depends on, and whose y depends on it. */
     int64_t varies;
     int64_t matters;
 };
 typedef LIST(struct variable *) variable_list;
 
-enum operation_kind { OPERATION_OP, OPERATION_IF, OPERATION_LOOP, OPERATION_SCAN };
+/* Only the planner makes copies. */
+enum operation_kind { OPERATION_OP, OPERATION_IF, OPERATION_LOOP, OPERATION_SCAN, OPERATION_COPY };
 
 /* How Scan walks one of its sequences. */
 struct scan_axis {
@@ -56,6 +59,8 @@ struct operation {
     struct variable **outputs;
     bool has_effect;
     int64_t state_index; /* in the program's `stateful`, or -1 */
+
+    struct device *wanted_device; /* which its gradient follows, even if it had no kernel there */
 
     struct block *bodies[2];      /* If has two */
     int64_t carried_count;        /* of Loop and Scan */
@@ -92,11 +97,14 @@ struct program {
     symbol_list symbols;
     LIST(struct operation *) stateful; /* those with per-node state or a resource to load */
     LIST(oph_library *) libraries;
+    LIST(struct device *) devices;
     import_list imports;
 };
 
-/* Lowers a graph, and freezes it. The program lies in its own arena. */
-MUST_USE oph_error *program_create(oph_graph *graph, struct program **out_program);
+/* Lowers a graph, and freezes it. `device` is the default for its nodes, or "" for the CPU. With
+ * NULL the program is only to be described, and no device is looked for. */
+MUST_USE oph_error *program_create(oph_graph *graph, const char *device,
+                                   struct program **out_program);
 void program_free(struct program *program);
 
 /* The variable with a name in the outermost graph, or an error with a suggestion. */
@@ -111,6 +119,9 @@ struct oph_inference {
     struct program *program;
     oph_graph_info info;
 };
+
+MUST_USE oph_error *inference_create(oph_graph *graph, const char *device,
+                                     oph_inference **out_inference);
 
 /* A graph of one node, whose inputs and outputs are the node's. `input_types` may be NULL. */
 MUST_USE oph_error *graph_for_node(oph_host *host, const oph_node *node,

@@ -96,6 +96,17 @@ static oph_error *note_domain(struct survey *survey, const char *domain) {
     return NULL;
 }
 
+static oph_error *note_device(struct survey *survey, const char *name) {
+    if (!survey->places || !*name || map_get(&survey->device_names, name)) return NULL;
+    struct device *device = NULL;
+    TRY(loader_find_device(survey->arena.host, name, &device));
+    if (!device) return NULL;
+    NEED(arena_adopt(&survey->arena, &device->kind->library->owner) &&
+         map_put(&survey->arena, &survey->device_names, name, device) &&
+         LIST_APPEND(&survey->arena, &survey->devices, device));
+    return NULL;
+}
+
 static oph_error *walk_parts(struct survey *survey, const oph_graph *graph,
                              const import_list *imports, int64_t level, struct extent *extent) {
     for (int64_t i = 0; i < graph->functions.count; i++)
@@ -110,6 +121,8 @@ static oph_error *walk_parts(struct survey *survey, const oph_graph *graph,
         const struct callee *callee = NULL;
         TRY(survey_callee(survey, node, imports, &callee));
         TRY(note_domain(survey, callee->domain));
+        oph_error *error = note_device(survey, node->spec.device);
+        if (error) return error_prefix(error, "node \"%s\": ", node_label(node));
         if (callee->function)
             TRY(walk(survey, callee->function, &callee->function->imports, callee, level + 1,
                      extent));
@@ -255,9 +268,12 @@ static oph_error *resolve(struct survey *survey) {
     return NULL;
 }
 
-oph_error *survey_run(struct survey *survey, const oph_graph *model) {
+oph_error *survey_run(struct survey *survey, const oph_graph *model, const char *device) {
     survey->arena.host = model->arena.host;
     survey->model = model;
+    survey->places = device != NULL;
+    if (device) TRY(note_device(survey, device));
+    if (device) survey->default_device = map_get(&survey->device_names, device);
     TRY(walk(survey, model, &model->imports, NULL, 0, &(struct extent){0}));
     TRY(supply_domains(survey));
     return resolve(survey);
@@ -270,17 +286,31 @@ static bool use_library(struct program *program, oph_library *library) {
            LIST_APPEND(&program->arena, &program->libraries, library);
 }
 
+static bool uses_kind(const struct survey *survey, const char *kind) {
+    bool uses = strcmp(kind, "cpu") == 0;
+    for (int64_t i = 0; i < survey->devices.count; i++)
+        uses |= strcmp(survey->devices.items[i]->kind->descriptor.name, kind) == 0;
+    return uses;
+}
+
 oph_error *survey_adopt(struct survey *survey, struct callee *callee, struct program *program) {
-    TRY(catalog_find_kernels(survey->catalog, callee->op, &program->arena, &callee->kernels));
+    kernel_list all;
+    TRY(catalog_find_kernels(survey->catalog, callee->op, &survey->arena, &all));
     NEED(use_library(program, callee->op->library));
-    for (int64_t i = 0; i < callee->kernels.count; i++)
-        NEED(use_library(program, callee->kernels.items[i]->library));
+    callee->kernels = (kernel_list){0};
+    for (int64_t i = 0; i < all.count; i++)
+        if (uses_kind(survey, all.items[i]->descriptor.device))
+            NEED(use_library(program, all.items[i]->library) &&
+                 LIST_APPEND(&program->arena, &callee->kernels, all.items[i]));
     return NULL;
 }
 
 oph_error *survey_hand_over(struct survey *survey, struct program *program) {
     for (int64_t i = 0; i < survey->ops.count; i++)
         if (survey->ops.items[i]->op) TRY(survey_adopt(survey, survey->ops.items[i], program));
+    for (int64_t i = 0; i < survey->devices.count; i++)
+        NEED(use_library(program, survey->devices.items[i]->kind->library) &&
+             LIST_APPEND(&program->arena, &program->devices, survey->devices.items[i]));
     const import_list *given = &survey->model->imports;
     for (int64_t i = 0; i < given->count; i++)
         NEED(LIST_APPEND(&program->arena, &program->imports, given->items[i]));

@@ -27,10 +27,15 @@ struct survey {
     struct map sizes;     /* by the address of a graph */
     LIST(struct callee *) ops;
     name_list domains;
+
+    bool places; /* whether nodes go to their devices */
+    struct device *default_device;
+    struct map device_names; /* to devices; the CPU is not in it */
+    LIST(struct device *) devices;
 };
 
 /* `survey` starts zeroed, and its arena is freed by the caller in any case. */
-MUST_USE oph_error *survey_run(struct survey *survey, const oph_graph *model);
+MUST_USE oph_error *survey_run(struct survey *survey, const oph_graph *model, const char *device);
 
 /* What a surveyed node calls. `imports` are those of the function that it is in, or the model's. */
 MUST_USE oph_error *survey_callee(struct survey *survey, const struct node *node,

@@ -1,4 +1,5 @@
 host_sources += files(
+  'devices.c',
   'elf.c',
   'loader.c',
   'module.c',

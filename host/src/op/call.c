@@ -91,15 +91,19 @@ static oph_library *library_of(const struct resource_type *type) {
     return CONTAINER_OF(type->code, oph_library, owner);
 }
 
-static struct call call_for_type(const struct resource_type *type, struct workspace *workspace) {
+struct call call_for_library(oph_library *library, void *user_data, struct workspace *workspace) {
     return (struct call){
         .base = {.size = sizeof(oph_call),
                  .api = &call_api,
-                 .user_data = type->descriptor.user_data,
+                 .user_data = user_data,
                  .thread_count = 1},
         .workspace = workspace,
-        .library = library_of(type),
+        .library = library,
     };
+}
+
+static struct call call_for_type(const struct resource_type *type, struct workspace *workspace) {
+    return call_for_library(library_of(type), type->descriptor.user_data, workspace);
 }
 
 static void destroy_instance(const struct resource_type *type, void *instance) {

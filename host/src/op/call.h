@@ -38,13 +38,14 @@ struct call_outputs {
     oph_error *(*allocate)(struct call *call, int64_t output, int32_t rank, const int64_t *shape);
     /* Takes over the run's reference, and writes the handle to the output. */
     void (*keep_resource)(struct call *call, int64_t output, oph_resource *resource);
+    oph_error *(*device_scratch)(struct call *call, size_t bytes, void **out_memory);
 };
 
 struct call {
     oph_call base;
     struct workspace *workspace;
     oph_library *library;
-    const struct site *site; /* NULL in the callbacks of a resource type */
+    const struct site *site; /* NULL in the callbacks of a resource type or a device */
     /* Each is set in one kind of callback alone. */
     const struct call_outputs *outputs;
     struct inferring *inferring;
@@ -55,6 +56,9 @@ extern const oph_api call_api;
 
 /* A frame with the site's attributes and counts, and no tensors. */
 struct call call_for(const struct site *site, struct workspace *workspace);
+
+/* A frame for a callback that belongs to no op. */
+struct call call_for_library(oph_library *library, void *user_data, struct workspace *workspace);
 
 static inline struct call *call_of(oph_call *base) {
     return CONTAINER_OF(base, struct call, base);

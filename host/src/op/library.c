@@ -211,7 +211,8 @@ static oph_error *add_kernel(oph_library *library, const oph_kernel *theirs) {
 static oph_error *check_plugin(oph_plugin *ours, const oph_plugin *theirs) {
     oph_error *error = SIZED_READ(oph_plugin, ours, theirs);
     /* The plugin's own words for what it needs are better than a field's offset. */
-    if (theirs->size >= sizeof *theirs && theirs->oldest_api_version > OPH_API_VERSION) {
+    if (theirs->size > offsetof(oph_plugin, needed_feature) &&
+        theirs->oldest_api_version > OPH_API_VERSION) {
         oph_error_release(error);
         return error_new(OPH_UNSUPPORTED,
                          "it needs %s from API version %" PRId64 ", but this host has version %d; "
@@ -231,7 +232,11 @@ static oph_error *list_parts(oph_library *library) {
     const oph_resource_type **types =
         ARENA_NEW(&library->arena, const oph_resource_type *, info->resource_type_count);
     const oph_kernel **kernels = ARENA_NEW(&library->arena, const oph_kernel *, info->kernel_count);
-    NEED((info->resource_types = types) && (info->kernels = kernels));
+    info->device_count = library->device_kinds.count;
+    const oph_device **devices = ARENA_NEW(&library->arena, const oph_device *, info->device_count);
+    NEED((info->resource_types = types) && (info->kernels = kernels) && (info->devices = devices));
+    for (int64_t i = 0; i < info->device_count; i++)
+        devices[i] = &library->device_kinds.items[i]->descriptor;
     for (int64_t i = 0; i < info->resource_type_count; i++)
         types[i] = &library->resource_types.items[i]->descriptor;
     for (int64_t i = 0; i < info->kernel_count; i++)
@@ -265,6 +270,9 @@ static oph_error *fill(oph_library *library, const oph_plugin *theirs,
     for (int64_t i = 0; i < info->op_count; i++) TRY(add_op(library, plugin.ops[i], &ops[i]));
     for (int64_t i = 0; plugin.kernels && plugin.kernels[i]; i++)
         TRY(add_kernel(library, plugin.kernels[i]));
+
+    for (int64_t i = 0; plugin.devices && plugin.devices[i]; i++)
+        TRY(device_kind_add(library, plugin.devices[i]));
 
     if (plugin.domain_version)
         TRY(raise_domain_version(library, info->domain, plugin.domain_version));

@@ -29,6 +29,7 @@ struct oph_library {
     struct map domains; /* the newest version of each, as an int64_t */
     LIST(struct kernel) kernels;
     LIST(struct resource_type *) resource_types;
+    LIST(struct device_kind *) device_kinds;
     struct owner *module; /* the loader's mapping, or NULL for an embedder's ops */
 };
 

@@ -12,9 +12,10 @@ static const char *string_attribute(const struct site *site, const char *name) {
 }
 
 struct resource_origin load_origin(const struct site *site) {
-    if (!op_has(site->op, OPH_OP_LOADS_RESOURCE)) return (struct resource_origin){"", "", ""};
+    if (!op_has(site->op, OPH_OP_LOADS_RESOURCE))
+        return (struct resource_origin){"", "", "", site->device ? site->device->name : ""};
     return (struct resource_origin){"", string_attribute(site, "container"),
-                                    string_attribute(site, "shared_name")};
+                                    string_attribute(site, "shared_name"), ""};
 }
 
 static oph_error *refuse_allocation(struct call *call, int64_t output, int32_t rank,
@@ -31,7 +32,8 @@ static void keep_resource(struct call *call, int64_t output, oph_resource *resou
 }
 
 static oph_error *compute_resource(void *context, oph_resource **out_resource) {
-    static const struct call_outputs hooks = {refuse_allocation, keep_resource};
+    static const struct call_outputs hooks = {.allocate = refuse_allocation,
+                                              .keep_resource = keep_resource};
     struct loading *loading = context;
     struct call *call = &loading->call;
     struct compute compute;

@@ -1,5 +1,6 @@
 host_sources += files(
   'call.c',
+  'device.c',
   'infer.c',
   'library.c',
   'load.c',

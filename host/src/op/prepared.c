@@ -29,20 +29,31 @@ static void destroy(struct owner *owner) {
     host_free(prepared);
 }
 
-static bool serves(const struct prepared *prepared, const struct site *site, int64_t input) {
-    if (prepared->op != site->op || prepared->input != input) return false;
+/* What is wanted: a site's form of one input, or a replica. */
+struct request {
+    const struct site *site;
+    int64_t input;
+    void *state;
+    int64_t threads;
+    struct device *device;
+};
+
+static bool serves(const struct prepared *prepared, const struct request *request) {
+    const struct site *site = request->site;
+    if (!site) return prepared->device == request->device;
+    if (prepared->op != site->op || prepared->input != request->input) return false;
     for (int64_t i = 0; i < site->op->signature.attributes.count; i++)
         if (!attribute_equal(prepared->attributes[i], site->attributes[i])) return false;
     return true;
 }
 
 /* A retained blob from the value's list; or else `fresh`, which is then listed, if there is one. */
-static struct prepared *find_or_list(const struct site *site, int64_t input, oph_value *value,
+static struct prepared *find_or_list(const struct request *request, oph_value *value,
                                      struct prepared *fresh) {
     struct prepared_cache *cache = value->arena.host->prepared;
     pthread_mutex_lock(&cache->lock);
     struct prepared *found = value->prepared;
-    while (found && !(serves(found, site, input) && owner_try_retain(&found->owner)))
+    while (found && !(serves(found, request) && owner_try_retain(&found->owner)))
         found = found->next;
     if (!found && fresh) {
         fresh->next = value->prepared;
@@ -52,8 +63,20 @@ static struct prepared *find_or_list(const struct site *site, int64_t input, oph
     return found;
 }
 
-static oph_error *fill(struct prepared *prepared, const struct site *site, void *state,
-                       int64_t threads) {
+static oph_error *replicate(struct prepared *prepared, struct device *device) {
+    oph_value *copy = NULL;
+    prepared->device = device;
+    NEED(arena_retain(&prepared->arena, &prepared->value->owner));
+    TRY(device_copy_value(prepared->arena.host, device, NULL, &prepared->value->tensor, &copy));
+    prepared->blob = &copy->tensor;
+    NEED(arena_adopt(&prepared->arena, &copy->owner));
+    return NULL;
+}
+
+static oph_error *prepare(struct prepared *prepared, const struct request *request) {
+    const struct site *site = request->site;
+    prepared->op = site->op;
+    prepared->input = request->input;
     struct arena *arena = &prepared->arena;
     int64_t count = site->op->signature.attributes.count;
     NEED(arena_retain(arena, &prepared->value->owner) &&
@@ -65,10 +88,10 @@ static oph_error *fill(struct prepared *prepared, const struct site *site, void 
         prepared->attributes[i] = copy;
     }
     struct workspace *workspace = WORKSPACE(arena->host);
-    workspace->threads = threads;
+    workspace->threads = request->threads;
     struct buffer buffer = {0};
     struct call call = call_for(site, workspace);
-    call.base.state = state;
+    call.base.state = request->state;
     call.prepared = &buffer;
     oph_error *error = call_check(
         &call, site->op->descriptor.prepare(&call.base, prepared->input, &prepared->value->tensor));
@@ -78,18 +101,31 @@ static oph_error *fill(struct prepared *prepared, const struct site *site, void 
     return arena_adopt(arena, &buffer.storage->owner) || error ? error : error_no_memory();
 }
 
-oph_error *prepared_acquire(const struct site *site, void *state, int64_t threads, int64_t input,
-                            oph_value *value, struct prepared **out_prepared) {
-    if ((*out_prepared = find_or_list(site, input, value, NULL))) return NULL;
-    /* Made outside the lock. Of two threads that race, one throws its work away. */
+/* Made outside the lock. Of two threads that race, one throws its work away. */
+static oph_error *create(const struct request *request, oph_value *value,
+                         struct prepared **out_prepared) {
     oph_host *host = value->arena.host;
     struct prepared *fresh = host_allocate(host, sizeof *fresh);
     NEED(fresh);
-    *fresh =
-        (struct prepared){.value = value, .arena = {.host = host}, .op = site->op, .input = input};
+    *fresh = (struct prepared){.value = value, .arena = {.host = host}};
     owner_init(&fresh->owner, destroy);
-    oph_error *error = fill(fresh, site, state, threads);
-    if (!error) *out_prepared = find_or_list(site, input, value, fresh);
+    oph_error *error = request->site ? prepare(fresh, request) : replicate(fresh, request->device);
+    if (!error) *out_prepared = find_or_list(request, value, fresh);
     if (*out_prepared != fresh) owner_release(&fresh->owner);
     return error;
+}
+
+oph_error *prepared_acquire(const struct site *site, void *state, int64_t threads, int64_t input,
+                            oph_value *value, struct prepared **out_prepared) {
+    const struct request request = {site, input, state, threads, NULL};
+    return (*out_prepared = find_or_list(&request, value, NULL))
+               ? NULL
+               : create(&request, value, out_prepared);
+}
+
+oph_error *prepared_acquire_replica(struct device *device, oph_value *value,
+                                    struct prepared **out_prepared, bool *out_copied) {
+    const struct request request = {.device = device};
+    *out_copied = !(*out_prepared = find_or_list(&request, value, NULL));
+    return *out_copied ? create(&request, value, out_prepared) : NULL;
 }

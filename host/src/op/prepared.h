@@ -1,5 +1,5 @@
 /* The blobs that `prepare` makes. One is shared by every site with the same op, attributes and
- * value, and goes with the last of them. */
+ * value, and goes with the last of them. A value's copies on devices are shared in the same way. */
 #ifndef OPHOST_OP_PREPARED_H
 #define OPHOST_OP_PREPARED_H
 
@@ -7,11 +7,12 @@
 
 struct prepared {
     struct owner owner;
-    const void *blob; /* NULL if the op wanted none */
+    const void *blob; /* NULL if the op wanted none; for a replica, its oph_tensor */
     oph_value *value;
 
     struct prepared *next; /* in the value's list, under the cache's lock */
     struct arena arena;
+    const struct device *device; /* of a replica, which has no op */
     const struct op *op;
     int64_t input;
     const oph_attribute **attributes;
@@ -24,5 +25,9 @@ void prepared_cache_destroy(struct prepared_cache *cache);
 MUST_USE oph_error *prepared_acquire(const struct site *site, void *state, int64_t threads,
                                      int64_t input, oph_value *value,
                                      struct prepared **out_prepared);
+
+/* The same for the value's copy on a device. Sets `*out_copied` if this call made it. */
+MUST_USE oph_error *prepared_acquire_replica(struct device *device, oph_value *value,
+                                             struct prepared **out_prepared, bool *out_copied);
 
 #endif

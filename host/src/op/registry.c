@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "op/device.h"
+
 struct registry {
     pthread_mutex_t lock;
     struct catalog *catalog; /* NULL while it is empty */
@@ -68,6 +70,30 @@ static oph_error *check_kernels(const oph_library *old, const oph_library *new) 
     return NULL;
 }
 
+static struct device_kind *find_device_kind(const oph_library *library, const char *name,
+                                            int64_t type) {
+    for (int64_t i = 0; i < library->device_kinds.count; i++) {
+        struct device_kind *kind = library->device_kinds.items[i];
+        if (kind->descriptor.type == type || (name && strcmp(kind->descriptor.name, name) == 0))
+            return kind;
+    }
+    return NULL;
+}
+
+static oph_error *check_devices(const oph_library *old, const oph_library *new) {
+    for (int64_t i = 0; i < new->device_kinds.count; i++) {
+        const struct device_kind *kind = new->device_kinds.items[i];
+        const struct device_kind *other =
+            find_device_kind(old, kind->descriptor.name, kind->descriptor.type);
+        if (other && other != kind)
+            return error_new(
+                OPH_ALREADY_EXISTS,
+                "device \"%s\" has the name or DLPack type of \"%s\" in %s; nothing was loaded",
+                kind->descriptor.name, other->descriptor.name, old->info.path);
+    }
+    return NULL;
+}
+
 /* Called with the lock held. Gives the catalog that went out, to be released without the lock. */
 static oph_error *replace(oph_host *host, const oph_library *old, oph_library *new,
                           struct catalog **out_previous) {
@@ -76,10 +102,12 @@ static oph_error *replace(oph_host *host, const oph_library *old, oph_library *n
     const struct catalog *current = registry->catalog;
     int64_t count = current ? current->count : 0;
     if (new) TRY(check_kernels(new, new));
+    if (new) TRY(check_devices(new, new));
     for (int64_t i = 0; new &&i < count; i++) {
         if (current->libraries[i] == old) continue;
         TRY(check_ops(current->libraries[i], new));
         TRY(check_kernels(current->libraries[i], new));
+        TRY(check_devices(current->libraries[i], new));
     }
     struct catalog *next = host_allocate(host, sizeof *next + (size_t)(count + 1) * sizeof new);
     NEED(next);
@@ -132,6 +160,14 @@ int64_t catalog_domain_version(const struct catalog *catalog, const char *domain
         if (version && *version > newest) newest = *version;
     }
     return newest;
+}
+
+struct device_kind *catalog_find_device_kind(const struct catalog *catalog, const char *name,
+                                             int64_t type) {
+    struct device_kind *kind = NULL;
+    for (int64_t i = 0; i < catalog->count && !kind; i++)
+        kind = find_device_kind(catalog->libraries[i], name, type);
+    return kind;
 }
 
 oph_error *catalog_find_kernels(const struct catalog *catalog, const struct op *op,

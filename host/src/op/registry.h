@@ -29,6 +29,10 @@ const struct op *catalog_find_op(const struct catalog *catalog, const char *name
 /* The newest version of a domain that is served, or zero if it is not loaded. */
 int64_t catalog_domain_version(const struct catalog *catalog, const char *domain);
 
+/* The kind of device with that name, which may be NULL, or with that DLPack type; or NULL. */
+struct device_kind *catalog_find_device_kind(const struct catalog *catalog, const char *name,
+                                             int64_t type);
+
 /* The kernels that serve one version of an op, on any device. */
 typedef LIST(const struct kernel *) kernel_list;
 MUST_USE oph_error *catalog_find_kernels(const struct catalog *catalog, const struct op *op,

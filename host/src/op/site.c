@@ -155,23 +155,34 @@ oph_error *site_bind_counts(struct site *site, int64_t input_count, int64_t outp
                      signature->outputs.items[signature->outputs.count - 1].info.name, outputs);
 }
 
+const struct kernel *site_find_kernel(const struct site *site, const struct device *device,
+                                      oph_dtype dtype) {
+    const struct kernel *best = NULL;
+    for (int64_t i = 0; i < site->kernels.count; i++) {
+        const struct kernel *kernel = site->kernels.items[i];
+        if (strcmp(kernel->descriptor.device, device ? device->kind->descriptor.name : "cpu") != 0)
+            continue;
+        if (kernel->descriptor.dtype == dtype) return kernel;
+        if (!kernel->descriptor.dtype || !dtype) best = kernel;
+    }
+    return best;
+}
+
 oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
                               struct compute *out_compute) {
     const struct op *op = site->op;
-    const struct kernel *best = NULL;
-    for (int64_t i = 0; i < site->kernels.count; i++) {
-        const oph_kernel *kernel = &site->kernels.items[i]->descriptor;
-        if (strcmp(kernel->device, "cpu") == 0 && (kernel->dtype ? kernel->dtype == dtype : !best))
-            best = site->kernels.items[i];
+    const struct kernel *kernel = site_find_kernel(site, site->device, dtype);
+    *out_compute = (struct compute){site->device ? NULL : op->descriptor.compute,
+                                    op->descriptor.user_data, op->library};
+    if (kernel) {
+        out_compute->run = kernel->descriptor.compute;
+        out_compute->library = kernel->library;
+        if (kernel->descriptor.user_data) out_compute->user_data = kernel->descriptor.user_data;
     }
-    *out_compute = (struct compute){op->descriptor.compute, op->descriptor.user_data, op->library};
-    if (best) {
-        out_compute->run = best->descriptor.compute;
-        out_compute->library = best->library;
-        if (best->descriptor.user_data) out_compute->user_data = best->descriptor.user_data;
-    }
-    if (out_compute->run || (op_has(op, OPH_OP_ALIASES_INPUT) && site->output_count == 1))
+    if (out_compute->run ||
+        (op_has(op, OPH_OP_ALIASES_INPUT) && (site->device || site->output_count == 1)))
         return NULL;
-    return error_new(OPH_UNSUPPORTED, "the op has no CPU kernel%s%s", dtype ? " for " : "",
-                     dtype ? oph_dtype_name(dtype) : "");
+    return error_new(OPH_UNSUPPORTED, "the op has no %s kernel%s%s",
+                     site->device ? site->device->kind->descriptor.name : "CPU",
+                     dtype ? " for " : "", dtype ? oph_dtype_name(dtype) : "");
 }

@@ -2,7 +2,7 @@
 #ifndef OPHOST_OP_SITE_H
 #define OPHOST_OP_SITE_H
 
-#include "op/registry.h"
+#include "op/device.h"
 
 /* Where a node is, for messages. */
 struct place {
@@ -28,6 +28,8 @@ struct site {
     /* With a variadic argument spread out, and absent ones counted. */
     int64_t input_count;
     int64_t output_count;
+    struct device *device;
+    uint32_t host_inputs; /* on a device: bit i says that input i stays in host memory */
 };
 
 /* Checks the attributes against the site's op, fills in defaults, and resolves paths against
@@ -46,7 +48,12 @@ struct compute {
     oph_library *library;
 };
 
-/* The CPU kernel for a type. */
+/* The kernel that a plugin added for a device and a type, or NULL. For a type that is not known,
+ * one for all types is preferred to any other. */
+const struct kernel *site_find_kernel(const struct site *site, const struct device *device,
+                                      oph_dtype dtype);
+
+/* What computes the op for a type on the site's device. */
 MUST_USE oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
                                        struct compute *out_compute);
 

@@ -155,6 +155,59 @@ static oph_code load_resource(oph_call *base, const char *op,
     return OPH_OK;
 }
 
+/* The device of a kernel that runs on one; otherwise NULL, with a message. */
+static struct device *kernel_device(oph_call *base, const char *function) {
+    const struct call *call = call_of(base);
+    if (call->outputs && call->site->device) return call->site->device;
+    oph_fail(base, OPH_INVALID_ARGUMENT, "%s can be called only by a kernel on a device", function);
+    return NULL;
+}
+
+static void *device_scratch(oph_call *base, uint64_t bytes) {
+    struct call *call = call_of(base);
+    void *memory = NULL;
+    if (kernel_device(base, "oph_device_scratch"))
+        call_fail(call, call->outputs->device_scratch(call, bytes, &memory));
+    return memory;
+}
+
+static const void *find_upload(const oph_resource *resource, const struct device *device,
+                               const void *data, uint64_t bytes) {
+    for (const struct upload *upload = resource->uploads; upload; upload = upload->next)
+        if (upload->source == data && (uint64_t)upload->copy->shape[0] == bytes &&
+            tensor_is_on(&upload->copy->tensor, device))
+            return upload->copy->tensor.data;
+    return NULL;
+}
+
+static oph_error *add_upload(oph_resource *resource, struct device *device, const void *data,
+                             uint64_t bytes) {
+    const oph_tensor part = {
+        .data = (void *)data, .rank = 1, .dtype = OPH_UINT8, .shape = (const int64_t *)&bytes};
+    TRY(tensor_check(&part, &(size_t){0}));
+    struct upload *upload = host_allocate(resource->host, sizeof *upload);
+    NEED(upload);
+    *upload = (struct upload){resource->uploads, data, NULL};
+    oph_error *error = device_copy_value(resource->host, device, NULL, &part, &upload->copy);
+    if (error)
+        host_free(upload);
+    else
+        resource->uploads = upload;
+    return error;
+}
+
+static const void *upload(oph_call *base, oph_resource *resource, const void *data,
+                          uint64_t bytes) {
+    struct device *device = kernel_device(base, "oph_upload");
+    const void *copy = device ? find_upload(resource, device, data, bytes) : NULL;
+    if (copy || !device) return copy;
+    pthread_mutex_lock(&resource->upload_lock);
+    if (!find_upload(resource, device, data, bytes))
+        call_fail(call_of(base), add_upload(resource, device, data, bytes));
+    pthread_mutex_unlock(&resource->upload_lock);
+    return find_upload(resource, device, data, bytes);
+}
+
 const oph_api call_api = {
     .size = sizeof(oph_api),
     .version = OPH_API_VERSION,
@@ -184,4 +237,6 @@ const oph_api call_api = {
     .load_resource = load_resource,
     .fail_format = fail_format,
     .log_format = log_format,
+    .device_scratch = device_scratch,
+    .upload = upload,
 };

@@ -1,4 +1,4 @@
-/* Handles as values: the public functions that take either a tensor or a handle. */
+/* Handles as values. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -27,17 +27,6 @@ oph_error *handle_check(oph_host *host, const oph_tensor *view, oph_resource **o
     return error_new(OPH_INVALID_ARGUMENT,
                      "the %s handle belongs to another host; load the resource in this one",
                      (*out_resource)->type->descriptor.name);
-}
-
-oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, oph_value **out_value) {
-    REQUIRE(out_value);
-    *out_value = NULL;
-    REQUIRE(host);
-    REQUIRE(tensor);
-    if (tensor->dtype != OPH_HANDLE) return value_copy(host, tensor, out_value);
-    oph_resource *resource = NULL;
-    TRY(handle_check(host, tensor, &resource));
-    return handle_create(resource, out_value);
 }
 
 uint64_t oph_tensor_format(const oph_tensor *tensor, char *text, uint64_t capacity) {

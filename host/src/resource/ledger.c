@@ -72,9 +72,10 @@ static oph_resource_info *describe(struct arena *arena, oph_resource *resource,
         .bytes = bytes,
         .references = references,
         .holders = arena_string(arena, holders),
+        .device = arena_string(arena, *resource->device ? resource->device : "cpu"),
     };
     bool whole = info->type && info->container && info->name && info->creator &&
-                 info->description && info->holders;
+                 info->description && info->holders && info->device;
     return whole ? info : NULL;
 }
 

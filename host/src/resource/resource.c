@@ -29,6 +29,12 @@ static void destroy(struct owner *owner) {
     manager->destroyed_count++;
     pthread_mutex_unlock(&manager->lock);
 
+    for (struct upload *upload = resource->uploads, *next; upload; upload = next) {
+        next = upload->next;
+        oph_value_release(upload->copy);
+        host_free(upload);
+    }
+    pthread_mutex_destroy(&resource->upload_lock);
     resource->type->destroy(resource->type, resource->instance);
     owner_release(resource->type->code);
     pthread_rwlock_destroy(&resource->lock);
@@ -44,7 +50,8 @@ static const char *place(char **at, const char *string) {
 
 oph_error *resource_create(oph_host *host, const struct resource_type *type, void *instance,
                            struct resource_origin origin, oph_resource **out_resource) {
-    size_t text = strlen(origin.creator) + strlen(origin.container) + strlen(origin.name) + 3;
+    size_t text = strlen(origin.creator) + strlen(origin.container) + strlen(origin.name) +
+                  strlen(origin.device) + 4;
     oph_resource *resource = host_allocate(host, sizeof *resource + text);
     if (!resource) {
         type->destroy(type, instance);
@@ -57,10 +64,12 @@ oph_error *resource_create(oph_host *host, const struct resource_type *type, voi
     owner_retain(type->code);
     resource->references[OPH_HOLDER_RUN] = 1;
     pthread_rwlock_init(&resource->lock, NULL);
+    pthread_mutex_init(&resource->upload_lock, NULL);
     char *at = resource->strings;
     resource->creator = place(&at, origin.creator);
     resource->container = place(&at, origin.container);
     resource->name = place(&at, origin.name);
+    resource->device = place(&at, origin.device);
 
     struct resource_manager *manager = host->resources;
     pthread_mutex_lock(&manager->lock);

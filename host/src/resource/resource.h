@@ -16,6 +16,13 @@ struct resource_type {
     uint64_t (*bytes)(const struct resource_type *type, const void *instance);
 };
 
+/* A part of a resource on a device. */
+struct upload {
+    struct upload *next;
+    const void *source;
+    oph_value *copy;
+};
+
 struct oph_resource {
     void *instance;
     const struct resource_type *type;
@@ -28,6 +35,9 @@ struct oph_resource {
     const char *container;
     const char *name;
     const char *creator;
+    const char *device;               /* "" for the CPU */
+    _Atomic(struct upload *) uploads; /* only grows */
+    pthread_mutex_t upload_lock;
     /* Under the manager's lock: the list of live resources, and the last plugin to retain it. */
     oph_resource *older;
     oph_resource *newer;
@@ -56,6 +66,7 @@ struct resource_origin {
     const char *creator;
     const char *container;
     const char *name;
+    const char *device;
 };
 
 /* A resource with one reference, held by the run. It owns `instance`, also if this fails. */

@@ -33,7 +33,20 @@ static oph_error *bind_handle(struct slot *slot, struct binding *binding,
     return slot_bind(slot, &(oph_tensor){.data = &binding->resource, .dtype = OPH_HANDLE});
 }
 
+static oph_error *bind_on_device(struct slot *slot, struct binding *binding,
+                                 const oph_tensor *tensor) {
+    oph_tensor dense;
+    oph_error *error = device_check_view(tensor, &dense);
+    struct device *device =
+        slot->planned->is_anywhere ? lane_device_of(slot->frame->lane, tensor) : NULL;
+    if (!error && !device) error = oph_value_copy(slot->frame->arena.host, tensor, &binding->copy);
+    if (error) return error_prefix(error, "\"%s\": ", slot->planned->variable->name);
+    tensor_set_device(&slot->tensor, device);
+    return slot_bind(slot, device ? &dense : &binding->copy->tensor);
+}
+
 static oph_error *bind_view(struct slot *slot, struct binding *binding, const oph_tensor *tensor) {
+    if (!tensor_is_on_host(tensor)) return bind_on_device(slot, binding, tensor);
     if (tensor->dtype == OPH_HANDLE) return bind_handle(slot, binding, tensor);
     size_t bytes = 0;
     oph_error *error = tensor_check(tensor, &bytes);
@@ -64,6 +77,7 @@ oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_te
     bool was_bound = binding->is_bound;
     uint64_t changes = runner->frame->changes;
     unbind(binding);
+    tensor_set_device(&slot->tensor, NULL);
     oph_error *error = tensor ? bind_view(slot, binding, tensor) : NULL;
     binding->is_bound = tensor && !error;
     if (binding->is_bound) slot_set_source(slot, NULL);
@@ -77,8 +91,11 @@ static oph_error *place_clash(const oph_runner *runner, const struct slot *a, co
                               oph_error *error) {
     for (const struct step *step = runner->frame->steps; step < runner->frame->end; step++) {
         int found = 0;
-        for (int64_t i = 0; i < step->planned->input_count; i++)
-            found |= (step_input(step, i) == a) | (step_input(step, i) == b) << 1;
+        for (int64_t i = 0; i < step->planned->input_count; i++) {
+            const struct variable *input =
+                step_input(step, i) ? step_input(step, i)->planned->variable : NULL;
+            found |= (input == a->planned->variable) | (input == b->planned->variable) << 1;
+        }
         if (found == 3) return place_error(&step->call.site->place, error);
     }
     return graph_error(graph_of(runner), error);
@@ -129,6 +146,7 @@ oph_error *runner_check_inputs(oph_runner *runner) {
         oph_value *fallback = slot->planned->variable->fallback;
         if (runner->bindings[i].is_bound || !slot->planned->is_needed) continue;
         if (!fallback) return missing_inputs(runner);
+        tensor_set_device(&slot->tensor, NULL);
         TRY(slot_bind(slot, &fallback->tensor));
         slot_set_source(slot, fallback);
     }
@@ -149,6 +167,13 @@ void runner_reset(oph_runner *runner) {
 
 /* ---- Outputs ---- */
 
+oph_error *session_check_host_outputs(const oph_session *session) {
+    if (!(session->options.flags & OPH_SESSION_KEEP_ON_DEVICE)) return NULL;
+    return error_new(
+        OPH_INVALID_ARGUMENT,
+        "the session keeps its outputs on their devices, so they cannot be given memory");
+}
+
 static oph_error *check_buffer(const oph_tensor *tensor) {
     size_t bytes = 0;
     TRY(tensor_check(tensor, &bytes));
@@ -160,6 +185,7 @@ oph_error *oph_runner_bind_output(oph_runner *runner, int64_t index, const oph_t
     REQUIRE(runner);
     TRY(check_index("output", index, runner->route->plan->results.count));
     if (tensor) TRY(check_buffer(tensor));
+    if (tensor) TRY(session_check_host_outputs(runner->session));
     struct result *result = &runner->results[index];
     struct destination *destination = &result->destination;
     struct slot *target = result->target;
@@ -199,7 +225,8 @@ const oph_tensor *oph_runner_output(const oph_runner *runner, int64_t index) {
 static struct storage *storage_to_share(const struct slot *slot, const oph_tensor *tensor) {
     const struct home *home = slot->frame->slots[slot->planned->root].home;
     struct storage *storage = home ? home->buffer.storage : NULL;
-    bool fits = storage && storage->data == tensor->data && slot->bytes >= SHARED_FROM &&
+    bool fits = storage && storage->data == tensor->data &&
+                (slot->bytes >= SHARED_FROM || !tensor_is_on_host(tensor)) &&
                 home->buffer.capacity / 2 <= slot->bytes;
     return fits && dtype_is_plain(tensor->dtype) && owner_is_sole(&storage->owner) ? storage : NULL;
 }
@@ -222,6 +249,9 @@ oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value *
         return NULL;
     }
     struct storage *storage = storage_to_share(result->slot, tensor);
+    struct device *device = lane_device_of(&runner->lane, tensor);
+    if (!storage && device)
+        return device_copy_value(runner->arena.host, device, device, tensor, out_value);
     if (!storage) return value_copy(runner->arena.host, tensor, out_value);
     runner->is_ready = false;
     return value_share(runner->arena.host, tensor, &storage->owner, out_value);

@@ -2,6 +2,8 @@
 #include "session/frame.h"
 
 #include "base/clock.h"
+#include "session/listing.h"
+#include "session/queue.h"
 
 static void init_slot(struct frame *frame, struct slot *slot, struct home *home) {
     slot->tensor = (oph_tensor){
@@ -25,7 +27,9 @@ static oph_error *init_step(struct frame *frame, struct step *step) {
                           : (struct call){.workspace = &frame->lane->workspace, .site = site};
     step->call.base.inputs = arguments;
     step->call.base.outputs = arguments + planned->input_count;
-    step->run = site->op ? step_reshape : control_run;
+    step->run = site->op                                     ? step_reshape
+                : planned->operation->kind == OPERATION_COPY ? transfer_run
+                                                             : control_run;
     return site->op ? step_init(step) : NULL;
 }
 
@@ -49,6 +53,7 @@ static oph_error *fill(struct frame *frame) {
     for (int64_t i = 0; i < plan->slots.count; i++) {
         const struct planned_slot *planned = slots[i].planned = &plan->slots.items[i];
         init_slot(frame, &slots[i], planned->buffer == NO_INDEX ? NULL : &homes[planned->buffer]);
+        tensor_set_device(&slots[i].tensor, planned->device);
         slots[i].source = planned->variable->constant;
         if (slots[i].source) TRY(slot_bind(&slots[i], &slots[i].source->tensor));
     }
@@ -103,26 +108,19 @@ oph_error *step_error(struct step *step, oph_code code) {
 }
 
 static oph_error *report(struct step *step, int64_t start) {
+    const struct site *site = step->call.site;
+    if (step->planned->operation->kind == OPERATION_COPY && !step->has_copied) return NULL;
+    TRY(place_error(&site->place, lane_drain(step->frame->lane)));
     int64_t end = clock_precise();
-    const struct operation *operation = step->planned->operation;
-    const struct site *site = &operation->site;
-    void *memory = NULL;
-    TRY(call_scratch(&step->call, (size_t)site->output_count * sizeof(char *), &memory));
-    const char **names = memory;
-    for (int64_t i = 0; i < site->output_count; i++)
-        names[i] = operation->outputs[i] ? operation->outputs[i]->name : "";
-    oph_step_info info = {
-        .size = sizeof info,
-        .node = site->place.node ? site->place.node : site->place.op,
-        .domain = site->place.domain,
-        .op = site->place.op,
-        .depth = step->frame->depth,
-        .start_nanoseconds = start,
-        .end_nanoseconds = end,
-        .output_names = names,
-        .outputs = step->call.base.outputs,
-        .output_count = site->output_count,
-    };
+    void *names = NULL;
+    TRY(call_scratch(&step->call, (size_t)site->output_count * sizeof(char *), &names));
+    oph_step_info info = step_describe(step->frame->plan, step->planned, step->frame->depth, names);
+    info.start_nanoseconds = start;
+    info.end_nanoseconds = end;
+    info.outputs = step->call.base.outputs;
+    if (info.source_device)
+        info.source_device =
+            device_name(lane_device_of(step->frame->lane, step->call.base.inputs[0]));
     step->frame->lane->observe(step->frame->lane->user_data, &info);
     return NULL;
 }

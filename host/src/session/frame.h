@@ -26,6 +26,8 @@ struct lane {
     const struct program *program;
     struct node_state *states;
     struct slot *holding; /* the slots that may hold a reference to a resource */
+    struct queue *queues;
+    oph_error *device_error; /* from a wait that could not fail the run at once */
     void (*observe)(void *user_data, const oph_step_info *step);
     void *user_data;
 };
@@ -85,6 +87,11 @@ struct step {
     char *contents; /* what the shape function saw of those inputs */
     struct prepared **prepared;
     struct shared_memo *memo;
+    struct queue *queue; /* on a device */
+
+    /* Of a copy. */
+    struct prepared *replica;
+    bool has_copied;
 
     /* Of control flow. */
     struct control *control;

@@ -4,6 +4,7 @@
 struct planner {
     struct arena *arena;
     struct arena temporary;
+    const struct program *program;
     struct plan *plan;
     /* By variable. */
     bool *needed;
@@ -43,6 +44,26 @@ static void choose_operations(const struct planner *planner, bool all_effects, b
 
 /* ---- Slots and steps ---- */
 
+static oph_error *add_slot(const struct planner *planner, const struct variable *variable,
+                           struct device *device) {
+    struct plan *plan = planner->plan;
+    struct planned_slot slot = {
+        .variable = variable,
+        .producer = NO_INDEX,
+        .root = (int32_t)plan->slots.count,
+        .buffer = NO_INDEX,
+        .is_needed = planner->needed[variable->index],
+        .device = device,
+        .is_anywhere = planner->program->devices.count && !plan->block->parent &&
+                       plan->slots.count < plan->block->inputs.count &&
+                       dtype_is_plain(variable->fact.type.dtype),
+        .next_copy = NO_INDEX,
+    };
+    NEED(LIST_APPEND(planner->arena, &plan->slots, slot));
+    return NULL;
+}
+
+/* The slot in which the variable first appears. */
 static oph_error *find_slot(const struct planner *planner, const struct variable *variable,
                             int32_t *out_slot) {
     struct plan *plan = planner->plan;
@@ -50,14 +71,62 @@ static oph_error *find_slot(const struct planner *planner, const struct variable
     if (!variable) return NULL;
     if (!planner->slots[variable->index]) {
         int32_t index = (int32_t)plan->slots.count;
-        struct planned_slot slot = {
-            variable, NO_INDEX, index, NO_INDEX, planner->needed[variable->index], {0}};
-        NEED(LIST_APPEND(planner->arena, &plan->slots, slot));
+        TRY(add_slot(planner, variable, variable->device));
         if (variable->parameter) NEED(LIST_APPEND(planner->arena, &plan->parameters, index));
         planner->slots[variable->index] = index + 1;
     }
     *out_slot = planner->slots[variable->index] - 1;
     return NULL;
+}
+
+static oph_error *add_copy(const struct planner *planner, int32_t from, struct device *device,
+                           const struct place *place, int32_t *out_slot) {
+    struct plan *plan = planner->plan;
+    const struct variable *variable = plan->slots.items[from].variable;
+    struct operation *operation = ARENA_NEW(planner->arena, struct operation, 1);
+    struct variable **ends = arena_copy(planner->arena, &variable, sizeof variable);
+    int32_t *slots = ARENA_NEW(planner->arena, int32_t, 2);
+    NEED(operation && ends && slots);
+    *operation = (struct operation){
+        .kind = OPERATION_COPY,
+        .site = {.place = *place, .input_count = 1, .output_count = 1, .device = device},
+        .inputs = ends,
+        .outputs = ends};
+    slots[0] = from;
+    slots[1] = *out_slot = (int32_t)plan->slots.count;
+    TRY(add_slot(planner, variable, device));
+    plan->slots.items[*out_slot].producer = (int32_t)plan->steps.count;
+    NEED(LIST_APPEND(planner->arena, &plan->steps,
+                     (struct planned_step){operation, slots, slots + 1, 1, {0}}));
+    return NULL;
+}
+
+/* Replaces a variable's first slot with its slot on a device, for the node at `place`. */
+static oph_error *bring(const struct planner *planner, struct device *device,
+                        const struct place *place, int32_t *slot) {
+    int32_t last = *slot;
+    for (int32_t i = *slot; i != NO_INDEX; i = planner->plan->slots.items[last = i].next_copy) {
+        if (planner->plan->slots.items[i].device != device ||
+            planner->plan->slots.items[i].is_anywhere)
+            continue;
+        *slot = i;
+        return NULL;
+    }
+    TRY(add_copy(planner, *slot, device, place, slot));
+    planner->plan->slots.items[last].next_copy = *slot;
+    return NULL;
+}
+
+/* Control flow keeps its values in host memory. */
+static oph_error *find_input(const struct planner *planner, const struct operation *operation,
+                             int64_t input, int32_t *out_slot) {
+    const struct site *site = &operation->site;
+    const struct variable *variable = read_at(operation, input);
+    TRY(find_slot(planner, variable, out_slot));
+    if (!variable || (site->op && op_reads_only_shape(site->op, input))) return NULL;
+    bool stays = !dtype_is_plain(variable->fact.type.dtype) ||
+                 (input < 32 && site->host_inputs >> input & 1);
+    return bring(planner, stays ? NULL : site->device, &site->place, out_slot);
 }
 
 static bool is_skipped(const struct planner *planner, const struct operation *operation,
@@ -70,13 +139,14 @@ static bool is_skipped(const struct planner *planner, const struct operation *op
 
 static oph_error *add_step(const struct planner *planner, const struct operation *operation) {
     struct plan *plan = planner->plan;
-    int32_t index = (int32_t)plan->steps.count;
     struct planned_step step = {.operation = operation, .input_count = read_count(operation)};
     NEED(step.inputs =
              ARENA_NEW(planner->arena, int32_t, step.input_count + operation->site.output_count));
     step.outputs = step.inputs + step.input_count;
+    for (int64_t i = 0; i < step.input_count; i++)
+        TRY(find_input(planner, operation, i, &step.inputs[i]));
+    int32_t index = (int32_t)plan->steps.count;
     for (int64_t i = 0; i < step.input_count; i++) {
-        TRY(find_slot(planner, read_at(operation, i), &step.inputs[i]));
         if (step.inputs[i] != NO_INDEX && operation->kind == OPERATION_OP)
             NEED(LIST_APPEND(planner->arena, &plan->slots.items[step.inputs[i]].consumers, index));
     }
@@ -89,8 +159,8 @@ static oph_error *add_step(const struct planner *planner, const struct operation
         plan->slots.items[step.outputs[0]].root = plan->slots.items[step.inputs[0]].root;
     for (int i = 0; i < 2 && operation->bodies[i]; i++) {
         const struct block *body = operation->bodies[i];
-        TRY(plan_create(planner->arena, body, body->outputs.items, body->outputs.count, true,
-                        &step.bodies[i]));
+        TRY(plan_create(planner->arena, planner->program, body, body->outputs.items,
+                        body->outputs.count, PLAN_ALL_EFFECTS, &step.bodies[i]));
     }
     NEED(LIST_APPEND(planner->arena, &plan->steps, step));
     return NULL;
@@ -103,6 +173,8 @@ static oph_error *add_step(const struct planner *planner, const struct operation
 enum { SIZE_CLASSES = 64, NEVER = INT32_MAX };
 
 struct shelf {
+    struct shelf *next;
+    const struct device *device;
     int32_t tops[SIZE_CLASSES]; /* 1 + a buffer, or zero */
     int32_t *below;             /* by buffer, likewise */
     uint8_t *classes;           /* by buffer */
@@ -130,13 +202,20 @@ static int32_t take_buffer(struct plan *plan, struct shelf *shelf, int wanted) {
     return buffer;
 }
 
-static void free_if_dead(const struct plan *plan, struct shelf *shelf, int32_t *last_uses,
+/* Each device has a shelf of its own; all share the arrays. */
+static struct shelf *shelf_for(struct shelf *shelf, const struct device *device) {
+    while (shelf->device != device) shelf = shelf->next;
+    return shelf;
+}
+
+static void free_if_dead(const struct plan *plan, struct shelf *shelves, int32_t *last_uses,
                          int32_t slot, int32_t step) {
     if (slot == NO_INDEX) return;
     int32_t root = plan->slots.items[slot].root;
     int32_t buffer = plan->slots.items[root].buffer;
     if (buffer == NO_INDEX || last_uses[root] > step) return;
     last_uses[root] = NEVER;
+    struct shelf *shelf = shelf_for(shelves, plan->slots.items[root].device);
     shelf->below[buffer] = shelf->tops[shelf->classes[buffer]];
     shelf->tops[shelf->classes[buffer]] = buffer + 1;
 }
@@ -153,6 +232,9 @@ static void find_last_uses(const struct plan *plan, int32_t *last_uses) {
     for (int64_t i = 0; i < plan->slots.count; i++) {
         oph_dtype dtype = plan->slots.items[i].variable->fact.type.dtype;
         if (!dtype || !dtype_is_plain(dtype)) last_uses[i] = NEVER;
+        /* Such a copy may show its source, or a replica, instead of using its buffer. */
+        if (plan->slots.items[i].producer != NO_INDEX && !plan->slots.items[i].variable->producer)
+            last_uses[i] = NEVER;
     }
 }
 
@@ -162,6 +244,10 @@ static oph_error *assign_buffers(struct planner *planner) {
     struct shelf shelf = {.below = ARENA_NEW(&planner->temporary, int32_t, plan->slots.count),
                           .classes = ARENA_NEW(&planner->temporary, uint8_t, plan->slots.count)};
     NEED(last_uses && shelf.below && shelf.classes);
+    for (int64_t i = 0; i < planner->program->devices.count; i++) {
+        NEED(shelf.next = arena_copy(&planner->temporary, &shelf, sizeof shelf));
+        shelf.next->device = planner->program->devices.items[i];
+    }
     find_last_uses(plan, last_uses);
     for (int32_t i = 0; i < plan->steps.count; i++) {
         const struct planned_step *step = &plan->steps.items[i];
@@ -171,7 +257,8 @@ static oph_error *assign_buffers(struct planner *planner) {
             struct planned_slot *slot = &plan->slots.items[step->outputs[j]];
             slot->buffer = last_uses[step->outputs[j]] == NEVER
                                ? plan->buffer_count++
-                               : take_buffer(plan, &shelf, size_class(&slot->variable->fact.type));
+                               : take_buffer(plan, shelf_for(&shelf, slot->device),
+                                             size_class(&slot->variable->fact.type));
         }
         for (int64_t j = 0; j < step->input_count + output_count; j++)
             free_if_dead(plan, &shelf, last_uses, step->inputs[j], i);
@@ -180,7 +267,7 @@ static oph_error *assign_buffers(struct planner *planner) {
 }
 
 static oph_error *fill(struct planner *planner, struct variable *const *results,
-                       int64_t result_count, bool all_effects) {
+                       int64_t result_count, int flags) {
     struct plan *plan = planner->plan;
     const struct block *block = plan->block;
     planner->needed = ARENA_NEW(&planner->temporary, bool, block->variable_count);
@@ -188,7 +275,7 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
     bool *chosen = ARENA_NEW(&planner->temporary, bool, block->operations.count);
     NEED(planner->needed && planner->slots && chosen);
     for (int64_t i = 0; i < result_count; i++) planner->needed[results[i]->index] = true;
-    choose_operations(planner, all_effects, chosen);
+    choose_operations(planner, flags & PLAN_ALL_EFFECTS, chosen);
 
     int32_t slot = 0;
     for (int64_t i = 0; i < block->inputs.count; i++)
@@ -199,20 +286,26 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
         if (chosen[i]) TRY(add_step(planner, block->operations.items[i]));
     for (int64_t i = 0; i < result_count; i++) {
         TRY(find_slot(planner, results[i], &slot));
+        const struct place place = {.file = planner->program->graph->source,
+                                    .node = results[i]->name,
+                                    .domain = "",
+                                    .op = "Copy"};
+        if (!(flags & PLAN_KEEP_ON_DEVICE)) TRY(bring(planner, NULL, &place, &slot));
         NEED(LIST_APPEND(planner->arena, &plan->results, slot));
     }
     return assign_buffers(planner);
 }
 
-oph_error *plan_create(struct arena *arena, const struct block *block,
-                       struct variable *const *results, int64_t result_count, bool all_effects,
-                       const struct plan **out_plan) {
+oph_error *plan_create(struct arena *arena, const struct program *program,
+                       const struct block *block, struct variable *const *results,
+                       int64_t result_count, int flags, const struct plan **out_plan) {
     struct planner planner = {.arena = arena,
                               .temporary = {.host = arena->host},
+                              .program = program,
                               .plan = ARENA_NEW(arena, struct plan, 1)};
     NEED(*out_plan = planner.plan);
     planner.plan->block = block;
-    oph_error *error = fill(&planner, results, result_count, all_effects);
+    oph_error *error = fill(&planner, results, result_count, flags);
     arena_free(&planner.temporary);
     return error;
 }

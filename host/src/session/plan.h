@@ -1,5 +1,6 @@
 /* A plan: the steps of one block that some values need, with a slot for each value that they touch
- * and buffers shared between slots that are never live together. It never changes once made. */
+ * and buffers shared between slots that are never live together. A value that is needed on
+ * another device gets a slot there too, and one step that copies it. It never changes once made. */
 #ifndef OPHOST_SESSION_PLAN_H
 #define OPHOST_SESSION_PLAN_H
 
@@ -9,10 +10,13 @@ enum { NO_INDEX = -1 };
 
 struct planned_slot {
     const struct variable *variable;
-    int32_t producer;        /* a step, or NO_INDEX */
-    int32_t root;            /* the slot whose bytes it aliases, or itself */
-    int32_t buffer;          /* NO_INDEX if its bytes lie elsewhere */
-    bool is_needed;          /* an input has a slot even if nothing uses it */
+    int32_t producer; /* a step, or NO_INDEX */
+    int32_t root;     /* the slot whose bytes it aliases, or itself */
+    int32_t buffer;   /* NO_INDEX if its bytes lie elsewhere */
+    bool is_needed;   /* an input has a slot even if nothing uses it */
+    struct device *device;
+    bool is_anywhere;  /* an input of a model that uses devices, which may be fed on any of them */
+    int32_t next_copy; /* another slot of the same variable, or NO_INDEX */
     LIST(int32_t) consumers; /* the kernel steps that must infer again if its shape changes */
 };
 
@@ -35,10 +39,14 @@ struct plan {
     int32_t buffer_count;
 };
 
-/* Plans for `results`, and with `all_effects` for every operation that has an effect too. */
-MUST_USE oph_error *plan_create(struct arena *arena, const struct block *block,
-                                struct variable *const *results, int64_t result_count,
-                                bool all_effects, const struct plan **out_plan);
+enum {
+    PLAN_ALL_EFFECTS = 1,    /* also run every operation that has an effect */
+    PLAN_KEEP_ON_DEVICE = 2, /* leave results where they are computed */
+};
+
+MUST_USE oph_error *plan_create(struct arena *arena, const struct program *program,
+                                const struct block *block, struct variable *const *results,
+                                int64_t result_count, int flags, const struct plan **out_plan);
 
 /* Whether output 0 of the operation is the bytes of its input 0. */
 static inline bool operation_aliases(const struct operation *operation) {

@@ -12,13 +12,15 @@ static void destroy(struct owner *owner) {
     host_free(route);
 }
 
-static oph_error *plan_route(const struct program *program, struct route *route,
+static oph_error *plan_route(const oph_session *session, struct route *route,
                              const char *const *names, int64_t count) {
+    const struct program *program = session->program;
     const struct block *block = &program->block;
+    int flags = session->options.flags & OPH_SESSION_KEEP_ON_DEVICE ? PLAN_KEEP_ON_DEVICE : 0;
     route->is_full = !names;
     if (!names)
-        return plan_create(&route->arena, block, block->outputs.items, block->outputs.count, true,
-                           &route->plan);
+        return plan_create(&route->arena, program, block, block->outputs.items,
+                           block->outputs.count, flags | PLAN_ALL_EFFECTS, &route->plan);
     struct variable **results = ARENA_NEW(&route->arena, struct variable *, count);
     NEED(results);
     for (int64_t i = 0; i < count; i++) {
@@ -26,7 +28,7 @@ static oph_error *plan_route(const struct program *program, struct route *route,
         const char *name = arena_string(&route->arena, names[i]);
         NEED(name && LIST_APPEND(&route->arena, &route->names, name));
     }
-    return plan_create(&route->arena, block, results, count, false, &route->plan);
+    return plan_create(&route->arena, program, block, results, count, flags, &route->plan);
 }
 
 static bool serves(const struct route *route, const char *const *names, int64_t count) {
@@ -115,7 +117,7 @@ oph_error *route_acquire(oph_session *session, const char *const *names, int64_t
     NEED(fresh);
     owner_init(&fresh->owner, destroy);
     fresh->arena.host = session->arena.host;
-    oph_error *error = plan_route(session->program, fresh, names, count);
+    oph_error *error = plan_route(session, fresh, names, count);
     if (!error) *out_route = find_or_list(session, names, count, fresh);
     if (*out_route != fresh) owner_release(&fresh->owner);
     drop_routes(session, ROUTE_LIMIT);

@@ -79,6 +79,7 @@ void runner_free(oph_runner *runner) {
 
     runner_reset(runner);
     frame_free(runner->frame);
+    lane_close_queues(&runner->lane);
     workspace_free(&runner->lane.workspace);
     for (int64_t i = 0; runner->parameter_values && i < runner->route->plan->parameters.count; i++)
         oph_value_release(runner->parameter_values[i]);
@@ -96,6 +97,7 @@ oph_error *oph_runner_create(oph_session *session, const oph_runner_options *opt
     TRY(SIZED_READ(oph_runner_options, &ours, options));
     if (ours.deadline_microseconds < 0)
         return error_new(OPH_INVALID_ARGUMENT, "the deadline is negative");
+    if (ours.allocate_output) TRY(session_check_host_outputs(session));
     struct route *route = NULL;
     TRY(route_acquire(session, ours.output_names, ours.output_count, &route));
     TRY(runner_create(session, route, &ours, out_runner));
@@ -173,9 +175,11 @@ static oph_error *deliver(oph_runner *runner) {
 COLD static oph_error *fail(oph_runner *runner, oph_error *error) {
     oph_code code = oph_error_code(error);
     if (code == OPH_CANCELLED) runner->stop.flags &= ~STOP_REQUESTED;
+    oph_error_release(lane_drain(&runner->lane));
     lane_release(&runner->lane);
     if (code == OPH_OUT_OF_MEMORY || code == OPH_LIMIT_EXCEEDED) {
         frame_trim(runner->frame);
+        lane_trim_queues(&runner->lane);
         workspace_free(&runner->lane.workspace);
     }
     return error;
@@ -187,6 +191,8 @@ oph_error *oph_runner_run(oph_runner *runner) {
     stop_start(&runner->stop);
     oph_error *error = runner->is_ready ? NULL : get_ready(runner);
     if (!error) error = frame_run(runner->frame);
+    if (UNLIKELY(runner->lane.queues) && !error)
+        error = graph_error(runner->session->program->graph, lane_drain(&runner->lane));
     if (UNLIKELY(runner->has_ending) && !error) error = deliver(runner);
     struct workspace *workspace = &runner->lane.workspace;
     if (UNLIKELY(workspace->scratch.has_outgrown) && !error)

@@ -66,7 +66,7 @@ static oph_error *prepare_constants(oph_session *session, const struct plan *pla
         const struct site *site = &operation->site;
         for (int j = 0; j < 2 && step->bodies[j]; j++)
             TRY(prepare_constants(session, step->bodies[j]));
-        if (!site->op || !op_has(site->op, OPH_OP_PREPARES)) continue;
+        if (!site->op || site->device || !op_has(site->op, OPH_OP_PREPARES)) continue;
         void *state =
             operation->state_index < 0 ? NULL : session->states[operation->state_index].state;
         for (int64_t j = 0; j < site->input_count; j++) {
@@ -108,7 +108,8 @@ static void reclaim(struct budget *budget) {
 static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session_options *options) {
     oph_session_options *ours = &session->options;
     TRY(SIZED_READ(oph_session_options, ours, options));
-    TRY(sized_check_flags("oph_session_options", ours->flags, OPH_SESSION_OWN_CONTAINERS));
+    TRY(sized_check_flags("oph_session_options", ours->flags,
+                          OPH_SESSION_OWN_CONTAINERS | OPH_SESSION_KEEP_ON_DEVICE));
     if (ours->flags & OPH_SESSION_OWN_CONTAINERS) session->scope = session;
     if (ours->threads < 0 || ours->deadline_microseconds < 0)
         return error_new(OPH_INVALID_ARGUMENT, "the %s is negative",
@@ -118,7 +119,8 @@ static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session
     session->budget = (struct budget){
         .host = session->arena.host, .limit = ours->memory_limit, .reclaim = reclaim};
 
-    TRY(oph_graph_infer(graph, &session->inference));
+    TRY(inference_create(graph, ours->device ? ours->device : "", &session->inference));
+    ours->device = NULL; /* borrowed */
     session->program = session->inference->program;
     TRY(pair_axes(session));
     TRY(create_states(session));

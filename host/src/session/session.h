@@ -2,7 +2,7 @@
 #ifndef OPHOST_SESSION_SESSION_H
 #define OPHOST_SESSION_SESSION_H
 
-#include "session/frame.h"
+#include "session/queue.h"
 
 /* Two axes of the model's inputs that have the same name. */
 struct axis_pair {
@@ -38,6 +38,9 @@ struct oph_session {
     struct route *routes;
     oph_runner *runners; /* every one that exists, so that all can be cancelled */
 };
+
+/* Refuses the embedder's own memory for outputs that may stay on a device. */
+MUST_USE oph_error *session_check_host_outputs(const oph_session *session);
 
 /* Finds or makes the route for a list of names, or for a full run if that is NULL, and retains it.
  */

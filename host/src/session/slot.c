@@ -1,7 +1,7 @@
 /* Slots: their shapes, their memory, and the strings and resources that they keep. */
 #include <inttypes.h>
 
-#include "session/frame.h"
+#include "session/queue.h"
 
 static struct budget *budget_of(const struct slot *slot) {
     return slot->frame->lane->workspace.budget;
@@ -59,7 +59,10 @@ void slot_set_source(struct slot *slot, oph_value *source) {
 /* Nothing in the home is live, so its contents need not be kept. */
 static oph_error *renew_home(const struct slot *slot, size_t capacity) {
     struct home *home = slot->home;
-    oph_error *error = buffer_replace(&home->buffer, budget_of(slot), capacity, 0);
+    struct device *device = slot->planned ? slot->planned->device : NULL;
+    oph_error *error = device
+                           ? queue_renew_buffer(slot->frame->lane, device, &home->buffer, capacity)
+                           : buffer_replace(&home->buffer, budget_of(slot), capacity, 0);
     for (struct slot *resident = home->residents; resident; resident = resident->next_resident) {
         resident->tensor.data = error ? NULL : home->buffer.storage->data;
         if (error) slot_invalidate(resident);
@@ -94,6 +97,10 @@ oph_error *slot_place(struct slot *slot) {
     slot->is_pending = false;
     if (slot->destination && (slot->destination->is_bound || dtype_is_plain(dtype)))
         return place_at_destination(slot);
+    if (!dtype_is_plain(dtype) && !tensor_is_on_host(&slot->tensor))
+        return error_new(OPH_UNSUPPORTED,
+                         "\"%s\" is a %s, which cannot be on a device; declare its type",
+                         slot->planned->variable->name, oph_dtype_name(dtype));
     const struct buffer *buffer = &slot->home->buffer;
     if (!buffer->storage || buffer->capacity < slot->bytes) TRY(renew_home(slot, slot->bytes));
     slot->tensor.data = buffer->storage->data;
@@ -138,12 +145,15 @@ oph_error *slot_keep_strings(struct slot *slot, oph_string *strings, size_t coun
 }
 
 void slot_hold(struct slot *slot, oph_resource *resource) {
+    /* A kernel that uses the old one may still be queued. */
+    struct lane *lane = slot->frame->lane;
+    if (UNLIKELY(lane->queues) && slot->held) lane->device_error = lane_drain(lane);
     resource_release(slot->held, OPH_HOLDER_RUN);
     *(oph_resource **)slot->tensor.data = slot->held = resource;
     if (slot->is_holding) return;
     slot->is_holding = true;
-    slot->next_holding = slot->frame->lane->holding;
-    slot->frame->lane->holding = slot;
+    slot->next_holding = lane->holding;
+    lane->holding = slot;
 }
 
 void lane_release(struct lane *lane) {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "op/load.h"
-#include "session/frame.h"
+#include "session/queue.h"
 
 /* Why a step cannot be a bare call of its kernel. */
 enum {
@@ -12,6 +12,7 @@ enum {
     CARE_RESOURCES = 4, /* it takes resources, to be checked and perhaps locked */
     CARE_STATE = 8,     /* its state must be locked */
     CARE_OUTPUTS = 16,  /* an output is placed in each run, or holds strings or a handle */
+    CARE_DEVICE = 32,   /* its kernel queues work on a device */
 };
 
 /* Inputs that decide shapes are small. If they are larger than this, the step infers each time. */
@@ -44,14 +45,21 @@ static void keep_resource(struct call *call, int64_t output, oph_resource *resou
     slot_hold(step_output(step_of(&call->base), output), resource);
 }
 
+static oph_error *device_scratch(struct call *call, size_t bytes, void **out_memory) {
+    struct step *step = step_of(&call->base);
+    oph_error *error = queue_scratch(step->frame->lane, step->queue, bytes, out_memory);
+    step->queue->is_busy = true;
+    return error;
+}
+
 oph_error *step_init(struct step *step) {
-    static const struct call_outputs hooks = {allocate_output, keep_resource};
+    static const struct call_outputs hooks = {allocate_output, keep_resource, device_scratch};
     const struct op *op = step->call.site->op;
     struct arena *arena = &step->frame->arena;
     int64_t input_count = step->call.base.input_count;
     step->call.outputs = &hooks;
     NEED(step->call.base.prepared = ARENA_NEW(arena, const void *, input_count));
-    if (op_has(op, OPH_OP_PREPARES))
+    if (op_has(op, OPH_OP_PREPARES) && !step->call.site->device)
         NEED(step->prepared = ARENA_NEW(arena, struct prepared *, input_count));
     if (op_has(op, OPH_OP_LOADS_RESOURCE))
         NEED(step->memo = ARENA_NEW(arena, struct shared_memo, 1));
@@ -60,6 +68,7 @@ oph_error *step_init(struct step *step) {
 }
 
 void step_free(struct step *step) {
+    if (step->replica) owner_release(&step->replica->owner);
     for (int64_t i = 0; step->prepared && i < step->call.base.input_count; i++)
         if (step->prepared[i]) owner_release(&step->prepared[i]->owner);
 }
@@ -80,6 +89,16 @@ static oph_error *check_resource(const struct argument_list *list, int64_t posit
                      "%s is a %s of layout version %" PRId64 ", but the op needs version %" PRId64
                      "; load the resource again",
                      ARGUMENT_TEXT(list, position), ours->name, theirs->version, ours->version);
+}
+
+static oph_error *check_resource_device(const struct step *step, int64_t input) {
+    const struct argument_list *inputs = &signature_of(step)->inputs;
+    const char *theirs = handle_of(&step_input(step, input)->tensor)->device;
+    const char *ours = device_name(step->call.site->device);
+    if (!argument_at(inputs, input)->resource || strcmp(theirs, ours) == 0) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT,
+                     "%s belongs to %s, but the node runs on %s; place both on one device",
+                     ARGUMENT_TEXT(inputs, input), theirs, ours);
 }
 
 /* The resource to be locked that has the lowest address above `after`, or NULL. Taking them in that
@@ -115,6 +134,7 @@ static oph_error *enter_resources(const struct step *step, bool *out_locked) {
         const struct slot *slot = step_input(step, i);
         if (!slot || slot->tensor.dtype != OPH_HANDLE) continue;
         TRY(check_resource(inputs, i, handle_of(&slot->tensor)));
+        if (UNLIKELY(*handle_of(&slot->tensor)->device)) TRY(check_resource_device(step, i));
         *out_locked |= resource_needs_lock(handle_of(&slot->tensor));
     }
     bool writes = false;
@@ -187,6 +207,19 @@ static oph_code run_alias(oph_call *base) {
     return OPH_OK;
 }
 
+static oph_code run_on_device(struct step *step) {
+    const struct device *device = step->queue->device;
+    int64_t saved = 0;
+    oph_code code = call_fail(&step->call, device_enter(device, &saved));
+    if (code) return code;
+    /* Also set before, since the kernel may queue work and then have a buffer grow. */
+    step->queue->is_busy = true;
+    code = step->compute(&step->call.base);
+    step->queue->is_busy = true;
+    oph_code left = call_fail(&step->call, device_leave(device, saved));
+    return code ? code : left;
+}
+
 /* Strings and handles are settled under the locks, since they may point into what those guard. */
 static oph_code run_with_care(oph_call *base) {
     struct step *step = step_of(base);
@@ -198,7 +231,7 @@ static oph_code run_with_care(oph_call *base) {
     if (!error && cares & CARE_RESOURCES) error = enter_resources(step, &locked);
     if (UNLIKELY(error)) return call_fail(&step->call, error);
     if (cares & CARE_STATE) pthread_mutex_lock(&state_of(step)->lock);
-    oph_code code = step->compute(base);
+    oph_code code = cares & CARE_DEVICE ? run_on_device(step) : step->compute(base);
     if (!code && cares & CARE_OUTPUTS) code = call_fail(&step->call, settle_outputs(step));
     if (cares & CARE_STATE) pthread_mutex_unlock(&state_of(step)->lock);
     if (locked) unlock_resources(step, NULL);
@@ -209,7 +242,7 @@ static oph_code run_with_care(oph_call *base) {
 static const struct slot *deciding_input(const struct step *step, int64_t input) {
     const struct slot *slot = step_input(step, input);
     return slot && step->contents_read >> (input < 63 ? input : 63) & 1 &&
-                   !slot->planned->variable->constant
+                   !slot->planned->variable->constant && tensor_is_on_host(&slot->tensor)
                ? slot
                : NULL;
 }
@@ -251,6 +284,8 @@ static oph_error *infer(struct step *step, struct inferring *inferring) {
         const oph_tensor *tensor = call->base.inputs[i];
         if (!tensor) continue;
         facts[i] = (struct fact){.type = type_of(tensor), .constant = tensor};
+        if (!tensor_is_on_host(tensor))
+            facts[i].constant = step_input(step, i)->planned->variable->fact.constant;
         if (tensor->dtype == OPH_HANDLE)
             facts[i].type.resource_type = handle_of(tensor)->type->descriptor.name;
         inferring->inputs[i] = &facts[i];
@@ -331,6 +366,15 @@ static oph_error *remember_contents(struct step *step, bool *out_comparable) {
     return NULL;
 }
 
+static oph_error *join_queue(struct step *step) {
+    struct device *device = step->call.site->device;
+    TRY(queue_find(step->frame->lane, device, &step->queue));
+    step->cares |= CARE_DEVICE;
+    step->call.base.stream = step->queue->stream;
+    step->call.base.device_index = device->index;
+    return NULL;
+}
+
 static oph_error *reshape(struct step *step) {
     const struct site *site = step->call.site;
     step->cares = (op_has(site->op, OPH_OP_ALIASES_INPUT) ? CARE_ALIAS : 0) |
@@ -343,6 +387,7 @@ static oph_error *reshape(struct step *step) {
     TRY(site_choose_kernel(site, inferring_dtype(&inferring, site), &compute));
     call_use_kernel(&step->call, compute);
     step->compute = compute.run;
+    if (site->device && step->compute) TRY(join_queue(step));
     for (int64_t i = 0; i < site->output_count; i++)
         if (inferring.outputs[i]) TRY(shape_output(step, i, &inferring.outputs[i]->fact.type));
     if (step->prepared) TRY(refresh_prepared(step));

@@ -51,6 +51,8 @@ oph_error *value_share(oph_host *host, const oph_tensor *view, struct owner *sto
                        oph_value **out_value) {
     NEED(*out_value = allocate(host, view->dtype, view->rank, view->shape, 0));
     (*out_value)->tensor.data = view->data;
+    if (view->device_type) (*out_value)->tensor.device_type = view->device_type;
+    (*out_value)->tensor.device_index = view->device_index;
     (*out_value)->storage = storage;
     owner_retain(storage);
     return NULL;

@@ -12,6 +12,7 @@
 
 #include <stdarg.h>
 
+#include "device.h"
 #include "tensor.h"
 
 #ifdef __cplusplus
@@ -56,6 +57,7 @@ typedef struct oph_call {
      * shape function that reads input values only to pass them on should then leave them unread,
      * or it runs again whenever they change. */
     int64_t values_wanted;
+    int64_t device_index; /* which of its kind a device's kernel or callback is for */
 } oph_call;
 
 /* A part [begin, end) of a parallel loop. `worker` is below the call's `thread_count`, and no two
@@ -103,7 +105,8 @@ typedef struct oph_op {
 
     /* Offered each input that is a constant or a parameter. To keep another form of it, such as
      * packed weights, fill the memory of oph_allocate_prepared. The result must depend on `value`
-     * and the attributes alone: sessions share it, and assignment rebuilds it. [any thread] */
+     * and the attributes alone: sessions share it, and assignment rebuilds it. Only
+     * for nodes on the CPU. [any thread] */
     oph_code (*prepare)(oph_call *call, int64_t input, const oph_tensor *value);
 
     uint64_t flags;
@@ -130,7 +133,10 @@ typedef struct oph_op {
     uint64_t shape_only_inputs;
 } oph_op;
 
-/* A kernel for one device and type, of this plugin's op or of another's. */
+/* A kernel for one device and type, of this plugin's op or of another's. On a device it queues its
+ * work on the call's `stream` and returns. Its numeric tensors are then in the device's memory, but
+ * for `host_inputs`, which it must have read by the time it returns; shapes, strings and handles
+ * are always in host memory. Inputs whose contents the op's `infer` reads must be `host_inputs`. */
 typedef struct oph_kernel {
     uint64_t size;
     const char *op;       /* "Name" in the plugin's domain, or "domain.Name"; ".Name" is ONNX's */
@@ -187,6 +193,7 @@ typedef struct oph_plugin {
      * which an older host quotes when it refuses the plugin. */
     int64_t oldest_api_version;
     const char *needed_feature;
+    const oph_device *const *devices;
 } oph_plugin;
 
 /* The one symbol that a plugin exports. It returns a descriptor that lasts while the plugin is
@@ -237,6 +244,9 @@ struct oph_api {
     /* The forms of `fail` and `log` that format as vprintf does. */
     oph_code (*fail_format)(oph_call *call, oph_code code, const char *format, va_list arguments);
     void (*log_format)(oph_call *call, int32_t level, const char *format, va_list arguments);
+
+    void *(*device_scratch)(oph_call *call, uint64_t bytes);
+    const void *(*upload)(oph_call *call, oph_resource *resource, const void *data, uint64_t bytes);
 };
 
 /* ---- In every callback ---- */
@@ -332,6 +342,21 @@ static inline const oph_tensor *oph_allocate_output(oph_call *call, int64_t outp
     return call->api->allocate_output(call, output, rank, shape);
 }
 
+/* ---- In `compute`, on a device ---- */
+
+/* Memory on the device for the work that this call queues, or NULL. There is one such block, so ask
+ * once for all that is needed. */
+static inline void *oph_device_scratch(oph_call *call, uint64_t bytes) {
+    return call->api->device_scratch(call, bytes);
+}
+
+/* The device's copy of a part of a resource that never changes, or NULL. The host makes it once for
+ * each device and address, and frees it with the resource. */
+static inline const void *oph_upload(oph_call *call, oph_resource *resource, const void *data,
+                                     uint64_t bytes) {
+    return call->api->upload(call, resource, data, bytes);
+}
+
 /* ---- In `prepare` ---- */
 
 /* The host-owned blob for this input, aligned to 64 bytes, or NULL. Call it at most once. */
@@ -383,7 +408,9 @@ static inline oph_code oph_set_output_values(oph_call *call, int64_t output, int
 /* ---- Resources ---- */
 
 /* Makes `instance` a new resource of the output's declared type, and sets the output to its
- * handle. The host owns `instance` from here on, and destroys it if this fails. [in `compute`] */
+ * handle. The host owns `instance` from here on, and destroys it if this fails. One that
+ * a device's kernel makes belongs to that device, and no node elsewhere may take it. [in `compute`]
+ */
 static inline oph_code oph_output_resource(oph_call *call, int64_t output, void *instance) {
     return call->api->output_resource(call, output, instance);
 }
@@ -427,7 +454,7 @@ static inline oph_code oph_load_resource(oph_call *call, const char *op,
     const oph_plugin *oph_plugin_entry(const oph_api *api) {                                       \
         static const oph_op *const ops[] = {__VA_ARGS__, NULL};                                    \
         static const oph_plugin plugin = {                                                         \
-            sizeof(oph_plugin), domain_name, ops, NULL, NULL, 0, 0, 0, NULL};                      \
+            sizeof(oph_plugin), domain_name, ops, NULL, NULL, 0, 0, 0, NULL, NULL};                \
         (void)api;                                                                                 \
         return &plugin;                                                                            \
     }

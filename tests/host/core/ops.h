@@ -45,6 +45,14 @@ void assert_fetch(oph_session *session, const char *name, const oph_tensor *expe
 /* The inferred type of a value reads `expected`. */
 void assert_type(const oph_session *session, const char *name, const char *expected);
 
+/* The initializer of a node with one input and one output. */
+#define UNARY_NODE(domain_, op_, input, output)                                                    \
+    {                                                                                              \
+        .size = sizeof(oph_node), .domain = (domain_), .op = (op_),                                \
+        .inputs = (const char *[]){input}, .input_count = 1, .outputs = (const char *[]){output},  \
+        .output_count = 1                                                                          \
+    }
+
 /* A float32 tensor with no elements. */
 #define EMPTY(...)                                                                                 \
     (&(const oph_tensor){.dtype = OPH_FLOAT32,                                                     \

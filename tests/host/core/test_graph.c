@@ -179,16 +179,7 @@ static void a_long_chain_written_backwards_runs(void **state) {
     for (int i = LENGTH; i > 0; i--) {
         char names[2][16];
         for (int j = 0; j < 2; j++) (void)snprintf(names[j], sizeof names[j], "%d", i - 1 + j);
-        const oph_node node = {sizeof node,
-                               "test",
-                               i == 7 ? "Halve" : "Forward",
-                               NULL,
-                               (const char *[]){names[0]},
-                               1,
-                               (const char *[]){names[1]},
-                               1,
-                               NULL,
-                               0};
+        const oph_node node = UNARY_NODE("test", i == 7 ? "Halve" : "Forward", names[0], names[1]);
         oph_assert_ok(oph_graph_add_node(graph, &node));
     }
     oph_session *session = NULL;
@@ -200,8 +191,7 @@ static void a_long_chain_written_backwards_runs(void **state) {
 
 static void one_op_is_inferred_with_no_graph(void **state) {
     oph_test *test = *state;
-    const oph_node node = {sizeof node,           "test", "Halve", NULL, (const char *[]){"x"}, 1,
-                           (const char *[]){"y"}, 1,      NULL,    0};
+    const oph_node node = UNARY_NODE("test", "Halve", "x", "y");
     oph_type type = {
         sizeof type, OPH_FLOAT32, 2, (const oph_dim[]){-1, 5}, (const char *[]){"batch", NULL},
         NULL};

@@ -120,8 +120,7 @@ static void one_plugin_adds_a_kernel_to_the_op_of_another(void **state) {
                      OPH_ALREADY_EXISTS,
                      "a cpu kernel of \"mine.A\" for int32 is already registered by kernel");
 
-    const oph_node node = {sizeof node,           "mine", "A",  NULL, (const char *[]){"x"}, 1,
-                           (const char *[]){"y"}, 1,      NULL, 0};
+    const oph_node node = UNARY_NODE("mine", "A", "x", "y");
     oph_session *session = NULL;
     oph_assert_ok(oph_session_create_op(test->host, &node, NULL, &session));
     oph_assert_run(session, OPH_SCALAR(int64_t, 2), OPH_INPUTS(OPH_SCALAR(int32_t, 0)));

@@ -1,0 +1,80 @@
+/* Devices: a plugin's callbacks, and a pool of each device's memory. A device lasts as long as its
+ * library. NULL stands for the CPU throughout. */
+#ifndef OPHOST_OP_DEVICE_H
+#define OPHOST_OP_DEVICE_H
+
+#include "base/budget.h"
+#include "op/registry.h"
+
+struct device {
+    struct device_kind *kind;
+    int64_t index;
+    char name[64]; /* such as "cuda:1" */
+
+    pthread_mutex_t pool_lock;
+    struct device_block *free_blocks;
+    pthread_mutex_t stream_lock;
+    void *stream; /* for copies outside any run */
+    bool has_stream;
+};
+
+struct device_kind {
+    oph_device descriptor;
+    oph_library *library;
+    pthread_mutex_t lock;
+    struct device *devices; /* once they have been counted */
+    int64_t count;
+};
+
+/* Checks a plugin's descriptor, and adds it to the library. */
+MUST_USE oph_error *device_kind_add(oph_library *library, const oph_device *descriptor);
+
+/* Counts the devices, unless that has been done. */
+MUST_USE oph_error *device_kind_open(struct device_kind *kind);
+
+static inline const char *device_name(const struct device *device) {
+    return device ? device->name : "cpu";
+}
+
+static inline bool tensor_is_on_host(const oph_tensor *tensor) {
+    return tensor->device_type == OPH_DEVICE_CPU || tensor->device_type == 0;
+}
+
+static inline bool tensor_is_on(const oph_tensor *tensor, const struct device *device) {
+    if (!device) return tensor_is_on_host(tensor);
+    return tensor->device_type == device->kind->descriptor.type &&
+           tensor->device_index == device->index;
+}
+
+static inline void tensor_set_device(oph_tensor *tensor, const struct device *device) {
+    tensor->device_type = device ? (int32_t)device->kind->descriptor.type : OPH_DEVICE_CPU;
+    tensor->device_index = device ? (int32_t)device->index : 0;
+}
+
+/* Checks a view from outside that is on a device, and gives it in the form that kernels get. */
+MUST_USE oph_error *device_check_view(const oph_tensor *view, oph_tensor *out_dense);
+
+/* At least `bytes` of the device's memory. The storage keeps the plugin loaded, and goes back to
+ * the pool when it is released, by which time no stream may be using it. */
+MUST_USE oph_error *device_allocate(struct device *device, size_t bytes,
+                                    struct storage **out_storage);
+
+/* A new value on `to`, with the contents of a dense numeric tensor on `from`. At least one of the
+ * two is a device. It returns when the copy is complete. */
+MUST_USE oph_error *device_copy_value(oph_host *host, struct device *to, struct device *from,
+                                      const oph_tensor *tensor, oph_value **out_value);
+
+/* The plugin's callbacks, as in <ophost/device.h>. Errors name the device. */
+MUST_USE oph_error *device_create_stream(const struct device *device, void **out_stream);
+void device_destroy_stream(const struct device *device, void *stream);
+MUST_USE oph_error *device_synchronize(const struct device *device, void *stream);
+MUST_USE oph_error *device_copy(const struct device *device, void *stream, const oph_tensor *to,
+                                const oph_tensor *from);
+MUST_USE oph_error *device_create_event(const struct device *device, void **out_event);
+void device_destroy_event(const struct device *device, void *event);
+MUST_USE oph_error *device_record_event(const struct device *device, void *event, void *stream);
+MUST_USE oph_error *device_wait_event(const struct device *device, void *event, void *stream);
+MUST_USE oph_error *device_enter(const struct device *device, int64_t *out_saved);
+MUST_USE oph_error *device_leave(const struct device *device, int64_t saved);
+
+#endif

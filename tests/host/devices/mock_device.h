@@ -1,0 +1,41 @@
+/* The kind of device "mock", a test fixture: three devices whose memory faults when host code
+ * touches it, and whose streams run later, on threads of their own.
+ *
+ * Tensors get the address of a mapping with no access, and the streams look up the real memory when
+ * their work runs, so work on a block that has been freed meanwhile fails. */
+#ifndef TESTS_MOCK_DEVICE_H
+#define TESTS_MOCK_DEVICE_H
+
+#include <ophost/plugin.h>
+
+enum { MOCK_DEVICE_COUNT = 3, MOCK_MOST_TENSORS = 16 };
+
+extern const oph_device mock_device;
+
+/* Work for a stream. Its tensors are copies, with their shapes, in which `data` can be used. */
+struct mock_work {
+    void (*run)(const struct mock_work *work);
+    oph_tensor tensors[MOCK_MOST_TENSORS]; /* an absent one has no dtype */
+    int64_t shapes[MOCK_MOST_TENSORS][OPH_MAX_RANK];
+    int64_t numbers[4];
+};
+
+/* Queues `run` with the call's inputs and then its outputs, all of which must be on the call's
+ * device but for those in `host_inputs`, which are left out. `extra` may be NULL, or is one more
+ * tensor on the device. */
+oph_code mock_launch(oph_call *call, void (*run)(const struct mock_work *work),
+                     uint32_t host_inputs, const oph_tensor *extra, const int64_t numbers[4]);
+
+/* What the devices have done so far. */
+struct mock_counts {
+    int64_t uploads;
+    int64_t downloads;
+    int64_t device_copies;
+    int64_t waits; /* calls of `synchronize` */
+    int64_t allocations;
+    int64_t live_blocks;
+    int64_t live_streams;
+};
+struct mock_counts mock_counts(void);
+
+#endif
