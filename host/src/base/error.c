@@ -1,5 +1,6 @@
 /* Errors. They use malloc, not the host's allocator, so that they can report its failures and
  * outlive the host. */
+#define DEFINING_ERRORS
 #include "base/error.h"
 
 #include <errno.h>

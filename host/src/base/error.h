@@ -26,6 +26,23 @@ COLD MUST_USE OPH_PRINTF(2, 3) oph_error *error_prefix(oph_error *error, const c
 /* Returns `error` with the cause attached; `release` runs at once if it cannot be. */
 void error_set_cause(oph_error *error, void *cause, void (*release)(void *cause));
 
+/* Clang's analyzer does not read NON_NULL, and would follow each failure as if it were a success.
+ */
+#if defined(__clang_analyzer__) && !defined(DEFINING_ERRORS)
+static inline oph_error *error_is_there(oph_error *error) {
+    if (!error) __builtin_unreachable();
+    return error;
+}
+#define error_new(...) error_is_there(error_new(__VA_ARGS__))
+#define error_no_memory() error_is_there(error_no_memory())
+#define error_from_errno(...) error_is_there(error_from_errno(__VA_ARGS__))
+#define error_prefix(error, ...)                                                                   \
+    __extension__({                                                                                \
+        oph_error *prefixed = (error);                                                             \
+        prefixed ? error_is_there(error_prefix(prefixed, __VA_ARGS__)) : NULL;                     \
+    })
+#endif
+
 /* Return from the function on an error, or on an allocation that failed. */
 #define TRY(expression)                                                                            \
     do {                                                                                           \

@@ -161,6 +161,7 @@ static oph_error *open_outputs(const struct step *step) {
         struct slot *slot = step_output(step, i);
         if (!slot || !output_needs_care(slot)) continue;
         slot->is_pending = true;
+        slot->tensor.data = NULL;
         if (!slot->is_dynamic) TRY(slot_place(slot));
     }
     return NULL;

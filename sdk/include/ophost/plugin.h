@@ -336,7 +336,8 @@ static inline const oph_tensor *oph_output(const oph_call *call, int64_t index) 
 }
 
 /* Allocates an output whose shape depends on the data, and returns it, or NULL. A shape that
- * contradicts what was inferred is an error. Calling it again discards the contents. */
+ * contradicts what was inferred is an error. Until then the output has its dtype, and NULL for
+ * `data`. Calling it again discards the contents. */
 static inline const oph_tensor *oph_allocate_output(oph_call *call, int64_t output, int32_t rank,
                                                     const int64_t *shape) {
     return call->api->allocate_output(call, output, rank, shape);
