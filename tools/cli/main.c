@@ -1,6 +1,11 @@
 /* The `ophost` command: chooses a command, runs it and reports its failure. */
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "commands.h"
 
@@ -20,29 +25,26 @@ static void write_overview(FILE *stream) {
                 stream);
 }
 
-static int run_chosen(const command *chosen, int count, char **words) {
-    problem why = {{0}};
-    arguments given;
-    int status = STATUS_SUCCESS;
-    if (!arguments_parse(chosen, count, words, &given, &why))
-        status = STATUS_USAGE;
-    else if (given.help)
-        command_write_help(stdout, chosen);
-    else
-        status = chosen->run(&given, &why);
-    arguments_release(&given);
-    if (status != STATUS_SUCCESS && why.text[0]) (void)fprintf(stderr, "ophost: %s\n", why.text);
-    if (status == STATUS_USAGE) {
-        command_write_usage(stderr, chosen);
-        (void)fprintf(stderr, "See \"ophost %s --help\".\n", chosen->name);
+/* Returns only if the command's program cannot be started. */
+static int hand_over(const command *chosen, char **words) {
+    char own[PATH_MAX];
+    char *path = NULL;
+    if (realpath("/proc/self/exe", own) &&
+        asprintf(&path, "%s/%s", dirname(own), chosen->program) >= 0) {
+        words[0] = path;
+        execv(path, words);
     }
-    return status;
+    (void)fprintf(stderr, "ophost: cannot start %s: %s. %s\n", path ? path : chosen->program,
+                  strerror(errno), chosen->details);
+    free(path);
+    return STATUS_FAILURE;
 }
 
 static int dispatch(int count, char **words) {
     const char *first = count > 0 ? words[0] : "";
     for (const command *const *each = commands; *each; each++)
-        if (strcmp((*each)->name, first) == 0) return run_chosen(*each, count, words);
+        if (strcmp((*each)->name, first) == 0)
+            return (*each)->program ? hand_over(*each, words) : command_run(*each, count, words);
     if (strcmp(first, "--version") == 0) {
         printf("ophost %s\n", oph_version());
         return STATUS_SUCCESS;
@@ -60,8 +62,5 @@ int main(int count, char **words) {
     /* A closed pipe or a limit on file size is then a failed write, which is reported. */
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
-    int status = dispatch(count - 1, words + 1);
-    if (fflush(stdout) == 0 && !ferror(stdout)) return status;
-    perror("ophost: cannot write to standard output");
-    return STATUS_FAILURE;
+    return status_after_output(dispatch(count - 1, words + 1));
 }

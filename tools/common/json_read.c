@@ -177,15 +177,23 @@ bool tensor_from_json(oph_host *host, const json_t *literal, const oph_type *typ
 
 /* ---- Text ---- */
 
+/* The length of the separator, string or bare word that `text` starts with. */
+static size_t token_length(const char *text) {
+    size_t length = strcspn(text, "[]{}:,\" \t\r\n");
+    if (*text != '"') return length ? length : 1;
+    for (length = 1; text[length] && text[length] != '"'; length++)
+        length += text[length] == '\\' && text[length + 1];
+    return length + (text[length] == '"');
+}
+
 /* A copy in which each number that Jansson cannot hold is quoted. Such a word has at least three
  * characters, so the text less than doubles. */
 static char *quote_wide_numbers(const char *text) {
-    static const char separators[] = "[], \t\r\n";
     char *copy = malloc(2 * strlen(text) + 1);
     if (!copy) return NULL;
     char *end = copy;
     while (*text) {
-        size_t length = strchr(separators, *text) ? 1 : strcspn(text, separators);
+        size_t length = token_length(text);
         number unused;
         memcpy(end, text, length);
         end[length] = '\0';
@@ -200,6 +208,18 @@ static char *quote_wide_numbers(const char *text) {
     }
     *end = '\0';
     return copy;
+}
+
+json_t *json_load_wide(const char *data, size_t length, json_error_t *error) {
+    json_t *json = json_loadb(data, length, JSON_ALLOW_NUL, error);
+    if (json || memchr(data, '\0', length)) return json;
+    char *text = strndup(data, length);
+    char *quoted = text ? quote_wide_numbers(text) : NULL;
+    bool differs = quoted && strlen(quoted) != length;
+    free(text);
+    if (differs) json = json_loads(quoted, JSON_ALLOW_NUL, error);
+    free(quoted);
+    return json;
 }
 
 bool tensor_from_json_text(oph_host *host, const char *text, const oph_type *type,

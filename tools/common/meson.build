@@ -1,14 +1,17 @@
 jansson_dep = dependency('jansson')
 common_include = include_directories('..')
 
-common_library = static_library(
-  'common',
+common_sources = files(
   'elements.c',
   'json_read.c',
   'json_write.c',
   'options.c',
   'problem.c',
   'whole_file.c',
+)
+common_library = static_library(
+  'common',
+  common_sources,
   include_directories: common_include,
   dependencies: [ophost_dep, jansson_dep, math_dep],
 )

@@ -168,3 +168,30 @@ void command_write_help(FILE *stream, const command *chosen) {
     }
     if (chosen->details) (void)fprintf(stream, "\n%s\n", chosen->details);
 }
+
+/* ---- Running ---- */
+
+int command_run(const command *chosen, int count, char **words) {
+    problem why = {{0}};
+    arguments given;
+    int status = STATUS_SUCCESS;
+    if (!arguments_parse(chosen, count, words, &given, &why))
+        status = STATUS_USAGE;
+    else if (given.help)
+        command_write_help(stdout, chosen);
+    else
+        status = chosen->run(&given, &why);
+    arguments_release(&given);
+    if (status != STATUS_SUCCESS && why.text[0]) (void)fprintf(stderr, "ophost: %s\n", why.text);
+    if (status == STATUS_USAGE) {
+        command_write_usage(stderr, chosen);
+        (void)fprintf(stderr, "See \"ophost %s --help\".\n", chosen->name);
+    }
+    return status;
+}
+
+int status_after_output(int status) {
+    if (fflush(stdout) == 0 && !ferror(stdout)) return status;
+    perror("ophost: cannot write to standard output");
+    return STATUS_FAILURE;
+}

@@ -27,6 +27,9 @@ typedef struct command {
     command_option options[MAX_OPTIONS];
     /* Returns a status, with a problem to print unless it succeeded or has said why itself. */
     int (*run)(const arguments *given, problem *why);
+    /* Instead of all but `name` and `summary`: a program beside ours that takes the command line.
+     * `details` then says why it may be missing. */
+    const char *program;
 } command;
 
 struct arguments {
@@ -52,5 +55,12 @@ bool option_integer(const arguments *given, const char *name, int64_t lowest, in
 
 void command_write_usage(FILE *stream, const command *chosen);
 void command_write_help(FILE *stream, const command *chosen);
+
+/* Parses the words, runs the command or writes its help, prints any failure and gives the status.
+ */
+int command_run(const command *chosen, int count, char **words);
+
+/* Flushes standard output, and gives `status` unless a write to it failed. */
+int status_after_output(int status);
 
 #endif
