@@ -9,3 +9,4 @@ tool_rpath = get_option('wheel') ? '' : tool_rpath / get_option('libdir')
 
 subdir('common')
 subdir('cli')
+subdir('serve')

@@ -34,3 +34,14 @@ foreach name : ['npy', 'onnx_binary', 'onnx_text', 'signature']
     link_args: fuzz_flags,
   )
 endforeach
+
+executable(
+  'fuzz_request',
+  'request.c',
+  serve_request_sources,
+  common_sources,
+  include_directories: common_include,
+  dependencies: [ophost_dep, jansson_dep, math_dep],
+  c_args: fuzz_flags,
+  link_args: fuzz_flags,
+)

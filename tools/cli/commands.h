@@ -9,7 +9,8 @@
     X(run)                                                                                         \
     X(inspect)                                                                                     \
     X(new)                                                                                         \
-    X(check)
+    X(check)                                                                                       \
+    X(serve)
 
 #define DECLARE_COMMAND(name) extern const command name##_command;
 COMMANDS(DECLARE_COMMAND)

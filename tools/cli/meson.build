@@ -27,6 +27,7 @@ cli_sources = check_sources + files(
   'run.c',
   'run_inputs.c',
   'run_outputs.c',
+  'serve.c',
 )
 
 ophost_cli = executable(

@@ -1,0 +1,192 @@
+"""Folders of models, and servers on free loopback ports that must all end cleanly."""
+
+import functools
+import http.client
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+PATIENCE = 60  # seconds; only a failing test waits this long
+TOKEN = "open-sesame"
+HEADER = '<ir_version: 10, opset_import: ["": 21, "stamp": 1, "image": 1]>\n'
+GRAPHS = {
+    "echo": "echo (x) => (y) { y = Identity(x) }",
+    "floats": "floats (float[N] x) => (float[N] y) { inner = Neg(x) y = Neg(inner) }",
+    "fill": "fill (int64[1] x) => (y) { z = ConstantOfShape(x) y = ReduceMax(z) }",
+    "fail": "fail () => (int64 never) { never = stamp.Fail() }",
+    "stamps": """stamps () => (int64 held, int64[2] stamps, int64 block) {
+        held = stamp.Hold<while_exists = "hold">()
+        block = stamp.Load<shared_name = "block">()
+        stamps = stamp.Read(block)
+    }""",
+}
+
+
+class Folder:
+    """What a server is pointed at."""
+
+    def __init__(self, path, root, build):
+        self.path, self.root, self.build = path, root, build
+        (path / "plugins").mkdir(parents=True)
+        self.plugin = path / "plugins" / "stamp.so"
+        self.write_plugin(1)
+
+    def write_plugin(self, stamp):
+        """Overwrites the file in place, as a linker or cp may."""
+        shutil.copyfile(self.build(stamp), self.plugin)
+
+    def add(self, place, graph=None):
+        (self.path / place).mkdir(parents=True, exist_ok=True)
+        (self.path / place / "model.onnxtxt").write_text(HEADER + GRAPHS.get(graph or place, graph))
+        return self
+
+    def add_fst(self, place="lexicon"):
+        shutil.copytree(self.root / "plugins" / "fst" / "example", self.path / place)
+        (self.path / place / "step.onnxtxt").rename(self.path / place / "model.onnxtxt")
+        return self
+
+    @contextmanager
+    def holding(self):
+        """Runs of the model "stamps" do not end inside this."""
+        (self.path / "stamps" / "hold").touch()
+        try:
+            yield
+        finally:
+            (self.path / "stamps" / "hold").unlink()
+
+
+class Server:
+    token = {"Authorization": f"Bearer {TOKEN}"}
+
+    def __init__(self, command, folder, environment):
+        self.folder = folder
+        self.log_path = folder.path.parent / "server.log"
+        with self.log_path.open("wb") as log:
+            self.process = subprocess.Popen(command, stderr=log, env=environment)
+
+    def wait_for(self, condition):
+        end = time.monotonic() + PATIENCE
+        while not (result := condition()):
+            assert self.process.poll() is None, self.log_path.read_text()
+            assert time.monotonic() < end, self.log_path.read_text()
+            time.sleep(0.01)
+        return result
+
+    def log(self):
+        """The messages so far. Each whole line must be JSON."""
+        return [json.loads(line)["message"] for line in self.log_path.read_text().split("\n")[:-1]]
+
+    def wait_for_log(self, pattern):
+        return self.wait_for(lambda: re.search(pattern, "\n".join(self.log())))
+
+    def wait_for_metric(self, name, value):
+        self.wait_for(lambda: self.metrics().get(name) == value)
+
+    def connect(self):
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE))
+
+    def socket(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
+
+    def ask(self, method, path, body=None, headers=None, connection=None):
+        """The status, and the body, decoded if it is JSON."""
+        with self.connect() as own:
+            connection = connection or own
+            body = json.dumps(body) if isinstance(body, dict) else body
+            connection.request(method, path, body, headers or {})
+            reply = connection.getresponse()
+            data = reply.read()
+        is_json = data and reply.getheader("Content-Type") == "application/json"
+        return reply.status, json.loads(data) if is_json else data
+
+    def infer(self, model, *inputs, headers=None, connection=None, **fields):
+        body = {"inputs": inputs, **fields}
+        return self.ask("POST", f"/v2/models/{model}/infer", body, headers, connection)
+
+    def stamps(self, model="stamps", connection=None):
+        """The builds that two nodes and the shared resource of one answer came from."""
+        status, body = self.infer(model, connection=connection)
+        assert status == 200, body
+        return {stamp for output in body["outputs"] for stamp in output["data"]}
+
+    def control(self, action, model):
+        return self.ask("POST", f"/v2/repository/models/{model}/{action}", headers=self.token)
+
+    def index(self):
+        return {entry["name"]: entry for entry in self.ask("POST", "/v2/repository/index")[1]}
+
+    def metrics(self):
+        lines = self.ask("GET", "/metrics")[1].decode().splitlines()
+        pairs = (line.removeprefix("ophost_").rsplit(" ", 1) for line in lines if line[0] != "#")
+        return {name: float(value) for name, value in pairs}
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            assert self.process.wait(PATIENCE) == 0, self.log_path.read_text()
+        finally:
+            self.process.kill()
+        assert self.log()[-1] == "stopped with 0 sessions and 0 resources alive"
+        assert not list(self.folder.path.glob("plugins/.*"))
+
+
+@pytest.fixture(scope="session")
+def make_folder(root, compile_plugin, tmp_path_factory):
+    @functools.cache
+    def build(stamp):
+        return compile_plugin(Path(__file__).with_name("stamp.c"), f"-DSTAMP={stamp}")
+
+    return lambda: Folder(tmp_path_factory.mktemp("serve") / "models", root, build)
+
+
+@pytest.fixture(scope="session")
+def serving(prefix):
+    if not (prefix / "bin" / "ophost-serve").exists():
+        pytest.skip("the server was not built; it needs libmicrohttpd")
+
+    @contextmanager
+    def start(folder, *options, token=TOKEN):
+        command = [prefix / "bin" / "ophost", "serve", folder.path, "--port", 0, *options]
+        environment = {**os.environ, "OPHOST_SERVE_TOKEN": token}
+        environment = {name: value for name, value in environment.items() if value is not None}
+        server = Server(list(map(str, command)), folder, environment)
+        try:
+            server.port = int(server.wait_for_log(r"listening on http://127\.0\.0\.1:(\d+)")[1])
+            yield server
+        finally:
+            server.stop()
+
+    return start
+
+
+@pytest.fixture
+def folder(make_folder):
+    return make_folder().add("stamps")
+
+
+@pytest.fixture
+def start(serving, folder):
+    """Starts a server on this test's own folder."""
+    with ExitStack() as stack:
+        yield lambda *options, **token: stack.enter_context(serving(folder, *options, **token))
+
+
+@pytest.fixture(scope="session")
+def server(serving, make_folder):
+    """For the tests that change nothing."""
+    folder = make_folder().add_fst()
+    for name in GRAPHS:
+        folder.add(name)
+    folder.add(
+        "image", "image (uint8[H, W] x) => (double[H, W] y) { y = image.EqualizeAdaptHist(x) }"
+    )
+    with serving(folder) as running:
+        yield running

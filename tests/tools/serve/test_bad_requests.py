@@ -1,0 +1,132 @@
+"""Each bad request gets its status and reason, and the connection goes on."""
+
+import json
+import struct
+
+import pytest
+
+pytestmark = pytest.mark.sanitized
+GOOD = {"name": "x", "datatype": "FP32", "shape": [2], "data": [1.5, 2]}
+
+
+@pytest.fixture
+def assert_refused(server):
+    def check(status, message, *request):
+        with server.connect() as connection:
+            got, body = server.ask(*request, connection=connection)
+            assert (got, list(body)) == (status, ["error"])
+            assert message in body["error"]
+            assert connection.sock, "the server closed the connection"
+            _, answer = server.infer("floats", GOOD, connection=connection)
+            assert answer["outputs"][0]["data"] == [1.5, 2]
+
+    return check
+
+
+def changed(**fields):
+    return {"inputs": [{**GOOD, **fields}]}
+
+
+def asking(*outputs):
+    return {"inputs": [GOOD], "outputs": outputs}
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("", 'needs a list "inputs"'),
+        ('{"inputs": [', "malformed JSON at line 1"),
+        ('{"inputs": []} x', "malformed JSON"),
+        (b'{"id": "\xff"}', "malformed JSON"),
+        ("[]", "must be a JSON object"),
+        pytest.param('{"inputs": ' + "[" * 100000, "nests more than 64 deep", id="deep"),
+        ({"inputs": [GOOD], "id": 7}, '"id" must be a string'),
+        ({"inputs": [3]}, 'input 0: "name" must be a string'),
+        ({"inputs": [3] * 5000}, "over 4096 inputs"),
+        ({"inputs": []}, '"x"'),
+        ({"inputs": [GOOD, GOOD]}, '"x" is given twice'),
+        (changed(name="z"), 'no input "z"'),
+        (changed(name="x\0"), "with no \\u0000"),
+        (changed(datatype="FLOAT"), '"FLOAT" is not a datatype'),
+        (changed(datatype="FP64"), "float64"),
+        (changed(shape=[3]), '"shape" says float32[3], but "data" holds float32[2]'),
+        (changed(shape=[1, 2], data=[[1], [2]]), '"data" holds float32[2, 1]'),
+        (changed(shape=[1, 2]), "[1, 2]"),
+        (changed(shape=[-1]), "whole numbers from 0 up"),
+        (changed(shape=[0, 2**62, 4], data=[]), '"shape" is too large'),
+        (changed(shape=[1] * 33), "at most 32 sizes"),
+        (changed(data=[1, "two"]), "at [1]: expected float32, but got a string"),
+        (changed(data=[1, 1e39]), "too large for float32"),
+        (changed(data=None), "has neither"),
+        (changed(parameters={"binary_data_size": 8}), "has both"),
+        (changed(parameters={"shared_memory_region": "r"}), "is not supported"),
+        (asking({"name": "inner"}), 'no output "inner"'),
+        (asking({"name": "y"}, {"name": "y"}), "asked for twice"),
+        (asking({"name": "y", "parameters": {"binary_data": 1}}), "must be true or false"),
+    ],
+)
+def test_bad_json(assert_refused, body, message):
+    assert_refused(400, message, "POST", "/v2/models/floats/infer", body)
+
+
+@pytest.mark.parametrize(
+    ("datatype", "size", "data", "message"),
+    [
+        ("FP32", 4, bytes(4), 'needs 8 bytes, but "binary_data_size" is 4'),
+        ("FP32", 8, bytes(7), "has only 7 bytes left"),
+        ("FP32", 8, bytes(9), "the last 1 bytes belong to no input"),
+        ("FP32", -8, bytes(8), "from 0 up"),
+        ("BOOL", 2, b"\1\2", "byte 1 is neither 0 nor 1"),
+        ("BYTES", 7, bytes(7), "7 bytes cannot hold 2 strings"),
+        ("BYTES", 8, struct.pack("<II", 0, 2**32 - 1), "string 1 runs past the end"),
+        ("BYTES", 8, struct.pack("<II", 2, 0), "string 1 runs past the end"),
+        ("BYTES", 9, bytes(9), "1 bytes follow the last of its strings"),
+    ],
+)
+def test_bad_binary_data(assert_refused, datatype, size, data, message):
+    head = json.dumps(changed(datatype=datatype, data=None, parameters={"binary_data_size": size}))
+    headers = {"Inference-Header-Content-Length": len(head)}
+    assert_refused(400, message, "POST", "/v2/models/echo/infer", head.encode() + data, headers)
+
+
+@pytest.mark.parametrize("length", ["0", "-1", "1000", "9" * 30, "12x", ""])
+def test_a_bad_length_of_the_json(assert_refused, length):
+    headers = {"Inference-Header-Content-Length": length}
+    assert_refused(400, "must be from 1 to", "POST", "/v2/models/echo/infer", changed(), headers)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "method", "path"),
+    [
+        (404, "no such route", "GET", "/v1/models"),
+        (404, 'no model "other"', "POST", "/v2/models/other/infer"),
+        (404, 'no model "plugins"', "GET", "/v2/models/plugins"),
+        (404, 'no version "2"; its newest is 1', "POST", "/v2/models/echo/versions/2/infer"),
+        (405, "takes POST", "GET", "/v2/models/echo/infer"),
+        (500, "the kernel gave up", "POST", "/v2/models/fail/infer"),
+    ],
+)
+def test_wrong_places(assert_refused, status, message, method, path):
+    assert_refused(status, message, method, path, {"inputs": []})
+
+
+def test_a_compressed_body(assert_refused):
+    headers = {"Content-Encoding": "gzip"}
+    assert_refused(415, "must not be compressed", "POST", "/v2/models/echo/infer", "x", headers)
+
+
+def test_a_handle_is_never_sent(assert_refused):
+    body = {"inputs": [], "outputs": [{"name": "block"}]}
+    assert_refused(400, "is a handle", "POST", "/v2/models/stamps/infer", body)
+
+
+def test_nested_data_and_nulls_are_taken(server):
+    tensor = {"name": "x", "datatype": "INT8", "shape": [2, 2], "data": [[1, 2], [3, 4]]}
+    assert server.infer("echo", tensor, id=None, outputs=None, parameters=None)[1]["outputs"] == [
+        {"name": "y", "datatype": "INT8", "shape": [2, 2], "data": [1, 2, 3, 4]}
+    ]
+
+
+def test_a_request_cannot_forge_a_line_of_the_log(server):
+    assert server.ask("GET", "/v2/models/a%0Aforged%22%FF")[0] == 404
+    assert any('no model "a\nforged"\ufffd"' in message for message in server.log())

@@ -1,0 +1,57 @@
+/* One request and its reply, as a route's handler sees them: free of any HTTP library. */
+#ifndef OPHOST_SERVE_EXCHANGE_H
+#define OPHOST_SERVE_EXCHANGE_H
+
+#include <limits.h>
+
+#include "repository.h"
+#include "request.h"
+
+typedef enum http_status {
+    HTTP_OK = 200,
+    HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+    HTTP_NOT_FOUND = 404,
+    HTTP_WRONG_METHOD = 405,
+    HTTP_TOO_LARGE = 413,
+    HTTP_UNSUPPORTED_ENCODING = 415,
+    HTTP_INTERNAL_ERROR = 500,
+    HTTP_UNAVAILABLE = 503,
+    HTTP_STATUS_END
+} http_status;
+
+/* Of the whole server. */
+typedef struct http_counts {
+    _Atomic int64_t connections;
+    _Atomic int64_t replies[HTTP_STATUS_END];
+} http_counts;
+
+typedef struct http_exchange {
+    model_repository *repository;
+    const http_counts *counts;
+    bool is_draining;
+    char model[NAME_MAX + 1]; /* from the path, or "" */
+    char version[NAME_MAX + 1];
+    request_body body;
+
+    FILE *reply;
+    long reply_json_length; /* if binary data follows; otherwise zero */
+    problem why;
+} http_exchange;
+
+/* Writes the reply and returns HTTP_OK, or sets `why` and returns the status that goes with it. */
+typedef http_status route_handler(http_exchange *exchange);
+
+/* In inference.c, metrics.c, metadata.c and control.c, line by line. */
+route_handler handle_inference;
+route_handler handle_metrics;
+route_handler handle_server_metadata, handle_model_metadata;
+route_handler handle_index, handle_load, handle_unload;
+
+/* These give NULL, and set `why`, if the path names no such thing. The caller releases
+ * `out_versions`, from which the version is borrowed, whatever the outcome. */
+served_model *exchange_find_model(http_exchange *exchange);
+const model_version *exchange_find_version(http_exchange *exchange, version_list *out_versions);
+
+#endif

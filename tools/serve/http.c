@@ -1,0 +1,310 @@
+/* HTTP, by libmicrohttpd. */
+#include "http.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <microhttpd.h>
+#include <poll.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "common/json_write.h"
+#include "log.h"
+#include "routes.h"
+
+enum {
+    SPARE_CONNECTIONS = 64, /* past the limit, for health checks and for saying 503 */
+    LINGER_MILLISECONDS = 2000,
+    DISCARD_LIMIT = 256 << 20, /* of a chunked body that is too large, before hanging up */
+};
+
+struct http_server {
+    const server_settings *settings;
+    model_repository *repository;
+    struct MHD_Daemon *daemon;
+    http_counts counts;
+    _Atomic int64_t admitted; /* the connections within the limit */
+    _Atomic int64_t in_flight;
+    _Atomic bool is_draining;
+};
+
+/* What a connection keeps. Its requests come one after another. */
+typedef struct http_client {
+    http_server *server;
+    struct MHD_Connection *connection;
+    bool is_admitted;
+
+    char label[512]; /* the method and the path, for the log */
+    const http_route *route;
+    http_exchange exchange;
+    char *body;
+    size_t capacity;
+    size_t received;       /* more than the capacity if the body could not be kept */
+    bool has_unread_input; /* the request was refused before its body came */
+} http_client;
+
+static const char *header(const http_client *client, const char *name) {
+    return MHD_lookup_connection_value(client->connection, MHD_HEADER_KIND, name);
+}
+
+/* ---- Replying ---- */
+
+static void add_headers(const http_client *client, http_status status,
+                        struct MHD_Response *response) {
+    const char *type = "application/json";
+    if (status == HTTP_OK && client->route->content_type) type = client->route->content_type;
+    if (status == HTTP_OK && client->exchange.reply_json_length) {
+        char length[24];
+        (void)snprintf(length, sizeof length, "%ld", client->exchange.reply_json_length);
+        MHD_add_response_header(response, JSON_LENGTH_HEADER, length);
+        type = "application/octet-stream";
+    }
+    MHD_add_response_header(response, "Content-Type", type);
+    if (status == HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
+    if (status == HTTP_WRONG_METHOD)
+        MHD_add_response_header(response, "Allow", client->route->method);
+    if (!client->is_admitted || client->server->is_draining)
+        MHD_add_response_header(response, "Connection", "close");
+}
+
+/* Takes over `text`. */
+static enum MHD_Result send_reply(http_client *client, http_status status, char *text,
+                                  size_t length) {
+    client->server->counts.replies[status]++;
+    if (status != HTTP_OK)
+        log_event(OPH_LOG_WARNING, "%s: %d %s", client->label, status, client->exchange.why.text);
+    else if (client->server->settings->logs_requests)
+        log_event(OPH_LOG_INFO, "%s: %d", client->label, status);
+
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback(length, text, free);
+    if (!response) {
+        free(text);
+        return MHD_NO;
+    }
+    add_headers(client, status, response);
+    enum MHD_Result result = MHD_queue_response(client->connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static enum MHD_Result send_error(http_client *client, http_status status) {
+    json_t *json = json_pack("{s:o}", "error", json_from_text(client->exchange.why.text));
+    char *text = json_dumps(json, JSON_COMPACT);
+    json_decref(json);
+    return text ? send_reply(client, status, text, strlen(text)) : MHD_NO;
+}
+
+/* ---- The three stages of a request: its headers, each part of its body, and its end ---- */
+
+static http_status refuse_size(http_client *client) {
+    problem_set(&client->exchange.why, "the body is over the limit of %" PRId64 " bytes",
+                client->server->settings->body_bytes);
+    return HTTP_TOO_LARGE;
+}
+
+/* Makes the refusals that should not wait for a body. */
+static http_status admit(http_client *client) {
+    const server_settings *settings = client->server->settings;
+    problem *why = &client->exchange.why;
+    const char *length = header(client, "Content-Length");
+    if (length && strtoull(length, NULL, 10) > (uint64_t)settings->body_bytes)
+        return refuse_size(client);
+    if (client->route && client->route->access == ACCESS_HEALTH) return HTTP_OK;
+    if (client->exchange.is_draining) {
+        problem_set(why, "the server is stopping");
+        return HTTP_UNAVAILABLE;
+    }
+    if (!client->is_admitted) {
+        problem_set(why, "the server has its limit of %" PRId64 " connections",
+                    settings->connections);
+        return HTTP_UNAVAILABLE;
+    }
+    if (!client->route) return HTTP_OK;
+    return route_authorize(client->route, settings, header(client, "Authorization"), why);
+}
+
+static enum MHD_Result begin(http_client *client, const char *method, const char *path) {
+    /* Counted first, so that a request is either waited for or told that the server stops. */
+    client->server->in_flight++;
+    client->exchange.is_draining = client->server->is_draining;
+    client->exchange.reply_json_length = 0;
+    (void)snprintf(client->label, sizeof client->label, "%s %s", method, path);
+    client->route = route_find(path, &client->exchange);
+    http_status status = admit(client);
+    client->has_unread_input = status != HTTP_OK;
+    return status == HTTP_OK ? MHD_YES : send_error(client, status);
+}
+
+/* Memory follows what has come, not what was announced. The library takes no reply in the middle
+ * of a body, so the rest of one that cannot be kept is dropped. */
+static enum MHD_Result receive(http_client *client, const char *data, size_t size) {
+    size_t limit = (size_t)client->server->settings->body_bytes;
+    size_t total = client->received + size;
+    if (total > client->capacity && client->received <= client->capacity && total <= limit) {
+        size_t capacity = total < limit / 2 ? 2 * total : limit;
+        char *body = realloc(client->body, capacity);
+        if (body) {
+            client->body = body;
+            client->capacity = capacity;
+        }
+    }
+    if (total <= client->capacity) memcpy(client->body + client->received, data, size);
+    client->received = total;
+    return total <= limit + DISCARD_LIMIT ? MHD_YES : MHD_NO;
+}
+
+static http_status check_request(http_client *client, const char *method) {
+    problem *why = &client->exchange.why;
+    const char *encoding = header(client, "Content-Encoding");
+    if (strcmp(method, "HEAD") == 0) method = "GET";
+    if (client->received > (size_t)client->server->settings->body_bytes) return refuse_size(client);
+    if (client->received > client->capacity) {
+        problem_set(why, "out of memory");
+        return HTTP_UNAVAILABLE;
+    }
+    if (!client->route) {
+        problem_set(why, "there is no such route; the protocol's are under /v2");
+        return HTTP_NOT_FOUND;
+    }
+    if (strcmp(method, client->route->method) != 0) {
+        problem_set(why, "this route takes %s", client->route->method);
+        return HTTP_WRONG_METHOD;
+    }
+    if (!encoding || strcasecmp(encoding, "identity") == 0) return HTTP_OK;
+    problem_set(why, "the body must not be compressed, but its encoding is \"%.32s\"", encoding);
+    return HTTP_UNSUPPORTED_ENCODING;
+}
+
+static enum MHD_Result finish(http_client *client, const char *method) {
+    http_status status = check_request(client, method);
+    if (status != HTTP_OK) return send_error(client, status);
+    http_exchange *exchange = &client->exchange;
+    exchange->body =
+        (request_body){client->body ? client->body : "", client->received,
+                       header(client, JSON_LENGTH_HEADER), client->server->settings->json_depth};
+    char *text = NULL;
+    size_t length = 0;
+    if (!(exchange->reply = open_memstream(&text, &length))) return MHD_NO;
+    __fsetlocking(exchange->reply, FSETLOCKING_BYCALLER);
+    status = client->route->handle(exchange);
+    bool is_whole = !ferror(exchange->reply);
+    if (fclose(exchange->reply) != 0 || !is_whole) {
+        problem_set(&exchange->why, "out of memory for the reply");
+        status = HTTP_UNAVAILABLE;
+    }
+    if (status == HTTP_OK) return send_reply(client, status, text, length);
+    free(text);
+    return send_error(client, status);
+}
+
+/* ---- The library's callbacks ---- */
+
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *protocol, const char *data,
+                                  size_t *size, void **state) {
+    (void)server, (void)protocol;
+    if (!*state) {
+        *state =
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+        return *state ? begin(*state, method, path) : MHD_NO;
+    }
+    if (!*size) return finish(*state, method);
+    enum MHD_Result result = receive(*state, data, *size);
+    *size = 0;
+    return result;
+}
+
+/* Closing a socket with input unread resets it, and a client that is still sending would never
+ * see the refusal. */
+static void linger(struct MHD_Connection *connection) {
+    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    shutdown(socket, SHUT_WR);
+    int64_t end = monotonic_nanoseconds() / 1000000 + LINGER_MILLISECONDS;
+    char dropped[16384];
+    for (int64_t left; (left = end - monotonic_nanoseconds() / 1000000) > 0;)
+        if (poll(&(struct pollfd){socket, POLLIN, 0}, 1, (int)left) <= 0 ||
+            recv(socket, dropped, sizeof dropped, MSG_DONTWAIT) <= 0)
+            break;
+}
+
+static void on_request_end(void *unused, struct MHD_Connection *connection, void **state,
+                           enum MHD_RequestTerminationCode code) {
+    (void)unused;
+    http_client *client = *state;
+    if (!client) return;
+    *state = NULL;
+    if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        log_event(OPH_LOG_WARNING, "%s: the connection %s", client->label,
+                  code == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED ? "fell silent" : "was dropped");
+    free(client->body);
+    client->body = NULL;
+    client->received = client->capacity = 0;
+    client->server->in_flight--;
+    if (client->has_unread_input && code == MHD_REQUEST_TERMINATED_COMPLETED_OK) linger(connection);
+}
+
+/* The library calls this on its one accepting thread. */
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode code) {
+    http_server *server = context;
+    http_client *client = *state;
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        if (!(*state = client = malloc(sizeof *client))) return;
+        *client = (http_client){
+            .server = server,
+            .connection = connection,
+            .is_admitted = server->admitted < server->settings->connections,
+            .exchange = {.repository = server->repository, .counts = &server->counts}};
+        server->admitted += client->is_admitted;
+        server->counts.connections++;
+    } else if (client) {
+        server->admitted -= client->is_admitted;
+        server->counts.connections--;
+        free(client);
+    }
+}
+
+/* ---- Starting and stopping ---- */
+
+bool http_start(const server_settings *settings, model_repository *repository, int listener,
+                http_server **out_server, problem *why) {
+    http_server *server = calloc(1, sizeof *server);
+    if (!server) return problem_set(why, "out of memory");
+    server->settings = settings;
+    server->repository = repository;
+    int copy = fcntl(listener, F_DUPFD_CLOEXEC, 0);
+    /* clang-format off */
+    if (copy >= 0)
+        server->daemon = MHD_start_daemon(
+            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
+            0, NULL, NULL, on_request, server,
+            MHD_OPTION_LISTEN_SOCKET, copy,
+            MHD_OPTION_CONNECTION_LIMIT, (unsigned)(settings->connections + SPARE_CONNECTIONS),
+            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)settings->idle_seconds,
+            MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+            MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
+            MHD_OPTION_END);
+    /* clang-format on */
+    if (!server->daemon) {
+        free(server);
+        return problem_from_errno(why, "cannot start the HTTP server");
+    }
+    *out_server = server;
+    return true;
+}
+
+void http_stop(http_server *server) {
+    server->is_draining = true;
+    int listener = MHD_quiesce_daemon(server->daemon);
+    shutdown(listener, SHUT_RDWR); /* it may not be closed before the daemon has stopped */
+    int64_t end = monotonic_nanoseconds() + server->settings->drain_seconds * 1000000000;
+    while (server->in_flight && monotonic_nanoseconds() < end) usleep(10000);
+    MHD_stop_daemon(server->daemon);
+    close(listener);
+    free(server);
+}

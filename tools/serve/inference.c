@@ -1,0 +1,111 @@
+/* The inference route: takes a turn, reads the request, runs the session and writes the answer. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "exchange.h"
+#include "response.h"
+
+static http_status status_for(oph_code code) {
+    switch (code) {
+    case OPH_OK: return HTTP_OK;
+    case OPH_INVALID_ARGUMENT:
+    case OPH_NOT_FOUND:
+    case OPH_OUT_OF_RANGE:
+    case OPH_UNSUPPORTED: return HTTP_BAD_REQUEST;
+    case OPH_OUT_OF_MEMORY:
+    case OPH_CANCELLED:
+    case OPH_DEADLINE_EXCEEDED:
+    case OPH_LIMIT_EXCEEDED: return HTTP_UNAVAILABLE;
+    default: return HTTP_INTERNAL_ERROR;
+    }
+}
+
+/* Only the graph's outputs can be asked for, and each once, so `response` has room. */
+static bool add_requested(const oph_graph_info *info, oph_value *const *values,
+                          const requested_output *wanted, inference_response *response,
+                          problem *why) {
+    int64_t index = 0;
+    while (index < info->output_count && strcmp(info->outputs[index]->name, wanted->name) != 0)
+        index++;
+    if (index == info->output_count)
+        return problem_set(why, "the model has no output \"%s\"", wanted->name);
+    const oph_tensor *tensor = oph_value_tensor(values[index]);
+    if (tensor->dtype == OPH_HANDLE)
+        return problem_set(why, "output \"%s\" is a handle, which is never sent", wanted->name);
+    for (int64_t i = 0; i < response->output_count; i++)
+        if (strcmp(response->outputs[i].name, wanted->name) == 0)
+            return problem_set(why, "output \"%s\" is asked for twice", wanted->name);
+    response->outputs[response->output_count++] =
+        (response_output){wanted->name, wanted->is_binary, tensor};
+    return true;
+}
+
+static bool choose_outputs(const oph_graph_info *info, oph_value *const *values,
+                           const inference_request *request, inference_response *response,
+                           problem *why) {
+    for (int64_t i = 0; i < request->output_count; i++)
+        if (!add_requested(info, values, &request->outputs[i], response, why)) return false;
+    for (int64_t i = 0; !request->output_count && i < info->output_count; i++) {
+        const oph_tensor *tensor = oph_value_tensor(values[i]);
+        if (tensor->dtype != OPH_HANDLE)
+            response->outputs[response->output_count++] =
+                (response_output){info->outputs[i]->name, request->binary_by_default, tensor};
+    }
+    return true;
+}
+
+/* Every run is a full one, so that a model's effects do not depend on what is asked for. */
+static http_status run_and_reply(http_exchange *exchange, const model_version *version,
+                                 const inference_request *request, oph_value **values,
+                                 response_output *outputs) {
+    const oph_graph_info *info = oph_session_describe(version->session);
+    oph_error *error = oph_session_run(version->session, request->input_names, request->inputs,
+                                       request->input_count, NULL, values, info->output_count);
+    http_status status = status_for(oph_error_code(error));
+    if (!succeeded(error, &exchange->why)) return status;
+
+    inference_response response = {exchange->model, version->number, request->id, outputs, 0};
+    if (choose_outputs(info, values, request, &response, &exchange->why))
+        exchange->reply_json_length = response_write(exchange->reply, &response);
+    else
+        status = HTTP_BAD_REQUEST;
+    for (int64_t i = 0; i < info->output_count; i++) oph_value_release(values[i]);
+    return status;
+}
+
+static http_status answer(http_exchange *exchange, const model_version *version) {
+    size_t room = (size_t)oph_session_describe(version->session)->output_count + 1;
+    oph_value **values = calloc(room, sizeof *values);
+    response_output *outputs = calloc(room, sizeof *outputs);
+    oph_host *host = repository_host(exchange->repository);
+    inference_request request;
+    http_status status = HTTP_UNAVAILABLE;
+    if (!request_parse(host, &exchange->body, &request, &exchange->why))
+        status = HTTP_BAD_REQUEST;
+    else if (values && outputs)
+        status = run_and_reply(exchange, version, &request, values, outputs);
+    else
+        problem_set(&exchange->why, "out of memory");
+    request_release(&request);
+    free(outputs);
+    free(values);
+    return status;
+}
+
+/* Parsing is part of the turn, since parsed JSON takes many times the memory of its text. */
+http_status handle_inference(http_exchange *exchange) {
+    int64_t start = monotonic_nanoseconds();
+    served_model *model = exchange_find_model(exchange);
+    if (!model) return HTTP_NOT_FOUND;
+    model_traffic *traffic = model_traffic_of(model);
+    version_list versions;
+    const model_version *version = exchange_find_version(exchange, &versions);
+    http_status status = version ? HTTP_UNAVAILABLE : HTTP_NOT_FOUND;
+    if (version && traffic_enter(traffic, &exchange->why)) {
+        status = answer(exchange, version);
+        traffic_leave(traffic);
+    }
+    versions_release(&versions);
+    traffic_count(traffic, start, status != HTTP_OK);
+    return status;
+}

@@ -1,0 +1,30 @@
+# A program of its own, so that the other commands do not load an HTTP library. `ophost serve`
+# finds it beside itself.
+serve_request_sources = files('datatypes.c', 'request.c', 'response.c')
+
+microhttpd_dep = dependency('libmicrohttpd', version: '>=0.9.71', required: get_option('serve'))
+if microhttpd_dep.found()
+  executable(
+    'ophost-serve',
+    serve_request_sources,
+    'control.c',
+    'exchange.c',
+    'http.c',
+    'inference.c',
+    'listener.c',
+    'log.c',
+    'main.c',
+    'metadata.c',
+    'metrics.c',
+    'plugins.c',
+    'repository.c',
+    'routes.c',
+    'settings.c',
+    'traffic.c',
+    'versions.c',
+    dependencies: [common_dep, microhttpd_dep, threads_dep],
+    install: true,
+    install_dir: command_install_dir,
+    install_rpath: tool_rpath,
+  )
+endif

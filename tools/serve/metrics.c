@@ -1,0 +1,149 @@
+/* The metrics route, in Prometheus's text format, which wants each family's lines together. */
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/json_write.h"
+#include "exchange.h"
+
+static void write_family(FILE *stream, const char *name, const char *type, const char *help) {
+    (void)fprintf(stream, "# HELP ophost_%s %s\n# TYPE ophost_%s %s\n", name, help, name, type);
+}
+
+static void write_gauge(FILE *stream, const char *name, const char *help, int64_t value) {
+    write_family(stream, name, "gauge", help);
+    (void)fprintf(stream, "ophost_%s %" PRId64 "\n", name, value);
+}
+
+/* A label is UTF-8, as json_from_text makes it, and has just three escapes. */
+static void write_label(FILE *stream, const char *text) {
+    json_t *json = json_from_text(text);
+    (void)fputc('"', stream);
+    for (const char *at = json ? json_string_value(json) : ""; *at; at++) {
+        if (strchr("\"\\\n", *at)) (void)fputc('\\', stream);
+        (void)fputc(*at == '\n' ? 'n' : *at, stream);
+    }
+    (void)fputc('"', stream);
+    json_decref(json);
+}
+
+/* Leaves the braces open for more labels. */
+static void start_line(FILE *stream, const char *name, const served_model *model) {
+    (void)fprintf(stream, "ophost_%s{model=", name);
+    write_label(stream, model_name(model));
+}
+
+static void write_line(FILE *stream, const char *name, const served_model *model, int64_t value) {
+    start_line(stream, name, model);
+    (void)fprintf(stream, "} %" PRId64 "\n", value);
+}
+
+/* ---- Families with lines for each model ---- */
+
+static void write_requests(FILE *stream, const char *name, served_model *model) {
+    int64_t total = 0;
+    for (int i = 0; i < LATENCY_BUCKETS; i++) total += model_traffic_of(model)->latencies[i];
+    write_line(stream, name, model, total);
+}
+
+static void write_errors(FILE *stream, const char *name, served_model *model) {
+    write_line(stream, name, model, model_traffic_of(model)->errors);
+}
+
+static void write_waiting(FILE *stream, const char *name, served_model *model) {
+    write_line(stream, name, model, model_traffic_of(model)->waiting);
+}
+
+static void write_running(FILE *stream, const char *name, served_model *model) {
+    write_line(stream, name, model, model_traffic_of(model)->running);
+}
+
+static void write_latencies(FILE *stream, const char *name, served_model *model) {
+    const model_traffic *traffic = model_traffic_of(model);
+    char part[64];
+    int64_t total = 0;
+    (void)snprintf(part, sizeof part, "%s_bucket", name);
+    for (int i = 0; i < LATENCY_BUCKETS; i++) {
+        total += traffic->latencies[i];
+        start_line(stream, part, model);
+        if (isinf(latency_bounds[i]))
+            (void)fprintf(stream, ",le=\"+Inf\"} %" PRId64 "\n", total);
+        else
+            (void)fprintf(stream, ",le=\"%g\"} %" PRId64 "\n", latency_bounds[i], total);
+    }
+    (void)snprintf(part, sizeof part, "%s_sum", name);
+    start_line(stream, part, model);
+    (void)fprintf(stream, "} %.9f\n", (double)traffic->nanoseconds / 1e9);
+    (void)snprintf(part, sizeof part, "%s_count", name);
+    write_line(stream, part, model, total);
+}
+
+static void write_generations(FILE *stream, const char *name, served_model *model) {
+    problem reason;
+    version_list versions = model_versions(model, &reason);
+    for (int i = 0; i < versions.count; i++) {
+        const oph_graph_info *info = oph_session_describe(versions.items[i].session);
+        for (int64_t j = 0; j < info->library_count; j++) {
+            const oph_library_info *library = oph_library_describe(info->libraries[j]);
+            start_line(stream, name, model);
+            (void)fprintf(stream, ",version=\"%s\",plugin=", versions.items[i].number);
+            write_label(stream, basename(library->path));
+            (void)fprintf(stream, "} %" PRId64 "\n", library->generation);
+        }
+    }
+    versions_release(&versions);
+}
+
+static const struct {
+    const char *name, *type, *help;
+    void (*write)(FILE *stream, const char *name, served_model *model);
+} model_families[] = {
+    {"inference_requests_total", "counter", "Inference requests.", write_requests},
+    {"inference_errors_total", "counter", "Inference requests that failed.", write_errors},
+    {"inference_seconds", "histogram", "From a whole request to its answer.", write_latencies},
+    {"queued_requests", "gauge", "Requests that wait for a turn.", write_waiting},
+    {"running_requests", "gauge", "Requests that have a turn.", write_running},
+    {"plugin_generation", "gauge", "The generation of a plugin in use.", write_generations},
+};
+
+/* ---- Families of the whole server ---- */
+
+static void write_counts(FILE *stream, const http_counts *counts) {
+    write_gauge(stream, "connections", "Open connections.", counts->connections);
+    write_family(stream, "http_replies_total", "counter", "Replies on all routes.");
+    for (int status = 0; status < HTTP_STATUS_END; status++) {
+        int64_t count = counts->replies[status];
+        if (count)
+            (void)fprintf(stream, "ophost_http_replies_total{status=\"%d\"} %" PRId64 "\n", status,
+                          count);
+    }
+}
+
+static void write_ledger(FILE *stream, const oph_ledger_info *ledger) {
+    int64_t bytes = 0;
+    for (int64_t i = 0; i < ledger->resource_count; i++)
+        bytes += (int64_t)ledger->resources[i]->bytes;
+    write_gauge(stream, "live_resources", "Live resources.", ledger->resource_count);
+    write_gauge(stream, "live_resource_bytes", "The memory that they hold.", bytes);
+    write_gauge(stream, "live_sessions", "Sessions, replaced ones included.",
+                ledger->session_count);
+    write_gauge(stream, "live_plugin_generations", "Generations of plugins, likewise.",
+                ledger->library_count);
+}
+
+http_status handle_metrics(http_exchange *exchange) {
+    FILE *stream = exchange->reply;
+    oph_ledger *ledger = NULL;
+    oph_host *host = repository_host(exchange->repository);
+    if (!succeeded(oph_ledger_create(host, &ledger), &exchange->why)) return HTTP_UNAVAILABLE;
+    write_ledger(stream, oph_ledger_describe(ledger));
+    oph_ledger_release(ledger);
+    write_counts(stream, exchange->counts);
+    for (size_t i = 0; i < sizeof model_families / sizeof *model_families; i++) {
+        write_family(stream, model_families[i].name, model_families[i].type,
+                     model_families[i].help);
+        for (served_model *model = NULL; (model = repository_next(exchange->repository, model));)
+            model_families[i].write(stream, model_families[i].name, model);
+    }
+    return HTTP_OK;
+}

@@ -1,0 +1,242 @@
+/* The served folder. */
+#include "repository.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "log.h"
+
+#define PLUGIN_FOLDER "plugins"
+
+struct served_model {
+    _Atomic(served_model *) next; /* models are only added, so readers need no lock */
+    char name[NAME_MAX + 1];
+    model_traffic traffic;
+    bool stays_unloaded; /* under the repository's `loading` */
+
+    pthread_mutex_t lock; /* of what follows; never held while a model loads or runs */
+    version_list versions;
+    problem reason;
+};
+
+struct model_repository {
+    const server_settings *settings;
+    oph_host *host;
+    pthread_mutex_t adding;
+    _Atomic(served_model *) first;
+    pthread_mutex_t loading; /* one load at a time; no inference waits for it */
+    plugin_list plugins;
+};
+
+/* ---- Models ---- */
+
+const char *model_name(const served_model *model) {
+    return model->name;
+}
+
+model_traffic *model_traffic_of(served_model *model) {
+    return &model->traffic;
+}
+
+version_list model_versions(served_model *model, problem *out_reason) {
+    pthread_mutex_lock(&model->lock);
+    version_list versions = versions_copy(&model->versions);
+    problem_set(out_reason, "%s",
+                versions.count == model->versions.count ? model->reason.text : "out of memory");
+    pthread_mutex_unlock(&model->lock);
+    return versions;
+}
+
+/* Takes over `versions`. With NULL, the model keeps those that it has. */
+static void publish(served_model *model, const version_list *versions, const char *reason) {
+    version_list old = {0};
+    pthread_mutex_lock(&model->lock);
+    if (versions) {
+        old = model->versions;
+        model->versions = *versions;
+    }
+    problem_set(&model->reason, "%s", reason);
+    pthread_mutex_unlock(&model->lock);
+    versions_release(&old);
+}
+
+/* ---- Listing ---- */
+
+oph_host *repository_host(const model_repository *repository) {
+    return repository->host;
+}
+
+served_model *repository_next(const model_repository *repository, const served_model *previous) {
+    return previous ? previous->next : repository->first;
+}
+
+served_model *repository_find(const model_repository *repository, const char *name) {
+    served_model *model = repository->first;
+    while (model && strcmp(model->name, name) != 0) model = model->next;
+    return model;
+}
+
+/* Gives DIR/NAME, and says whether that is a folder. */
+static bool find_folder(const model_repository *repository, const char *name, char path[PATH_MAX]) {
+    struct stat status;
+    return snprintf(path, PATH_MAX, "%s/%s", repository->settings->folder, name) < PATH_MAX &&
+           stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool add_model(model_repository *repository, const char *name, problem *why) {
+    _Atomic(served_model *) *link = &repository->first;
+    served_model *after = NULL;
+    while ((after = *link) && strcmp(after->name, name) < 0) link = &after->next;
+    if (after && strcmp(after->name, name) == 0) return true;
+    served_model *model = calloc(1, sizeof *model);
+    if (!model) return problem_set(why, "out of memory");
+    (void)snprintf(model->name, sizeof model->name, "%s", name);
+    traffic_init(&model->traffic, repository->settings);
+    pthread_mutex_init(&model->lock, NULL);
+    problem_set(&model->reason, "it has not been loaded");
+    model->next = after;
+    *link = model;
+    return true;
+}
+
+/* Names come from here alone and never from a request, so none can lead out of the folder. */
+bool repository_scan(model_repository *repository, problem *why) {
+    DIR *folder = opendir(repository->settings->folder);
+    if (!folder) return problem_from_errno(why, "cannot read %s", repository->settings->folder);
+    bool added = true;
+    pthread_mutex_lock(&repository->adding);
+    for (const struct dirent *entry; added && (entry = readdir(folder));) {
+        const char *name = entry->d_name;
+        char path[PATH_MAX];
+        if (*name != '.' && strcmp(name, PLUGIN_FOLDER) != 0 && find_folder(repository, name, path))
+            added = add_model(repository, name, why);
+    }
+    pthread_mutex_unlock(&repository->adding);
+    closedir(folder);
+    return added;
+}
+
+/* ---- Loading; the static functions need `loading` ---- */
+
+static void refresh_plugins(model_repository *repository) {
+    char folder[PATH_MAX];
+    (void)find_folder(repository, PLUGIN_FOLDER, folder);
+    plugins_refresh(&repository->plugins, folder);
+}
+
+static bool load_model(model_repository *repository, served_model *model, problem *why) {
+    const server_settings *settings = repository->settings;
+    const oph_session_options options = {
+        .size = sizeof options,
+        .flags = OPH_SESSION_OWN_CONTAINERS,
+        .memory_limit = (uint64_t)settings->memory_megabytes << 20,
+        .deadline_microseconds = settings->deadline_milliseconds * 1000,
+    };
+    char folder[PATH_MAX];
+    (void)find_folder(repository, model->name, folder);
+    version_list versions;
+    if (!versions_load(&repository->plugins, folder, &options, &versions, why)) {
+        publish(model, NULL, why->text);
+        problem_prefix(why, "cannot load model \"%s\": ", model->name);
+        log_event(OPH_LOG_ERROR, "%s", why->text);
+        return false;
+    }
+    publish(model, &versions, "");
+    log_event(OPH_LOG_INFO, "loaded model \"%s\", version %s", model->name,
+              versions_find(&versions, "")->number);
+    return true;
+}
+
+static void unload_model(served_model *model, const char *reason) {
+    if (model->versions.count)
+        log_event(OPH_LOG_INFO, "stopped serving model \"%s\": %s", model->name, reason);
+    publish(model, &(version_list){0}, reason);
+}
+
+bool repository_load(model_repository *repository, served_model *model, problem *why) {
+    pthread_mutex_lock(&repository->loading);
+    model->stays_unloaded = false;
+    refresh_plugins(repository);
+    bool loaded = load_model(repository, model, why);
+    pthread_mutex_unlock(&repository->loading);
+    return loaded;
+}
+
+void repository_unload(model_repository *repository, served_model *model) {
+    pthread_mutex_lock(&repository->loading);
+    model->stays_unloaded = true;
+    unload_model(model, "unloaded");
+    pthread_mutex_unlock(&repository->loading);
+}
+
+bool repository_reload(model_repository *repository, problem *why) {
+    if (!repository_scan(repository, why)) return false;
+    pthread_mutex_lock(&repository->loading);
+    refresh_plugins(repository);
+    for (served_model *model = repository->first; model; model = model->next) {
+        char folder[PATH_MAX];
+        problem logged;
+        if (!find_folder(repository, model->name, folder))
+            unload_model(model, "its folder is gone");
+        else if (!model->stays_unloaded)
+            (void)load_model(repository, model, &logged);
+    }
+    pthread_mutex_unlock(&repository->loading);
+    return true;
+}
+
+/* ---- Opening and closing ---- */
+
+bool repository_open(const server_settings *settings, model_repository **out_repository,
+                     problem *why) {
+    *out_repository = NULL;
+    model_repository *repository = calloc(1, sizeof *repository);
+    if (!repository) return problem_set(why, "out of memory");
+    repository->settings = settings;
+    pthread_mutex_init(&repository->adding, NULL);
+    pthread_mutex_init(&repository->loading, NULL);
+    const oph_host_options options = {.size = sizeof options,
+                                      .flags = OPH_HOST_RELOAD,
+                                      .threads = settings->threads,
+                                      .log = log_from_host};
+    bool created = succeeded(oph_host_create(&options, &repository->host), why);
+    repository->plugins.host = repository->host;
+    if (created && repository_reload(repository, why))
+        *out_repository = repository;
+    else
+        repository_close(repository);
+    return *out_repository != NULL;
+}
+
+static void log_what_is_alive(oph_host *host) {
+    oph_ledger *ledger = NULL;
+    oph_error_release(oph_ledger_create(host, &ledger));
+    const oph_ledger_info *info = oph_ledger_describe(ledger);
+    if (info)
+        log_event(OPH_LOG_INFO, "stopped with %" PRId64 " sessions and %" PRId64 " resources alive",
+                  info->session_count, info->resource_count);
+    oph_ledger_release(ledger);
+}
+
+void repository_close(model_repository *repository) {
+    if (!repository) return;
+    bool had_models = repository->first != NULL;
+    for (served_model *model; (model = repository->first);) {
+        repository->first = model->next;
+        versions_release(&model->versions);
+        traffic_destroy(&model->traffic);
+        pthread_mutex_destroy(&model->lock);
+        free(model);
+    }
+    plugins_release(&repository->plugins);
+    if (had_models) log_what_is_alive(repository->host);
+    oph_host_release(repository->host);
+    pthread_mutex_destroy(&repository->adding);
+    pthread_mutex_destroy(&repository->loading);
+    free(repository);
+}

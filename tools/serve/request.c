@@ -1,0 +1,293 @@
+/* Reads the bodies of requests. */
+#include "request.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/json_read.h"
+#include "datatypes.h"
+
+/* Of inputs or outputs. It bounds what is allocated before their entries are checked. */
+enum { TENSOR_LIMIT = 4096 };
+
+struct held_input {
+    oph_value *value;
+    oph_tensor view; /* the value's elements, in the request's shape */
+    int64_t shape[OPH_MAX_RANK];
+};
+
+/* What is left to read of some binary data. */
+typedef struct bytes {
+    const char *data;
+    int64_t length;
+} bytes;
+
+static bytes take(bytes *from, int64_t length) {
+    bytes taken = {from->data, length};
+    *from = (bytes){from->data + length, from->length - length};
+    return taken;
+}
+
+/* ---- JSON ---- */
+
+static bool nests_within(const char *text, size_t length, int64_t limit) {
+    int64_t depth = 0;
+    bool in_string = false;
+    for (size_t at = 0; at < length && depth <= limit; at++) {
+        char byte = text[at];
+        if (byte == '"') in_string = !in_string;
+        if (in_string)
+            at += byte == '\\';
+        else
+            depth += (byte == '[' || byte == '{') - (byte == ']' || byte == '}');
+    }
+    return depth <= limit;
+}
+
+json_t *request_parse_object(const request_body *body, problem *why) {
+    if (!nests_within(body->data, body->length, body->depth_limit)) {
+        problem_set(why, "the JSON nests more than %" PRId64 " deep", body->depth_limit);
+        return NULL;
+    }
+    json_error_t error = {.text = "out of memory"};
+    json_t *json = body->length ? json_load_wide(body->data, body->length, &error) : json_object();
+    if (json_is_object(json)) return json;
+    if (json)
+        problem_set(why, "the body must be a JSON object");
+    else
+        problem_set(why, "malformed JSON at line %d: %s", error.line, error.text);
+    json_decref(json);
+    return NULL;
+}
+
+bool request_read_flag(const json_t *object, const char *key, bool *flag, problem *why) {
+    const json_t *json = json_object_get(object, key);
+    if (json && !json_is_boolean(json))
+        return problem_set(why, "\"%s\" must be true or false", key);
+    if (json) *flag = json_is_true(json);
+    return true;
+}
+
+/* Some clients write null for what they leave out. */
+static const json_t *optional(const json_t *object, const char *key) {
+    const json_t *json = json_object_get(object, key);
+    return json_is_null(json) ? NULL : json;
+}
+
+static bool read_text(const json_t *object, const char *key, const char **out_text, problem *why) {
+    const json_t *json = json_object_get(object, key);
+    *out_text = json_string_value(json);
+    if (*out_text && strlen(*out_text) == json_string_length(json)) return true;
+    return problem_set(why, "\"%s\" must be a string%s", key, *out_text ? " with no \\u0000" : "");
+}
+
+/* Hints such as "priority" are ignored, but not the extensions that would change the answer. */
+static bool read_parameters(const json_t *object, const json_t **out_parameters, problem *why) {
+    static const char *const refused[] = {"shared_memory_region", "classification", "sequence_id"};
+    const json_t *parameters = *out_parameters = optional(object, "parameters");
+    if (parameters && !json_is_object(parameters))
+        return problem_set(why, "\"parameters\" must be an object");
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
+        if (json_object_get(parameters, refused[i]))
+            return problem_set(why, "the parameter \"%s\" is not supported", refused[i]);
+    return true;
+}
+
+/* ---- Tensors ---- */
+
+/* Afterwards the tensor's size in bytes cannot overflow, in whatever order it is multiplied out. */
+static bool read_shape(const json_t *json, struct held_input *input, problem *why) {
+    if (!json_is_array(json) || json_array_size(json) > OPH_MAX_RANK)
+        return problem_set(why, "\"shape\" must be a list of at most %d sizes", OPH_MAX_RANK);
+    input->view.rank = (int32_t)json_array_size(json);
+    input->view.shape = input->shape;
+    int64_t bound = oph_dtype_size(input->view.dtype);
+    for (int32_t axis = 0; axis < input->view.rank; axis++) {
+        const json_t *item = json_array_get(json, (size_t)axis);
+        int64_t size = input->shape[axis] = json_integer_value(item);
+        if (!json_is_integer(item) || size < 0)
+            return problem_set(why, "the sizes in \"shape\" must be whole numbers from 0 up");
+        if (size && __builtin_mul_overflow(bound, size, &bound))
+            return problem_set(why, "\"shape\" is too large");
+    }
+    return true;
+}
+
+/* The elements are either in one flat list, or nested as the shape is. */
+static bool read_json_data(oph_host *host, const json_t *data, struct held_input *input,
+                           problem *why) {
+    const oph_tensor *wanted = &input->view;
+    const oph_type type = {.size = sizeof type, .dtype = wanted->dtype, .rank = OPH_RANK_UNKNOWN};
+    if (!tensor_from_json(host, data, &type, &input->value, why))
+        return problem_prefix(why, "\"data\": ");
+    const oph_tensor *given = oph_value_tensor(input->value);
+    bool nests_alike = given->rank <= wanted->rank;
+    for (int32_t axis = 0; nests_alike && axis < given->rank; axis++)
+        nests_alike = given->shape[axis] == wanted->shape[axis];
+    if (oph_count(given) == oph_count(wanted) && (given->rank == 1 || nests_alike)) return true;
+    char texts[2][256];
+    oph_tensor_format(wanted, texts[0], sizeof texts[0]);
+    oph_tensor_format(given, texts[1], sizeof texts[1]);
+    return problem_set(why, "\"shape\" says %s, but \"data\" holds %s", texts[0], texts[1]);
+}
+
+static bool split_strings(bytes data, oph_string *strings, int64_t count, problem *why) {
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t length = UINT32_MAX;
+        if (data.length >= (int64_t)sizeof length)
+            memcpy(&length, take(&data, sizeof length).data, sizeof length);
+        if (length > data.length)
+            return problem_set(why, "string %" PRId64 " runs past the end of its binary data", i);
+        strings[i] = (oph_string){take(&data, length).data, length};
+    }
+    return !data.length ||
+           problem_set(why, "%" PRId64 " bytes follow the last of its strings", data.length);
+}
+
+static bool read_binary_strings(oph_host *host, bytes data, struct held_input *input,
+                                problem *why) {
+    oph_tensor strings = input->view;
+    int64_t count = oph_count(&strings);
+    if (count > data.length / (int64_t)sizeof(uint32_t))
+        return problem_set(why, "%" PRId64 " bytes cannot hold %" PRId64 " strings", data.length,
+                           count);
+    if (!(strings.data = calloc((size_t)count + 1, sizeof(oph_string))))
+        return problem_set(why, "out of memory");
+    bool read = split_strings(data, strings.data, count, why) &&
+                succeeded(oph_value_copy(host, &strings, &input->value), why);
+    free(strings.data);
+    return read;
+}
+
+/* They are copied, because their place in the body is not aligned. */
+static bool read_binary_numbers(oph_host *host, bytes data, struct held_input *input,
+                                problem *why) {
+    const oph_tensor *view = &input->view;
+    if (data.length != oph_bytes(view))
+        return problem_set(
+            why, "its shape needs %" PRId64 " bytes, but \"binary_data_size\" is %" PRId64,
+            oph_bytes(view), data.length);
+    for (int64_t i = 0; view->dtype == OPH_BOOL && i < data.length; i++)
+        if (data.data[i] & ~1) return problem_set(why, "byte %" PRId64 " is neither 0 nor 1", i);
+    if (!succeeded(oph_value_create(host, view->dtype, view->rank, view->shape, &input->value),
+                   why))
+        return false;
+    if (data.length) memcpy(oph_value_tensor(input->value)->data, data.data, (size_t)data.length);
+    return true;
+}
+
+static bool read_binary_data(oph_host *host, const json_t *size, bytes *binary,
+                             struct held_input *input, problem *why) {
+    int64_t length = json_integer_value(size);
+    if (!json_is_integer(size) || length < 0)
+        return problem_set(why, "\"binary_data_size\" must be a whole number from 0 up");
+    if (length > binary->length)
+        return problem_set(why,
+                           "\"binary_data_size\" is %" PRId64 ", but the body has only %" PRId64
+                           " bytes left",
+                           length, binary->length);
+    bytes data = take(binary, length);
+    return input->view.dtype == OPH_STRING ? read_binary_strings(host, data, input, why)
+                                           : read_binary_numbers(host, data, input, why);
+}
+
+static bool read_tensor(oph_host *host, const json_t *json, bytes *binary, struct held_input *input,
+                        problem *why) {
+    const char *datatype = NULL;
+    const json_t *parameters = NULL;
+    if (!read_text(json, "datatype", &datatype, why)) return false;
+    if (!(input->view.dtype = datatype_from_name(datatype)))
+        return problem_set(why, "\"%.64s\" is not a datatype such as FP32, INT64 or BYTES",
+                           datatype);
+    if (!read_shape(json_object_get(json, "shape"), input, why) ||
+        !read_parameters(json, &parameters, why))
+        return false;
+    const json_t *data = optional(json, "data");
+    const json_t *size = optional(parameters, "binary_data_size");
+    if (!data == !size)
+        return problem_set(why, "it needs one of \"data\" and \"binary_data_size\", but has %s",
+                           data ? "both" : "neither");
+    bool read = data ? read_json_data(host, data, input, why)
+                     : read_binary_data(host, size, binary, input, why);
+    if (read) input->view.data = oph_value_tensor(input->value)->data;
+    return read;
+}
+
+/* ---- Inference requests ---- */
+
+static bool read_inputs(oph_host *host, bytes binary, inference_request *request, problem *why) {
+    const json_t *list = json_object_get(request->json, "inputs");
+    if (!json_is_array(list)) return problem_set(why, "the request needs a list \"inputs\"");
+    size_t count = json_array_size(list);
+    if (count > TENSOR_LIMIT) return problem_set(why, "there are over %d inputs", TENSOR_LIMIT);
+    request->input_names = calloc(count + 1, sizeof *request->input_names);
+    request->inputs = calloc(count + 1, sizeof *request->inputs);
+    request->held = calloc(count + 1, sizeof *request->held);
+    if (!request->input_names || !request->inputs || !request->held)
+        return problem_set(why, "out of memory");
+    for (size_t i = 0; i < count; i++) {
+        const json_t *json = json_array_get(list, i);
+        request->inputs[request->input_count++] = &request->held[i].view;
+        if (!read_text(json, "name", &request->input_names[i], why))
+            return problem_prefix(why, "input %zu: ", i);
+        if (!read_tensor(host, json, &binary, &request->held[i], why))
+            return problem_prefix(why, "input \"%.256s\": ", request->input_names[i]);
+    }
+    return !binary.length ||
+           problem_set(why, "the last %" PRId64 " bytes belong to no input", binary.length);
+}
+
+static bool read_outputs(inference_request *request, problem *why) {
+    const json_t *list = optional(request->json, "outputs");
+    if (list && !json_is_array(list)) return problem_set(why, "\"outputs\" must be a list");
+    size_t count = json_array_size(list);
+    if (count > TENSOR_LIMIT) return problem_set(why, "there are over %d outputs", TENSOR_LIMIT);
+    if (count && !(request->outputs = calloc(count, sizeof *request->outputs)))
+        return problem_set(why, "out of memory");
+    for (size_t i = 0; i < count; i++) {
+        const json_t *json = json_array_get(list, i);
+        const json_t *parameters = NULL;
+        requested_output *output = &request->outputs[request->output_count++];
+        output->is_binary = request->binary_by_default;
+        if (!read_text(json, "name", &output->name, why) ||
+            !read_parameters(json, &parameters, why) ||
+            !request_read_flag(parameters, "binary_data", &output->is_binary, why))
+            return problem_prefix(why, "output %zu: ", i);
+    }
+    return true;
+}
+
+static bool find_json_length(const request_body *body, size_t *out_length, problem *why) {
+    const char *text = body->json_length;
+    *out_length = text ? strtoull(text, NULL, 10) : body->length;
+    if (!text || (!text[strspn(text, "0123456789")] && *out_length && *out_length <= body->length))
+        return true;
+    return problem_set(why, JSON_LENGTH_HEADER " must be from 1 to the body's %zu, not \"%.32s\"",
+                       body->length, text);
+}
+
+bool request_parse(oph_host *host, const request_body *body, inference_request *out_request,
+                   problem *why) {
+    *out_request = (inference_request){0};
+    request_body head = *body;
+    if (!find_json_length(body, &head.length, why)) return false;
+    const json_t *json = out_request->json = request_parse_object(&head, why);
+    const bytes binary = {body->data + head.length, (int64_t)(body->length - head.length)};
+    const json_t *parameters = NULL;
+    return json && (!optional(json, "id") || read_text(json, "id", &out_request->id, why)) &&
+           read_parameters(json, &parameters, why) &&
+           request_read_flag(parameters, "binary_data_output", &out_request->binary_by_default,
+                             why) &&
+           read_inputs(host, binary, out_request, why) && read_outputs(out_request, why);
+}
+
+void request_release(inference_request *request) {
+    for (int64_t i = 0; i < request->input_count; i++) oph_value_release(request->held[i].value);
+    free(request->input_names);
+    free(request->inputs);
+    free(request->held);
+    free(request->outputs);
+    json_decref(request->json);
+    *request = (inference_request){0};
+}

@@ -1,0 +1,51 @@
+/* Reads the bodies of requests. It knows of no model: the host checks tensors against theirs.
+ *
+ * An inference request is a JSON object. With the binary tensor extension, the bytes of each input
+ * that has a "binary_data_size" follow it in order, little-endian and row-major. A string there is
+ * a 32-bit length and that many bytes. */
+#ifndef OPHOST_SERVE_REQUEST_H
+#define OPHOST_SERVE_REQUEST_H
+
+#include <jansson.h>
+
+#include "common/problem.h"
+
+#define JSON_LENGTH_HEADER "Inference-Header-Content-Length"
+
+typedef struct request_body {
+    const char *data;
+    size_t length;
+    const char *json_length; /* the value of JSON_LENGTH_HEADER, or NULL */
+    int64_t depth_limit;
+} request_body;
+
+typedef struct requested_output {
+    const char *name;
+    bool is_binary;
+} requested_output;
+
+typedef struct inference_request {
+    const char *id; /* or NULL */
+    const char **input_names;
+    const oph_tensor **inputs;
+    int64_t input_count;
+    requested_output *outputs;
+    int64_t output_count; /* zero asks for all */
+    bool binary_by_default;
+
+    json_t *json;            /* holds the names */
+    struct held_input *held; /* holds the tensors */
+} inference_request;
+
+/* The caller releases `out_request`, whatever the outcome. It does not borrow from the body. */
+bool request_parse(oph_host *host, const request_body *body, inference_request *out_request,
+                   problem *why);
+void request_release(inference_request *request);
+
+/* Reads a body that is one JSON object, which the caller releases. An empty body counts as {}. */
+json_t *request_parse_object(const request_body *body, problem *why);
+
+/* Leaves `flag` as it is if `object` is NULL or has no such key. */
+bool request_read_flag(const json_t *object, const char *key, bool *flag, problem *why);
+
+#endif

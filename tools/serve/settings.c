@@ -1,0 +1,92 @@
+/* The server's command line, and its token. */
+#include "settings.h"
+
+#include <ctype.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TOKEN_VARIABLE "OPHOST_SERVE_TOKEN"
+#define DEFAULT_ADDRESS "127.0.0.1"
+
+#define NUMBER_OPTION(field, option, value, lowest, highest, fallback, help)                       \
+    {option, 0, false, value, help " (default " #fallback ")"},
+
+const command serve_description = {
+    .name = "serve",
+    .summary = "Serve a folder of models over HTTP, with the Open Inference Protocol.",
+    .details = "Models are DIR/NAME/model.onnx or model.onnxtxt, or lie in DIR/NAME/VERSION.\n"
+               "Plugins are DIR/plugins/*.so. SIGHUP loads both again, and SIGTERM drains.\n"
+               "Loading over HTTP needs a token, from --token-file or " TOKEN_VARIABLE ".",
+    .operands = {"DIR"},
+    .options = {{"address", 0, false, "IP", "where to listen (default " DEFAULT_ADDRESS ")"},
+                {"token-file", 0, false, "FILE", "holds the token for load and unload"},
+                {"protect-inference", 0, false, NULL, "need the token for all but health checks"},
+                {"log-requests", 0, false, NULL, "also log the requests that succeed"},
+                NUMBER_SETTINGS(NUMBER_OPTION)},
+};
+
+/* Keeps the one word in `text`. A token is ASCII, so leaving out byte-order marks and zero bytes
+ * reads it from UTF-8 and UTF-16 alike. */
+static bool take_token(const char *text, size_t length, char *token, problem *why) {
+    size_t at = 0;
+    if (length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3)) at = 3;
+    if (length >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2))) at = 2;
+    size_t used = 0;
+    for (bool ended = false; at < length; at++) {
+        unsigned char byte = (unsigned char)text[at];
+        ended |= used && isspace(byte);
+        if (!byte || isspace(byte)) continue;
+        if (ended || !isgraph(byte) || used == TOKEN_CAPACITY - 1)
+            return problem_set(why, "a token is one word of at most %d visible ASCII characters",
+                               TOKEN_CAPACITY - 1);
+        token[used++] = (char)byte;
+    }
+    token[used] = '\0';
+    return used || problem_set(why, "the token is empty");
+}
+
+static bool read_token_file(const char *path, char *token, problem *why) {
+    char text[4 * TOKEN_CAPACITY];
+    FILE *file = fopen(path, "rbe");
+    if (!file) return problem_from_errno(why, "cannot open %s", path);
+    size_t length = fread(text, 1, sizeof text, file);
+    bool read = !ferror(file) || problem_from_errno(why, "cannot read %s", path);
+    (void)fclose(file);
+    return read && (take_token(text, length, token, why) || problem_prefix(why, "%s: ", path));
+}
+
+static bool find_token(const char *path, char *token, problem *why) {
+    if (path) return read_token_file(path, token, why);
+    const char *text = getenv(TOKEN_VARIABLE);
+    return !text || take_token(text, strlen(text), token, why) ||
+           problem_prefix(why, TOKEN_VARIABLE ": ");
+}
+
+static int64_t processor_count(void) {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+}
+
+int settings_read(const arguments *given, server_settings *out_settings, problem *why) {
+    const char *address = option_text(given, "address", 0);
+    *out_settings = (server_settings){
+        .folder = given->operands[0],
+        .address = address ? address : DEFAULT_ADDRESS,
+        .protects_inference = option_count(given, "protect-inference") > 0,
+        .logs_requests = option_count(given, "log-requests") > 0,
+    };
+#define READ_NUMBER(field, option, value, lowest, highest, fallback, help)                         \
+    out_settings->field = (fallback);                                                              \
+    if (!option_integer(given, option, lowest, highest, &out_settings->field, why))                \
+        return STATUS_USAGE;
+    NUMBER_SETTINGS(READ_NUMBER)
+#undef READ_NUMBER
+    if (!out_settings->runs) out_settings->runs = processor_count();
+
+    if (!find_token(option_text(given, "token-file", 0), out_settings->token, why))
+        return STATUS_FAILURE;
+    if (!out_settings->protects_inference || *out_settings->token) return STATUS_SUCCESS;
+    problem_set(why, "--protect-inference needs --token-file or " TOKEN_VARIABLE);
+    return STATUS_USAGE;
+}
