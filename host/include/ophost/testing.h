@@ -312,6 +312,7 @@ static inline int64_t oph_test_fail_each_at(oph_test_place place, oph_test *test
 
 /* Element `index` as a number; the bits, for a float16 or a handle. */
 static inline long double oph_test_number(const oph_tensor *tensor, int64_t index) {
+    /* NOLINTBEGIN(clang-analyzer-core.uninitialized.UndefReturn): it loses count of elements */
     switch (tensor->dtype) {
     case OPH_FLOAT32: return oph_f32(tensor)[index];
     case OPH_FLOAT64: return oph_f64(tensor)[index];
@@ -321,6 +322,7 @@ static inline long double oph_test_number(const oph_tensor *tensor, int64_t inde
     case OPH_INT64: return oph_i64(tensor)[index];
     default: break;
     }
+    /* NOLINTEND(clang-analyzer-core.uninitialized.UndefReturn) */
     uint64_t bits = 0;
     int64_t size = oph_dtype_size(tensor->dtype);
     memcpy(&bits, oph_u8(tensor) + index * size, (size_t)size);

@@ -28,18 +28,23 @@ void error_set_cause(oph_error *error, void *cause, void (*release)(void *cause)
 
 /* Clang's analyzer does not read NON_NULL, and would follow each failure as if it were a success.
  */
-#if defined(__clang_analyzer__) && !defined(DEFINING_ERRORS)
-static inline oph_error *error_is_there(oph_error *error) {
-    if (!error) __builtin_unreachable();
+#ifdef __clang_analyzer__
+#define SURELY(error) (error_or_trap(error))
+static inline oph_error *error_or_trap(oph_error *error) {
+    if (!error) __builtin_trap();
     return error;
 }
-#define error_new(...) error_is_there(error_new(__VA_ARGS__))
-#define error_no_memory() error_is_there(error_no_memory())
-#define error_from_errno(...) error_is_there(error_from_errno(__VA_ARGS__))
+#else
+#define SURELY(error) (error)
+#endif
+#ifndef DEFINING_ERRORS
+#define error_new(...) SURELY(error_new(__VA_ARGS__))
+#define error_no_memory() SURELY(error_no_memory())
+#define error_from_errno(...) SURELY(error_from_errno(__VA_ARGS__))
 #define error_prefix(error, ...)                                                                   \
     __extension__({                                                                                \
         oph_error *prefixed = (error);                                                             \
-        prefixed ? error_is_there(error_prefix(prefixed, __VA_ARGS__)) : NULL;                     \
+        prefixed ? SURELY(error_prefix(prefixed, __VA_ARGS__)) : NULL;                             \
     })
 #endif
 

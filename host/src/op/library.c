@@ -267,7 +267,8 @@ static oph_error *fill(oph_library *library, const oph_plugin *theirs,
     while (plugin.ops && plugin.ops[info->op_count]) info->op_count++;
     const oph_op_info **ops = ARENA_NEW(&library->arena, const oph_op_info *, info->op_count);
     NEED(info->ops = ops);
-    for (int64_t i = 0; i < info->op_count; i++) TRY(add_op(library, plugin.ops[i], &ops[i]));
+    for (int64_t i = 0; plugin.ops && plugin.ops[i]; i++)
+        TRY(add_op(library, plugin.ops[i], &ops[i]));
     for (int64_t i = 0; plugin.kernels && plugin.kernels[i]; i++)
         TRY(add_kernel(library, plugin.kernels[i]));
 

@@ -45,15 +45,11 @@ static const struct {
 
 /* ---- Tokens ---- */
 
-COLD NON_NULL OPH_PRINTF(2, 3) static oph_error *fail(const struct parser *parser,
-                                                      const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    oph_error *error = error_new_list(OPH_INVALID_ARGUMENT, format, arguments);
-    va_end(arguments);
+static oph_error *at_column(const struct parser *parser, oph_error *error) {
     return error_prefix(error, "bad signature \"%.400s\" at column %td: ", parser->text,
                         parser->at - parser->text + 1);
 }
+#define fail(parser, ...) SURELY(at_column(parser, error_new(OPH_INVALID_ARGUMENT, __VA_ARGS__)))
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';

@@ -67,7 +67,7 @@ oph_error *control_stack_nothing(const struct step *step, struct slot *output,
         return error_new(OPH_INVALID_ARGUMENT,
                          "there are no steps, so the type of \"%s\" is not known; declare it",
                          item->name);
-    int64_t shape[OPH_MAX_RANK];
+    int64_t shape[OPH_MAX_RANK] = {0};
     for (int32_t i = 0; i < type->rank; i++)
         shape[i] = type->dims[i] >= 0 ? type->dims[i] : size_of_symbol(step, type->dims[i]);
     oph_tensor like = {

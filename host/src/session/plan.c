@@ -204,7 +204,7 @@ static int32_t take_buffer(struct plan *plan, struct shelf *shelf, int wanted) {
 
 /* Each device has a shelf of its own; all share the arrays. */
 static struct shelf *shelf_for(struct shelf *shelf, const struct device *device) {
-    while (shelf->device != device) shelf = shelf->next;
+    while (shelf->next && shelf->device != device) shelf = shelf->next;
     return shelf;
 }
 

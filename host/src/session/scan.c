@@ -228,22 +228,23 @@ static oph_error *map_rest(struct scan *scan) {
         control->scanner_count < scan->length - 1 ? control->scanner_count : scan->length - 1;
     for (int64_t i = 1; i < threads; i++) TRY(start_helper(scan, &control->scanners[i]));
     pool_run(control->arena.host->pool, threads, scan->length - 1, 1, map_items, scan);
-    struct scanner *first = NULL;
-    for (struct scanner *scanner = control->scanners; scanner < control->scanners + threads;
-         scanner++) {
-        lane_release(&scanner->lane);
-        if (scanner->error && (!first || scanner->failed_turn < first->failed_turn))
-            first = scanner;
+    struct scanner *own = control->scanners;
+    for (int64_t i = 1; i < threads; i++) {
+        struct scanner *helper = &control->scanners[i];
+        lane_release(&helper->lane);
+        if (helper->error && (!own->error || helper->failed_turn < own->failed_turn)) {
+            oph_error *later = own->error;
+            own->error = helper->error;
+            own->failed_turn = helper->failed_turn;
+            own->error_is_placed = helper->error_is_placed;
+            helper->error = later;
+        }
+        oph_error_release(helper->error);
+        helper->error = NULL;
+        helper->error_is_placed = false;
     }
-    oph_error *error = first ? first->error : NULL;
-    bool is_placed = first && first->error_is_placed;
-    for (struct scanner *scanner = control->scanners; scanner < control->scanners + threads;
-         scanner++) {
-        if (scanner != first) oph_error_release(scanner->error);
-        scanner->error = NULL;
-        scanner->error_is_placed = false;
-    }
-    control->scanners[0].error_is_placed = is_placed;
+    oph_error *error = own->error;
+    own->error = NULL;
     return error;
 }
 

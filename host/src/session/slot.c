@@ -102,8 +102,10 @@ oph_error *slot_place(struct slot *slot) {
                          "\"%s\" is a %s, which cannot be on a device; declare its type",
                          slot->planned->variable->name, oph_dtype_name(dtype));
     const struct buffer *buffer = &slot->home->buffer;
-    if (!buffer->storage || buffer->capacity < slot->bytes) TRY(renew_home(slot, slot->bytes));
-    slot->tensor.data = buffer->storage->data;
+    if (buffer->storage && buffer->capacity >= slot->bytes)
+        slot->tensor.data = buffer->storage->data;
+    else
+        TRY(renew_home(slot, slot->bytes));
     if (dtype == OPH_HANDLE) *(oph_resource **)slot->tensor.data = NULL;
     if (dtype != OPH_STRING) return NULL;
     scratch_reset(&slot->strings, budget_of(slot));
