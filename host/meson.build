@@ -29,6 +29,8 @@ ophost_dep = declare_dependency(
 
 import('pkgconfig').generate(libophost, description: 'Embed the ophost custom-operator runtime')
 
+subdir('bridges')
+
 command_install_dir = get_option('bindir') # a wheel changes it
 if get_option('python').allowed()
   python = import('python').find_installation(

@@ -1,0 +1,135 @@
+/* The part that all bridges share: plugins, nodes, inference and errors, in a framework's terms.
+ *
+ * To a framework a handle is an int64 scalar, its id. Nothing here takes or gives OPH_HANDLE: ids
+ * are checked on the way in and issued on the way out. They start at a random number and are never
+ * reused, so neither a plain integer nor an id that another process saved is taken for one.
+ *
+ * Any function may be called from any thread. The library is never unmapped. */
+#ifndef OPHOST_BRIDGE_H
+#define OPHOST_BRIDGE_H
+
+#include <stdbool.h>
+
+#include <ophost/bridges.h>
+
+#pragma GCC visibility push(default)
+
+/* ---- Errors ---- */
+
+/* A function that can fail returns one, which the caller releases, or NULL on success. */
+typedef struct bridge_error {
+    oph_code code;
+    const char *message;
+} bridge_error;
+
+/* Never NULL. */
+OPH_PRINTF(2, 3) bridge_error *oph_bridge_error(oph_code code, const char *format, ...);
+bridge_error *oph_bridge_no_memory(void);
+
+/* Takes over an error of the host's. NULL gives NULL. */
+bridge_error *oph_bridge_host_error(oph_error *error);
+void oph_bridge_error_release(bridge_error *error);
+
+#define BRIDGE_TRY(expression)                                                                     \
+    do {                                                                                           \
+        bridge_error *failure = (expression);                                                      \
+        if (failure) return failure;                                                               \
+    } while (0)
+
+/* ---- Plugins ---- */
+
+/* The most inputs, outputs or attributes in a signature. A variadic argument counts as one. */
+enum { BRIDGE_MAX_FORMALS = 32 };
+
+/* One version of an op. */
+typedef struct bridge_op {
+    const oph_op_info *info;
+    int64_t until; /* the last version of its domain with this definition, or INT64_MAX */
+} bridge_op;
+
+typedef struct bridge_plugin {
+    const oph_library_info *info;
+    const bridge_op *ops; /* as many as `info->op_count`, in that order */
+} bridge_plugin;
+
+/* Loads a plugin, by domain or by path, for as long as the process lives. Loading it again gives
+ * the same pointer. */
+bridge_error *oph_bridge_load_plugin(const char *plugin, const bridge_plugin **out_plugin);
+
+static inline bool bridge_op_is_newest(const bridge_op *op) {
+    return op->until == INT64_MAX;
+}
+
+/* The argument of the signature that a node has at `position`, or NULL past the last. */
+static inline const oph_argument_info *bridge_argument_at(const oph_argument_info *const *arguments,
+                                                          int64_t count, int64_t position) {
+    if (position < count) return arguments[position];
+    return count && arguments[count - 1]->flags & OPH_ARGUMENT_VARIADIC ? arguments[count - 1]
+                                                                        : NULL;
+}
+
+/* ---- Nodes ---- */
+
+enum {
+    /* Every handle that a run gives has a new id, which lasts until oph_bridge_release_handle. A
+     * loading op loads in each run. Without this flag, ids end with the node that issued them; a
+     * loading op loads when the node is created and keeps its id; and a handle that is passed
+     * through keeps the id that it came with. */
+    BRIDGE_CALLER_ENDS_IDS = 1
+};
+
+/* One use of an op. Positions follow the signature, with a variadic argument spread out. */
+typedef struct bridge_node_spec {
+    const bridge_op *op;
+    int64_t input_count;
+    const bool *has_input; /* per position; NULL means all */
+    int64_t output_count;
+    const bool *has_output; /* likewise; an optional output that is left out is not computed */
+    /* In any order. Those left out take their defaults. A path may come as a string. */
+    const oph_attribute *const *attributes;
+    int64_t attribute_count;
+    const char *folder; /* for relative paths; NULL means the current one */
+    int64_t threads;    /* for one run; zero means one per processor */
+    uint64_t flags;
+} bridge_node_spec;
+
+/* Where a run puts its outputs. The callbacks run on the calling thread. One that fails should keep
+ * its own error in `context`, which says more than the error that the run then returns. */
+typedef struct bridge_outputs {
+    /* The framework's memory for a numeric output or an id, of the dtype and shape of `like`. NULL
+     * fails the run, unless the output is empty. A kernel may allocate an output again, with
+     * another shape, and then the last answer counts. */
+    void *(*allocate)(void *context, int64_t position, const oph_tensor *like);
+    /* Copies a string output, and says whether it could. May be NULL. */
+    bool (*write_strings)(void *context, int64_t position, const oph_tensor *strings);
+    /* Optional. Gets each id in place of `allocate`, and says whether it took it. */
+    bool (*write_id)(void *context, int64_t position, int64_t id);
+    void *context;
+} bridge_outputs;
+
+/* A node has its own kernel state and private resource. */
+typedef struct bridge_node bridge_node;
+
+bridge_error *oph_bridge_node_create(const bridge_node_spec *spec, bridge_node **out_node);
+
+/* No run may be in progress. */
+void oph_bridge_node_release(bridge_node *node);
+
+/* Runs the node; any number of threads may do so at once. `inputs` has a view for each position, of
+ * which those that the node leaves out are not read. Dense views are not copied, strided ones are
+ * accepted, and a string is an oph_string. */
+bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
+                                  const bridge_outputs *outputs);
+
+/* ---- Inference ---- */
+
+/* Infers the outputs of a node, without loading anything. Both arrays have a type for each
+ * position. A dimension that is not known is negative, and may have a name; a dtype or a rank may
+ * be unknown too. An output that is left out is wholly unknown. What `out_types` point to lasts
+ * until the caller passes `*out_inference` to oph_inference_release. */
+bridge_error *oph_bridge_infer(const bridge_node_spec *spec, const oph_type *input_types,
+                               oph_type *out_types, oph_inference **out_inference);
+
+#pragma GCC visibility pop
+
+#endif

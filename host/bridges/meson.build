@@ -1,0 +1,26 @@
+# Each bridge is lib/libophost-FRAMEWORK.so, and needs none of that framework's files to build.
+# A framework may close a bridge while ids, ops or kernels still point into it, hence nodelete.
+bridge_kwargs = {
+  'c_args': cc.get_supported_arguments('-fno-plt', '-fno-semantic-interposition'),
+  'link_args': ['-Wl,-z,nodelete'],
+  'gnu_symbol_visibility': 'hidden',
+  'install': true,
+  'install_rpath': '$ORIGIN',
+}
+
+libophost_bridges = shared_library(
+  'ophost-bridges',
+  files(
+    'common/draft.c',
+    'common/error.c',
+    'common/handles.c',
+    'common/node.c',
+    'common/plugins.c',
+  ),
+  dependencies: [ophost_dep, threads_dep],
+  kwargs: bridge_kwargs,
+)
+bridge_dep = declare_dependency(
+  link_with: libophost_bridges,
+  dependencies: [ophost_dep, threads_dep, dependency('dl')],
+)

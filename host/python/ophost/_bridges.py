@@ -1,0 +1,261 @@
+"""What the Python faces of the bridges share: their libraries, handle ids and gradients."""
+
+import ctypes
+import functools
+import operator
+import os
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from . import _native
+from ._attributes import encode_path
+from .errors import ArgumentError, Error, error_for
+from .host import PathLike
+from .resources import Ledger, Resource
+from .schema import Argument, Schema
+
+_HOLDERS = ("container", "session", "run", "handle", "plugin")
+
+
+def structure(name: str, /, **fields: Any) -> Any:
+    """A C struct, with its fields in order."""
+    return type(name, (ctypes.Structure,), {"_fields_": list(fields.items())})
+
+
+_SymbolInfo = structure("Dl_info", file=c_char_p, base=c_void_p, name=c_char_p, address=c_void_p)
+_Error = structure("bridge_error", code=c_int32, message=c_char_p)
+_LibraryInfo = structure("oph_library_info", size=c_uint64, path=c_char_p)
+_ResourceInfo = structure(
+    "oph_resource_info",
+    size=c_uint64,
+    id=c_int64,
+    type=c_char_p,
+    type_version=c_int64,
+    container=c_char_p,
+    name=c_char_p,
+    creator=c_char_p,
+    description=c_char_p,
+    bytes=c_uint64,
+    references=POINTER(c_int64),
+    holders=c_char_p,
+)
+_COUNTS = ("created", "destroyed", "states", "sessions", "libraries")
+_LedgerInfo = structure(
+    "oph_ledger_info",
+    size=c_uint64,
+    resources=POINTER(POINTER(_ResourceInfo)),
+    resource_count=c_int64,
+    **dict.fromkeys(_COUNTS, c_int64),
+)
+
+# The result and the parameters of each function that is used. ERROR is a bridge_error pointer.
+ERROR = POINTER(_Error)
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "oph_bridge_host": (c_void_p,),
+    "oph_bridge_release_handle": (c_int32, c_int64),
+    "oph_bridge_release_all_handles": (None,),
+    "oph_bridge_clear_container": (None, c_char_p),
+    "oph_bridge_host_error": (ERROR, c_void_p),
+    "oph_bridge_error_release": (None, ERROR),
+    "oph_bridge_load_plugin": (ERROR, c_char_p, c_void_p),
+    "oph_code_name": (c_char_p, c_int32),
+    "oph_inference_release": (None, c_void_p),
+    "oph_ledger_create": (c_void_p, c_void_p, c_void_p),
+    "oph_ledger_describe": (POINTER(_LedgerInfo), c_void_p),
+    "oph_ledger_release": (None, c_void_p),
+}
+
+
+def library_path(name: str) -> Path:
+    """The file libophost-NAME.so, which lies beside the library that the package uses."""
+    info = _SymbolInfo()
+    ctypes.CDLL(None).dladdr(ctypes.CDLL(_native.__file__).oph_version, ctypes.byref(info))
+    return Path(os.fsdecode(info.file)).resolve().with_name(f"libophost-{name}.so")
+
+
+def open_library(name: str, prototypes: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(library_path(name)))
+    except OSError as error:
+        raise error_for("not found", f"cannot load the bridge: {error}") from None
+    for function, (result, *parameters) in prototypes.items():
+        getattr(library, function).restype = result
+        getattr(library, function).argtypes = parameters
+    return library
+
+
+@functools.cache
+def common() -> ctypes.CDLL:
+    return open_library("bridges", _PROTOTYPES)
+
+
+def check(error: Any) -> None:
+    """Raises a bridge_error, if there is one, and releases it."""
+    if error:
+        code = common().oph_code_name(error.contents.code).decode()
+        message = error.contents.message.decode(errors="replace")
+        common().oph_bridge_error_release(error)
+        raise error_for(code, message)
+
+
+# ---- Plugins ----
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A plugin in the bridges' host."""
+
+    address: int  # of its bridge_plugin
+    path: str
+    domain: str
+    schemas: tuple[Schema, ...]  # every version of each op, in the order of bridge_plugin.ops
+
+    def find(self, full_name: str, version: int | None = None) -> Schema | None:
+        """The newest form of an op, or its form in one version of its domain."""
+        forms = [
+            schema
+            for schema in self.schemas
+            if schema.full_name == full_name and schema.since <= (version or schema.since)
+        ]
+        return max(forms, key=lambda schema: schema.since, default=None)
+
+    @property
+    def newest(self) -> list[Schema]:
+        return [schema for schema in self.schemas if self.find(schema.full_name) is schema]
+
+
+_plugins: dict[int, Plugin] = {}
+
+
+def load_plugin(plugin: PathLike) -> Plugin:
+    """Loads a plugin, by domain or by path, for good. Loading it again gives the same object."""
+    name = encode_path(plugin, "a plugin")
+    if isinstance(plugin, os.PathLike) and b"/" not in name:
+        name = b"./" + name
+    loaded = POINTER(POINTER(_LibraryInfo))()  # a bridge_plugin starts with its library's info
+    check(common().oph_bridge_load_plugin(name, ctypes.byref(loaded)))
+    address = ctypes.addressof(loaded.contents)
+    if address not in _plugins:
+        path = loaded.contents.contents.path
+        # The extension describes only libraries of its own hosts, and a plugin may be in many.
+        fields = _native.Host(1, b"", False, False).load_plugin(path).describe()
+        schemas = tuple(map(Schema.read, fields["ops"]))
+        _plugins.setdefault(address, Plugin(address, os.fsdecode(path), fields["domain"], schemas))
+    return _plugins[address]
+
+
+# ---- Handles ----
+
+
+def release(handle: Any) -> bool:
+    """Ends a handle's id, given as a number or a scalar tensor, and says whether it was live."""
+    try:
+        number = operator.index(handle)
+    except TypeError:
+        raise ArgumentError(f"a handle is an int64 scalar, not {handle!r}") from None
+    return 0 < number < 2**63 and bool(common().oph_bridge_release_handle(number))
+
+
+def release_all() -> None:
+    """Ends every handle id, in all frameworks. Loading ops load again when they next run."""
+    common().oph_bridge_release_all_handles()
+
+
+def clear_container(container: str = "") -> None:
+    """Forgets the shared resources in a container, and ends their ids, in all frameworks."""
+    if not isinstance(container, str):
+        raise ArgumentError(f"the name of a container is a string, not {container!r}")
+    common().oph_bridge_clear_container(encode_path(container, "the container"))
+
+
+def ledger() -> Ledger:
+    """The resources that are alive in all frameworks. An id counts as a handle."""
+    library, snapshot = common(), c_void_p()
+    error = library.oph_ledger_create(library.oph_bridge_host(), ctypes.byref(snapshot))
+    check(library.oph_bridge_host_error(error))
+    try:
+        info = library.oph_ledger_describe(snapshot).contents
+        resources = tuple(
+            _resource(item.contents) for item in info.resources[: info.resource_count]
+        )
+        return Ledger(resources, *(getattr(info, count) for count in _COUNTS))
+    finally:
+        library.oph_ledger_release(snapshot)
+
+
+def _resource(info: Any) -> Resource:
+    texts = ("type", "container", "name", "creator", "description", "holders")
+    return Resource(
+        id=info.id,
+        bytes=info.bytes,
+        references={holder: info.references[index] for index, holder in enumerate(_HOLDERS)},
+        **{text: getattr(info, text).decode(errors="replace") for text in texts},
+    )
+
+
+# ---- Gradients ----
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where an input of a gradient op comes from. `index` counts a signature's arguments.
+
+    For "gradient", of that forward output, pass zeros if nothing depends on the output, unless the
+    gradient op's input is optional: then leave it out.
+    """
+
+    kind: Literal["input", "output", "gradient"]
+    index: int
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """How to call the op that computes another's gradient, by the rules of docs/gradients.md."""
+
+    plugin: Plugin
+    schema: Schema
+    sources: tuple[Source | None, ...]  # for each of its inputs; None leaves an optional one out
+    targets: tuple[int | None, ...]  # for each of its outputs, the forward input that it is for
+    attributes: tuple[str, ...]  # the forward attributes to pass on
+
+
+def find_gradient(plugin: Plugin, forward: Schema) -> Gradient:
+    """An op with none, or one that does not fit, is an error: a gradient is never just zero."""
+    if not forward.gradient:
+        raise error_for("unsupported", f"{forward.full_name} has no gradient")
+    domain, dot, name = forward.gradient.rpartition(".")
+    domain = domain if dot else forward.domain
+    full_name = f"{domain}.{name}" if domain else name
+    version = forward.since if domain == forward.domain else None
+    if not plugin.find(full_name, version):
+        known = (other for other in list(_plugins.values()) if other.find(full_name, version))
+        plugin = next(known, None) or load_plugin(domain or "std")
+    schema = plugin.find(full_name, version)
+    if schema is None:
+        raise error_for("not found", f"{forward.full_name}: no op {full_name}, its gradient")
+    inputs = {f"{item.name}_grad": index for index, item in enumerate(forward.inputs)}
+    shared = {item.name for item in forward.attributes}
+    return Gradient(
+        plugin,
+        schema,
+        tuple(_source(forward, schema, argument) for argument in schema.inputs),
+        tuple(inputs.get(argument.name) for argument in schema.outputs),
+        tuple(item.name for item in schema.attributes if item.name in shared),
+    )
+
+
+def _source(forward: Schema, backward: Schema, argument: Argument) -> Source | None:
+    for index, item in enumerate(forward.inputs):
+        if item.name == argument.name:
+            return Source("input", index)
+    for index, item in enumerate(forward.outputs):
+        if argument.name in (item.name, f"{item.name}_grad"):
+            return Source("output" if argument.name == item.name else "gradient", index)
+    if argument.is_optional:
+        return None
+    raise Error(
+        f'{backward.full_name}: the input "{argument.name}" is no input, output or gradient of an '
+        f"output of {forward.full_name}"
+    )
