@@ -26,6 +26,8 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
             return (*PUBLIC, *(f"host/src/{name}" for name in below))
         case ("host", part, *_):
             return (*PUBLIC, f"host/{part}")
+        case ("plugins", "cuda", *_):
+            return ("sdk/include", "plugins/cuda", "plugins/fst/lookup.h")
         case ("plugins", plugin, *_):
             return ("sdk/include", f"plugins/{plugin}")
         case ("sdk", "templates", *_, name) if name.startswith("test_"):

@@ -2,3 +2,4 @@
 subdir('std')
 subdir('image')
 subdir('fst')
+subdir('cuda')

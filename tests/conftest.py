@@ -16,6 +16,7 @@ sys.path.insert(0, str(PREFIX / "python"))
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+    parser.addoption("--gpu", action="store_true", help="run the device tests on cuda:0 too")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -40,6 +41,12 @@ def build_dir():
 def prefix():
     """The installed tree: bin, include, lib and python."""
     return PREFIX
+
+
+@pytest.fixture(scope="session")
+def mock_plugin():
+    """The plugin of the test devices mock:0 to mock:2, which has the CUDA plugin's kernels."""
+    return BUILD / "tests" / "host" / "devices" / "mock.so"
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@
 #include "symbols.h"
 
 typedef struct fst {
-    fst_table table;
+    fst_table table;         /* first, as lookup.h promises */
     allocation table_memory; /* holds both of its arrays */
     int32_t start;
     int64_t arc_count;

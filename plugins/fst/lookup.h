@@ -1,7 +1,7 @@
 /* The lookup table of an FST, and the search for one arc in it.
  *
  * The table is two flat arrays with no pointers inside, and these functions are pure, so both can
- * be taken to a device as they are.
+ * be taken to a device as they are. The instance of an fst.Fst begins with its fst_table.
  *
  * A bucket is one cache line with four lanes, each of which holds an arc. A state with at most four
  * arcs owns some lanes of a bucket that it shares with its neighbours. A larger state owns a run of

@@ -14,3 +14,16 @@ test(
     dependencies: core_test_deps,
   ),
 )
+
+if not openblas_dep.found()
+  subdir_done()
+endif
+
+mock_plugin = shared_module(
+  'mock',
+  files('mock_backend.c', 'mock_plugin.c'),
+  include_directories: cuda_include,
+  link_with: [cuda_kernels, mock_device],
+  dependencies: [sdk_dep, openblas_dep, math_dep, threads_dep],
+  kwargs: plugin_kwargs,
+)

@@ -30,7 +30,11 @@ struct event {
 struct task {
     struct task *next;
     struct mock_work work;
-    char *staged; /* a copy of host memory */
+    char *staged;                                    /* a copy of host memory, or of a job */
+    void (*run_job)(const void *job, int64_t count); /* in place of the work's `run` */
+    int64_t item_count;
+    size_t array_count;
+    int32_t device;
     struct event *event;
     int64_t mark;
     bool is_wait;
@@ -119,6 +123,19 @@ static bool reveal(oph_tensor *tensor) {
     return false;
 }
 
+static bool reveal_task(struct task *task) {
+    bool revealed = true;
+    for (int i = 0; i < MOCK_MOST_TENSORS; i++) revealed &= reveal(&task->work.tensors[i]);
+    for (size_t i = 0; i < task->array_count; i++) {
+        oph_tensor first_byte = {NULL, OPH_DEVICE_OTHER, task->device, .dtype = OPH_UINT8};
+        char *pointer = task->staged + i * sizeof(void *);
+        memcpy(&first_byte.data, pointer, sizeof(void *));
+        revealed &= !first_byte.data || reveal(&first_byte);
+        memcpy(pointer, &first_byte.data, sizeof(void *));
+    }
+    return revealed;
+}
+
 /* ---- Streams ---- */
 
 /* Called with the lock held, which it gives up meanwhile. */
@@ -129,12 +146,14 @@ static void run_task(struct stream *stream, struct task *task) {
     pthread_mutex_unlock(&lock);
     usleep(DELAY_MICROSECONDS);
     pthread_mutex_lock(&lock);
-    for (int i = 0; i < MOCK_MOST_TENSORS; i++)
-        if (!reveal(&task->work.tensors[i]))
-            stream->fault = "queued work used memory that was freed, or is not the device's";
+    if (!reveal_task(task))
+        stream->fault = "queued work used memory that was freed, or is not the device's";
     if (stream->fault) return;
     pthread_mutex_unlock(&lock);
-    task->work.run(&task->work);
+    if (task->run_job)
+        task->run_job(task->staged, task->item_count);
+    else
+        task->work.run(&task->work);
     pthread_mutex_lock(&lock);
 }
 
@@ -254,6 +273,21 @@ oph_code mock_launch(oph_call *call, void (*run)(const struct mock_work *work),
         free(task);
         return oph_fail(call, OPH_FAILED, "argument %d is not on the kernel's device", (int)i);
     }
+    pthread_mutex_lock(&lock);
+    return enqueue(call->stream, task);
+}
+
+oph_code mock_launch_job(oph_call *call, void (*run)(const void *job, int64_t count),
+                         const void *job, size_t bytes, size_t array_count, int64_t count) {
+    if (current_device != call->device_index)
+        return oph_fail(call, OPH_FAILED, "the device is not the current one");
+    struct task *task = create_task();
+    if (!(task->staged = malloc(bytes))) abort();
+    memcpy(task->staged, job, bytes);
+    task->run_job = run;
+    task->item_count = count;
+    task->array_count = array_count;
+    task->device = (int32_t)call->device_index;
     pthread_mutex_lock(&lock);
     return enqueue(call->stream, task);
 }

@@ -26,6 +26,11 @@ struct mock_work {
 oph_code mock_launch(oph_call *call, void (*run)(const struct mock_work *work),
                      uint32_t host_inputs, const oph_tensor *extra, const int64_t numbers[4]);
 
+/* Queues `run` with a copy of `job`, which begins with `array_count` pointers. Each is NULL or
+ * points into the memory of the call's device, and can be used in the copy. */
+oph_code mock_launch_job(oph_call *call, void (*run)(const void *job, int64_t count),
+                         const void *job, size_t bytes, size_t array_count, int64_t count);
+
 /* What the devices have done so far. */
 struct mock_counts {
     int64_t uploads;

@@ -1,0 +1,90 @@
+/* The jobs that write each element once: mapping over strided views, filling and gathering. */
+#ifndef CUDA_JOBS_MAP_H
+#define CUDA_JOBS_MAP_H
+
+#include "function.h"
+
+/* ---- Walks ---- */
+
+/* A walk has no axis of size 1, and no device holds 2^40 floats. */
+enum { WALK_MOST_AXES = 40 };
+
+/* Distances, in elements, within a result and two operands. */
+typedef struct offsets {
+    int64_t result, x, y;
+} offsets;
+
+/* The innermost axis comes first. All zeros is a walk over one element. */
+typedef struct walk {
+    int64_t rank;
+    int64_t sizes[WALK_MOST_AXES];
+    offsets steps[WALK_MOST_AXES];
+} walk;
+
+JOB_INLINE offsets walk_locate(const walk *path, int64_t item) {
+    offsets at = {0, 0, 0};
+    for (int64_t axis = 0; axis < path->rank; axis++) {
+        /* Dividing is slow on a GPU, and the outermost axis needs none. */
+        const int64_t rest = axis + 1 < path->rank ? item / path->sizes[axis] : 0;
+        const int64_t position = item - rest * path->sizes[axis];
+        at.result += position * path->steps[axis].result;
+        at.x += position * path->steps[axis].x;
+        at.y += position * path->steps[axis].y;
+        item = rest;
+    }
+    return at;
+}
+
+/* ---- Jobs ---- */
+
+/* `y` may be NULL, and `result` may be `x` if their steps are the same. */
+typedef struct map_job {
+    struct {
+        float *result;
+        const float *x, *y;
+    } arrays;
+    function applied;
+    walk path;
+} map_job;
+
+JOB_INLINE void map_item(const map_job *job, int64_t item) {
+    const offsets at = walk_locate(&job->path, item);
+    const float y = job->arrays.y ? job->arrays.y[at.y] : 0;
+    job->arrays.result[at.result] = apply(job->applied, job->arrays.x[at.x], y);
+}
+
+/* Sets elements of 1, 2, 4 or 8 bytes to the low bytes of `bits`. */
+typedef struct fill_job {
+    struct {
+        void *result;
+    } arrays;
+    int64_t element_bytes;
+    uint64_t bits;
+} fill_job;
+
+JOB_INLINE void fill_item(const fill_job *job, int64_t item) {
+    switch (job->element_bytes) {
+    case 1: ((uint8_t *)job->arrays.result)[item] = (uint8_t)job->bits; break;
+    case 2: ((uint16_t *)job->arrays.result)[item] = (uint16_t)job->bits; break;
+    case 4: ((uint32_t *)job->arrays.result)[item] = (uint32_t)job->bits; break;
+    default: ((uint64_t *)job->arrays.result)[item] = job->bits; break;
+    }
+}
+
+/* From `data`, [outer, length, inner], to `result`, [outer, index_count, inner]. */
+typedef struct gather_job {
+    struct {
+        float *result;
+        const float *data;
+        const int64_t *indices; /* each in [0, length) */
+    } arrays;
+    int64_t length, index_count, inner;
+} gather_job;
+
+JOB_INLINE void gather_item(const gather_job *job, int64_t item) {
+    const int64_t row = item / job->inner, outer = row / job->index_count;
+    const int64_t source = outer * job->length + job->arrays.indices[row % job->index_count];
+    job->arrays.result[item] = job->arrays.data[source * job->inner + item % job->inner];
+}
+
+#endif

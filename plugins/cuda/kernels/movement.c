@@ -1,0 +1,147 @@
+/* The kernels that make and move data. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "kernels.h"
+
+/* A copy from the first input to the output, which lacks only its walk. */
+static map_job start_copy(const oph_call *call) {
+    return (map_job){.arrays = {oph_f32(oph_output(call, 0)), oph_f32(oph_input(call, 0)), NULL}};
+}
+
+oph_code compute_transpose(oph_call *call) {
+    const oph_tensor *data = oph_input(call, 0);
+    const oph_attribute *perm = call->attributes[0];
+    if (oph_count(data) == 0) return OPH_OK;
+    int32_t order[OPH_MAX_RANK];
+    for (int32_t i = 0; i < data->rank; i++)
+        order[i] = front_axis(perm ? perm->ints[i] : -1 - i, data->rank);
+    map_job job = start_copy(call);
+    walk_permute(&job.path, data, order);
+    return launch_map(call, &job, oph_count(data));
+}
+
+oph_code compute_expand(oph_call *call) {
+    return map_tensors(call, (function){.kind = FUNCTION_COPY}, oph_output(call, 0),
+                       oph_input(call, 0), NULL);
+}
+
+oph_code compute_tile(oph_call *call) {
+    const oph_tensor *data = oph_input(call, 0);
+    if (oph_count(oph_output(call, 0)) == 0) return OPH_OK;
+    map_job job = start_copy(call);
+    for (int32_t axis = data->rank - 1; axis >= 0; axis--) {
+        walk_add(&job.path, data->shape[axis],
+                 (offsets){walk_count(&job.path), size_of_axes(data, axis + 1, data->rank), 0});
+        walk_add(&job.path, integer_at(oph_input(call, 1), axis),
+                 (offsets){.result = walk_count(&job.path)});
+    }
+    return launch_map(call, &job, walk_count(&job.path));
+}
+
+/* The output's shape already says where each range ends. */
+oph_code compute_slice(oph_call *call) {
+    const oph_tensor *data = oph_input(call, 0), *starts = oph_input(call, 1);
+    const oph_tensor *axes = oph_input(call, 3), *steps = oph_input(call, 4);
+    const oph_tensor *result = oph_output(call, 0);
+    if (oph_count(result) == 0) return OPH_OK;
+    int64_t firsts[OPH_MAX_RANK] = {0}, skips[OPH_MAX_RANK] = {0};
+    for (int64_t i = 0; i < oph_count(starts); i++) {
+        const int32_t axis = front_axis(axes ? integer_at(axes, i) : i, data->rank);
+        const int64_t size = data->shape[axis], start = integer_at(starts, i);
+        const int64_t first = start < 0 ? start + size : start;
+        firsts[axis] = first < 0 ? 0 : first >= size ? size - 1 : first;
+        /* A step that is never taken may be large enough to overflow. */
+        if (steps && result->shape[axis] > 1) skips[axis] = integer_at(steps, i) - 1;
+    }
+    map_job job = start_copy(call);
+    for (int32_t axis = data->rank - 1; axis >= 0; axis--) {
+        const int64_t stride = size_of_axes(data, axis + 1, data->rank);
+        job.arrays.x += firsts[axis] * stride;
+        walk_add(&job.path, result->shape[axis],
+                 (offsets){walk_count(&job.path), (1 + skips[axis]) * stride, 0});
+    }
+    return launch_map(call, &job, oph_count(result));
+}
+
+/* Copies between `part` and its place in `whole`, which begins at `start` along `axis`. */
+static oph_code copy_part(oph_call *call, const oph_tensor *whole, int32_t axis, int64_t start,
+                          const oph_tensor *part, bool into_whole) {
+    if (oph_count(part) == 0) return OPH_OK;
+    float *place = oph_f32(whole) + start * size_of_axes(whole, axis + 1, whole->rank);
+    const int64_t part_row = size_of_axes(part, axis, part->rank);
+    const int64_t whole_row = size_of_axes(whole, axis, whole->rank);
+    map_job job = {
+        .arrays = {into_whole ? place : oph_f32(part), into_whole ? oph_f32(part) : place, NULL}};
+    walk_add(&job.path, part_row, (offsets){1, 1, 0});
+    walk_add(&job.path, size_of_axes(part, 0, axis),
+             into_whole ? (offsets){whole_row, part_row, 0} : (offsets){part_row, whole_row, 0});
+    return launch_map(call, &job, oph_count(part));
+}
+
+oph_code compute_concat(oph_call *call) {
+    const oph_tensor *whole = oph_output(call, 0);
+    const int32_t axis = front_axis(oph_int_attribute(call, 0), whole->rank);
+    for (int64_t i = 0, start = 0; i < call->input_count; i++) {
+        TRY(copy_part(call, whole, axis, start, oph_input(call, i), true));
+        start += oph_input(call, i)->shape[axis];
+    }
+    return OPH_OK;
+}
+
+/* A node may leave a part out, so its size cannot be read from the outputs. */
+static int64_t size_of_part(oph_call *call, int64_t whole, int64_t part) {
+    const oph_attribute *listed = oph_find_attribute(call, "split");
+    if (listed) return listed->ints[part];
+    if (call->input_count > 1 && oph_input(call, 1)) return integer_at(oph_input(call, 1), part);
+    return (whole + call->output_count - 1) / call->output_count;
+}
+
+oph_code compute_split(oph_call *call) {
+    const oph_tensor *whole = oph_input(call, 0);
+    const int32_t axis = front_axis(oph_int_attribute(call, 0), whole->rank);
+    for (int64_t i = 0, start = 0; i < call->output_count; i++) {
+        if (oph_output(call, i))
+            TRY(copy_part(call, whole, axis, start, oph_output(call, i), false));
+        start += size_of_part(call, whole->shape[axis], i);
+    }
+    return OPH_OK;
+}
+
+/* The indices are checked in host memory, so that a wrong one is an error with no wait. */
+oph_code compute_gather(oph_call *call) {
+    const oph_tensor *data = oph_input(call, 0), *indices = oph_input(call, 1);
+    const oph_tensor *result = oph_output(call, 0);
+    const int32_t axis = front_axis(oph_int_attribute(call, 0), data->rank);
+    const int64_t length = data->shape[axis], count = oph_count(indices);
+    const int64_t bytes = count * (int64_t)sizeof(int64_t);
+    if (count == 0) return OPH_OK;
+    int64_t *checked = oph_scratch(call, bytes);
+    if (!checked) return OPH_FAILED;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t index = integer_at(indices, i);
+        if (index < -length || index >= length) {
+            return oph_fail(call, OPH_OUT_OF_RANGE,
+                            "\"indices\" holds %" PRId64 ", which is out of range for axis %d of "
+                            "\"data\", whose size is %" PRId64,
+                            index, axis, length);
+        }
+        checked[i] = index < 0 ? index + length : index;
+    }
+    int64_t *uploaded = oph_device_scratch(call, bytes);
+    if (!uploaded) return OPH_FAILED;
+    TRY(backend_upload(call, uploaded, checked, bytes));
+    const gather_job job = {.arrays = {oph_f32(result), oph_f32(data), uploaded},
+                            .length = length,
+                            .index_count = count,
+                            .inner = size_of_axes(data, axis + 1, data->rank)};
+    return launch_gather(call, &job, oph_count(result));
+}
+
+oph_code compute_constant_of_shape(oph_call *call) {
+    const oph_tensor *result = oph_output(call, 0);
+    const oph_attribute *value = call->attributes[0];
+    fill_job job = {.arrays = {result->data}, .element_bytes = oph_dtype_size(result->dtype)};
+    if (value) memcpy(&job.bits, value->tensor->data, (size_t)job.element_bytes);
+    return launch_fill(call, &job, oph_count(result));
+}

@@ -1,0 +1,87 @@
+/* The list of kernels. Ops that only give a tensor another shape, such as Reshape, need none. */
+#include "kernels.h"
+
+#define KERNEL(name, first_dtype, ...)                                                             \
+    &(const oph_kernel) {                                                                          \
+        .size = sizeof(oph_kernel), .op = (name), .device = backend_device_kind,                   \
+        .dtype = (first_dtype), .compute = __VA_ARGS__                                             \
+    }
+#define FLOATS(name, ...) KERNEL("." #name, OPH_FLOAT32, __VA_ARGS__)
+
+#define UNARY(name, constant)                                                                      \
+    FLOATS(name, compute_unary, .user_data = &(function){.kind = FUNCTION_##constant})
+#define FOLD(name, constant)                                                                       \
+    FLOATS(name, compute_fold, .user_data = &(function){.kind = FUNCTION_##constant})
+#define REDUCE(name, before, join, after, of_nothing)                                              \
+    FLOATS(name, compute_reduce, .host_inputs = ALL_BUT_FIRST,                                     \
+           .user_data =                                                                            \
+               &(reduction){FUNCTION_##before, FUNCTION_##join, FUNCTION_##after, of_nothing})
+#define SOFTMAX(name, version, logarithm)                                                          \
+    FLOATS(name, compute_softmax, .since = (version),                                              \
+           .user_data = &(softmax_form){logarithm, .flattens = (version) < 13})
+
+enum { ALL_BUT_FIRST = 0x1e, SEQUENCE_LENS = 1 << 4 };
+
+const oph_kernel *const device_kernels[] = {
+    UNARY(Abs, ABS),
+    UNARY(Neg, NEG),
+    UNARY(Sign, SIGN),
+    UNARY(Ceil, CEIL),
+    UNARY(Floor, FLOOR),
+    UNARY(Round, ROUND),
+    UNARY(Reciprocal, RECIPROCAL),
+    UNARY(Sqrt, SQRT),
+    UNARY(Exp, EXP),
+    UNARY(Log, LOG),
+    UNARY(Sin, SIN),
+    UNARY(Cos, COS),
+    UNARY(Erf, ERF),
+    UNARY(Tanh, TANH),
+    UNARY(Sigmoid, SIGMOID),
+    UNARY(HardSigmoid, HARD_SIGMOID),
+    UNARY(HardSwish, HARD_SWISH),
+    UNARY(Relu, RELU),
+    UNARY(LeakyRelu, LEAKY_RELU),
+    UNARY(Softplus, SOFTPLUS),
+    FLOATS(Gelu, compute_gelu),
+    FLOATS(Clip, compute_clip, .host_inputs = ALL_BUT_FIRST),
+
+    FOLD(Add, ADD),
+    FOLD(Sub, SUB),
+    FOLD(Mul, MUL),
+    FOLD(Div, DIV),
+    FOLD(Max, MAX),
+    FOLD(Min, MIN),
+    FOLD(Sum, ADD),
+    FLOATS(Mean, compute_mean),
+
+    REDUCE(ReduceSum, COPY, ADD, COPY, 0),
+    REDUCE(ReduceMean, COPY, ADD, DIVIDE_BY_ALPHA, NAN),
+    REDUCE(ReduceProd, COPY, MUL, COPY, 1),
+    REDUCE(ReduceMax, COPY, MAX, COPY, -INFINITY),
+    REDUCE(ReduceMin, COPY, MIN, COPY, INFINITY),
+    REDUCE(ReduceL2, SQUARE, ADD, SQRT, 0),
+    REDUCE(ReduceLogSumExp, EXP_OF_DIFFERENCE, ADD, ADD_LOG_UNLESS_INFINITE, -INFINITY),
+    SOFTMAX(Softmax, 11, false),
+    SOFTMAX(Softmax, 13, false),
+    SOFTMAX(LogSoftmax, 11, true),
+    SOFTMAX(LogSoftmax, 13, true),
+
+    FLOATS(Transpose, compute_transpose),
+    FLOATS(Expand, compute_expand, .host_inputs = ALL_BUT_FIRST),
+    FLOATS(Tile, compute_tile, .host_inputs = ALL_BUT_FIRST),
+    FLOATS(Slice, compute_slice, .host_inputs = ALL_BUT_FIRST),
+    FLOATS(Concat, compute_concat),
+    FLOATS(Split, compute_split, .host_inputs = ALL_BUT_FIRST),
+    FLOATS(Gather, compute_gather, .host_inputs = ALL_BUT_FIRST),
+    KERNEL(".ConstantOfShape", OPH_INT64, compute_constant_of_shape, .host_inputs = 1),
+
+    FLOATS(MatMul, compute_matmul),
+    FLOATS(Gemm, compute_gemm),
+    FLOATS(RNN, compute_rnn, .host_inputs = SEQUENCE_LENS),
+    FLOATS(GRU, compute_gru, .host_inputs = SEQUENCE_LENS),
+    FLOATS(LSTM, compute_lstm, .host_inputs = SEQUENCE_LENS),
+
+    KERNEL("fst.OpenFstTransition", OPH_DTYPE_UNKNOWN, compute_transition),
+    NULL,
+};

@@ -1,0 +1,25 @@
+/* What the files that call CUDA and cuBLAS share. */
+#ifndef CUDA_PLUGIN_RUNTIME_H
+#define CUDA_PLUGIN_RUNTIME_H
+
+#include <cuda_runtime_api.h>
+
+#include "backend.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+extern const oph_device cuda_device;
+
+/* OPH_OK for cudaSuccess. Otherwise it records that `action` failed, and why. */
+oph_code check_cuda(oph_call *call, cudaError_t status, const char *action);
+
+/* Destroys the cuBLAS handle of a stream, if it has one. [with the stream's device current] */
+void forget_blas_handle(oph_call *call, cudaStream_t stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,49 @@
+"""Runs a model on a device and on the CPU: on a mock device, and with --gpu on cuda:0 too."""
+
+from dataclasses import dataclass
+
+import onnx
+import ophost
+import pytest
+
+from ..std.one_node import assert_same
+
+
+@dataclass
+class Device:
+    name: str
+    plugins: list
+
+    def session(self, model):
+        """Each node is placed by name, so one with no kernel is an error, not a run on the CPU."""
+        placed = onnx.ModelProto.FromString(model.SerializeToString())
+        for node in placed.graph.node:
+            node.metadata_props.add(key="ophost.device", value=self.name)
+        return ophost.Session(placed.SerializeToString(), plugins=self.plugins, threads=1)
+
+    def both_sessions(self, model):
+        return self.session(model), ophost.Session(model.SerializeToString(), threads=1)
+
+    def assert_agrees(self, model, feeds, tolerance=2e-5, note=""):
+        ours, on_cpu = self.both_sessions(model)
+        with ours, on_cpu:
+            results = ours.run(feeds)
+            for name, expected in on_cpu.run(feeds).items():
+                assert_same(results[name], expected, tolerance, tolerance, f"{name} of {note}")
+
+    def assert_fails_alike(self, model, feeds, words):
+        messages = []
+        for session in self.both_sessions(model):
+            with session, pytest.raises(ophost.Error, match=words) as raised:
+                session.run(feeds)
+            messages.append(str(raised.value))
+        assert messages[0] == messages[1]
+
+
+@pytest.fixture(scope="session", params=["mock", "cuda"])
+def device(request, mock_plugin):
+    if request.param == "mock":
+        return Device("mock:1", [mock_plugin])
+    if not request.config.getoption("--gpu"):
+        pytest.skip("needs an NVIDIA GPU; run tools/test --gpu")
+    return Device("cuda:0", [])
