@@ -68,7 +68,7 @@ def test_pip_installs_all_that_the_samples_need(root, tmp_path, example_files, s
         return result.stdout
 
     # Optimising would take most of the time, and changes nothing about the layout.
-    options = ["--config-settings=setup-args=-Doptimization=0"]
+    options = [f"--config-settings=setup-args=-D{it}" for it in ("optimization=0", "cuda=disabled")]
     pip = [sys.executable, "-m", "pip"]
     if source == "wheel":
         run(*pip, "wheel", "--no-deps", *options, root)
