@@ -1,4 +1,4 @@
-/* The entry of std.so, which serves ONNX's own domain.
+/* The entry of std.so, which serves ONNX's own domain, and the gradients of its ops.
  *
  * Each folder lists its ops in tables, with the callbacks declared in its ops.h. A row is
  *
@@ -7,6 +7,7 @@
  * and stands for one oph_op for each version that it lists. Versions share a row when they differ
  * only in ways that the signature does not show, such as types that ophost lacks. */
 #include "basic/ops.h"
+#include "grad/ops.h"
 #include "nn/ops.h"
 
 enum { NEWEST_OPSET = 29 };
@@ -26,11 +27,17 @@ enum { NEWEST_OPSET = 29 };
 /* The `samples` field, from JSON objects written as they are. */
 #define SAMPLES(...) .samples = "[" #__VA_ARGS__ "]"
 
+/* The `gradient` field, for a row of grad/ops.inc; and `shape_only_inputs`, as a mask. */
+#define GRADIENT(name) .gradient = GRAD_DOMAIN "." #name "Grad"
+#define SHAPE_ONLY(mask) .shape_only_inputs = (mask)
+
 static const oph_op *const ops[] = {
 #include "basic/elementwise.inc"
 #include "basic/movement.inc"
 #include "basic/reductions.inc"
 #include "nn/ops.inc"
+/* These rows use macros of those above. */
+#include "grad/ops.inc"
     NULL};
 
 /* Not OPH_PLUGIN_UNLOADABLE: OpenBLAS keeps threads and fork handlers of its own. */

@@ -35,24 +35,24 @@ SINCE2(11, 28,
 
 #define SHAPE(attributes)                                                                          \
     "Shape" attributes "(data: T) -> (shape: int64[?])", "The sizes of the axes.", std_shape_of,   \
-    std_shape_of_infer
+    std_shape_of_infer, SHAPE_ONLY(1)
 SINCE2(1, 13, SHAPE("")),
 SINCE6(15, 19, 21, 23, 24, 25, SHAPE("<start: int = 0, end?: int>")),
 
 SINCE7(1, 13, 19, 21, 23, 24, 25, "Size(data: T) -> (size: int64[])", "The number of elements.",
-       std_size, std_size_infer),
+       std_size, std_size_infer, SHAPE_ONLY(1)),
 
 #define ALIASING(shape_function) .infer = (shape_function), .flags = OPH_OP_ALIASES_INPUT
 
 #define IDENTITY                                                                                   \
     "Identity(input: T[*S]) -> (output: T[*S])", "Its input, which may be a handle.",              \
-    ALIASING(std_forward_symbols)
+    ALIASING(std_forward_symbols), GRADIENT(Identity)
 SINCE2(1, 13, IDENTITY),
 SINCE7(14, 16, 19, 21, 23, 24, 25, IDENTITY),
 
 #define DROPOUT(signature)                                                                         \
     signature, "Its input, and a mask that is all true. Training mode is refused.", std_dropout,   \
-    ALIASING(std_dropout_infer), SAMPLES({"inputs": {"data": [1, 2, 3]}})
+    ALIASING(std_dropout_infer), GRADIENT(Dropout), SAMPLES({"inputs": {"data": [1, 2, 3]}})
 SINCE1(10, DROPOUT("Dropout<ratio: float = 0.5>(data: T[*S]) -> (output: T[*S], mask?: bool[*S]) "
                    "where T: float")),
 SINCE3(12, 13, 22, DROPOUT("Dropout<seed?: int>(data: T[*S], ratio?: T1, training_mode?: bool) "
@@ -61,7 +61,7 @@ SINCE3(12, 13, 22, DROPOUT("Dropout<seed?: int>(data: T[*S], ratio?: T1, trainin
 #define RESHAPE(attributes)                                                                        \
     "Reshape" attributes "(data: T, shape: int64) -> (reshaped: T) where T: data",                 \
     "The same elements in another shape, where 0 copies a size and -1 takes what is left.",        \
-    ALIASING(std_reshape_infer),                                                                   \
+    ALIASING(std_reshape_infer), GRADIENT(Reshape),                                                \
     SAMPLES({"inputs": {"data": {"shape": [2, 3, 4]}, "shape": [0, -1]}})
 SINCE2(5, 13, RESHAPE("")),
 SINCE6(14, 19, 21, 23, 24, 25, RESHAPE("<allowzero: int = 0>")),
@@ -69,48 +69,51 @@ SINCE6(14, 19, 21, 23, 24, 25, RESHAPE("<allowzero: int = 0>")),
 SINCE6(11, 13, 21, 23, 24, 25,
        "Flatten<axis: int = 1>(input: T) -> (output: T[?, ?]) where T: data",
        "A matrix whose rows are made of the axes from `axis` on.", ALIASING(std_flatten_infer),
-       SAMPLES({"inputs": {"input": {"shape": [2, 3, 4]}}})),
+       SAMPLES({"inputs": {"input": {"shape": [2, 3, 4]}}}), GRADIENT(Flatten)),
 
 #define SQUEEZE "Removes axes of size 1.", ALIASING(std_squeeze_infer)
-SINCE1(11, "Squeeze<axes?: ints>(data: T) -> (squeezed: T) where T: data", SQUEEZE),
+SINCE1(11, "Squeeze<axes?: ints>(data: T) -> (squeezed: T) where T: data", SQUEEZE,
+       GRADIENT(Squeeze)),
 SINCE5(13, 21, 23, 24, 25, "Squeeze(data: T, axes?: int64) -> (squeezed: T) where T: data", SQUEEZE,
-       SAMPLES({"inputs": {"data": [[1, 2]], "axes": [0]}})),
+       SAMPLES({"inputs": {"data": [[1, 2]], "axes": [0]}}), GRADIENT(Squeeze)),
 
 #define UNSQUEEZE "Inserts axes of size 1.", ALIASING(std_unsqueeze_infer)
 SINCE1(11, "Unsqueeze<axes: ints>(data: T) -> (expanded: T) where T: data", UNSQUEEZE,
-       SAMPLES({"attributes": {"axes": [0]}})),
+       SAMPLES({"attributes": {"axes": [0]}}), GRADIENT(Unsqueeze)),
 SINCE5(13, 21, 23, 24, 25, "Unsqueeze(data: T, axes: int64) -> (expanded: T) where T: data",
-       UNSQUEEZE, SAMPLES({"inputs": {"data": [1, 2], "axes": [0, -1]}})),
+       UNSQUEEZE, SAMPLES({"inputs": {"data": [1, 2], "axes": [0, -1]}}), GRADIENT(Unsqueeze)),
 
 /* ---- Copying ---- */
 
 SINCE6(1, 13, 21, 23, 24, 25, "Transpose<perm?: ints>(data: T) -> (transposed: T) where T: data",
        "Puts the axes in another order, which by default is their reverse.", std_transpose,
-       std_transpose_infer),
+       std_transpose_infer, GRADIENT(Transpose)),
 
 SINCE2(8, 13, "Expand(input: T, shape: int64) -> (output: T) where T: data",
        "Broadcasts a tensor with a shape.", std_expand, std_expand_infer,
-       SAMPLES({"inputs": {"input": [[1], [2]], "shape": [2, 1, 3]}})),
+       SAMPLES({"inputs": {"input": [[1], [2]], "shape": [2, 1, 3]}}), GRADIENT(Expand)),
 
 SINCE2(6, 13, "Tile(input: T, repeats: int64) -> (output: T) where T: data",
        "Repeats a tensor along each axis.", std_tile, std_tile_infer,
-       SAMPLES({"inputs": {"input": [[1, 2], [3, 4]], "repeats": [2, 3]}})),
+       SAMPLES({"inputs": {"input": [[1, 2], [3, 4]], "repeats": [2, 3]}}), GRADIENT(Tile)),
 
 SINCE2(11, 13,
        "Slice(data: T, starts: Tind, ends: Tind, axes?: Tind, steps?: Tind) -> (output: T) "
        "where T: data, Tind: int32 | int64",
        "A range of positions along some axes.", std_slice, std_slice_infer,
        SAMPLES({"inputs": {"data": [[1, 2, 3], [4, 5, 6]], "starts": [-1], "ends": [0],
-                           "axes": [1], "steps": [-1]}})),
+                           "axes": [1], "steps": [-1]}}), GRADIENT(Slice)),
 
 SINCE2(11, 13, "Concat<axis: int>(inputs: T...) -> (concat_result: T) where T: data",
        "Joins tensors along an axis.", std_concat, std_concat_infer,
        SAMPLES({"attributes": {"axis": 0}, "inputs": {"inputs": [[1, 2], [3]]}},
-               {"attributes": {"axis": 0}, "inputs": {"inputs": [["a"], ["b", "c"]]}})),
+               {"attributes": {"axis": 0}, "inputs": {"inputs": [["a"], ["b", "c"]]}}),
+       GRADIENT(Concat)),
 
 #define SPLIT(attributes, inputs)                                                                  \
     "Split<axis: int = 0" attributes ">(input: T" inputs ") -> (outputs: T...) where T: data",     \
-    "Cuts a tensor along an axis, into parts of given or equal sizes.", std_split, std_split_infer
+    "Cuts a tensor along an axis, into parts of given or equal sizes.", std_split,                 \
+    std_split_infer, GRADIENT(Split)
 #define IN_TWO SAMPLES({"inputs": {"input": [1, 2, 3, 4]}, "outputs": ["outputs", "outputs"]})
 SINCE1(11, SPLIT(", split?: ints", ""), IN_TWO),
 SINCE1(13, SPLIT("", ", split?: int64[?]"), IN_TWO),
@@ -120,14 +123,14 @@ SINCE1(18, SPLIT(", num_outputs?: int", ", split?: int64[?]"), IN_TWO),
     "Pad<mode: string = \"constant\">(data: T, pads: int64, constant_value?: T" inputs ") "        \
     "-> (output: T) where T: data" types,                                                          \
     "Adds or crops a margin, by the mode: constant, reflect, edge or wrap.", std_pad,              \
-    std_pad_infer,                                                                                 \
+    std_pad_infer, GRADIENT(Pad),                                                                  \
     SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "pads": [1, 0, 0, 2]}})
 SINCE2(11, 13, PAD("", "")),
 SINCE6(18, 19, 21, 23, 24, 25, PAD(", axes?: Tind", ", Tind: int32 | int64")),
 
 SINCE1(14, "Trilu<upper: int = 1>(input: T[*S], k?: int64) -> (output: T[*S]) where T: data",
        "Keeps the upper or lower triangle of each matrix, from diagonal k.", std_trilu,
-       std_trilu_infer, SAMPLES({"inputs": {"input": [[1, 2], [3, 4]], "k": 1}})),
+       std_trilu_infer, SAMPLES({"inputs": {"input": [[1, 2], [3, 4]], "k": 1}}), GRADIENT(Trilu)),
 
 /* ---- Indexing ---- */
 
@@ -136,17 +139,18 @@ SINCE1(14, "Trilu<upper: int = 1>(input: T[*S], k?: int64) -> (output: T[*S]) wh
 SINCE2(11, 13, "Gather<axis: int = 0>(data: T, indices: Tind) -> (output: T)" INDEXED,
        "The slices along an axis that the indices name.", std_gather, std_gather_infer,
        SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "indices": [1, -2, 1]}},
-               {"inputs": {"data": ["a", "b"], "indices": [1, 1]}})),
+               {"inputs": {"data": ["a", "b"], "indices": [1, 1]}}), GRADIENT(Gather)),
 
 SINCE2(11, 13,
        "GatherElements<axis: int = 0>(data: T, indices: Tind[*S]) -> (output: T[*S])" INDEXED,
        "One element for each index, which replaces its own coordinate along an axis.",
        std_gather_elements, std_gather_elements_infer,
-       SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "indices": [[1, 0]]}})),
+       SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "indices": [[1, 0]]}}),
+       GRADIENT(GatherElements)),
 
 #define GATHER_ND(attributes)                                                                      \
     "GatherND" attributes "(data: T, indices: Tind) -> (output: T)" INDEXED,                       \
-    "One slice for each tuple of indices.", std_gather_nd, std_gather_nd_infer,                    \
+    "One slice for each tuple of indices.", std_gather_nd, std_gather_nd_infer, GRADIENT(GatherND),\
     SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "indices": [[1, 0], [0, 1]]}})
 SINCE1(11, GATHER_ND("")),
 SINCE3(12, 13, 29, GATHER_ND("<batch_dims: int = 0>")),
@@ -155,7 +159,7 @@ SINCE3(12, 13, 29, GATHER_ND("<batch_dims: int = 0>")),
     "ScatterElements<axis: int = 0" attributes ">(data: T[*S], indices: Tind[*I], "                \
     "updates: T[*I]) -> (output: T[*S])" INDEXED,                                                  \
     "A copy with updates at the places that GatherElements would read.", std_scatter_elements,     \
-    std_scatter_elements_infer,                                                                    \
+    std_scatter_elements_infer, GRADIENT(ScatterElements),                                         \
     SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "indices": [[1, 0]], "updates": [[5, 6]]}})
 SINCE2(11, 13, SCATTER_ELEMENTS("")),
 SINCE3(16, 18, 29, SCATTER_ELEMENTS(", reduction: string = \"none\"")),
@@ -163,7 +167,7 @@ SINCE3(16, 18, 29, SCATTER_ELEMENTS(", reduction: string = \"none\"")),
 #define SCATTER_ND(attributes)                                                                     \
     "ScatterND" attributes "(data: T[*S], indices: Tind, updates: T) -> (output: T[*S])" INDEXED,  \
     "A copy with updates at the places that GatherND would read.", std_scatter_nd,                 \
-    std_scatter_nd_infer,                                                                          \
+    std_scatter_nd_infer, GRADIENT(ScatterND),                                                     \
     SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "indices": [[1]], "updates": [[5, 6]]}})
 SINCE2(11, 13, SCATTER_ND("")),
 SINCE3(16, 18, 29, SCATTER_ND("<reduction: string = \"none\">")),

@@ -104,7 +104,7 @@ static void reduce_nothing(const std_reduction *reduction, const oph_tensor *out
     std_fill(output->data, &element, oph_count(output), oph_dtype_size(output->dtype));
 }
 
-static oph_code read_reduced(oph_call *call, uint64_t *out_mask) {
+oph_code std_reduced_axes(oph_call *call, uint64_t *out_mask) {
     std_list axes;
     if (call->input_count > 1) {
         std_tensor_list(oph_input(call, 1), &axes);
@@ -114,8 +114,8 @@ static oph_code read_reduced(oph_call *call, uint64_t *out_mask) {
     return reduced_axes(call, &axes, oph_input(call, 0)->rank, out_mask);
 }
 
-static oph_code reduce(oph_call *call, const std_reduction *reduction) {
-    const oph_tensor *data = oph_input(call, 0), *output = oph_output(call, 0);
+oph_code std_reduce_along(oph_call *call, const std_reduction *reduction, const oph_tensor *data,
+                          uint64_t reduced, const oph_tensor *output) {
     const int64_t count = oph_count(output);
     if (oph_count(data) == 0) {
         reduce_nothing(reduction, output);
@@ -131,12 +131,16 @@ static oph_code reduce(oph_call *call, const std_reduction *reduction) {
                       .length = oph_count(data) / count};
     job.result = dtype == output->dtype ? output->data : std_scratch(call, count, job.size);
     if (!job.input || !job.result) return OPH_OUT_OF_MEMORY;
-    uint64_t reduced;
-    STD_TRY(read_reduced(call, &reduced));
     STD_TRY(arrange(call, data, reduced, &job));
     std_for(call, count, job.length * job.size, reduce_part, &job);
     if (dtype != output->dtype) std_convert(dtype, job.result, output->dtype, output->data, count);
     return OPH_OK;
+}
+
+static oph_code reduce(oph_call *call, const std_reduction *reduction) {
+    uint64_t reduced;
+    STD_TRY(std_reduced_axes(call, &reduced));
+    return std_reduce_along(call, reduction, oph_input(call, 0), reduced, oph_output(call, 0));
 }
 
 #define KERNEL(name)                                                                               \

@@ -24,4 +24,11 @@ typedef struct std_reduction {
 #define STD_DECLARE_REDUCTION(name) extern const std_reduction std_reduction_##name;
 STD_REDUCTIONS(STD_DECLARE_REDUCTION)
 
+/* Which axes a Reduce op reduces: bit i stands for axis i. [in `compute`] */
+oph_code std_reduced_axes(oph_call *call, uint64_t *out_mask);
+
+/* Reduces those axes of `data`. Of `output`, only the type and the number of elements matter. */
+oph_code std_reduce_along(oph_call *call, const std_reduction *reduction, const oph_tensor *data,
+                          uint64_t reduced, const oph_tensor *output);
+
 #endif

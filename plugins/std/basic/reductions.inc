@@ -1,42 +1,48 @@
 /* The rows of the ops that reduce or search along axes; plugin.c gives their form. */
 
 /* `axes` began as an attribute, and became an input. */
-#define AXES_AS_ATTRIBUTE(name, types, doc, kernel)                                                \
+#define AXES_AS_ATTRIBUTE(name, types, doc, kernel, gradient)                                      \
     name "<keepdims: int = 1, axes?: ints>(data: T) -> (reduced: T) where T: " types,              \
-    doc, kernel, std_reduce_infer,                                                                 \
+    doc, kernel, std_reduce_infer, GRADIENT(Early##gradient),                                      \
     SAMPLES({"attributes": {"axes": [0, 2]}, "inputs": {"data": {"shape": [2, 3, 4]}}})
-#define AXES_AS_INPUT(name, types, doc, kernel)                                                    \
+#define AXES_AS_INPUT(name, types, doc, kernel, gradient)                                          \
     name "<keepdims: int = 1, noop_with_empty_axes: int = 0>(data: T, axes?: int64) "              \
     "-> (reduced: T) where T: " types,                                                             \
-    doc, kernel, std_reduce_infer,                                                                 \
+    doc, kernel, std_reduce_infer, GRADIENT(gradient),                                             \
     SAMPLES({"inputs": {"data": {"shape": [2, 3, 4]}, "axes": [-1]}})
 
-#define L2(FORM) FORM("ReduceL2", "number", "The Euclidean norm along axes.", std_reduce_l2)
+#define L2(FORM)                                                                                   \
+    FORM("ReduceL2", "number", "The Euclidean norm along axes.", std_reduce_l2, ReduceL2)
 SINCE2(11, 13, L2(AXES_AS_ATTRIBUTE)),
 SINCE1(18, L2(AXES_AS_INPUT)),
 
 #define LOG_SUM_EXP(FORM)                                                                          \
-    FORM("ReduceLogSumExp", "number", "log(sum(exp(x))) along axes.", std_reduce_log_sum_exp)
+    FORM("ReduceLogSumExp", "number", "log(sum(exp(x))) along axes.", std_reduce_log_sum_exp,      \
+         ReduceLogSumExp)
 SINCE2(11, 13, LOG_SUM_EXP(AXES_AS_ATTRIBUTE)),
 SINCE2(18, 28, LOG_SUM_EXP(AXES_AS_INPUT)),
 
-#define LARGEST(FORM) FORM("ReduceMax", "number | bool", "The largest along axes.", std_reduce_max)
+#define LARGEST(FORM)                                                                              \
+    FORM("ReduceMax", "number | bool", "The largest along axes.", std_reduce_max, ReduceExtreme)
 SINCE3(11, 12, 13, LARGEST(AXES_AS_ATTRIBUTE)),
 SINCE2(18, 20, LARGEST(AXES_AS_INPUT)),
 
-#define LEAST(FORM) FORM("ReduceMin", "number | bool", "The smallest along axes.", std_reduce_min)
+#define LEAST(FORM)                                                                                \
+    FORM("ReduceMin", "number | bool", "The smallest along axes.", std_reduce_min, ReduceExtreme)
 SINCE3(11, 12, 13, LEAST(AXES_AS_ATTRIBUTE)),
 SINCE2(18, 20, LEAST(AXES_AS_INPUT)),
 
-#define MEAN(FORM) FORM("ReduceMean", "number", "The mean along axes.", std_reduce_mean)
+#define MEAN(FORM)                                                                                 \
+    FORM("ReduceMean", "number", "The mean along axes.", std_reduce_mean, ReduceMean)
 SINCE2(11, 13, MEAN(AXES_AS_ATTRIBUTE)),
 SINCE1(18, MEAN(AXES_AS_INPUT)),
 
-#define PRODUCT(FORM) FORM("ReduceProd", "number", "The product along axes.", std_reduce_prod)
+#define PRODUCT(FORM)                                                                              \
+    FORM("ReduceProd", "number", "The product along axes.", std_reduce_prod, ReduceProd)
 SINCE2(11, 13, PRODUCT(AXES_AS_ATTRIBUTE)),
 SINCE1(18, PRODUCT(AXES_AS_INPUT)),
 
-#define SUM(FORM) FORM("ReduceSum", "number", "The sum along axes.", std_reduce_sum)
+#define SUM(FORM) FORM("ReduceSum", "number", "The sum along axes.", std_reduce_sum, ReduceSum)
 SINCE1(11, SUM(AXES_AS_ATTRIBUTE)),
 SINCE1(13, SUM(AXES_AS_INPUT)),
 
@@ -44,7 +50,7 @@ SINCE2(11, 14,
        "CumSum<exclusive: int = 0, reverse: int = 0>(x: T[*S], axis: T2) -> (y: T[*S]) "
        "where T: number, T2: int32 | int64",
        "The running sum along an axis.", std_cum_sum, std_cum_sum_infer,
-       SAMPLES({"inputs": {"x": [[1, 2], [3, 4]], "axis": 1}})),
+       SAMPLES({"inputs": {"x": [[1, 2], [3, 4]], "axis": 1}}), GRADIENT(CumSum)),
 
 #define POSITION(name, attributes, extreme, kernel)                                                \
     name "<axis: int = 0, keepdims: int = 1" attributes ">(data: T) -> (reduced: int64) "          \
@@ -60,7 +66,8 @@ SINCE2(11, 24,
        "TopK<axis: int = -1, largest: int = 1, sorted: int = 1>(X: T, K: int64) "
        "-> (Values: T, Indices: int64) where T: number",
        "The K largest or smallest elements along an axis, in order, and their indices.", std_top_k,
-       std_top_k_infer, SAMPLES({"inputs": {"X": [[1, 4, 2], [3, 2, 5]], "K": [2]}})),
+       std_top_k_infer, SAMPLES({"inputs": {"X": [[1, 4, 2], [3, 2, 5]], "K": [2]}}),
+       GRADIENT(TopK)),
 
 SINCE2(9, 13, "NonZero(X: T) -> (Y: int64[?, ?]) where T: data",
        "The coordinates of the elements that are not zero, one column for each.", std_non_zero,

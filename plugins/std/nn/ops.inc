@@ -11,13 +11,13 @@
 SINCE2(9, 13, "MatMul(A: T, B: T) -> (Y: T)" PRODUCT_TYPES,
        "Multiplies matrices, and broadcasts the axes before them, as numpy.matmul does.",
        nn_matmul, nn_matmul_infer, .prepare = nn_matmul_prepare,
-       .samples = SAMPLE("", RANDOM(A, 2, 3, 5) ", " RANDOM(B, 5, 20))),
+       .samples = SAMPLE("", RANDOM(A, 2, 3, 5) ", " RANDOM(B, 5, 20)), GRADIENT(MatMul)),
 
 #define GEMM(a_shape)                                                                              \
     "Gemm<alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0>"                \
     "(A: T" a_shape ", B: T[?, ?], C?: T) -> (Y: T)" PRODUCT_TYPES,                                \
     "Computes alpha * A B + beta * C. Either factor may be transposed, and C is broadcast.",       \
-    nn_gemm, nn_gemm_infer, .prepare = nn_gemm_prepare,                                            \
+    nn_gemm, nn_gemm_infer, .prepare = nn_gemm_prepare, GRADIENT(Gemm),                            \
     .samples = SAMPLE("\"transB\": 1", RANDOM(A, 3, 5) ", " RANDOM(B, 20, 5) ", " RANDOM(C, 20))
 SINCE2(11, 13, GEMM("[?, ?]")),
 SINCE1(29, GEMM("")),
@@ -34,13 +34,14 @@ SINCE2(11, 22,
        "Slides the filters W over an image [batch, channels, spatial axes...], and adds B.",
        nn_conv, nn_conv_infer, .prepare = nn_conv_prepare,
        .samples = SAMPLE("\"pads\": [1, 1, 1, 1]",
-                         RANDOM(X, 2, 3, 5, 6) ", " RANDOM(W, 8, 3, 3, 3) ", " RANDOM(B, 8))),
+                         RANDOM(X, 2, 3, 5, 6) ", " RANDOM(W, 8, 3, 3, 3) ", " RANDOM(B, 8)),
+       GRADIENT(Conv)),
 
 #define AVERAGE_POOL(dilations)                                                                    \
     "AveragePool<" WINDOW("kernel_shape") ", ceil_mode: int = 0, count_include_pad: int = 0"       \
     dilations ">(X: T) -> (Y: T) where T: float",                                                  \
     "Takes the mean of each window of each channel.",                                              \
-    nn_average_pool, nn_pool_infer, .samples = POOL_SAMPLE
+    nn_average_pool, nn_pool_infer, GRADIENT(AveragePool), .samples = POOL_SAMPLE
 SINCE1(11, AVERAGE_POOL("")),
 SINCE2(19, 22, AVERAGE_POOL(", dilations?: ints")),
 
@@ -48,13 +49,13 @@ SINCE2(19, 22, AVERAGE_POOL(", dilations?: ints")),
     "MaxPool<" WINDOW("kernel_shape") ", ceil_mode: int = 0, storage_order: int = 0, "             \
     "dilations?: ints>(X: T) -> (Y: T, Indices?: int64) where T: " types,                          \
     "Takes the largest element of each window of each channel, and says where in X it lies.",      \
-    nn_max_pool, nn_pool_infer, .samples = POOL_SAMPLE
+    nn_max_pool, nn_pool_infer, GRADIENT(MaxPool), .samples = POOL_SAMPLE
 SINCE1(11, MAX_POOL("float")),
 SINCE2(12, 22, MAX_POOL("float | int8 | uint8")),
 
 SINCE2(1, 22, "GlobalAveragePool(X: T[N, C, *S]) -> (Y: T) where T: float",
        "Takes the mean of each channel over all spatial axes, which are kept with size 1.",
-       nn_global_average_pool, nn_global_pool_infer),
+       nn_global_average_pool, nn_global_pool_infer, GRADIENT(GlobalAveragePool)),
 
 /* ---- Normalization ---- */
 
@@ -66,13 +67,16 @@ SINCE2(1, 22, "GlobalAveragePool(X: T[N, C, *S]) -> (Y: T) where T: float",
                "\"" prefix "mean\": [0, 1, -1], \"" prefix "var\": [1, 2, 4]}, \"outputs\": []}]"
 SINCE1(9, BATCH_NORMALIZATION("",
        "(X: T[*S], scale: T[C], B: T[C], mean: T[C], var: T[C]) -> (Y: T[*S], running_mean?: T[C], "
-       "running_var?: T[C], saved_mean?: T[C], saved_var?: T[C]) where T: float", "")),
+       "running_var?: T[C], saved_mean?: T[C], saved_var?: T[C]) where T: float", ""),
+       GRADIENT(EarlyBatchNormalization)),
 SINCE1(14, BATCH_NORMALIZATION(", training_mode: int = 0",
        "(X: T[*S], scale: T[C], B: T[C], input_mean: U[C], input_var: U[C]) -> (Y: T[*S], "
-       "running_mean?: U[C], running_var?: U[C]) where T: float, U: float", "input_")),
+       "running_mean?: U[C], running_var?: U[C]) where T: float, U: float", "input_"),
+       GRADIENT(BatchNormalization)),
 SINCE1(15, BATCH_NORMALIZATION(", training_mode: int = 0",
        "(X: T[*S], scale: T1[C], B: T1[C], input_mean: T2[C], input_var: T2[C]) -> (Y: T[*S], "
-       "running_mean?: T2[C], running_var?: T2[C]) where T: float, T1: float, T2: float", "input_")),
+       "running_mean?: T2[C], running_var?: T2[C]) where T: float, T1: float, T2: float", "input_"),
+       GRADIENT(BatchNormalization)),
 
 SINCE1(17,
        "LayerNormalization<epsilon: float = 1e-5, axis: int = -1, stash_type: int = 1>"
@@ -80,18 +84,22 @@ SINCE1(17,
        "where T: float",
        "Gives the axes from `axis` on a mean of 0 and a variance of 1, then scales and shifts.",
        nn_layer_normalization, nn_layer_normalization_infer,
-       .samples = SAMPLE("", RANDOM(X, 3, 20) ", " RANDOM(Scale, 20) ", " RANDOM(B, 20))),
+       .samples = SAMPLE("", RANDOM(X, 3, 20) ", " RANDOM(Scale, 20) ", " RANDOM(B, 20)),
+       GRADIENT(LayerNormalization)),
 
 #define SOFTMAX(name, axis, doc, compute)                                                          \
     name "<axis: int = " #axis ">(input: T[*S]) -> (output: T[*S]) where T: float", doc, compute,  \
     nn_softmax_infer, .samples = SAMPLE("", RANDOM(input, 2, 3, 5))
 SINCE1(11, SOFTMAX("Softmax", 1,
-       "Divides exp(input) by its sum over all the axes from `axis` on.", nn_flat_softmax)),
-SINCE1(13, SOFTMAX("Softmax", -1, "Divides exp(input) by its sum along `axis`.", nn_softmax)),
+       "Divides exp(input) by its sum over all the axes from `axis` on.", nn_flat_softmax),
+       GRADIENT(EarlySoftmax)),
+SINCE1(13, SOFTMAX("Softmax", -1, "Divides exp(input) by its sum along `axis`.", nn_softmax),
+       GRADIENT(Softmax)),
 SINCE1(11, SOFTMAX("LogSoftmax", 1,
-       "Takes the logarithm of a softmax over all the axes from `axis` on.", nn_flat_log_softmax)),
+       "Takes the logarithm of a softmax over all the axes from `axis` on.", nn_flat_log_softmax),
+       GRADIENT(EarlyLogSoftmax)),
 SINCE1(13, SOFTMAX("LogSoftmax", -1,
-       "Takes the logarithm of a softmax along `axis`.", nn_log_softmax)),
+       "Takes the logarithm of a softmax along `axis`.", nn_log_softmax), GRADIENT(LogSoftmax)),
 
 /* ---- Recurrent layers ---- */
 
@@ -123,6 +131,7 @@ SINCE2(14, 22, GRU(LAYOUT)),
     RECURRENT("LSTM", "activations?: strings", ", input_forget: int = 0" layout,                   \
               ", initial_c?: T[?, ?, ?], P?: T[?, ?]", ", Y_c?: T"),                               \
     "Runs a long short-term memory. The gates are in the order input, output, forget, cell.",      \
-    nn_lstm, nn_lstm_infer, .prepare = nn_lstm_prepare, .samples = RECURRENT_SAMPLE(32)
+    nn_lstm, nn_lstm_infer, .prepare = nn_lstm_prepare, GRADIENT(LSTM),                            \
+    .samples = RECURRENT_SAMPLE(32)
 SINCE1(7, LSTM("")),
 SINCE2(14, 22, LSTM(LAYOUT)),

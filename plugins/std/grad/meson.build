@@ -1,0 +1,13 @@
+std_sources += files(
+  'elementwise.c',
+  'forward.c',
+  'indexing.c',
+  'lstm.c',
+  'movement.c',
+  'normalization.c',
+  'products.c',
+  'reductions.c',
+  'rules.c',
+  'terms.c',
+  'windows.c',
+)
