@@ -123,10 +123,11 @@ bool resource_release_for_plugin(oph_resource *resource) {
 void resource_describe(oph_resource *resource, struct text *description, uint64_t *out_bytes) {
     const struct resource_type *type = resource->type;
     char words[512] = "";
-    if (resource_needs_lock(resource)) pthread_rwlock_rdlock(&resource->lock);
+    /* Locking fails for a kernel that is changing the resource, whose lock must then stay. */
+    bool locked = resource_needs_lock(resource) && pthread_rwlock_rdlock(&resource->lock) == 0;
     if (description) type->describe(type, resource->instance, words, sizeof words);
     if (out_bytes) *out_bytes = type->bytes(type, resource->instance);
-    if (resource_needs_lock(resource)) pthread_rwlock_unlock(&resource->lock);
+    if (locked) pthread_rwlock_unlock(&resource->lock);
     words[sizeof words - 1] = '\0';
     if (description) text_add(description, "%s", words);
 }

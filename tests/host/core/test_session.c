@@ -145,6 +145,43 @@ static void a_handle_is_fetched_printed_and_fed_back(void **state) {
     oph_session_release(reader);
 }
 
+struct showing {
+    oph_session *reader;
+    char text[64];
+    oph_error *read_error;
+};
+
+/* Prints its handle, and then tries to read it in another run, which the lock must still refuse. */
+static oph_code show(oph_call *call) {
+    struct showing *showing = call->user_data;
+    oph_tensor_format(oph_input(call, 0), showing->text, sizeof showing->text);
+    showing->read_error = test_run_error(showing->reader, call->inputs, 1);
+    return OPH_OK;
+}
+
+static void a_kernel_that_prints_its_resource_keeps_the_lock(void **state) {
+    oph_test *test = *state;
+    struct showing showing = {.reader = oph_test_session(test, READER)};
+    const oph_op op = {.size = sizeof op,
+                       .signature = "Show(handle: mut resource<test.Number>) -> (done?: bool[0])",
+                       .compute = show,
+                       .user_data = &showing};
+    const oph_resource_type number = {.size = sizeof number, .name = "test.Number"};
+    const oph_plugin plugin = {.size = sizeof plugin,
+                               .domain = "local",
+                               .ops = (const oph_op *[]){&op, NULL},
+                               .resource_types = (const oph_resource_type *[]){&number, NULL}};
+    oph_assert_ok(oph_host_register_plugin(test->host, "show", &plugin, NULL));
+    oph_session *session = oph_test_session(
+        test, MODEL
+        "g () => (int64 n) { h = test.Load<start = 4>()  a = local.Show(h)  n = test.Read(h) }");
+    oph_assert_run(session, OPH_SCALAR(int64_t, 4), NULL, 0);
+    assert_string_equal(showing.text, "<test.Number #1: at 4>");
+    oph_assert_error(showing.read_error, OPH_INVALID_ARGUMENT, "is being changed by the kernel");
+    oph_session_release(session);
+    oph_session_release(showing.reader);
+}
+
 static void a_shared_resource_lasts_until_its_container_is_cleared(void **state) {
 #define SHARED(start)                                                                              \
     MODEL "g () => (int64 n) { h = test.Load<start = " #start                                      \
@@ -329,6 +366,7 @@ int main(void) {
         ops_test(a_result_that_contradicts_its_declaration_is_an_error),
         ops_test(writes_run_in_order_though_nothing_uses_their_outputs),
         ops_test(a_handle_is_fetched_printed_and_fed_back),
+        ops_test(a_kernel_that_prints_its_resource_keeps_the_lock),
         ops_test(a_shared_resource_lasts_until_its_container_is_cleared),
         ops_test(sessions_share_prepared_weights_and_assignment_rebuilds_them),
         ops_test(a_large_result_outlives_later_runs),
