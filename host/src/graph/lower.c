@@ -338,7 +338,8 @@ static oph_error *lower_until_settled(struct survey *survey, oph_graph *graph,
                                       struct program **out_program) {
     const char **handle_inputs = ARENA_NEW(&survey->arena, const char *, graph->inputs.count);
     NEED(handle_inputs);
-    for (;;) {
+    /* Each pass can follow a handle back through one more If or loop. */
+    for (int pass = 0; pass <= NESTING_LIMIT; pass++) {
         struct lowering lowering = {
             .survey = survey,
             .workspace = WORKSPACE(graph->arena.host),
@@ -355,6 +356,12 @@ static oph_error *lower_until_settled(struct survey *survey, oph_graph *graph,
         if (!lowering.found_handle || oph_error_code(error) == OPH_OUT_OF_MEMORY) return error;
         oph_error_release(error);
     }
+    return graph_error(
+        graph,
+        error_new(
+            OPH_LIMIT_EXCEEDED,
+            "handles that are fed pass through a longer chain of choices than the limit of %d",
+            NESTING_LIMIT));
 }
 
 oph_error *program_create(oph_graph *graph, const char *device, struct program **out_program) {

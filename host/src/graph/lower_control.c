@@ -98,8 +98,10 @@ static oph_error *start_operation(struct control *control, int64_t output_count,
 }
 
 /* Gives the operation an output that is either of two values. */
-static oph_error *add_either(const struct control *control, int64_t output,
-                             const struct variable *a, const struct variable *b) {
+static oph_error *add_either(const struct control *control, int64_t output, struct variable *a,
+                             struct variable *b) {
+    notice_handle(control->use->scope->lowering, a, b->fact.type.resource_type);
+    notice_handle(control->use->scope->lowering, b, a->fact.type.resource_type);
     struct finding finding;
     finding_init(&finding, &a->fact.type);
     oph_type *type = &finding.fact.type;
@@ -221,7 +223,7 @@ static oph_error *lower_loop(struct control *control) {
     TRY(start_operation(control, body->outputs.count - 1, body, NULL));
     control->operation->carried_count = carried;
     for (int64_t i = 0; i < body->outputs.count - 1; i++) {
-        const struct variable *result = body->outputs.items[1 + i];
+        struct variable *result = body->outputs.items[1 + i];
         TRY(i < carried ? add_either(control, i, use->inputs[2 + i], result)
                         : add_stack(control, i, result, 0, OPH_DIM_UNKNOWN));
     }
@@ -286,8 +288,8 @@ static oph_error *add_slices(const struct control *control, struct block *body,
 
 static oph_error *add_final_state(const struct control *control, const struct block *body,
                                   int64_t index) {
-    const struct variable *before = body->inputs.items[index];
-    const struct variable *after = body->outputs.items[index];
+    struct variable *before = body->inputs.items[index];
+    struct variable *after = body->outputs.items[index];
     TRY(add_either(control, index, before, after));
     struct finding finding;
     finding_init(&finding, &before->fact.type);

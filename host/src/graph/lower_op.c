@@ -46,9 +46,9 @@ oph_error *block_append(struct program *program, struct block *block, struct ope
     return NULL;
 }
 
-/* See `handle_inputs`. The variable changes at once, so that this pass can go on to find others. */
-static void notice_handle(struct lowering *lowering, struct variable *variable,
-                          const char *resource_type) {
+/* The variable changes at once, so that this pass can go on to find others. */
+void notice_handle(struct lowering *lowering, struct variable *variable,
+                   const char *resource_type) {
     oph_type *type = &variable->fact.type;
     if (!resource_type || !variable->origin || type->dtype != OPH_INT64 || type->rank > 0) return;
     const char **noted = &lowering->handle_inputs[variable->origin - 1];

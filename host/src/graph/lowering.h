@@ -126,6 +126,9 @@ MUST_USE oph_error *lower_body(struct use *use, int64_t attribute, struct block 
 
 MUST_USE oph_error *lower_op(struct use *use);
 
+/* Says that the variable is used as a resource of this type, unless NULL. See `handle_inputs`. */
+void notice_handle(struct lowering *lowering, struct variable *variable, const char *resource_type);
+
 /* An operation with the node's place and inputs, and room for `input_count` and `output_count`. */
 MUST_USE struct operation *operation_create(const struct use *use, int64_t input_count,
                                             int64_t output_count);

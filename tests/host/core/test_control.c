@@ -162,6 +162,30 @@ static void handles_are_captured_carried_and_let_go(void **state) {
     oph_session_release(session);
 }
 
+static void fed_handles_may_be_chosen_or_replaced(void **state) {
+    oph_session *loader = oph_test_session(
+        *state, MODEL "g () => (int64 h) { h = test.New()  a = test.Append<digit = 7>(h) }");
+    oph_value *handle = oph_test_run(loader, NULL, 0);
+    const oph_tensor *fed = oph_value_tensor(handle);
+    /* No op takes `b` or `c` as it comes, so only their neighbours show that they are handles. */
+    oph_session *session = oph_test_session(
+        *state, MODEL "g (bool first, int64 count, int64 a, int64 b, int64 c) => (int64 n) {"
+                      "  h = If(first) <then_branch = t () => (a) {}, else_branch = e () => (b) {}>"
+                      "  n = test.Read(h)"
+                      "  last = Loop(count, \"\", c) <body = l (i, go, old) => (go, fresh) { fresh "
+                      "= test.New() }>"
+                      "  m = test.Read(last) }");
+    for (int64_t turn = 0; turn < 2; turn++) {
+        const oph_tensor *inputs[] = {OPH_SCALAR(bool, turn), OPH_SCALAR(int64_t, turn), fed, fed,
+                                      fed};
+        oph_assert_run(session, OPH_SCALAR(int64_t, 7), inputs, 5);
+        assert_fetch(session, "m", OPH_SCALAR(int64_t, turn ? 0 : 7), inputs, 5);
+    }
+    oph_value_release(handle);
+    oph_session_release(session);
+    oph_session_release(loader);
+}
+
 static void a_pure_map_gives_the_same_on_many_threads(void **state) {
     enum { ROWS = 500 };
     oph_test *test = *state;
@@ -248,6 +272,7 @@ int main(void) {
         ops_test(faults_in_loops_are_named_once),
         ops_test(a_bad_control_node_is_refused),
         ops_test(handles_are_captured_carried_and_let_go),
+        ops_test(fed_handles_may_be_chosen_or_replaced),
         ops_test(a_pure_map_gives_the_same_on_many_threads),
         ops_test(an_endless_loop_ends_at_its_deadline),
         oph_unit_test(every_allocation_may_fail),
