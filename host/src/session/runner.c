@@ -177,7 +177,8 @@ COLD static oph_error *fail(oph_runner *runner, oph_error *error) {
     if (code == OPH_CANCELLED) runner->stop.flags &= ~STOP_REQUESTED;
     oph_error_release(lane_drain(&runner->lane));
     lane_release(&runner->lane);
-    if (code == OPH_OUT_OF_MEMORY || code == OPH_LIMIT_EXCEEDED) {
+    runner->is_warm = code != OPH_OUT_OF_MEMORY && code != OPH_LIMIT_EXCEEDED;
+    if (!runner->is_warm) {
         frame_trim(runner->frame);
         lane_trim_queues(&runner->lane);
         workspace_free(&runner->lane.workspace);
@@ -185,10 +186,7 @@ COLD static oph_error *fail(oph_runner *runner, oph_error *error) {
     return error;
 }
 
-oph_error *oph_runner_run(oph_runner *runner) {
-    REQUIRE(runner);
-    runner->has_outputs = false;
-    stop_start(&runner->stop);
+static inline oph_error *attempt(oph_runner *runner) {
     oph_error *error = runner->is_ready ? NULL : get_ready(runner);
     if (!error) error = frame_run(runner->frame);
     if (UNLIKELY(runner->lane.queues) && !error)
@@ -197,8 +195,26 @@ oph_error *oph_runner_run(oph_runner *runner) {
     struct workspace *workspace = &runner->lane.workspace;
     if (UNLIKELY(workspace->scratch.has_outgrown) && !error)
         error = scratch_settle(&workspace->scratch, workspace->budget);
-    if (UNLIKELY(error)) return fail(runner, error);
+    return error;
+}
+
+/* Whether it may be the buffers of earlier runs that filled the memory, and a second attempt
+ * without them would go unseen. */
+COLD static bool may_repeat(const oph_runner *runner, const oph_error *error) {
+    const oph_session *session = runner->session;
+    return oph_error_code(error) == OPH_LIMIT_EXCEEDED && session->budget.limit &&
+           runner->is_warm && !session->program->block.is_serial && !runner->lane.observe;
+}
+
+oph_error *oph_runner_run(oph_runner *runner) {
+    REQUIRE(runner);
+    runner->has_outputs = false;
+    stop_start(&runner->stop);
+    for (oph_error *error; UNLIKELY(error = attempt(runner));) {
+        if (!may_repeat(runner, error)) return fail(runner, error);
+        oph_error_release(fail(runner, error));
+    }
     if (UNLIKELY(runner->lane.holding)) lane_release(&runner->lane);
-    runner->has_outputs = true;
+    runner->has_outputs = runner->is_warm = true;
     return NULL;
 }

@@ -78,6 +78,7 @@ struct oph_runner {
     bool is_ready;    /* nothing has happened that the start of a run must see to */
     bool has_ending;  /* some result needs attention after each run */
     bool has_outputs; /* the last run succeeded */
+    bool is_warm;     /* it may have buffers that were sized for an earlier run */
     struct stop stop;
     struct lane lane;
 

@@ -276,6 +276,26 @@ static int thread_count(void) {
     return count;
 }
 
+static void buffers_of_earlier_runs_do_not_count_against_the_limit(void **state) {
+    oph_test *test = *state;
+    oph_session *session = NULL;
+    oph_assert_ok(test_create_session(test->host,
+                                      MODEL "g (int64 m, int64 n) => (float[?] a, float[?] b) { a "
+                                            "= test.CountUp(m)  b = test.CountUp(n) }",
+                                      SESSION_OPTIONS(.memory_limit = 1 << 20), &session));
+    oph_runner *runner = NULL;
+    oph_assert_ok(oph_runner_create(session, NULL, &runner));
+    for (int turn = 0; turn < 4; turn++) {
+        const oph_tensor *counts[] = {OPH_SCALAR(int64_t, 200000), OPH_SCALAR(int64_t, 1)};
+        for (int i = 0; i < 2; i++)
+            oph_assert_ok(oph_runner_bind_input(runner, i, counts[(i + turn) % 2]));
+        oph_assert_ok(oph_runner_run(runner));
+        assert_int_equal(oph_count(oph_runner_output(runner, turn % 2)), 200000);
+    }
+    oph_runner_release(runner);
+    oph_session_release(session);
+}
+
 static void threads_start_only_when_more_than_one_is_asked_for(void **state) {
     enum { COUNT = 5000 };
     oph_test *test = *state;
@@ -371,6 +391,7 @@ int main(void) {
         ops_test(sessions_share_prepared_weights_and_assignment_rebuilds_them),
         ops_test(a_large_result_outlives_later_runs),
         ops_test(the_memory_limit_refuses_a_run_and_spares_the_next),
+        ops_test(buffers_of_earlier_runs_do_not_count_against_the_limit),
         ops_test(threads_start_only_when_more_than_one_is_asked_for),
         ops_test(many_threads_share_a_session_its_state_and_its_resource),
         ops_test(cancelling_ends_the_runs_in_progress_and_no_later_one),
