@@ -38,33 +38,43 @@ static oph_error *add_input_like(struct backward *backward, const struct variabl
     return NULL;
 }
 
-/* A copy of an array with room for one more item, which is zero. */
-static void *lengthen(struct arena *arena, const void *items, int64_t count, size_t item_size) {
-    void *longer = arena_allocate(arena, (size_t)count + 1, item_size);
+/* A copy of an array with room for more items, which are zero. */
+static void *lengthen(struct arena *arena, const void *items, int64_t count, int64_t more,
+                      size_t item_size) {
+    void *longer = arena_allocate(arena, (size_t)(count + more), item_size);
     return longer && count ? memcpy(longer, items, (size_t)count * item_size) : longer;
 }
 
 /* ---- Forward values ---- */
+
+static oph_error *append_output(struct arena *arena, struct operation *forward,
+                                struct variable *output) {
+    struct site *site = &forward->site;
+    if (!forward->spare_outputs) {
+        int64_t more = forward->spare_outputs = site->input_count + site->output_count + 1;
+        int64_t axis_count = site->input_count + site->output_count - 2 * forward->carried_count;
+        if (forward->axes)
+            NEED(forward->axes =
+                     lengthen(arena, forward->axes, axis_count, more, sizeof *forward->axes));
+        NEED(forward->outputs = lengthen(arena, forward->outputs, site->output_count, more,
+                                         sizeof *forward->outputs));
+    }
+    forward->spare_outputs--;
+    forward->outputs[site->output_count++] = output;
+    return NULL;
+}
 
 /* Gives the forward operation one more output, for which its bodies get results. */
 static oph_error *export_value(struct backward *backward, struct variable *variable,
                                struct variable **out_export) {
     struct program *program = program_of(backward);
     struct operation *forward = backward->forward;
-    struct site *site = &forward->site;
     bool is_if = forward->kind == OPERATION_IF;
     TRY(create_like(program, backward->from->parent, variable,
                     is_if ? NULL : &(oph_dim){OPH_DIM_UNKNOWN}, out_export));
     (*out_export)->producer = forward;
-    if (forward->axes)
-        NEED(forward->axes =
-                 lengthen(&program->arena, forward->axes,
-                          site->input_count + site->output_count - 2 * forward->carried_count,
-                          sizeof *forward->axes));
-    NEED((forward->outputs = lengthen(&program->arena, forward->outputs, site->output_count,
-                                      sizeof *forward->outputs)) &&
-         LIST_APPEND(&program->arena, &backward->from->outputs, variable));
-    forward->outputs[site->output_count++] = *out_export;
+    TRY(append_output(&program->arena, forward, *out_export));
+    NEED(LIST_APPEND(&program->arena, &backward->from->outputs, variable));
     if (!is_if) return NULL;
 
     /* The other branch gives an empty tensor in its place. */
@@ -241,13 +251,18 @@ static oph_error *reverse_branch(const struct reversal *reversal, struct backwar
         TRY(backward_accumulate(inner, reversal->forward, branch->outputs.items[i], gradient));
     }
     TRY(backward_run(inner, branch->operations.count));
+    struct variable **sums =
+        ARENA_NEW(&inner->use->scope->arena, struct variable *, reversal->targets.count);
+    NEED(sums);
+    for (int64_t i = 0; i < branch->captures.count; i++) {
+        const struct variable *capture = branch->captures.items[i];
+        struct variable *gradient = inner->gradients[capture->index];
+        if (gradient)
+            TRY(backward_add(inner, reversal->forward, &sums[capture->outer->target_index],
+                             gradient));
+    }
     for (int64_t i = 0; i < reversal->targets.count; i++) {
-        struct variable *sum = NULL;
-        for (int64_t j = 0; j < branch->captures.count; j++) {
-            struct variable *gradient = inner->gradients[branch->captures.items[j]->index];
-            if (gradient && branch->captures.items[j]->outer == reversal->targets.items[i])
-                TRY(backward_add(inner, reversal->forward, &sum, gradient));
-        }
+        struct variable *sum = sums[i];
         struct variable *like = NULL;
         if (!sum) TRY(recall_outer(inner, reversal->targets.items[i], &like));
         if (!sum) TRY(backward_fill(inner, reversal->forward, like, false, &sum));
@@ -261,10 +276,12 @@ static oph_error *reverse_if(struct reversal *reversal) {
     for (int i = 0; i < 2; i++) {
         const variable_list *captures = &reversal->forward->bodies[i]->captures;
         for (int64_t j = 0; j < captures->count; j++) {
-            bool is_new = is_active(captures->items[j], reversal->outer->mark);
-            for (int64_t k = 0; k < reversal->targets.count; k++)
-                is_new &= reversal->targets.items[k] != captures->items[j]->outer;
-            if (is_new) NEED(LIST_APPEND(arena, &reversal->targets, captures->items[j]->outer));
+            struct variable *outer = captures->items[j]->outer;
+            bool is_listed = outer->target_index < reversal->targets.count &&
+                             reversal->targets.items[outer->target_index] == outer;
+            if (is_listed || !is_active(captures->items[j], reversal->outer->mark)) continue;
+            outer->target_index = reversal->targets.count;
+            NEED(LIST_APPEND(arena, &reversal->targets, outer));
         }
     }
     struct variable *condition = NULL;

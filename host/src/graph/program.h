@@ -28,6 +28,7 @@ struct variable {
     /* The marks of the last gradient whose x's it depends on, and whose y depends on it. */
     int64_t varies;
     int64_t matters;
+    int64_t target_index; /* among those of the last If whose gradient it got */
 };
 typedef LIST(struct variable *) variable_list;
 
@@ -65,6 +66,7 @@ struct operation {
     struct block *bodies[2];      /* If has two */
     int64_t carried_count;        /* of Loop and Scan */
     const struct scan_axis *axes; /* of Scan: its scanned inputs, then its scanned outputs */
+    int64_t spare_outputs;        /* the room in `outputs` and `axes` for what gradients need */
 };
 
 /* Where the carried values start among the inputs of a loop and its body, and the body's outputs.

@@ -144,6 +144,36 @@ static void a_branch_hands_over_what_cannot_be_computed_again(void **state) {
     oph_session_release(session);
 }
 
+/* The bytes that a session holds for the gradient of y = x t^length, with t^length in one step. */
+static int64_t bytes_for_body(oph_test *test, int length) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    assert_non_null(stream);
+    (void)fprintf(stream,
+                  MODEL "g (float x, float[1] m) => (float[1] dm) { dm = " GRADIENT
+                        "<xs = [\"m\"], y = \"y\">(m)"
+                        "  y = Scan(x, m) <num_scan_inputs = 1, body = b (v0, t) => (v%d) {",
+                  length);
+    for (int i = 0; i < length; i++) (void)fprintf(stream, " v%d = d.Mul(v%d, t)", i + 1, i);
+    (void)fputs(" }> }", stream);
+    assert_int_equal(fclose(stream), 0);
+    int64_t before = test->live_bytes;
+    oph_session *session = oph_test_session(test, text);
+    free(text);
+    int64_t bytes = test->live_bytes - before;
+    oph_assert_run(session, OPH_VECTOR(float, 3.0F * length),
+                   OPH_INPUTS(S(3), OPH_VECTOR(float, 1)));
+    oph_session_release(session);
+    return bytes;
+}
+
+static void the_gradient_of_a_long_body_takes_memory_in_proportion(void **state) {
+    oph_test *test = *state;
+    oph_assert_ok(oph_host_load_plugin(test->host, "std", NULL));
+    assert_true(bytes_for_body(test, 2000) < 5 * bytes_for_body(test, 500));
+}
+
 static void a_gradient_is_never_silently_zero(void **state) {
 #define BAD(nodes)                                                                                 \
     MODEL "g (float x, float[2] v, int64 i) => (float[] dx) <float k = {1}> { " nodes " }"
@@ -201,6 +231,7 @@ int main(void) {
         gradient_test(gradients_pass_through_nested_scans_along_any_axis),
         gradient_test(gradients_pass_through_a_loop_with_a_branch_in_it),
         gradient_test(a_branch_hands_over_what_cannot_be_computed_again),
+        gradient_test(the_gradient_of_a_long_body_takes_memory_in_proportion),
         gradient_test(a_gradient_is_never_silently_zero),
         gradient_test(every_allocation_may_fail),
     };
