@@ -29,7 +29,9 @@ CLASSES = {
 
 @pytest.fixture(scope="module")
 def plugin(cli):
-    return json.loads(cli("inspect", "std", "--json").stdout)
+    """The plugin, with the ops of ONNX's own domain in "ops", and those and the rest in "all"."""
+    found = json.loads(cli("inspect", "std", "--json").stdout)
+    return found | {"ops": [op for op in found["ops"] if not op["domain"]], "all": found["ops"]}
 
 
 def items(text):
@@ -97,7 +99,7 @@ def test_attributes_have_the_names_kinds_and_defaults_of_the_schema(plugin):
 
 def test_ophost_check_passes_with_every_op_exercised(cli, plugin):
     report = json.loads(cli("check", plugin["path"], "--strict", "--json").stdout)
-    assert sum(check["check"] == "runs" for check in report["checks"]) == len(plugin["ops"])
+    assert sum(check["check"] == "runs" for check in report["checks"]) == len(plugin["all"])
 
 
 def test_the_table_in_the_docs_is_current(root, prefix):
