@@ -321,6 +321,10 @@ oph_error *oph_graph_add_function(oph_graph *graph, const char *domain, const ch
  * newest that is loaded, and is saved with it. */
 oph_error *oph_graph_import(oph_graph *graph, const char *domain, int64_t version);
 
+/* Makes each path attribute of the model that is written as `path` name the absolute `target`
+ * instead, as when its files have been moved. Saving still writes `path`. */
+oph_error *oph_graph_redirect_path(oph_graph *graph, const char *path, const char *target);
+
 /* Reads ONNX: the text syntax if the name ends in ".onnxtxt", and otherwise binary. */
 oph_error *oph_graph_load(oph_host *host, const char *path, oph_graph **out_graph);
 
@@ -370,6 +374,8 @@ typedef struct oph_graph_info {
     int64_t node_count;
     oph_library *const *libraries; /* every plugin that it needs; borrowed */
     int64_t library_count;
+    const char *const *paths; /* as written in path attributes, also of bodies and functions */
+    int64_t path_count;
 } oph_graph_info;
 
 /* Checks a graph and infers its types, without loading its resources or looking for its devices. */

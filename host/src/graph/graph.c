@@ -253,6 +253,17 @@ int64_t import_version(const import_list *imports, const char *domain) {
     return 0;
 }
 
+oph_error *oph_graph_redirect_path(oph_graph *graph, const char *path, const char *target) {
+    TRY(check_open(graph));
+    REQUIRE(path);
+    REQUIRE(target);
+    if (*target != '/')
+        return error_new(OPH_INVALID_ARGUMENT, "the target \"%s\" is not an absolute path", target);
+    NEED(keep(graph, &path) && keep(graph, &target) &&
+         map_put(&graph->arena, &graph->redirects, path, target));
+    return NULL;
+}
+
 oph_error *oph_graph_import(oph_graph *graph, const char *domain, int64_t version) {
     TRY(check_open(graph));
     struct import import = {domain_canonical(domain), version};

@@ -3,6 +3,7 @@
 #ifndef OPHOST_GRAPH_GRAPH_H
 #define OPHOST_GRAPH_GRAPH_H
 
+#include "base/map.h"
 #include "op/library.h"
 #include "tensor/parameter.h"
 
@@ -99,6 +100,7 @@ struct oph_graph {
     LIST(struct function) functions;
     LIST(struct formal_attribute) formals; /* of a function's body */
     LIST(struct metadata) metadata;
+    struct map redirects; /* from a path as written, to the one to use */
 };
 
 /* oph_graph_add_node and oph_graph_add_function, with what only files have. They copy it. */

@@ -68,6 +68,8 @@ static oph_error *describe(struct program *program, oph_graph_info *info) {
         .node_count = graph->nodes.count,
         .libraries = program->libraries.items,
         .library_count = program->libraries.count,
+        .paths = program->paths.items,
+        .path_count = program->paths.count,
     };
     /* Holds the inputs and outputs alone: first as marks, then with their descriptions. */
     struct map ends = {0};

@@ -1,4 +1,6 @@
 /* Lowering a node whose op is a plugin's. */
+#include <string.h>
+
 #include "graph/lowering.h"
 
 struct operation *operation_create(const struct use *use, int64_t input_count,
@@ -128,13 +130,34 @@ static bool has_work_left(const struct operation *operation) {
     return operation->has_effect;
 }
 
+/* Lists the files that the node names, and follows the model's redirections. */
+static oph_error *follow_paths(struct use *use, const struct site *site) {
+    struct program *program = use->scope->lowering->program;
+    for (int64_t i = 0; i < use->attributes.count; i++) {
+        const oph_attribute *given = use->attributes.items[i];
+        int64_t index = signature_find_attribute(&site->op->signature, given->name);
+        /* Binding gave the site a copy of its own of each path. */
+        oph_attribute *bound = (oph_attribute *)site->attributes[index];
+        if (bound->kind != OPH_ATTRIBUTE_PATH || !given->strings[0].length) continue;
+        const char *written = arena_string(&program->arena, given->strings[0].data);
+        NEED(written && LIST_APPEND(&program->arena, &program->paths, written));
+        const char *target = map_get(&program->graph->redirects, written);
+        if (!target) continue;
+        oph_string *path = ARENA_NEW(&program->arena, oph_string, 1);
+        NEED(bound->strings = path);
+        *path = (oph_string){target, (int64_t)strlen(target)};
+    }
+    return NULL;
+}
+
 static oph_error *bind_site(struct use *use, struct site *site) {
     struct arena *arena = program_arena(use->scope);
     *site =
         (struct site){.place = use->place, .op = use->callee->op, .kernels = use->callee->kernels};
     TRY(site_bind_counts(site, use->node->spec.input_count, use->node->spec.output_count));
-    return site_bind_attributes(site, arena, use->attributes.items, use->attributes.count,
-                                use->scope->lowering->program->graph->folder);
+    TRY(site_bind_attributes(site, arena, use->attributes.items, use->attributes.count,
+                             use->scope->lowering->program->graph->folder));
+    return follow_paths(use, site);
 }
 
 oph_error *lower_op(struct use *use) {

@@ -99,6 +99,7 @@ struct program {
     symbol_list symbols;
     LIST(struct operation *) stateful; /* those with per-node state or a resource to load */
     LIST(oph_library *) libraries;
+    name_list paths; /* as written, once for each use */
     LIST(struct device *) devices;
     import_list imports;
 };
