@@ -11,7 +11,7 @@ host_args = [
   '-DOPHOST_PLUGIN_SUBDIR="@0@"'.format(plugin_subdir),
   '-fno-semantic-interposition',
 ]
-libophost = library(
+libophost = shared_library(
   'ophost',
   host_sources,
   c_args: host_args,
@@ -28,6 +28,9 @@ ophost_dep = declare_dependency(
 )
 
 import('pkgconfig').generate(libophost, description: 'Embed the ophost custom-operator runtime')
+if not get_option('wheel')
+  subdir('linking')
+endif
 
 subdir('bridges')
 

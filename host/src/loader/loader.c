@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,8 +22,10 @@ struct loader {
 /* The folder that holds this library, which is how the installed tree can be moved. */
 static const char *own_folder(char buffer[PATH_MAX]) {
     Dl_info info;
-    if (!dladdr(&call_api, &info) || !info.dli_fname || !realpath(info.dli_fname, buffer))
-        return NULL;
+    struct link_map *map = NULL;
+    if (!dladdr1(&call_api, &info, (void **)&map, RTLD_DL_LINKMAP)) return NULL;
+    /* A program that is linked statically has no name here, and its argv[0] is no sure path. */
+    if (!realpath(*map->l_name ? map->l_name : "/proc/self/exe", buffer)) return NULL;
     *strrchr(buffer, '/') = '\0';
     return buffer;
 }
