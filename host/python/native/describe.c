@@ -144,10 +144,15 @@ static PyObject *describe_sources(Host *host, const oph_graph_info *info) {
     return sources;
 }
 
+static PyObject *describe_paths(const oph_graph_info *info) {
+    COLLECT(paths, info->path_count, PyBytes_FromString(info->paths[i]));
+    return paths;
+}
+
 PyObject *describe_graph(Host *host, const oph_graph_info *info) {
     COLLECT(libraries, info->library_count, library_wrap(info->libraries[i]));
-    return Py_BuildValue("{sN sN sN sN}", "libraries", libraries, "inputs",
-                         describe_values(info->inputs, info->input_count), "outputs",
+    return Py_BuildValue("{sN sN sN sN sN}", "libraries", libraries, "paths", describe_paths(info),
+                         "inputs", describe_values(info->inputs, info->input_count), "outputs",
                          describe_values(info->outputs, info->output_count), "sources",
                          describe_sources(host, info));
 }

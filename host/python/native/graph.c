@@ -86,6 +86,13 @@ static PyObject *graph_import(Graph *self, PyObject *arguments) {
     return none_or_raise(oph_graph_import(self->native, domain, version));
 }
 
+static PyObject *graph_redirect_path(Graph *self, PyObject *arguments) {
+    const char *path = NULL;
+    const char *target = NULL;
+    if (!PyArg_ParseTuple(arguments, "yy", &path, &target)) return NULL;
+    return none_or_raise(oph_graph_redirect_path(self->native, path, target));
+}
+
 static PyObject *graph_infer(Graph *self, PyObject *Py_UNUSED(unused)) {
     oph_inference *inference = NULL;
     oph_error *error = NULL;
@@ -125,6 +132,7 @@ static PyMethodDef graph_methods[] = {
     METHOD("add_parameter", graph_add_parameter, METH_VARARGS),
     METHOD("add_node", graph_add_node, METH_O),
     METHOD("add_import", graph_import, METH_VARARGS),
+    METHOD("redirect_path", graph_redirect_path, METH_VARARGS),
     METHOD("infer", graph_infer, METH_NOARGS),
     METHOD("save", graph_save, METH_VARARGS),
     METHOD("serialize", graph_serialize, METH_NOARGS),

@@ -7,8 +7,8 @@ import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
-from . import _native
-from ._attributes import absolute, encode_path, make_setting
+from . import _native, pickling
+from ._attributes import encode_path, make_setting
 from .errors import ArgumentError, Error, error_for, suggest
 from .graph import Graph, Outputs
 from .host import Host, PathLike, Plugin, as_paths, count_option, host_or_default
@@ -47,6 +47,11 @@ class Session(_native.Session):
         )
         if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview | Graph):
             model = Graph(model, host=host)
+        self._begin(model, plugins, options, folder, host)
+
+    def _begin(
+        self, model: Any, plugins: Any, options: tuple[int, ...], folder: Any, host: Host | None
+    ) -> None:
         if isinstance(model, Graph) and host not in (None, model.host):
             raise ArgumentError("the graph belongs to another host than the session")
         self.host, borrowed = _borrow(model.host if isinstance(model, Graph) else host, plugins)
@@ -72,7 +77,7 @@ class Session(_native.Session):
                 description = self._open(emitter.graph, *options)
             self._python_ops = [op for op in emitter.ops.values() if op.library is None]
             self._names = {(node.serial, i): name for (node, i), name in emitter.scope.items()}
-            base = b""
+            graph, base = emitter.graph, b""
         else:
             graph, base = _read(host, model, folder)
             # Held meanwhile, so that none dies between the host's finding it and our keeping it.
@@ -85,7 +90,11 @@ class Session(_native.Session):
                 if os.path.isabs(library.path):
                     borrowed.append(host._track(library, found=True))
                     borrowed[-1].sessions += 1
-        self._remember(handles, _origins(host, description, base))
+        places = pickling.find_places(description, model, base)
+        self._source: pickling.Source | None = pickling.Source(
+            model if handles else graph, description, places, options
+        )
+        self._remember(handles, _origins(host, description, places))
         self.inputs, self.outputs = (
             {name: Type(*type) for name, type, _ in description[side] if name not in handles}
             for side in ("inputs", "outputs")
@@ -93,8 +102,12 @@ class Session(_native.Session):
 
     def close(self) -> None:
         """Lets go of the session's resources, once the runs in progress have ended."""
+        self._source = None
         self._close()
         self._give_back()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.reduce(self)
 
     def __enter__(self) -> Self:
         return self
@@ -172,6 +185,8 @@ def _microseconds(deadline: Any) -> int:
 
 def _read(host: Host, model: Any, folder: PathLike | None) -> tuple[_native.Graph, bytes]:
     """The graph, and the folder that its paths start from."""
+    if isinstance(model, pickling.Redirected):
+        return model.graph, b""
     if isinstance(model, str | os.PathLike):
         path = encode_path(model, "the model")
         return host._native.load_graph(path), os.path.dirname(path)
@@ -184,7 +199,9 @@ def _read(host: Host, model: Any, folder: PathLike | None) -> tuple[_native.Grap
     return host._native.parse_graph(data, is_text, base), base
 
 
-def _origins(host: Host, description: dict[str, Any], folder: bytes) -> dict[str, Operation]:
+def _origins(
+    host: Host, description: dict[str, Any], places: dict[bytes, bytes]
+) -> dict[str, Operation]:
     """The loading op behind each handle that the model makes, by the name of the value."""
     if not description["sources"]:
         return {}
@@ -202,7 +219,7 @@ def _origins(host: Host, description: dict[str, Any], folder: bytes) -> dict[str
             for item in schema.attributes:
                 if (setting := given.get(item.name)) is not None:
                     if item.kind == _native.ATTRIBUTE_PATH and setting:
-                        setting = absolute(os.path.join(folder, os.fsencode(setting)))
+                        setting = places[os.fsencode(setting)]
                     settings.append(make_setting(host._native, item.name, item.kind, setting, name))
             origins[value] = Operation(domain, name, tuple(settings), (True,), None)
     return origins
