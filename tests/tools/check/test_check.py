@@ -50,7 +50,8 @@ def test_every_shipped_plugin_passes_with_each_op_checked(check, prefix):
     plugins = sorted(prefix.glob("lib*/**/ophost/plugins/*.so"))
     assert {"fst", "image"} <= {plugin.stem for plugin in plugins}
     for plugin in plugins:
-        if plugin.stem != "cuda":  # it has no ops; tests/plugins/cuda checks its kernels
+        # tests/plugins/std checks std, which takes long, and cuda has only kernels.
+        if plugin.stem not in ("cuda", "std"):
             assert check(plugin, "--strict")["passed"] > 2
 
 

@@ -43,21 +43,22 @@ static void *work(void *context) {
 }
 
 /* Neighbours get different inputs, so that sharing a buffer by mistake changes a result. */
-static void run_on_threads(const struct trial *trial, const struct reference references[2]) {
+static void run_on_threads(const struct trial *trial, const struct reference references[2],
+                           int count) {
     struct worker workers[THREADS];
     pthread_t threads[THREADS];
     pthread_barrier_t start;
-    pthread_barrier_init(&start, NULL, THREADS);
+    pthread_barrier_init(&start, NULL, (unsigned)count);
     child_phase("running on several threads (compute)");
-    for (int i = 0; i < THREADS; i++) {
+    for (int i = 0; i < count; i++) {
         workers[i].reference = &references[i % 2];
         workers[i].start = &start;
         child_require(trial_open_twin(&workers[i].trial, trial));
         if (pthread_create(&threads[i], NULL, work, &workers[i]) != 0)
             child_give_up("a thread could not be started");
     }
-    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-    for (int i = 0; i < THREADS; i++) trial_close(&workers[i].trial);
+    for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < count; i++) trial_close(&workers[i].trial);
     pthread_barrier_destroy(&start);
 }
 
@@ -101,7 +102,9 @@ static void compare_runs(const struct subject *subject, oph_host *host,
     run_in_new_session(subject, host, &references[0], (struct trial_options){0}, 0,
                        "between runs, as if it read uninitialised or freed memory");
     guard_set_fill(FIRST_FILL);
-    run_on_threads(&trial, references);
+    /* One other thread first: a fault that needs no race is then reported alike every time. */
+    run_on_threads(&trial, references, 1);
+    run_on_threads(&trial, references, THREADS);
     run_in_new_session(subject, host, &references[0], (struct trial_options){.threads = THREADS},
                        ROUNDING_TOLERANCE, "between threads, in a session that has several");
     if (example->input_count > 1)
