@@ -13,6 +13,8 @@ python.install_sources(
     'ophost/compiler.py',
     'ophost/emit.py',
     'ophost/errors.py',
+    'ophost/functions.py',
+    'ophost/gradients.py',
     'ophost/graph.py',
     'ophost/host.py',
     'ophost/library.py',
@@ -29,6 +31,20 @@ python.install_sources(
     'ophost/types.py',
   ),
   subdir: 'ophost',
+)
+
+python.install_sources(
+  files(
+    'ophost/layers/__init__.py',
+    'ophost/layers/base.py',
+    'ophost/layers/calls.py',
+    'ophost/layers/context.py',
+    'ophost/layers/recurrence.py',
+    'ophost/layers/sequences.py',
+    'ophost/layers/training.py',
+    'ophost/layers/weighted.py',
+  ),
+  subdir: 'ophost/layers',
 )
 
 # The package has its own copy of the headers, so that get_include() works wherever it is.

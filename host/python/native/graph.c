@@ -79,6 +79,14 @@ static PyObject *graph_add_node(Graph *self, PyObject *spec) {
     return result;
 }
 
+static PyObject *graph_add_function(Graph *self, PyObject *arguments) {
+    const char *domain = NULL;
+    const char *name = NULL;
+    Graph *body = NULL;
+    if (!PyArg_ParseTuple(arguments, "ssO!", &domain, &name, graph_type, &body)) return NULL;
+    return none_or_raise(oph_graph_add_function(self->native, domain, name, body->native));
+}
+
 static PyObject *graph_import(Graph *self, PyObject *arguments) {
     const char *domain = NULL;
     int64_t version = 0;
@@ -131,6 +139,7 @@ static PyMethodDef graph_methods[] = {
     METHOD("add_constant", graph_add_constant, METH_VARARGS),
     METHOD("add_parameter", graph_add_parameter, METH_VARARGS),
     METHOD("add_node", graph_add_node, METH_O),
+    METHOD("add_function", graph_add_function, METH_VARARGS),
     METHOD("add_import", graph_import, METH_VARARGS),
     METHOD("redirect_path", graph_redirect_path, METH_VARARGS),
     METHOD("infer", graph_infer, METH_NOARGS),

@@ -203,7 +203,18 @@ static PyObject *host_plan_call(Host *self, PyObject *arguments) {
     return (PyObject *)plan;
 }
 
+static PyObject *host_find_device(Host *self, PyObject *arguments) {
+    const char *device = NULL;
+    if (!PyArg_ParseTuple(arguments, "s", &device)) return NULL;
+    int32_t type = 0;
+    int32_t index = 0;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_host_find_device(self->native, device, &type, &index));
+    return succeeded(error) ? Py_BuildValue("ii", type, index) : NULL;
+}
+
 static PyMethodDef host_methods[] = {
+    METHOD("find_device", host_find_device, METH_VARARGS),
     METHOD("load_plugin", host_load_plugin, METH_VARARGS),
     METHOD("register_plugin", host_register_plugin, METH_VARARGS),
     METHOD("unload_plugin", host_unload_plugin, METH_VARARGS),

@@ -54,6 +54,7 @@ static bool add_constants(PyObject *module) {
         CONSTANT(ATTRIBUTE_INT),     CONSTANT(ATTRIBUTE_FLOAT),   CONSTANT(ATTRIBUTE_STRING),
         CONSTANT(ATTRIBUTE_PATH),    CONSTANT(ATTRIBUTE_TENSOR),  CONSTANT(ATTRIBUTE_INTS),
         CONSTANT(ATTRIBUTE_FLOATS),  CONSTANT(ATTRIBUTE_STRINGS), CONSTANT(ATTRIBUTE_GRAPH),
+        CONSTANT(OP_EFFECT),         CONSTANT(OP_HAS_STATE),
     };
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value)) return false;

@@ -128,15 +128,15 @@ static const oph_attribute **attributes_from_python(struct scratch *scratch, PyO
     return attributes;
 }
 
-/* (domain, op, name, inputs, outputs, attributes) */
+/* (domain, op, name, inputs, outputs, attributes), and perhaps a device */
 const oph_node *node_from_python(struct scratch *scratch, PyObject *node) {
     PyObject *inputs = NULL;
     PyObject *outputs = NULL;
     PyObject *attributes = NULL;
     oph_node *result = scratch_allocate(scratch, 1, sizeof *result);
-    if (!result || !PyArg_ParseTuple(node, "sszO!O!O!", &result->domain, &result->op, &result->name,
-                                     &PyTuple_Type, &inputs, &PyTuple_Type, &outputs, &PyTuple_Type,
-                                     &attributes))
+    if (!result || !PyArg_ParseTuple(node, "sszO!O!O!|z", &result->domain, &result->op,
+                                     &result->name, &PyTuple_Type, &inputs, &PyTuple_Type, &outputs,
+                                     &PyTuple_Type, &attributes, &result->device))
         return NULL;
     result->size = sizeof *result;
     result->input_count = PyTuple_Size(inputs);

@@ -2,18 +2,19 @@
 
 import atexit
 
-from . import _native
+from . import _native, layers
 from ._native import Handle
 from .compiler import compile, get_include
 from .errors import ArgumentError, Error
+from .gradients import grad
 from .graph import Graph
 from .host import Host, clear_container, default_host, ledger, load_op_library
 from .library import Op, OpLibrary
-from .mapping import map_fn
+from .mapping import map_fn, scan
 from .python_ops import PythonOp, op, py_func
 from .resources import Ledger, Resource
 from .session import Session
-from .symbols import Parameter, Symbol, constant, input
+from .symbols import Parameter, Symbol, constant, input, placeholder
 from .types import Type
 
 __version__ = _native.VERSION
@@ -38,12 +39,16 @@ __all__ = [
     "constant",
     "default_host",
     "get_include",
+    "grad",
     "input",
+    "layers",
     "ledger",
     "load_op_library",
     "map_fn",
     "op",
+    "placeholder",
     "py_func",
+    "scan",
 ]
 
 atexit.register(_native.exiting)

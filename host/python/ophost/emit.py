@@ -1,23 +1,29 @@
 """The one place where symbols become a graph of the host, to be inferred, run or saved."""
 
+import contextlib
 import os
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from . import _native
 from ._attributes import Setting
 from .errors import ArgumentError
 from .host import Host, host_or_default
 from .symbols import (
+    GRADIENT,
     Apply,
     Body,
     Constant,
+    Deferred,
     Formal,
     Input,
     Loaded,
     Node,
     Operation,
+    Placeholder,
+    Placement,
     Symbol,
     Weights,
     as_symbol,
@@ -35,6 +41,23 @@ _READ_BY_INFERENCE = 4096
 
 # A model imports no later version of ONNX's own domain than it needs, since other tools lag.
 _OLDEST_OPSET = 21
+
+# Only a call of a function can ask for a device without insisting on it. These are such functions.
+_PLACED_DOMAIN = "ophost.placed"
+
+placement: ContextVar[Placement | None] = ContextVar("placement", default=None)  # of new nodes
+body_depth: ContextVar[int] = ContextVar("body_depth", default=0)  # of the traces in progress
+
+_Value = TypeVar("_Value")
+
+
+@contextlib.contextmanager
+def holding(variable: ContextVar[_Value], value: _Value) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def walk(roots: Iterable[Node], after: int = -1) -> list[Node]:
@@ -56,16 +79,20 @@ def common_host(nodes: Iterable[Node], host: Host | None = None) -> Host | None:
     return next(filter(None, hosts), None)
 
 
-def trace(function: Callable[..., Iterable[Any]], types: Sequence[Type]) -> Body:
+def trace(
+    function: Callable[..., Iterable[Any]], types: Sequence[Type], is_open: bool = False
+) -> Body:
     """Calls `function` on symbols of these types, and gives the subgraph that it built.
 
-    The ops that it applied belong to the body. Older ones, and all leaves, are captured.
+    The ops that it applied belong to the body. Older ones, and all leaves, are captured. With
+    `is_open`, the formals stand for parts of a placeholder.
     """
     start = next_serial()
-    formals = tuple(Symbol(Formal(), type) for type in types)
-    outputs = tuple(map(as_symbol, function(*formals)))
+    formals = tuple(Symbol(Formal(is_open=is_open), type) for type in types)
+    with holding(body_depth, body_depth.get() + 1):
+        outputs = tuple(map(as_symbol, function(*formals)))
     made = walk((symbol.node for symbol in outputs), after=start)
-    nodes = tuple(node for node in made if isinstance(node, Apply))
+    nodes = tuple(node for node in made if isinstance(node, Apply | Deferred))
     own = {*nodes, *(formal.node for formal in formals)}
     used = (*(symbol for node in nodes for symbol in node.uses), *outputs)
     captures = dict.fromkeys(symbol for symbol in used if symbol.node not in own)
@@ -83,13 +110,24 @@ def apply(
     near = [symbol.node for symbol in draft.uses]
     near += (node for body in draft.bodies for node in body.nodes)
     host = common_host(near, operation.op.host if operation.op else host)
-    node = Apply(operation, tuple(inputs), name=name, host=host)
+    is_open = any(symbol.node.is_open for symbol in draft.uses)
+    node = Apply(operation, tuple(inputs), placement.get(), name=name, host=host, is_open=is_open)
     indices = [index for index, is_wanted in enumerate(operation.outputs) if is_wanted]
-    types = _infer(node, [Symbol(node, Type(), index) for index in indices])
-    return node, tuple(map(Symbol, [node] * len(indices), types, indices))
+    outputs = tuple(Symbol(node, Type(), index) for index in indices)
+    if operation[:2] == GRADIENT:
+        types = [symbol.type for symbol in node.uses[:-1]]
+    elif is_open and node.bodies:
+        types = [Type()] * len(outputs)  # its bodies may hold deferred calls
+    else:
+        types = _infer(node, outputs)
+    for symbol, type in zip(outputs, types, strict=True):
+        symbol.type = type
+    for packing in dict.fromkeys(symbol.packing for symbol in node.uses if symbol.packing):
+        packing.pass_on(node, outputs)
+    return node, outputs
 
 
-def _infer(node: Apply, outputs: list[Symbol]) -> list[Type]:
+def _infer(node: Apply, outputs: Sequence[Symbol]) -> list[Type]:
     """Has the host check a graph of this node alone, with what it uses as inputs or constants."""
     emitter = Emitter(host_or_default(node.host), "node")
     with emitter.host._lock:
@@ -120,6 +158,7 @@ class Emitter:
         self.handles: dict[str, _native.Handle] = {}  # by the hidden input that each is fed to
         self._handle_names: dict[_native.Handle, str] = {}
         self._save_in = save_in
+        self._opset = 0  # the oldest that has every standard op so far, as it is used
         self._taken: dict[str, int] = {}  # each name, and the last number tried after it
 
     def fresh_name(self, wanted: str) -> str:
@@ -138,19 +177,20 @@ class Emitter:
         opset: int = 0,
     ) -> None:
         for symbol in inputs:
-            self.add_input(symbol, self.fresh_name(str(symbol.name)))
+            name = self.fresh_name(str(symbol.name))
+            self.add_input(symbol, name)
+            if isinstance(symbol.node, Input) and symbol.node.default is not None:
+                self.graph.add_constant(name, _native.Value(self.host._native, symbol.node.default))
         for name, symbol in outputs.items():
             is_input = self.scope.get((symbol.node, symbol.index)) == name
             if not is_input and self.fresh_name(name) != name:
                 raise ArgumentError(f'"{name}" is the name of both an input and an output')
         for symbol in dict.fromkeys((*(s for node in nodes for s in node.uses), *outputs.values())):
-            if not isinstance(symbol.node, Input | Apply):
+            if not isinstance(symbol.node, Input | Apply | Deferred):
                 self.add_leaf(symbol)
-        applied = [node for node in nodes if isinstance(node, Apply)]
-        self.add_nodes(self.graph, self.scope, applied, list(outputs.items()))
-        versions = [op.schema.since for op in self.ops.values() if not op.schema.domain]
-        if opset or versions:
-            self.graph.add_import("", opset or max(_OLDEST_OPSET, *versions))
+        self.add_nodes(self.graph, self.scope, nodes, list(outputs.items()))
+        if opset or self._opset:
+            self.graph.add_import("", opset or self._opset)
 
     def add_input(self, symbol: Symbol, name: str) -> None:
         self.scope[symbol.node, symbol.index] = name
@@ -166,6 +206,10 @@ class Emitter:
             self.graph.add_constant(name, _native.Value(self.host._native, node.array))
         elif isinstance(node, Weights):
             self.graph.add_parameter(name, node.native)
+        elif isinstance(node, Placeholder):
+            raise ArgumentError(
+                f"{symbol!r} is not bound; call the function on an ophost.input(), as in f(x)"
+            )
         else:
             raise ArgumentError(f"{symbol!r} belongs to a mapped function, and has no value here")
 
@@ -189,16 +233,20 @@ class Emitter:
         self,
         graph: _native.Graph,
         scope: Scope,
-        nodes: Sequence[Apply],
+        nodes: Sequence[Node],
         outputs: Sequence[tuple[str, Symbol]],
+        around: Placement | None = None,
     ) -> None:
-        """An output's name goes to the value itself where it can, and otherwise to a copy."""
-        own = set(nodes)
+        """An output's name goes to the value itself where it can, and otherwise to a copy.
+
+        `around` is the placement of the node whose body this is.
+        """
+        own = dict.fromkeys(node for node in nodes if isinstance(node, Apply))
         for name, symbol in outputs:
             if symbol.node in own and symbol.name in (None, name):
                 scope.maps[0].setdefault((symbol.node, symbol.index), name)
-        for node in nodes:
-            self._add_node(graph, scope, node)
+        for node in own:
+            self._add_node(graph, scope, node, around)
         used = (*(s for node in nodes for s in node.uses), *(symbol for _, symbol in outputs))
         for symbol in dict.fromkeys(used):
             if symbol.is_declared and symbol.node in own:
@@ -209,41 +257,82 @@ class Emitter:
                 graph.add_node(("", "Identity", None, (source,), (name,), ()))
             graph.add_output(name, symbol.type if symbol.is_declared else Type())
 
-    def _add_node(self, graph: _native.Graph, scope: Scope, node: Apply) -> None:
-        operation = node.operation
+    def _add_node(
+        self, graph: _native.Graph, scope: Scope, node: Apply, around: Placement | None
+    ) -> None:
+        operation, place = node.operation, node.placement or around
         if operation.op:
-            self._use(operation.op)
-        settings = tuple(self._setting(setting, scope) for setting in operation.settings)
+            self._use(operation.op, node)
+        settings = tuple(self._setting(item, scope, place) for item in operation.settings)
         inputs = tuple("" if s is None else scope[s.node, s.index] for s in node.inputs)
+        if operation[:2] == GRADIENT:
+            names = tuple(name.encode() for name in inputs)
+            settings = (
+                Setting("xs", _native.ATTRIBUTE_STRINGS, names[:-1]),
+                Setting("y", _native.ATTRIBUTE_STRING, names[-1:]),
+            )
+            inputs, place = inputs[:-1], None
         outputs = []
         for index, is_wanted in enumerate(operation.outputs):
             if is_wanted and (node, index) not in scope.maps[0]:
                 scope[node, index] = self.fresh_name(f"{node!r}:{index}" if index else repr(node))
             outputs.append(scope[node, index] if is_wanted else "")
-        graph.add_node(
-            (operation.domain, operation.name, node.name, inputs, tuple(outputs), settings)
-        )
+        spec = (operation.domain, operation.name, node.name, inputs, tuple(outputs), settings)
+        if place is None or (place == around and not place.is_required):
+            graph.add_node(spec)
+        elif place.is_required or place.device == "cpu" or node.bodies:
+            graph.add_node((*spec, place.device))
+        else:
+            graph.add_node((*self._as_function(spec), place.device))
 
-    def _use(self, op: "Op") -> None:
+    def _as_function(self, spec: "_native._Unplaced") -> "_native._Unplaced":
+        """Makes a function of the one node, and gives the node that calls it."""
+        domain, op, name, inputs, outputs, settings = spec
+        function = self.fresh_name(f"Placed{op}")
+        body = _native.Graph(self.host._native, function)
+        taken, given = (tuple(dict.fromkeys(filter(None, side))) for side in (inputs, outputs))
+        for value in taken:
+            body.add_input(value, Type())
+        body.add_node(spec)
+        for value in given:
+            body.add_output(value, Type())
+        self.graph.add_function(_PLACED_DOMAIN, function, body)
+        return _PLACED_DOMAIN, function, name, taken, given, ()
+
+    def _use(self, op: "Op", node: Apply) -> None:
         name = op.schema.full_name
         if self.ops.setdefault(name, op) is not op:
             raise ArgumentError(f"the graph uses two different ops that are both called {name}")
         op._make_current()
+        if not op.schema.domain:
+            self._opset = max(self._opset, _oldest_opset(op, node))
 
-    def _setting(self, setting: Setting, scope: Scope) -> Setting:
+    def _setting(self, setting: Setting, scope: Scope, place: Placement | None = None) -> Setting:
         if isinstance(setting.payload, Body):
-            return setting._replace(payload=self._body(setting.payload, scope.new_child()))
+            return setting._replace(payload=self._body(setting.payload, scope.new_child(), place))
         if setting.kind == _native.ATTRIBUTE_PATH and self._save_in:
             # A file beside the model is named from there, so that the folder can be moved.
             prefix = os.path.join(self._save_in, b"")
             return setting._replace(payload=(setting.payload[0].removeprefix(prefix),))
         return setting
 
-    def _body(self, body: Body, scope: Scope) -> _native.Graph:
+    def _body(self, body: Body, scope: Scope, place: Placement | None) -> _native.Graph:
         graph = _native.Graph(self.host._native, self.fresh_name("body"))
         for formal in body.formals:
             scope[formal.node, 0] = name = self.fresh_name("item")
             graph.add_input(name, formal.type if formal.is_declared else Type())
         outputs = [(self.fresh_name("result"), symbol) for symbol in body.outputs]
-        self.add_nodes(graph, scope, body.nodes, outputs)
+        self.add_nodes(graph, scope, body.nodes, outputs, place)
         return graph
+
+
+def _oldest_opset(op: "Op", node: Apply) -> int:
+    """The first opset, from the preferred one on, whose version of the op takes this node."""
+    attributes = [item.name for item in node.operation.settings]
+    types = [symbol.type if symbol is not None else None for symbol in node.inputs]
+    opset = op.schema.since
+    for schema in sorted(op.versions, key=lambda schema: -schema.since):
+        if opset <= _OLDEST_OPSET or not schema.can_replace(op.schema, attributes, types):
+            break
+        opset = schema.since
+    return max(opset, _OLDEST_OPSET)

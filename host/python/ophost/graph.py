@@ -21,7 +21,7 @@ class Graph:
     or else is "output", "output_1" and so on. `inputs` fixes the order of the inputs, and may add
     unused ones. `effects` are results of ops that must run although no output needs them.
     `opset` is the version of ONNX's own domain; the default is the oldest, from 21 on, that has
-    each op in its newest form.
+    each op as it is used.
     """
 
     def __init__(

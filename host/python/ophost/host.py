@@ -14,6 +14,7 @@ from .errors import ArgumentError, Error
 from .resources import Ledger
 
 if TYPE_CHECKING:
+    from .layers.calls import Calls
     from .library import Op, OpLibrary
     from .python_ops import PythonOp
 
@@ -55,7 +56,7 @@ class Host:
         self._lock = threading.RLock()
         self._plugins: dict[int, Plugin] = {}  # by the identity of the native library
         self._python_ops: weakref.WeakValueDictionary[str, PythonOp] = weakref.WeakValueDictionary()
-        self._callers: weakref.WeakSet[Op] = weakref.WeakSet()  # the ops that keep sessions
+        self._callers: weakref.WeakSet[Op | Calls] = weakref.WeakSet()  # all that keep sessions
         self._std: OpLibrary | None = None
         live_hosts.add(self)
 
@@ -74,14 +75,23 @@ class Host:
             raise ArgumentError(f"the name of a container is a string, not {container!r}")
         self._native.clear_container(encode_path(container, "the container"))
 
+    def find_device(self, device: str) -> str:
+        """The full name of a device, as "cuda:0" for "cuda". The error lists those there are."""
+        if not isinstance(device, str) or not device or not device.isprintable():
+            raise ArgumentError(f'a device has a name such as "cpu" or "cuda:1", not {device!r}')
+        with self._lock:
+            index = self._native.find_device(device)[1]
+        kind = device.partition(":")[0]
+        return kind if kind == "cpu" else f"{kind}:{index}"
+
     def ledger(self) -> Ledger:
         """The resources that are alive, and who holds each."""
         return Ledger.read(self._native.ledger())
 
     def forget_calls(self) -> None:
         """Drops the sessions that direct calls keep, with their buffers and kernel states."""
-        for op in list(self._callers):
-            op._forget()
+        for caller in list(self._callers):
+            caller._forget()
 
     @property
     def std(self) -> "OpLibrary":

@@ -13,13 +13,13 @@ from .emit import apply
 from .errors import ArgumentError, error_for, suggest
 from .host import Host, Plugin
 from .schema import Argument, Schema
-from .symbols import Operation, Symbol, as_symbol, type_of
+from .symbols import Chainable, Operation, Symbol, as_symbol, type_of
 
 # How many combinations of attributes and types an op keeps a session for.
 _PLAN_LIMIT = 64
 
 
-class Op(_native.Op):
+class Op(_native.Op, Chainable):
     """An op. On arrays, or on nothing, it runs at once; on symbols, it adds a node."""
 
     def __init__(self, host: Host, schema: Schema, library: "OpLibrary | None" = None) -> None:
@@ -30,8 +30,9 @@ class Op(_native.Op):
         super().__init__(host._native, self._positions, self._plans)
         self._define(schema)
 
-    def _define(self, schema: Schema) -> None:
-        self.schema = schema
+    def _define(self, schema: Schema, versions: Sequence[Schema] = ()) -> None:
+        self.schema = schema  # the newest
+        self.versions = versions
         self.__name__ = self.__qualname__ = schema.function_name
         self.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
         self.__dict__.pop("__signature__", None)
@@ -216,15 +217,18 @@ class OpLibrary:
         if description["reload_warning"] and self.generation > 1:
             warnings.warn(f"{self.path}: {description['reload_warning']}", stacklevel=2)
         schemas = sorted(map(Schema.read, description["ops"]), key=lambda schema: schema.since)
-        newest = {schema.full_name: schema for schema in schemas}
+        versions: dict[str, list[Schema]] = {}
+        for schema in schemas:
+            versions.setdefault(schema.full_name, []).append(schema)
+        newest = [each[-1] for each in versions.values()]
         for op in self._ops.values():
             if self.__dict__.get(op.__name__) is op:
                 del self.__dict__[op.__name__]
         old, self._ops = self._ops, {}
         # Where two domains have an op of one name, the plugin's own domain gets the function.
-        for schema in sorted(newest.values(), key=lambda schema: schema.domain != self.domain):
+        for schema in sorted(newest, key=lambda schema: schema.domain != self.domain):
             op = old.get(schema.full_name) or Op(self.host, schema, self)
-            op._define(schema)
+            op._define(schema, versions[schema.full_name])
             self._ops[schema.full_name] = op
             if not hasattr(type(self), op.__name__):
                 self.__dict__.setdefault(op.__name__, op)

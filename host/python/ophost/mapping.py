@@ -1,17 +1,18 @@
-"""map_fn, which is a Scan with no state."""
+"""ONNX's Scan: `scan`, and `map_fn`, which is one with no state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from . import _native
 from ._arrays import to_array
-from ._attributes import Setting, make_setting
+from ._attributes import Setting
 from .emit import apply, trace
 from .errors import ArgumentError
 from .graph import Graph
-from .host import host_or_default
 from .session import Session
-from .symbols import Constant, Loaded, Operation, Symbol, Weights, as_symbol, input, type_of
+from .symbols import Body, Constant, Loaded, Operation, Symbol, Weights, as_symbol, input, type_of
 from .types import Type
 
 
@@ -24,44 +25,101 @@ def map_fn(fn: Callable[..., Any], x: Any, *more: Any, name: str | None = None) 
     """
     if not callable(fn):
         raise ArgumentError(f"map_fn takes a function and then a batch, not {type(fn).__name__}")
-    batches = [v if isinstance(v, Symbol) else to_array(v, (), "map_fn: x") for v in (x, *more)]
+    return _scan("map_fn", fn, (), (x, *more), False, name)
+
+
+def scan(
+    fn: Callable[..., Any],
+    states: Sequence[Any],
+    sequences: Sequence[Any],
+    *,
+    go_backwards: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Walks the first axis of some sequences, and carries states from step to step.
+
+    `fn(*states, *items)` is called once, on symbols. It returns the new states, and then any values
+    to stack. The result is alike: the last states, and then the stacks, in the sequences' order.
+    """
+    if not callable(fn) or not all(isinstance(side, list | tuple) for side in (states, sequences)):
+        raise ArgumentError("scan takes a function, a list of states and a list of sequences")
+    if not sequences:
+        raise ArgumentError("scan needs a sequence, which gives the number of steps")
+    return _scan("scan", fn, states, sequences, go_backwards, name)
+
+
+def trace_steps(
+    step: Callable[..., Iterable[Any]], states: Sequence[Any], sequences: Sequence[Any]
+) -> Body:
+    types = [*map(type_of, states), *(_item_type(type_of(each)) for each in sequences)]
+    is_open = any(isinstance(v, Symbol) and v.node.is_open for v in (*states, *sequences))
+    return trace(step, types, is_open)
+
+
+def scan_operation(body: Body, state_count: int, go_backwards: bool = False) -> Operation:
+    counts = {"input": len(body.formals) - state_count, "output": len(body.outputs) - state_count}
+    settings = [
+        Setting("body", _native.ATTRIBUTE_GRAPH, body),
+        Setting("num_scan_inputs", _native.ATTRIBUTE_INT, np.int64(counts["input"]).tobytes()),
+    ]
+    for side, count in counts.items():
+        if go_backwards and count:
+            ones = np.ones(count, np.int64).tobytes()
+            settings.append(Setting(f"scan_{side}_directions", _native.ATTRIBUTE_INTS, ones))
+    return Operation("", "Scan", tuple(settings), (True,) * len(body.outputs), None)
+
+
+def count_states(operation: Operation) -> int:
+    """Of an operation from `scan_operation`."""
+    body, sequence_count = (setting.payload for setting in operation.settings[:2])
+    return len(body.formals) - int(np.frombuffer(sequence_count, np.int64)[0])
+
+
+def _scan(
+    what: str,
+    fn: Callable[..., Any],
+    states: Sequence[Any],
+    sequences: Sequence[Any],
+    go_backwards: bool,
+    name: str | None,
+) -> Any:
+    values = [
+        value if isinstance(value, Symbol | _native.Handle) else to_array(value, (), f"{what}: x")
+        for value in (*states, *sequences)
+    ]
     is_single = True
 
     def traced(*items: Symbol) -> tuple[Any, ...]:
         nonlocal is_single
         result = fn(*items)
-        if result is None or (isinstance(result, tuple | list) and not result):
-            raise ArgumentError("map_fn: the function returned nothing")
         is_single = not isinstance(result, tuple | list)
-        return (result,) if is_single else tuple(result)
+        results = (result,) if is_single else tuple(result)
+        if result is None or not results:
+            raise ArgumentError(f"{what}: the function returned nothing")
+        if len(results) < len(states):
+            raise ArgumentError(
+                f"{what}: there are {len(states)} states, but the function returned {len(results)}"
+            )
+        return results
 
-    body = trace(traced, [_item_type(type_of(batch)) for batch in batches])
-    count = make_setting(
-        host_or_default(None)._native,
-        "num_scan_inputs",
-        _native.ATTRIBUTE_INT,
-        len(batches),
-        "Scan",
-    )
-    settings = (Setting("body", _native.ATTRIBUTE_GRAPH, body), count)
-    operation = Operation("", "Scan", settings, (True,) * len(body.outputs), None)
-
+    body = trace_steps(traced, values[: len(states)], values[len(states) :])
+    operation = scan_operation(body, len(states), go_backwards)
     is_concrete = all(isinstance(s.node, Constant | Loaded | Weights) for s in body.captures)
-    if is_concrete and not any(isinstance(batch, Symbol) for batch in batches):
-        results = _run_now(operation, batches)
+    if is_concrete and not any(isinstance(value, Symbol) for value in values):
+        results = _run_now(operation, values)
     else:
-        results = apply(operation, list(map(as_symbol, batches)), name)[1]
+        results = apply(operation, list(map(as_symbol, values)), name)[1]
     return results[0] if is_single else results
 
 
 def _item_type(batch: Type) -> Type:
     if batch.shape == ():
-        raise ArgumentError(f"map_fn maps over the first axis, which {batch} does not have")
+        raise ArgumentError(f"a map or scan walks the first axis, which {batch} does not have")
     return Type(batch.element, batch.shape and batch.shape[1:])
 
 
-def _run_now(operation: Operation, arrays: list[Any]) -> tuple[Any, ...]:
-    feeds = {f"batch_{index}" if index else "batch": array for index, array in enumerate(arrays)}
-    inputs = [input(name, type_of(array).element, array.shape) for name, array in feeds.items()]
+def _run_now(operation: Operation, values: list[Any]) -> tuple[Any, ...]:
+    feeds = {f"batch_{index}" if index else "batch": value for index, value in enumerate(values)}
+    inputs = [input(name, *type_of(value)[:2]) for name, value in feeds.items()]
     with Session(Graph(apply(operation, inputs)[1])) as session:
         return tuple(session.run(feeds).values())

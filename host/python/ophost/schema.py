@@ -3,11 +3,13 @@
 import inspect
 import keyword
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from . import _native
 from .errors import ArgumentError
+from .types import Type
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,11 @@ class Schema:
         return bool(self.flags & _native.OP_LOADS_RESOURCE)
 
     @property
+    def remembers(self) -> bool:
+        """Whether a call can leave a trace: it has an effect, or a state."""
+        return bool(self.flags & (_native.OP_EFFECT | _native.OP_HAS_STATE))
+
+    @property
     def has_variadic_input(self) -> bool:
         return bool(self.inputs) and self.inputs[-1].is_variadic
 
@@ -92,6 +99,27 @@ class Schema:
 
     def output_at(self, position: int) -> Argument:
         return self.outputs[min(position, len(self.outputs) - 1)]
+
+    def can_replace(
+        self, newer: "Schema", attributes: Iterable[str], inputs: Sequence[Type | None]
+    ) -> bool:
+        """Whether this version takes a node of the newer one, whatever its types leave open."""
+        defaults = {item.name: item.default for item in self.attributes}
+        if not set(attributes) <= defaults.keys() or len(self.inputs) != len(newer.inputs):
+            return False
+        if any(defaults.get(item.name, item.default) != item.default for item in newer.attributes):
+            return False
+        for position, type in enumerate(inputs):
+            own, new = self.input_at(position), newer.input_at(position)
+            if type is None:
+                continue
+            if not set([type.element] if type.element else new.elements) <= set(own.elements):
+                return False
+            if own.dims != new.dims and (
+                type.shape is None or len(type.shape) != len(own.dims or ())
+            ):
+                return False
+        return True
 
     def spare_keyword(self, wanted: str) -> str:
         """`wanted`, with underscores added while the op itself uses the name."""

@@ -1,6 +1,7 @@
 """Symbolic values: an immutable graph of nodes, in which each points to those it uses."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -14,6 +15,8 @@ from .host import Host, host_or_default
 from .types import Shape, ShapeLike, Type, element_of, make_shape, make_type
 
 if TYPE_CHECKING:
+    from .layers.base import Function, Sequential
+    from .layers.sequences import Packing
     from .library import Op
 
 # A node is made after those that it uses, so the order of making is an order of computation. It is
@@ -36,10 +39,21 @@ class Operation(NamedTuple):
         return sum(self.outputs) == 1 and not (self.op and self.op.schema.has_variadic_output)
 
 
+GRADIENT = ("ai.onnx.preview.training", "Gradient")
+
+
+class Placement(NamedTuple):
+    """Where a node runs. Unless that is required, one with no kernel there stays on the CPU."""
+
+    device: str
+    is_required: bool
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Node:
     name: str | None = None
     host: Host | None = None  # None while any host would do
+    is_open: bool = False  # it depends on a placeholder
     serial: int = field(default_factory=next_serial)
 
     def __post_init__(self) -> None:
@@ -56,7 +70,14 @@ class Node:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Input(Node):
-    """A value that is fed when the graph runs."""
+    """A value that is fed when the graph runs, unless it has a default."""
+
+    default: Array | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Placeholder(Node):
+    """A value that is bound when a symbol that depends on it is called."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +107,8 @@ class Loaded(Node):
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply(Node):
     operation: Operation
-    inputs: tuple["Symbol | None", ...]
+    inputs: tuple["Symbol | None", ...]  # of a gradient: each x, and then y
+    placement: Placement | None = None
 
     @property
     def bodies(self) -> list["Body"]:
@@ -101,13 +123,25 @@ class Apply(Node):
         return self.name or self.operation.name
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Deferred(Node):
+    """A call that waits until its placeholders are bound, since it needs to know their types."""
+
+    function: Callable[..., Any]
+    inputs: tuple["Symbol", ...]
+
+    @property
+    def uses(self) -> tuple["Symbol", ...]:
+        return self.inputs
+
+
 @dataclass(frozen=True, eq=False)
 class Body:
     """A subgraph: the nodes that a function made when it was called on `formals`."""
 
     formals: tuple["Symbol", ...]
     outputs: tuple["Symbol", ...]
-    nodes: tuple[Apply, ...]  # in the order of computation
+    nodes: tuple[Apply | Deferred, ...]  # in the order of computation
     captures: tuple["Symbol", ...]  # the values from outside that it uses
 
 
@@ -126,10 +160,33 @@ def _operator(op: str, reflected: bool = False) -> Any:
     return method
 
 
-class Symbol:
-    """A value of a graph. Ops and arithmetic on it give more symbols."""
+class Chainable:
+    """`f >> g` is a layer that applies f, and then g."""
 
-    __slots__ = ("index", "is_declared", "node", "type")
+    __slots__ = ()
+
+    def __rshift__(self, other: Any) -> "Sequential":
+        from .layers.base import Sequential
+
+        return Sequential([self, other])
+
+    def __rrshift__(self, other: Any) -> "Sequential":
+        from .layers.base import Sequential
+
+        return Sequential([other, self])
+
+
+class NoValueError(ArgumentError):
+    """A symbol was used where its contents were needed."""
+
+
+class Symbol(Chainable):
+    """A value of a graph. Ops and arithmetic on it give more symbols.
+
+    One that depends on placeholders is a function of them.
+    """
+
+    __slots__ = ("_layer", "index", "is_declared", "node", "packing", "type")
     __array_priority__ = 1000  # so that array + symbol comes to __radd__
 
     def __init__(self, node: Node, type: Type, index: int = 0) -> None:
@@ -137,6 +194,16 @@ class Symbol:
         self.index = index  # which of the node's outputs
         self.type = type
         self.is_declared = False  # its type is a promise, to be checked when the graph runs
+        self.packing: Packing | None = None  # set if it holds the steps of several sequences
+        self._layer: Function | None = None
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        """Binds the placeholders, in the order of their making: to arrays, lists or symbols."""
+        from .layers.base import Function
+
+        if self._layer is None:
+            self._layer = Function(self)
+        return self._layer(*inputs, **options)
 
     @property
     def name(self) -> str | None:
@@ -168,7 +235,7 @@ class Symbol:
         return f"<{type(self).__name__} {self.name or self.node}: {self.type}>"
 
     def _has_no_value(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise ArgumentError(
+        raise NoValueError(
             f"{self!r} has no value until its graph runs in an ophost.Session; "
             "to apply a Python function to it, use ophost.py_func"
         )
@@ -204,14 +271,34 @@ class Parameter(Symbol):
         """A copy of the current value."""
         return self._native.read()
 
+    @value.setter
+    def value(self, value: Any) -> None:
+        self.assign(value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:  # type: ignore[override]
+        if copy is False:
+            raise ArgumentError(f"{self!r} can be read only as a copy; to change it, use assign")
+        return np.asarray(self.value, dtype)
+
     def assign(self, value: Any) -> None:
         """Runs that have started keep the old value."""
         self._native.assign(_typed_array(value, self.type.element, f"the new value of {self!r}"))
 
 
-def input(name: str, dtype: Any = None, shape: ShapeLike = None) -> Symbol:
-    """An input of a graph. Each dimension is a size, a name or None; no shape means any rank."""
-    return Symbol(Input(name=check_name(name)), make_type(dtype, shape))
+def input(name: str, dtype: Any = None, shape: ShapeLike = None, *, default: Any = None) -> Symbol:
+    """An input of a graph. Each dimension is a size, a name or None; no shape means any rank.
+
+    One with a `default` need not be fed.
+    """
+    if default is not None:
+        default = _typed_array(default, dtype, f'the default of "{name}"').copy()
+        dtype = element_of(default.dtype)
+    return Symbol(Input(default, name=check_name(name)), make_type(dtype, shape))
+
+
+def placeholder(dtype: Any = None, shape: ShapeLike = None, *, name: str | None = None) -> Symbol:
+    """The argument of a function. What is built on it can be called, chained and made a layer."""
+    return Symbol(Placeholder(name=name, is_open=True), make_type(dtype, shape))
 
 
 def constant(value: Any, dtype: Any = None, *, name: str | None = None) -> Symbol:

@@ -163,7 +163,11 @@ def test_a_model_imports_the_opset_that_it_needs_or_is_told(std):
         return [(item.domain, item.version) for item in model.opset_import]
 
     assert imported(-x) == [("", 21)]
-    assert imported(std.sin(x)) == [("", onnx.defs.get_schema("Sin").since_version)]
+    assert imported(std.sin(std.cast(x, to=11))) == [("", 21)]
+    assert imported(std.cast(x, to=11, round_mode="down")) == [("", 24)]
+    matrix, stack = (ophost.input("a", "float32", shape) for shape in ([2, 2], [3, 2, 2]))
+    assert imported(std.gemm(matrix, matrix)) == [("", 21)]
+    assert imported(std.gemm(stack, np.eye(2, dtype="float32"))) == [("", 29)]
     assert imported(std.sin(x), opset=17) == [("", 17)]
 
 

@@ -1,0 +1,81 @@
+"""What a layer knows of its surroundings while it builds its part of a graph."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..emit import body_depth, common_host
+from ..errors import ArgumentError
+from ..host import Host, host_or_default
+from ..library import OpLibrary
+from ..symbols import Symbol, constant
+
+if TYPE_CHECKING:
+    from .base import Layer
+    from .weighted import LSTM
+
+State = tuple[Symbol, ...]
+
+
+class States:
+    """The states of the LSTMs that are called step by step in one graph or body.
+
+    `start` gives the state of one that has not been called yet, for the input that it got.
+    """
+
+    def __init__(self, start: Callable[["LSTM", Symbol], State]) -> None:
+        self.start = start
+        self.current: dict[LSTM, State] = {}
+        self.depth = body_depth.get()
+
+
+model_host: ContextVar[Host | None] = ContextVar("model_host", default=None)
+states: ContextVar[States | None] = ContextVar("states", default=None)
+# Each layer that a trace has entered, with its revision then.
+entered: ContextVar["dict[Layer, int] | None"] = ContextVar("entered", default=None)
+
+
+def host_for(*symbols: Symbol) -> Host:
+    return host_or_default(common_host((symbol.node for symbol in symbols), model_host.get()))
+
+
+def std_for(*symbols: Symbol) -> OpLibrary:
+    return host_for(*symbols).std
+
+
+def known_shape(x: Symbol, least_rank: int, owner: object, layout: str) -> tuple[Any, ...]:
+    if x.shape is None or len(x.shape) < least_rank or not x.type.element:
+        raise ArgumentError(
+            f"{owner!r} takes {layout} of a known type and rank, but its input is {x.type}"
+        )
+    return x.shape
+
+
+def size_of(x: Symbol, axis: int) -> Symbol:
+    """As a vector of one element."""
+    size: Symbol = std_for(x).shape(x, start=axis, end=axis + 1)
+    return size
+
+
+def zeros(rows: Symbol, shape: Sequence[int], element: Any) -> Symbol:
+    """Of the shape [rows, *shape], where `rows` is a vector of one element."""
+    std = std_for(rows)
+    sizes = std.concat(rows, constant(shape, "int64"), axis=0) if shape else rows
+    result: Symbol = std.constant_of_shape(sizes, value=np.zeros(1, element))
+    return result
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    return tuple(result) if isinstance(result, tuple | list) else (result,)
+
+
+def map_results(function: Callable[[Any], Any], result: Any) -> Any:
+    """Keeps the tuples, lists and dicts in which a layer returned its values."""
+    if isinstance(result, dict):
+        return {key: map_results(function, item) for key, item in result.items()}
+    if isinstance(result, tuple | list):
+        items = [map_results(function, item) for item in result]
+        return items if isinstance(result, list) else tuple(items)
+    return None if result is None else function(result)

@@ -1,0 +1,182 @@
+"""Sequences of different lengths.
+
+Inside a model they have no padding: their steps lie end to end, as if they were one sequence of
+the shape [1, steps, ...]. So no op ever sees a value that is not real, and a mean is one over the
+real steps. A batch that needs no padding keeps the shape [batch, time, ...].
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..emit import holding, placement
+from ..errors import ArgumentError
+from ..symbols import Apply, Constant, Placement, Symbol, constant
+from .context import known_shape, map_results, size_of, std_for
+
+_ON_CPU = Placement("cpu", is_required=False)
+
+
+class MixedStepsError(ArgumentError):
+    """An op works along the batch or time axis, so it cannot be given lengths."""
+
+
+class Packing:
+    """Where the steps of each sequence lie. A symbol's `packing` says that it is laid out so."""
+
+    def __init__(self, lengths: Symbol, padded: Symbol, label: str) -> None:
+        """`padded` is any of the batches that have these lengths, and `label` is for messages."""
+        known_shape(padded, 2, label, "[batch, time, ...]")
+        is_vector = lengths.shape is None or len(lengths.shape) == 1
+        if not is_vector or "int" not in (lengths.type.element or "int"):
+            raise ArgumentError(f"lengths must be a vector of integers, not {lengths.type}")
+        self.label = label
+        suffix = lengths.name or str(lengths.node.serial)
+        self.axes = (f"rows_by_{suffix}", f"steps_by_{suffix}")
+        self.std = std_for(lengths, padded)
+        self._padded_sizes = padded.shape[:2] if padded.shape else ()
+        with holding(placement, _ON_CPU):
+            self._measure(lengths, padded)
+
+    def _measure(self, lengths: Symbol, padded: Symbol) -> None:
+        std = self.std
+        self.batch, self.time = size_of(padded, 0), size_of(padded, 1)
+        # An index out of range is the only way in which a standard op can refuse a value.
+        lengths = std.cast_like(lengths, constant(0))
+        lengths = std.reshape(lengths, self.batch, allowzero=1, name="one length for each sequence")
+        allowed = std.range(0, std.squeeze(self.time) + 1, 1)
+        checked = std.where(lengths < 0, lengths - self.time - 1, lengths)
+        self.lengths: Symbol = std.gather(allowed, checked, name="lengths from 0 to the time axis")
+        self._starts = std.cum_sum(self.lengths, 0, exclusive=1)
+        self._steps = std.range(0, std.squeeze(self.time), 1)
+        self._is_real = self._steps < std.unsqueeze(self.lengths, [1])  # [batch, time]
+        self._count = std.reduce_sum(self.lengths)
+        is_full = std.equal(self._count, self.batch * self.time)
+        shapes = (std.concat(self.batch, self.time, axis=0), std.concat([1], self._count, axis=0))
+        shape = std.where(is_full, *shapes)
+        self._owners, self._times = (
+            std.reshape(each, shape, allowzero=1).set_shape(self.axes)
+            for each in std.split(std.non_zero(self._is_real), num_outputs=2, outputs=2)
+        )
+        # The loop over time ends with the longest sequence, which stands in for those that ended.
+        longest = std.reduce_max(std.concat(self.lengths, [0], axis=0), keepdims=0)
+        self._loop_steps = std.unsqueeze(std.range(0, longest, 1), [1])
+        self.is_running: Symbol = self._loop_steps < self.lengths  # [time, batch]
+        rows = std.range(0, std.squeeze(self.batch), 1)
+        stand_in = std.arg_max(std.concat(self.lengths, [-1], axis=0))
+        self.sources: Symbol = std.where(self.is_running, rows, stand_in)  # [time, batch]
+        self._packed_from_padded = self._owners * self.time + self._times
+        self._packed_from_loop = self._times * self.batch + self._owners
+        self._loop_from_packed = std.gather(self._starts, self.sources) + self._loop_steps
+        places = std.unsqueeze(self._starts, [1]) + self._steps
+        self._padded_from_packed = std.where(self._is_real, places, self._count)
+
+    def pack(self, padded: Symbol) -> Symbol:
+        shape = known_shape(padded, 2, self.label, "[batch, time, ...]")
+        check_axes(self.label, self._padded_sizes, repr(padded), shape)
+        return self._take(
+            self._flatten(padded, self.batch * self.time), self._packed_from_padded, True
+        )
+
+    def pad(self, packed: Symbol) -> Symbol:
+        """[batch, time, ...], with zeros or empty strings after the end of each sequence."""
+        flat = self._flatten(packed, self._count)
+        item = self.std.concat([1], self.std.shape(flat, start=1), axis=0)
+        blank = constant("") if flat.type.element == "string" else constant(0, flat.type.element)
+        rows = self.std.concat(flat, self.std.expand(blank, item), axis=0)
+        padded = self._take(rows, self._padded_from_packed, False)
+        return padded.set_shape([*self._padded_sizes, *(flat.shape or ())[1:]])
+
+    def to_loop(self, packed: Symbol) -> Symbol:
+        """[time, batch, ...], in which a sequence that has ended repeats one that has not."""
+        return self._take(self._flatten(packed, self._count), self._loop_from_packed, False)
+
+    def from_loop(self, stacked: Symbol) -> Symbol:
+        flat = self._flatten(stacked, self.std.size(self.sources) + constant([0]))
+        return self._take(flat, self._packed_from_loop, True)
+
+    def _flatten(self, x: Symbol, rows: Symbol) -> Symbol:
+        """Joins the first two axes, which is an error unless that gives so many rows."""
+        item = known_shape(x, 2, "a batch of sequences", "[batch, time, ...]")[2:]
+        packing, x.packing = x.packing, None
+        try:
+            is_known = all(isinstance(size, int) for size in item)
+            sizes = constant(item, "int64") if is_known else self.std.shape(x, start=2)
+            with holding(placement, _ON_CPU):
+                shape = self.std.concat(rows, sizes, axis=0)
+            flat: Symbol = self.std.reshape(x, shape, allowzero=1)
+        finally:
+            x.packing = packing
+        return flat.set_shape([None, *item])
+
+    def _take(self, flat: Symbol, indices: Symbol, is_packed: bool) -> Symbol:
+        result: Symbol = self.std.gather(flat, indices)
+        result.packing = self if is_packed else None
+        return result
+
+    def pass_on(self, node: Apply, outputs: Sequence[Symbol]) -> None:
+        """Marks the outputs that still have the steps, of a node that uses packed values."""
+        for other in (symbol.packing for symbol in node.uses):
+            if other not in (None, self):
+                raise different_lengths(self, other)
+        for output in outputs:
+            shape = output.shape
+            if shape is None or (
+                len(shape) > 1 and all(shape[i] in (self.axes[i], None) for i in (0, 1))
+            ):
+                output.packing = self
+            is_mixed = not output.packing and any(name in self.axes for name in shape or ())
+            if is_mixed or _axis_of(node) in (0, 1):
+                raise MixedStepsError(
+                    f"{node!r} works along the batch or time axis of {self.label}, whose sequences "
+                    "have different lengths; use Recurrence or Fold for that"
+                )
+
+
+def _axis_of(node: Apply) -> int | None:
+    """For the standard ops that work along an axis, and keep their input's shape."""
+    operation, shape = node.operation, node.uses[0].shape
+    if operation.domain or not shape:
+        return None
+    axis = None
+    if operation.name in ("Softmax", "LogSoftmax", "LayerNormalization"):
+        given = [item.payload for item in operation.settings if item.name == "axis"]
+        axis = int(np.frombuffer(given[0], np.int64)[0]) if given else -1
+    elif operation.name == "CumSum" and isinstance(node.uses[1].node, Constant):
+        axis = node.uses[1].node.array.item()
+    return None if axis is None else axis % len(shape)
+
+
+def different_lengths(first: Packing, second: Packing | None) -> ArgumentError:
+    return ArgumentError(
+        f"the sequences of {first.label} and of {second.label if second else 'an array'} do not "
+        "agree; inputs that are used together must have the same lengths"
+    )
+
+
+def check_axes(name: str, shape: Sequence[Any], other_name: str, other: Sequence[Any]) -> None:
+    for axis, size, other_size in zip(("batch", "time"), shape, other, strict=False):
+        if isinstance(size, int) and isinstance(other_size, int) and size != other_size:
+            raise ArgumentError(
+                f"the {axis} axis of {name} has the size {size}, but that of {other_name} has "
+                f"{other_size}; they must agree"
+            )
+
+
+def call_with_lengths(
+    function: Callable[..., Any], inputs: Sequence[Any], packings: Sequence[Packing | None]
+) -> tuple[Any, dict[Symbol, Packing]]:
+    """Calls `function` on padded inputs. Gives padded results, and says which are sequences."""
+    pairs = zip(inputs, packings, strict=True)
+    result = function(*(packing.pack(x) if packing else x for x, packing in pairs))
+    sequences: dict[Symbol, Packing] = {}
+
+    def pad(value: Any) -> Any:
+        if not isinstance(value, Symbol) or not value.packing or value.packing not in packings:
+            return value
+        padded = value.packing.pad(value)
+        sequences[padded] = value.packing
+        return padded
+
+    return map_results(pad, result), sequences
