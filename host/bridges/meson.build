@@ -24,3 +24,17 @@ bridge_dep = declare_dependency(
   link_with: libophost_bridges,
   dependencies: [ophost_dep, threads_dep, dependency('dl')],
 )
+
+shared_library(
+  'ophost-onnxruntime',
+  files(
+    'onnxruntime/api.c',
+    'onnxruntime/attributes.c',
+    'onnxruntime/custom_op.c',
+    'onnxruntime/kernel.c',
+    'onnxruntime/register.c',
+    'onnxruntime/shapes.c',
+  ),
+  dependencies: bridge_dep,
+  kwargs: bridge_kwargs,
+)

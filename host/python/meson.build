@@ -20,6 +20,7 @@ python.install_sources(
     'ophost/library.py',
     'ophost/mapping.py',
     'ophost/pickling.py',
+    'ophost/onnxruntime.py',
     'ophost/py.typed',
     'ophost/python_ops.py',
     'ophost/ray.py',

@@ -1,0 +1,80 @@
+/* ONNX Runtime's C interface as the bridge sees it, and its tensors and errors in our terms. */
+#ifndef OPHOST_ONNXRUNTIME_API_H
+#define OPHOST_ONNXRUNTIME_API_H
+
+#include "../common/bridge.h"
+#include "declarations.h"
+
+typedef struct OrtAllocator OrtAllocator;
+typedef struct OrtApi OrtApi;
+typedef struct OrtCustomOp OrtCustomOp;
+typedef struct OrtCustomOpDomain OrtCustomOpDomain;
+typedef struct OrtKernelContext OrtKernelContext;
+typedef struct OrtKernelInfo OrtKernelInfo;
+typedef struct OrtKeyValuePairs OrtKeyValuePairs;
+typedef struct OrtOpAttr OrtOpAttr;
+typedef struct OrtSessionOptions OrtSessionOptions;
+typedef struct OrtShapeInferContext OrtShapeInferContext;
+typedef struct OrtStatus OrtStatus;
+typedef struct OrtTensorTypeAndShapeInfo OrtTensorTypeAndShapeInfo;
+typedef struct OrtTypeInfo OrtTypeInfo;
+typedef struct OrtValue OrtValue;
+
+#define CONSTANT(name, value) name = (value),
+#define ELEMENT_TYPE(name, value, dtype) ONNX_TENSOR_ELEMENT_DATA_TYPE_##name = (value),
+#define FIELD(result, name, parameters) result(*name) parameters; /* NOLINT(*-macro-parentheses)   \
+                                                                   */
+#define FUNCTION(slot, result, name, parameters) FIELD(result, name, parameters)
+
+typedef enum { ORT_ERROR_CODES(CONSTANT) } OrtErrorCode;
+typedef enum { ORT_CHARACTERISTICS(CONSTANT) } OrtCustomOpInputOutputCharacteristic;
+typedef enum { ORT_MEMORY_TYPES(CONSTANT) } OrtMemType;
+typedef enum { ORT_ATTRIBUTE_TYPES(CONSTANT) } OrtOpAttrType;
+typedef enum { ORT_ELEMENT_TYPES(ELEMENT_TYPE) } ONNXTensorElementDataType;
+
+typedef struct OrtApiBase {
+    ORT_BASE_FIELDS(FIELD)
+} OrtApiBase;
+
+struct OrtCustomOp {
+    uint32_t version;
+    ORT_CUSTOM_OP_FIELDS(FIELD)
+};
+
+/* The functions of one copy of ONNX Runtime. A process may have several. */
+struct ort {
+    ORT_FUNCTIONS(FUNCTION)
+    ORT_FUNCTIONS_25(FUNCTION) /* NULL in version 24 */
+};
+
+#undef CONSTANT
+#undef ELEMENT_TYPE
+#undef FIELD
+#undef FUNCTION
+
+/* Fills `ort`, or says that this release is too old. */
+OrtStatus *ort_read_table(const OrtApiBase *base, struct ort *ort);
+
+/* Each takes its error over, and gives NULL for NULL. */
+OrtStatus *ort_status(const struct ort *ort, bridge_error *error);
+bridge_error *ort_error(const struct ort *ort, OrtStatus *status);
+
+/* Releases the status. */
+bool ort_succeeded(const struct ort *ort, OrtStatus *status);
+
+/* Returns from a function that gives a bridge_error, if a call of `ort` fails. */
+#define ORT_TRY(call)                                                                              \
+    do {                                                                                           \
+        OrtStatus *refusal = ort->call;                                                            \
+        if (refusal) return ort_error(ort, refusal);                                               \
+    } while (0)
+
+/* A type that the other side lacks becomes the unknown one. */
+oph_dtype ort_to_dtype(ONNXTensorElementDataType type);
+ONNXTensorElementDataType ort_from_dtype(oph_dtype dtype);
+
+/* A view of a tensor. Only strings are copied; pass the view to ort_view_free, also on failure. */
+bridge_error *ort_view(const struct ort *ort, const OrtValue *value, oph_tensor *view);
+void ort_view_free(const oph_tensor *view);
+
+#endif

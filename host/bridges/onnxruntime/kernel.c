@@ -1,0 +1,187 @@
+/* Kernels: one for each node of an ONNX Runtime session, which ends their ids when it closes. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "attributes.h"
+#include "custom_op.h"
+
+struct kernel {
+    const struct ort *ort;
+    const oph_op_info *op;
+    bridge_node *node;
+    size_t input_count;
+    bool is_present[]; /* the inputs, then the outputs */
+};
+
+/* ---- Making one ---- */
+
+/* An argument that a node leaves out has the empty name. Sizes count the final zero. */
+static bridge_error *find_present(struct kernel *kernel, const OrtKernelInfo *info,
+                                  size_t output_count) {
+    const struct ort *ort = kernel->ort;
+    size_t size = 0;
+    for (size_t i = 0; i < kernel->input_count; i++) {
+        ORT_TRY(KernelInfo_GetInputName(info, i, NULL, &size));
+        kernel->is_present[i] = size > 1;
+    }
+    for (size_t i = 0; i < output_count; i++) {
+        ORT_TRY(KernelInfo_GetOutputName(info, i, NULL, &size));
+        kernel->is_present[kernel->input_count + i] = size > 1;
+    }
+    return NULL;
+}
+
+static bridge_error *read_settings(const struct ort *ort, const OrtKeyValuePairs *settings,
+                                   bridge_node_spec *spec) {
+    spec->folder = ort->GetKeyValue(settings, "ophost.folder");
+    const char *threads = ort->GetKeyValue(settings, "ophost.threads");
+    if (!threads) return NULL;
+    char *end = NULL;
+    spec->threads = strtoll(threads, &end, 10);
+    if (*threads && !*end && spec->threads >= 0) return NULL;
+    return oph_bridge_error(OPH_INVALID_ARGUMENT, "ophost.threads must be a count, not \"%s\"",
+                            threads);
+}
+
+static bridge_error *create_node(struct kernel *kernel, const bridge_op *op,
+                                 const OrtKernelInfo *info, size_t output_count) {
+    const struct ort *ort = kernel->ort;
+    BRIDGE_TRY(find_present(kernel, info, output_count));
+    OrtKeyValuePairs *settings = NULL;
+    ORT_TRY(KernelInfo_GetConfigEntries(info, &settings));
+    struct attributes attributes = {0};
+    bridge_error *error = attributes_of_kernel(ort, op->info, info, &attributes);
+    bridge_node_spec spec = {
+        .op = op,
+        .input_count = (int64_t)kernel->input_count,
+        .has_input = kernel->is_present,
+        .output_count = (int64_t)output_count,
+        .has_output = kernel->is_present + kernel->input_count,
+        .attributes = attributes.list,
+        .attribute_count = attributes.count,
+    };
+    if (!error) error = read_settings(ort, settings, &spec);
+    if (!error) error = shapes_check(ort, &spec, info);
+    if (!error) error = oph_bridge_node_create(&spec, &kernel->node);
+    attributes_free(ort, &attributes);
+    ort->ReleaseKeyValuePairs(settings);
+    return error;
+}
+
+OrtStatus *kernel_create(const OrtCustomOp *base, const OrtApi *table, const OrtKernelInfo *info,
+                         void **out_kernel) {
+    (void)table;
+    const struct custom_op *custom = custom_op_of(base);
+    const struct ort *ort = custom->ort;
+    size_t inputs = 0;
+    size_t outputs = 0;
+    OrtStatus *status = ort->KernelInfo_GetInputCount(info, &inputs);
+    if (!status) status = ort->KernelInfo_GetOutputCount(info, &outputs);
+    if (status) return status;
+    struct kernel *kernel = calloc(1, sizeof *kernel + (inputs + outputs) * sizeof(bool));
+    if (!kernel) return ort_status(ort, oph_bridge_no_memory());
+    *kernel = (struct kernel){.ort = ort, .op = custom->op->info, .input_count = inputs};
+    bridge_error *error = create_node(kernel, custom->op, info, outputs);
+    if (error)
+        free(kernel);
+    else
+        *out_kernel = kernel;
+    return ort_status(ort, error);
+}
+
+void kernel_destroy(void *kernel) {
+    if (kernel) oph_bridge_node_release(((struct kernel *)kernel)->node);
+    free(kernel);
+}
+
+/* ---- Running one ---- */
+
+struct run {
+    const struct kernel *kernel;
+    OrtKernelContext *context;
+    bridge_error *error; /* the first from a callback */
+};
+
+/* ONNX Runtime makes an output of the type in its graph, which a model may have declared wrongly.
+ */
+static bridge_error *make_output(const struct run *run, int64_t position, const oph_tensor *like,
+                                 OrtValue **out_value) {
+    const struct ort *ort = run->kernel->ort;
+    ORT_TRY(KernelContext_GetOutput(run->context, (size_t)position, like->shape, (size_t)like->rank,
+                                    out_value));
+    ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+    const int64_t *shape = NULL;
+    size_t rank = 0;
+    if (*out_value)
+        ORT_TRY(GetTensorElementTypeAndShapeDataReference(*out_value, &type, &shape, &rank));
+    if (ort_to_dtype(type) == like->dtype) return NULL;
+    return oph_bridge_error(OPH_INVALID_ARGUMENT,
+                            "%s.%s: output %" PRId64 " is %s, but ONNX Runtime expects %s; declare "
+                            "the ranks of the node's inputs, so that its types can be inferred",
+                            run->kernel->op->domain, run->kernel->op->name, position,
+                            oph_dtype_name(like->dtype), oph_dtype_name(ort_to_dtype(type)));
+}
+
+static void *allocate(void *context, int64_t position, const oph_tensor *like) {
+    struct run *run = context;
+    const struct ort *ort = run->kernel->ort;
+    OrtValue *value = NULL;
+    void *data = NULL;
+    if (run->error || (run->error = make_output(run, position, like, &value))) return NULL;
+    OrtStatus *status = ort->GetTensorMutableData(value, &data);
+    if (status) run->error = ort_error(ort, status);
+    return data;
+}
+
+static bridge_error *copy_strings(const struct run *run, int64_t position,
+                                  const oph_tensor *strings) {
+    const struct ort *ort = run->kernel->ort;
+    OrtValue *value = NULL;
+    BRIDGE_TRY(make_output(run, position, strings, &value));
+    for (int64_t i = 0, count = oph_count(strings); i < count; i++) {
+        oph_string string = oph_strings(strings)[i];
+        char *text = NULL;
+        ORT_TRY(
+            GetResizedStringTensorElementBuffer(value, (size_t)i, (size_t)string.length, &text));
+        if (string.length) memcpy(text, string.data, (size_t)string.length);
+    }
+    return NULL;
+}
+
+static bool write_strings(void *context, int64_t position, const oph_tensor *strings) {
+    struct run *run = context;
+    if (!run->error) run->error = copy_strings(run, position, strings);
+    return !run->error;
+}
+
+static bridge_error *view_input(const struct run *run, size_t position, oph_tensor *view) {
+    const struct ort *ort = run->kernel->ort;
+    const OrtValue *value = NULL;
+    view->dtype = OPH_DTYPE_UNKNOWN;
+    if (!run->kernel->is_present[position]) return NULL;
+    ORT_TRY(KernelContext_GetInput(run->context, position, &value));
+    if (!value) return oph_bridge_error(OPH_INVALID_ARGUMENT, "input %zu has no value", position);
+    return ort_view(ort, value, view);
+}
+
+OrtStatus *kernel_compute(void *kernel, OrtKernelContext *context) {
+    struct run run = {kernel, context, NULL};
+    size_t count = run.kernel->input_count;
+    oph_tensor few[BRIDGE_MAX_FORMALS];
+    few[0].dtype = OPH_DTYPE_UNKNOWN; /* or GCC warns about a node with no inputs */
+    oph_tensor *inputs = count <= BRIDGE_MAX_FORMALS ? few : malloc(count * sizeof *inputs);
+    if (!inputs) return ort_status(run.kernel->ort, oph_bridge_no_memory());
+    size_t viewed = 0;
+    for (; viewed < count && !run.error; viewed++)
+        run.error = view_input(&run, viewed, &inputs[viewed]);
+    bridge_outputs outputs = {
+        .allocate = allocate, .write_strings = write_strings, .context = &run};
+    bridge_error *error =
+        run.error ? NULL : oph_bridge_node_run(run.kernel->node, inputs, &outputs);
+    for (size_t i = 0; i < viewed; i++) ort_view_free(&inputs[i]);
+    if (inputs != few) free(inputs);
+    if (!run.error) return error ? ort_status(run.kernel->ort, error) : NULL;
+    oph_bridge_error_release(error);
+    return ort_status(run.kernel->ort, run.error);
+}

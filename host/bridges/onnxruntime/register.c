@@ -1,0 +1,189 @@
+/* The bridge's entry point, which adds the plugins that a session's options name.
+ *
+ * ONNX Runtime never says when it is done with a custom domain, and refuses two of one name. So
+ * there is one for each name and set of ops, which all sessions share and which is never released.
+ */
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "custom_op.h"
+
+enum { MAX_PLUGINS = 256 };
+
+struct plugins {
+    const bridge_plugin *items[MAX_PLUGINS];
+    size_t count;
+};
+
+struct member {
+    const bridge_op *op;
+    struct custom_op *choices;
+};
+
+struct domain {
+    struct domain *next;
+    const OrtApiBase *base;
+    struct ort ort;
+    OrtCustomOpDomain *custom;
+    size_t count;
+    struct member members[]; /* sorted by the address of the op */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct domain *domains;
+
+static bool read_entry(const struct ort *ort, const OrtSessionOptions *options, const char *key,
+                       char value[PATH_MAX]) {
+    size_t size = PATH_MAX;
+    return ort_succeeded(ort, ort->GetSessionConfigEntry(options, key, value, &size));
+}
+
+/* Reads "ophost.plugin", "ophost.plugin.1" and so on. An entry cannot be removed, so an empty one
+ * is passed over. */
+static bridge_error *load_plugins(const struct ort *ort, const OrtSessionOptions *options,
+                                  struct plugins *plugins) {
+    char key[32] = "ophost.plugin";
+    char name[PATH_MAX];
+    for (int next = 1; read_entry(ort, options, key, name); next++) {
+        snprintf(key, sizeof key, "ophost.plugin.%d", next);
+        if (!*name) continue;
+        const bridge_plugin *plugin = NULL;
+        BRIDGE_TRY(oph_bridge_load_plugin(name, &plugin));
+        bool is_new = true;
+        for (size_t i = 0; i < plugins->count; i++) is_new &= plugins->items[i] != plugin;
+        if (!is_new) continue;
+        if (plugins->count == MAX_PLUGINS)
+            return oph_bridge_error(OPH_LIMIT_EXCEEDED, "more than %d plugins", MAX_PLUGINS);
+        plugins->items[plugins->count++] = plugin;
+    }
+    if (plugins->count) return NULL;
+    return oph_bridge_error(OPH_INVALID_ARGUMENT,
+                            "no plugin is named; before registering the ophost bridge, set the "
+                            "session config entry \"ophost.plugin\" to a plugin's path or domain");
+}
+
+/* ---- Domains ---- */
+
+/* ONNX Runtime has one schema for each name, so only an op's newest version can be offered. It has
+ * the standard operators already. */
+static bool is_offered(const bridge_op *op) {
+    return bridge_op_is_newest(op) && *op->info->domain;
+}
+
+static int compare_members(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)((const struct member *)left)->op;
+    uintptr_t b = (uintptr_t)((const struct member *)right)->op;
+    return (a > b) - (a < b);
+}
+
+static struct domain *gather(const struct plugins *plugins, const char *name) {
+    size_t most = 0;
+    for (size_t i = 0; i < plugins->count; i++) most += (size_t)plugins->items[i]->info->op_count;
+    struct domain *domain = calloc(1, sizeof *domain + most * sizeof(struct member));
+    if (!domain) return NULL;
+    for (size_t i = 0; i < plugins->count; i++)
+        for (int64_t j = 0; j < plugins->items[i]->info->op_count; j++) {
+            const bridge_op *op = &plugins->items[i]->ops[j];
+            if (is_offered(op) && strcmp(op->info->domain, name) == 0)
+                domain->members[domain->count++].op = op;
+        }
+    qsort(domain->members, domain->count, sizeof(struct member), compare_members);
+    return domain;
+}
+
+static bool is_same(const struct domain *a, const struct domain *b) {
+    bool same =
+        a->base == b->base && a->count == b->count && memcmp(&a->ort, &b->ort, sizeof a->ort) == 0;
+    for (size_t i = 0; same && i < a->count; i++) same = a->members[i].op == b->members[i].op;
+    return same;
+}
+
+static bridge_error *build(struct domain *domain, const char *name) {
+    const struct ort *ort = &domain->ort;
+    ORT_TRY(CreateCustomOpDomain(name, &domain->custom));
+    for (size_t i = 0; i < domain->count; i++) {
+        struct member *member = &domain->members[i];
+        int64_t count = 0;
+        BRIDGE_TRY(custom_ops_create(ort, member->op, &member->choices, &count));
+        for (int64_t j = 0; j < count; j++)
+            ORT_TRY(CustomOpDomain_Add(domain->custom, &member->choices[j].base));
+    }
+    return NULL;
+}
+
+static void discard(struct domain *domain) {
+    if (domain->custom) domain->ort.ReleaseCustomOpDomain(domain->custom);
+    for (size_t i = 0; i < domain->count; i++) free(domain->members[i].choices);
+    free(domain);
+}
+
+/* Replaces `*domain` with its like if there is one, and otherwise builds and keeps it. */
+static bridge_error *share(struct domain **domain, const char *name) {
+    struct domain *wanted = *domain;
+    pthread_mutex_lock(&lock);
+    struct domain *found = domains;
+    while (found && !is_same(found, wanted)) found = found->next;
+    bridge_error *error = found ? NULL : build(wanted, name);
+    if (!found && !error) {
+        wanted->next = domains;
+        found = domains = wanted;
+    }
+    pthread_mutex_unlock(&lock);
+    if (found != wanted) discard(wanted);
+    *domain = found;
+    return error;
+}
+
+/* An entry in the options notes each domain that they have, which makes a second call harmless. */
+static bridge_error *add_domain(const OrtApiBase *base, const struct ort *ort,
+                                OrtSessionOptions *options, const struct plugins *plugins,
+                                const char *name) {
+    struct domain *domain = gather(plugins, name);
+    if (!domain) return oph_bridge_no_memory();
+    domain->base = base;
+    domain->ort = *ort;
+    BRIDGE_TRY(share(&domain, name));
+    char key[PATH_MAX];
+    char mark[32];
+    char noted[PATH_MAX];
+    snprintf(key, sizeof key, "ophost.registered.%s", name);
+    snprintf(mark, sizeof mark, "%" PRIxPTR, (uintptr_t)domain);
+    if (!read_entry(ort, options, key, noted)) {
+        ORT_TRY(AddSessionConfigEntry(options, key, mark));
+        ORT_TRY(AddCustomOpDomain(options, domain->custom));
+    } else if (strcmp(noted, mark) != 0) {
+        return oph_bridge_error(OPH_ALREADY_EXISTS,
+                                "these options have the domain \"%s\" already, and ONNX Runtime "
+                                "cannot add to one; register all of its plugins in one call",
+                                name);
+    }
+    return NULL;
+}
+
+static bridge_error *add_plugins(const OrtApiBase *base, const struct ort *ort,
+                                 OrtSessionOptions *options) {
+    struct plugins plugins = {0};
+    BRIDGE_TRY(load_plugins(ort, options, &plugins));
+    for (size_t i = 0; i < plugins.count; i++) {
+        const bridge_plugin *plugin = plugins.items[i];
+        const char *last = "";
+        for (int64_t j = 0; j < plugin->info->op_count; j++) {
+            const bridge_op *op = &plugin->ops[j];
+            if (!is_offered(op) || strcmp(op->info->domain, last) == 0) continue;
+            BRIDGE_TRY(add_domain(base, ort, options, &plugins, last = op->info->domain));
+        }
+    }
+    return NULL;
+}
+
+OPH_EXPORT OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base);
+
+OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base) {
+    struct ort ort;
+    OrtStatus *status = ort_read_table(base, &ort);
+    return status ? status : ort_status(&ort, add_plugins(base, &ort, options));
+}
