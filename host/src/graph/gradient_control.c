@@ -73,11 +73,12 @@ static oph_error *export_value(struct backward *backward, struct variable *varia
     TRY(create_like(program, backward->from->parent, variable,
                     is_if ? NULL : &(oph_dim){OPH_DIM_UNKNOWN}, out_export));
     (*out_export)->producer = forward;
+    (*out_export)->may_be_blank = is_if || variable->may_be_blank;
     TRY(append_output(&program->arena, forward, *out_export));
     NEED(LIST_APPEND(&program->arena, &backward->from->outputs, variable));
     if (!is_if) return NULL;
 
-    /* The other branch gives an empty tensor in its place. */
+    /* The other branch gives a blank in its place. */
     oph_dtype dtype = variable->fact.type.dtype;
     if (!dtype || dtype == OPH_HANDLE)
         return error_new(
@@ -89,6 +90,7 @@ static oph_error *export_value(struct backward *backward, struct variable *varia
     struct variable *filler = variable_create(program, other, variable->name);
     oph_value *empty = NULL;
     NEED(filler && LIST_APPEND(&program->arena, &other->outputs, filler));
+    filler->may_be_blank = true;
     TRY(value_allocate(program->arena.host, dtype, 1, (const int64_t[]){0}, &empty));
     oph_error *error = variable_set_constant(program, filler, empty);
     oph_value_release(empty);

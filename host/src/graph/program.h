@@ -20,6 +20,9 @@ struct variable {
 
     oph_value *fallback;   /* for an input of the model that is not fed */
     struct device *device; /* where its producer leaves it */
+    /* A value that one branch of an If hands to a gradient, or a stack of such. As a constant, it
+     * is the blank that the other branch gives instead. See session/control.h. */
+    bool may_be_blank;
 
     /* While lowering. */
     struct variable *inner; /* what stands for it in the body that was lowered last */

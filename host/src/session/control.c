@@ -63,6 +63,7 @@ static int64_t size_of_symbol(const struct step *step, oph_dim dim) {
 oph_error *control_stack_nothing(const struct step *step, struct slot *output,
                                  const struct variable *item, int64_t axis) {
     const oph_type *type = &item->fact.type;
+    control_set_blank(output, false);
     if (!type->dtype)
         return error_new(OPH_INVALID_ARGUMENT,
                          "there are no steps, so the type of \"%s\" is not known; declare it",
@@ -93,6 +94,23 @@ oph_error *control_changed(const struct slot *item, int64_t turn, const oph_type
         item->planned->variable->name, TYPE_TEXT(&now, NULL), turn, TYPE_TEXT(before, NULL));
 }
 
+/* Whether the steps that a blank counts are the leading dimensions of the other value. */
+static bool blank_fits(const oph_type *blank, const oph_type *other, bool other_is_blank) {
+    int32_t rank = blank->rank - 1;
+    return rank <= other->rank - other_is_blank &&
+           shapes_agree(rank, blank->dims, rank, other->dims);
+}
+
+oph_error *control_fit_item(const struct slot *item, int64_t turn, const oph_type *before,
+                            bool were_blank, bool *out_starts_again) {
+    oph_type now = type_of(&item->tensor);
+    bool fits = item->is_blank ? blank_fits(&now, before, were_blank)
+                               : !were_blank && slot_has_shape(item, before->dtype, before->rank,
+                                                               before->dims);
+    *out_starts_again = !fits && were_blank && blank_fits(before, &now, item->is_blank);
+    return fits || *out_starts_again ? NULL : control_changed(item, turn, before);
+}
+
 /* ---- If ---- */
 
 static oph_error *run_if(struct step *step) {
@@ -101,8 +119,10 @@ static oph_error *run_if(struct step *step) {
     struct frame **branch = &step->control->bodies[!condition];
     TRY(control_enter(step, !condition, step->frame->lane, 0, branch));
     TRY(run_body(step, *branch));
-    for (int64_t i = 0; i < step->call.site->output_count; i++)
+    for (int64_t i = 0; i < step->call.site->output_count; i++) {
         TRY(slot_assign(step_output(step, i), frame_result(*branch, i)));
+        control_set_blank(step_output(step, i), frame_result(*branch, i)->is_blank);
+    }
     return NULL;
 }
 
@@ -113,20 +133,26 @@ static oph_error *run_if(struct step *step) {
 static oph_error *pile(struct slot *cell, const struct slot *item, int64_t turn) {
     const oph_tensor *tensor = &item->tensor;
     struct budget *budget = cell->frame->lane->workspace.budget;
-    if (turn == 0) {
+    bool starts = turn == 0;
+    if (!starts &&
+        (cell->is_blank || !slot_has_shape(cell, tensor->dtype, tensor->rank, tensor->shape))) {
+        oph_type before = type_of(&cell->tensor);
+        TRY(control_fit_item(item, turn, &before, cell->is_blank, &starts));
+    }
+    if (starts) {
         TRY(stack_check_item(item->planned->variable->name, tensor->dtype, tensor->rank));
         TRY(slot_set_shape(cell, tensor->dtype, tensor->rank, tensor->shape));
         scratch_reset(&cell->strings, budget);
-    } else if (!slot_has_shape(cell, tensor->dtype, tensor->rank, tensor->shape)) {
-        oph_type before = type_of(&cell->tensor);
-        return control_changed(item, turn, &before);
+        cell->is_blank = item->is_blank;
     }
-    if (!item->bytes) return NULL;
+    if (!cell->bytes) return NULL;
     struct buffer *buffer = &cell->home->buffer;
-    size_t used = (size_t)turn * item->bytes;
-    if (buffer->capacity - used < item->bytes)
-        TRY(buffer_replace(buffer, budget, 2 * used + item->bytes, used));
+    size_t used = (size_t)turn * cell->bytes;
+    if (buffer->capacity < used + cell->bytes)
+        TRY(buffer_replace(buffer, budget, 2 * used + cell->bytes, starts ? 0 : used));
+    if (starts) memset(buffer->storage->data, 0, used);
     char *at = buffer->storage->data + used;
+    if (item->is_blank) memset(at, 0, cell->bytes);
     copy_bytes(at, tensor->data, item->bytes);
     return tensor->dtype == OPH_STRING
                ? slot_keep_strings(cell, (oph_string *)at, item->bytes / sizeof(oph_string))
@@ -137,6 +163,7 @@ static oph_error *unpile(struct slot *output, const struct slot *cell, const cha
                          int64_t turns) {
     int32_t axis = 0;
     TRY(control_size_stack(output, &cell->tensor, name, 0, turns, &axis));
+    control_set_blank(output, cell->is_blank);
     if (!output->bytes) return NULL;
     memcpy(output->tensor.data, cell->home->buffer.storage->data, output->bytes);
     if (output->tensor.dtype != OPH_STRING) return NULL;

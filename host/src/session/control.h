@@ -44,6 +44,19 @@ MUST_USE static inline oph_error *control_carry(struct frame *body, int64_t firs
     return NULL;
 }
 
+/* A blank stands for a value that a gradient would need from a branch which was not taken. It has
+ * the shape [0], or [steps, ..., 0] as a stack of blanks, and nothing reads it. In a stack with
+ * other items it becomes zeros of their shape, so the branch may change from step to step. */
+static inline void control_set_blank(struct slot *slot, bool is_blank) {
+    slot->frame->changes += slot->is_blank != is_blank;
+    slot->is_blank = is_blank;
+}
+
+/* Says whether the stack must start again in the shape of `item`, since it has only blanks so far.
+ * It is an error if the item does not go with those before it. */
+MUST_USE oph_error *control_fit_item(const struct slot *item, int64_t turn, const oph_type *before,
+                                     bool were_blank, bool *out_starts_again);
+
 /* Sizes `output` as `length` items like `item`, stacked along `axis`; and gives that axis. */
 MUST_USE oph_error *control_size_stack(struct slot *output, const oph_tensor *item,
                                        const char *name, int64_t axis, int64_t length,

@@ -55,6 +55,7 @@ static oph_error *fill(struct frame *frame) {
         init_slot(frame, &slots[i], planned->buffer == NO_INDEX ? NULL : &homes[planned->buffer]);
         tensor_set_device(&slots[i].tensor, planned->device);
         slots[i].source = planned->variable->constant;
+        slots[i].is_blank = slots[i].source && planned->variable->may_be_blank;
         if (slots[i].source) TRY(slot_bind(&slots[i], &slots[i].source->tensor));
     }
     for (struct step *step = frame->steps; step < frame->end; step++) TRY(init_step(frame, step));

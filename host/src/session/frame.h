@@ -72,6 +72,7 @@ struct slot {
     bool is_holding;
     bool is_dynamic; /* its shape is the kernel's to give, in each run */
     bool is_pending; /* and the kernel has yet to give it */
+    bool is_blank;   /* see session/control.h */
 };
 
 struct step {

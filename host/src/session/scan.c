@@ -100,35 +100,39 @@ static oph_error *start(const struct scan *scan, struct scanner *scanner, struct
     return NULL;
 }
 
-/* Once the first item has shown their shapes. */
-static oph_error *open_stacks(const struct scan *scan, const struct scanner *scanner) {
-    for (int64_t i = 0; i < scan->stacks; i++) {
-        struct cursor *cursor = &scanner->cursors[scan->sequences + i];
-        struct scan_axis along = scan->axes[scan->sequences + i];
-        struct slot *output = step_output(scan->step, scan->carried + i);
-        cursor->item = frame_result(scanner->body, scan->carried + i);
-        int32_t axis = 0;
-        TRY(control_size_stack(output, &cursor->item->tensor, cursor->item->planned->variable->name,
-                               along.axis, scan->length, &axis));
-        aim(cursor, &output->tensor, axis, along.reversed);
+/* Sizes a stack once an item has shown its shape, or checks a later item against it. */
+static oph_error *fit_stack(const struct scan *scan, const struct scanner *scanner, int64_t index,
+                            int64_t turn) {
+    struct cursor *cursor = &scanner->cursors[scan->sequences + index];
+    struct slot *output = step_output(scan->step, scan->carried + index);
+    struct slot *item = cursor->item = frame_result(scanner->body, scan->carried + index);
+    bool starts = turn == 0;
+    if (!starts) {
+        int64_t dims[OPH_MAX_RANK];
+        oph_type before = item_type(&output->tensor, cursor->axis, dims);
+        TRY(control_fit_item(item, turn, &before, output->is_blank, &starts));
     }
+    if (!starts) return NULL;
+    struct scan_axis along = scan->axes[scan->sequences + index];
+    int32_t axis = 0;
+    TRY(control_size_stack(output, &item->tensor, item->planned->variable->name, along.axis,
+                           scan->length, &axis));
+    control_set_blank(output, item->is_blank);
+    if (item->planned->variable->may_be_blank) memset(output->tensor.data, 0, output->bytes);
+    aim(cursor, &output->tensor, axis, along.reversed);
     return NULL;
 }
 
-/* Needed only after a turn in which some shape in the body changed. */
-static oph_error *check_results(const struct scan *scan, const struct scanner *scanner,
-                                int64_t turn) {
-    for (int64_t i = 0; i < scan->carried + scan->stacks; i++) {
-        int64_t dims[OPH_MAX_RANK];
-        oph_type before =
-            i < scan->carried
-                ? type_of(&step_input(scan->step, i)->tensor)
-                : item_type(&step_output(scan->step, i)->tensor,
-                            scanner->cursors[scan->sequences + i - scan->carried].axis, dims);
+/* Needed only after the first turn, and one in which some shape in the body changed. */
+static oph_error *fit_results(const struct scan *scan, const struct scanner *scanner,
+                              int64_t turn) {
+    for (int64_t i = 0; i < scan->carried; i++) {
+        oph_type before = type_of(&step_input(scan->step, i)->tensor);
         const struct slot *result = frame_result(scanner->body, i);
         if (!slot_has_shape(result, before.dtype, before.rank, before.dims))
             return control_changed(result, turn, &before);
     }
+    for (int64_t i = 0; i < scan->stacks; i++) TRY(fit_stack(scan, scanner, i, turn));
     return NULL;
 }
 
@@ -146,6 +150,7 @@ static inline void feed(const struct cursor *cursor, int64_t turn) {
 static inline oph_error *collect(const struct cursor *cursor, struct slot *output, int64_t turn) {
     char *at = cursor->first + turn * cursor->stride;
     const char *from = cursor->item->tensor.data;
+    if (UNLIKELY(cursor->item->is_blank)) return NULL;
     for (int64_t row = 0; cursor->width && row < cursor->rows;
          row++, at += cursor->pitch, from += cursor->width) {
         copy_bytes(at, from, cursor->width);
@@ -169,8 +174,7 @@ static oph_error *run_turns(const struct scan *scan, struct scanner *scanner, in
             return error;
         }
         if (UNLIKELY(checked != body->changes)) {
-            if (turn == 0) TRY(open_stacks(scan, scanner));
-            TRY(check_results(scan, scanner, turn));
+            TRY(fit_results(scan, scanner, turn));
             checked = body->changes;
         }
         for (int64_t i = 0; i < scan->stacks; i++)
@@ -195,9 +199,10 @@ static bool can_map(const struct scan *scan) {
     const struct step *step = scan->step;
     bool can = !scan->carried && scan->length > 2 && step->control->scanner_count > 1 &&
                !step->frame->lane->observe && !step->planned->bodies[0]->block->is_serial;
-    /* The bytes of strings go to one pile for the whole output. */
+    /* The bytes of strings go to one pile for the whole output, and a stack of blanks may move. */
     for (int64_t i = 0; i < scan->stacks; i++)
-        can &= step_output(step, i)->tensor.dtype != OPH_STRING;
+        can &= step_output(step, i)->tensor.dtype != OPH_STRING &&
+               !step_output(step, i)->planned->variable->may_be_blank;
     return can;
 }
 

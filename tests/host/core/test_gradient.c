@@ -174,6 +174,38 @@ static void the_gradient_of_a_long_body_takes_memory_in_proportion(void **state)
     assert_true(bytes_for_body(test, 2000) < 5 * bytes_for_body(test, 500));
 }
 
+static void a_branch_hands_over_values_in_only_some_steps(void **state) {
+    /* Each step whose flag is set multiplies by all of w, in a Scan that the other steps lack. */
+#define STEP                                                                                       \
+    "next = If(flag) <else_branch = e () => (v) {}, then_branch = t () => (r) {"                   \
+    "  r = Scan(v, w) <num_scan_inputs = 1, body = b (p, k) => (q) { q = d.Mul(p, k) }> }>"
+#define OVER_FLAGS(nodes)                                                                          \
+    MODEL "g (bool[2, 2] flags, float x, float[2] w) => (float[2] dw) <int64 two = {2}> {"         \
+          "  dw = " GRADIENT "<xs = [\"w\"], y = \"y\">(w)" nodes "}"
+    static const char *const models[] = {
+        OVER_FLAGS("y = Scan(x, flags) <num_scan_inputs = 1, body = b (u, row) => (z) {"
+                   "  z = Scan(u, row) <num_scan_inputs = 1, body = b (v, flag) => (next) {" STEP
+                   "}> }>"),
+        OVER_FLAGS(
+            "y = Loop(two, \"\", x) <body = b (i, c, float u) => (c, z) { row = Gather(flags, i)"
+            "  z = Loop(two, \"\", u) <body = b (j, go, float v) => (go, next) {"
+            "  flag = Gather(row, j) " STEP "}> }>"),
+    };
+    for (int model = 0; model < 2; model++) {
+        oph_session *session = oph_test_session(*state, models[model]);
+        for (unsigned bits = 0; bits < 16; bits++) {
+            /* With n flags set, y = x (w0 w1)^n, and w0 w1 is 2. */
+            int count = __builtin_popcount(bits);
+            float slope = 3 * (float)(count << count);
+            const oph_tensor *flags =
+                OPH_TENSOR(bool, (2, 2), bits & 1, bits & 2, bits & 4, bits & 8);
+            oph_assert_run(session, OPH_VECTOR(float, slope, slope / 2),
+                           OPH_INPUTS(flags, S(3), OPH_VECTOR(float, 1, 2)));
+        }
+        oph_session_release(session);
+    }
+}
+
 static void a_gradient_is_never_silently_zero(void **state) {
 #define BAD(nodes)                                                                                 \
     MODEL "g (float x, float[2] v, int64 i) => (float[] dx) <float k = {1}> { " nodes " }"
@@ -232,6 +264,7 @@ int main(void) {
         gradient_test(gradients_pass_through_a_loop_with_a_branch_in_it),
         gradient_test(a_branch_hands_over_what_cannot_be_computed_again),
         gradient_test(the_gradient_of_a_long_body_takes_memory_in_proportion),
+        gradient_test(a_branch_hands_over_values_in_only_some_steps),
         gradient_test(a_gradient_is_never_silently_zero),
         gradient_test(every_allocation_may_fail),
     };
