@@ -18,6 +18,9 @@ struct variable {
     oph_parameter *parameter; /* only in the outermost block, so that a run sees one value */
     struct variable *outer;   /* the variable of the enclosing block that it stands for */
 
+    /* What the model itself declares of a computed value's dimensions, if it names any. */
+    const oph_dim *promised_dims;
+
     oph_value *fallback;   /* for an input of the model that is not fed */
     struct device *device; /* where its producer leaves it */
     /* A value that one branch of an If hands to a gradient, or a stack of such. As a constant, it

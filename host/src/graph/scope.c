@@ -67,13 +67,18 @@ oph_error *scope_refine(struct scope *scope, struct variable *variable, const ch
      * which the shape of an empty loop's output is worked out. */
     bool is_model_input = variable->origin && variable->fact.type.rank < 0 && !scope->depth;
     oph_dim dims[OPH_MAX_RANK];
+    bool has_names = false;
     for (int32_t i = 0; i < declared->rank; i++) {
         dims[i] = declared->dims[i];
         /* A function's names mean something else at each call. */
         const char *symbol = scope->caller ? NULL : declared->dim_names[i];
         if (dims[i] < 0 && (symbol || is_model_input))
             TRY(intern_symbol(scope->lowering, symbol, &dims[i]));
+        has_names |= symbol != NULL;
     }
+    if (has_names && variable->producer && !scope->depth)
+        NEED(variable->promised_dims =
+                 arena_copy(&program->arena, dims, (size_t)declared->rank * sizeof *dims));
     struct finding finding;
     finding_init(&finding, &variable->fact.type);
     oph_type *type = &finding.fact.type;

@@ -139,6 +139,19 @@ static oph_error *missing_inputs(const oph_runner *runner) {
                                  plural(count), names->data));
 }
 
+static void note_sizes(oph_runner *runner) {
+    const struct program *program = runner->session->program;
+    for (int64_t i = 0; i < program->symbols.count; i++) runner->sizes[i] = -1;
+    for (int64_t i = 0; i < program->block.inputs.count; i++) {
+        const struct slot *slot = &runner->frame->slots[i];
+        const oph_type *type = &slot->planned->variable->fact.type;
+        if (!runner->bindings[i].is_bound && !slot->planned->is_needed) continue;
+        for (int32_t axis = 0; axis < type->rank; axis++)
+            if (type->dims[axis] < 0 && type->dims[axis] != OPH_DIM_UNKNOWN)
+                runner->sizes[type->dims[axis] - OPH_DIM_UNKNOWN - 1] = slot->tensor.shape[axis];
+    }
+}
+
 oph_error *runner_check_inputs(oph_runner *runner) {
     const oph_session *session = runner->session;
     for (int64_t i = 0; i < session->program->block.inputs.count; i++) {
@@ -152,6 +165,7 @@ oph_error *runner_check_inputs(oph_runner *runner) {
     }
     for (int64_t i = 0; i < session->axis_pairs.count; i++)
         TRY(check_pair(runner, &session->axis_pairs.items[i]));
+    note_sizes(runner);
     return NULL;
 }
 
@@ -166,6 +180,35 @@ void runner_reset(oph_runner *runner) {
 }
 
 /* ---- Outputs ---- */
+
+static oph_error *check_promise(const oph_runner *runner, const struct slot *slot) {
+    const struct variable *variable = slot->planned->variable;
+    const symbol_list *symbols = &runner->session->program->symbols;
+    const oph_tensor *tensor = &slot->tensor;
+    for (int32_t axis = 0; variable->promised_dims && axis < tensor->rank; axis++) {
+        oph_dim dim = variable->promised_dims[axis];
+        int64_t size = lane_size_of(&runner->lane, dim);
+        if (size < 0 || size == tensor->shape[axis]) continue;
+        return place_error(
+            &variable->producer->site.place,
+            error_new(
+                OPH_INVALID_ARGUMENT,
+                "\"%s\" has shape %s, but is declared as %s, and the inputs make %s = %" PRId64
+                "; give that dimension another name",
+                variable->name, SHAPE_TEXT(tensor->rank, tensor->shape, NULL),
+                SHAPE_TEXT(tensor->rank, variable->promised_dims, symbols),
+                symbol_name(symbols, dim), size));
+    }
+    return NULL;
+}
+
+oph_error *runner_check_promises(oph_runner *runner) {
+    const struct frame *frame = runner->frame;
+    for (int64_t i = 0; i < frame->plan->slots.count; i++)
+        TRY(check_promise(runner, &frame->slots[i]));
+    runner->checked_changes = frame->changes;
+    return NULL;
+}
 
 oph_error *session_check_host_outputs(const oph_session *session) {
     if (!(session->options.flags & OPH_SESSION_KEEP_ON_DEVICE)) return NULL;

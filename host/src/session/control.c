@@ -49,7 +49,8 @@ oph_error *control_size_stack(struct slot *output, const oph_tensor *item, const
     return slot_resize(output, item->dtype, item->rank + 1, shape);
 }
 
-/* The size that a named dimension has in this run, as seen in the step's inputs; or else zero. */
+/* The size that a named dimension has in this run, as seen in the step's inputs or the model's; or
+ * else zero. */
 static int64_t size_of_symbol(const struct step *step, oph_dim dim) {
     for (int64_t i = 0; dim != OPH_DIM_UNKNOWN && i < step->planned->input_count; i++) {
         const struct slot *slot = step_input(step, i);
@@ -57,7 +58,8 @@ static int64_t size_of_symbol(const struct step *step, oph_dim dim) {
         for (int32_t j = 0; type && j < type->rank; j++)
             if (type->dims[j] == dim) return slot->tensor.shape[j];
     }
-    return 0;
+    int64_t size = lane_size_of(step->frame->lane, dim);
+    return size < 0 ? 0 : size;
 }
 
 oph_error *control_stack_nothing(const struct step *step, struct slot *output,

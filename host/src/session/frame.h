@@ -25,12 +25,18 @@ struct lane {
     struct workspace workspace;
     const struct program *program;
     struct node_state *states;
+    const int64_t *sizes; /* by symbol, as the model's inputs give them in this run; or negative */
     struct slot *holding; /* the slots that may hold a reference to a resource */
     struct queue *queues;
     oph_error *device_error; /* from a wait that could not fail the run at once */
     void (*observe)(void *user_data, const oph_step_info *step);
     void *user_data;
 };
+
+/* The size of a dimension in this run, or a negative number if the model's inputs do not say. */
+static inline int64_t lane_size_of(const struct lane *lane, oph_dim dim) {
+    return dim >= 0 || dim == OPH_DIM_UNKNOWN ? dim : lane->sizes[dim - OPH_DIM_UNKNOWN - 1];
+}
 
 /* Lets go of the resources that the run held. */
 void lane_release(struct lane *lane);

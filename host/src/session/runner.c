@@ -24,7 +24,9 @@ static oph_error *fill(oph_runner *runner, const oph_runner_options *options) {
     runner->bindings = ARENA_NEW(&runner->arena, struct binding, plan->block->inputs.count);
     runner->results = ARENA_NEW(&runner->arena, struct result, plan->results.count);
     runner->parameter_values = ARENA_NEW(&runner->arena, oph_value *, plan->parameters.count);
-    NEED(runner->bindings && runner->results && runner->parameter_values);
+    runner->lane.sizes = runner->sizes =
+        ARENA_NEW(&runner->arena, int64_t, runner->session->program->symbols.count);
+    NEED(runner->bindings && runner->results && runner->parameter_values && runner->sizes);
     TRY(frame_create(plan, &runner->lane, plan->results.count, 0, &runner->frame));
     for (int64_t i = 0; i < plan->results.count; i++) init_result(runner, i, options);
     for (int64_t i = 0; !options->allocate_output && i < plan->results.count; i++)
@@ -189,6 +191,8 @@ COLD static oph_error *fail(oph_runner *runner, oph_error *error) {
 static inline oph_error *attempt(oph_runner *runner) {
     oph_error *error = runner->is_ready ? NULL : get_ready(runner);
     if (!error) error = frame_run(runner->frame);
+    if (UNLIKELY(runner->checked_changes != runner->frame->changes) && !error)
+        error = runner_check_promises(runner);
     if (UNLIKELY(runner->lane.queues) && !error)
         error = graph_error(runner->session->program->graph, lane_drain(&runner->lane));
     if (UNLIKELY(runner->has_ending) && !error) error = deliver(runner);

@@ -216,6 +216,7 @@ static oph_error *start_helper(const struct scan *scan, struct scanner *scanner)
                           .threads = 1},
             .program = own->program,
             .states = own->states,
+            .sizes = own->sizes,
         };
     TRY(start(scan, scanner, &scanner->lane));
     for (int64_t i = 0; i < scan->stacks; i++) {

@@ -75,10 +75,11 @@ struct result {
 
 struct oph_runner {
     struct frame *frame;
-    bool is_ready;    /* nothing has happened that the start of a run must see to */
-    bool has_ending;  /* some result needs attention after each run */
-    bool has_outputs; /* the last run succeeded */
-    bool is_warm;     /* it may have buffers that were sized for an earlier run */
+    bool is_ready;            /* nothing has happened that the start of a run must see to */
+    bool has_ending;          /* some result needs attention after each run */
+    bool has_outputs;         /* the last run succeeded */
+    bool is_warm;             /* it may have buffers that were sized for an earlier run */
+    uint64_t checked_changes; /* the frame's count when its named dimensions were last right */
     struct stop stop;
     struct lane lane;
 
@@ -88,6 +89,7 @@ struct oph_runner {
     struct binding *bindings;
     struct result *results;
     oph_value **parameter_values;
+    int64_t *sizes; /* the lane's */
     oph_runner *next_idle;
     oph_runner *previous;
     oph_runner *next;
@@ -103,5 +105,8 @@ void runner_reset(oph_runner *runner);
 
 /* Checks that the inputs that the plan needs are bound and agree with each other. */
 MUST_USE oph_error *runner_check_inputs(oph_runner *runner);
+
+/* After a run: checks the values that are declared with the name of an input's dimension. */
+MUST_USE oph_error *runner_check_promises(oph_runner *runner);
 
 #endif

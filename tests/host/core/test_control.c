@@ -85,6 +85,17 @@ static void scan_walks_any_axis_in_either_direction(void **state) {
     oph_session_release(session);
 }
 
+static void a_stack_of_no_steps_takes_named_sizes_from_the_inputs(void **state) {
+    oph_session *session = oph_test_session(
+        *state, MODEL "g (int64 count, int64 width, float[N] x) => (float[?, N] rows) {"
+                      "  rows = Loop(count, \"\") <body = b (i, go) => (go, row) { row = "
+                      "test.CountUp(width) }> }");
+    oph_assert_run(
+        session, EMPTY(0, 2),
+        OPH_INPUTS(OPH_SCALAR(int64_t, 0), OPH_SCALAR(int64_t, 2), OPH_VECTOR(float, 1, 2)));
+    oph_session_release(session);
+}
+
 static void bodies_nest_and_see_the_values_around_them(void **state) {
     oph_session *session = oph_test_session(
         *state, MODEL "g (float[R, C] x, float k) => (float[R, C] y) {"
@@ -268,6 +279,7 @@ int main(void) {
         ops_test(loop_stops_at_its_count_or_its_condition),
         ops_test(carried_values_may_swap_places_and_change_shape),
         ops_test(scan_walks_any_axis_in_either_direction),
+        ops_test(a_stack_of_no_steps_takes_named_sizes_from_the_inputs),
         ops_test(bodies_nest_and_see_the_values_around_them),
         ops_test(faults_in_loops_are_named_once),
         ops_test(a_bad_control_node_is_refused),
