@@ -491,7 +491,8 @@ void oph_runner_release(oph_runner *runner);
 
 /* Binds input `index` of the graph until it is bound again; NULL unbinds it. The view is copied,
  * but the data is read in each run, so it (or the handle) must outlive those runs. A view that is
- * not dense, or is on a device that the session does not use, is copied here, once. */
+ * not dense, or is on a device that the session does not use, is copied here, once. A view that is
+ * refused leaves the input unbound, so that no run takes the old data for the new. */
 oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_tensor *tensor);
 
 /* Makes runs write output `index` of the runner to a dense numeric buffer of the caller's, which
