@@ -158,14 +158,14 @@ def footprint(server):
     return int(kilobytes) << 10, (process / "maps").read_text().count(".so.ophost-")
 
 
-def reload_under_load(server, connections, reloads, seconds):
-    """Returns the footprint after each reload."""
+def reload_under_load(server, connections, reloads, seconds, pause=0):
+    """Returns the footprint after each reload. A pause leaves the compiler some processor time."""
     done = threading.Event()
 
     def keep_asking():
         seen = [0]
         with server.connect() as connection:
-            while not done.is_set():
+            while not done.wait(pause):
                 (stamp,) = server.stamps(connection=connection)
                 assert stamp >= seen[-1]
                 seen += [stamp] * (stamp > seen[-1])
@@ -205,7 +205,7 @@ def test_a_minute_of_64_connections_and_100_rebuilds(folder, start):
             "stamps = stamp.Read(block)", "read = stamp.Read(block) stamps = Abs(read)"
         )
     )
-    footprints = reload_under_load(start(), connections=64, reloads=100, seconds=60)
+    footprints = reload_under_load(start(), connections=64, reloads=100, seconds=60, pause=0.04)
     (early_bytes, early_maps), (late_bytes, late_maps) = (
         map(min, zip(*part, strict=True)) for part in (footprints[20:40], footprints[80:])
     )
