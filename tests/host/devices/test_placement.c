@@ -319,6 +319,21 @@ static void a_resource_stays_with_the_device_that_made_it(void **state) {
     oph_session_release(session);
 }
 
+static void a_handle_of_undeclared_type_is_fed_to_a_device(void **state) {
+    oph_test *test = *state;
+    oph_session *loader =
+        oph_test_session(test, MODEL "g () => (h) { h = test.Load<start = 5>() }");
+    oph_value *handle = oph_test_run(loader, NULL, 0);
+    oph_node node = UNARY_NODE("test", "Read", "h", "y");
+    node.device = "mock:1";
+    oph_session *session = NULL;
+    oph_assert_ok(oph_session_create_op(test->host, &node, NULL, &session));
+    oph_assert_run(session, OPH_SCALAR(int64_t, 5), OPH_INPUTS(oph_value_tensor(handle)));
+    oph_value_release(handle);
+    oph_session_release(session);
+    oph_session_release(loader);
+}
+
 static void *run_often(void *session) {
     oph_error *error = NULL;
     for (int i = 0; i < 10 && !error; i++)
@@ -377,6 +392,7 @@ int main(void) {
         device_test(running_out_of_device_memory_spares_the_next_run),
         device_test(bodies_run_on_devices_and_resources_are_uploaded_once),
         device_test(a_resource_stays_with_the_device_that_made_it),
+        device_test(a_handle_of_undeclared_type_is_fed_to_a_device),
         device_test(threads_share_a_placed_session_while_its_parameter_changes),
         device_test(every_allocation_may_fail),
     };
