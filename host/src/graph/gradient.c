@@ -15,6 +15,21 @@ static struct arena *temporary(const struct backward *backward) {
     return &backward->use->scope->arena;
 }
 
+static oph_error *find_gradient_op(const struct backward *backward, const struct op *op,
+                                   const struct op **out_gradient) {
+    if (!op->gradient_name)
+        return error_new(OPH_UNSUPPORTED, "the op lies on the path of a gradient, but has none; "
+                                          "name its gradient op in `gradient`");
+    const struct catalog *catalog = lowering_of(backward)->survey->catalog;
+    /* In the op's own domain, a gradient has versions that go with the op's. */
+    *out_gradient = catalog_find_op(catalog, op->gradient_name, op->info.since);
+    if (!*out_gradient || strcmp((*out_gradient)->info.domain, op->info.domain) != 0)
+        *out_gradient = catalog_find_op(catalog, op->gradient_name, INT64_MAX);
+    return *out_gradient ? NULL
+                         : error_new(OPH_NOT_FOUND, "its gradient op \"%s\" is not registered",
+                                     op->gradient_name);
+}
+
 /* ---- Appending operations ---- */
 
 /* One op to append. An output whose name is "" is left out if it is optional. */
@@ -26,9 +41,10 @@ struct appended {
     struct variable **outputs;
     int64_t output_count;
     struct scoped_attributes attributes;
+    struct device *device; /* where it runs, if it has a kernel there */
 };
 
-/* It takes the name and the device of the operation that it serves. */
+/* It takes the name of the operation that it serves. */
 static oph_error *append(struct backward *backward, const struct operation *served,
                          const struct appended *appended) {
     struct lowering *lowering = lowering_of(backward);
@@ -42,7 +58,7 @@ static oph_error *append(struct backward *backward, const struct operation *serv
         .node = &node,
         .callee = &callee,
         .place = served->site.place,
-        .placement = {.device = served->wanted_device},
+        .placement = {.device = appended->device},
         .attributes = appended->attributes,
         .inputs = appended->inputs,
         .outputs = appended->outputs,
@@ -55,6 +71,21 @@ static oph_error *append(struct backward *backward, const struct operation *serv
     return error;
 }
 
+/* Sums and fills go where the gradient op does: anywhere else, they would cost copies. */
+static oph_error *find_gradient_device(const struct backward *backward,
+                                       const struct operation *served, struct device **out_device) {
+    const struct op *op = served->site.op;
+    struct site gradient = {0};
+    *out_device = NULL;
+    if (!served->wanted_device || !op || !op->gradient_name) return NULL;
+    TRY(find_gradient_op(backward, op, &op));
+    TRY(catalog_find_kernels(lowering_of(backward)->survey->catalog, op, temporary(backward),
+                             &gradient.kernels));
+    if (site_find_kernel(&gradient, served->wanted_device, OPH_DTYPE_UNKNOWN))
+        *out_device = served->wanted_device;
+    return NULL;
+}
+
 static oph_error *append_standard(struct backward *backward, const struct operation *served,
                                   const char *name, struct variable **inputs, int64_t input_count,
                                   const oph_attribute *attribute, struct variable **out_result) {
@@ -63,6 +94,8 @@ static oph_error *append_standard(struct backward *backward, const struct operat
         return error_new(
             OPH_NOT_FOUND,
             "gradients need the op \"%s\"; load std.so, or put it on OPHOST_PLUGIN_PATH", name);
+    struct device *device = NULL;
+    TRY(find_gradient_device(backward, served, &device));
     return append(backward, served,
                   &(struct appended){op,
                                      inputs,
@@ -70,7 +103,8 @@ static oph_error *append_standard(struct backward *backward, const struct operat
                                      (const char *[]){"gradient"},
                                      out_result,
                                      1,
-                                     {&attribute, NULL, attribute != NULL}});
+                                     {&attribute, NULL, attribute != NULL},
+                                     device});
 }
 
 oph_error *backward_add(struct backward *backward, const struct operation *operation,
@@ -267,25 +301,11 @@ static oph_error *gather_targets(struct backward *backward, const struct operati
     return NULL;
 }
 
-static oph_error *find_gradient_op(const struct backward *backward, const struct op *op,
-                                   const struct op **out_gradient) {
-    if (!op->gradient_name)
-        return error_new(OPH_UNSUPPORTED, "the op lies on the path of a gradient, but has none; "
-                                          "name its gradient op in `gradient`");
-    const struct catalog *catalog = lowering_of(backward)->survey->catalog;
-    /* In the op's own domain, a gradient has versions that go with the op's. */
-    *out_gradient = catalog_find_op(catalog, op->gradient_name, op->info.since);
-    if (!*out_gradient || strcmp((*out_gradient)->info.domain, op->info.domain) != 0)
-        *out_gradient = catalog_find_op(catalog, op->gradient_name, INT64_MAX);
-    return *out_gradient ? NULL
-                         : error_new(OPH_NOT_FOUND, "its gradient op \"%s\" is not registered",
-                                     op->gradient_name);
-}
-
 static oph_error *backward_op(struct backward *backward, struct operation *forward) {
     const struct site *site = &forward->site;
     const oph_attribute *attributes[SIGNATURE_LIMIT];
-    struct appended appended = {.attributes = {.items = attributes}};
+    struct appended appended = {.attributes = {.items = attributes},
+                                .device = forward->wanted_device};
     TRY(find_gradient_op(backward, site->op, &appended.op));
     for (int64_t i = 0; i < site->op->signature.attributes.count; i++)
         if (site->attributes[i] &&
