@@ -13,3 +13,6 @@ if is_variable('std_plugin')
   subdir('plugins/std/simd')
 endif
 subdir('host/devices')
+if is_variable('cuda_plugin')
+  subdir('plugins/cuda')
+endif

@@ -1,4 +1,9 @@
 /* The kind of device "cuda": memory, copies, streams and events, through the CUDA runtime. */
+#include <pthread.h>
+#include <string.h>
+
+#include <cuda.h>
+
 #include "runtime.h"
 
 const char backend_device_kind[] = "cuda";
@@ -17,6 +22,34 @@ static void log_failure(oph_call *call, cudaError_t status, const char *action) 
         oph_log(call, OPH_LOG_ERROR, "%s failed: %s", action, cudaGetErrorString(status));
 }
 
+/* ---- The current device ---- */
+
+/* What is saved is the driver's current context. Going back with cudaSetDevice would make a context
+ * on GPU 0, and take memory there, in a process that uses only GPU 1. */
+static CUresult (*get_context)(CUcontext *out_context);
+static CUresult (*set_context)(CUcontext context);
+
+static cudaError_t find_driver_function(const char *name, void *out_function) {
+    enum { DRIVER_VERSION = 12000 };
+    void *found = NULL;
+    const cudaError_t status =
+        cudaGetDriverEntryPointByVersion(name, &found, DRIVER_VERSION, cudaEnableDefault, NULL);
+    memcpy(out_function, &found, sizeof found);
+    return status == cudaSuccess && !found ? cudaErrorInsufficientDriver : status;
+}
+
+static cudaError_t find_context_functions(void) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    cudaError_t status = cudaSuccess;
+    pthread_mutex_lock(&lock);
+    if (!get_context) status = find_driver_function("cuCtxGetCurrent", &get_context);
+    if (!set_context && status == cudaSuccess)
+        status = find_driver_function("cuCtxSetCurrent", &set_context);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+/* The host calls nothing else until this has succeeded. */
 static oph_code count(oph_call *call, int64_t *out_count) {
     int found = 0, driver_version = 0;
     const cudaError_t status = cudaGetDeviceCount(&found);
@@ -25,41 +58,42 @@ static oph_code count(oph_call *call, int64_t *out_count) {
     if (status != cudaSuccess && cudaDriverGetVersion(&driver_version) == cudaSuccess &&
         driver_version == 0)
         return oph_fail(call, OPH_NOT_FOUND, "no NVIDIA driver is installed");
-    return check_cuda(call, status, "looking for GPUs");
+    TRY(check_cuda(call, status, "looking for GPUs"));
+    return check_cuda(call, find_context_functions(), "opening the driver");
 }
 
-/* ---- The current device ---- */
-
-static cudaError_t select_device(const oph_call *call, int *out_saved) {
-    const cudaError_t status = cudaGetDevice(out_saved);
-    /* Also where the number is the same: that binds the context on a thread that is new to CUDA. */
+/* The driver gives the errors of these two functions the same numbers as the runtime does. */
+static cudaError_t select_device(const oph_call *call, CUcontext *out_saved) {
+    const cudaError_t status = (cudaError_t)get_context(out_saved);
     return status == cudaSuccess ? cudaSetDevice((int)call->device_index) : status;
 }
 
-static cudaError_t restore_device(const oph_call *call, int saved) {
-    return saved == call->device_index ? cudaSuccess : cudaSetDevice(saved);
+static cudaError_t restore_device(CUcontext saved) {
+    return (cudaError_t)set_context(saved);
 }
 
 static oph_code enter(oph_call *call, int64_t *out_saved) {
-    int saved = 0;
+    CUcontext saved = NULL;
     const cudaError_t status = select_device(call, &saved);
-    *out_saved = saved;
+    memcpy(out_saved, &saved, sizeof *out_saved);
     return check_cuda(call, status, "selecting the GPU");
 }
 
 static oph_code leave(oph_call *call, int64_t saved) {
-    return check_cuda(call, restore_device(call, (int)saved), "restoring the current GPU");
+    CUcontext context;
+    memcpy(&context, &saved, sizeof saved);
+    return check_cuda(call, restore_device(context), "restoring the current GPU");
 }
 
 /* Sets `status` to the first failure of selecting the call's device, evaluating `expression`, and
  * restoring the caller's device. */
 #define ON_DEVICE(call, status, expression)                                                        \
     do {                                                                                           \
-        int saved = 0;                                                                             \
+        CUcontext saved = NULL;                                                                    \
         (status) = select_device(call, &saved);                                                    \
         if ((status) != cudaSuccess) break;                                                        \
         (status) = (expression);                                                                   \
-        const cudaError_t restored = restore_device(call, saved);                                  \
+        const cudaError_t restored = restore_device(saved);                                        \
         if ((status) == cudaSuccess) (status) = restored;                                          \
     } while (0)
 
@@ -83,19 +117,27 @@ static void free_memory(oph_call *call, void *memory) {
     LOGGED(call, "cudaFree", cudaFree(memory));
 }
 
-/* Pageable memory has been staged when cudaMemcpyAsync returns. Memory that the driver knows,
- * because someone pinned it, is read only when the stream gets there. */
-static cudaError_t upload(void *to, const void *from, size_t bytes, cudaStream_t stream) {
+/* Memory that the GPU cannot read has been staged when cudaMemcpyAsync returns. Any other may be
+ * read only when the stream gets there: what someone has pinned, and on some systems all of it. */
+static cudaError_t upload(const oph_call *call, cudaStream_t stream, void *to, const void *from,
+                          size_t bytes) {
     struct cudaPointerAttributes source;
+    int reads_pageable = 0;
     cudaError_t status = cudaPointerGetAttributes(&source, from);
+    if (status == cudaSuccess)
+        status = cudaDeviceGetAttribute(&reads_pageable, cudaDevAttrPageableMemoryAccess,
+                                        (int)call->device_index);
     if (status == cudaSuccess) status = cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
-    if (status != cudaSuccess || source.type == cudaMemoryTypeUnregistered) return status;
-    return cudaStreamSynchronize(stream);
+    if (status != cudaSuccess) return status;
+    const bool is_staged = source.type == cudaMemoryTypeUnregistered && !reads_pageable;
+    return is_staged ? cudaSuccess : cudaStreamSynchronize(stream);
 }
 
-static cudaError_t queue_copy(cudaStream_t stream, const oph_tensor *to, const oph_tensor *from) {
+static cudaError_t queue_copy(const oph_call *call, cudaStream_t stream, const oph_tensor *to,
+                              const oph_tensor *from) {
     const size_t bytes = (size_t)oph_bytes(from);
-    if (from->device_type != OPH_DEVICE_CUDA) return upload(to->data, from->data, bytes, stream);
+    if (from->device_type != OPH_DEVICE_CUDA)
+        return upload(call, stream, to->data, from->data, bytes);
     if (to->device_type != OPH_DEVICE_CUDA || to->device_index == from->device_index)
         return cudaMemcpyAsync(to->data, from->data, bytes, cudaMemcpyDefault, stream);
     /* This needs no peer access, which is the embedder's to turn on. */
@@ -104,11 +146,12 @@ static cudaError_t queue_copy(cudaStream_t stream, const oph_tensor *to, const o
 }
 
 static oph_code copy(oph_call *call, void *stream, const oph_tensor *to, const oph_tensor *from) {
-    CHECKED(call, "a copy", queue_copy(stream, to, from));
+    CHECKED(call, "a copy", queue_copy(call, stream, to, from));
 }
 
 oph_code backend_upload(oph_call *call, void *to, const void *from, int64_t bytes) {
-    return check_cuda(call, upload(to, from, (size_t)bytes, call->stream), "a copy to the GPU");
+    return check_cuda(call, upload(call, call->stream, to, from, (size_t)bytes),
+                      "a copy to the GPU");
 }
 
 oph_code backend_download(oph_call *call, void *to, const void *from, int64_t bytes) {
@@ -126,9 +169,15 @@ static oph_code create_stream(oph_call *call, void **out_stream) {
             cudaStreamCreateWithFlags((cudaStream_t *)out_stream, cudaStreamDefault));
 }
 
+/* The handle is forgotten whatever fails, since a later stream may get the same address. */
 static void destroy_stream(oph_call *call, void *stream) {
-    LOGGED(call, "destroying a stream",
-           (forget_blas_handle(call, stream), cudaStreamDestroy(stream)));
+    CUcontext saved = NULL;
+    const cudaError_t selected = select_device(call, &saved);
+    log_failure(call, selected, "selecting the GPU");
+    forget_blas_handle(call, stream);
+    log_failure(call, cudaStreamDestroy(stream), "destroying a stream");
+    if (selected == cudaSuccess)
+        log_failure(call, restore_device(saved), "restoring the current GPU");
 }
 
 static oph_code synchronize(oph_call *call, void *stream) {

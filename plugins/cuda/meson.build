@@ -30,10 +30,10 @@ toolkit_libraries = toolkit / 'lib64'
 toolkit_headers = declare_dependency(compile_args: toolkit == '/usr' ? [] : ['-isystem', toolkit / 'include'])
 cudart_dep = cc.find_library('cudart_static', dirs: toolkit_libraries, required: cuda_wanted)
 cublas_dep = cc.find_library('cublas', dirs: toolkit_libraries, required: cuda_wanted)
-# The functions with 64-bit sizes came with version 12 of the toolkit.
+# That function came with version 12.5 of the toolkit.
 if not cudart_dep.found() or not cublas_dep.found() or not cc.has_header_symbol(
-  'cublas_v2.h',
-  'cublasSgemm_64',
+  'cuda_runtime_api.h',
+  'cudaGetDriverEntryPointByVersion',
   dependencies: toolkit_headers,
   required: cuda_wanted,
 )
@@ -54,9 +54,11 @@ cuda_launch = custom_target(
   ],
 )
 
+cuda_runtime_sources = files('blas.c', 'device.c')
 cuda_plugin = shared_module(
   'cuda',
-  files('blas.c', 'device.c', 'plugin.c'),
+  'plugin.c',
+  cuda_runtime_sources,
   cuda_launch,
   link_with: cuda_kernels,
   link_args: ['-Wl,--no-undefined', '-Wl,--exclude-libs,ALL'],

@@ -19,6 +19,8 @@ COMMANDS(DECLARE_COMMAND)
 /* Rows for the tables of options. */
 #define PLUGIN_OPTION                                                                              \
     { "plugin", 'p', true, "PLUGIN", "load a .so file, or a domain" }
+#define DEVICE_OPTION                                                                              \
+    { "device", 0, false, "DEVICE", "the default for nodes, such as cuda:0" }
 #define JSON_OPTION                                                                                \
     { "json", 0, false, NULL, "print the results as JSON" }
 

@@ -54,35 +54,50 @@ static bool inspect_plugin(oph_host *host, const arguments *given, problem *why)
     if (!succeeded(oph_host_load_plugin(host, name, &library), why)) return false;
     bool printed = true;
     if (option_count(given, "json"))
-        printed = print_json(plugin_to_json(oph_library_describe(library)), why);
+        printed = print_json(plugin_to_json(host, oph_library_describe(library)), why);
     else
-        print_plugin(oph_library_describe(library));
+        print_plugin(host, oph_library_describe(library));
     oph_library_release(library);
     return printed;
+}
+
+/* A model that is placed on devices which this machine lacks is still shown, without its steps. */
+static bool show_model(oph_graph *graph, const oph_graph_info *info, const arguments *given,
+                       problem *why) {
+    if (option_count(given, "dot")) {
+        print_model_dot(info);
+        return true;
+    }
+    const char *device = option_text(given, "device", 0);
+    json_t *steps = steps_to_json(graph, device, why);
+    if (!steps && device) return false;
+    if (!steps) (void)fprintf(stderr, "ophost: warning: it cannot run here: %s\n", why->text);
+    if (option_count(given, "json")) return print_json(model_to_json(info, steps), why);
+    print_model(info);
+    if (device || steps_leave_cpu(steps)) print_steps(steps);
+    json_decref(steps);
+    return true;
 }
 
 static bool inspect_model(oph_host *host, const arguments *given, problem *why) {
     oph_graph *graph = NULL;
     oph_inference *inference = NULL;
-    bool inferred = succeeded(oph_graph_load(host, given->operands[0], &graph), why) &&
-                    succeeded(oph_graph_infer(graph, &inference), why);
-    oph_graph_release(graph);
-    if (!inferred) return false;
-    bool printed = true;
-    if (option_count(given, "json"))
-        printed = print_json(model_to_json(oph_inference_describe(inference)), why);
-    else if (option_count(given, "dot"))
-        print_model_dot(oph_inference_describe(inference));
-    else
-        print_model(oph_inference_describe(inference));
+    bool shown = succeeded(oph_graph_load(host, given->operands[0], &graph), why) &&
+                 succeeded(oph_graph_infer(graph, &inference), why) &&
+                 show_model(graph, oph_inference_describe(inference), given, why);
     oph_inference_release(inference);
-    return printed;
+    oph_graph_release(graph);
+    return shown;
 }
 
 static int inspect(const arguments *given, problem *why) {
     bool is_plugin = names_plugin(given->operands[0]);
     if (option_count(given, "dot") && (is_plugin || option_count(given, "json"))) {
         problem_set(why, is_plugin ? "--dot needs a model" : "choose one of --dot and --json");
+        return STATUS_USAGE;
+    }
+    if (option_count(given, "device") && (is_plugin || option_count(given, "dot"))) {
+        problem_set(why, is_plugin ? "--device needs a model" : "--dot does not show devices");
         return STATUS_USAGE;
     }
     oph_host *host = NULL;
@@ -101,6 +116,7 @@ const command inspect_command = {
         {
             PLUGIN_OPTION,
             JSON_OPTION,
+            DEVICE_OPTION,
             {"dot", 0, false, NULL, "print a model's graph for Graphviz"},
         },
     .run = inspect,

@@ -136,13 +136,14 @@ static json_t *names_to_json(const char *const *names, int64_t count) {
 }
 
 static json_t *node_to_json(const oph_node *node) {
-    return json_pack("{so so so so so}", "name", json_from_text(or_empty(node->name)), "domain",
+    return json_pack("{so so so so so so}", "name", json_from_text(or_empty(node->name)), "domain",
                      json_from_text(or_empty(node->domain)), "op", json_from_text(node->op),
                      "inputs", names_to_json(node->inputs, node->input_count), "outputs",
-                     names_to_json(node->outputs, node->output_count));
+                     names_to_json(node->outputs, node->output_count), "device",
+                     json_from_text(or_empty(node->device)));
 }
 
-json_t *model_to_json(const oph_graph_info *graph) {
+json_t *model_to_json(const oph_graph_info *graph, json_t *steps) {
     json_t *nodes = json_array();
     json_t *plugins = json_array();
     for (int64_t i = 0; i < graph->node_count; i++)
@@ -152,9 +153,9 @@ json_t *model_to_json(const oph_graph_info *graph) {
         list_append(&plugins, json_pack("{so so}", "domain", json_from_text(plugin->domain), "path",
                                         json_from_text(plugin->path)));
     }
-    return json_pack("{so so so so so so}", "name", json_from_text(or_empty(graph->name)), "inputs",
-                     values_to_json(graph->inputs, graph->input_count), "outputs",
+    return json_pack("{so so so so so so so?}", "name", json_from_text(or_empty(graph->name)),
+                     "inputs", values_to_json(graph->inputs, graph->input_count), "outputs",
                      values_to_json(graph->outputs, graph->output_count), "values",
                      values_to_json(graph->values, graph->value_count), "nodes", nodes, "plugins",
-                     plugins);
+                     plugins, "steps", steps);
 }

@@ -26,7 +26,23 @@ static const char *kernel_device(const oph_kernel *kernel) {
     return kernel->device ? kernel->device : "cpu";
 }
 
+/* How many devices of a kind this machine has; with none, `why` says why not. */
+static int64_t count_devices(oph_host *host, const oph_device *kind, problem *why) {
+    for (int64_t count = 0;; count++) {
+        char name[64];
+        (void)snprintf(name, sizeof name, "%s:%" PRId64, kind->name, count);
+        if (!succeeded(oph_host_find_device(host, name, NULL, NULL), why)) return count;
+    }
+}
+
 /* ---- Text ---- */
+
+static void print_device_kind(oph_host *host, const oph_device *kind) {
+    problem why;
+    int64_t count = count_devices(host, kind, &why);
+    printf("devices of the kind %s: %" PRId64 "\n", kind->name, count);
+    if (count == 0) printf("    %s\n", why.text);
+}
 
 static void print_indented(const char *text) {
     while (*text) {
@@ -47,7 +63,7 @@ static void print_op(const oph_library_info *plugin, const oph_op_info *op) {
     puts("]");
 }
 
-void print_plugin(const oph_library_info *plugin) {
+void print_plugin(oph_host *host, const oph_library_info *plugin) {
     printf("plugin %s\ndomain \"%s\", version %" PRId64 "\n", plugin->path, plugin->domain,
            plugin->domain_version);
     for (int64_t i = 0; i < plugin->resource_type_count; i++) {
@@ -55,9 +71,12 @@ void print_plugin(const oph_library_info *plugin) {
         printf("resource type %s, version %" PRId64 "%s\n", type->name, resource_version(type),
                type->flags & OPH_RESOURCE_THREAD_SAFE ? ", thread-safe" : "");
     }
+    for (int64_t i = 0; i < plugin->device_count; i++) print_device_kind(host, plugin->devices[i]);
     for (int64_t i = 0; i < plugin->kernel_count; i++) {
         const oph_kernel *kernel = plugin->kernels[i];
-        printf("kernel of %s on %s, for %s\n", kernel->op, kernel_device(kernel),
+        printf("kernel of %s", kernel->op);
+        if (kernel->since) printf("-%" PRId64, kernel->since);
+        printf(" on %s, for %s\n", kernel_device(kernel),
                kernel->dtype ? oph_dtype_name(kernel->dtype) : "every type");
     }
     if (plugin->reload_warning) printf("warning: %s\n", plugin->reload_warning);
@@ -83,22 +102,32 @@ static json_t *resource_type_to_json(const oph_resource_type *type) {
 }
 
 static json_t *kernel_to_json(const oph_kernel *kernel) {
-    return json_pack("{so so ss?}", "op", json_from_text(kernel->op), "device",
-                     json_from_text(kernel_device(kernel)), "dtype",
-                     kernel->dtype ? oph_dtype_name(kernel->dtype) : NULL);
+    return json_pack("{so sI so ss?}", "op", json_from_text(kernel->op), "since",
+                     (json_int_t)kernel->since, "device", json_from_text(kernel_device(kernel)),
+                     "dtype", kernel->dtype ? oph_dtype_name(kernel->dtype) : NULL);
 }
 
-json_t *plugin_to_json(const oph_library_info *plugin) {
+static json_t *device_kind_to_json(oph_host *host, const oph_device *kind) {
+    problem why;
+    int64_t count = count_devices(host, kind, &why);
+    return json_pack("{so sI so}", "name", json_from_text(kind->name), "count", (json_int_t)count,
+                     "problem", json_from_text(count ? NULL : why.text));
+}
+
+json_t *plugin_to_json(oph_host *host, const oph_library_info *plugin) {
     json_t *ops = json_array();
     json_t *types = json_array();
     json_t *kernels = json_array();
+    json_t *devices = json_array();
+    for (int64_t i = 0; i < plugin->device_count; i++)
+        list_append(&devices, device_kind_to_json(host, plugin->devices[i]));
     for (int64_t i = 0; i < plugin->op_count; i++) list_append(&ops, op_to_json(plugin->ops[i]));
     for (int64_t i = 0; i < plugin->resource_type_count; i++)
         list_append(&types, resource_type_to_json(plugin->resource_types[i]));
     for (int64_t i = 0; i < plugin->kernel_count; i++)
         list_append(&kernels, kernel_to_json(plugin->kernels[i]));
-    return json_pack("{so so sI so so so so}", "path", json_from_text(plugin->path), "domain",
+    return json_pack("{so so sI so so so so so}", "path", json_from_text(plugin->path), "domain",
                      json_from_text(plugin->domain), "version", (json_int_t)plugin->domain_version,
-                     "ops", ops, "resource_types", types, "kernels", kernels, "reload_warning",
-                     json_from_text(plugin->reload_warning));
+                     "ops", ops, "resource_types", types, "kernels", kernels, "devices", devices,
+                     "reload_warning", json_from_text(plugin->reload_warning));
 }

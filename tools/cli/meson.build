@@ -21,6 +21,7 @@ cli_sources = check_sources + files(
   'inspect.c',
   'inspect_model.c',
   'inspect_plugin.c',
+  'inspect_steps.c',
   'main.c',
   'new.c',
   'profile.c',

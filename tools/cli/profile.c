@@ -9,10 +9,10 @@
 #include "common/json_write.h"
 #include "common/whole_file.h"
 
-enum { MAX_DEPTH = 64, MAX_OP_NAME = 128 };
+enum { MAX_DEPTH = 64, MAX_OP_NAME = 128, MAX_ROW_NAME = 2 * MAX_OP_NAME };
 
 typedef struct op_total {
-    char name[MAX_OP_NAME];
+    char name[MAX_ROW_NAME];
     int64_t calls;
     int64_t nanoseconds; /* without the nodes in its bodies */
 } op_total;
@@ -63,19 +63,37 @@ static void write_event(profile *recorded, const oph_step_info *step, const char
     write_json_text(stream, step->node);
     (void)fputs(", \"cat\": ", stream);
     write_json_text(stream, op);
-    (void)fprintf(stream, ", \"ph\": \"X\", \"ts\": %.3f, \"dur\": %.3f, \"pid\": 1, \"tid\": 1}",
+    (void)fprintf(stream, ", \"ph\": \"X\", \"ts\": %.3f, \"dur\": %.3f, \"pid\": 1, \"tid\": 1",
                   (double)(step->start_nanoseconds - recorded->origin) / 1e3,
                   (double)(step->end_nanoseconds - step->start_nanoseconds) / 1e3);
+    (void)fputs(", \"args\": {\"device\": ", stream);
+    write_json_text(stream, step->device);
+    if (step->source_device) {
+        (void)fputs(", \"source_device\": ", stream);
+        write_json_text(stream, step->source_device);
+    }
+    (void)fputs("}}", stream);
+}
+
+/* The table has a row for each op on each device, and for each way that copies go. */
+static void name_row(const oph_step_info *step, const char *op, char *row, size_t capacity) {
+    if (step->source_device)
+        (void)snprintf(row, capacity, "copy from %s to %s", step->source_device, step->device);
+    else if (strcmp(step->device, "cpu") != 0)
+        (void)snprintf(row, capacity, "%s on %s", op, step->device);
+    else
+        (void)snprintf(row, capacity, "%s", op);
 }
 
 void profile_observe(void *user_data, const oph_step_info *step) {
     profile *recorded = user_data;
-    char op[MAX_OP_NAME];
+    char op[MAX_OP_NAME], row[MAX_ROW_NAME];
     (void)snprintf(op, sizeof op, "%s%s%s", step->domain, *step->domain ? "." : "", step->op);
     write_event(recorded, step, op);
+    name_row(step, op, row, sizeof row);
 
     int64_t *inside = &recorded->inside[step->depth < MAX_DEPTH ? step->depth : MAX_DEPTH];
-    op_total *total = find_total(recorded, op);
+    op_total *total = find_total(recorded, row);
     recorded->out_of_memory |= !total;
     if (!total) return;
     total->calls++;

@@ -63,10 +63,12 @@ static bool limit_openblas(int64_t threads, problem *why) {
            problem_from_errno(why, "cannot set OPENBLAS_NUM_THREADS");
 }
 
-static bool open_session(job *work, const char *model, problem *why) {
+static bool open_session(job *work, const arguments *given, problem *why) {
+    oph_session_options options = {.size = sizeof options,
+                                   .device = option_text(given, "device", 0)};
     oph_graph *graph = NULL;
-    bool opened = succeeded(oph_graph_load(work->host, model, &graph), why) &&
-                  succeeded(oph_session_create(graph, NULL, &work->session), why);
+    bool opened = succeeded(oph_graph_load(work->host, given->operands[0], &graph), why) &&
+                  succeeded(oph_session_create(graph, &options, &work->session), why);
     oph_graph_release(graph);
     return opened;
 }
@@ -111,7 +113,7 @@ static bool create_runner(job *work, const arguments *given, problem *why) {
 
 static bool perform(job *work, const arguments *given, problem *why) {
     const char *folder = option_text(given, "output", 0);
-    if (!open_session(work, given->operands[0], why) || !choose_outputs(work, given, why) ||
+    if (!open_session(work, given, why) || !choose_outputs(work, given, why) ||
         !create_runner(work, given, why) ||
         !run_inputs_read(&work->inputs, work->host, work->session, given, why) ||
         !run_inputs_bind(&work->inputs, work->runner, why))
@@ -156,6 +158,7 @@ const command run_command = {
             JSON_OPTION,
             {"fetch", 0, true, "NAME", "compute just this named value"},
             {"threads", 0, false, "N", "use at most N threads, in OpenBLAS too"},
+            DEVICE_OPTION,
             {"profile", 0, false, "FILE", "write a Chrome trace, and print time by op"},
         },
     .run = run,

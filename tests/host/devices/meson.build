@@ -15,6 +15,14 @@ test(
   ),
 )
 
+shared_module(
+  'wrong_on_device',
+  '../../tools/check/wrong_on_device.c',
+  link_with: mock_device,
+  dependencies: [sdk_dep, threads_dep],
+  kwargs: plugin_kwargs,
+)
+
 if not openblas_dep.found()
   subdir_done()
 endif
@@ -26,4 +34,13 @@ mock_plugin = shared_module(
   link_with: [cuda_kernels, mock_device],
   dependencies: [sdk_dep, openblas_dep, math_dep, threads_dep],
   kwargs: plugin_kwargs,
+)
+
+test(
+  'host-placed-network',
+  executable('test_network', 'test_network.c', dependencies: [core_test_deps, math_dep]),
+  env: {
+    'OPHOST_PLUGIN_PATH': ':'.join(meson.project_build_root() / 'plugins/std', meson.current_build_dir()),
+  },
+  depends: [mock_plugin, std_plugin],
 )

@@ -101,9 +101,9 @@ CASES = {
 }
 
 
-def test_every_kernel_has_cases(cli, mock_plugin):
+def test_every_kernel_of_the_mock_plugin_has_cases(cli, mock_plugin):
     kernels = json.loads(cli("inspect", mock_plugin, "--json").stdout)["kernels"]
-    assert {kernel["op"].lstrip(".") for kernel in kernels} == {*CASES, "fst.OpenFstTransition"}
+    assert {kernel["op"] for kernel in kernels} == {*CASES, "fst.OpenFstTransition"}
 
 
 @pytest.mark.parametrize("op", CASES)

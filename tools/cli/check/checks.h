@@ -20,6 +20,7 @@ void check_outputs(const struct subject *subject);
 void check_inference(const struct subject *subject);
 void check_sizes(const struct subject *subject);
 void check_repeats(const struct subject *subject);
+void check_devices(const struct subject *subject);
 void check_lifetimes(const struct subject *subject);
 void check_allocations(const struct subject *subject);
 

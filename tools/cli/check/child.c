@@ -108,6 +108,12 @@ void child_pass(const char *format, ...) {
     va_end(arguments);
 }
 
+void child_skip(void) {
+    progress->next.is_skipped = true;
+    child_pass("it does not apply");
+    progress->next.is_skipped = false;
+}
+
 void child_fail(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -10,6 +10,7 @@ enum result { RESULT_PASSED, RESULT_FAILED, RESULT_NOT_CHECKED, RESULT_COUNT };
 /* Small enough for a pipe to carry in one piece. */
 struct verdict {
     enum result result;
+    bool is_skipped; /* the check does not apply, so it passes with no line in the report */
     char subject[160];
     char detail[1200];
 };
@@ -41,6 +42,7 @@ void child_phase(const char *phase);
 void child_example(const char *label);
 
 OPH_PRINTF(1, 2) void child_pass(const char *format, ...);
+void child_skip(void);
 
 /* These end the process, which a fault may have left in any state, so nothing needs releasing.
  * child_fail adds the example, and child_fail_in_phase the phase too. [any thread] */

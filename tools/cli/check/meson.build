@@ -1,5 +1,6 @@
 check_sources = files(
   'check.c',
+  'check_devices.c',
   'check_lifetimes.c',
   'check_plugin.c',
   'check_repeats.c',

@@ -23,6 +23,7 @@ static const struct op_check {
     {"repeats", check_repeats, GIVES_WRITTEN_OUTPUTS, 0},
     {"lifetimes", check_lifetimes, GIVES_EXAMPLES, GIVES_NO_LEAKS},
     {"allocations", check_allocations, GIVES_NO_LEAKS, 0},
+    {"devices", check_devices, GIVES_WRITTEN_OUTPUTS, 0},
 };
 enum { OP_CHECK_COUNT = sizeof op_checks / sizeof *op_checks };
 
@@ -86,7 +87,8 @@ static void run_op_checks(void *context) {
 static void receive_op_verdict(void *context, const struct verdict *verdict) {
     struct schedule *schedule = context;
     if (schedule->next_check == OP_CHECK_COUNT) return; /* it was killed on its way out */
-    report_add(schedule->report, op_checks[schedule->next_check].name, verdict);
+    if (!verdict->is_skipped)
+        report_add(schedule->report, op_checks[schedule->next_check].name, verdict);
     advance(schedule, verdict->result == RESULT_PASSED);
 }
 

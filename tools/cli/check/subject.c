@@ -37,13 +37,15 @@ int64_t op_find_attribute(const oph_op_info *op, const char *name) {
     return -1;
 }
 
+/* The host has put the domain before the kernel's op, unless that is ONNX's own. */
+bool kernel_serves(const oph_kernel *kernel, const oph_op_info *op) {
+    return op_is_called(op, kernel->op) && (!kernel->since || kernel->since == op->since) &&
+           (strchr(kernel->op, '.') || !op->domain[0]);
+}
+
 static bool has_kernel_for(const oph_library_info *library, const oph_op_info *op) {
-    for (int64_t i = 0; i < library->kernel_count; i++) {
-        const oph_kernel *kernel = library->kernels[i];
-        if (op_is_called(op, kernel->op) && (!kernel->since || kernel->since == op->since) &&
-            (strchr(kernel->op, '.') || strcmp(op->domain, library->domain) == 0))
-            return true;
-    }
+    for (int64_t i = 0; i < library->kernel_count; i++)
+        if (kernel_serves(library->kernels[i], op)) return true;
     return false;
 }
 
@@ -63,10 +65,12 @@ const oph_op_info *subject_find_op(const struct subject *subject, int64_t index)
 
 const char *subject_name_op(const struct subject *subject, const oph_op_info *op) {
     const char *name = op->domain[0] ? child_text("%s.%s", op->domain, op->name) : op->name;
-    for (int64_t i = 0; i < subject->library->op_count; i++) {
-        const oph_op_info *other = subject->library->ops[i];
-        if (other != op && op_is_called(other, name))
-            return child_text("%s-%" PRId64, name, op->since);
+    for (int i = 0; i < subject->settings->plugin_count; i++) {
+        for (int64_t j = 0; j < subject->libraries[i]->op_count; j++) {
+            const oph_op_info *other = subject->libraries[i]->ops[j];
+            if (other != op && strcmp(other->domain, op->domain) == 0 && op_is_called(other, name))
+                return child_text("%s-%" PRId64, name, op->since);
+        }
     }
     return name;
 }

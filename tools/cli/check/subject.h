@@ -48,6 +48,9 @@ const char *subject_name_op(const struct subject *subject, const oph_op_info *op
 /* Whether `name` is the op's, with or without its domain. */
 bool op_is_called(const oph_op_info *op, const char *name);
 
+/* Whether a kernel is for this version of the op. */
+bool kernel_serves(const oph_kernel *kernel, const oph_op_info *op);
+
 static inline bool op_is_pure(const oph_op_info *op) {
     return !(op->flags & OPH_OP_EFFECT);
 }

@@ -71,6 +71,7 @@ static oph_error *add_node(const struct trial *trial, oph_graph *graph) {
                      .domain = example->op->domain,
                      .op = example->op->name,
                      .name = "check",
+                     .device = trial->options.device,
                      .inputs = inputs,
                      .outputs = outputs,
                      .attributes = attributes,

@@ -17,9 +17,10 @@ enum declaration {
 
 struct trial_options {
     enum declaration declaration;
-    bool constants;  /* every tensor after the first input is a constant, so `prepare` sees it */
-    bool shared;     /* a loading op gets a shared_name, in the container "" */
-    int64_t threads; /* zero means one */
+    bool constants;     /* every tensor after the first input is a constant, so `prepare` sees it */
+    bool shared;        /* a loading op gets a shared_name, in the container "" */
+    int64_t threads;    /* zero means one */
+    const char *device; /* where the node must run; NULL means the CPU */
 };
 
 /* A session of one node, and a runner of it. */

@@ -1,0 +1,161 @@
+/* What the plugin asks of CUDA and cuBLAS, and what it does when they fail. A stand-in answers, so
+ * this shows the plugin's side alone. Streams and memory are strings, which name them. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "runtime.h"
+#include "stand_in.h"
+
+static int complaints;
+
+static oph_code count_failure(oph_call *call, oph_code code, const char *format, va_list values) {
+    (void)call, (void)format, (void)values;
+    complaints++;
+    return code;
+}
+
+static void count_line(oph_call *call, int32_t level, const char *format, va_list values) {
+    count_failure(call, level, format, values);
+}
+
+static const oph_api api = {.fail_format = count_failure, .log_format = count_line};
+static oph_call call = {.api = &api, .stream = "one", .device_index = 1};
+
+static int setup(void **state) {
+    (void)state;
+    int64_t count = 0;
+    stand_in = (struct stand_in){.device = -1};
+    complaints = 0;
+    return cuda_device.count(&call, &count) != OPH_OK || count != 3;
+}
+
+static void assert_calls(const char *expected) {
+    assert_string_equal(stand_in.calls, expected);
+    stand_in.calls[0] = '\0';
+}
+
+/* A device below zero is the host. */
+static oph_code copy_between(int32_t to_device, int32_t from_device) {
+    const oph_tensor to = {"target", to_device < 0 ? OPH_DEVICE_CPU : OPH_DEVICE_CUDA, to_device,
+                           .dtype = OPH_UINT8};
+    const oph_tensor from = {"source", from_device < 0 ? OPH_DEVICE_CPU : OPH_DEVICE_CUDA,
+                             from_device, .dtype = OPH_UINT8};
+    return cuda_device.copy(&call, "one", &to, &from);
+}
+
+static void a_copy_waits_only_if_the_gpu_might_read_its_source_later(void **state) {
+    (void)state;
+    assert_int_equal(copy_between(1, -1) | copy_between(-1, 1) | copy_between(1, 0), OPH_OK);
+    assert_calls("cudaMemcpyAsync@1 source; cudaMemcpyAsync@1 source; cudaMemcpyPeerAsync@1 up; ");
+    for (int is_pinned = 0; is_pinned < 2; is_pinned++) {
+        stand_in.source_is_pinned = is_pinned;
+        stand_in.reads_pageable = !is_pinned;
+        assert_int_equal(copy_between(1, -1), OPH_OK);
+        assert_calls("cudaMemcpyAsync@1 source; cudaStreamSynchronize@1 one; ");
+    }
+}
+
+static void streams_block_and_events_go_to_the_stream_that_is_named(void **state) {
+    (void)state;
+    void *stream = NULL;
+    assert_int_equal(cuda_device.create_stream(&call, &stream), OPH_OK);
+    assert_int_equal(cuda_device.record_event(&call, "event", "one"), OPH_OK);
+    assert_int_equal(cuda_device.wait_event(&call, "event", "two"), OPH_OK);
+    assert_calls(
+        "cudaStreamCreateWithFlags@1 blocking; cudaEventRecord@1 one; cudaStreamWaitEvent@1 two; ");
+}
+
+static oph_code multiply_on(void *stream, int64_t batch) {
+    static float elements[] = {7, 8, 9};
+    const gemm product = {{&elements[0], &elements[1], &elements[2]},
+                          .transpose_a = true,
+                          .m = 2,
+                          .n = 3,
+                          .k = 4,
+                          .lda = 10,
+                          .ldb = 20,
+                          .ldc = 30,
+                          .batch = batch,
+                          .stride_a = 100,
+                          .stride_b = 200,
+                          .stride_c = 300,
+                          .alpha = 5,
+                          .beta = 6};
+    oph_call on_stream = call;
+    on_stream.stream = stream;
+    int64_t saved = 0;
+    TRY(cuda_device.enter(&on_stream, &saved));
+    const oph_code code = backend_gemm(&on_stream, &product);
+    const oph_code left = cuda_device.leave(&on_stream, saved);
+    return code ? code : left;
+}
+
+static void each_stream_has_one_cublas_handle_which_goes_with_it(void **state) {
+    (void)state;
+    char first[] = "one", second[] = "two";
+    assert_int_equal(multiply_on(first, 1), OPH_OK);
+    assert_calls("cublasCreate@1; cublasSetStream@1 one; cublasSetMathMode@1 default; "
+                 "sgemm@1 TN m2 n3 k4 alpha5 beta6 a7,10,0 b8,20,0 c9,30,0 batch1; ");
+    assert_int_equal(multiply_on(first, 2), OPH_OK);
+    assert_calls("sgemm@1 TN m2 n3 k4 alpha5 beta6 a7,10,100 b8,20,200 c9,30,300 batch2; ");
+    assert_int_equal(multiply_on(second, 1), OPH_OK);
+    assert_int_equal(stand_in.live_handles, 2);
+    stand_in.calls[0] = '\0';
+    cuda_device.destroy_stream(&call, first);
+    cuda_device.destroy_stream(&call, second);
+    assert_calls("cublasDestroy@1; cudaStreamDestroy@1; cublasDestroy@1; cudaStreamDestroy@1; ");
+}
+
+/* Stops at the first failure. */
+static oph_code use_everything(char *stream) {
+    void *made = NULL;
+    TRY(cuda_device.allocate(&call, 1, &made));
+    TRY(cuda_device.create_stream(&call, &made));
+    TRY(cuda_device.create_event(&call, &made));
+    TRY(copy_between(1, -1));
+    TRY(copy_between(-1, 1));
+    TRY(copy_between(1, 2));
+    TRY(cuda_device.record_event(&call, "event", stream));
+    TRY(cuda_device.wait_event(&call, "event", stream));
+    TRY(backend_upload(&call, "target", "source", 1));
+    TRY(backend_download(&call, "target", "source", 1));
+    TRY(multiply_on(stream, 1));
+    TRY(multiply_on(stream, 2));
+    TRY(cuda_device.synchronize(&call, stream));
+    cuda_device.destroy_event(&call, "event");
+    cuda_device.free(&call, "memory");
+    return OPH_OK;
+}
+
+static void every_failure_is_reported_and_the_callers_device_is_restored(void **state) {
+    (void)state;
+    char stream[] = "one";
+    int failing = 0;
+    do {
+        const int callers = ++failing % 2 ? -1 : 2;
+        stand_in =
+            (struct stand_in){.device = callers, .failing_call = failing, .source_is_pinned = true};
+        complaints = 0;
+        const oph_code code = use_everything(stream);
+        assert_true(code == OPH_OK || code == OPH_OUT_OF_MEMORY);
+        cuda_device.destroy_stream(&call, stream);
+        assert_int_equal(complaints, stand_in.call_count >= failing);
+        assert_int_equal(stand_in.device, callers);
+        assert_int_equal(stand_in.live_handles, 0);
+    } while (complaints);
+    assert_true(failing > 60);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(a_copy_waits_only_if_the_gpu_might_read_its_source_later, setup),
+        cmocka_unit_test_setup(streams_block_and_events_go_to_the_stream_that_is_named, setup),
+        cmocka_unit_test_setup(each_stream_has_one_cublas_handle_which_goes_with_it, setup),
+        cmocka_unit_test_setup(every_failure_is_reported_and_the_callers_device_is_restored, setup),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
