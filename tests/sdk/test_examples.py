@@ -88,7 +88,7 @@ def test_a_moved_tree_builds_a_plugin_and_embeds_the_host(root, prefix, tmp_path
     assert f"plugin {moved}/lib/ophost/plugins/fst.so" in paths
 
 
-@pytest.mark.parametrize("page", ["plugins.md", "cli.md"])
+@pytest.mark.parametrize("page", ["plugins.md", "cli.md", "devices.md"])
 def test_each_sample_in_the_manual_is_part_of_an_example(root, page):
     examples = [path.read_text() for path in (root / "sdk/examples").iterdir()]
     text = (root / "docs" / page).read_text()

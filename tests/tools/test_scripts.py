@@ -21,6 +21,14 @@ def test_quickstart_builds_and_walks_words(root, tmp_path):
     ) in output
 
 
+def test_the_gpu_tests_say_that_they_skipped_where_there_is_none(root, tmp_path):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho No devices found.\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    command, environment = [root / "tools/test", "--gpu"], {"PATH": f"{tmp_path}:/usr/bin:/bin"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    assert result.stderr == "Skipped: nvidia-smi finds no NVIDIA GPU on this machine.\n"
+
+
 @pytest.fixture
 def install_packages(root, tmp_path):
     """Runs install_debian_packages with only the given stand-ins for the system's programs."""
@@ -83,6 +91,8 @@ def test_elsewhere_the_packages_are_listed(install_packages):
         ("tools/cli/a.c", '"base/b.h"', False),
         ("plugins/fst/a.c", "<stdio.h>", True),
         ("plugins/fst/a.c", "<ophost/host.h>", False),
+        ("plugins/cuda/a.c", '"../fst/lookup.h"', True),
+        ("plugins/cuda/a.c", '"../fst/fst.h"', False),
         ("host/python/a.c", '"../src/base/b.h"', False),
     ],
 )
@@ -92,6 +102,8 @@ def test_the_layer_check(root, tmp_path, source, include, allowed):
         "host/src/base/b.h": "",
         "host/src/graph/g.h": "",
         "host/include/ophost/host.h": "",
+        "plugins/fst/lookup.h": "",
+        "plugins/fst/fst.h": "",
         source: f"#include {include}\n",
     }
     for name, text in files.items():

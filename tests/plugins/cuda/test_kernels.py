@@ -1,6 +1,7 @@
 """Each kernel of a standard op gives what the CPU's does, which has oracles of its own."""
 
 import json
+import re
 import zlib
 
 import numpy as np
@@ -101,9 +102,11 @@ CASES = {
 }
 
 
-def test_every_kernel_of_the_mock_plugin_has_cases(cli, mock_plugin):
+def test_every_kernel_of_the_mock_plugin_has_cases_and_is_in_the_manual(cli, mock_plugin, root):
     kernels = json.loads(cli("inspect", mock_plugin, "--json").stdout)["kernels"]
     assert {kernel["op"] for kernel in kernels} == {*CASES, "fst.OpenFstTransition"}
+    table = (root / "docs/devices.md").read_text().split("| Kind | Ops |")[1].split("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", table)) == {*CASES, "OpenFstTransition"}
 
 
 @pytest.mark.parametrize("op", CASES)
