@@ -38,3 +38,15 @@ shared_library(
   dependencies: bridge_dep,
   kwargs: bridge_kwargs,
 )
+
+shared_library(
+  'ophost-tensorflow',
+  files(
+    'tensorflow/api.c',
+    'tensorflow/compute.c',
+    'tensorflow/create.c',
+    'tensorflow/definition.c',
+  ),
+  dependencies: bridge_dep,
+  kwargs: bridge_kwargs,
+)

@@ -1,0 +1,63 @@
+/* Finds TensorFlow's functions in the process, and translates its types and codes. */
+#include <dlfcn.h>
+
+#include "tensorflow.h"
+
+tf_api tf;
+
+bridge_error *tf_bind(void) {
+    /* The reference is never given back: TensorFlow keeps pointers to our code, and we to its. */
+    void *library = dlopen(TENSORFLOW_LIBRARY, RTLD_NOW | RTLD_NOLOAD);
+    if (!library)
+        return oph_bridge_error(OPH_UNSUPPORTED, "%s is not loaded; the bridge needs TensorFlow 2",
+                                TENSORFLOW_LIBRARY);
+#define SLOT(result, name, ...) {"TF_" #name, (void **)&tf.name},
+    static const struct {
+        const char *name;
+        void **slot;
+    } functions[] = {TENSORFLOW_FUNCTIONS(SLOT)};
+#undef SLOT
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
+        *functions[i].slot = dlsym(library, functions[i].name);
+        if (!*functions[i].slot)
+            return oph_bridge_error(OPH_UNSUPPORTED,
+                                    "this TensorFlow lacks %s, which the bridge needs; upgrade it",
+                                    functions[i].name);
+    }
+    return NULL;
+}
+
+oph_dtype dtype_from_tf(tf_dtype dtype) {
+#define CASE(ours, theirs, number, name)                                                           \
+    case number: return ours;
+    switch (dtype) { TENSORFLOW_DTYPES(CASE) }
+#undef CASE
+    return OPH_DTYPE_UNKNOWN;
+}
+
+tf_dtype dtype_to_tf(oph_dtype dtype) {
+#define CASE(ours, theirs, number, name)                                                           \
+    case ours: return number;
+    switch (dtype == OPH_HANDLE ? OPH_INT64 : dtype) { TENSORFLOW_DTYPES(CASE) }
+#undef CASE
+    return 0;
+}
+
+const char *dtype_name_in_tf(oph_dtype dtype) {
+#define CASE(ours, theirs, number, name)                                                           \
+    case ours: return name;
+    switch (dtype == OPH_HANDLE ? OPH_INT64 : dtype) { TENSORFLOW_DTYPES(CASE) }
+#undef CASE
+    return NULL;
+}
+
+void report(TF_Status *status, bridge_error *error) {
+#define ENTRY(ours, theirs, number) [ours] = (number),
+    static const tf_code codes[OPH_CODE_COUNT] = {TENSORFLOW_CODES(ENTRY)};
+#undef ENTRY
+    if (!error) return;
+    bool is_known = error->code > OPH_OK && error->code < OPH_CODE_COUNT;
+    if (is_ok(status))
+        tf.SetStatus(status, codes[is_known ? error->code : OPH_FAILED], error->message);
+    oph_bridge_error_release(error);
+}

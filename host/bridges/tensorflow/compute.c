@@ -1,0 +1,193 @@
+/* One run of a kernel. Numbers are read and written in TensorFlow's own memory. */
+#include <stdalign.h>
+#include <stdlib.h>
+
+#include "tensorflow.h"
+
+/* What a run holds for one position. */
+struct input {
+    TF_Tensor *tensor;
+    oph_string *strings;
+    int64_t shape[OPH_MAX_RANK];
+};
+
+/* A call to TensorFlow that fails leaves its reason in `status`, and ends the run. */
+struct run {
+    const struct kernel *kernel;
+    TF_OpKernelContext *context;
+    TF_Status *status;
+    oph_tensor *views;
+    struct input *inputs;
+    /* TensorFlow aborts if an output is set twice, and a kernel may allocate one again. So these
+     * are temporaries until the run has succeeded. */
+    TF_Tensor **outputs;
+};
+
+static TF_TString *string_at(void *data, int64_t index) {
+    return (TF_TString *)((char *)data + index * TENSORFLOW_STRING_BYTES);
+}
+
+/* ---- Inputs ---- */
+
+static bridge_error *refuse_input(const oph_op_info *op, int64_t position, const char *fault) {
+    const oph_argument_info *argument = bridge_argument_at(op->inputs, op->input_count, position);
+    return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s.%s: \"%s\" has %s", op->domain, op->name,
+                            argument->name, fault);
+}
+
+static bridge_error *view_input(const struct run *run, int64_t position) {
+    struct input *input = &run->inputs[position];
+    oph_tensor *view = &run->views[position];
+    *view = (oph_tensor){.data = tf.TensorData(input->tensor),
+                         .device_type = OPH_DEVICE_CPU,
+                         .rank = tf.NumDims(input->tensor),
+                         .dtype = dtype_from_tf(tf.TensorType(input->tensor)),
+                         .shape = input->shape};
+    if (!view->dtype)
+        return refuse_input(run->kernel->op, position, "a type that ophost lacks; use tf.cast");
+    if (view->rank > OPH_MAX_RANK)
+        return refuse_input(run->kernel->op, position, "a rank above the limit of 32");
+    for (int i = 0; i < view->rank; i++) input->shape[i] = tf.Dim(input->tensor, i);
+    if (view->dtype != OPH_STRING) return NULL;
+
+    int64_t count = oph_count(view);
+    if (!(input->strings = malloc((size_t)(count + 1) * sizeof(oph_string))))
+        return oph_bridge_no_memory();
+    for (int64_t i = 0; i < count; i++) {
+        const TF_TString *string = string_at(view->data, i);
+        input->strings[i] =
+            (oph_string){tf.StringGetDataPointer(string), (int64_t)tf.StringGetSize(string)};
+    }
+    view->data = input->strings;
+    return NULL;
+}
+
+/* ---- Outputs ---- */
+
+/* TensorFlow aborts if the product of a shape's first dimensions overflows, even before a zero. */
+static bool is_countable(const oph_tensor *like) {
+    int64_t count = 1;
+    for (int32_t i = 0; i < like->rank; i++)
+        if (__builtin_mul_overflow(count, like->shape[i], &count)) return false;
+    return true;
+}
+
+static bool make_output(const struct run *run, int64_t position, const oph_tensor *like) {
+    TF_Tensor **output = &run->outputs[position];
+    if (*output) tf.DeleteTensor(*output);
+    *output = NULL;
+    if (is_ok(run->status) && is_countable(like))
+        *output = tf.AllocateTemp(run->context, dtype_to_tf(like->dtype), like->shape, like->rank,
+                                  NULL, run->status);
+    return *output != NULL;
+}
+
+static void *allocate(void *context, int64_t position, const oph_tensor *like) {
+    const struct run *run = context;
+    return make_output(run, position, like) ? tf.TensorData(run->outputs[position]) : NULL;
+}
+
+static bool write_strings(void *context, int64_t position, const oph_tensor *strings) {
+    const struct run *run = context;
+    if (!make_output(run, position, strings)) return false;
+    void *data = tf.TensorData(run->outputs[position]);
+    const oph_string *items = oph_strings(strings);
+    for (int64_t i = 0, count = oph_count(strings); i < count; i++)
+        tf.StringCopy(string_at(data, i), items[i].data, (size_t)items[i].length);
+    return true;
+}
+
+/* The memory of a tensor that owns an id. */
+struct owned_id {
+    alignas(TENSORFLOW_ALIGNMENT) int64_t element;
+    int64_t id; /* out of reach of whoever writes to the tensor, as through DLPack */
+};
+
+static void end_id(void *data, size_t bytes, void *argument) {
+    (void)bytes;
+    (void)argument;
+    oph_bridge_release_handle(((struct owned_id *)data)->id);
+    free(data);
+}
+
+static bool write_owned_id(void *context, int64_t position, int64_t id) {
+    const struct run *run = context;
+    struct owned_id *owned = aligned_alloc(alignof(struct owned_id), sizeof *owned);
+    if (!owned) return false;
+    *owned = (struct owned_id){id, id};
+    run->outputs[position] =
+        tf.NewTensor(dtype_to_tf(OPH_INT64), NULL, 0, owned, sizeof id, end_id, NULL);
+    return run->outputs[position] != NULL;
+}
+
+static bridge_error *set_output(const struct run *run, int64_t position, int index) {
+    const oph_op_info *op = run->kernel->op;
+    const TF_Tensor *tensor = run->outputs[position];
+    tf_dtype expected = tf.ExpectedOutputDataType(run->context, index);
+    if (tensor && tf.TensorType(tensor) == expected) {
+        tf.SetOutput(run->context, index, tensor, run->status);
+        return NULL;
+    }
+    const char *name = bridge_argument_at(op->outputs, op->output_count, position)->name;
+    if (!tensor)
+        return oph_bridge_error(OPH_LIMIT_EXCEEDED, "%s.%s: TensorFlow cannot hold \"%s\"",
+                                op->domain, op->name, name);
+    return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s.%s: \"%s\" is %s, but the node declares %s",
+                            op->domain, op->name, name,
+                            oph_dtype_name(dtype_from_tf(tf.TensorType(tensor))),
+                            oph_dtype_name(dtype_from_tf(expected)));
+}
+
+/* ---- The run ---- */
+
+static bridge_error *perform(struct run *run) {
+    const struct kernel *kernel = run->kernel;
+    int index = 0;
+    for (int64_t i = 0; i < kernel->inputs.count; i++) {
+        if (!kernel->inputs.present[i]) continue;
+        tf.GetInput(run->context, index++, &run->inputs[i].tensor, run->status);
+        if (!run->inputs[i].tensor) return refuse_input(kernel->op, i, "no value");
+        BRIDGE_TRY(view_input(run, i));
+    }
+    const bridge_outputs outputs = {allocate, write_strings,
+                                    kernel->tensors_own_ids ? write_owned_id : NULL, run};
+    BRIDGE_TRY(oph_bridge_node_run(kernel->node, run->views, &outputs));
+    index = 0;
+    for (int64_t i = 0; i < kernel->outputs.count && is_ok(run->status); i++)
+        if (kernel->outputs.present[i]) BRIDGE_TRY(set_output(run, i, index++));
+    return NULL;
+}
+
+/* Gives the run its arrays for as long as it takes. */
+static bridge_error *perform_and_clean_up(struct run *run) {
+    size_t inputs = (size_t)run->kernel->inputs.count;
+    size_t outputs = (size_t)run->kernel->outputs.count;
+    run->views = malloc(inputs * (sizeof(oph_tensor) + sizeof(struct input)) +
+                        (outputs + 1) * sizeof(TF_Tensor *));
+    if (!run->views) return oph_bridge_no_memory();
+    run->inputs = (struct input *)(run->views + inputs);
+    run->outputs = (TF_Tensor **)(run->inputs + inputs);
+    for (size_t i = 0; i < inputs; i++) {
+        run->inputs[i].tensor = NULL;
+        run->inputs[i].strings = NULL;
+    }
+    for (size_t i = 0; i < outputs; i++) run->outputs[i] = NULL;
+
+    bridge_error *error = perform(run);
+
+    for (size_t i = 0; i < inputs; i++) {
+        if (run->inputs[i].tensor) tf.DeleteTensor(run->inputs[i].tensor);
+        free(run->inputs[i].strings);
+    }
+    for (size_t i = 0; i < outputs; i++)
+        if (run->outputs[i]) tf.DeleteTensor(run->outputs[i]);
+    free(run->views);
+    return error;
+}
+
+void compute(void *kernel, TF_OpKernelContext *context) {
+    struct run run = {.kernel = kernel, .context = context, .status = tf.NewStatus()};
+    report(run.status, perform_and_clean_up(&run));
+    if (!is_ok(run.status)) tf.OpKernelContext_Failure(context, run.status);
+    tf.DeleteStatus(run.status);
+}

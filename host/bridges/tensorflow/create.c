@@ -1,0 +1,219 @@
+/* Makes a kernel from one of TensorFlow's nodes: its op, its arguments and its attributes. */
+#include <stdlib.h>
+
+#include "tensorflow.h"
+
+/* A node being read. A call to TensorFlow that fails leaves its reason in `status`, which then
+ * counts for more than the error that is returned. */
+struct reader {
+    TF_OpKernelConstruction *construction;
+    TF_Status *status;
+    const oph_op_info *op;
+    int64_t attribute_count;
+    oph_attribute attributes[BRIDGE_MAX_FORMALS];
+    void *payloads[BRIDGE_MAX_FORMALS];
+    oph_value *tensors[BRIDGE_MAX_FORMALS];
+};
+
+static bridge_error *check(const struct reader *reader) {
+    return is_ok(reader->status) ? NULL : oph_bridge_error(OPH_FAILED, "the node is unreadable");
+}
+
+/* ---- The op ---- */
+
+/* A NodeDef starts with two strings: field 1, the node's name, and field 2, its op's. */
+static oph_string op_name_in(const tf_buffer *node) {
+    enum { OP_KEY = 2 << 3 | 2, MORE = 0x80 };
+    const unsigned char *next = node->data;
+    const unsigned char *end = next + node->length;
+    while (next < end) {
+        unsigned char key = *next++;
+        uint64_t length = 0;
+        for (unsigned shift = 0; next < end && shift < 64; shift += 7) {
+            length |= (uint64_t)(*next & ~MORE) << shift;
+            if (!(*next++ & MORE)) break;
+        }
+        if (length > (uint64_t)(end - next)) break;
+        if (key == OP_KEY) return (oph_string){(const char *)next, (int64_t)length};
+        next += length;
+    }
+    return (oph_string){"", 0};
+}
+
+static const bridge_op *read_op(const struct reader *reader) {
+    TF_Buffer *node = tf.OpKernelConstruction_GetNodeDef(reader->construction, reader->status);
+    if (!node) return NULL;
+    const bridge_op *op = find_op(op_name_in((const tf_buffer *)node));
+    tf.DeleteBuffer(node);
+    return op;
+}
+
+/* ---- Arguments ---- */
+
+static bridge_error *measure(const struct reader *reader, const char *name, int32_t *out_count,
+                             int32_t *out_bytes) {
+    tf.OpKernelConstruction_GetAttrSize(reader->construction, name, out_count, out_bytes,
+                                        reader->status);
+    return check(reader);
+}
+
+static bridge_error *read_ports(const struct reader *reader, const char *side,
+                                const oph_argument_info *const *arguments, int64_t argument_count,
+                                struct ports *ports) {
+    for (int64_t i = 0; i < argument_count; i++) {
+        int32_t count = 1;
+        int32_t bytes = 0;
+        tf_name name = type_attribute_name(side, i);
+        if (is_list(arguments[i])) BRIDGE_TRY(measure(reader, name.text, &count, &bytes));
+        int32_t positions = arguments[i]->flags & OPH_ARGUMENT_VARIADIC ? count : 1;
+        if (count > positions)
+            return oph_bridge_error(
+                OPH_INVALID_ARGUMENT, "%s.%s: \"%s\" is %d tensors, but must be at most one",
+                reader->op->domain, reader->op->name, arguments[i]->name, count);
+        if (!positions) continue;
+        bool *present = realloc(ports->present, (size_t)(ports->count + positions));
+        if (!present) return oph_bridge_no_memory();
+        ports->present = present;
+        while (positions--) present[ports->count++] = count > 0;
+    }
+    /* The host takes a node that ends early, but not one that ends in gaps. */
+    while (ports->count && !ports->present[ports->count - 1]) ports->count--;
+    return NULL;
+}
+
+/* ---- Attributes ---- */
+
+/* One block holds the strings, then TensorFlow's two arrays, then the bytes. */
+static void *read_strings(const struct reader *reader, const char *name, int32_t count,
+                          size_t bytes) {
+    size_t item = sizeof(oph_string) + sizeof(char *) + sizeof(size_t);
+    oph_string *strings = calloc(1, (size_t)count * item + bytes + 1);
+    if (!strings) return NULL;
+    char **starts = (char **)(strings + count);
+    size_t *lengths = (size_t *)(starts + count);
+    tf.OpKernelConstruction_GetAttrStringList(reader->construction, name, starts, lengths, count,
+                                              lengths + count, bytes, reader->status);
+    for (int32_t i = 0; i < count; i++) strings[i] = (oph_string){starts[i], (int64_t)lengths[i]};
+    return strings;
+}
+
+static void *read_items(const struct reader *reader, const char *name, int32_t bytes,
+                        oph_attribute *attribute) {
+    int32_t count = (int32_t)attribute->count;
+    void *items = NULL;
+    switch (attribute->kind) {
+    case OPH_ATTRIBUTE_INT:
+    case OPH_ATTRIBUTE_INTS:
+        if ((attribute->ints = items = calloc((size_t)count + 1, sizeof(int64_t))))
+            tf.OpKernelConstruction_GetAttrInt64List(reader->construction, name, items, count,
+                                                     reader->status);
+        return items;
+    case OPH_ATTRIBUTE_FLOAT:
+    case OPH_ATTRIBUTE_FLOATS:
+        if ((attribute->floats = items = calloc((size_t)count + 1, sizeof(float))))
+            tf.OpKernelConstruction_GetAttrFloatList(reader->construction, name, items, count,
+                                                     reader->status);
+        return items;
+    default:
+        attribute->strings = items = read_strings(reader, name, count, count ? (size_t)bytes : 0);
+        return items;
+    }
+}
+
+static bridge_error *read_attribute(struct reader *reader, int64_t index, bool is_empty_list) {
+    const oph_attribute_info *formal = reader->op->attributes[index];
+    tf_name name = attribute_name(reader->op, index);
+    int32_t count = 0;
+    int32_t bytes = 0;
+    BRIDGE_TRY(measure(reader, name.text, &count, &bytes));
+    if (!count && !is_empty_list) return NULL;
+    if (formal->kind < OPH_ATTRIBUTE_INTS && count != 1)
+        return oph_bridge_error(OPH_INVALID_ARGUMENT,
+                                "%s.%s: the attribute \"%s\" has %d values, but must have one",
+                                reader->op->domain, reader->op->name, formal->name, count);
+
+    oph_attribute *attribute = &reader->attributes[reader->attribute_count++];
+    *attribute = (oph_attribute){
+        .size = sizeof *attribute, .name = formal->name, .kind = formal->kind, .count = count};
+    reader->payloads[index] = read_items(reader, name.text, bytes, attribute);
+    if (!reader->payloads[index]) return oph_bridge_no_memory();
+    BRIDGE_TRY(check(reader));
+    if (formal->kind != OPH_ATTRIBUTE_TENSOR) return NULL;
+
+    oph_string file = attribute->strings[0];
+    BRIDGE_TRY(oph_bridge_host_error(oph_value_parse(
+        oph_bridge_host(), file.data, (uint64_t)file.length, &reader->tensors[index])));
+    attribute->strings = NULL;
+    attribute->tensor = oph_value_tensor(reader->tensors[index]);
+    return NULL;
+}
+
+static bridge_error *read_attributes(struct reader *reader) {
+    if (!reader->op->attribute_count) return NULL;
+    int64_t empty[BRIDGE_MAX_FORMALS];
+    for (int i = 0; i < BRIDGE_MAX_FORMALS; i++) empty[i] = -1;
+    tf.OpKernelConstruction_GetAttrInt64List(reader->construction, "empty_lists", empty,
+                                             BRIDGE_MAX_FORMALS, reader->status);
+    BRIDGE_TRY(check(reader));
+    for (int64_t index = 0; index < reader->op->attribute_count; index++) {
+        bool is_empty_list = false;
+        for (int i = 0; i < BRIDGE_MAX_FORMALS; i++) is_empty_list |= empty[i] == index;
+        BRIDGE_TRY(read_attribute(reader, index, is_empty_list));
+    }
+    return NULL;
+}
+
+/* ---- The kernel ---- */
+
+static bridge_error *fill_kernel(struct reader *reader, struct kernel *kernel) {
+    const bridge_op *op = read_op(reader);
+    if (!op) return oph_bridge_error(OPH_NOT_FOUND, "the node's op is not one of ophost's");
+    const oph_op_info *info = reader->op = kernel->op = op->info;
+    BRIDGE_TRY(read_ports(reader, "input", info->inputs, info->input_count, &kernel->inputs));
+    BRIDGE_TRY(read_ports(reader, "output", info->outputs, info->output_count, &kernel->outputs));
+    BRIDGE_TRY(read_attributes(reader));
+
+    int64_t is_eager = 0;
+    if (info->flags & OPH_OP_LOADS_RESOURCE)
+        tf.OpKernelConstruction_GetAttrInt64(reader->construction, "is_eager", &is_eager,
+                                             reader->status);
+    BRIDGE_TRY(check(reader));
+    kernel->tensors_own_ids = is_eager || !(info->flags & OPH_OP_LOADS_RESOURCE);
+
+    const oph_attribute *attributes[BRIDGE_MAX_FORMALS];
+    for (int64_t i = 0; i < reader->attribute_count; i++) attributes[i] = &reader->attributes[i];
+    const bridge_node_spec spec = {
+        .op = op,
+        .input_count = kernel->inputs.count,
+        .has_input = kernel->inputs.present,
+        .output_count = kernel->outputs.count,
+        .has_output = kernel->outputs.present,
+        .attributes = attributes,
+        .attribute_count = reader->attribute_count,
+        .flags = kernel->tensors_own_ids ? BRIDGE_CALLER_ENDS_IDS : 0,
+    };
+    return oph_bridge_node_create(&spec, &kernel->node);
+}
+
+/* TensorFlow calls delete_kernel also after a failure. */
+void *create_kernel(TF_OpKernelConstruction *construction) {
+    struct reader reader = {.construction = construction, .status = tf.NewStatus()};
+    struct kernel *kernel = calloc(1, sizeof *kernel);
+    report(reader.status, kernel ? fill_kernel(&reader, kernel) : oph_bridge_no_memory());
+    if (!is_ok(reader.status)) tf.OpKernelConstruction_Failure(construction, reader.status);
+    tf.DeleteStatus(reader.status);
+    for (int i = 0; i < BRIDGE_MAX_FORMALS; i++) {
+        free(reader.payloads[i]);
+        oph_value_release(reader.tensors[i]);
+    }
+    return kernel;
+}
+
+void delete_kernel(void *kernel) {
+    struct kernel *self = kernel;
+    if (!self) return;
+    oph_bridge_node_release(self->node);
+    free(self->inputs.present);
+    free(self->outputs.present);
+    free(self);
+}

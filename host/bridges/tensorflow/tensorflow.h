@@ -1,0 +1,80 @@
+/* The TensorFlow bridge: each op of a plugin becomes a TensorFlow op with a CPU kernel.
+ *
+ * TensorFlow ends the process over a definition that it dislikes, and gives a meaning to names such
+ * as "shared_name". So definitions have names of our own making, which ophost.tensorflow hides:
+ *
+ *   input0, output0    An argument, by its index in the signature. One that is optional or variadic
+ *                      is a list.
+ *   input0_type        Its type, or list of types, unless the signature allows only one.
+ *   attribute0_NAME    An attribute, as a list that is empty if it is left out. A tensor is the
+ *                      bytes of a .npy file, since eager mode cannot pass tensor attributes.
+ *   empty_lists        The indices of the attributes that are given, as lists with no items.
+ *   is_eager           Of a loading op: 1 to load in each call, since eager mode never deletes a
+ *                      kernel and so would never let go of the kernel's resource. */
+#ifndef OPHOST_BRIDGES_TENSORFLOW_H
+#define OPHOST_BRIDGES_TENSORFLOW_H
+
+#include "../common/bridge.h"
+#include "api.h"
+
+/* Registers op `index` of the plugin. `name` must be new to TensorFlow, and match
+ * [A-Z][A-Za-z0-9_]*. [one thread at a time] */
+OPH_EXPORT bridge_error *oph_tensorflow_register(const bridge_plugin *plugin, int64_t index,
+                                                 const char *name);
+
+/* ---- api.c ---- */
+
+extern tf_api tf; /* filled by tf_bind */
+bridge_error *tf_bind(void);
+
+/* A handle is an int64. What the other side lacks is zero. */
+oph_dtype dtype_from_tf(tf_dtype dtype);
+tf_dtype dtype_to_tf(oph_dtype dtype);
+const char *dtype_name_in_tf(oph_dtype dtype);
+
+static inline bool is_ok(const TF_Status *status) {
+    return tf.GetCode(status) == 0;
+}
+
+/* Takes the error, if any, and puts it in `status` unless that has failed already. */
+void report(TF_Status *status, bridge_error *error);
+
+/* ---- definition.c ---- */
+
+typedef struct tf_name {
+    char text[64];
+} tf_name;
+
+tf_name type_attribute_name(const char *side, int64_t index); /* side: "input" or "output" */
+tf_name attribute_name(const oph_op_info *op, int64_t index);
+
+static inline bool is_list(const oph_argument_info *argument) {
+    return argument->flags & (OPH_ARGUMENT_OPTIONAL | OPH_ARGUMENT_VARIADIC);
+}
+
+/* The op that was registered under a name, or NULL. */
+const bridge_op *find_op(oph_string name);
+
+/* ---- create.c ---- */
+
+/* TensorFlow numbers the tensors that a node has, and the host the positions in its signature. */
+struct ports {
+    int64_t count;
+    bool *present; /* per position */
+};
+
+struct kernel {
+    const oph_op_info *op;
+    bridge_node *node;
+    bool tensors_own_ids;
+    struct ports inputs, outputs;
+};
+
+void *create_kernel(TF_OpKernelConstruction *construction);
+void delete_kernel(void *kernel);
+
+/* ---- compute.c ---- */
+
+void compute(void *kernel, TF_OpKernelContext *context);
+
+#endif
