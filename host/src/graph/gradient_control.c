@@ -279,7 +279,7 @@ static oph_error *reverse_if(struct reversal *reversal) {
         const variable_list *captures = &reversal->forward->bodies[i]->captures;
         for (int64_t j = 0; j < captures->count; j++) {
             struct variable *outer = captures->items[j]->outer;
-            bool is_listed = outer->target_index < reversal->targets.count &&
+            bool is_listed = (uint64_t)outer->target_index < (uint64_t)reversal->targets.count &&
                              reversal->targets.items[outer->target_index] == outer;
             if (is_listed || !is_active(captures->items[j], reversal->outer->mark)) continue;
             outer->target_index = reversal->targets.count;
