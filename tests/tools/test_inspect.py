@@ -17,6 +17,9 @@ def test_a_plugin_shows_its_ops(cli, halve):
         'domain "example", version 1\n\n'
         "Halve(x: float32[*S]) -> (y: float32[*S])\n"
         "    Divides each element by two.\n"
+        "    [since 1, gradient HalveGrad]\n\n"
+        "HalveGrad(y_grad: float32[*S]) -> (x_grad: float32[*S])\n"
+        "    The gradient of Halve, which is halving too.\n"
         "    [since 1]\n"
     )
 
