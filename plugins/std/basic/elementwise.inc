@@ -70,7 +70,8 @@ SINCE1(20, "Gelu<approximate: string = \"none\">(X: T[*S]) -> (Y: T[*S]) where T
     "Converts to the ONNX type numbered `to`.", std_cast, std_cast_infer, GRADIENT(Cast),          \
     SAMPLES({"attributes": {"to": 6}, "inputs": {"input": [1.5, -2]}},                             \
             {"attributes": {"to": 8}, "inputs": {"input": [1.5, -2]}},                             \
-            {"attributes": {"to": 1}, "inputs": {"input": ["1.5", "-INF"]}})
+            {"attributes": {"to": 1}, "inputs": {"input": ["1.5", "-INF"]}},                           \
+            {"attributes": {"to": 11}, "inputs": {"input": [1.5, -2]}})
 SINCE2(9, 13, CAST("")),
 SINCE3(19, 21, 23, CAST(", saturate: int = 1")),
 SINCE3(24, 25, 28, CAST(", saturate: int = 1, round_mode: string = \"up\"")),
@@ -80,7 +81,8 @@ SINCE3(24, 25, 28, CAST(", saturate: int = 1, round_mode: string = \"up\"")),
     "where T1: data, T2: data",                                                                    \
     "Converts to the type of another tensor.", std_cast, std_forward_symbols,                      \
     GRADIENT(Cast), SHAPE_ONLY(2),                                                                 \
-    SAMPLES({"inputs": {"input": [1.5, -2], "target_type": {"dtype": "int8", "data": [0]}}})
+    SAMPLES({"inputs": {"input": [1.5, -2], "target_type": {"dtype": "int8", "data": [0]}}},       \
+            {"inputs": {"input": [1.5, -2], "target_type": {"dtype": "float64", "data": [0]}}})
 SINCE1(15, CAST_LIKE("")),
 SINCE3(19, 21, 23, CAST_LIKE("<saturate: int = 1>")),
 SINCE2(24, 25, CAST_LIKE("<saturate: int = 1, round_mode: string = \"up\">")),

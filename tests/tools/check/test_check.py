@@ -75,6 +75,16 @@ def test_unusual_but_correct_ops_pass(check, with_samples):
 
 
 @pytest.mark.sanitized
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_kinks_and_jumps_are_not_taken_for_a_wrong_gradient(check, compile_plugin, seed):
+    plugin = compile_plugin(HERE / "kinked.c", "-Wl,--no-as-needed", "-lm")
+    report = check(plugin, "--strict", "--seed", seed)
+    assert [row["subject"] for row in report["checks"] if row["check"] == "gradient"] == [
+        "kinked.Kinked"
+    ]
+
+
+@pytest.mark.sanitized
 def test_an_op_that_never_ran_is_not_checked_and_says_what_to_add(check, bare):
     report = check(bare)
     unchecked = details(report, "not_checked")

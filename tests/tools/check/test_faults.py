@@ -36,11 +36,13 @@ EXPECTED = {
     "state_released_twice_to_malloc": ("runs", "released twice: memory from malloc", "(destroy)"),
     "state_used_after_release": ("runs", "used after release: memory from the host", "(destroy)"),
     "stays_mapped": ("unloads", "stays mapped"),
+    "unmatched_gradient": ("gradient", "its gradient cannot be taken", 'the output "y"'),
     "unwritten_handle": ("runs", "unwritten output"),
     "unwritten_output": ("outputs", 'unwritten output: element 11 of the 12 in "y"'),
     "write_before_output": ("runs", 'write before an output: byte -4 of "y"'),
     "write_past_allocation": ("runs", "write past a block"),
     "write_past_output": ("runs", 'write past an output: byte 48 of "y", which has 48'),
+    "wrong_gradient": ("gradient", 'wrong gradient: for element 0 of "x"', "Slope gives"),
     "wrong_inference": ("inference", "shape disagrees with inference"),
     "wrong_shape": ("runs", "shape disagrees with inference"),
 }

@@ -21,6 +21,7 @@ void check_inference(const struct subject *subject);
 void check_sizes(const struct subject *subject);
 void check_repeats(const struct subject *subject);
 void check_devices(const struct subject *subject);
+void check_gradient(const struct subject *subject);
 void check_lifetimes(const struct subject *subject);
 void check_allocations(const struct subject *subject);
 

@@ -1,6 +1,7 @@
 check_sources = files(
   'check.c',
   'check_devices.c',
+  'check_gradient.c',
   'check_lifetimes.c',
   'check_plugin.c',
   'check_repeats.c',

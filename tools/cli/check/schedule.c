@@ -9,7 +9,12 @@
 #include "guard.h"
 
 /* What a check must have passed before others make sense. */
-enum { GIVES_EXAMPLES = 1, GIVES_WRITTEN_OUTPUTS = 2, GIVES_NO_LEAKS = 4 };
+enum {
+    GIVES_EXAMPLES = 1,
+    GIVES_WRITTEN_OUTPUTS = 2,
+    GIVES_NO_LEAKS = 4,
+    GIVES_STEADY_RESULTS = 8
+};
 
 static const struct op_check {
     const char *name;
@@ -20,7 +25,8 @@ static const struct op_check {
     {"outputs", check_outputs, GIVES_EXAMPLES, GIVES_WRITTEN_OUTPUTS},
     {"inference", check_inference, GIVES_EXAMPLES, 0},
     {"sizes", check_sizes, GIVES_WRITTEN_OUTPUTS, 0},
-    {"repeats", check_repeats, GIVES_WRITTEN_OUTPUTS, 0},
+    {"repeats", check_repeats, GIVES_WRITTEN_OUTPUTS, GIVES_STEADY_RESULTS},
+    {"gradient", check_gradient, GIVES_STEADY_RESULTS, 0},
     {"lifetimes", check_lifetimes, GIVES_EXAMPLES, GIVES_NO_LEAKS},
     {"allocations", check_allocations, GIVES_NO_LEAKS, 0},
     {"devices", check_devices, GIVES_WRITTEN_OUTPUTS, 0},

@@ -93,9 +93,10 @@ static oph_error *add_node(const struct trial *trial, oph_graph *graph) {
     return oph_graph_add_node(graph, &node);
 }
 
-static oph_error *build_graph(const struct trial *trial, oph_host *host, oph_graph *graph) {
+oph_error *trial_build_graph(const struct trial *trial, oph_host *host, oph_graph *graph) {
     const struct example *example = trial->example;
-    oph_error *error = oph_graph_import(graph, example->op->domain, example->op->since);
+    const int64_t version = trial->options.version ? trial->options.version : example->op->since;
+    oph_error *error = oph_graph_import(graph, example->op->domain, version);
     for (int i = 0; !error && i < example->input_count; i++) {
         const struct operand *input = &example->inputs[i];
         if (is_constant(trial, i))
@@ -134,7 +135,7 @@ oph_error *trial_open(struct trial *trial, const struct subject *subject, oph_ho
                                            : "making a resource for it");
     oph_graph *graph = NULL;
     oph_error *error = oph_graph_create(host, NULL, &graph);
-    if (!error) error = build_graph(trial, host, graph);
+    if (!error) error = trial_build_graph(trial, host, graph);
     if (!error) error = oph_session_create(graph, &limits, &trial->session);
     oph_graph_release(graph);
     return error ? error : open_runner(trial);

@@ -21,6 +21,7 @@ struct trial_options {
     bool shared;        /* a loading op gets a shared_name, in the container "" */
     int64_t threads;    /* zero means one */
     const char *device; /* where the node must run; NULL means the CPU */
+    int64_t version;    /* of the op's domain; zero means the op's `since` */
 };
 
 /* A session of one node, and a runner of it. */
@@ -41,6 +42,10 @@ struct feed {
     oph_tensor views[MOST_OPERANDS];
     oph_value *handles[MOST_OPERANDS];
 };
+
+/* Adds the inputs, the node and its outputs, each of which has a prime after its name. Of the trial
+ * it reads only the example and the options. */
+oph_error *trial_build_graph(const struct trial *trial, oph_host *host, oph_graph *graph);
 
 /* Each object must be closed, also after an error. */
 oph_error *trial_open(struct trial *trial, const struct subject *subject, oph_host *host,
