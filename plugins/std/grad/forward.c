@@ -1,6 +1,8 @@
 /* The function table that a forward op's callbacks see when a gradient op runs them. */
 #include "forward.h"
 
+#include <inttypes.h>
+
 #include "ops.h"
 
 static const grad_forward *forward_of(const oph_call *call) {
@@ -103,7 +105,19 @@ grad_forward grad_forward_of(oph_call *call) {
     return forward;
 }
 
-oph_code grad_infer(oph_call *call) {
+oph_code grad_check_arguments(oph_call *call, int64_t output_count) {
+    const grad_op *op = grad_op_of(call);
     grad_forward forward = grad_forward_of(call);
-    return grad_op_of(call)->infer(&forward.call);
+    for (int64_t i = 0; i < call->output_count; i++) {
+        const int64_t input = i + (op->skipped_input && i >= op->skipped_input);
+        if (!oph_output_type(call, i) || input_type(&forward.call, input)) continue;
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "output %" PRId64 " is the gradient of an input that is left out", i);
+    }
+    forward.call.output_count = output_count;
+    return op->infer(&forward.call);
+}
+
+oph_code grad_infer(oph_call *call) {
+    return grad_check_arguments(call, 1);
 }

@@ -13,6 +13,9 @@ typedef struct grad_op {
     int64_t input_count;       /* of the forward op; or GRAD_VARIADIC */
     std_callback *compute;     /* the forward op's, where the kernel runs it */
     const grad_rule *rules[2]; /* for the first two inputs, where the kernel takes rules */
+    /* Outputs are for the forward inputs in order, but for this one; zero if none is left out
+     * before an optional input. */
+    int64_t skipped_input;
 } grad_op;
 
 enum { GRAD_VARIADIC = -1 };
@@ -30,5 +33,9 @@ typedef struct grad_forward {
 } grad_forward;
 
 grad_forward grad_forward_of(oph_call *call);
+
+/* Runs the forward shape function on that many outputs, and checks that each gradient that is asked
+ * for has its input. [in `infer`] */
+oph_code grad_check_arguments(oph_call *call, int64_t output_count);
 
 #endif

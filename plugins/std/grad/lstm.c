@@ -26,9 +26,7 @@ static oph_code refuse(oph_call *call, const char *attribute) {
 }
 
 oph_code grad_lstm_infer(oph_call *call) {
-    grad_forward forward = grad_forward_of(call);
-    forward.call.output_count = NN_Y_C + 1;
-    STD_TRY(nn_lstm_infer(&forward.call));
+    STD_TRY(grad_check_arguments(call, NN_Y_C + 1));
     nn_layer layer;
     STD_TRY(nn_layer_read(call, NN_LSTM, &layer));
     for (const nn_cell *cell = layer.cells; cell < layer.cells + layer.directions; cell++) {

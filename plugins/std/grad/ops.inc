@@ -143,7 +143,7 @@ GRAD(Slice, "(data: T[*S], starts: I, ends: I, axes?: I, steps?: I, output_grad:
 GRAD(Pad, "<mode: string = \"constant\">(data: T[*S], pads: int64, constant_value?: T[*C], "
      "axes?: I, output_grad: T) -> (data_grad?: T[*S], constant_value_grad?: T[*C])" FLOATS
      ", I: int32 | int64",
-     grad_pad, grad_infer, FORWARD(std_pad_infer, 4, std_pad), SHAPE_ONLY(5),
+     grad_pad, grad_infer, FORWARD(std_pad_infer, 4, std_pad, .skipped_input = 1), SHAPE_ONLY(5),
      SAMPLES({"inputs": {"data": [1], "pads": [1, 1], "constant_value": 0,
                          "output_grad": [1, 2, 3]}})),
 GRAD(Trilu, "<upper: int = 1>(output_grad: T[*S], k?: int64) -> (input_grad: T[*S])" FLOATS,
@@ -244,7 +244,7 @@ GRAD(LSTM, "<activation_alpha?: floats, activation_beta?: floats, activations?: 
      "Y: T[*O], Y_h_grad?: T, Y_c_grad?: T, Y_grad?: T[*O]) -> (X_grad?: T[X0, X1, F], "
      "W_grad?: T[D, G, F], R_grad?: T[D, G, H], B_grad?: T[D, B1], initial_h_grad?: T[S0, S1, H], "
      "initial_c_grad?: T[S0, S1, H], P_grad?: T[D, P1])" FLOATS,
-     grad_lstm, grad_lstm_infer, FORWARD(nn_lstm_infer, 8),
+     grad_lstm, grad_lstm_infer, FORWARD(nn_lstm_infer, 8, .skipped_input = 4),
      .samples = SAMPLE("", RANDOM(X, 3, 2, 5) ", " RANDOM(W, 1, 32, 5) ", " RANDOM(R, 1, 32, 8) ", "
                        RANDOM(B, 1, 64) ", \"sequence_lens\": [2, 3], " RANDOM(initial_h, 1, 2, 8)
                        ", " RANDOM(initial_c, 1, 2, 8) ", " RANDOM(P, 1, 24) ", "
