@@ -2,7 +2,7 @@ host_include = include_directories('include')
 install_subdir('include/ophost', install_dir: get_option('includedir'))
 
 host_sources = []
-foreach layer : ['base', 'tensor', 'resource', 'op', 'loader', 'graph', 'formats', 'session']
+foreach layer : ['base', 'tensor', 'resource', 'op', 'loader', 'graph', 'formats', 'session', 'watch']
   subdir('src' / layer)
 endforeach
 

@@ -10,6 +10,7 @@
     X(inspect)                                                                                     \
     X(new)                                                                                         \
     X(check)                                                                                       \
+    X(compare)                                                                                     \
     X(serve)
 
 #define DECLARE_COMMAND(name) extern const command name##_command;

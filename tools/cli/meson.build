@@ -16,7 +16,8 @@ configure_file(
 )
 
 subdir('check')
-cli_sources = check_sources + files(
+subdir('compare')
+cli_sources = check_sources + compare_sources + files(
   'commands.c',
   'inspect.c',
   'inspect_model.c',

@@ -97,6 +97,23 @@ static bool choose_outputs(job *work, const arguments *given, problem *why) {
     return true;
 }
 
+static bool create_watched_runner(job *work, const arguments *given,
+                                  const oph_runner_options *options, problem *why) {
+    int count = option_count(given, "watch-only");
+    const char **patterns = calloc((size_t)count + 1, sizeof *patterns);
+    if (!patterns) return problem_set(why, "out of memory");
+    for (int i = 0; i < count; i++) patterns[i] = option_text(given, "watch-only", i);
+    oph_watch_options watch = {.size = sizeof watch,
+                               .patterns = patterns,
+                               .pattern_count = count,
+                               .folder = option_text(given, "watch", 0)};
+    bool created =
+        make_folders(watch.folder, why) &&
+        succeeded(oph_runner_create_watched(work->session, options, &watch, &work->runner), why);
+    free(patterns);
+    return created;
+}
+
 static bool create_runner(job *work, const arguments *given, problem *why) {
     bool fetches = option_count(given, "fetch") > 0;
     const char *trace = option_text(given, "profile", 0);
@@ -108,6 +125,7 @@ static bool create_runner(job *work, const arguments *given, problem *why) {
         .observe = trace ? profile_observe : NULL,
         .user_data = work->profile,
     };
+    if (option_count(given, "watch")) return create_watched_runner(work, given, &options, why);
     return succeeded(oph_runner_create(work->session, &options, &work->runner), why);
 }
 
@@ -136,6 +154,10 @@ static int run(const arguments *given, problem *why) {
     if (!option_integer(given, "threads", 1, MAX_THREADS, &threads, why) ||
         !run_inputs_check_usage(given, why))
         return STATUS_USAGE;
+    if (option_count(given, "watch-only") && !option_count(given, "watch")) {
+        problem_set(why, "--watch-only needs --watch DIR");
+        return STATUS_USAGE;
+    }
     job work = {0};
     bool done = limit_openblas(threads, why) && open_host(given, threads, &work.host, why) &&
                 perform(&work, given, why);
@@ -159,6 +181,8 @@ const command run_command = {
             {"fetch", 0, true, "NAME", "compute just this named value"},
             {"threads", 0, false, "N", "use at most N threads, in OpenBLAS too"},
             DEVICE_OPTION,
+            {"watch", 0, false, "DIR", "save every named value, for \"ophost compare\""},
+            {"watch-only", 0, true, "PATTERN", "save just the values that match"},
             {"profile", 0, false, "FILE", "write a Chrome trace, and print time by op"},
         },
     .run = run,

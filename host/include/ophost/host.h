@@ -29,6 +29,7 @@ typedef struct oph_graph oph_graph;         /* a model, a function or the body o
 typedef struct oph_inference oph_inference; /* the inferred types of a graph's values */
 typedef struct oph_session oph_session;     /* a checked graph, ready to run */
 typedef struct oph_runner oph_runner;       /* one thread's bindings and buffers for a session */
+typedef struct oph_npy oph_npy;             /* an open .npy file */
 typedef struct oph_ledger oph_ledger;       /* a snapshot of the live resources */
 
 /* The library's version, such as "0.1.0". */
@@ -206,6 +207,22 @@ uint64_t oph_tensor_format(const oph_tensor *tensor, char *text, uint64_t capaci
 oph_error *oph_value_load(oph_host *host, const char *path, oph_value **out_value);
 oph_error *oph_value_parse(oph_host *host, const void *data, uint64_t bytes, oph_value **out_value);
 oph_error *oph_tensor_save(oph_host *host, const oph_tensor *tensor, const char *path);
+
+typedef struct oph_npy_info {
+    uint64_t size;
+    const oph_tensor *layout; /* no data; its `strides` give the order of the file's elements */
+    int64_t element_bytes;
+} oph_npy_info;
+
+/* Reads a .npy file in parts, on one thread at a time. The description lasts as long as it does. */
+oph_error *oph_npy_open(oph_host *host, const char *path, oph_npy **out_file);
+const oph_npy_info *oph_npy_describe(const oph_npy *file);
+void oph_npy_release(oph_npy *file);
+
+/* Copies `count` elements in the file's order, from `first` on, to memory aligned as for numbers of
+ * their type, or to 4 bytes for strings. Numbers come in native byte order, and strings as UTF-8
+ * padded with zeros. */
+oph_error *oph_npy_read(oph_npy *file, int64_t first, int64_t count, void *elements);
 
 /* ---- Parameters ---- */
 
@@ -512,6 +529,41 @@ oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value *
 /* Makes the run in progress, or else the next one, fail with OPH_CANCELLED. [any thread, and
  * signal handlers] */
 void oph_runner_cancel(oph_runner *runner);
+
+/* ---- Watch points ---- */
+
+/* A value that a run has reached. Inside a function or a body, its name starts with that of the
+ * node's first output and a slash. Handles are not watched. */
+typedef struct oph_watch_point {
+    uint64_t size;
+    const char *name;
+    const char *kind; /* "input", "constant", "parameter" or "computed" */
+    /* The node that computed it, or that first reads a constant or parameter; or else NULL. */
+    const char *node;
+    const char *domain;
+    const char *op;
+    const char *body; /* if it is stacked by step, the name of the body that it is in; or NULL */
+    const oph_tensor *tensor; /* in host memory */
+} oph_watch_point;
+
+typedef struct oph_watch_options {
+    uint64_t size;
+    /* Names, or patterns as fnmatch takes them, each of which must match. None means all. */
+    const char *const *patterns;
+    int64_t pattern_count;
+    /* NULL, or a folder that exists. Each run saves a .npy file for each value, and watch.json. */
+    const char *folder;
+    /* NULL, or told of each value as it appears, and of those in loops when the run ends. The point
+     * lasts until it returns. [the thread that called oph_runner_run] */
+    void (*visit)(void *user_data, const oph_watch_point *point);
+    void *user_data;
+} oph_watch_options;
+
+/* A runner that also computes the watched values, whether or not its outputs need them, and runs
+ * as an observed one does. A value that cannot be saved fails the run. Other runners of the session
+ * are no slower for it. */
+oph_error *oph_runner_create_watched(oph_session *session, const oph_runner_options *options,
+                                     const oph_watch_options *watch, oph_runner **out_runner);
 
 #if defined(__GNUC__)
 #pragma GCC visibility pop

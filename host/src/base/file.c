@@ -189,7 +189,7 @@ oph_error *input_read(struct input *input, uint64_t offset, void *to, uint64_t b
         return error_new(OPH_BAD_FILE, "the file is truncated");
     for (char *next = to; bytes;) {
         if (offset - input->window_start >= input->window_size) {
-            if (bytes >= BLOCK && !input->blocks.count)
+            if ((bytes >= BLOCK || input->is_unbuffered) && !input->blocks.count)
                 return read_file(input, offset, next, bytes);
             TRY(move_window(input, offset));
         }

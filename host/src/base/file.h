@@ -12,6 +12,7 @@ struct input {
     uint64_t size;
     int descriptor;      /* of a regular file, or -1 */
     LIST(char *) blocks; /* of a pipe, which has no size until it has been read to its end */
+    bool is_unbuffered;  /* set by a reader that jumps about */
     char *buffer;
     const char *window; /* the bytes from `window_start` that are at hand */
     uint64_t window_start;

@@ -167,6 +167,15 @@ static struct pass inner_pass(const struct use *use, const oph_graph *graph, str
     };
 }
 
+static oph_error *enter_nest(const struct use *use, struct scope *inner, const char *branch) {
+    const struct nest *parent = use->scope->nest;
+    bool starts_block = inner->block != use->scope->block;
+    struct nest nest = {parent, use->node, branch, starts_block,
+                        (parent && parent->repeats) || (starts_block && !branch)};
+    NEED(inner->nest = arena_copy(program_arena(inner), &nest, sizeof nest));
+    return NULL;
+}
+
 static oph_error *end_inner_pass(struct use *use, struct pass *pass, oph_error *error) {
     use->has_effect |= pass->last_effect != NULL;
     use->is_placed = pass->is_placed;
@@ -177,6 +186,7 @@ static oph_error *end_inner_pass(struct use *use, struct pass *pass, oph_error *
 static oph_error *lower_call(struct use *use) {
     struct pass pass = inner_pass(use, use->callee->function, use->scope->block);
     pass.scope.imports = &pass.graph->imports;
+    TRY(enter_nest(use, &pass.scope, NULL));
     return end_inner_pass(use, &pass, expand_function(use, &pass));
 }
 
@@ -189,6 +199,7 @@ oph_error *lower_body(struct use *use, int64_t attribute, struct block *block,
     pass.scope.imports = home->imports;
     pass.scope.caller = home->caller;
     pass.scope.arguments = home->arguments;
+    TRY(enter_nest(use, &pass.scope, use->callee->kind == OPERATION_IF ? body->name : NULL));
     int64_t count = block == use->scope->block ? 0 : block->inputs.count;
     if (pass.graph->inputs.count != count)
         return error_new(
@@ -206,6 +217,16 @@ oph_error *lower_body(struct use *use, int64_t attribute, struct block *block,
 
 /* ---- Nodes ---- */
 
+/* A weight belongs, in the order of computation, just before the first node that reads it. */
+static void note_first_reads(const struct use *use) {
+    for (int64_t i = 0; i < use->node->spec.input_count; i++) {
+        struct label *label = use->inputs[i] ? use->inputs[i]->unread : NULL;
+        if (!label || label->node) continue;
+        label->node = use->node;
+        label->position = use->scope->lowering->program->labels.count;
+    }
+}
+
 static oph_error *lower_use(struct use *use) {
     struct scope *scope = use->scope;
     const oph_node *spec = &use->node->spec;
@@ -220,6 +241,7 @@ static oph_error *lower_use(struct use *use) {
     use->outputs = use->inputs + spec->input_count;
     for (int64_t i = 0; i < spec->input_count; i++)
         TRY(scope_find(scope, spec->inputs[i], &use->inputs[i]));
+    note_first_reads(use);
     TRY(use->callee->function      ? lower_call(use)
         : use->callee->op          ? lower_op(use)
         : use->callee->is_gradient ? lower_gradient(use)
@@ -231,6 +253,7 @@ static oph_error *lower_use(struct use *use) {
                              "its output \"%s\" is an argument that was left out",
                              spec->outputs[i]);
         TRY(scope_define(scope, spec->outputs[i], use->outputs[i]));
+        TRY(scope_label(scope, spec->outputs[i], use->outputs[i], use->node));
     }
     return NULL;
 }
@@ -281,6 +304,8 @@ static oph_error *lower_graph(struct pass *pass, struct variable *const *inputs,
         if (input && !*input->name) input->name = declaration->name;
         if (input) TRY(scope_refine(scope, input, declaration->name, declaration->type));
         TRY(scope_define(scope, declaration->name, input));
+        if (!scope->nest || scope->nest->starts_block)
+            TRY(scope_label(scope, declaration->name, input, NULL));
     }
     TRY(scope_open(scope, graph));
     int64_t *order = NULL;

@@ -42,6 +42,7 @@ struct scope {
     struct scope *parent; /* NULL for the model and for functions */
     struct block *block;
     int64_t depth;
+    const struct nest *nest;
     struct device *default_device;
     struct map names;
     struct map output_types;
@@ -96,6 +97,11 @@ MUST_USE oph_error *scope_refine(struct scope *scope, struct variable *variable,
 /* Gives a variable a name, and applies what is declared of that name. In a function, a NULL
  * variable is an argument that the caller left out. */
 MUST_USE oph_error *scope_define(struct scope *scope, const char *name, struct variable *variable);
+
+/* Notes a name for watch points. `node` is what computes the variable, if anything does. A NULL
+ * variable gets no label. */
+MUST_USE oph_error *scope_label(struct scope *scope, const char *name, struct variable *variable,
+                                const struct node *node);
 
 /* The variable of that name as the scope's block sees it; NULL for "" and absent arguments. */
 MUST_USE oph_error *scope_find(struct scope *scope, const char *name,

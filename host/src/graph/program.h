@@ -26,10 +26,12 @@ struct variable {
     /* A value that one branch of an If hands to a gradient, or a stack of such. As a constant, it
      * is the blank that the other branch gives instead. See session/control.h. */
     bool may_be_blank;
+    struct label *labels; /* its names, the last first */
 
     /* While lowering. */
     struct variable *inner; /* what stands for it in the body that was lowered last */
     int64_t origin;         /* 1 + the model's input whose value it passes on unchanged, or zero */
+    struct label *unread;   /* of an initializer that no node has read yet */
     bool is_shape;          /* it is worked out from shapes and constants alone */
     /* The marks of the last gradient whose x's it depends on, and whose y depends on it. */
     int64_t varies;
@@ -37,6 +39,28 @@ struct variable {
     int64_t target_index; /* among those of the last If whose gradient it got */
 };
 typedef LIST(struct variable *) variable_list;
+
+/* One use of a function or a body. */
+struct nest {
+    const struct nest *parent; /* NULL in the outermost graph */
+    const struct node *node;
+    const char *branch; /* the attribute of an If; otherwise NULL */
+    bool starts_block;
+    bool repeats; /* it is a loop's body, or lies in one */
+};
+
+/* A name that the model gives to a variable, at any depth. The inputs of functions have none. */
+struct label {
+    const char *name;
+    const struct nest *nest;
+    struct variable *variable;
+    struct label *next_of_variable;
+    const struct node *node; /* that computes it, or first reads an initializer; or NULL */
+    int64_t index;           /* in the program's `labels` */
+    int64_t position;        /* the same; for an initializer, that of its reader's first label */
+    bool is_initializer;
+};
+typedef LIST(struct label *) label_list;
 
 /* Only the planner makes copies. */
 enum operation_kind { OPERATION_OP, OPERATION_IF, OPERATION_LOOP, OPERATION_SCAN, OPERATION_COPY };
@@ -91,6 +115,7 @@ struct block {
     variable_list outputs;
     variable_list captures;              /* the variables that have an `outer` */
     LIST(struct operation *) operations; /* in an order in which they can run */
+    label_list labels;
     int64_t variable_count;
     bool has_effect;
     bool is_serial; /* it has an effect, or state that one thread at a time may use */
@@ -102,6 +127,7 @@ struct program {
     struct block block;
     struct map names; /* of the outermost graph, to variables */
     name_list name_order;
+    label_list labels;
     symbol_list symbols;
     LIST(struct operation *) stateful; /* those with per-node state or a resource to load */
     LIST(oph_library *) libraries;

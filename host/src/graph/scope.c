@@ -110,6 +110,25 @@ oph_error *scope_define(struct scope *scope, const char *name, struct variable *
     return scope_refine(scope, variable, name, map_get(&scope->output_types, name));
 }
 
+oph_error *scope_label(struct scope *scope, const char *name, struct variable *variable,
+                       const struct node *node) {
+    if (!variable) return NULL;
+    struct program *program = scope->lowering->program;
+    struct label *label = ARENA_NEW(&program->arena, struct label, 1);
+    NEED(label);
+    *label = (struct label){.name = name,
+                            .nest = scope->nest,
+                            .variable = variable,
+                            .next_of_variable = variable->labels,
+                            .node = node,
+                            .index = program->labels.count,
+                            .position = program->labels.count};
+    variable->labels = label;
+    NEED(LIST_APPEND(&program->arena, &program->labels, label) &&
+         LIST_APPEND(&program->arena, &variable->block->labels, label));
+    return NULL;
+}
+
 oph_error *variable_capture(struct program *program, struct block *block,
                             struct variable **variable) {
     if ((*variable)->block == block) return NULL;
@@ -120,6 +139,7 @@ oph_error *variable_capture(struct program *program, struct block *block,
         NEED(inner);
         inner->fact = outer->fact;
         inner->origin = outer->origin;
+        inner->unread = outer->unread;
         inner->constant = outer->constant;
         if (!inner->constant) {
             inner->outer = outer;
@@ -202,6 +222,9 @@ static oph_error *define_initializer(struct scope *scope, const struct initializ
         if (!scope->caller)
             scope->lowering->fold_allowance += 2 * (uint64_t)oph_bytes(&initializer->value->tensor);
     }
+    TRY(scope_label(scope, initializer->name, variable, NULL));
+    variable->labels->is_initializer = true;
+    variable->unread = variable->labels;
     return scope_define(scope, initializer->name, variable);
 }
 

@@ -111,8 +111,11 @@ oph_error *step_error(struct step *step, oph_code code) {
 static oph_error *report(struct step *step, int64_t start) {
     const struct site *site = step->call.site;
     if (step->planned->operation->kind == OPERATION_COPY && !step->has_copied) return NULL;
-    TRY(place_error(&site->place, lane_drain(step->frame->lane)));
+    struct lane *lane = step->frame->lane;
+    TRY(place_error(&site->place, lane_drain(lane)));
     int64_t end = clock_precise();
+    if (lane->watcher) TRY(lane->watcher->follow(lane->watcher, step));
+    if (!lane->observe) return NULL;
     void *names = NULL;
     TRY(call_scratch(&step->call, (size_t)site->output_count * sizeof(char *), &names));
     oph_step_info info = step_describe(step->frame->plan, step->planned, step->frame->depth, names);
@@ -120,13 +123,12 @@ static oph_error *report(struct step *step, int64_t start) {
     info.end_nanoseconds = end;
     info.outputs = step->call.base.outputs;
     if (info.source_device)
-        info.source_device =
-            device_name(lane_device_of(step->frame->lane, step->call.base.inputs[0]));
-    step->frame->lane->observe(step->frame->lane->user_data, &info);
+        info.source_device = device_name(lane_device_of(lane, step->call.base.inputs[0]));
+    lane->observe(lane->user_data, &info);
     return NULL;
 }
 
-oph_error *frame_run_observed(struct frame *frame) {
+static oph_error *run_and_report(struct frame *frame) {
     struct stop *stop = frame->lane->workspace.stop;
     for (struct step *step = frame->steps;; step++) {
         oph_code code = stop_check(stop);
@@ -136,4 +138,14 @@ oph_error *frame_run_observed(struct frame *frame) {
         if ((code = step->run(&step->call.base))) return step_error(step, code);
         TRY(report(step, start));
     }
+}
+
+oph_error *frame_run_observed(struct frame *frame) {
+    struct watcher *watcher = frame->lane->watcher;
+    oph_error *error = watcher ? watcher->enter(watcher, frame) : NULL;
+    if (!error) error = run_and_report(frame);
+    oph_error *last = watcher && !frame->depth ? watcher->finish(watcher, !error) : NULL;
+    if (!error) return last;
+    oph_error_release(last);
+    return error;
 }

@@ -20,6 +20,20 @@ struct node_state {
     oph_resource *resource; /* a private one */
 };
 
+struct frame;
+struct step;
+
+/* An observer that the host provides. Unlike the embedder's, it sees slots, and can fail a run. */
+struct watcher {
+    const bool *watched; /* by label */
+    /* Before the first step of each frame, and after each step. */
+    oph_error *(*enter)(struct watcher *watcher, const struct frame *frame);
+    oph_error *(*follow)(struct watcher *watcher, const struct step *step);
+    /* After the outermost frame, whatever the outcome. */
+    oph_error *(*finish)(struct watcher *watcher, bool succeeded);
+    void (*free)(struct watcher *watcher);
+};
+
 /* What the frames on one thread of a run share. */
 struct lane {
     struct workspace workspace;
@@ -29,6 +43,8 @@ struct lane {
     struct slot *holding; /* the slots that may hold a reference to a resource */
     struct queue *queues;
     oph_error *device_error; /* from a wait that could not fail the run at once */
+    bool is_observed;        /* by either of these */
+    struct watcher *watcher;
     void (*observe)(void *user_data, const oph_step_info *step);
     void *user_data;
 };
@@ -139,7 +155,7 @@ MUST_USE static inline oph_error *frame_run(struct frame *frame) {
     struct lane *lane = frame->lane;
     struct stop *stop = lane->workspace.stop;
     lane->workspace.round++;
-    if (UNLIKELY(lane->observe)) return frame_run_observed(frame);
+    if (UNLIKELY(lane->is_observed)) return frame_run_observed(frame);
     for (struct step *step = frame->steps, *end = frame->end;; step++) {
         oph_code code = stop_check(stop);
         if (UNLIKELY(code)) return stop_error(stop, code);

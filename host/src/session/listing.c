@@ -57,7 +57,7 @@ oph_error *oph_graph_list_steps(oph_graph *graph, const char *device,
     const struct block *block = &program->block;
     const struct plan *plan = NULL;
     oph_error *error = plan_create(&program->arena, program, block, block->outputs.items,
-                                   block->outputs.count, PLAN_ALL_EFFECTS, &plan);
+                                   block->outputs.count, PLAN_ALL_EFFECTS, NULL, &plan);
     if (!error) error = list_plan(&(struct listing){&program->arena, visit, user_data}, plan, 0);
     program_free(program);
     return error;

@@ -6,6 +6,7 @@ struct planner {
     struct arena temporary;
     const struct program *program;
     struct plan *plan;
+    const bool *watched; /* by label, or NULL */
     /* By variable. */
     bool *needed;
     int32_t *slots; /* 1 + the slot, or zero */
@@ -30,11 +31,23 @@ static const struct variable *read_at(const struct operation *operation, int64_t
         ->outer;
 }
 
+static bool is_watched_inside(const bool *watched, const struct operation *operation) {
+    for (int i = 0; i < 2 && operation->bodies[i]; i++) {
+        const struct block *body = operation->bodies[i];
+        for (int64_t j = 0; j < body->labels.count; j++)
+            if (watched[body->labels.items[j]->index]) return true;
+        for (int64_t j = 0; j < body->operations.count; j++)
+            if (is_watched_inside(watched, body->operations.items[j])) return true;
+    }
+    return false;
+}
+
 static void choose_operations(const struct planner *planner, bool all_effects, bool *chosen) {
     const struct block *block = planner->plan->block;
     for (int64_t i = block->operations.count - 1; i >= 0; i--) {
         const struct operation *operation = block->operations.items[i];
-        chosen[i] = all_effects && operation->has_effect;
+        chosen[i] = (all_effects && operation->has_effect) ||
+                    (planner->watched && is_watched_inside(planner->watched, operation));
         for (int64_t j = 0; j < operation->site.output_count; j++)
             chosen[i] |= operation->outputs[j] && planner->needed[operation->outputs[j]->index];
         for (int64_t j = 0; chosen[i] && j < read_count(operation); j++)
@@ -161,7 +174,7 @@ static oph_error *add_step(const struct planner *planner, const struct operation
     for (int i = 0; i < 2 && operation->bodies[i]; i++) {
         const struct block *body = operation->bodies[i];
         TRY(plan_create(planner->arena, planner->program, body, body->outputs.items,
-                        body->outputs.count, PLAN_ALL_EFFECTS, &step.bodies[i]));
+                        body->outputs.count, PLAN_ALL_EFFECTS, planner->watched, &step.bodies[i]));
     }
     NEED(LIST_APPEND(planner->arena, &plan->steps, step));
     return NULL;
@@ -267,6 +280,16 @@ static oph_error *assign_buffers(struct planner *planner) {
     return NULL;
 }
 
+/* Watching an input is no reason for it to be fed. */
+static void need_watched(const struct planner *planner) {
+    const label_list *labels = &planner->plan->block->labels;
+    for (int64_t i = 0; planner->watched && i < labels->count; i++) {
+        const struct variable *variable = labels->items[i]->variable;
+        if (planner->watched[labels->items[i]->index] && variable->producer)
+            planner->needed[variable->index] = true;
+    }
+}
+
 static oph_error *fill(struct planner *planner, struct variable *const *results,
                        int64_t result_count, int flags) {
     struct plan *plan = planner->plan;
@@ -276,6 +299,7 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
     bool *chosen = ARENA_NEW(&planner->temporary, bool, block->operations.count);
     NEED(planner->needed && planner->slots && chosen);
     for (int64_t i = 0; i < result_count; i++) planner->needed[results[i]->index] = true;
+    need_watched(planner);
     choose_operations(planner, flags & PLAN_ALL_EFFECTS, chosen);
 
     int32_t slot = 0;
@@ -285,6 +309,10 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
         TRY(find_slot(planner, block->captures.items[i], &slot));
     for (int64_t i = 0; i < block->operations.count; i++)
         if (chosen[i]) TRY(add_step(planner, block->operations.items[i]));
+    for (int64_t i = 0; planner->watched && i < block->labels.count; i++)
+        if (block->labels.items[i]->variable->parameter &&
+            planner->watched[block->labels.items[i]->index])
+            TRY(find_slot(planner, block->labels.items[i]->variable, &slot));
     for (int64_t i = 0; i < result_count; i++) {
         TRY(find_slot(planner, results[i], &slot));
         const struct place place = {.file = planner->program->graph->source,
@@ -299,10 +327,12 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
 
 oph_error *plan_create(struct arena *arena, const struct program *program,
                        const struct block *block, struct variable *const *results,
-                       int64_t result_count, int flags, const struct plan **out_plan) {
+                       int64_t result_count, int flags, const bool *watched,
+                       const struct plan **out_plan) {
     struct planner planner = {.arena = arena,
                               .temporary = {.host = arena->host},
                               .program = program,
+                              .watched = watched,
                               .plan = ARENA_NEW(arena, struct plan, 1)};
     NEED(*out_plan = planner.plan);
     planner.plan->block = block;

@@ -44,9 +44,12 @@ enum {
     PLAN_KEEP_ON_DEVICE = 2, /* leave results where they are computed */
 };
 
+/* `watched` is NULL, or says for each of the program's labels whether its value must be computed.
+ */
 MUST_USE oph_error *plan_create(struct arena *arena, const struct program *program,
                                 const struct block *block, struct variable *const *results,
-                                int64_t result_count, int flags, const struct plan **out_plan);
+                                int64_t result_count, int flags, const bool *watched,
+                                const struct plan **out_plan);
 
 /* Whether output 0 of the operation is the bytes of its input 0. */
 static inline bool operation_aliases(const struct operation *operation) {

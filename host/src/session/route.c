@@ -13,14 +13,16 @@ static void destroy(struct owner *owner) {
 }
 
 static oph_error *plan_route(const oph_session *session, struct route *route,
-                             const char *const *names, int64_t count) {
+                             const char *const *names, int64_t count, const bool *watched) {
+    if (names && count < 0)
+        return error_new(OPH_INVALID_ARGUMENT, "%" PRId64 " outputs were asked for", count);
     const struct program *program = session->program;
     const struct block *block = &program->block;
     int flags = session->options.flags & OPH_SESSION_KEEP_ON_DEVICE ? PLAN_KEEP_ON_DEVICE : 0;
     route->is_full = !names;
     if (!names)
         return plan_create(&route->arena, program, block, block->outputs.items,
-                           block->outputs.count, flags | PLAN_ALL_EFFECTS, &route->plan);
+                           block->outputs.count, flags | PLAN_ALL_EFFECTS, watched, &route->plan);
     struct variable **results = ARENA_NEW(&route->arena, struct variable *, count);
     NEED(results);
     for (int64_t i = 0; i < count; i++) {
@@ -28,7 +30,21 @@ static oph_error *plan_route(const oph_session *session, struct route *route,
         const char *name = arena_string(&route->arena, names[i]);
         NEED(name && LIST_APPEND(&route->arena, &route->names, name));
     }
-    return plan_create(&route->arena, program, block, results, count, flags, &route->plan);
+    return plan_create(&route->arena, program, block, results, count, flags, watched, &route->plan);
+}
+
+oph_error *route_create(oph_session *session, const char *const *names, int64_t count,
+                        const bool *watched, struct route **out_route) {
+    struct route *route = host_allocate(session->arena.host, sizeof *route);
+    NEED(route);
+    owner_init(&route->owner, destroy);
+    route->arena.host = session->arena.host;
+    oph_error *error = plan_route(session, route, names, count, watched);
+    if (error)
+        owner_release(&route->owner);
+    else
+        *out_route = route;
+    return error;
 }
 
 static bool serves(const struct route *route, const char *const *names, int64_t count) {
@@ -110,18 +126,13 @@ static struct route *find_or_list(oph_session *session, const char *const *names
 
 oph_error *route_acquire(oph_session *session, const char *const *names, int64_t count,
                          struct route **out_route) {
-    if (names && count < 0)
-        return error_new(OPH_INVALID_ARGUMENT, "%" PRId64 " outputs were asked for", count);
     if ((*out_route = find_or_list(session, names, count, NULL))) return NULL;
-    struct route *fresh = host_allocate(session->arena.host, sizeof *fresh);
-    NEED(fresh);
-    owner_init(&fresh->owner, destroy);
-    fresh->arena.host = session->arena.host;
-    oph_error *error = plan_route(session, fresh, names, count);
-    if (!error) *out_route = find_or_list(session, names, count, fresh);
+    struct route *fresh = NULL;
+    TRY(route_create(session, names, count, NULL, &fresh));
+    *out_route = find_or_list(session, names, count, fresh);
     if (*out_route != fresh) owner_release(&fresh->owner);
     drop_routes(session, ROUTE_LIMIT);
-    return error;
+    return NULL;
 }
 
 oph_error *route_borrow_runner(oph_session *session, const char *const *names, int64_t count,

@@ -79,6 +79,7 @@ void runner_free(oph_runner *runner) {
     if (runner->next) runner->next->previous = runner->previous;
     pthread_mutex_unlock(&session->lock);
 
+    if (runner->lane.watcher) runner->lane.watcher->free(runner->lane.watcher);
     runner_reset(runner);
     frame_free(runner->frame);
     lane_close_queues(&runner->lane);
@@ -90,21 +91,30 @@ void runner_free(oph_runner *runner) {
     host_free(runner);
 }
 
-oph_error *oph_runner_create(oph_session *session, const oph_runner_options *options,
-                             oph_runner **out_runner) {
-    REQUIRE(out_runner);
-    *out_runner = NULL;
-    REQUIRE(session);
+oph_error *runner_open(oph_session *session, const oph_runner_options *options,
+                       struct watcher *watcher, oph_runner **out_runner) {
     oph_runner_options ours;
     TRY(SIZED_READ(oph_runner_options, &ours, options));
     if (ours.deadline_microseconds < 0)
         return error_new(OPH_INVALID_ARGUMENT, "the deadline is negative");
     if (ours.allocate_output) TRY(session_check_host_outputs(session));
     struct route *route = NULL;
-    TRY(route_acquire(session, ours.output_names, ours.output_count, &route));
+    TRY(watcher
+            ? route_create(session, ours.output_names, ours.output_count, watcher->watched, &route)
+            : route_acquire(session, ours.output_names, ours.output_count, &route));
     TRY(runner_create(session, route, &ours, out_runner));
+    (*out_runner)->lane.watcher = watcher;
+    (*out_runner)->lane.is_observed = watcher || ours.observe;
     oph_session_retain(session);
     return NULL;
+}
+
+oph_error *oph_runner_create(oph_session *session, const oph_runner_options *options,
+                             oph_runner **out_runner) {
+    REQUIRE(out_runner);
+    *out_runner = NULL;
+    REQUIRE(session);
+    return runner_open(session, options, NULL, out_runner);
 }
 
 void oph_runner_release(oph_runner *runner) {

@@ -198,7 +198,7 @@ static void map_items(void *context, int64_t begin, int64_t end, int64_t worker)
 static bool can_map(const struct scan *scan) {
     const struct step *step = scan->step;
     bool can = !scan->carried && scan->length > 2 && step->control->scanner_count > 1 &&
-               !step->frame->lane->observe && !step->planned->bodies[0]->block->is_serial;
+               !step->frame->lane->is_observed && !step->planned->bodies[0]->block->is_serial;
     /* The bytes of strings go to one pile for the whole output, and a stack of blanks may move. */
     for (int64_t i = 0; i < scan->stacks; i++)
         can &= step_output(step, i)->tensor.dtype != OPH_STRING &&

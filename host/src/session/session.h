@@ -47,6 +47,10 @@ MUST_USE oph_error *session_check_host_outputs(const oph_session *session);
 MUST_USE oph_error *route_acquire(oph_session *session, const char *const *names, int64_t count,
                                   struct route **out_route);
 
+/* A route that is not shared. `watched` is as for plan_create. */
+MUST_USE oph_error *route_create(oph_session *session, const char *const *names, int64_t count,
+                                 const bool *watched, struct route **out_route);
+
 /* A runner for oph_session_run to use once and give back, also after a failure. */
 MUST_USE oph_error *route_borrow_runner(oph_session *session, const char *const *names,
                                         int64_t count, oph_runner **out_runner);
@@ -99,6 +103,10 @@ struct oph_runner {
 MUST_USE oph_error *runner_create(oph_session *session, struct route *route,
                                   const oph_runner_options *options, oph_runner **out_runner);
 void runner_free(oph_runner *runner);
+
+/* oph_runner_create, with a watcher or NULL. On success the runner owns the watcher. */
+MUST_USE oph_error *runner_open(oph_session *session, const oph_runner_options *options,
+                                struct watcher *watcher, oph_runner **out_runner);
 
 /* Lets go of the inputs and of any handle that was not taken. */
 void runner_reset(oph_runner *runner);

@@ -1,0 +1,5 @@
+host_sources += files(
+  'folder.c',
+  'points.c',
+  'watch.c',
+)
