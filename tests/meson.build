@@ -16,3 +16,4 @@ subdir('host/devices')
 if is_variable('cuda_plugin')
   subdir('plugins/cuda')
 endif
+subdir('host/watch')

@@ -50,6 +50,23 @@ python.install_sources(
   subdir: 'ophost/layers',
 )
 
+python.install_sources(
+  files(
+    'ophost/crosstalk/__init__.py',
+    'ophost/crosstalk/_adapter.py',
+    'ophost/crosstalk/_compare.py',
+    'ophost/crosstalk/_core.py',
+    'ophost/crosstalk/_files.py',
+    'ophost/crosstalk/_pickles.py',
+    'ophost/crosstalk/_tuples.py',
+    'ophost/crosstalk/crosstalk_keras.py',
+    'ophost/crosstalk/crosstalk_onnxruntime.py',
+    'ophost/crosstalk/crosstalk_ophost.py',
+    'ophost/crosstalk/crosstalk_torch.py',
+  ),
+  subdir: 'ophost/crosstalk',
+)
+
 # The package has its own copy of the headers, so that get_include() works wherever it is.
 foreach headers : ['../../sdk/include/ophost', '../include/ophost']
   install_subdir(headers, install_dir: package_dir / 'include')

@@ -2,7 +2,7 @@
 
 import atexit
 
-from . import _native, layers
+from . import _native, crosstalk, layers
 from ._native import Handle
 from .compiler import compile, get_include
 from .errors import ArgumentError, Error
@@ -37,6 +37,7 @@ __all__ = [
     "clear_container",
     "compile",
     "constant",
+    "crosstalk",
     "default_host",
     "get_include",
     "grad",

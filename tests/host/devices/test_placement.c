@@ -376,6 +376,29 @@ static oph_error *run_placed(oph_host *host, void *context) {
     return error;
 }
 
+static void add_up_watched(void *sum, const oph_watch_point *point) {
+    assert_int_equal(point->tensor->device_type, OPH_DEVICE_CPU);
+    *(float *)sum += oph_f32(point->tensor)[0];
+}
+
+static void a_watched_value_is_downloaded_from_its_device(void **state) {
+    const struct placed nodes[] = {
+        {"a", "Halve", "mock:0", {"x"}}, {"y", "Halve", "mock:1", {"a"}}, {0}};
+    float sum = 0;
+    const oph_watch_options watch = {
+        .size = sizeof watch, .visit = add_up_watched, .user_data = &sum};
+    const oph_tensor *x = OPH_VECTOR(float, 4);
+    oph_session *session = NULL;
+    oph_runner *runner = NULL;
+    oph_assert_ok(create_placed(*state, nodes, NULL, &session));
+    oph_assert_ok(oph_runner_create_watched(session, NULL, &watch, &runner));
+    oph_assert_ok(oph_runner_bind_input(runner, 0, x));
+    oph_assert_ok(oph_runner_run(runner));
+    assert_true(sum == 4 + 2 + 1);
+    oph_runner_release(runner);
+    oph_session_release(session);
+}
+
 static void every_allocation_may_fail(void **state) {
     assert_true(oph_test_fail_each_allocation(*state, run_placed, NULL) > 10);
 }
@@ -394,6 +417,7 @@ int main(void) {
         device_test(a_resource_stays_with_the_device_that_made_it),
         device_test(a_handle_of_undeclared_type_is_fed_to_a_device),
         device_test(threads_share_a_placed_session_while_its_parameter_changes),
+        device_test(a_watched_value_is_downloaded_from_its_device),
         device_test(every_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
