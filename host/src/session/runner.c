@@ -217,7 +217,7 @@ static inline oph_error *attempt(oph_runner *runner) {
 COLD static bool may_repeat(const oph_runner *runner, const oph_error *error) {
     const oph_session *session = runner->session;
     return oph_error_code(error) == OPH_LIMIT_EXCEEDED && session->budget.limit &&
-           runner->is_warm && !session->program->block.is_serial && !runner->lane.observe;
+           runner->is_warm && !session->program->block.is_serial && !runner->lane.is_observed;
 }
 
 oph_error *oph_runner_run(oph_runner *runner) {
