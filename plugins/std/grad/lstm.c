@@ -2,8 +2,8 @@
  *
  * The steps that each sequence really takes are gathered into rows: those of its first step, then
  * those of its second, with the longest sequences first. So the sequences of a step are the first
- * ones of the step before, and padding is never read. As Y holds every state, the gates are found
- * again for all rows at once. Only the gradient of the state needs a product for each step. */
+ * ones of the step before, and padding is never read. Only the gradient of the state needs a
+ * product for each step; the others take all rows at once. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@
 #include "terms.h"
 
 /* The inputs after the forward op's, and the outputs. */
-enum { Y = NN_P + 1, Y_H_GRAD, Y_C_GRAD, Y_GRAD, INPUT_COUNT };
+enum { Y = NN_P + 1, Y_H_GRAD, Y_C_GRAD, KEPT_GATES, Y_GRAD, KEPT_GATES_GRAD, INPUT_COUNT };
 enum { X_GRAD, W_GRAD, R_GRAD, B_GRAD, H_GRAD, C_GRAD, P_GRAD, OUTPUT_COUNT };
 enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CELL_GATE, GATES };
 
@@ -26,7 +26,9 @@ static oph_code refuse(oph_call *call, const char *attribute) {
 }
 
 oph_code grad_lstm_infer(oph_call *call) {
-    STD_TRY(grad_check_arguments(call, NN_Y_C + 1));
+    STD_TRY(grad_check_arguments(call, NN_GATES + 1));
+    if (oph_input_type(call, KEPT_GATES_GRAD))
+        return oph_fail(call, OPH_UNSUPPORTED, "no gradient can pass through the output \"Gates\"");
     nn_layer layer;
     STD_TRY(nn_layer_read(call, NN_LSTM, &layer));
     for (const nn_cell *cell = layer.cells; cell < layer.cells + layer.directions; cell++) {
@@ -43,9 +45,9 @@ oph_code grad_lstm_infer(oph_call *call) {
 /* ---- The gates of one row ---- */
 
 typedef struct gate_rows {
-    const void *c_before, *tanh_c, *peepholes, *h_grad;
-    void *c_grad; /* of the new cell state; it becomes that of the old one */
-    void *gates;  /* activated; they become the gradients of their sums */
+    const void *gates, *c_before, *tanh_c, *peepholes, *h_grad;
+    void *c_grad;     /* of the new cell state; it becomes that of the old one */
+    void *gates_grad; /* of their sums */
 } gate_rows;
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and attributes
@@ -54,9 +56,10 @@ typedef struct gate_rows {
                                            T *restrict out, T *restrict forget,                    \
                                            T *restrict candidate, T *restrict c_grad) {            \
         const T *c_before = rows->c_before, *tanh_c = rows->tanh_c, *h_grad = rows->h_grad;        \
-        const T *peepholes = rows->peepholes;                                                      \
+        const T *gates = rows->gates, *peepholes = rows->peepholes;                                \
         for (int64_t j = 0; j < count; j++) {                                                      \
-            const T i = in[j], o = out[j], f = forget[j], g = candidate[j], t = tanh_c[j];         \
+            const T i = gates[j], o = gates[count + j], f = gates[2 * count + j];                  \
+            const T g = gates[3 * count + j], t = tanh_c[j];                                       \
             out[j] = h_grad[j] * t * o * (1 - o);                                                  \
             const T c = c_grad[j] + h_grad[j] * o * (1 - t * t) + out[j] * peepholes[count + j];   \
             in[j] = c * g * i * (1 - i);                                                           \
@@ -66,8 +69,8 @@ typedef struct gate_rows {
         }                                                                                          \
     }                                                                                              \
     target static void name(const gate_rows *rows, int64_t count) {                                \
-        T *gates = rows->gates;                                                                    \
-        name##_apart(rows, count, gates, gates + count, gates + 2 * count, gates + 3 * count,      \
+        T *sums = rows->gates_grad;                                                                \
+        name##_apart(rows, count, sums, sums + count, sums + 2 * count, sums + 3 * count,          \
                      rows->c_grad);                                                                \
     }
 // NOLINTEND(bugprone-macro-parentheses)
@@ -96,10 +99,10 @@ typedef struct run {
     int64_t longest, row_count;
 
     /* For each row: */
-    void *x, *h_before, *gates, *c, *tanh_c;
+    void *x, *h_before, *gates_grad;
     /* For each sequence: */
-    void *c_first, *h_grad, *c_grad;
-    void *bias, *zeros; /* each [GATES, hidden] */
+    void *tanh_c, *h_grad, *c_grad;
+    void *zeros; /* [GATES, hidden] */
 
     int64_t direction, step;
 } run;
@@ -135,13 +138,15 @@ static void *input_at(const run *self, const void *x, int64_t i, int64_t step) {
     return nn_at(self->dtype, x, row * self->features);
 }
 
-static void *output_at(const run *self, const void *y, int64_t i, int64_t step) {
+static int64_t output_row(const run *self, int64_t i, int64_t step) {
     const int64_t index = self->sequences[i].index, time = time_of(self, i, step);
     const int64_t directions = self->layer.directions;
-    return row_at(self, y,
-                  self->layer.batch_first
-                      ? (index * self->steps + time) * directions + self->direction
-                      : (time * directions + self->direction) * self->batch + index);
+    return self->layer.batch_first ? (index * self->steps + time) * directions + self->direction
+                                   : (time * directions + self->direction) * self->batch + index;
+}
+
+static void *output_at(const run *self, const void *y, int64_t i, int64_t step) {
+    return row_at(self, y, output_row(self, i, step));
 }
 
 static void *state_at(const run *self, const void *state, int64_t i) {
@@ -151,9 +156,14 @@ static void *state_at(const run *self, const void *state, int64_t i) {
                                           : self->direction * self->batch + index);
 }
 
-static void *c_before(const run *self, int64_t i, int64_t step) {
-    return step > 0 ? row_at(self, self->c, self->starts[step - 1] + i)
-                    : row_at(self, self->c_first, i);
+static const void *gates_at(const run *self, int64_t i, int64_t step) {
+    return row_at(self, self->in[KEPT_GATES], NN_GATES_ROWS * output_row(self, i, step));
+}
+
+/* The cell state after a step, where step -1 gives the initial one. */
+static const void *cell_at(const run *self, int64_t i, int64_t step) {
+    if (step >= 0) return row_at(self, gates_at(self, i, step), GATES);
+    return self->in[NN_INITIAL_C] ? state_at(self, self->in[NN_INITIAL_C], i) : self->zeros;
 }
 
 /* This direction's W or R, or its gradient. */
@@ -161,12 +171,10 @@ static void *weights_at(const run *self, const void *all, int64_t depth) {
     return row_at(self, all, self->direction * GATES * depth);
 }
 
-/* ---- Finding the gates again ---- */
+/* ---- Back through the steps ---- */
 
 static void gather_rows(const run *self) {
     for (int64_t i = 0; i < self->batch; i++) {
-        copy(self, row_at(self, self->c_first, i), state_at(self, self->in[NN_INITIAL_C], i),
-             self->hidden);
         copy(self, row_at(self, self->h_grad, i), state_at(self, self->in[Y_H_GRAD], i),
              self->hidden);
         copy(self, row_at(self, self->c_grad, i), state_at(self, self->in[Y_C_GRAD], i),
@@ -186,63 +194,25 @@ static void gather_rows(const run *self) {
     }
 }
 
-static oph_code sum_gates(const run *self) {
-    const int64_t width = GATES * self->hidden;
-    const void *biases = row_at(self, self->in[NN_B], 2 * self->direction * GATES);
-    copy(self, self->bias, biases, width);
-    if (biases) add(self, self->bias, row_at(self, biases, GATES), width);
-    nn_product product = {
-        self->dtype,
-        self->row_count,
-        width,
-        self->features,
-        .a = {self->x, .stride = self->features},
-        .b = {weights_at(self, self->in[NN_W], self->features), self->features, .transposed = true},
-        .c = self->gates,
-        .c_stride = width,
-        .bias = self->bias};
-    STD_TRY(grad_multiply(self->call, product));
-    product.depth = self->hidden;
-    product.a = (nn_matrix){self->h_before, .stride = self->hidden};
-    product.b = (nn_matrix){weights_at(self, self->in[NN_R], self->hidden), self->hidden,
-                            .transposed = true};
-    product.bias = NULL;
-    product.accumulate = true;
-    return grad_multiply(self->call, product);
-}
-
-static void replay_sequences(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
-    const run *self = context;
-    const nn_cell *cell = &self->layer.cells[self->direction];
-    for (int64_t step = 0; step < self->longest; step++) {
-        for (int64_t i = begin; i < std_min(end, active_at(self, step)); i++) {
-            const int64_t row = self->starts[step] + i;
-            void *c = row_at(self, self->c, row), *tanh_c = row_at(self, self->tanh_c, row);
-            copy(self, c, c_before(self, i, step), self->hidden);
-            nn_lstm_step(cell, row_at(self, self->gates, GATES * row), tanh_c, c);
-            nn_activate(cell->activations[2], self->dtype, c, tanh_c, self->hidden);
-        }
-    }
-}
-
-/* ---- Back through the steps ---- */
-
 static void reverse_gates(void *context, int64_t begin, int64_t end, int64_t worker) {
     (void)worker;
     const run *self = context;
-    const void *peepholes = self->layer.cells[self->direction].peepholes;
+    const int64_t step = self->step;
+    const void *peepholes = row_at(self, self->in[NN_P], 3 * self->direction);
     for (int64_t i = begin; i < end; i++) {
-        const int64_t row = self->starts[self->step] + i;
-        void *h_grad = row_at(self, self->h_grad, i);
+        void *h_grad = row_at(self, self->h_grad, i), *tanh_c = row_at(self, self->tanh_c, i);
         if (self->in[Y_GRAD])
-            add(self, h_grad, output_at(self, self->in[Y_GRAD], i, self->step), self->hidden);
-        const gate_rows rows = {.c_before = c_before(self, i, self->step),
-                                .tanh_c = row_at(self, self->tanh_c, row),
-                                .peepholes = peepholes ? peepholes : self->zeros,
-                                .h_grad = h_grad,
-                                .c_grad = row_at(self, self->c_grad, i),
-                                .gates = row_at(self, self->gates, GATES * row)};
+            add(self, h_grad, output_at(self, self->in[Y_GRAD], i, step), self->hidden);
+        nn_activate((nn_activation){.kind = NN_TANH}, self->dtype, cell_at(self, i, step), tanh_c,
+                    self->hidden);
+        const gate_rows rows = {
+            .gates = gates_at(self, i, step),
+            .c_before = cell_at(self, i, step - 1),
+            .tanh_c = tanh_c,
+            .peepholes = peepholes ? peepholes : self->zeros,
+            .h_grad = h_grad,
+            .c_grad = row_at(self, self->c_grad, i),
+            .gates_grad = row_at(self, self->gates_grad, GATES * (self->starts[step] + i))};
         gate_loops[std_lane_of(self->dtype)](&rows, self->hidden);
     }
 }
@@ -260,7 +230,7 @@ static oph_code reverse_steps(run *self) {
     STD_TRY(grad_pack(self->call, &product));
     for (self->step = self->longest - 1; self->step >= 0; self->step--) {
         product.rows = active_at(self, self->step);
-        product.a.data = row_at(self, self->gates, GATES * self->starts[self->step]);
+        product.a.data = row_at(self, self->gates_grad, GATES * self->starts[self->step]);
         std_for(self->call, product.rows, 8 * width, reverse_gates, self);
         if (self->step > 0 || self->out[H_GRAD]) STD_TRY(nn_multiply(self->call, &product));
     }
@@ -272,18 +242,20 @@ static oph_code reverse_steps(run *self) {
 static oph_code set_weights(const run *self, int64_t output, const void *rows, int64_t depth) {
     if (!self->out[output]) return OPH_OK;
     const int64_t width = GATES * self->hidden;
-    return grad_multiply(self->call, (nn_product){self->dtype, width, depth, self->row_count,
-                                                  .a = {self->gates, width, .transposed = true},
-                                                  .b = {rows, .stride = depth},
-                                                  .c = weights_at(self, self->out[output], depth),
-                                                  .c_stride = depth});
+    return grad_multiply(self->call,
+                         (nn_product){self->dtype, width, depth, self->row_count,
+                                      .a = {self->gates_grad, width, .transposed = true},
+                                      .b = {rows, .stride = depth},
+                                      .c = weights_at(self, self->out[output], depth),
+                                      .c_stride = depth});
 }
 
 static oph_code set_biases(const run *self) {
     void *biases = row_at(self, self->out[B_GRAD], 2 * self->direction * GATES);
     if (!biases) return OPH_OK;
     const int64_t shape[] = {self->row_count, GATES * self->hidden};
-    const oph_tensor gates = {.data = self->gates, .dtype = self->dtype, .rank = 2, .shape = shape};
+    const oph_tensor gates = {
+        .data = self->gates_grad, .dtype = self->dtype, .rank = 2, .shape = shape};
     const oph_tensor sums = {.data = biases, .dtype = self->dtype, .rank = 1, .shape = shape + 1};
     STD_TRY(std_reduce_along(self->call, &std_reduction_sum, &gates, grad_axes(0, 1), &sums));
     copy(self, row_at(self, biases, GATES), biases, shape[1]);
@@ -294,10 +266,9 @@ static void add_to_peepholes(const run *self) {
     for (int64_t step = 0, row = 0; step < self->longest; step++) {
         for (int64_t i = 0; i < active_at(self, step); i++, row++) {
             for (int gate = INPUT_GATE; gate < CELL_GATE; gate++) {
-                const void *c =
-                    gate == OUTPUT_GATE ? row_at(self, self->c, row) : c_before(self, i, step);
-                reals_add_product(self->dtype, row_at(self, self->gates, GATES * row + gate), c,
-                                  row_at(self, self->out[P_GRAD], 3 * self->direction + gate),
+                const void *c = cell_at(self, i, gate == OUTPUT_GATE ? step : step - 1);
+                reals_add_product(self->dtype, row_at(self, self->gates_grad, GATES * row + gate),
+                                  c, row_at(self, self->out[P_GRAD], 3 * self->direction + gate),
                                   self->hidden);
             }
         }
@@ -309,7 +280,7 @@ static oph_code add_to_x(const run *self) {
     const int64_t width = GATES * self->hidden, features = self->features;
     if (!self->out[X_GRAD] || features == 0) return OPH_OK;
     STD_TRY(grad_multiply(self->call, (nn_product){self->dtype, self->row_count, features, width,
-                                                   .a = {self->gates, .stride = width},
+                                                   .a = {self->gates_grad, .stride = width},
                                                    .b = {weights_at(self, self->in[NN_W], features),
                                                          .stride = features},
                                                    .c = self->x, .c_stride = features}));
@@ -329,13 +300,7 @@ static void set_initial_state(const run *self, int64_t output, const void *gradi
 }
 
 static oph_code run_direction(run *self) {
-    nn_cell *cell = &self->layer.cells[self->direction];
-    cell->dtype = self->dtype;
-    cell->hidden = self->hidden;
-    cell->peepholes = row_at(self, self->in[NN_P], 3 * self->direction);
     gather_rows(self);
-    STD_TRY(sum_gates(self));
-    std_for(self->call, self->batch, 64 * self->hidden * self->longest, replay_sequences, self);
     STD_TRY(reverse_steps(self));
     set_initial_state(self, H_GRAD, self->h_grad);
     set_initial_state(self, C_GRAD, self->c_grad);
@@ -378,11 +343,13 @@ static oph_code allocate(run *self) {
         void **data;
         int64_t rows, columns;
     } arrays[] = {
-        {&self->x, rows, self->features},     {&self->h_before, rows, hidden},
-        {&self->gates, rows, GATES * hidden}, {&self->c, rows, hidden},
-        {&self->tanh_c, rows, hidden},        {&self->c_first, batch, hidden},
-        {&self->h_grad, batch, hidden},       {&self->c_grad, batch, hidden},
-        {&self->bias, GATES, hidden},         {&self->zeros, GATES, hidden},
+        {&self->x, rows, self->features},
+        {&self->h_before, rows, hidden},
+        {&self->gates_grad, rows, GATES * hidden},
+        {&self->tanh_c, batch, hidden},
+        {&self->h_grad, batch, hidden},
+        {&self->c_grad, batch, hidden},
+        {&self->zeros, GATES, hidden},
     };
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) {
         *arrays[i].data = nn_scratch(self->call, self->dtype, arrays[i].rows, arrays[i].columns);

@@ -241,11 +241,13 @@ GRAD(LSTM, "<activation_alpha?: floats, activation_beta?: floats, activations?: 
      "clip?: float, direction: string = \"forward\", hidden_size?: int, input_forget: int = 0, "
      "layout: int = 0>(X: T[X0, X1, F], W: T[D, G, F], R: T[D, G, H], B?: T[D, B1], "
      "sequence_lens?: int32[?], initial_h?: T[S0, S1, H], initial_c?: T[S0, S1, H], P?: T[D, P1], "
-     "Y: T[*O], Y_h_grad?: T, Y_c_grad?: T, Y_grad?: T[*O]) -> (X_grad?: T[X0, X1, F], "
+     "Y: T[*O], Y_h_grad?: T, Y_c_grad?: T, Gates: T, Y_grad?: T[*O], Gates_grad?: T) "
+     "-> (X_grad?: T[X0, X1, F], "
      "W_grad?: T[D, G, F], R_grad?: T[D, G, H], B_grad?: T[D, B1], initial_h_grad?: T[S0, S1, H], "
      "initial_c_grad?: T[S0, S1, H], P_grad?: T[D, P1])" FLOATS,
      grad_lstm, grad_lstm_infer, FORWARD(nn_lstm_infer, 8, .skipped_input = 4),
      .samples = SAMPLE("", RANDOM(X, 3, 2, 5) ", " RANDOM(W, 1, 32, 5) ", " RANDOM(R, 1, 32, 8) ", "
                        RANDOM(B, 1, 64) ", \"sequence_lens\": [2, 3], " RANDOM(initial_h, 1, 2, 8)
                        ", " RANDOM(initial_c, 1, 2, 8) ", " RANDOM(P, 1, 24) ", "
-                       RANDOM(Y, 3, 1, 2, 8) ", " RANDOM(Y_grad, 3, 1, 2, 8))),
+                       RANDOM(Y, 3, 1, 2, 8) ", " RANDOM(Gates, 3, 1, 2, 40) ", "
+                       RANDOM(Y_grad, 3, 1, 2, 8))),

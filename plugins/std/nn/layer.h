@@ -7,9 +7,13 @@
 /* Each kind is its number of gates. */
 typedef enum nn_layer_kind { NN_RNN = 1, NN_GRU = 3, NN_LSTM = 4 } nn_layer_kind;
 
-/* Inputs and outputs; the last two and the last one are LSTM's alone. */
+/* Inputs and outputs; the last two of each are LSTM's alone. */
 enum { NN_X, NN_W, NN_R, NN_B, NN_SEQUENCE_LENS, NN_INITIAL_H, NN_INITIAL_C, NN_P };
-enum { NN_Y, NN_Y_H, NN_Y_C };
+enum { NN_Y, NN_Y_H, NN_Y_C, NN_GATES };
+
+/* The output Gates is not ONNX's: it spares the gradient a quarter of a training step's products.
+ * Where Y has a state, it has this many rows of that size: the activated gates, then the cell. */
+enum { NN_GATES_ROWS = NN_LSTM + 1 };
 
 typedef struct nn_layer {
     nn_layer_kind kind;

@@ -71,7 +71,7 @@ typedef struct run {
     weights w, r;
     const void *biases, *peepholes, *initial[2];
     const int32_t *lengths;
-    void *y, *final[2];
+    void *y, *final[2], *kept_gates;
 
     /* Scratch memory: */
     void *states[2]; /* h and c, each [batch, hidden] */
@@ -166,6 +166,15 @@ static void open_gru_gates(void *context, int64_t begin, int64_t end, int64_t wo
     }
 }
 
+static void keep_gates(const run *self, int64_t sequence, bool active) {
+    void *kept = row_at(self, self->kept_gates, NN_GATES_ROWS * output_row(self, sequence));
+    for (int gate = 0; gate < NN_GATES_ROWS; gate++) {
+        const void *row = gate < NN_LSTM ? row_at(self, gates_of(self, sequence), gate)
+                                         : row_at(self, self->states[1], sequence);
+        copy_row(self, row_at(self, kept, gate), active ? row : NULL);
+    }
+}
+
 static void update_states(void *context, int64_t begin, int64_t end, int64_t worker) {
     (void)worker;
     const run *self = context;
@@ -178,6 +187,7 @@ static void update_states(void *context, int64_t begin, int64_t end, int64_t wor
         if (active && self->layer.kind == NN_LSTM)
             nn_lstm_step(cell, gates, h, row_at(self, self->states[1], i));
         if (self->y) copy_row(self, row_at(self, self->y, output_row(self, i)), active ? h : NULL);
+        if (self->kept_gates) keep_gates(self, i, active);
     }
 }
 
@@ -300,6 +310,7 @@ static oph_code take_arguments(run *self) {
         STD_TRY(nn_read(call, oph_input(call, NN_INITIAL_C), &self->initial[1]));
         STD_TRY(nn_read(call, oph_input(call, NN_P), &self->peepholes));
         STD_TRY(nn_draft(call, oph_output(call, NN_Y_C), &self->final[1]));
+        STD_TRY(nn_draft(call, oph_output(call, NN_GATES), &self->kept_gates));
     }
     return self->layer.batch_first ? put_steps_first(self) : OPH_OK;
 }
@@ -333,9 +344,9 @@ static oph_code compute(oph_call *call, nn_layer_kind kind) {
     STD_TRY(take_arguments(&self));
     STD_TRY(allocate(&self));
     for (; self.direction < self.layer.directions; self.direction++) STD_TRY(run_direction(&self));
-    nn_commit(oph_output(call, NN_Y), self.y);
-    for (int64_t output = NN_Y_H; output < call->output_count; output++)
-        nn_commit(oph_output(call, output), self.final[output - NN_Y_H]);
+    const void *drafts[] = {self.y, self.final[0], self.final[1], self.kept_gates};
+    for (int64_t output = 0; output < call->output_count; output++)
+        nn_commit(oph_output(call, output), drafts[output]);
     return OPH_OK;
 }
 

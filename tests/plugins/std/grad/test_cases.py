@@ -44,6 +44,13 @@ def test_lstm_names_the_attribute_that_has_no_gradient(name, value):
         gradients(lstm(**{name: value}), [np.ones((4, 2, 3, 5))], [0])
 
 
+def test_the_gates_that_lstm_keeps_carry_no_gradient():
+    node = lstm()
+    node.output_count = 4
+    with pytest.raises(ophost.Error, match='through the output "Gates"'):
+        gradients(node, [None, None, None, np.ones((4, 2, 3, 25))], [0])
+
+
 def test_an_op_with_no_gradient_is_named():
     node = Node("GRU", [np.ones((1, 1, 1)), np.ones((1, 3, 1)), np.ones((1, 3, 1))])
     with pytest.raises(ophost.Error, match=r"GRU.*has none"):
