@@ -188,6 +188,15 @@ def test_sigterm_lets_requests_finish_and_takes_no_more(folder, start):
     assert server.process.wait(60) == 0
 
 
+def test_a_stalled_client_delays_the_end_only_by_the_drain_time(start):
+    server = start("--drain-time", 1, "--idle-time", 1000)
+    with server.socket() as stalled:
+        stalled.sendall(head(100) + b"{")
+        server.wait_for_metric("connections", 2)
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+
+
 def test_the_manual_shows_a_real_exchange(server, root):
     manual = (root / "docs" / "serving.md").read_text()
     path, body, reply = re.search(

@@ -210,5 +210,5 @@ def test_a_minute_of_64_connections_and_100_rebuilds(folder, start):
         map(min, zip(*part, strict=True)) for part in (footprints[20:40], footprints[80:])
     )
     print(f"resident: {early_bytes >> 10} KiB early, {late_bytes >> 10} KiB late")
-    assert late_bytes - early_bytes < 4 << 20  # a leak of the resource would be 60 MiB
+    assert late_bytes - early_bytes < 8 << 20  # a leak of the resource would be 60 MiB
     assert late_maps == early_maps

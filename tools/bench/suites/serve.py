@@ -130,9 +130,11 @@ def rows(workspace: Workspace) -> Iterator[Row]:
 
     name, peer = f"Small FST request, {CONNECTIONS} connections", "FastAPI on ONNX Runtime"
     processors = len(os.sched_getaffinity(0))
-    yield Row(name, peer, 10, lambda: against_fastapi(1), rounds=ROUNDS)
     yield Row(
-        f"{name}, with a peer's worker for each processor",
+        f"{name}, one worker for the peer", peer, 10, lambda: against_fastapi(1), rounds=ROUNDS
+    )
+    yield Row(
+        f"{name}, one for each processor",
         peer,
         None,
         lambda: against_fastapi(processors),
