@@ -50,3 +50,11 @@ shared_library(
   dependencies: bridge_dep,
   kwargs: bridge_kwargs,
 )
+
+shared_library(
+  'ophost-torch',
+  files('torch/cache.c', 'torch/kernel.c', 'torch/shim.c', 'torch/stack.c'),
+  dependencies: bridge_dep,
+  # PyTorch's errors unwind through the kernel.
+  kwargs: bridge_kwargs + {'c_args': bridge_kwargs['c_args'] + ['-fexceptions']},
+)

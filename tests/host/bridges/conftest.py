@@ -3,6 +3,7 @@ so each plugin is built once."""
 
 from pathlib import Path
 
+import ophost.onnxruntime as bridge
 import pytest
 
 HERE = Path(__file__).parent
@@ -24,3 +25,10 @@ def lexicon(root):
     folder = root / "plugins/fst/example"
     files = {"filename": "lexicon.txt", "isymbols": "phones.txt", "osymbols": "words.txt"}
     return {name: str(folder / file) for name, file in files.items()}
+
+
+@pytest.fixture
+def only_new_resources():
+    """Gives the resources that this test has made and that are still alive."""
+    before = {resource.id for resource in bridge.ledger()}
+    return lambda: [resource for resource in bridge.ledger() if resource.id not in before]

@@ -37,6 +37,23 @@ static oph_code bend_gradient(oph_call *call) {
     return OPH_OK;
 }
 
+static oph_code cube(oph_call *call) {
+    const oph_tensor *x = oph_input(call, 0);
+    for (int64_t i = 0; i < oph_count(x); i++) {
+        double value = oph_f64(x)[i];
+        oph_f64(oph_output(call, 0))[i] = value * value * value;
+        if (oph_output(call, 1)) oph_f64(oph_output(call, 1))[i] = 3 * value * value;
+    }
+    return OPH_OK;
+}
+
+static oph_code multiply(oph_call *call) {
+    const oph_tensor *a = oph_input(call, 0);
+    for (int64_t i = 0; i < oph_count(a); i++)
+        oph_f64(oph_output(call, 0))[i] = oph_f64(a)[i] * oph_f64(oph_input(call, 1))[i];
+    return OPH_OK;
+}
+
 /* Output i is a copy of the input as far from the end as it is. */
 static oph_code copy(oph_call *call) {
     for (int64_t i = 0; i < call->output_count; i++) {
@@ -149,6 +166,10 @@ static const oph_op *const ops[] = {
        "float64[])"
        " -> (x_grad?: float64[*S], bias_grad?: float64[*S])",
        bend_gradient, ),
+    OP("Cube(x: float64[*S]) -> (y: float64[*S], slope?: float64[*S])", cube,
+       .gradient = "CubeGradient"),
+    OP("CubeGradient(slope: float64[*S], y_grad: float64[*S]) -> (x_grad: float64[*S])",
+       multiply, ),
     OP("Last(first?: T, second: U[*S]) -> (y: U[*S]) where T: number, U: number | bool", copy, ),
     OP("Both(a: T[*A], b: U[*B]) -> (c: T[*A], d: U[*B]) where T: number, U: number", copy, ),
     OP("Forward(xs: T...[*S]) -> (ys: T...[*S]) where T: number", copy, .gradient = "Backward"),

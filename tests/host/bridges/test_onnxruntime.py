@@ -32,13 +32,6 @@ def open_model(sampler_so, halve_so):
     return lambda text: onnxruntime.InferenceSession(serialize(text), options)
 
 
-@pytest.fixture
-def only_new_resources():
-    """Gives the resources that this test has made and that are still alive."""
-    before = {resource.id for resource in bridge.ledger()}
-    return lambda: [resource for resource in bridge.ledger() if resource.id not in before]
-
-
 def floats(*values):
     return np.array(values, np.float32)
 

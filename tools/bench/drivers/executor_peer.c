@@ -1,5 +1,6 @@
 /* Runs the models of executor_ours.c in ONNX Runtime, with Halve as a native custom op and the
- * output allocated beforehand. Usage: executor_peer MODEL ROWS arena|malloc */
+ * output allocated beforehand. Given a bridge, it takes Halve from a plugin instead.
+ * Usage: executor_peer MODEL ROWS arena|malloc [BRIDGE PLUGIN] */
 #include <onnxruntime_c_api.h>
 
 #include "driver.h"
@@ -96,7 +97,7 @@ static void run_with_binding(void *context, int64_t repeats) {
     for (int64_t i = 0; i < repeats; i++) check(api->RunWithBinding(session, run_options, binding));
 }
 
-static void create_session(const char *model, int plan_memory) {
+static void create_session(const char *model, int plan_memory, char **bridge_and_plugin) {
     OrtEnv *environment;
     OrtSessionOptions *options;
     OrtCustomOpDomain *domain;
@@ -106,9 +107,14 @@ static void create_session(const char *model, int plan_memory) {
     check(api->SetInterOpNumThreads(options, 1));
     if (!plan_memory) check(api->DisableMemPattern(options));
     if (!plan_memory) check(api->DisableCpuMemArena(options));
-    check(api->CreateCustomOpDomain("example", &domain));
-    check(api->CustomOpDomain_Add(domain, &halve_op));
-    check(api->AddCustomOpDomain(options, domain));
+    if (bridge_and_plugin) {
+        check(api->AddSessionConfigEntry(options, "ophost.plugin", bridge_and_plugin[1]));
+        check(api->RegisterCustomOpsLibrary_V2(options, bridge_and_plugin[0]));
+    } else {
+        check(api->CreateCustomOpDomain("example", &domain));
+        check(api->CustomOpDomain_Add(domain, &halve_op));
+        check(api->AddCustomOpDomain(options, domain));
+    }
     check(api->CreateSession(environment, model, options, &session));
     check(api->CreateRunOptions(&run_options));
 }
@@ -124,10 +130,11 @@ static OrtValue *wrap(float *numbers, const int64_t *shape) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4) bench_fail("usage: executor_peer MODEL ROWS arena|malloc");
+    if (argc != 4 && argc != 6)
+        bench_fail("usage: executor_peer MODEL ROWS arena|malloc [BRIDGE PLUGIN]");
     api = OrtGetApiBase()->GetApi(ORT_API_VERSION);
     buffers data = make_buffers(argv[2]);
-    create_session(argv[1], strcmp(argv[3], "arena") == 0);
+    create_session(argv[1], strcmp(argv[3], "arena") == 0, argc == 6 ? argv + 4 : NULL);
     input = wrap(data.input, data.shape);
     output = wrap(data.output, data.shape);
     check(api->CreateIoBinding(session, &binding));

@@ -1,0 +1,60 @@
+/* The part of PyTorch's stable C interface that the bridge uses, as lists. shim.h makes
+ * declarations of them, and a test compares them with the real headers. */
+#ifndef OPHOST_TORCH_DECLARATIONS_H
+#define OPHOST_TORCH_DECLARATIONS_H
+
+/* Release 2.13, in the form of TORCH_ABI_VERSION. PyTorch keeps to that release's conventions. */
+#define NEEDED_ABI_VERSION (UINT64_C(2) << 56 | UINT64_C(13) << 48)
+
+/* clang-format off */
+
+/* X(result, name, parameters) */
+#define TORCH_FUNCTIONS(X) \
+    X(void, aoti_torch_check, (bool, const char *, const char *, uint32_t, const char *)) \
+    X(AOTITorchError, aoti_torch_delete_tensor_object, (AtenTensorHandle)) \
+    X(int32_t, aoti_torch_device_type_cpu, (void)) \
+    X(int32_t, aoti_torch_device_type_cuda, (void)) \
+    X(AOTITorchError, aoti_torch_empty_strided, \
+      (int64_t, const int64_t *, const int64_t *, int32_t, int32_t, int32_t, AtenTensorHandle *)) \
+    X(AOTITorchError, aoti_torch_get_device_index, (AtenTensorHandle, int32_t *)) \
+    X(AOTITorchError, aoti_torch_get_device_type, (AtenTensorHandle, int32_t *)) \
+    X(AOTITorchError, aoti_torch_get_dim, (AtenTensorHandle, int64_t *)) \
+    X(AOTITorchError, aoti_torch_get_dtype, (AtenTensorHandle, int32_t *)) \
+    X(AOTITorchError, aoti_torch_get_layout, (AtenTensorHandle, int32_t *)) \
+    X(AOTITorchError, aoti_torch_get_sizes, (AtenTensorHandle, int64_t **)) \
+    X(AOTITorchError, aoti_torch_get_strides, (AtenTensorHandle, int64_t **)) \
+    X(int32_t, aoti_torch_layout_strided, (void)) \
+    X(AOTITorchError, aoti_torch_library_init_impl, \
+      (const char *, const char *, const char *, uint32_t, TorchLibraryHandle *)) \
+    X(AOTITorchError, torch_delete_list, (StableListHandle)) \
+    X(AOTITorchError, torch_delete_stable_ivalue, (StableIValue *)) \
+    X(AOTITorchError, torch_delete_string, (StringHandle)) \
+    X(const char *, torch_exception_get_what_without_backtrace, (void)) \
+    X(AOTITorchError, torch_from_blob, \
+      (void *, int64_t, const int64_t *, const int64_t *, int64_t, int32_t, int32_t, int32_t, \
+       AtenTensorHandle *, int32_t, const uint8_t *, int64_t, void (*)(void *, void *), void *)) \
+    X(AOTITorchError, torch_get_const_data_ptr, (AtenTensorHandle, const void **)) \
+    X(AOTITorchError, torch_get_mutable_data_ptr, (AtenTensorHandle, void **)) \
+    X(AOTITorchError, torch_get_num_threads, (uint32_t *)) \
+    X(AOTITorchError, torch_library_impl, \
+      (TorchLibraryHandle, const char *, void (*)(StableIValue *, uint64_t, uint64_t), uint64_t)) \
+    X(AOTITorchError, torch_list_get_item, (StableListHandle, size_t, StableIValue *)) \
+    X(AOTITorchError, torch_list_push_back, (StableListHandle, StableIValue)) \
+    X(AOTITorchError, torch_list_size, (StableListHandle, size_t *)) \
+    X(AOTITorchError, torch_new_list_reserve_size, (size_t, StableListHandle *)) \
+    X(AOTITorchError, torch_new_stable_ivalue, (StableIValue **)) \
+    X(AOTITorchError, torch_string_c_str, (StringHandle, const char **)) \
+    X(AOTITorchError, torch_string_length, (StringHandle, size_t *))
+
+/* X(a function of no parameters that gives PyTorch's int32_t for a dtype, our dtype) */
+#define TORCH_DTYPES(X) \
+    X(aoti_torch_dtype_float32, OPH_FLOAT32) X(aoti_torch_dtype_int64, OPH_INT64) \
+    X(aoti_torch_dtype_int32, OPH_INT32) X(aoti_torch_dtype_float64, OPH_FLOAT64) \
+    X(aoti_torch_dtype_float16, OPH_FLOAT16) X(aoti_torch_dtype_bool, OPH_BOOL) \
+    X(aoti_torch_dtype_int8, OPH_INT8) X(aoti_torch_dtype_int16, OPH_INT16) \
+    X(aoti_torch_dtype_uint8, OPH_UINT8) X(aoti_torch_dtype_uint16, OPH_UINT16) \
+    X(aoti_torch_dtype_uint32, OPH_UINT32) X(aoti_torch_dtype_uint64, OPH_UINT64)
+
+/* clang-format on */
+
+#endif

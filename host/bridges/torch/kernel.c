@@ -1,0 +1,132 @@
+/* The kernels that PyTorch's dispatcher calls, and what ophost.torch calls to register them. */
+#include <stdio.h>
+
+#include "cache.h"
+#include "stack.h"
+
+enum { MAX_OPS = 1024 };
+
+/* Each is filled before PyTorch learns of its kernel, and stays for good. */
+static struct registered {
+    const bridge_op *op;
+    struct cache cache;
+} ops[MAX_OPS];
+static int op_count;
+
+/* ---- A call ---- */
+
+struct run {
+    struct call *call;
+    bridge_error *error; /* the first from a callback */
+};
+
+static void *allocate(void *context, int64_t position, const oph_tensor *like) {
+    struct run *run = context;
+    AtenTensorHandle *output = &run->call->outputs[position];
+    if (*output) shim.aoti_torch_delete_tensor_object(*output);
+    *output = NULL;
+    void *data = NULL;
+    if (!run->error) run->error = shim_create_tensor(like, output);
+    if (!run->error && shim.torch_get_mutable_data_ptr(*output, &data)) run->error = shim_error();
+    return data;
+}
+
+static bool write_id(void *context, int64_t position, int64_t id) {
+    struct run *run = context;
+    if (!run->error) run->error = shim_create_handle(id, &run->call->outputs[position]);
+    return !run->error;
+}
+
+static bridge_error *run_call(struct registered *registered, struct call *call) {
+    uint32_t threads = 0;
+    SHIM_TRY(torch_get_num_threads(&threads));
+    call->spec.threads = threads;
+    struct cached_node *cached = NULL;
+    BRIDGE_TRY(cache_acquire(&registered->cache, &call->spec, &cached));
+    struct run run = {call, NULL};
+    bridge_outputs outputs = {.allocate = allocate, .write_id = write_id, .context = &run};
+    bridge_error *error = oph_bridge_node_run(cached->node, call->inputs, &outputs);
+    cache_release(cached);
+    if (!run.error) return error;
+    oph_bridge_error_release(error);
+    return run.error;
+}
+
+/* PyTorch throws a C++ exception through our frames, so nothing may be left to release. */
+static void raise_error(bridge_error *error) {
+    char message[4096];
+    snprintf(message, sizeof message, "%s", error->message);
+    oph_bridge_error_release(error);
+    shim.aoti_torch_check(false, "ophost", "ophost", 0, message);
+}
+
+__attribute__((noinline)) static void dispatch(int index, StableIValue *stack) {
+    struct registered *registered = &ops[index];
+    struct call call;
+    bridge_error *error = stack_read(registered->op, stack, &call);
+    if (!error) error = run_call(registered, &call);
+    stack_release(registered->op->info, stack);
+    if (!error) error = stack_write(&call, stack);
+    call_free(&call);
+    if (error) raise_error(error);
+}
+
+/* ---- Trampolines ---- */
+
+/* A kernel gets no user data, so each op needs a function of its own. They are numbered in octal.
+ */
+/* clang-format off */
+#define TIMES_8(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
+#define TIMES_64(X, n) \
+    TIMES_8(X, n##0) TIMES_8(X, n##1) TIMES_8(X, n##2) TIMES_8(X, n##3) \
+    TIMES_8(X, n##4) TIMES_8(X, n##5) TIMES_8(X, n##6) TIMES_8(X, n##7)
+#define TIMES_512(X, n) \
+    TIMES_64(X, n##0) TIMES_64(X, n##1) TIMES_64(X, n##2) TIMES_64(X, n##3) \
+    TIMES_64(X, n##4) TIMES_64(X, n##5) TIMES_64(X, n##6) TIMES_64(X, n##7)
+#define EACH_OP(X) TIMES_512(X, 00) TIMES_512(X, 01)
+/* clang-format on */
+
+#define DEFINE(number)                                                                             \
+    static void kernel_##number(StableIValue *stack, uint64_t arguments, uint64_t results) {       \
+        (void)arguments, (void)results;                                                            \
+        dispatch(number, stack);                                                                   \
+    }
+#define LIST(number) kernel_##number,
+
+EACH_OP(DEFINE)
+static void (*const kernels[MAX_OPS])(StableIValue *, uint64_t, uint64_t) = {EACH_OP(LIST)};
+
+/* ---- Registering ---- */
+
+/* Both are for one thread at a time, and the first comes first. `path` is libtorch_cpu's. */
+OPH_EXPORT bridge_error *oph_torch_open(const char *path);
+
+/* Implements `space`::`name`, which has the schema that stack.h describes, with op `index` of the
+ * plugin. The names of one op share its nodes. */
+OPH_EXPORT bridge_error *oph_torch_implement(const bridge_plugin *plugin, int64_t index,
+                                             const char *space, const char *name);
+
+bridge_error *oph_torch_open(const char *path) {
+    return shim_open(path);
+}
+
+bridge_error *oph_torch_implement(const bridge_plugin *plugin, int64_t index, const char *space,
+                                  const char *name) {
+    const bridge_op *op = &plugin->ops[index];
+    int slot = 0;
+    while (slot < op_count && ops[slot].op != op) slot++;
+    if (slot == MAX_OPS)
+        return oph_bridge_error(OPH_LIMIT_EXCEEDED, "%s: the bridge to PyTorch has room for %d ops",
+                                plugin->info->path, MAX_OPS);
+    if (slot == op_count) {
+        ops[op_count++].op = op;
+        pthread_mutex_init(&ops[slot].cache.lock, NULL);
+    }
+    /* This key serves ops with no input too, and brings other devices here to be refused by name.
+     * Deleting the library would take the kernel away. */
+    TorchLibraryHandle library = NULL;
+    SHIM_TRY(
+        aoti_torch_library_init_impl(space, "CompositeExplicitAutograd", "ophost", 0, &library));
+    SHIM_TRY(torch_library_impl(library, name, kernels[slot], NEEDED_ABI_VERSION));
+    return NULL;
+}

@@ -1,0 +1,142 @@
+/* Finding PyTorch's functions, and reading and making its tensors. */
+#include "shim.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+struct shim shim;
+
+#define DTYPE(function, dtype) {#function, dtype, 0},
+static struct {
+    const char *function;
+    oph_dtype ours;
+    int32_t theirs;
+} dtypes[] = {TORCH_DTYPES(DTYPE)};
+enum { DTYPE_COUNT = sizeof dtypes / sizeof *dtypes };
+
+static int32_t cpu, strided;
+enum { NO_INDEX = -1 }; /* "cpu" and "cpu:0" are different devices to PyTorch */
+
+static bridge_error *find(void *library, const char *name, void *out_function) {
+    void *symbol = dlsym(library, name);
+    memcpy(out_function, &symbol, sizeof symbol);
+    if (symbol) return NULL;
+    return oph_bridge_error(OPH_UNSUPPORTED, "this PyTorch has no %s; ophost needs 2.13 or later",
+                            name);
+}
+
+bridge_error *shim_open(const char *path) {
+    void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return oph_bridge_error(OPH_NOT_FOUND, "PyTorch has not loaded %s", path);
+#define FIND(result, name, parameters) BRIDGE_TRY(find(library, #name, &shim.name));
+    TORCH_FUNCTIONS(FIND)
+    for (int i = 0; i < DTYPE_COUNT; i++) {
+        int32_t (*get)(void) = NULL;
+        BRIDGE_TRY(find(library, dtypes[i].function, &get));
+        dtypes[i].theirs = get();
+    }
+    cpu = shim.aoti_torch_device_type_cpu();
+    strided = shim.aoti_torch_layout_strided();
+    return NULL;
+}
+
+bridge_error *shim_error(void) {
+    return oph_bridge_error(OPH_FAILED, "%s", shim.torch_exception_get_what_without_backtrace());
+}
+
+/* ---- Reading ---- */
+
+static bridge_error *refuse_device(const oph_op_info *op, const char *name, AtenTensorHandle tensor,
+                                   int32_t device) {
+    int32_t index = 0;
+    SHIM_TRY(aoti_torch_get_device_index(tensor, &index));
+    const char *advice = "the bridge takes only CPU tensors, so pass it through .cpu()";
+    if (device == shim.aoti_torch_device_type_cuda())
+        return oph_bridge_error(OPH_UNSUPPORTED, "%s.%s: \"%s\" is on cuda:%d; %s", op->domain,
+                                op->name, name, index, advice);
+    return oph_bridge_error(OPH_UNSUPPORTED, "%s.%s: \"%s\" is on a device of type %d; %s",
+                            op->domain, op->name, name, device, advice);
+}
+
+bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandle tensor,
+                        oph_tensor *view) {
+    int32_t device = 0;
+    int32_t layout = 0;
+    int32_t dtype = 0;
+    SHIM_TRY(aoti_torch_get_device_type(tensor, &device));
+    if (device != cpu) return refuse_device(op, name, tensor, device);
+    SHIM_TRY(aoti_torch_get_layout(tensor, &layout));
+    if (layout != strided)
+        return oph_bridge_error(OPH_UNSUPPORTED,
+                                "%s.%s: \"%s\" is not a dense tensor; pass it through .to_dense()",
+                                op->domain, op->name, name);
+    SHIM_TRY(aoti_torch_get_dtype(tensor, &dtype));
+    int found = 0;
+    while (found < DTYPE_COUNT && dtypes[found].theirs != dtype) found++;
+    if (found == DTYPE_COUNT)
+        return oph_bridge_error(
+            OPH_UNSUPPORTED,
+            "%s.%s: \"%s\" has a dtype that ophost lacks, such as bfloat16 or a "
+            "complex one; convert it with .to()",
+            op->domain, op->name, name);
+    int64_t rank = 0;
+    int64_t *shape = NULL;
+    int64_t *strides = NULL;
+    const void *data = NULL;
+    SHIM_TRY(aoti_torch_get_dim(tensor, &rank));
+    SHIM_TRY(aoti_torch_get_sizes(tensor, &shape));
+    SHIM_TRY(aoti_torch_get_strides(tensor, &strides));
+    SHIM_TRY(torch_get_const_data_ptr(tensor, &data));
+    *view = (oph_tensor){.data = (void *)data,
+                         .device_type = OPH_DEVICE_CPU,
+                         .rank = (int32_t)rank,
+                         .dtype = dtypes[found].ours,
+                         .shape = shape,
+                         .strides = strides};
+    return NULL;
+}
+
+/* ---- Making ---- */
+
+static int32_t their_dtype(oph_dtype dtype) {
+    int found = 0;
+    while (found < DTYPE_COUNT - 1 && dtypes[found].ours != dtype) found++;
+    return dtypes[found].theirs;
+}
+
+/* PyTorch crashes on null strides, so they are spelt out, as its own dense tensors have them. */
+bridge_error *shim_create_tensor(const oph_tensor *like, AtenTensorHandle *out_tensor) {
+    int64_t strides[OPH_MAX_RANK];
+    strides[0] = 1;
+    uint64_t stride = 1; /* unsigned, since the other sizes of an empty tensor may be vast */
+    for (int32_t i = like->rank; i-- > 0;) {
+        strides[i] = (int64_t)stride;
+        stride *= like->shape[i] ? (uint64_t)like->shape[i] : 1;
+    }
+    SHIM_TRY(aoti_torch_empty_strided(like->rank, like->rank ? like->shape : strides, strides,
+                                      their_dtype(like->dtype), cpu, NO_INDEX, out_tensor));
+    return NULL;
+}
+
+/* The first half is the tensor's data. The id is kept apart, because users can write to that. */
+struct handle_storage {
+    int64_t data;
+    int64_t id;
+};
+
+static void free_handle(void *data, void *context) {
+    (void)context;
+    oph_bridge_release_handle(((struct handle_storage *)data)->id);
+    free(data);
+}
+
+bridge_error *shim_create_handle(int64_t id, AtenTensorHandle *out_tensor) {
+    static const int64_t no_axes[1];
+    struct handle_storage *storage = malloc(sizeof *storage);
+    if (!storage) return oph_bridge_no_memory();
+    *storage = (struct handle_storage){id, id};
+    /* On failure PyTorch may have run the deleter or not, so the storage is left to it. */
+    SHIM_TRY(torch_from_blob(storage, 0, no_axes, no_axes, 0, their_dtype(OPH_INT64), cpu, NO_INDEX,
+                             out_tensor, strided, NULL, 0, free_handle, NULL));
+    return NULL;
+}

@@ -1,0 +1,50 @@
+/* PyTorch's stable C interface as the bridge sees it, and its tensors in our terms. */
+#ifndef OPHOST_TORCH_SHIM_H
+#define OPHOST_TORCH_SHIM_H
+
+#include <string.h>
+
+#include "../common/bridge.h"
+#include "declarations.h"
+
+typedef int32_t AOTITorchError; /* zero is success */
+typedef struct AtenTensorOpaque *AtenTensorHandle;
+typedef struct StableListOpaque *StableListHandle;
+typedef struct StringOpaque *StringHandle;
+typedef struct TorchLibraryOpaque *TorchLibraryHandle;
+
+/* The bytes of a number or a handle. An optional one is zero, or points at another of these. */
+typedef uint64_t StableIValue;
+
+static inline void *pointer_in(StableIValue value) {
+    void *pointer = NULL;
+    memcpy(&pointer, &value, sizeof pointer);
+    return pointer;
+}
+
+#define FIELD(result, name, parameters) result(*name) parameters; /* NOLINT(*-macro-parentheses)   \
+                                                                   */
+extern struct shim { TORCH_FUNCTIONS(FIELD) } shim;
+#undef FIELD
+
+/* Fills `shim` from PyTorch's library at `path`, which is loaded already. Call it once, first. */
+bridge_error *shim_open(const char *path);
+
+/* What the call of `shim` that has just failed had to say. */
+bridge_error *shim_error(void);
+
+#define SHIM_TRY(call)                                                                             \
+    do {                                                                                           \
+        if (shim.call) return shim_error();                                                        \
+    } while (0)
+
+/* A view of the op's argument `name`, which lasts as long as the tensor. */
+bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandle tensor,
+                        oph_tensor *view);
+
+bridge_error *shim_create_tensor(const oph_tensor *like, AtenTensorHandle *out_tensor);
+
+/* A scalar that holds a handle's id, and ends the id when its storage is freed. */
+bridge_error *shim_create_handle(int64_t id, AtenTensorHandle *out_tensor);
+
+#endif

@@ -1,0 +1,93 @@
+"""A trivial op through each bridge, beside the same op written for that framework, on one thread."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness import Row, Side, Workspace, require_module, timed
+
+from .executor import CHAIN_LENGTH, chain, further_nodes, write_model
+
+TARGET = 1 / 1.25
+
+
+def native_library(workspace: Workspace, source: str, version: str, flags: Sequence[str]) -> Path:
+    """Builds a peer once for each release of its framework, whose headers are slow to compile."""
+    text = (workspace.root / "tools" / "bench" / "drivers" / source).read_text()
+    digest = hashlib.sha256("\0".join([text, version, *flags]).encode()).hexdigest()[:16]
+    library = workspace.cache / "bench" / f"{Path(source).stem}-{digest}.so"
+    if not library.exists():
+        built = workspace.compile_plugin(source, flags=flags)
+        library.parent.mkdir(parents=True, exist_ok=True)
+        Path(shutil.copy(built, library.with_suffix(".part"))).replace(library)
+    return library
+
+
+def onnxruntime_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
+    @cache
+    def program() -> Path:
+        return workspace.compile("executor_peer.c", flags=workspace.onnxruntime_flags())
+
+    @cache
+    def sides(length: int) -> tuple[Side, Side]:
+        model = write_model(workspace.scratch / f"chain{length}.onnx", chain(length), 1)
+        command = (program(), model, "1", "arena")
+        bridge = workspace.prefix / "lib" / "libophost-onnxruntime.so"
+        ours, peer = workspace.start(*command, bridge, halve_so), workspace.start(*command)
+        return ours.side("Run"), peer.side("Run")
+
+    def each_node() -> tuple[Side, Side]:
+        ours, peer = map(further_nodes, sides(CHAIN_LENGTH), sides(1))
+        return ours, peer
+
+    peer = "a custom op in C"
+    yield Row("ONNX Runtime: a run of one op", peer, TARGET, lambda: sides(1))
+    yield Row("ONNX Runtime: each further node", peer, TARGET, each_node)
+
+
+def torch_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
+    @cache
+    def load() -> tuple[Any, Any]:
+        torch = require_module("torch")
+        torch.set_num_threads(1)
+        folder = Path(str(torch.__file__)).parent
+        flags = [f"-isystem{folder / 'include'}", f"-L{folder / 'lib'}", "-ltorch_cpu"]
+        torch.ops.load_library(
+            native_library(workspace, "halve_torch.cc", torch.__version__, flags)
+        )
+        plain = torch.ops.native.halve
+        torch.library.register_autograd("native::halve_with_gradient", lambda _, grad: plain(grad))
+        return torch, require_module("ophost.torch").load_op_library(halve_so)
+
+    def call() -> tuple[Side, Side]:
+        torch, ops = load()
+        x, ours, peer = torch.ones(4), ops.halve, torch.ops.native.halve
+        return timed(lambda: ours(x)), timed(lambda: peer(x))
+
+    def through_torch_ops() -> tuple[Side, Side]:
+        torch, _ = load()
+        x, ours, peer = torch.ones(4), torch.ops.example.halve, torch.ops.native.halve_with_gradient
+        return timed(lambda: ours(x)), timed(lambda: peer(x))
+
+    def backward() -> tuple[Side, Side]:
+        torch, ops = load()
+        x, seed = torch.ones(4, requires_grad=True), torch.ones(4)
+
+        def side(function: Any) -> Side:
+            return timed(lambda: torch.autograd.grad(function(x), x, seed))
+
+        return side(ops.halve), side(torch.ops.native.halve_with_gradient)
+
+    with_gradient = "a C++ op with register_autograd"
+    yield Row("PyTorch: a call", "a C++ op with no gradient", TARGET, call)
+    yield Row("PyTorch: a call through torch.ops", with_gradient, TARGET, through_torch_ops)
+    yield Row("PyTorch: a call and its gradient", with_gradient, TARGET, backward)
+
+
+def rows(workspace: Workspace) -> Iterator[Row]:
+    halve_so = workspace.compile_plugin(workspace.root / "sdk" / "examples" / "halve.c")
+    yield from onnxruntime_rows(workspace, halve_so)
+    yield from torch_rows(workspace, halve_so)
