@@ -20,8 +20,13 @@ static void infer(oph_host *host, const oph_op_info *op, const oph_type *type) {
         types[i] = type;
     }
     for (int64_t i = 0; i < op->output_count; i++) outputs[i] = op->outputs[i]->name;
-    const oph_node node = {sizeof node,     op->domain, op->name,         NULL, inputs,
-                           op->input_count, outputs,    op->output_count, NULL, 0};
+    const oph_node node = {.size = sizeof node,
+                           .domain = op->domain,
+                           .op = op->name,
+                           .inputs = inputs,
+                           .input_count = op->input_count,
+                           .outputs = outputs,
+                           .output_count = op->output_count};
     oph_inference *inference = NULL;
     (void)succeeded(oph_node_infer(host, &node, types, &inference));
     oph_inference_release(inference);

@@ -37,18 +37,18 @@
     X(cos, -g * sin(a))                                                                            \
     X(leaky_relu, a > 0 ? g : p * g)                                                               \
     X(hard_swish, a <= -3 ? 0 : a >= 3 ? g : g * (2 * a + 3) / 6)                                  \
-    X(within, (a >= p) & (a <= q) ? g : 0)                                                         \
-    X(below, (a < p) & (p <= q) ? g : 0)                                                           \
-    X(above, (a > q) | (p > q) ? g : 0)                                                            \
+    X(within, ((a >= p) & (a <= q)) ? g : 0)                                                         \
+    X(below, ((a < p) & (p <= q)) ? g : 0)                                                           \
+    X(above, ((a > q) | (p > q)) ? g : 0)                                                            \
     /* Of the output a */                                                                          \
     X(relu, a <= 0 ? 0 : g)                                                                        \
     X(sigmoid, (g * a * (1 - a)))                                                                  \
     X(tanh, (g * (1 - a * a)))                                                                     \
     X(sqrt, g / (2 * a))                                                                           \
     X(reciprocal, -g * a * a)                                                                      \
-    X(hard_sigmoid, (a > 0) & (a < 1) ? p * g : 0)                                                 \
+    X(hard_sigmoid, ((a > 0) & (a < 1)) ? p * g : 0)                                                 \
     /* Of the input a and the output b. A NaN is what a maximum or minimum gives, if there is one. */ \
-    X(if_winner, (a == b) | (a != a) ? g : 0)                                                      \
+    X(if_winner, ((a == b) | (a != a)) ? g : 0)                                                      \
     X(norm, b == 0 ? 0 : g * a / b)                                                                \
     /* For products, of a factor a, where b factors are zero */                                    \
     X(unless_zero, g == 0 ? 1 : g)                                                                 \

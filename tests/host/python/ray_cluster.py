@@ -4,12 +4,16 @@ Usage: ray_cluster.py FOLDER EXAMPLE. FOLDER holds the FST example, and is delet
 of its own because Ray takes over the signals and the logging of the one that starts it.
 """
 
+import ctypes
+import fcntl
 import json
 import os
 import pickle
 import runpy
 import shutil
 import signal
+import socket
+import struct
 import sys
 import tempfile
 import time
@@ -88,7 +92,16 @@ def run_jobs(folder, example):
     Path("seen.json").write_text(json.dumps(seen))
 
 
+def leave_the_network():
+    """Where that is allowed, as in CI, moves to a network of its own that has only loopback."""
+    clone_newnet, set_interface_flags, up = 0x40000000, 0x8914, 1
+    if ctypes.CDLL(None).unshare(clone_newnet) == 0:
+        with socket.socket() as control:
+            fcntl.ioctl(control, set_interface_flags, struct.pack("16sH22x", b"lo", up))
+
+
 def main():
+    leave_the_network()
     MEETING.mkdir()
     # Without this file Ray asks cloud metadata services where it is, even with reporting off.
     os.environ["HOME"] = str(MEETING)
