@@ -235,7 +235,7 @@ static void an_lstm_carries_on_with_the_state_that_another_device_left(void **st
         start_run(open_network(*state, (struct placement){.lstm = "mock:2"}, RESULTS));
     const int64_t half[] = {STEPS / 2, BATCH, WORDS};
     first.inputs[0].shape = second.inputs[0].shape = half;
-    second.inputs[0].data = oph_f32(first.inputs) + oph_count(first.inputs);
+    second.inputs[0].data = oph_f32(first.inputs) + half[0] * half[1] * half[2];
     perform(&whole);
     perform(&first);
     assert_null(first.error);
