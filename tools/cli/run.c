@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "common/openblas.h"
 #include "common/whole_file.h"
 #include "profile.h"
 #include "run_inputs.h"
@@ -54,14 +55,6 @@ static oph_error *run_interruptibly(oph_runner *runner) {
 }
 
 /* ---- The steps of a run ---- */
-
-/* OpenBLAS reads its thread count once, when a plugin loads it. */
-static bool limit_openblas(int64_t threads, problem *why) {
-    char text[32];
-    (void)snprintf(text, sizeof text, "%" PRId64, threads);
-    return threads == 0 || setenv("OPENBLAS_NUM_THREADS", text, 1) == 0 ||
-           problem_from_errno(why, "cannot set OPENBLAS_NUM_THREADS");
-}
 
 static bool open_session(job *work, const arguments *given, problem *why) {
     oph_session_options options = {.size = sizeof options,

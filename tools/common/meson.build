@@ -5,6 +5,7 @@ common_sources = files(
   'elements.c',
   'json_read.c',
   'json_write.c',
+  'openblas.c',
   'options.c',
   'problem.c',
   'whole_file.c',

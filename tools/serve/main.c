@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/openblas.h"
 #include "http.h"
 #include "listener.h"
 #include "log.h"
@@ -40,6 +41,7 @@ static int serve(const arguments *given, problem *why) {
     server_settings settings;
     int status = settings_read(given, &settings, why);
     if (status != STATUS_SUCCESS) return status;
+    if (!limit_openblas(settings.threads, why)) return STATUS_FAILURE;
     sigset_t signals = block_signals();
     allow_many_files();
 

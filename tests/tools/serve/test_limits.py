@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -203,3 +204,12 @@ def test_the_manual_shows_a_real_exchange(server, root):
         r"curl \S+:8000(\S+) -d '(.*?)'\n(.*?)\n", manual, re.DOTALL
     ).groups()
     assert server.ask("POST", path, body) == (200, json.loads(reply))
+
+
+def test_threads_reach_the_pool_and_openblas_before_it_loads(start, folder, probe):
+    shutil.copyfile(probe, folder.path / "plugins" / "probe.so")
+    (folder.path / "counts").mkdir()
+    (folder.path / "counts" / "model.onnxtxt").write_text(
+        '<ir_version: 10, opset_import: ["probe": 1]> g () => (int64[2] y) { y = probe.Threads() }'
+    )
+    assert start("--threads", 3).infer("counts")[1]["outputs"][0]["data"] == [3, 3]
