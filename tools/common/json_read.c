@@ -210,7 +210,14 @@ static char *quote_wide_numbers(const char *text) {
     return copy;
 }
 
+static size_t byte_order_mark_length(const char *data, size_t length) {
+    return length >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 json_t *json_load_wide(const char *data, size_t length, json_error_t *error) {
+    size_t skipped = byte_order_mark_length(data, length);
+    data += skipped;
+    length -= skipped;
     json_t *json = json_loadb(data, length, JSON_ALLOW_NUL, error);
     if (json || memchr(data, '\0', length)) return json;
     char *text = strndup(data, length);
@@ -224,10 +231,8 @@ json_t *json_load_wide(const char *data, size_t length, json_error_t *error) {
 
 bool tensor_from_json_text(oph_host *host, const char *text, const oph_type *type,
                            oph_value **out_value, problem *why) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     *out_value = NULL;
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
+    text += byte_order_mark_length(text, strlen(text));
     bool numeric = type && type->dtype && type->dtype != OPH_STRING;
     char *quoted = numeric ? quote_wide_numbers(text) : strdup(text);
     if (!quoted) return problem_set(why, "out of memory");

@@ -21,7 +21,8 @@ bool tensor_from_json(oph_host *host, const json_t *literal, const oph_type *typ
 bool tensor_from_json_text(oph_host *host, const char *text, const oph_type *type,
                            oph_value **out_value, problem *why);
 
-/* As json_loadb, but it takes those unquoted numbers too, as Python writes them. */
+/* As json_loadb, but it takes those unquoted numbers too, as Python writes them, and passes over
+ * a UTF-8 byte-order mark. */
 json_t *json_load_wide(const char *data, size_t length, json_error_t *error);
 
 #endif

@@ -127,6 +127,14 @@ def test_nested_data_and_nulls_are_taken(server):
     ]
 
 
+@pytest.mark.parametrize(("number", "answer"), [("1.5", 1.5), ("NaN", "NaN")])
+def test_a_body_may_be_a_file_with_a_byte_order_mark(server, number, answer):
+    tensor = f'{{"name": "x", "datatype": "FP32", "shape": [1], "data": [{number}]}}'
+    body = f'{{"inputs": [{tensor}]}}\r\n'.encode("utf-8-sig")
+    status, reply = server.ask("POST", "/v2/models/echo/infer", body)
+    assert (status, reply["outputs"][0]["data"]) == (200, [answer])
+
+
 def test_a_request_cannot_forge_a_line_of_the_log(server):
     assert server.ask("GET", "/v2/models/a%0Aforged%22%FF")[0] == 404
     assert any('no model "a\nforged"\ufffd"' in message for message in server.log())
