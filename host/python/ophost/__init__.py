@@ -2,7 +2,7 @@
 
 import atexit
 
-from . import _native, crosstalk, layers
+from . import _native, crosstalk, layers, ray
 from ._native import Handle
 from .compiler import compile, get_include
 from .errors import ArgumentError, Error
@@ -49,6 +49,7 @@ __all__ = [
     "op",
     "placeholder",
     "py_func",
+    "ray",
     "scan",
 ]
 

@@ -26,3 +26,11 @@ def test_the_sample_in_the_manual_is_part_of_the_example(root):
         r"```python\n(.*?)```", (root / "docs" / "ray.md").read_text(), re.DOTALL
     )
     assert sample in (root / "docs" / "examples" / "ray_batches.py").read_text()
+
+
+def test_the_predictor_comes_with_the_package_and_ray_does_not(run_python):
+    script = """
+        import sys, ophost
+        print(ophost.ray.Predictor.__name__, "ray" in sys.modules)
+    """
+    assert run_python(script) == "Predictor False\n"
