@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from . import _native
 from .errors import ArgumentError
 from .types import Type
@@ -141,7 +143,7 @@ class Schema:
                 kind = make.POSITIONAL_OR_KEYWORD
                 parameters.append(make(argument.keyword, kind, default=default))
         for attribute in self.attributes:
-            default = attribute.default if attribute.is_optional else empty
+            default = _as_written(attribute.default) if attribute.is_optional else empty
             parameters.append(make(attribute.keyword, make.KEYWORD_ONLY, default=default))
         if any(output.is_optional or output.is_variadic for output in self.outputs):
             parameters.append(make(self.spare_keyword("outputs"), make.KEYWORD_ONLY, default=None))
@@ -170,3 +172,10 @@ class Schema:
             option = self.spare_keyword("outputs")
             raise ArgumentError(f"{self.full_name}: say how many outputs you want with {option}=N")
         return (*wanted, *[True] * items)
+
+
+def _as_written(default: Any) -> Any:
+    """Attributes are float32, so 0.01 would otherwise be shown as 0.009999999776482582."""
+    if isinstance(default, list | tuple):
+        return type(default)(map(_as_written, default))
+    return float(str(np.float32(default))) if isinstance(default, float) else default

@@ -23,6 +23,10 @@ def test_an_op_has_a_signature_and_a_docstring(probe):
     assert probe["CounterLoad"] is probe.counter_load
 
 
+def test_a_float_default_is_shown_as_it_was_written(std):
+    assert inspect.signature(std.leaky_relu).parameters["alpha"].default == 0.01
+
+
 def test_names_become_snake_case(std):
     assert (std.mat_mul, std.lstm, std.and_) == (std["MatMul"], std["LSTM"], std["And"])
     with pytest.raises(AttributeError, match='did you mean "mat_mul"'):
