@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import to_array
+from ._arrays import is_literal, to_array
 from ._attributes import Setting
 from .emit import apply, trace
 from .errors import ArgumentError
 from .graph import Graph
+from .library import Op
 from .session import Session
 from .symbols import Body, Constant, Loaded, Operation, Symbol, Weights, as_symbol, input, type_of
 from .types import Type
@@ -25,7 +26,18 @@ def map_fn(fn: Callable[..., Any], x: Any, *more: Any, name: str | None = None) 
     """
     if not callable(fn):
         raise ArgumentError(f"map_fn takes a function and then a batch, not {type(fn).__name__}")
-    return _scan("map_fn", fn, (), (x, *more), False, name)
+    batches = [x, *more]
+    if isinstance(fn, Op) and fn.schema.inputs:
+        batches = [_for_input(fn, position, batch) for position, batch in enumerate(batches)]
+    return _scan("map_fn", fn, (), batches, False, name)
+
+
+def _for_input(op: Op, position: int, batch: Any) -> Any:
+    """A list takes a type that the op declares, as in a direct call."""
+    if not is_literal(batch):
+        return batch
+    argument = op.schema.input_at(position)
+    return to_array(batch, argument.elements, f'{op.schema.full_name}: input "{argument.name}"')
 
 
 def scan(

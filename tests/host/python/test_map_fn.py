@@ -16,6 +16,13 @@ def test_arrays_are_mapped_at_once(probe):
     np.testing.assert_array_equal(same, BATCH)
 
 
+def test_a_list_takes_the_type_that_the_op_declares():
+    double = ophost.op("Double(x: int8[*S]) -> (y: int8[*S])")(lambda x: x + x)
+    np.testing.assert_array_equal(ophost.map_fn(double, [1, 2]), np.int8([2, 4]), strict=True)
+    with pytest.raises(ophost.ArgumentError, match="does not fit int8"):
+        ophost.map_fn(double, [300])
+
+
 @pytest.mark.parametrize("batch", ["N", None])
 @pytest.mark.parametrize("size", [0, 1, 4])
 def test_the_result_keeps_its_inferred_shape(std, batch, size):
