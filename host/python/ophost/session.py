@@ -82,7 +82,7 @@ class Session(_native.Session):
             graph, base = _read(host, model, folder)
             # Held meanwhile, so that none dies between the host's finding it and our keeping it.
             python_ops = dict(host._python_ops)
-            description = self._open(graph, *options)
+            description = self._open_read(graph, options)
             paths = [library.path for library in description["libraries"]]
             self._python_ops = [python_ops[path] for path in paths if path in python_ops]
         with host._lock:
@@ -99,6 +99,16 @@ class Session(_native.Session):
             {name: Type(*type) for name, type, _ in description[side] if name not in handles}
             for side in ("inputs", "outputs")
         )
+
+    def _open_read(self, graph: _native.Graph, options: tuple[int, ...]) -> dict[str, Any]:
+        try:
+            return self._open(graph, *options)
+        except Error as error:
+            # The host knows only of plugins, and would send the user in search of python.so.
+            advice = "no plugin serves its domain: load one, or put python.so on OPHOST_PLUGIN_PATH"
+            better = "a model holds no Python code: register the function with @ophost.op first"
+            error.args = (str(error).replace(advice, better),)
+            raise
 
     def close(self) -> None:
         """Lets go of the session's resources, once the runs in progress have ended."""

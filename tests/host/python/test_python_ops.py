@@ -200,6 +200,12 @@ def test_saving_says_what_loading_needs(tmp_path):
     assert session.run({"x": X})["output"].tolist() == [0.5, 1]
 
 
+def test_loading_says_how_to_supply_a_python_op():
+    model = b'<ir_version: 10, opset_import: ["python": 1]> g (float x) => (y) { y = python.F(x) }'
+    with pytest.raises(ophost.Error, match=r'"python\.F" \(.*register the function with @ophost'):
+        ophost.Session(model, host=ophost.Host())
+
+
 def test_a_function_that_refers_to_its_session_is_collected_and_unloaded():
     class Model:
         def __init__(self, host):
