@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,6 +50,8 @@ def to_array(value: Any, allowed: Sequence[str], what: str) -> Array:
     if is_literal(value):
         return _fit(value, array, allowed, what)
     element = element_of(array.dtype)
+    if element == "string" and array.size and all(isinstance(v, Number) for v in array.flat):
+        element = None  # an object array of numbers, as a column of a table may be
     if element == "string":
         array = _encode(array, what)
     if element is None or (allowed and element not in allowed):

@@ -153,6 +153,7 @@ def test_an_array_of_another_type_names_the_cast(copy_as, value):
     [
         (np.zeros(2, complex), "complex128"),
         (np.zeros(2, "datetime64[s]"), "datetime64"),
+        (np.array([1.0, 2], object), r"is object, .*\.astype"),
         ([[1], [1, 2]], "cannot be read as an array"),
         (np.ma.array([1, 2], mask=[0, 1]), "masked"),
         ({"a": 1}, "only numbers or only strings"),
