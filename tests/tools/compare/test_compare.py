@@ -209,7 +209,7 @@ def test_the_page_stands_alone_and_shows_where_a_value_differs(cli, folders, tmp
     assert page.count("<circle") == 2
     links = re.findall(r'(?:src|href)="([^"]*)"', page)
     maps = [link.split(",")[1] for link in links if link.startswith("data:")]
-    assert len(maps) == 2 and len(links) == 4
+    assert len(maps) == 3 and len(links) == 5  # the first difference is shown twice
     image = Image.open(io.BytesIO(base64.b64decode(maps[0], validate=True))).convert("RGB")
     pixels = np.asarray(image)
     assert np.argwhere((pixels != 255).any(axis=2)).tolist() == [[0, 63], [23, 0]]

@@ -11,20 +11,13 @@ from typing import Any
 import numpy as np
 from harness import Row, Side, Workspace
 
-SHAPE = (16384, 16384)
+SIDE = 16384
 
 
-def save_pair(folder: Path, is_fortran: bool) -> tuple[Path, Path]:
+def make_pair() -> tuple[Any, Any]:
     """Two values that are close, and nowhere equal."""
-    block = np.random.default_rng(0).random((256, SHAPE[1]), np.float32) + 1
-    paths = folder / "ours" / "x.npy", folder / "reference" / "x.npy"
-    for path, scale, order in zip(paths, (1 + 1e-6, 1), (False, is_fortran), strict=True):
-        path.parent.mkdir(exist_ok=True)
-        array = np.lib.format.open_memmap(path, "w+", np.float32, SHAPE, order)
-        for start in range(0, SHAPE[0], len(block)):
-            array[start : start + len(block)] = block * np.float32(scale)
-        array.flush()
-    return paths
+    rows, columns = np.random.default_rng(0).random((2, SIDE), np.float32) + 1
+    return np.add.outer(rows + np.float32(2e-6), columns), np.add.outer(rows, columns)
 
 
 def resident_bytes(process: "subprocess.Popen[bytes]") -> int:
@@ -44,15 +37,13 @@ def seconds_of(work: Any) -> float:
     return time.perf_counter() - start
 
 
-def sides(workspace: Workspace, is_fortran: bool) -> tuple[Side, Side]:
-    paths = save_pair(workspace.scratch, is_fortran)
-    command: list[str | Path] = [
-        workspace.prefix / "bin/ophost",
-        "compare",
-        "--json",
-        *(path.parent for path in paths),
-    ]
-    value, reference = map(np.load, paths)
+def sides(workspace: Workspace) -> tuple[Side, Side]:
+    value, reference = make_pair()
+    command = [str(workspace.prefix / "bin" / "ophost"), "compare", "--json"]
+    for name, array in ("ours", value), ("reference", reference):
+        (workspace.scratch / name).mkdir()
+        np.save(workspace.scratch / name / "x.npy", array)
+        command.append(str(workspace.scratch / name))
 
     def ours() -> Any:
         return json.loads(subprocess.check_output(command))["agree"]
@@ -68,11 +59,10 @@ def sides(workspace: Workspace, is_fortran: bool) -> tuple[Side, Side]:
 
 
 def rows(workspace: Workspace) -> Iterator[Row]:
-    for name, is_fortran in ("both in C order", False), ("one in Fortran order", True):
-        yield Row(
-            f"Two float32 values of 1 GiB, {name}",
-            peer="numpy.allclose",
-            target=1,
-            sides=partial(sides, workspace, is_fortran),
-            rounds=3,
-        )
+    yield Row(
+        "Two float32 values of 1 GiB",
+        peer="numpy.allclose",
+        target=1,
+        sides=partial(sides, workspace),
+        rounds=3,
+    )

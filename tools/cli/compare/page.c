@@ -178,16 +178,18 @@ static void write_heat_map(const page *out, const heat_map *heat) {
         for (int column = 0; column < heat->columns; column++)
             image[length - (row + 1) * pitch + column] = colour_of(heat->cells[row][column], worst);
     (void)fprintf(out->markup, "<img alt=\"heat map\"%s src=\"data:image/bmp;base64,",
-                  heat->rows == 1 ? " style=\"height: 18px\"" : "");
+                  heat->rows == 1 || worst[0] + worst[1] == 0 ? " style=\"height: 18px\"" : "");
     write_base64(out->markup, image, length);
     (void)fputs("\">", out->markup);
 }
 
 /* ---- The page ---- */
 
-static void write_row(const page *out, int64_t index) {
-    const value_pair *pair = &out->whole->pairs[index];
-    (void)fprintf(out->markup, "<tr id=\"v%" PRId64 "\"><td><b>", index);
+static const char table_start[] =
+    "<table>\n<tr><th>Value<th>Result<th style=\"width: 258px\">Heat map\n";
+
+static void write_cells(const page *out, const value_pair *pair) {
+    (void)fputs("<td><b>", out->markup);
     (void)fputs(pair->name, out->text);
     (void)fputs("</b><br><small>", out->markup);
     if (pair->types[0]) (void)fprintf(out->text, "%s ", pair->types[0]);
@@ -212,13 +214,21 @@ bool write_comparison_page(FILE *stream, const comparison *whole, problem *why) 
     (void)fputs("</h1>\n<pre>", stream);
     write_comparison_summary(out.text, whole);
     (void)fputs("</pre>\n", stream);
+    if (whole->first_difference) {
+        (void)fprintf(stream, "%s<tr>", table_start);
+        write_cells(&out, whole->first_difference);
+        (void)fputs("</table>\n", stream);
+    }
     write_plot(&out);
     (void)fputs(
         "<h2>Values</h2>\n<p>In a heat map the last axis runs across, and the others down. "
-        "White is equal, blue is close and red differs; darker is worse within one map.</p>\n"
-        "<table>\n<tr><th>Value<th>Result<th style=\"width: 258px\">Heat map\n",
+        "White is equal, blue is close and red differs; darker is worse within one map.</p>\n",
         stream);
-    for (int64_t i = 0; i < whole->pair_count; i++) write_row(&out, i);
+    (void)fputs(table_start, stream);
+    for (int64_t i = 0; i < whole->pair_count; i++) {
+        (void)fprintf(stream, "<tr id=\"v%" PRId64 "\">", i);
+        write_cells(&out, &whole->pairs[i]);
+    }
     (void)fputs("</table>\n</html>\n", stream);
     (void)fclose(out.text);
     return true;
