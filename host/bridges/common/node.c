@@ -30,7 +30,8 @@ struct bridge_node {
     pthread_mutex_t lock;
 
     oph_session *session;
-    _Atomic(struct lane *) ready; /* a lone thread takes this one, and needs no lock */
+    atomic_bool is_first_taken;
+    struct lane *first; /* a lone thread takes this one, and needs no lock */
     struct lane *idle;
     bool takes_ids;
     bool gives_only_numbers;
@@ -181,7 +182,7 @@ static void free_lanes(struct lane *lane) {
 void oph_bridge_node_release(bridge_node *node) {
     if (!node) return;
     if (node->issuer && !node->gives_only_numbers) handles_release_issued(node->issuer);
-    free_lanes(node->ready);
+    free_lanes(node->first);
     free_lanes(node->idle);
     oph_session_release(node->session);
     oph_graph_release(node->loader);
@@ -198,35 +199,18 @@ static void *allocate_output(void *user_data, int64_t output, const oph_tensor *
                                    like);
 }
 
-static bridge_error *borrow_spare_lane(bridge_node *node, struct lane **out_lane) {
-    pthread_mutex_lock(&node->lock);
-    struct lane *lane = node->idle;
-    if (lane) node->idle = lane->next_idle;
-    pthread_mutex_unlock(&node->lock);
-    if (!lane) {
-        lane = calloc(1, sizeof *lane + (size_t)node->input_count * sizeof(oph_value *));
-        if (!lane) return oph_bridge_no_memory();
-        oph_runner_options options = {
-            .size = sizeof options, .allocate_output = allocate_output, .user_data = lane};
-        oph_error *error = oph_runner_create(node->session, &options, &lane->runner);
-        if (error) {
-            free(lane);
-            return oph_bridge_host_error(error);
-        }
-    }
+static bridge_error *create_lane(const bridge_node *node, struct lane **out_lane) {
+    struct lane *lane = calloc(1, sizeof *lane + (size_t)node->input_count * sizeof(oph_value *));
+    if (!lane) return oph_bridge_no_memory();
     lane->node = node;
-    lane->next_idle = NULL;
-    *out_lane = lane;
-    return NULL;
-}
-
-static void return_lane(bridge_node *node, struct lane *lane) {
-    struct lane *spare = atomic_exchange_explicit(&node->ready, lane, memory_order_acq_rel);
-    if (!spare) return;
-    pthread_mutex_lock(&node->lock);
-    spare->next_idle = node->idle;
-    node->idle = spare;
-    pthread_mutex_unlock(&node->lock);
+    oph_runner_options options = {
+        .size = sizeof options, .allocate_output = allocate_output, .user_data = lane};
+    oph_error *error = oph_runner_create(node->session, &options, &lane->runner);
+    if (error)
+        free(lane);
+    else
+        *out_lane = lane;
+    return oph_bridge_host_error(error);
 }
 
 /* ---- A run ---- */
@@ -311,11 +295,9 @@ static bridge_error *deliver(struct lane *lane, const oph_tensor *inputs) {
     return first;
 }
 
-bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
-                                  const bridge_outputs *outputs) {
-    if (node->loader) return run_loader(node, outputs);
-    struct lane *lane = atomic_exchange_explicit(&node->ready, NULL, memory_order_acquire);
-    if (!lane) BRIDGE_TRY(borrow_spare_lane(node, &lane));
+static bridge_error *run_lane(struct lane *lane, const oph_tensor *inputs,
+                              const bridge_outputs *outputs) {
+    const bridge_node *node = lane->node;
     lane->outputs = outputs;
     bridge_error *error = bind_inputs(lane, inputs);
     if (!error) {
@@ -327,6 +309,32 @@ bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
         oph_value_release(lane->handles[i]);
         lane->handles[i] = NULL;
     }
-    return_lane(node, lane);
+    return error;
+}
+
+static bridge_error *run_spare_lane(bridge_node *node, const oph_tensor *inputs,
+                                    const bridge_outputs *outputs) {
+    pthread_mutex_lock(&node->lock);
+    struct lane *lane = node->idle;
+    if (lane) node->idle = lane->next_idle;
+    pthread_mutex_unlock(&node->lock);
+    bridge_error *error = lane ? NULL : create_lane(node, &lane);
+    if (!lane) return error;
+    error = run_lane(lane, inputs, outputs);
+    pthread_mutex_lock(&node->lock);
+    lane->next_idle = node->idle;
+    node->idle = lane;
+    pthread_mutex_unlock(&node->lock);
+    return error;
+}
+
+bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
+                                  const bridge_outputs *outputs) {
+    if (node->loader) return run_loader(node, outputs);
+    if (atomic_exchange_explicit(&node->is_first_taken, true, memory_order_acquire))
+        return run_spare_lane(node, inputs, outputs);
+    bridge_error *error = node->first ? NULL : create_lane(node, &node->first);
+    if (node->first) error = run_lane(node->first, inputs, outputs);
+    atomic_store_explicit(&node->is_first_taken, false, memory_order_release);
     return error;
 }

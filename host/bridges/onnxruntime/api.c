@@ -66,22 +66,14 @@ bool ort_succeeded(const struct ort *ort, OrtStatus *status) {
 
 /* ---- Tensors ---- */
 
-#define DTYPE(name, value, dtype) [value] = (dtype),
-static const oph_dtype dtypes[] = {ORT_ELEMENT_TYPES(DTYPE)};
-enum { DTYPE_COUNT = sizeof dtypes / sizeof *dtypes };
-
-oph_dtype ort_to_dtype(ONNXTensorElementDataType type) {
-    return (size_t)type < DTYPE_COUNT ? dtypes[type] : OPH_DTYPE_UNKNOWN;
-}
-
 ONNXTensorElementDataType ort_from_dtype(oph_dtype dtype) {
-    for (int i = 0; i < DTYPE_COUNT; i++)
-        if (dtypes[i] == dtype) return (ONNXTensorElementDataType)i;
+    for (int i = 0; i < ORT_DTYPE_COUNT; i++)
+        if (ort_dtypes[i] == dtype) return (ONNXTensorElementDataType)i;
     return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
 }
 
 /* One block holds the strings, their offsets and their bytes. */
-static bridge_error *copy_strings(const struct ort *ort, const OrtValue *value, oph_tensor *view) {
+bridge_error *ort_copy_strings(const struct ort *ort, const OrtValue *value, oph_tensor *view) {
     size_t count = (size_t)oph_count(view);
     size_t bytes = 0;
     if (!count) return NULL;
@@ -96,23 +88,4 @@ static bridge_error *copy_strings(const struct ort *ort, const OrtValue *value, 
         strings[i] = (oph_string){text + offsets[i], (int64_t)(end - offsets[i])};
     }
     return NULL;
-}
-
-bridge_error *ort_view(const struct ort *ort, const OrtValue *value, oph_tensor *view) {
-    *view = (oph_tensor){.device_type = OPH_DEVICE_CPU};
-    ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-    size_t rank = 0;
-    ORT_TRY(GetTensorElementTypeAndShapeDataReference(value, &type, &view->shape, &rank));
-    view->rank = (int32_t)rank;
-    view->dtype = ort_to_dtype(type);
-    if (!view->dtype)
-        return oph_bridge_error(OPH_UNSUPPORTED, "ophost has no tensors of ONNX's element type %d",
-                                (int)type);
-    if (view->dtype == OPH_STRING) return copy_strings(ort, value, view);
-    ORT_TRY(GetTensorMutableData((OrtValue *)value, &view->data));
-    return NULL;
-}
-
-void ort_view_free(const oph_tensor *view) {
-    if (view->dtype == OPH_STRING) free(view->data);
 }

@@ -2,6 +2,8 @@
 #ifndef OPHOST_ONNXRUNTIME_API_H
 #define OPHOST_ONNXRUNTIME_API_H
 
+#include <stdlib.h>
+
 #include "../common/bridge.h"
 #include "declarations.h"
 
@@ -22,8 +24,9 @@ typedef struct OrtValue OrtValue;
 
 #define CONSTANT(name, value) name = (value),
 #define ELEMENT_TYPE(name, value, dtype) ONNX_TENSOR_ELEMENT_DATA_TYPE_##name = (value),
-#define FIELD(result, name, parameters) result(*name) parameters; /* NOLINT(*-macro-parentheses)   \
-                                                                   */
+#define FIELD(result, name, parameters)                                                            \
+    result(*name) parameters; /* NOLINT(*-macro-parentheses)                                       \
+                               */
 #define FUNCTION(slot, result, name, parameters) FIELD(result, name, parameters)
 
 typedef enum { ORT_ERROR_CODES(CONSTANT) } OrtErrorCode;
@@ -69,12 +72,38 @@ bool ort_succeeded(const struct ort *ort, OrtStatus *status);
         if (refusal) return ort_error(ort, refusal);                                               \
     } while (0)
 
+#define DTYPE(name, value, dtype) [value] = (dtype),
+static const oph_dtype ort_dtypes[] = {ORT_ELEMENT_TYPES(DTYPE)};
+enum { ORT_DTYPE_COUNT = sizeof ort_dtypes / sizeof *ort_dtypes };
+#undef DTYPE
+
 /* A type that the other side lacks becomes the unknown one. */
-oph_dtype ort_to_dtype(ONNXTensorElementDataType type);
+static inline oph_dtype ort_to_dtype(ONNXTensorElementDataType type) {
+    return (size_t)type < ORT_DTYPE_COUNT ? ort_dtypes[type] : OPH_DTYPE_UNKNOWN;
+}
 ONNXTensorElementDataType ort_from_dtype(oph_dtype dtype);
 
+bridge_error *ort_copy_strings(const struct ort *ort, const OrtValue *value, oph_tensor *view);
+
 /* A view of a tensor. Only strings are copied; pass the view to ort_view_free, also on failure. */
-bridge_error *ort_view(const struct ort *ort, const OrtValue *value, oph_tensor *view);
-void ort_view_free(const oph_tensor *view);
+static inline bridge_error *ort_view(const struct ort *ort, const OrtValue *value,
+                                     oph_tensor *view) {
+    *view = (oph_tensor){.device_type = OPH_DEVICE_CPU};
+    ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+    size_t rank = 0;
+    ORT_TRY(GetTensorElementTypeAndShapeDataReference(value, &type, &view->shape, &rank));
+    view->rank = (int32_t)rank;
+    view->dtype = ort_to_dtype(type);
+    if (!view->dtype)
+        return oph_bridge_error(OPH_UNSUPPORTED, "ophost has no tensors of ONNX's element type %d",
+                                (int)type);
+    if (view->dtype == OPH_STRING) return ort_copy_strings(ort, value, view);
+    ORT_TRY(GetTensorMutableData((OrtValue *)value, &view->data));
+    return NULL;
+}
+
+static inline void ort_view_free(const oph_tensor *view) {
+    if (view->dtype == OPH_STRING) free(view->data);
+}
 
 #endif

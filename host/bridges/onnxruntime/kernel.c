@@ -11,14 +11,28 @@ struct kernel {
     const oph_op_info *op;
     bridge_node *node;
     size_t input_count;
-    bool is_present[]; /* the inputs, then the outputs */
+    bool *is_present;          /* the inputs, then the outputs; it lies after the last field */
+    oph_dtype output_dtypes[]; /* as ONNX Runtime has them in its graph */
 };
 
 /* ---- Making one ---- */
 
+static bridge_error *read_output_dtype(const struct ort *ort, const OrtKernelInfo *info,
+                                       size_t output, oph_dtype *out_dtype) {
+    OrtTypeInfo *whole = NULL;
+    const OrtTensorTypeAndShapeInfo *tensor = NULL;
+    ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+    ORT_TRY(KernelInfo_GetOutputTypeInfo(info, output, &whole));
+    OrtStatus *status = ort->CastTypeInfoToTensorInfo(whole, &tensor);
+    if (!status && tensor) status = ort->GetTensorElementType(tensor, &type);
+    ort->ReleaseTypeInfo(whole);
+    *out_dtype = ort_to_dtype(type);
+    return ort_error(ort, status);
+}
+
 /* An argument that a node leaves out has the empty name. Sizes count the final zero. */
-static bridge_error *find_present(struct kernel *kernel, const OrtKernelInfo *info,
-                                  size_t output_count) {
+static bridge_error *read_arguments(struct kernel *kernel, const OrtKernelInfo *info,
+                                    size_t output_count) {
     const struct ort *ort = kernel->ort;
     size_t size = 0;
     for (size_t i = 0; i < kernel->input_count; i++) {
@@ -28,6 +42,7 @@ static bridge_error *find_present(struct kernel *kernel, const OrtKernelInfo *in
     for (size_t i = 0; i < output_count; i++) {
         ORT_TRY(KernelInfo_GetOutputName(info, i, NULL, &size));
         kernel->is_present[kernel->input_count + i] = size > 1;
+        if (size > 1) BRIDGE_TRY(read_output_dtype(ort, info, i, &kernel->output_dtypes[i]));
     }
     return NULL;
 }
@@ -47,7 +62,7 @@ static bridge_error *read_settings(const struct ort *ort, const OrtKeyValuePairs
 static bridge_error *create_node(struct kernel *kernel, const bridge_op *op,
                                  const OrtKernelInfo *info, size_t output_count) {
     const struct ort *ort = kernel->ort;
-    BRIDGE_TRY(find_present(kernel, info, output_count));
+    BRIDGE_TRY(read_arguments(kernel, info, output_count));
     OrtKeyValuePairs *settings = NULL;
     ORT_TRY(KernelInfo_GetConfigEntries(info, &settings));
     struct attributes attributes = {0};
@@ -79,9 +94,11 @@ OrtStatus *kernel_create(const OrtCustomOp *base, const OrtApi *table, const Ort
     OrtStatus *status = ort->KernelInfo_GetInputCount(info, &inputs);
     if (!status) status = ort->KernelInfo_GetOutputCount(info, &outputs);
     if (status) return status;
-    struct kernel *kernel = calloc(1, sizeof *kernel + (inputs + outputs) * sizeof(bool));
+    struct kernel *kernel =
+        calloc(1, sizeof *kernel + outputs * sizeof(oph_dtype) + (inputs + outputs) * sizeof(bool));
     if (!kernel) return ort_status(ort, oph_bridge_no_memory());
     *kernel = (struct kernel){.ort = ort, .op = custom->op->info, .input_count = inputs};
+    kernel->is_present = (bool *)(kernel->output_dtypes + outputs);
     bridge_error *error = create_node(kernel, custom->op, info, outputs);
     if (error)
         free(kernel);
@@ -103,24 +120,21 @@ struct run {
     bridge_error *error; /* the first from a callback */
 };
 
-/* ONNX Runtime makes an output of the type in its graph, which a model may have declared wrongly.
- */
-static bridge_error *make_output(const struct run *run, int64_t position, const oph_tensor *like,
-                                 OrtValue **out_value) {
-    const struct ort *ort = run->kernel->ort;
+/* ONNX Runtime makes an output of the type in its graph, which may be a wrong guess. */
+static inline bridge_error *make_output(const struct run *run, int64_t position,
+                                        const oph_tensor *like, OrtValue **out_value) {
+    const struct kernel *kernel = run->kernel;
+    const struct ort *ort = kernel->ort;
+    if (kernel->output_dtypes[position] != like->dtype)
+        return oph_bridge_error(
+            OPH_INVALID_ARGUMENT,
+            "%s.%s: output %" PRId64 " is %s, but ONNX Runtime expects %s; declare "
+            "the ranks of the node's inputs, so that its types can be inferred",
+            kernel->op->domain, kernel->op->name, position, oph_dtype_name(like->dtype),
+            oph_dtype_name(kernel->output_dtypes[position]));
     ORT_TRY(KernelContext_GetOutput(run->context, (size_t)position, like->shape, (size_t)like->rank,
                                     out_value));
-    ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-    const int64_t *shape = NULL;
-    size_t rank = 0;
-    if (*out_value)
-        ORT_TRY(GetTensorElementTypeAndShapeDataReference(*out_value, &type, &shape, &rank));
-    if (ort_to_dtype(type) == like->dtype) return NULL;
-    return oph_bridge_error(OPH_INVALID_ARGUMENT,
-                            "%s.%s: output %" PRId64 " is %s, but ONNX Runtime expects %s; declare "
-                            "the ranks of the node's inputs, so that its types can be inferred",
-                            run->kernel->op->domain, run->kernel->op->name, position,
-                            oph_dtype_name(like->dtype), oph_dtype_name(ort_to_dtype(type)));
+    return NULL;
 }
 
 static void *allocate(void *context, int64_t position, const oph_tensor *like) {

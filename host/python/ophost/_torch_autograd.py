@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Literal
+from itertools import islice
+from typing import Any
 
 import torch
-from torch.utils import _pytree
 
 from . import _bridges
 from ._torch_op import Call, Operator
@@ -28,64 +28,84 @@ class _Rule:
     def __init__(self, forward: Operator, find_operator: FindOperator) -> None:
         self.forward = forward
         self.find_operator = find_operator
+        self.argument_count = len(forward.schema.inputs) + len(forward.tensor_attributes)
 
     @functools.cached_property
     def gradient(self) -> _bridges.Gradient:
         """Found when first needed, since it may be in a plugin that is loaded later."""
         return _bridges.find_gradient(self.forward.plugin, self.forward.schema)
 
-    def save(self, ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
-        """Keeps only what the gradient op takes, or what is needed to compute that."""
-        try:
-            gradient = self.gradient
-        except Error:
-            return  # the backward pass raises it again, if there ever is one
-        call = self.forward.read(inputs, keyword_only_inputs or {})
-        outputs = self.forward.unpack(output)
-        ctx.missing = [
+    @functools.cached_property
+    def backward_operator(self) -> Operator:
+        return self.find_operator(self.gradient.plugin, self.gradient.schema)
+
+    @functools.cached_property
+    def places(self) -> list[int | None]:
+        """For each input of the gradient op, its index among the forward arguments, the outputs
+        and their gradients, laid end to end."""
+        outputs = self.argument_count
+        starts = {
+            "input": 0,
+            "output": outputs,
+            "gradient": outputs + len(self.forward.schema.outputs),
+        }
+        return [item and starts[item.kind] + item.index for item in self.gradient.sources]
+
+    @functools.cached_property
+    def optional_outputs(self) -> list[int]:
+        """Those that the gradient op cannot do without, or without whose shape."""
+        pairs = zip(self.gradient.sources, self.gradient.schema.inputs, strict=True)
+        return [
             source.index
-            for source, argument in zip(gradient.sources, gradient.schema.inputs, strict=True)
+            for source, argument in pairs
             if source
             and source.kind != "input"
-            and outputs[source.index] is None
+            and self.forward.schema.outputs[source.index].is_optional
             and (source.kind == "output" or not argument.is_optional)
         ]
 
-        def needed(kind: Literal["input", "output"], values: list[Any]) -> list[Any]:
-            return [
-                value if ctx.missing or _bridges.Source(kind, index) in gradient.sources else None
-                for index, value in enumerate(values)
-            ]
-
-        kept = (needed("input", call.inputs), needed("output", outputs), call.attributes)
-        leaves, ctx.layout = _pytree.tree_flatten(kept)
-        ctx.wanted = call.wanted
-        ctx.others = [None if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
-        ctx.save_for_backward(
-            *(leaf if isinstance(leaf, torch.Tensor) else None for leaf in leaves)
-        )
+    def save(self, ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
+        """Keeps only the tensors that the gradient op takes, or that are needed to compute those."""
+        try:
+            places = self.places
+        except Error:
+            return  # the backward pass raises it again, if there ever is one
+        outputs = self.forward.unpack(output)
+        missing = [index for index in self.optional_outputs if outputs[index] is None]
+        tensors: list[Any] = []
+        lengths: dict[int, int | None] = {}  # by place; None for one that is no list
+        for place, value in enumerate((*inputs, *outputs)):
+            is_attribute = len(self.forward.schema.inputs) <= place < self.argument_count
+            if place in places or missing or is_attribute:
+                is_list = isinstance(value, list | tuple)
+                lengths[place] = len(value) if is_list else None
+                tensors += value if is_list else (value,)
+        ctx.save_for_backward(*tensors)
+        ctx.notes = (lengths, missing, keyword_only_inputs)
 
     def backward(self, ctx: Any, *received: Any) -> tuple[Any, ...]:
-        gradient = self.gradient
-        pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
-        leaves = [other if tensor is None else tensor for tensor, other in pairs]
-        inputs, outputs, attributes = _pytree.tree_unflatten(leaves, ctx.layout)
-        values = {"input": inputs, "output": outputs, "gradient": list(received)}
-        if ctx.missing:
-            computed = self._compute_again(Call(inputs, attributes, ctx.wanted), ctx.missing)
-            for index in ctx.missing:
-                values["output"][index] = computed[index]
-                values["gradient"][index] = torch.zeros_like(computed[index])
-        arguments = [
-            values[source.kind][source.index] if source else [] if item.is_variadic else None
-            for source, item in zip(gradient.sources, gradient.schema.inputs, strict=True)
-        ]
+        gradient, forward = self.gradient, self.forward
+        lengths, missing, keywords = ctx.notes
+        values: list[Any] = [None] * (self.argument_count + len(received))
+        saved = iter(ctx.saved_tensors)
+        for place, length in lengths.items():
+            values[place] = next(saved) if length is None else list(islice(saved, length))
+        values += received
+        passed = {}
+        if missing or gradient.attributes:
+            call = forward.read(values[: self.argument_count], keywords or {})
+            passed = {k: v for k, v in call.attributes.items() if k in gradient.attributes}
+            computed = self._compute_again(call, missing) if missing else []
+            for index in missing:
+                values[self.argument_count + index] = computed[index]
+                values[index - len(received)] = torch.zeros_like(computed[index])
+        arguments = [None if place is None else values[place] for place in self.places]
+        if arguments and arguments[-1] is None and gradient.schema.has_variadic_input:
+            arguments[-1] = []
         needs = ctx.needs_input_grad
-        passed = {name: attributes[name] for name in gradient.attributes if name in attributes}
-        call = Call(arguments, passed, self._choose_outputs(needs))
-        results = self.find_operator(gradient.plugin, gradient.schema).run(call)
+        results = self.backward_operator.run(Call(arguments, passed, self._choose_outputs(needs)))
         by_input = dict(zip(gradient.targets, results, strict=True))
-        return tuple(_keep(by_input.get(index), need) for index, need in enumerate(needs))
+        return tuple([_keep(by_input.get(index), need) for index, need in enumerate(needs)])
 
     def _choose_outputs(self, needs: tuple[Any, ...]) -> tuple[bool, ...]:
         """`needs` lacks the optional inputs that were left out at its end."""

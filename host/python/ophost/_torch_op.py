@@ -81,6 +81,13 @@ def flatten(values: Sequence[Any]) -> list[Any]:
     return [*values[:-1], *values[-1]] if is_open else list(values)
 
 
+def _is_recorded(inputs: list[Any]) -> bool:
+    """Whether autograd or a tracer may see a call, which must then be one of the public operator."""
+    if torch.compiler.is_compiling() or torch.is_grad_enabled() or torch._C._is_tracing():
+        return True
+    return any(type(item) is not torch.Tensor for item in inputs if item is not None)
+
+
 class Call(NamedTuple):
     """The arguments of an operator, in the signature's terms."""
 
@@ -191,7 +198,8 @@ class Operator:
         for index, name in self.switches.items():
             is_list = outputs[index].is_variadic
             keywords[name] = len(call.wanted) - index if is_list else call.wanted[index]
-        return self.unpack(self.overload(*call.inputs, *tensors, **keywords))
+        target = self.overload if _is_recorded(call.inputs) else self.direct
+        return self.unpack(target(*call.inputs, *tensors, **keywords))
 
     def unpack(self, results: Any) -> list[Any]:
         return [results] if len(self.schema.outputs) == 1 else list(results or ())

@@ -82,7 +82,7 @@ def _refusal(schema: Schema) -> Callable[..., Any]:
 
 
 def _function(operator: Operator) -> Callable[..., Any]:
-    schema, direct = operator.schema, operator.direct._op
+    schema, direct, public = operator.schema, operator.direct._op, operator.overload
     tensor, is_compiling, is_tracing = (
         torch.Tensor,
         torch.compiler.is_compiling,
@@ -101,12 +101,15 @@ def _function(operator: Operator) -> Callable[..., Any]:
     def call(*arguments: Any, **keywords: Any) -> Any:
         if is_compiling() or is_tracing() or len(arguments) not in counts:
             return _call(operator, arguments, keywords)
+        target = direct
         for argument in arguments:
-            if type(argument) is not tensor or argument.requires_grad:
+            if not isinstance(argument, tensor):
                 return _call(operator, arguments, keywords)
+            if argument.requires_grad or type(argument) is not tensor:
+                target = public
         if keywords and not keywords.keys() <= plain_keywords:
             return _call(operator, arguments, keywords)
-        results = direct(*arguments, **keywords)
+        results = target(*arguments, **keywords)
         return _present(schema, results) if has_optional_outputs else results
 
     call.default = operator.overload  # type: ignore[attr-defined]

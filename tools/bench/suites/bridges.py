@@ -1,4 +1,4 @@
-"""A trivial op through each bridge, beside the same op written for that framework, on one thread."""
+"""A trivial op through each bridge, beside the same op written for the framework, on one thread."""
 
 import hashlib
 import shutil
