@@ -1,6 +1,7 @@
 /* ONNX Runtime's function table, errors and tensors. */
 #include "api.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,9 +15,9 @@ OrtStatus *ort_read_table(const OrtApiBase *base, struct ort *ort) {
     const char *release = base->GetVersionString();
     char *rest = NULL;
     long major = strtol(release, &rest, 10);
-    long minor = *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
+    ort->release = major > 1 ? LONG_MAX : *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
     const OrtApi *table =
-        major > 1 || minor >= NEEDED_API_VERSION ? base->GetApi(NEEDED_API_VERSION) : NULL;
+        ort->release >= NEEDED_API_VERSION ? base->GetApi(NEEDED_API_VERSION) : NULL;
     if (!table) {
         table = base->GetApi(1);
         READ_SLOT(0, , CreateStatus, )
@@ -27,7 +28,7 @@ OrtStatus *ort_read_table(const OrtApiBase *base, struct ort *ort) {
         return ort->CreateStatus(ORT_NOT_IMPLEMENTED, message);
     }
     ORT_FUNCTIONS(READ_SLOT)
-    if ((major > 1 || minor >= 25) && (table = base->GetApi(25))) {
+    if (ort->release >= 25 && (table = base->GetApi(25))) {
         ORT_FUNCTIONS_25(READ_SLOT)
     }
     return NULL;

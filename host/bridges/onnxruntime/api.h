@@ -48,6 +48,7 @@ struct OrtCustomOp {
 struct ort {
     ORT_FUNCTIONS(FUNCTION)
     ORT_FUNCTIONS_25(FUNCTION) /* NULL in version 24 */
+    long release;              /* the minor number */
 };
 
 #undef CONSTANT

@@ -103,6 +103,22 @@ static bool ends_variadic(const oph_argument_info *const *arguments, int64_t cou
     return count && arguments[count - 1]->flags & OPH_ARGUMENT_VARIADIC;
 }
 
+/* How many outputs may be set. A shape function is not told how many the node has, and release 1.24
+ * writes out of bounds if given one too many. From 1.32 on, that is known to be an error. */
+static int64_t count_safe_outputs(const struct custom_op *custom, int64_t inferred) {
+    if (custom->ort->release >= 32) return inferred;
+    int64_t required = 0;
+    for (int64_t i = 0; i < custom->op->info->output_count; i++) {
+        OrtCustomOpInputOutputCharacteristic kind =
+            custom->base.GetOutputCharacteristic(&custom->base, (size_t)i);
+        if (kind == INPUT_OUTPUT_REQUIRED ||
+            (kind == INPUT_OUTPUT_VARIADIC &&
+             custom->base.GetVariadicOutputMinArity(&custom->base)))
+            required = i + 1;
+    }
+    return required;
+}
+
 static bridge_error *infer_outputs(const struct custom_op *custom, OrtShapeInferContext *context,
                                    struct attributes *attributes, struct types *types) {
     const struct ort *ort = custom->ort;
@@ -131,7 +147,7 @@ static bridge_error *infer_outputs(const struct custom_op *custom, OrtShapeInfer
     spec.attribute_count = attributes->count;
     oph_inference *inference = NULL;
     BRIDGE_TRY(oph_bridge_infer(&spec, types->items, types->items + count, &inference));
-    for (int64_t i = 0; i < spec.output_count; i++)
+    for (int64_t i = 0, safe = count_safe_outputs(custom, spec.output_count); i < safe; i++)
         write_output(ort, context, types, spec.input_count, i);
     oph_inference_release(inference);
     return NULL;

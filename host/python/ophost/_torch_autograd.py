@@ -65,7 +65,7 @@ class _Rule:
         ]
 
     def save(self, ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
-        """Keeps only the tensors that the gradient op takes, or that are needed to compute those."""
+        """Keeps only the tensors that the gradient op takes, or that those are computed from."""
         try:
             places = self.places
         except Error:

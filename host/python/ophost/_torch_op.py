@@ -82,7 +82,7 @@ def flatten(values: Sequence[Any]) -> list[Any]:
 
 
 def _is_recorded(inputs: list[Any]) -> bool:
-    """Whether autograd or a tracer may see a call, which must then be one of the public operator."""
+    """Whether autograd or a tracer may see a call, which must then go to the public operator."""
     if torch.compiler.is_compiling() or torch.is_grad_enabled() or torch._C._is_tracing():
         return True
     return any(type(item) is not torch.Tensor for item in inputs if item is not None)

@@ -112,6 +112,8 @@ def test_signatures_and_errors_from_c(run_from_c, sampler_so):
     assert run(f"result = sampler.Summarize<{attributes}>(x)") == [7, 2, 3, -1, 4, 9, 0.25, -1]
     assert "from release 1.25 on" in run('result = sampler.Summarize<strings = ["a"]>(x)')
     assert run("result = sampler.Last(, x)") == [1, 2, 3]
+    squares = "a = Constant<value = double[2] {2, 3}>() result = sampler.Bend(a)"
+    assert run(squares) == [4, 9]  # its shape is known, and it leaves its last output out
     assert run("result = sampler.Total(x, x)") == [2, 4, 6]
     assert "element 0 is not a number" in run(
         "a = Neg(x) b = Sqrt(a) result = sampler.Positives(b)"
