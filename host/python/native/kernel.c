@@ -52,14 +52,19 @@ static PyObject *call_function(const Kernel *self, const oph_call *call) {
  * cause; one of the contract's is the whole message. */
 static oph_code fail_with_exception(const Kernel *self, oph_call *call, bool is_cause) {
     PyObject *exception = exception_take();
-    is_cause = is_cause || !PyErr_GivenExceptionMatches(exception, PyExc_Exception);
+    oph_code code = is_cause ? OPH_FAILED : OPH_INVALID_ARGUMENT;
+    /* Ctrl-C and sys.exit are no fault of the function, and end the work of other threads too. */
+    if (!PyErr_GivenExceptionMatches(exception, PyExc_Exception)) {
+        is_cause = true;
+        code = OPH_CANCELLED;
+    }
     PyObject *message = is_cause ? PyObject_CallMethod(self->contract, "blame", "(O)", exception)
                                  : PyObject_Str(exception);
     PyObject *bytes =
         message ? PyUnicode_AsEncodedString(message, "utf-8", "backslashreplace") : NULL;
     PyErr_Clear();
-    oph_code code = oph_fail(call, is_cause ? OPH_FAILED : OPH_INVALID_ARGUMENT, "%s",
-                             bytes ? PyBytes_AsString(bytes) : "the Python function failed");
+    code =
+        oph_fail(call, code, "%s", bytes ? PyBytes_AsString(bytes) : "the Python function failed");
     if (is_cause) oph_call_set_cause(call, Py_NewRef(exception), exception_release);
     Py_XDECREF(bytes);
     Py_XDECREF(message);

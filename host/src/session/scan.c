@@ -34,6 +34,8 @@ struct scan {
     int64_t stacks;
     int64_t length;
     atomic_bool failed;
+    /* After any other failure the parts that have begun go on, to find the earliest error. */
+    atomic_bool cancelled;
 };
 
 static void aim(struct cursor *cursor, const oph_tensor *sequence, int32_t axis, bool reversed) {
@@ -166,7 +168,7 @@ static oph_error *run_turns(const struct scan *scan, struct scanner *scanner, in
     const struct cursor *sequences = scanner->cursors;
     const struct cursor *stacks = sequences + scan->sequences;
     uint64_t checked = body->changes - 1;
-    for (int64_t turn = begin; turn < end; turn++) {
+    for (int64_t turn = begin; turn < end && !scan->cancelled; turn++) {
         for (int64_t i = 0; i < scan->sequences; i++) feed(&sequences[i], turn);
         oph_error *error = frame_run(body);
         if (UNLIKELY(error)) {
@@ -193,6 +195,7 @@ static void map_items(void *context, int64_t begin, int64_t end, int64_t worker)
     scanner->failed_turn = begin;
     scanner->error = run_turns(scan, scanner, begin + 1, end + 1);
     if (scanner->error) scan->failed = true;
+    if (oph_error_code(scanner->error) == OPH_CANCELLED) scan->cancelled = true;
 }
 
 static bool can_map(const struct scan *scan) {

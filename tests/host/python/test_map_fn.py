@@ -1,6 +1,7 @@
 """Mapping an op or a subgraph over a batch."""
 
 import threading
+import time
 
 import numpy as np
 import ophost
@@ -85,6 +86,27 @@ def test_an_exception_on_any_thread_reaches_the_caller():
         session.run({"x": [1, 0] * 50})
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
     assert session.run({"x": [1]}) == {"output": 1}
+
+
+def test_ctrl_c_in_one_item_stops_the_items_of_other_threads():
+    helped = []
+
+    def slow(x):
+        if threading.current_thread() is not threading.main_thread():
+            helped.append(x)
+        elif helped:
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+        return x
+
+    host = ophost.Host(threads=2)
+    y = ophost.map_fn(
+        lambda item: ophost.py_func(slow, [item], "int64", [], stateful=False, host=host),
+        ophost.input("x", "int64", [None]),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        ophost.Session(y).run({"x": np.arange(20000)})
+    assert len(helped) < 500  # a thread takes over a thousand at a time
 
 
 def test_set_shape_in_a_body_is_checked():
