@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from . import _native
 from ._attributes import Setting
 from .errors import ArgumentError
-from .host import Host, host_or_default
+from .host import Host, HostCopy, host_or_default
 from .symbols import (
     GRADIENT,
     Apply,
@@ -156,10 +156,19 @@ class Emitter:
         self.scope: Scope = ChainMap()
         self.ops: dict[str, Op] = {}  # by full name
         self.handles: dict[str, _native.Handle] = {}  # by the hidden input that each is fed to
+        self.constants: list[HostCopy] = []
         self._handle_names: dict[_native.Handle, str] = {}
         self._save_in = save_in
         self._opset = 0  # the oldest that has every standard op so far, as it is used
         self._taken: dict[str, int] = {}  # each name, and the last number tried after it
+
+    def _host_copy(self, node: Constant) -> _native.Value:
+        copy = self.host._constants.get(node.serial)
+        if copy is None:
+            copy = HostCopy(_native.Value(self.host._native, node.array))
+            self.host._constants[node.serial] = copy
+        self.constants.append(copy)
+        return copy.value
 
     def fresh_name(self, wanted: str) -> str:
         name = wanted
@@ -203,7 +212,7 @@ class Emitter:
             return
         name = self.scope[node, 0] = self.fresh_name(repr(node))
         if isinstance(node, Constant):
-            self.graph.add_constant(name, _native.Value(self.host._native, node.array))
+            self.graph.add_constant(name, self._host_copy(node))
         elif isinstance(node, Weights):
             self.graph.add_parameter(name, node.native)
         elif isinstance(node, Placeholder):

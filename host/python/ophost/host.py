@@ -33,6 +33,13 @@ class Plugin:
     libraries: "weakref.WeakSet[OpLibrary]" = field(default_factory=weakref.WeakSet)
 
 
+@dataclass(eq=False)
+class HostCopy:
+    """A constant in a host's memory. Sessions that hold the same one also share its packed form."""
+
+    value: _native.Value
+
+
 class Host:
     """A set of plugins, containers and threads. Handles and symbols belong to one host.
 
@@ -55,6 +62,7 @@ class Host:
         # Reentrant, because the collector may run a finalizer that takes it at any time.
         self._lock = threading.RLock()
         self._plugins: dict[int, Plugin] = {}  # by the identity of the native library
+        self._constants: weakref.WeakValueDictionary[int, HostCopy] = weakref.WeakValueDictionary()
         self._python_ops: weakref.WeakValueDictionary[str, PythonOp] = weakref.WeakValueDictionary()
         self._callers: weakref.WeakSet[Op | Calls] = weakref.WeakSet()  # all that keep sessions
         self._std: OpLibrary | None = None

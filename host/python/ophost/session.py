@@ -73,7 +73,7 @@ class Session(_native.Session):
         if isinstance(model, Graph):
             with host._lock:
                 emitter = model._emit()
-                handles = emitter.handles
+                handles, self._constants = emitter.handles, emitter.constants
                 description = self._open(emitter.graph, *options)
             self._python_ops = [op for op in emitter.ops.values() if op.library is None]
             self._names = {(node.serial, i): name for (node, i), name in emitter.scope.items()}
@@ -113,6 +113,7 @@ class Session(_native.Session):
     def close(self) -> None:
         """Lets go of the session's resources, once the runs in progress have ended."""
         self._source = None
+        self._constants = []
         self._close()
         self._give_back()
 

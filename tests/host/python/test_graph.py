@@ -119,6 +119,16 @@ def test_a_constant_is_a_copy_and_a_parameter_is_shared():
     assert weights.value.tolist() == [3, 4]
 
 
+def test_sessions_of_one_graph_share_its_weights(root, compile_plugin):
+    library = ophost.Host().load_op_library(compile_plugin(root / "tests/host/python/prepares.c"))
+    graph = ophost.Graph({"count": library.count_prepares(ophost.constant(A))})
+    sessions = [ophost.Session(graph) for _ in range(3)]
+    assert [session.run()["count"] for session in sessions] == [1, 1, 1]
+    for session in sessions:
+        session.close()
+    assert ophost.Session(graph).run()["count"] == 2
+
+
 def test_set_shape_is_checked_when_the_graph_runs(probe):
     y = probe.copy(ophost.input("x", "int64"))
     assert y.set_shape([None, 2]) is y
