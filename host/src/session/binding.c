@@ -69,11 +69,26 @@ static void unbind(struct binding *binding) {
     *binding = (struct binding){0};
 }
 
+/* Whether a view differs from the one that is bound only in where its data is. */
+static bool only_moves(const struct slot *slot, const struct binding *binding,
+                       const oph_tensor *tensor) {
+    return binding->is_bound && !binding->copy && tensor->data && tensor->dtype != OPH_HANDLE &&
+           tensor_is_on_host(tensor) && tensor_is_on_host(&slot->tensor) &&
+           (tensor->shape || !tensor->rank) &&
+           slot_has_shape(slot, tensor->dtype, tensor->rank, tensor->shape) &&
+           tensor_is_dense(tensor);
+}
+
 oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
     REQUIRE(runner);
     TRY(check_index("input", index, runner->session->program->block.inputs.count));
     struct slot *slot = &runner->frame->slots[index];
     struct binding *binding = &runner->bindings[index];
+    runner->has_outputs = false;
+    if (tensor && only_moves(slot, binding, tensor)) {
+        slot->tensor.data = tensor_start(tensor);
+        return NULL;
+    }
     bool was_bound = binding->is_bound;
     uint64_t changes = runner->frame->changes;
     unbind(binding);
@@ -82,7 +97,6 @@ oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_te
     binding->is_bound = tensor && !error;
     if (binding->is_bound) slot_set_source(slot, NULL);
     runner->is_ready &= was_bound && binding->is_bound && changes == runner->frame->changes;
-    runner->has_outputs = false;
     return error ? graph_error(graph_of(runner), error_prefix(error, "input ")) : NULL;
 }
 
