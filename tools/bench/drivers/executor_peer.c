@@ -1,6 +1,7 @@
 /* Runs the models of executor_ours.c in ONNX Runtime, with Halve as a native custom op and the
- * output allocated beforehand. Given a bridge, it takes Halve from a plugin instead.
- * Usage: executor_peer MODEL ROWS arena|malloc [BRIDGE PLUGIN] */
+ * output allocated beforehand. Given a bridge, it takes Halve from a plugin instead. The mode
+ * `shapes` is `arena` with a shape function, as a bridged op has.
+ * Usage: executor_peer MODEL ROWS arena|malloc|shapes [BRIDGE PLUGIN] */
 #include <onnxruntime_c_api.h>
 
 #include "driver.h"
@@ -59,8 +60,15 @@ PROPERTY(ONNXTensorElementDataType, argument_type, ONNX_TENSOR_ELEMENT_DATA_TYPE
 PROPERTY(OrtCustomOpInputOutputCharacteristic, argument_kind, INPUT_OUTPUT_REQUIRED, size_t i)
 PROPERTY(OrtMemType, memory_type, OrtMemTypeDefault, size_t i)
 
-static const OrtCustomOp halve_op = {
-    .version = 16, /* the first with KernelComputeV2 */
+static OrtStatus *infer(const OrtCustomOp *op, OrtShapeInferContext *context) {
+    (void)op;
+    OrtTensorTypeAndShapeInfo *type;
+    check(api->ShapeInferContext_GetInputTypeShape(context, 0, &type));
+    return api->ShapeInferContext_SetOutputTypeShape(context, 0, type);
+}
+
+static OrtCustomOp halve_op = {
+    .version = 17, /* the first with shape functions */
     .GetName = op_name,
     .GetExecutionProviderType = op_provider,
     .GetInputTypeCount = argument_count,
@@ -131,10 +139,11 @@ static OrtValue *wrap(float *numbers, const int64_t *shape) {
 
 int main(int argc, char **argv) {
     if (argc != 4 && argc != 6)
-        bench_fail("usage: executor_peer MODEL ROWS arena|malloc [BRIDGE PLUGIN]");
+        bench_fail("usage: executor_peer MODEL ROWS arena|malloc|shapes [BRIDGE PLUGIN]");
     api = OrtGetApiBase()->GetApi(ORT_API_VERSION);
     buffers data = make_buffers(argv[2]);
-    create_session(argv[1], strcmp(argv[3], "arena") == 0, argc == 6 ? argv + 4 : NULL);
+    if (strcmp(argv[3], "shapes") == 0) halve_op.InferOutputShapeFn = infer;
+    create_session(argv[1], strcmp(argv[3], "malloc") != 0, argc == 6 ? argv + 4 : NULL);
     input = wrap(data.input, data.shape);
     output = wrap(data.output, data.shape);
     check(api->CreateIoBinding(session, &binding));

@@ -34,7 +34,7 @@ def onnxruntime_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
     @cache
     def sides(length: int) -> tuple[Side, Side]:
         model = write_model(workspace.scratch / f"chain{length}.onnx", chain(length), 1)
-        command = (program(), model, "1", "arena")
+        command = (program(), model, "1", "shapes")
         bridge = workspace.prefix / "lib" / "libophost-onnxruntime.so"
         ours, peer = workspace.start(*command, bridge, halve_so), workspace.start(*command)
         return ours.side("Run"), peer.side("Run")
