@@ -45,6 +45,28 @@ static void a_warm_run_allocates_nothing(void **state) {
     oph_runner_release(runner);
 }
 
+static void an_input_can_be_rebound_to_any_view_of_its_shape(void **state) {
+    oph_runner *runner =
+        create_runner(*state, MODEL "g (float[N] x) => (float[N] y) { y = test.Halve(x) }", NULL);
+    float numbers[] = {2, 4, 6, 8};
+    const struct { int64_t start, stride; } views[] = {{0, 1}, {2, 1}, {0, 2}, {1, 1}};
+    oph_tensor x = {.dtype = OPH_FLOAT32, .rank = 1, .shape = (const int64_t[]){2}};
+    for (size_t i = 0; i < sizeof views / sizeof *views; i++) {
+        x.data = numbers;
+        x.byte_offset = (uint64_t)views[i].start * sizeof(float);
+        x.strides = &views[i].stride;
+        oph_assert_ok(oph_runner_bind_input(runner, 0, &x));
+        assert_null(oph_runner_output(runner, 0));
+        oph_assert_ok(oph_runner_run(runner));
+        const float *first = numbers + views[i].start;
+        oph_assert_tensor_equal(oph_runner_output(runner, 0),
+                                OPH_VECTOR(float, first[0] / 2, first[views[i].stride] / 2));
+    }
+    x.data = NULL;
+    oph_assert_error(oph_runner_bind_input(runner, 0, &x), OPH_INVALID_ARGUMENT, "has no data");
+    oph_runner_release(runner);
+}
+
 static void any_output_can_be_bound_rebound_and_unbound(void **state) {
     const char *const names[] = {"y", "y", "x", "same", "w"};
     oph_runner *runner = create_runner(*state,
@@ -178,6 +200,7 @@ static void an_observer_sees_every_step(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         ops_test(a_warm_run_allocates_nothing),
+        ops_test(an_input_can_be_rebound_to_any_view_of_its_shape),
         ops_test(any_output_can_be_bound_rebound_and_unbound),
         ops_test(the_embedder_allocates_the_outputs_of_each_run),
         ops_test(a_runner_holds_a_handle_until_it_is_taken_or_runs_again),

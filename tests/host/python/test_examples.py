@@ -83,5 +83,9 @@ def test_pip_installs_all_that_the_samples_need(root, tmp_path, example_files, s
     for name in examples:
         example = root / f"docs/examples/{name}.py"
         assert run(python, example) == promised_output(example)
+    bridges = """import ophost._bridges as bridges
+for name in ("onnxruntime", "tensorflow", "torch"): bridges.open_library(name, {})
+print(bridges.load_plugin("fst").domain)"""
+    assert run(python, "-c", bridges) == "fst\n"
     feeds = ["-i", "states=[2]", "-i", 'phones=["T"]']
     assert "cat" in run(command, "run", "plugins/fst/example/step.onnxtxt", *feeds)
