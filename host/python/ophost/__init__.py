@@ -1,6 +1,8 @@
 """Run custom operators, written in C or in Python, on arrays and in ONNX models."""
 
 import atexit
+import importlib
+from types import ModuleType
 
 from . import _native, crosstalk, layers, ray
 from ._native import Handle
@@ -54,3 +56,10 @@ __all__ = [
 ]
 
 atexit.register(_native.exiting)
+
+
+def __getattr__(name: str) -> ModuleType:
+    """A bridge is imported on first use, since that may import its framework."""
+    if name in ("onnxruntime", "tensorflow", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

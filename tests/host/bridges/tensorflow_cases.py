@@ -3,16 +3,18 @@
 import gc
 import inspect
 import os
+import re
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import ophost
-import ophost.tensorflow as bridge
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 PROBE = os.path.join(os.path.dirname(__file__), "tensorflow_probe.c")
+bridge = ophost.tensorflow
 fst, image, std = map(bridge.load_op_library, ("fst", "image", "std"))
 gc.freeze()  # or each collection would walk all of TensorFlow
 
@@ -135,6 +137,15 @@ def test_functions_have_the_ops_signature():
         _ = fst.open_fst_lode
 
 
+def test_the_sample_prints_what_it_says(root, halve_so, tmp_path, monkeypatch, capsys):
+    (tmp_path / "halve.so").symlink_to(halve_so)
+    (tmp_path / "walk.txt").write_text("0 1 7 7 1.5\n1\n")
+    monkeypatch.chdir(tmp_path)
+    sample = root / "docs/examples/in_tensorflow.py"
+    runpy.run_path(str(sample))
+    assert capsys.readouterr().out.splitlines() == re.findall(r"\)  # (.*)", sample.read_text())
+
+
 # ---- Shapes ----
 
 
@@ -166,6 +177,12 @@ def gradients(function, *values):
         tape.watch(values)
         result = function(*values)
     return tape.gradient(result, values)
+
+
+def test_the_gradient_of_halve(halve_so, mode):
+    halve = mode(bridge.load_op_library(halve_so).halve)
+    for _ in range(2):  # the second call takes the shortcut
+        assert_array_equal(gradients(lambda x: halve(x) ** 2, tf.constant([2.0, 6.0])), [[1, 3]])
 
 
 def test_gradients_get_attributes_and_optional_values(probe, mode):
