@@ -73,6 +73,10 @@ static void add_attributes(TF_OpDefinitionBuilder *builder, const oph_op_info *o
         add(tf.OpDefinitionBuilderAddAttr, builder, "%s: list(%s) = []", name.text, item);
     }
     if (op->attribute_count) tf.OpDefinitionBuilderAddAttr(builder, "empty_lists: list(int) = []");
+    bool may_hide = false;
+    for (int64_t i = 0; op->gradient && i < op->output_count; i++)
+        may_hide |= is_list(op->outputs[i]);
+    if (may_hide) tf.OpDefinitionBuilderAddAttr(builder, "hidden_outputs: list(int) = []");
     if (op->flags & OPH_OP_LOADS_RESOURCE)
         tf.OpDefinitionBuilderAddAttr(builder, "is_eager: int = 0");
 }

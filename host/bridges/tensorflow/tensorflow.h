@@ -9,6 +9,7 @@
  *   attribute0_NAME    An attribute, as a list that is empty if it is left out. A tensor is the
  *                      bytes of a .npy file, since eager mode cannot pass tensor attributes.
  *   empty_lists        The indices of the attributes that are given, as lists with no items.
+ *   hidden_outputs     The indices of the optional outputs that only the op's gradient wants.
  *   is_eager           Of a loading op: 1 to load in each call, since eager mode never deletes a
  *                      kernel and so would never let go of the kernel's resource. */
 #ifndef OPHOST_BRIDGES_TENSORFLOW_H

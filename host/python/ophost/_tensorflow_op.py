@@ -163,11 +163,14 @@ class BridgedOp:
     ) -> tuple[Any, dict[str, Any]]:
         """Runs the op or adds its node. Gives its outputs, and the attributes that it got."""
         schema, is_eager = self.schema, tf.executing_eagerly()
-        wanted = [is_wanted or i in self._kept_outputs for i, is_wanted in enumerate(wanted)]
+        hidden = [index for index in self._kept_outputs if not wanted[index]]
+        wanted = [is_wanted or index in hidden for index, is_wanted in enumerate(wanted)]
         types = (self._recall if is_eager else self._infer)(inputs, values, wanted)
         attributes: dict[str, Any] = {self._attribute_names[k]: list(v) for k, v in values.items()}
         if empty := [i for i, item in enumerate(schema.attributes) if values.get(item.name) == ()]:
             attributes["empty_lists"] = empty
+        if hidden:
+            attributes["hidden_outputs"] = hidden
         if schema.loads_resource:
             attributes["is_eager"] = int(is_eager)
         dtypes = [type and self._dtype_of(position, type) for position, type in enumerate(types)]
@@ -280,6 +283,8 @@ class BridgedOp:
             "output": _split(node, "output", schema.outputs, node.outputs),
             "gradient": _split(node, "output", schema.outputs, output_gradients),
         }
+        for index in _items_of(node, "hidden_outputs") if self._kept_outputs else ():
+            forward["gradient"][index] = [None]  # a tape gives zeros, as if the output were in use
         groups = []
         for argument, source in zip(gradient.schema.inputs, gradient.sources, strict=True):
             items = forward[source.kind][source.index] if source else []

@@ -201,6 +201,14 @@ def test_the_gradient_of_a_standard_op_on_repeated_calls(mode):
         assert_allclose(gradients(mode(lambda x: std.softmax(x) * x), x), expected, rtol=1e-5)
 
 
+def test_an_output_that_is_kept_for_the_gradient_gets_none_itself(mode):
+    """LSTM's gradient takes the optional output Gates, and refuses a gradient for it."""
+    x, w, r = tf.constant([[[0.5]]]), tf.ones([1, 4, 1]), tf.ones([1, 4, 1])
+    expected = gradients(lambda x: tf.sigmoid(x) * tf.tanh(tf.sigmoid(x) * tf.tanh(x)), x)
+    result = gradients(mode(lambda x: std.lstm(x, w, r, hidden_size=1)), x)
+    assert_allclose(result, expected, rtol=1e-5)
+
+
 def test_gradients_of_a_variadic_op(probe, mode):
     items = tf.ones([1]), tf.ones([2]), tf.ones([])
     result = gradients(mode(lambda *xs: probe.weigh(*xs)[1]), *items)
