@@ -119,8 +119,9 @@ enum {
     X(void, OpKernelContext_Failure, TF_OpKernelContext *, TF_Status *)
 
 typedef struct tf_api {
-#define TENSORFLOW_SLOT(result, name, ...) result (*name)(__VA_ARGS__); /* NOLINT(*-parentheses)   \
-                                                                         */
+#define TENSORFLOW_SLOT(result, name, ...)                                                         \
+    result (*name)(__VA_ARGS__); /* NOLINT(*-parentheses)                                          \
+                                  */
     TENSORFLOW_FUNCTIONS(TENSORFLOW_SLOT)
 #undef TENSORFLOW_SLOT
 } tf_api;

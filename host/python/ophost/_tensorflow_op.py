@@ -24,6 +24,10 @@ from .symbols import Operation
 from .types import NUMBERS, Type
 
 tf: Any = importlib.import_module("tensorflow")
+if [int(part) for part in tf.__version__.split(".")[:2]] < [2, 19]:
+    raise error_for(
+        "unsupported", f"ophost needs TensorFlow 2.19 or later, but this is {tf.__version__}"
+    )
 
 
 def _internal(name: str) -> Any:

@@ -1,5 +1,5 @@
 /* Compiles only if what the TensorFlow bridge declares agrees with TensorFlow's own headers. */
-#include "../../../host/bridges/tensorflow/api.h"
+#include "api.h"
 
 /* ops.h names these as C++ does, with no `struct`. */
 typedef struct TF_DimensionHandle TF_DimensionHandle;

@@ -26,11 +26,22 @@ def python(prefix):
     return run
 
 
+@pytest.fixture
+def one_arc(tmp_path):
+    """An FST in which label 7 leads from state 0 to state 1, and costs 1.5."""
+    (tmp_path / "one_arc.txt").write_text("0 1 7 7 1.5\n1\n")
+    return tmp_path / "one_arc.txt"
+
+
 @pytest.mark.full
-def test_the_declarations_match_tensorflows_headers():
+def test_the_declarations_match_tensorflows_headers(root, tmp_path):
     headers = Path(importlib.util.find_spec("tensorflow").origin).with_name("include")
     command = ["cc", "-fsyntax-only", f"-isystem{headers}", HERE / "tensorflow_declarations.c"]
-    subprocess.run(command, check=True)
+    ours = root / "host/bridges/tensorflow/api.h"
+    subprocess.run([*command, f"-I{ours.parent}"], check=True)
+    (tmp_path / ours.name).write_text(ours.read_text().replace("X(int64_t, Dim,", "X(int, Dim,"))
+    mistaken = subprocess.run([*command, f"-I{tmp_path}"], capture_output=True, text=True)
+    assert "static assertion failed" in mistaken.stderr.replace("static_assert", "static assertion")
 
 
 @pytest.mark.full
@@ -41,15 +52,14 @@ def test_the_cases(python, tmp_path):
 
 
 @pytest.mark.full
-def test_an_fst_in_every_mode_with_and_without_ndebug(python, root, prefix, tmp_path):
-    (tmp_path / "walk.txt").write_text("0 1 7 7 1.5\n1\n")
+def test_an_fst_in_every_mode_with_and_without_ndebug(python, root, prefix, one_arc, tmp_path):
     sources = sorted((root / "plugins/fst").glob("*.c"))
     to_load = []
     for flag in ("-UNDEBUG", "-DNDEBUG"):
         plugin, model = tmp_path / f"fst{flag}.so", tmp_path / f"model{flag}"
         compiler = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{prefix / 'include'}", flag]
         subprocess.run([*compiler, *sources, "-o", plugin, "-lm"], check=True)
-        arguments = (plugin, tmp_path / "walk.txt", model, *to_load)
+        arguments = (plugin, one_arc, model, *to_load)
         report = json.loads(python(HERE / "tensorflow_walk.py", *arguments))
         # Label 0 stays in place at no cost, and label 7 follows the arc.
         for mode in ["eager", "function", "captured", "session", "fed"] + ["saved"] * len(to_load):
@@ -59,6 +69,27 @@ def test_an_fst_in_every_mode_with_and_without_ndebug(python, root, prefix, tmp_
         assert "is stale" in report["stale"]
         assert not to_load or "was not issued in this process" in report["foreign"]
         to_load = [model]
+
+
+@pytest.mark.full
+def test_all_three_frameworks_in_one_process(python, halve_so, one_arc):
+    assert python(HERE / "all_frameworks.py", halve_so, one_arc) == "all agree\n"
+
+
+@pytest.mark.parametrize(
+    ("version", "words"),
+    [("2.9.1", "needs TensorFlow 2.19 or later"), ("3.0.0", "3.0.0 cannot be used: No module")],
+)
+def test_a_release_that_cannot_work_is_refused(python, version, words):
+    script = f"""
+import sys, types, ophost
+sys.modules["tensorflow"] = types.SimpleNamespace(__version__="{version}")
+try:
+    ophost.tensorflow
+except ophost.Error as error:
+    print(error)
+"""
+    assert words in python("-c", script)
 
 
 def test_a_process_without_tensorflow_gets_a_clear_error(python):

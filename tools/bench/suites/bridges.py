@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,47 @@ def torch_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
     yield Row("PyTorch: a call and its gradient", with_gradient, TARGET, backward)
 
 
+def tensorflow_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
+    @cache
+    def load() -> tuple[Any, Any, Any]:
+        tf = require_module("tensorflow")
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+        flags = ["-w", *tf.sysconfig.get_compile_flags(), *tf.sysconfig.get_link_flags()]
+        library = native_library(workspace, "halve_tensorflow.cc", tf.__version__, flags)
+        ours = require_module("ophost.tensorflow").load_op_library(halve_so)
+        return tf, ours.halve, tf.load_op_library(str(library)).native_halve
+
+    def eager() -> tuple[Side, Side]:
+        tf, ours, peer = load()
+        x = tf.ones(4)
+        return timed(lambda: ours(x)), timed(lambda: peer(x))
+
+    def traced(length: int) -> tuple[Side, Side]:
+        tf, ours, peer = load()
+        x = tf.ones(4)
+
+        def side(op: Any) -> Side:
+            def repeat(x: Any) -> Any:
+                return reduce(lambda value, _: op(value), range(length), x)
+
+            function = tf.function(repeat, autograph=False).get_concrete_function(x)
+            return timed(lambda: function(x))
+
+        return side(ours), side(peer)
+
+    def each_node() -> tuple[Side, Side]:
+        ours, peer = map(further_nodes, traced(CHAIN_LENGTH), traced(1))
+        return ours, peer
+
+    peer = "a custom op in C++"
+    yield Row("TensorFlow: an eager call", peer, TARGET, eager)
+    yield Row("TensorFlow: a tf.function of one op", peer, TARGET, lambda: traced(1))
+    yield Row("TensorFlow: each further node", peer, TARGET, each_node)
+
+
 def rows(workspace: Workspace) -> Iterator[Row]:
     halve_so = workspace.compile_plugin(workspace.root / "sdk" / "examples" / "halve.c")
     yield from onnxruntime_rows(workspace, halve_so)
     yield from torch_rows(workspace, halve_so)
+    yield from tensorflow_rows(workspace, halve_so)

@@ -1,0 +1,59 @@
+"""Uses the same plugins in all three frameworks at once. Usage: all_frameworks.py HALVE_SO FST"""
+
+import gc
+import sys
+
+import numpy as np
+import onnx.parser
+import onnxruntime
+import ophost
+import pytest
+import torch
+
+halve_so, filename = sys.argv[1:]
+MODEL = """
+<ir_version: 10, opset_import: ["": 21, "example": 1, "fst": 1]>
+g (float[N] x, int64 handle, int32[1] states, int32[1] labels) => (float[N] y, float[1] scores) {
+    y = example.Halve(x)
+    next, scores = fst.OpenFstTransition(handle, states, labels)
+}"""
+
+options = onnxruntime.SessionOptions()
+ophost.onnxruntime.register(options, halve_so, "fst")
+session = onnxruntime.InferenceSession(onnx.parser.parse_model(MODEL).SerializeToString(), options)
+tf_halve, tf_fst = map(ophost.tensorflow.load_op_library, (halve_so, "fst"))
+torch_halve, torch_fst = map(ophost.torch.load_op_library, (halve_so, "fst"))
+states, labels = np.array([0], np.int32), np.array([7], np.int32)
+
+
+def in_onnxruntime(x, handle):
+    feeds = {"x": x, "handle": np.array(handle), "states": states, "labels": labels}
+    return session.run(None, feeds)
+
+
+def in_tensorflow(x, handle):
+    return tf_halve.halve(x), tf_fst.open_fst_transition(handle, states, labels)[1]
+
+
+def in_torch(x, handle):
+    step = torch_fst.open_fst_transition(*map(torch.tensor, (handle, states, labels)))
+    return torch_halve.halve(torch.tensor(x)), step[1]
+
+
+frameworks = (in_onnxruntime, in_tensorflow, in_torch)
+for fst in (tf_fst, torch_fst):
+    # A resource that one framework loads serves all three, and its end reaches all three.
+    owner = fst.open_fst_load(filename=filename)
+    handle, x = int(owner), np.array([8, -16], np.float32)
+    for framework in frameworks:
+        x, scores = map(np.asarray, framework(x, handle))
+        assert scores.tolist() == [1.5], framework
+    assert x.tolist() == ophost.load_op_library(halve_so).halve([2, -4]).tolist() == [1, -2]
+    assert len(ophost.tensorflow.ledger().resources) == 1
+    del owner
+    gc.collect()
+    assert not ophost.tensorflow.ledger().resources
+    for framework in frameworks:
+        with pytest.raises(Exception, match=f"{handle} is stale"):
+            framework(x, handle)
+print("all agree")
