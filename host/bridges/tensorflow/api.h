@@ -8,7 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TENSORFLOW_LIBRARY "libtensorflow_framework.so.2"
+/* Releases share the functions out differently between this and the library that it links. */
+#define TENSORFLOW_LIBRARY "libtensorflow_cc.so.2"
 
 typedef struct TF_AllocatorAttributes TF_AllocatorAttributes;
 typedef struct TF_Buffer TF_Buffer;

@@ -103,4 +103,4 @@ try:
 except Error as error:
     print(error.code, error)
 """
-    assert python("-c", script).startswith("unsupported libtensorflow_framework.so.2 is not loaded")
+    assert python("-c", script).startswith("unsupported libtensorflow_cc.so.2 is not loaded")
