@@ -121,7 +121,10 @@ static bridge_error *read_attribute(struct call *call, const oph_attribute_info 
     oph_attribute *base = &item->base;
     call->attribute_list[call->spec.attribute_count++] = base;
     size_t count = type.is_list ? list_size(value) : 1;
-    *item = (struct attribute){.base = {sizeof *base, formal->name, formal->kind, (int64_t)count}};
+    *item = (struct attribute){.base = {.size = sizeof *base,
+                                        .name = formal->name,
+                                        .kind = formal->kind,
+                                        .count = (int64_t)count}};
     if (type.form == TENSOR) {
         base->tensor = &item->tensor;
         return shim_view(call->spec.op->info, formal->name, pointer_in(value), &item->tensor);
