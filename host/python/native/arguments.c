@@ -8,6 +8,7 @@ static void make_absent(struct argument *argument) {
     argument->tensor.dtype = OPH_DTYPE_UNKNOWN;
     argument->buffer.obj = NULL;
     argument->handle = NULL;
+    argument->capsule = NULL;
     argument->strings = NULL;
 }
 
@@ -15,6 +16,7 @@ void argument_release(struct argument *argument) {
     if (argument->buffer.obj) PyBuffer_Release(&argument->buffer);
     if (argument->strings) oph_value_release(argument->strings);
     Py_XDECREF((PyObject *)argument->handle);
+    Py_XDECREF(argument->capsule);
     make_absent(argument);
 }
 
@@ -122,10 +124,16 @@ bool argument_convert(struct argument *argument, Host *host, PyObject *object, o
         argument_release(argument);
     }
     PyObject *array = PyObject_CallFunction(
-        imports.to_array, "ONN", object,
+        imports.convert, "ONNO", object,
         dtype ? Py_BuildValue("(s)", oph_dtype_name(dtype)) : PyTuple_New(0),
-        name ? PyUnicode_FromFormat("input \"%U\"", name) : PyUnicode_FromString("the value"));
+        name ? PyUnicode_FromFormat("input \"%U\"", name) : PyUnicode_FromString("the value"),
+        host);
     if (!array) return false;
+    if (PyCapsule_CheckExact(array)) {
+        if (dlpack_view(array, &argument->tensor)) argument->capsule = Py_NewRef(array);
+        Py_DECREF(array);
+        return argument->capsule != NULL;
+    }
     bool is_viewed = argument_view(argument, host, array);
     Py_DECREF(array);
     if (!is_viewed) raise_new(OPH_OUT_OF_MEMORY, "out of memory for a copy of an array");

@@ -27,7 +27,8 @@ static bool import_all(void) {
     return import("numpy", "ndarray", &imports.ndarray) &&
            import("numpy", "empty", &imports.empty) &&
            import("ophost.errors", "error_for", &imports.error_for) &&
-           import("ophost._arrays", "to_array", &imports.to_array) &&
+           import("ophost._arrays", "convert", &imports.convert) &&
+           import("ophost._arrays", "from_device", &imports.from_device) &&
            import("ophost._arrays", "from_strings", &imports.from_strings) &&
            import("ophost.types", "to_dtype", &imports.to_dtype) &&
            import("ophost._logging", "log_line", &imports.log_line);
@@ -61,7 +62,9 @@ static bool add_constants(PyObject *module) {
     return PyModule_AddStringConstant(module, "VERSION", oph_version()) == 0;
 }
 
-static PyMethodDef functions[] = {METHOD("exiting", interpreter_exiting, METH_NOARGS), {0}};
+static PyMethodDef functions[] = {METHOD("exiting", interpreter_exiting, METH_NOARGS),
+                                  METHOD("describe_capsule", dlpack_describe, METH_O),
+                                  {0}};
 
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,

@@ -43,10 +43,10 @@ NATIVE_TYPES(DECLARE_TYPE)
 
 /* Looked up once, when the module is imported. */
 extern struct imports {
-    PyObject *ndarray, *empty;                    /* numpy */
-    PyObject *error_for;                          /* ophost.errors */
-    PyObject *to_array, *from_strings, *to_dtype; /* ophost._arrays */
-    PyObject *log_line;                           /* ophost._logging */
+    PyObject *ndarray, *empty;                                 /* numpy */
+    PyObject *error_for;                                       /* ophost.errors */
+    PyObject *convert, *from_strings, *from_device, *to_dtype; /* ophost._arrays */
+    PyObject *log_line;                                        /* ophost._logging */
 } imports;
 
 /* A zeroed instance, and the last step of its deallocator. */
@@ -119,6 +119,7 @@ struct argument {
     oph_tensor tensor; /* its dtype is zero if the argument is absent */
     Py_buffer buffer;
     Value *handle;
+    PyObject *capsule; /* of a tensor on a device */
     oph_value *strings;
     int64_t strides[OPH_MAX_RANK];
 };
@@ -160,6 +161,13 @@ PyObject *array_copy(Host *host, const oph_tensor *tensor, struct recipe *recipe
 
 /* Consumes a numeric value, and gives an array over its memory. */
 PyObject *array_adopt(Host *host, oph_value *value);
+
+/* ---- dlpack.c ---- */
+
+/* The dense tensor in a capsule, which lasts as long as the capsule; or false with an exception. */
+bool dlpack_view(PyObject *capsule, oph_tensor *out_tensor);
+PyObject *dlpack_describe(PyObject *module, PyObject *capsule);
+PyObject *dlpack_export(oph_value *value, bool is_versioned); /* retains the value */
 
 /* ---- describe.c: the host's descriptions, as dicts and tuples ---- */
 

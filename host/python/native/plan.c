@@ -116,10 +116,14 @@ static PyObject *take_output(Plan *plan, struct runner *runner, int64_t index,
                              const struct arguments *arguments) {
     const oph_tensor *tensor = oph_runner_output(runner->native, index);
     bool is_handle = tensor->dtype == OPH_HANDLE;
-    if (!is_handle && (tensor->dtype == OPH_STRING || oph_bytes(tensor) < ADOPTED_FROM_BYTES))
+    bool is_on_device = tensor->device_type > OPH_DEVICE_CPU;
+    if (!is_handle && !is_on_device &&
+        (tensor->dtype == OPH_STRING || oph_bytes(tensor) < ADOPTED_FROM_BYTES))
         return array_copy(plan->host, tensor, &runner->recipes[index]);
     oph_value *value = NULL;
     if (!succeeded(oph_runner_take_output(runner->native, index, &value))) return NULL;
+    if (is_on_device)
+        return PyObject_CallFunction(imports.from_device, "N", value_wrap(plan->host, value));
     return is_handle ? take_handle(plan, value, arguments) : array_adopt(plan->host, value);
 }
 

@@ -43,9 +43,12 @@ static void session_dealloc(Session *self) {
 static PyObject *session_open(Session *self, PyObject *arguments) {
     Graph *graph = NULL;
     oph_session_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "O!lkl", graph_type, &graph, &options.threads,
-                          &options.memory_limit, &options.deadline_microseconds))
+    int keep_on_device = 0;
+    if (!PyArg_ParseTuple(arguments, "O!lkl|zp", graph_type, &graph, &options.threads,
+                          &options.memory_limit, &options.deadline_microseconds, &options.device,
+                          &keep_on_device))
         return NULL;
+    if (keep_on_device) options.flags |= OPH_SESSION_KEEP_ON_DEVICE;
     Py_DECREF(session_close(self, NULL));
     oph_session *session = NULL;
     oph_error *error = NULL;

@@ -24,22 +24,27 @@ static void value_dealloc(Value *self) {
 }
 
 /* The arguments of a constructor. After success, release `out_tensor`. */
-static Host *read_host_and_tensor(PyObject *arguments, struct argument *out_tensor) {
+static Host *read_host_and_tensor(PyObject *arguments, struct argument *out_tensor,
+                                  const char **out_device) {
     Host *host = NULL;
     PyObject *object = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!O", host_type, &host, &object)) return NULL;
+    if (!PyArg_ParseTuple(arguments, out_device ? "O!O|s" : "O!O", host_type, &host, &object,
+                          out_device))
+        return NULL;
     return argument_convert(out_tensor, host, object, OPH_DTYPE_UNKNOWN, NULL) ? host : NULL;
 }
 
-/* ---- Value: a constant, or the memory behind a large result ---- */
+/* ---- Value: a constant, or the memory behind a large result or one on a device ---- */
 
 static PyObject *value_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
                            PyObject *Py_UNUSED(keywords)) {
     struct argument argument;
-    Host *host = read_host_and_tensor(arguments, &argument);
+    const char *device = NULL;
+    Host *host = read_host_and_tensor(arguments, &argument, &device);
     if (!host) return NULL;
     oph_value *native = NULL;
-    oph_error *error = oph_value_copy(host->native, &argument.tensor, &native);
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_value_copy_to(host->native, &argument.tensor, device, &native));
     argument_release(&argument);
     return succeeded(error) ? value_wrap(host, native) : NULL;
 }
@@ -50,7 +55,25 @@ static int value_get_buffer(Value *self, Py_buffer *buffer, int flags) {
     return PyBuffer_FillInfo(buffer, (PyObject *)self, tensor->data, bytes, 0, flags);
 }
 
+static PyObject *value_read(Value *self, PyObject *Py_UNUSED(unused)) {
+    oph_value *copy = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_value_copy(self->host->native, oph_value_tensor(self->native), &copy));
+    return succeeded(error) ? array_adopt(self->host, copy) : NULL;
+}
+
+static PyObject *value_export(Value *self, PyObject *is_versioned) {
+    return dlpack_export(self->native, is_versioned == Py_True);
+}
+
+static PyMethodDef value_methods[] = {
+    METHOD("read", value_read, METH_NOARGS),
+    METHOD("export", value_export, METH_O),
+    {0},
+};
+
 static PyType_Slot value_slots[] = {
+    {Py_tp_methods, value_methods},
     {Py_tp_new, value_new},
     {Py_tp_dealloc, value_dealloc},
     {Py_bf_getbuffer, value_get_buffer},
@@ -131,7 +154,7 @@ PyType_Spec handle_spec = {"ophost.Handle", sizeof(Value), 0, MADE_IN_C, handle_
 static PyObject *parameter_new(PyTypeObject *type, PyObject *arguments,
                                PyObject *Py_UNUSED(keywords)) {
     struct argument argument;
-    Host *host = read_host_and_tensor(arguments, &argument);
+    Host *host = read_host_and_tensor(arguments, &argument, NULL);
     if (!host) return NULL;
     Parameter *self = object_new(type);
     if (self) {

@@ -7,6 +7,7 @@ from types import ModuleType
 from . import _native, crosstalk, layers, ray
 from ._native import Handle
 from .compiler import compile, get_include
+from .devices import DeviceArray, on_device
 from .errors import ArgumentError, Error
 from .gradients import grad
 from .graph import Graph
@@ -23,6 +24,7 @@ __version__ = _native.VERSION
 
 __all__ = [
     "ArgumentError",
+    "DeviceArray",
     "Error",
     "Graph",
     "Handle",
@@ -48,6 +50,7 @@ __all__ = [
     "ledger",
     "load_op_library",
     "map_fn",
+    "on_device",
     "op",
     "placeholder",
     "py_func",

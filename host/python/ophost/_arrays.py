@@ -14,6 +14,8 @@ from .types import NUMBERS, element_of
 Array: TypeAlias = NDArray[Any]
 
 _RANK_LIMIT = 32  # OPH_MAX_RANK
+CUDA = 2  # DLPack's type of device
+_IN_HOST_MEMORY = (1, 3, 11, 13)  # its types for plain, pinned and managed memory
 _PLAIN = (int, float, str, bytes, range)
 
 
@@ -61,6 +63,30 @@ def to_array(value: Any, allowed: Sequence[str], what: str) -> Array:
     return array
 
 
+def is_on_device(value: Any) -> bool:
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return False
+    return value.__dlpack_device__()[0] not in _IN_HOST_MEMORY
+
+
+def convert(value: Any, allowed: Sequence[str], what: str, host: Any) -> Any:
+    """What the extension can borrow: an array, or the capsule of a tensor on a device."""
+    if not is_on_device(value):
+        return to_array(value, allowed, what)
+    from .devices import borrow
+
+    capsule, type = borrow(value, host)
+    if allowed and type.element not in allowed:
+        raise ArgumentError(f"{what} is {type.element}, but must be {_one_of(allowed)}")
+    return capsule
+
+
+def from_device(value: Any) -> Any:
+    from .devices import DeviceArray
+
+    return DeviceArray._wrap(value)
+
+
 def from_strings(items: list[str], shape: tuple[int, ...]) -> Array:
     return np.array(items, dtype=object).reshape(shape)
 
@@ -69,6 +95,10 @@ def _read(value: Any, what: str) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ArgumentError(f"{what} has masked elements; choose their value with .filled()")
     try:
+        if is_on_device(value):
+            from .devices import download
+
+            return download(value)
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
             return np.from_dlpack(value)
         return np.asarray(value)

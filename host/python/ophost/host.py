@@ -85,10 +85,8 @@ class Host:
 
     def find_device(self, device: str) -> str:
         """The full name of a device, as "cuda:0" for "cuda". The error lists those there are."""
-        if not isinstance(device, str) or not device or not device.isprintable():
-            raise ArgumentError(f'a device has a name such as "cpu" or "cuda:1", not {device!r}')
         with self._lock:
-            index = self._native.find_device(device)[1]
+            index = self._native.find_device(check_device_name(device))[1]
         kind = device.partition(":")[0]
         return kind if kind == "cpu" else f"{kind}:{index}"
 
@@ -190,6 +188,12 @@ def as_paths(paths: PathLike | Iterable[PathLike] | None) -> list[PathLike]:
     if isinstance(paths, Iterable) and not isinstance(paths, str | bytes):
         return list(paths)
     return [] if paths is None else [paths]
+
+
+def check_device_name(device: Any) -> str:
+    if not isinstance(device, str) or not device or not device.isprintable():
+        raise ArgumentError(f'a device has a name such as "cpu" or "cuda:1", not {device!r}')
+    return device
 
 
 def count_option(name: str, value: Any) -> int:

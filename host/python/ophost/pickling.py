@@ -45,7 +45,7 @@ class Parcel:
     plugins: list[File]
     files: dict[bytes, File]  # by the path as the model writes it
     missing: dict[bytes, bytes]  # likewise, the paths of what does not exist, such as an output
-    options: tuple[int, ...]
+    options: tuple[Any, ...]
 
 
 class Redirected(NamedTuple):
@@ -63,7 +63,7 @@ class Source:
         graph: _native.Graph | Graph,
         description: dict[str, Any],
         places: dict[bytes, bytes],
-        options: tuple[int, ...],
+        options: tuple[Any, ...],
     ) -> None:
         self.graph, self.places, self.options = graph, places, options
         self.plugins = _plugin_paths(description)

@@ -86,8 +86,9 @@ def op(
 
     `backward` names the values that it needs as its parameters: any input, output or attribute, and
     `y_grad` for the gradient of an output `y`. It returns a gradient for each input that can be a
-    float. A `stateful` op is never folded, dropped or run in parallel. With `cast`, results are
-    converted to the declared types.
+    float. It can name one variadic argument, which comes as a tuple, and it returns a gradient or
+    None for each item of a variadic input. A `stateful` op is never folded, dropped or run in
+    parallel. With `cast`, results are converted to the declared types.
     """
     if not isinstance(signature, str):
         raise ArgumentError('ophost.op takes a signature, as in @ophost.op("F(x: T) -> (y: T)")')
@@ -210,20 +211,8 @@ _ATTRIBUTES = re.compile(r'\s*\w+\s*(<(?:"(?:\\.|[^"\\])*"|[^">])*>)?')
 
 def _gradient(schema: Schema, backward: Function) -> tuple[str, Function]:
     """The signature of the gradient op, and `backward` adapted to be its kernel."""
-    if schema.has_variadic_input or schema.has_variadic_output:
-        raise error_for("unsupported", f"{schema.name} is variadic, so it cannot have `backward`")
-    offered = {item.name: item for item in (*schema.inputs, *schema.outputs)}
-    offered |= {f"{item.name}_grad": item for item in schema.outputs}
-    attributes = [item.name for item in schema.attributes]
     parameters = inspect.signature(backward).parameters
-    for name, parameter in parameters.items():
-        if name not in (*offered, *attributes) and parameter.default is parameter.empty:
-            raise ArgumentError(
-                f'{locate(backward)} takes "{name}", but the gradient of {schema.name} '
-                f"can take only {', '.join([*offered, *attributes])}"
-            )
-    # All the inputs come too, since they settle the types and shapes of their gradients.
-    taken = {n: item for n, item in offered.items() if n in parameters or item in schema.inputs}
+    taken = _values_for(schema, backward)
     floats = [item for item in schema.inputs if any("float" in name for name in item.elements)]
     inputs = [_spell_argument(name, item, item.is_optional) for name, item in taken.items()]
     outputs = [_spell_argument(f"{item.name}_grad", item, True) for item in floats]
@@ -234,15 +223,42 @@ def _gradient(schema: Schema, backward: Function) -> tuple[str, Function]:
         f"{schema.name}Grad{written and written[1] or ''}({', '.join(inputs)})"
         f" -> ({', '.join(outputs)}){' where ' if limits else ''}{', '.join(limits)}"
     )
+    fixed = [name for name, item in taken.items() if not item.is_variadic]
 
     def kernel(*values: Any, **settings: Any) -> Any:
-        known = {**dict(zip(taken, values, strict=True)), **settings}
+        known = {**dict(zip(fixed, values, strict=False)), **settings}
+        known.update((name, values[len(fixed) :]) for name in list(taken)[len(fixed) :])
         return backward(**{name: known[name] for name in parameters if name in known})
 
     return signature, kernel
 
 
+def _values_for(schema: Schema, backward: Function) -> dict[str, Argument]:
+    """The inputs of the gradient op, each with the forward argument that it is like."""
+    offered = {item.name: item for item in (*schema.inputs, *schema.outputs)}
+    offered |= {f"{item.name}_grad": item for item in schema.outputs}
+    attributes = [item.name for item in schema.attributes]
+    parameters = inspect.signature(backward).parameters
+    for name, parameter in parameters.items():
+        if name not in (*offered, *attributes) and parameter.default is parameter.empty:
+            raise ArgumentError(
+                f'{locate(backward)} takes "{name}", but the gradient of {schema.name} '
+                f"can take only {', '.join([*offered, *attributes])}"
+            )
+    variadic = [name for name, item in offered.items() if item.is_variadic and name in parameters]
+    if len(variadic) > 1:
+        raise error_for(
+            "unsupported",
+            f"{locate(backward)} takes {' and '.join(variadic)}, but an op has one variadic input",
+        )
+    # The inputs come too, since they settle the types and shapes of their gradients.
+    if not variadic and schema.has_variadic_input:
+        variadic = [schema.inputs[-1].name]
+    names = [n for n, item in offered.items() if n in parameters or item in schema.inputs]
+    return {n: offered[n] for n in (*(n for n in names if not offered[n].is_variadic), *variadic)}
+
+
 def _spell_argument(name: str, like: Argument, is_optional: bool) -> str:
     type = f"resource<{like.resource}>" if like.resource else like.variable or like.elements[0]
     shape = "" if like.dims is None or like.resource else f"[{', '.join(like.dims)}]"
-    return f"{name}{'?' if is_optional else ''}: {type}{shape}"
+    return f"{name}{'?' * is_optional}: {type}{'...' * like.is_variadic}{shape}"

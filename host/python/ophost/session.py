@@ -11,7 +11,7 @@ from . import _native, pickling
 from ._attributes import encode_path, make_setting
 from .errors import ArgumentError, Error, error_for, suggest
 from .graph import Graph, Outputs
-from .host import Host, PathLike, Plugin, as_paths, count_option, host_or_default
+from .host import Host, PathLike, Plugin, as_paths, check_device_name, count_option, host_or_default
 from .schema import Schema
 from .symbols import Operation, Symbol
 from .types import Type
@@ -24,7 +24,8 @@ class Session(_native.Session):
 
     `model` is a path, the bytes of a file, a Graph, or the outputs to make one from. `plugins` stay
     loaded until the session closes. `deadline` is in seconds for each run, and `memory_limit` in
-    bytes. `folder` is where a model given as bytes finds its files.
+    bytes. `folder` is where a model given as bytes finds its files. `device` is for the nodes
+    that name none. With `keep_on_device`, an output that a device computed is a DeviceArray.
 
     `inputs` and `outputs` give the Type of each by name.
     """
@@ -38,19 +39,23 @@ class Session(_native.Session):
         deadline: float | None = None,
         memory_limit: int | None = None,
         folder: PathLike | None = None,
+        device: str | None = None,
+        keep_on_device: bool = False,
         host: Host | None = None,
     ) -> None:
         options = (
             count_option("threads", threads),
             count_option("memory_limit", memory_limit),
             _microseconds(deadline),
+            None if device is None else check_device_name(device),
+            bool(keep_on_device),
         )
         if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview | Graph):
             model = Graph(model, host=host)
         self._begin(model, plugins, options, folder, host)
 
     def _begin(
-        self, model: Any, plugins: Any, options: tuple[int, ...], folder: Any, host: Host | None
+        self, model: Any, plugins: Any, options: tuple[Any, ...], folder: Any, host: Host | None
     ) -> None:
         if isinstance(model, Graph) and host not in (None, model.host):
             raise ArgumentError("the graph belongs to another host than the session")
@@ -65,7 +70,7 @@ class Session(_native.Session):
             raise
 
     def _start(
-        self, model: Any, folder: PathLike | None, options: tuple[int, ...], borrowed: list[Plugin]
+        self, model: Any, folder: PathLike | None, options: tuple[Any, ...], borrowed: list[Plugin]
     ) -> None:
         host = self.host
         handles: dict[str, _native.Handle] = {}

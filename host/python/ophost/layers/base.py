@@ -1,4 +1,4 @@
-"""What every layer has (calling, parameters, placement, saving), and the layers that hold others."""
+"""What every layer has (calls, parameters, placement, saving), and layers that hold others."""
 
 import contextlib
 import copy
@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _native
 from .._contract import locate
+from ..devices import DeviceArray
 from ..emit import holding, placement, walk
 from ..errors import ArgumentError, Error
 from ..functions import bind, defer, placeholders_of
@@ -44,6 +45,7 @@ class Layer(Chainable):
     _is_rowwise = False  # each row of its result depends on that row of its input alone
 
     _device: str | None = None
+    _state: tuple[Any, ...] | None = None  # what it keeps from call to call
     _revision = 0  # sessions that were made before it changed are stale
     _examples: list[Argument] | None = None  # the types of its last inputs
 
@@ -133,10 +135,7 @@ class Layer(Chainable):
     def reset_state(self) -> None:
         """Makes each LSTM in it start its next step from zeros."""
         for layer in self.layers():
-            layer._reset()
-
-    def _reset(self) -> None:
-        pass
+            layer._state = None
 
     def _host(self) -> Host | None:
         held = self._find(Op | Symbol).values()
@@ -161,9 +160,12 @@ class Layer(Chainable):
 
     def to_device(self, device: str) -> Self:
         """Puts this layer and those inside it on a device, and returns this same layer."""
-        device = host_or_default(self._host()).find_device(device)
-        for layer in self.layers():
-            layer._device = device
+        host = host_or_default(self._host())
+        device = host.find_device(device)
+        # All that can fail comes first.
+        states = {layer: _moved(layer._state, device, host) for layer in self.layers()}
+        for layer, state in states.items():
+            layer._device, layer._state = device, state
             layer._revision += 1
             vars(layer).pop("_calls", None)  # with its sessions goes their memory on the old device
         return self
@@ -255,8 +257,18 @@ class _Builder:
         return self.forward(*arguments, **options)
 
 
+def _moved(state: tuple[Any, ...] | None, device: str, host: Host) -> tuple[Any, ...] | None:
+    if state is None or isinstance(state[0], Symbol):
+        return state
+    return tuple(
+        np.asarray(x) if device == "cpu" else DeviceArray(x, device, host=host) for x in state
+    )
+
+
 def _is_value(option: Any) -> bool:
-    return any(isinstance(item, Symbol | np.ndarray | _native.Handle) for item in as_tuple(option))
+    return any(
+        isinstance(x, Symbol | _native.Handle) or hasattr(x, "__dlpack__") for x in as_tuple(option)
+    )
 
 
 def _as_input(value: Any) -> Symbol:

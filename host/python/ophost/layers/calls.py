@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _native
-from .._arrays import Array, is_literal, to_array
+from .._arrays import Array, is_literal, is_on_device, to_array
+from ..devices import borrow
 from ..emit import body_depth, holding, placement
 from ..errors import ArgumentError
 from ..graph import Graph
+from ..host import default_host
 from ..session import Session
 from ..symbols import Symbol, as_symbol, constant, input, type_of
 from ..types import Dim, Type
@@ -71,6 +73,8 @@ def read_arguments(values: Sequence[Any], lengths: Any = None) -> list[Argument]
 def _read(value: Any, what: str) -> Argument:
     if isinstance(value, _native.Handle):
         return Argument(type_of(value), value)
+    if is_on_device(value):
+        return Argument(borrow(value, default_host()._native)[1], value)
     if isinstance(value, list | tuple) and not value:
         raise ArgumentError(f"{what} is an empty list, which shows no type or shape")
     if isinstance(value, list | tuple) and not is_literal(value) or _is_ragged(value):
@@ -249,11 +253,13 @@ def graph_to_save(
 
 
 class Runnable:
-    """A trace with its session."""
+    """A trace with its session. States stay on their devices, and results if an input was on one."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, keeps_results: bool) -> None:
         self.trace = trace
-        self.session = Session(trace.graph())
+        self.keeps_results = keeps_results
+        keeps = keeps_results or bool(trace.state_inputs)
+        self.session = Session(trace.graph(), keep_on_device=keeps)
 
     @property
     def is_current(self) -> bool:
@@ -273,7 +279,10 @@ class Runnable:
         def value_of(symbol: Symbol) -> Any:
             value = outputs[trace.names[symbol]]
             source = arguments[trace.sequences[symbol]] if symbol in trace.sequences else None
-            if source is None or not source.is_list:
+            is_list = source is not None and source.is_list
+            if is_on_device(value) and (is_list or not self.keeps_results):
+                value = value.numpy()
+            if source is None or not is_list:
                 return value
             return [row[:length] for row, length in zip(value, source.lengths or (), strict=True)]
 
@@ -292,7 +301,9 @@ def _carrying(trace: Trace, feeds: dict[str, Any]) -> Iterator[dict[str, Any]]:
             feeds.update({str(s.name): value for s, value in zip(given, cell.state, strict=True)})
     yield outputs
     for cell, given in trace.state_inputs.items():
-        cell._state = tuple(outputs[f"next_{symbol.name}"].copy() for symbol in given)
+        state = (outputs[f"next_{symbol.name}"] for symbol in given)
+        # A large h shares its memory with the result, which the caller may write to.
+        cell._state = tuple(x.copy() if isinstance(x, np.ndarray) else x for x in state)
 
 
 class Calls:
@@ -309,13 +320,14 @@ class Calls:
         self, function: Callable[..., Any], arguments: Sequence[Argument], key: Hashable = ()
     ) -> Any:
         """`key` stands for whatever else the function's graph depends on."""
-        key = (key, _groups(arguments), tuple(each.is_literal for each in arguments))
+        keeps_results = any(is_on_device(each.value) for each in arguments)
+        key = (key, _groups(arguments), keeps_results, *(each.is_literal for each in arguments))
         with self._lock:
             found = (self._runnables.get((key, types)) for types in _candidates(arguments))
             runnable = next((each for each in found if each and each.is_current), None)
             if runnable is None:
                 types, trace = _trace_literals(function, arguments)
-                runnable = Runnable(trace)
+                runnable = Runnable(trace, keeps_results)
                 if len(self._runnables) >= _SESSION_LIMIT:
                     del self._runnables[next(iter(self._runnables))]
                 self._runnables[key, types] = runnable

@@ -321,7 +321,6 @@ class LSTM(Weighted):
     """
 
     _names = ("weight", "recurrent_weight", "bias")
-    _state: tuple[Any, ...] | None = None
     recurrent_weight: Parameter
 
     def __init__(
@@ -343,17 +342,14 @@ class LSTM(Weighted):
         """The (h, c) that its last step left, each [batch, units]; or None after `reset_state`."""
         return self._state
 
-    def _reset(self) -> None:
-        self._state = None
-
     def _check_state(self, rows: int | None) -> None:
         """Before a step on arrays."""
         h = (self._state or ())[0]
         if isinstance(h, Symbol):
             raise ArgumentError(f"{self!r} last stepped on symbols; call reset_state() first")
-        if rows not in (None, len(h)):
+        if rows not in (None, h.shape[0]):
             raise ArgumentError(
-                f"{self!r} has the state of a batch of {len(h)}, but its input is a batch of "
+                f"{self!r} has the state of a batch of {h.shape[0]}, but its input is a batch of "
                 f"{rows}; call reset_state() before a new sequence"
             )
 
