@@ -111,6 +111,43 @@ static PyObject *graph_infer(Graph *self, PyObject *Py_UNUSED(unused)) {
     return result;
 }
 
+static void note_step(void *list, const oph_step_info *step) {
+    if (PyErr_Occurred()) return;
+    PyObject *item = Py_BuildValue("NNNNL", text_to_python(step->node), text_to_python(step->op),
+                                   text_to_python(step->device),
+                                   text_to_python(step->source_device), step->depth);
+    if (item) PyList_Append(list, item);
+    Py_XDECREF(item);
+}
+
+struct listing {
+    PyObject *steps;
+    PyThreadState *thread; /* saved while the host works */
+};
+
+static void visit_step(void *user_data, const oph_step_info *step) {
+    struct listing *listing = user_data;
+    PyEval_RestoreThread(listing->thread);
+    note_step(listing->steps, step);
+    listing->thread = PyEval_SaveThread();
+}
+
+static PyObject *graph_list_steps(Graph *self, PyObject *arguments) {
+    const char *device = NULL;
+    if (!PyArg_ParseTuple(arguments, "s", &device)) return NULL;
+    struct listing listing = {.steps = PyList_New(0)};
+    if (!listing.steps) return NULL;
+    listing.thread = PyEval_SaveThread();
+    oph_error *error = oph_graph_list_steps(self->native, device, visit_step, &listing);
+    PyEval_RestoreThread(listing.thread);
+    if (PyErr_Occurred())
+        oph_error_release(error);
+    else if (succeeded(error))
+        return listing.steps;
+    Py_DECREF(listing.steps);
+    return NULL;
+}
+
 static PyObject *graph_save(Graph *self, PyObject *arguments) {
     const char *path = NULL;
     int external_data = 0;
@@ -143,6 +180,7 @@ static PyMethodDef graph_methods[] = {
     METHOD("add_import", graph_import, METH_VARARGS),
     METHOD("redirect_path", graph_redirect_path, METH_VARARGS),
     METHOD("infer", graph_infer, METH_NOARGS),
+    METHOD("list_steps", graph_list_steps, METH_VARARGS),
     METHOD("save", graph_save, METH_VARARGS),
     METHOD("serialize", graph_serialize, METH_NOARGS),
     {0},

@@ -3,15 +3,25 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ._attributes import absolute, encode_path
 from .emit import Emitter, common_host, walk
 from .errors import ArgumentError
-from .host import Host, PathLike, count_option, host_or_default
+from .host import Host, PathLike, check_device_name, count_option, host_or_default
 from .symbols import Input, Node, Symbol, as_symbol, check_name
 
 Outputs: TypeAlias = Symbol | Mapping[str, Any] | Iterable[Symbol]
+
+
+class Step(NamedTuple):
+    """A node of a plan, or a copy between devices, whose op is "Copy"."""
+
+    node: str
+    op: str
+    device: str
+    source_device: str | None  # of a copy
+    depth: int  # how many bodies lie around it
 
 
 class Graph:
@@ -61,6 +71,11 @@ class Graph:
             data = emitter.graph.serialize()
         _say_what_loading_needs(emitter, "the model")
         return data
+
+    def steps(self, device: str = "cpu") -> list[Step]:
+        """What a full run does, in order, in a session with that default device."""
+        with self.host._lock:
+            return list(map(Step._make, self._emit().graph.list_steps(check_device_name(device))))
 
     def _emit(self, save_in: bytes | None = None) -> Emitter:
         emitter = Emitter(self.host, self.name, save_in)

@@ -43,7 +43,7 @@ class PythonOp(Op):
             raise ArgumentError("an op is made from a function, and its gradient from another")
         host = host_or_default(host)
         doc = inspect.getdoc(function) if inspect.isroutine(function) else None
-        schema = _parse(signature, domain, doc or "")
+        schema = _parse(signature, domain, doc or "", bool(stateful))
         super().__init__(host, schema)
         self.function = function
         gradient = f"{schema.name}Grad" if backward else None
@@ -184,14 +184,14 @@ def _kernel(host: Host, function: Function, contract: Contract) -> _native.Kerne
     )
 
 
-def _parse(signature: str, domain: str, doc: str) -> Schema:
+def _parse(signature: str, domain: str, doc: str, stateful: bool = False) -> Schema:
     """Only the host parses signatures, so this registers the op in one that is thrown away."""
     if not all(
         isinstance(text, str) and text.isprintable() for text in (domain, *signature.split())
     ):
         raise ArgumentError(f"{signature!r} in domain {domain!r} is not a valid signature")
     host = _native.Host(1, b"", False, False)
-    descriptor = (signature, doc, None, False, _native.Kernel(host, None, None, False, 0))
+    descriptor = (signature, doc, None, stateful, _native.Kernel(host, None, None, False, 0))
     library = host.register_plugin("a Python op", domain, (descriptor,), _resource_types(signature))
     return Schema.read(library.describe()["ops"][0])
 

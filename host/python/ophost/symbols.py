@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 # A node is made after those that it uses, so the order of making is an order of computation. It is
 # also the order in which the user expects effects to happen.
 next_serial = itertools.count().__next__
+
+# The host of the layer that is being built, for the ops on symbols that any host would suit.
+model_host: ContextVar[Host | None] = ContextVar("model_host", default=None)
 
 
 class Operation(NamedTuple):
@@ -148,7 +152,7 @@ class Body:
 def _operator(op: str, reflected: bool = False) -> Any:
     def method(*operands: Any) -> Any:
         hosts = (value.node.host for value in operands if isinstance(value, Symbol))
-        function = host_or_default(next(filter(None, hosts), None)).std[op]
+        function = host_or_default(next(filter(None, hosts), model_host.get())).std[op]
         if op == "Pow" and reflected and is_literal(operands[1]):
             # ONNX's Pow takes its type from the base alone, which would make 2**x an integer.
             base, exponent = operands[1], operands[0]

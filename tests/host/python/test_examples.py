@@ -1,4 +1,4 @@
-"""The samples of docs/python.md, in the installed tree and in a wheel."""
+"""The samples of docs/python.md and docs/layers.md, in the installed tree and in a wheel."""
 
 import os
 import re
@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-EXAMPLES = ["call_ops", "build_graph", "python_ops"]
+PAGES = {"python": ["call_ops", "build_graph", "python_ops"], "layers": ["compose_layers"]}
+EXAMPLES = [name for names in PAGES.values() for name in names]
 
 
 def promised_output(example):
@@ -24,9 +25,10 @@ def example_files(root, tmp_path):
         shutil.copytree(root / folder, tmp_path / folder)
 
 
-def test_the_manual_quotes_the_samples(root):
-    quoted = re.findall(r"```python\n(.*?)```", (root / "docs/python.md").read_text(), re.DOTALL)
-    assert quoted == [(root / f"docs/examples/{name}.py").read_text() for name in EXAMPLES]
+@pytest.mark.parametrize("page", PAGES)
+def test_the_manual_quotes_the_samples(root, page):
+    quoted = re.findall(r"```python\n(.*?)```", (root / f"docs/{page}.md").read_text(), re.DOTALL)
+    assert quoted == [(root / f"docs/examples/{name}.py").read_text() for name in PAGES[page]]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

@@ -30,6 +30,7 @@ from ..symbols import (
     Placement,
     Symbol,
     as_symbol,
+    model_host,
     type_of,
 )
 from . import context
@@ -79,8 +80,9 @@ class Layer(Chainable):
             return self._on_symbols(build, list(map(_as_input, values)), len(inputs), lengths)
         arguments = read_arguments(inputs, lengths) + read_arguments(values[len(inputs) :])
         key = (forward, len(inputs), layout, repr(fixed))
-        result = self._calls.run(build, arguments, key)
-        self._examples = [replace(each, value=None) for each in arguments[: len(inputs)]]
+        result = self._calls.run(build, arguments, key, self._host)
+        if build.is_own_call:
+            self._examples = [replace(each, value=None) for each in arguments[: len(inputs)]]
         return result
 
     def _on_symbols(self, build: "_Builder", values: list[Symbol], count: int, lengths: Any) -> Any:
@@ -90,7 +92,8 @@ class Layer(Chainable):
         if any(value.node.is_open for value in values):
             return defer(build, values)
         result = build(*values)
-        if self._examples is None and all(x.shape and not x.packing for x in values[:count]):
+        are_known = all(x.shape and not x.packing for x in values[:count])
+        if self._examples is None and are_known and build.is_own_call:
             self._examples = [Argument(x.type) for x in values[:count]]
         return result
 
@@ -191,7 +194,8 @@ class Layer(Chainable):
                 f"{self!r} does not know the types of its inputs; call it first, or give examples"
             )
         reads_time = any(layer._reads_time for layer in self.layers())
-        return graph_to_save(self, given or self._examples or [], reads_time)
+        with holding(model_host, self._host()):
+            return graph_to_save(self, given or self._examples or [], reads_time)
 
     def save(self, path: PathLike, *examples: Any, external_data: bool = False) -> None:
         """Writes ONNX, with the input "x", perhaps an optional "lengths", and the output "y"."""
@@ -217,6 +221,11 @@ class _Builder:
         self.layout, self.fixed = layout, fixed
         self.takes_lengths = False
 
+    @property
+    def is_own_call(self) -> bool:
+        """Whether its inputs are those of the model that the layer would save."""
+        return isinstance(self.layer, Module) or self.forward is type(self.layer).forward
+
     def with_lengths(self) -> "_Builder":
         """One that takes padded inputs, and their lengths last."""
         builder = copy.copy(self)
@@ -233,8 +242,8 @@ class _Builder:
         if (entered := context.entered.get()) is not None:
             entered[layer] = layer._revision
         place = Placement(layer._device, is_required=False) if layer._device else placement.get()
-        host = context.model_host.get() or layer._host()
-        with holding(placement, place), holding(context.model_host, host):
+        host = model_host.get() or layer._host()
+        with holding(placement, place), holding(model_host, host):
             if not self.takes_lengths:
                 return self._build(*values)
             *padded, lengths = values

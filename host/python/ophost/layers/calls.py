@@ -14,9 +14,9 @@ from ..devices import borrow
 from ..emit import body_depth, holding, placement
 from ..errors import ArgumentError
 from ..graph import Graph
-from ..host import default_host
+from ..host import Host, default_host
 from ..session import Session
-from ..symbols import Symbol, as_symbol, constant, input, type_of
+from ..symbols import Symbol, as_symbol, constant, input, model_host, type_of
 from ..types import Dim, Type
 from . import context
 from .context import State, States, map_results, size_of, std_for
@@ -317,7 +317,11 @@ class Calls:
         self._runnables.clear()
 
     def run(
-        self, function: Callable[..., Any], arguments: Sequence[Argument], key: Hashable = ()
+        self,
+        function: Callable[..., Any],
+        arguments: Sequence[Argument],
+        key: Hashable,
+        find_host: Callable[[], Host | None],
     ) -> Any:
         """`key` stands for whatever else the function's graph depends on."""
         keeps_results = any(is_on_device(each.value) for each in arguments)
@@ -326,7 +330,8 @@ class Calls:
             found = (self._runnables.get((key, types)) for types in _candidates(arguments))
             runnable = next((each for each in found if each and each.is_current), None)
             if runnable is None:
-                types, trace = _trace_literals(function, arguments)
+                with holding(model_host, find_host()):
+                    types, trace = _trace_literals(function, arguments)
                 runnable = Runnable(trace, keeps_results)
                 if len(self._runnables) >= _SESSION_LIMIT:
                     del self._runnables[next(iter(self._runnables))]

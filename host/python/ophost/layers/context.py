@@ -10,7 +10,7 @@ from ..emit import body_depth, common_host
 from ..errors import ArgumentError
 from ..host import Host, host_or_default
 from ..library import OpLibrary
-from ..symbols import Symbol, constant
+from ..symbols import Symbol, constant, model_host
 
 if TYPE_CHECKING:
     from .base import Layer
@@ -31,7 +31,6 @@ class States:
         self.depth = body_depth.get()
 
 
-model_host: ContextVar[Host | None] = ContextVar("model_host", default=None)
 states: ContextVar[States | None] = ContextVar("states", default=None)
 # Each layer that a trace has entered, with its revision then.
 entered: ContextVar["dict[Layer, int] | None"] = ContextVar("entered", default=None)

@@ -353,13 +353,24 @@ class LSTM(Weighted):
                 f"{rows}; call reset_state() before a new sequence"
             )
 
-    def forward(self, x: Symbol) -> Any:
+    def step(self, x: Any, state: tuple[Any, Any]) -> Any:
+        """The next (h, c), from a state that the caller keeps. Its own `state` is not touched."""
+        return self._dispatch(LSTM._step_from, (x, *state), None, {})
+
+    def _step_from(self, x: Symbol, h: Symbol, c: Symbol) -> State:
+        self._check_step(x)
+        return self._step(x, (h, c))
+
+    def _check_step(self, x: Symbol) -> None:
         if x.packing or len(x.shape or "??") != 2:
             raise ArgumentError(
                 f"{self!r} takes one step, of [batch, features], not {x.type}; "
                 f"for sequences, use Recurrence({self!r})"
             )
         self._prepare(x, -1, "[batch, features]", 2)
+
+    def forward(self, x: Symbol) -> Any:
+        self._check_step(x)
         states = context.states.get()
         if body_depth.get() != (states.depth if states else 0):
             raise ArgumentError(

@@ -1,0 +1,121 @@
+"""Training a model with a custom op in it, against PyTorch's eager step, on one thread."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import Row, Side, Workspace, close, require_module, timed
+
+BATCH, STEPS, WIDTH, RATE = 32, 50, 100, 0.1
+HALVE = Path(__file__).resolve().parents[3] / "sdk/examples/halve.c"
+
+
+def our_trainer(language: str) -> tuple[Any, list[Any]]:
+    ophost = require_module("ophost")
+    layers, host = ophost.layers, ophost.Host(threads=1)
+    if language == "C":
+        halve = host.load_op_library(ophost.compile(HALVE).path).halve
+    else:
+        signature = "Halve(x: float32[*S]) -> (y: float32[*S])"
+        halve = ophost.op(signature, backward=lambda y_grad: y_grad / 2, host=host)(lambda x: x / 2)
+    f = halve(ophost.placeholder())
+    dense, cell = (kind(WIDTH, WIDTH, seed=0, host=host) for kind in (layers.Dense, layers.LSTM))
+    model = layers.Sequential([dense, f, layers.Recurrence(f >> cell)])
+    return layers.Trainer(model, layers.squared_error, RATE), model.parameters()
+
+
+def make_batch(steps: int) -> list[Any]:
+    random = np.random.default_rng(0)
+    return [random.standard_normal((BATCH, steps, WIDTH), np.float32) for _ in ("x", "target")]
+
+
+def step(language: str, is_ragged: bool) -> tuple[Side, Side]:
+    torch = require_module("torch")
+    torch.set_num_threads(1)
+    trainer, parameters = our_trainer(language)
+    dense, lstm = torch.nn.Linear(WIDTH, WIDTH), torch.nn.LSTM(WIDTH, WIDTH, batch_first=True)
+    peers = [*dense.parameters(), *lstm.parameters()]
+    weight, bias, w, r, b = map(np.asarray, parameters)
+    gates = np.arange(4 * WIDTH).reshape(4, WIDTH)[[0, 2, 3, 1]].ravel()  # in PyTorch's order
+    values = [weight.T, bias, w[0, gates], r[0, gates], b[0, gates], b[0, 4 * WIDTH + gates]]
+    for parameter, value in zip(peers, values, strict=True):
+        parameter.data = torch.tensor(value).contiguous()
+    optimizer = torch.optim.SGD(peers, RATE)
+
+    batch = make_batch(STEPS)
+    x, target = map(torch.from_numpy, batch)
+    lengths = np.linspace(STEPS, STEPS // 2, BATCH).astype(int)
+    if is_ragged:
+        batch = [[row[:n] for row, n in zip(each, lengths, strict=True)] for each in batch]
+    pack = partial(torch.nn.utils.rnn.pack_padded_sequence, lengths=lengths, batch_first=True)
+
+    def peer_step() -> float:
+        optimizer.zero_grad()
+        if is_ragged:
+            packed = pack(x)
+            y = lstm(packed._replace(data=dense(packed.data) / 2 / 2))[0].data
+        else:
+            y = lstm(dense(x) / 2 / 2)[0]
+        loss = torch.nn.functional.mse_loss(y, pack(target).data if is_ragged else target)
+        loss.backward()
+        optimizer.step()
+        return float(loss.detach())
+
+    def side(work: Any) -> Side:
+        """The later losses show that both sides took the same steps."""
+        return Side(lambda: [work() for _ in range(3)], timed(work).measure)
+
+    return side(lambda: trainer.step(*batch)), side(peer_step)
+
+
+def report_memory(steps: int) -> None:
+    """Prints how far a training step raises this process's peak, for each step of the sequence."""
+
+    def status(field: str) -> int:
+        lines = Path("/proc/self/status").read_text().splitlines()
+        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
+
+    trainer, batch = our_trainer("C")[0], make_batch(steps)
+    trainer.step(*make_batch(2))
+    before = status("VmRSS")
+    for _ in range(2):
+        trainer.step(*batch)
+    print((status("VmHWM") - before) / steps)
+
+
+def memory() -> tuple[Side, Side]:
+    require_module("ophost")
+
+    def measure(steps: int) -> float:
+        script = f"import sys; sys.path[:] = {sys.path!r}; import suites.training as suite; "
+        command = [sys.executable, "-c", f"{script}suite.report_memory({steps})"]
+        return float(subprocess.run(command, capture_output=True, check=True).stdout)
+
+    return Side(tuple, partial(measure, 1000)), Side(tuple, partial(measure, 100))
+
+
+def rows(workspace: Workspace) -> Iterator[Row]:
+    for name, language, is_ragged, target in [
+        (f"{STEPS} steps, halve in C", "C", False, 1),
+        (f"{STEPS} steps, halve in Python", "Python", False, 1),
+        (f"{STEPS // 2} to {STEPS} steps, halve in C", "C", True, None),
+    ]:
+        yield Row(
+            f"Training step, batch {BATCH}, {name}",
+            peer="PyTorch",
+            target=target,
+            sides=partial(step, language, is_ragged),
+            same=close(1e-5),
+        )
+    yield Row(
+        "Training memory for each time step, at 1,000 steps",
+        peer="ours at 100 steps",
+        target=1 / 1.2,
+        sides=memory,
+        unit="B",
+        rounds=3,
+    )
