@@ -286,6 +286,8 @@ class Emitter:
             if is_wanted and (node, index) not in scope.maps[0]:
                 scope[node, index] = self.fresh_name(f"{node!r}:{index}" if index else repr(node))
             outputs.append(scope[node, index] if is_wanted else "")
+        while outputs and not outputs[-1]:
+            outputs.pop()  # other tools count them, and an op may have more here than in ONNX
         spec = (operation.domain, operation.name, node.name, inputs, tuple(outputs), settings)
         if place is None or (place == around and not place.is_required):
             graph.add_node(spec)

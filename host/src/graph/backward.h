@@ -48,6 +48,15 @@ MUST_USE oph_error *backward_fill(struct backward *backward, const struct operat
 MUST_USE oph_error *backward_add(struct backward *backward, const struct operation *operation,
                                  struct variable **sum, struct variable *term);
 
+/* A stack's items have one shape, but strings may differ in length. So a variable of a loop's body
+ * can be kept as a string of its bytes, and its shape, if std.so is there to do that. */
+enum { STOWED_PARTS = 2 };
+bool backward_can_stow(const struct backward *backward);
+MUST_USE oph_error *backward_stow(struct backward *backward, struct variable *variable,
+                                  struct variable *out_parts[STOWED_PARTS]);
+MUST_USE oph_error *backward_unstow(struct backward *backward, struct variable *parts[STOWED_PARTS],
+                                    const oph_type *type, struct variable **out_variable);
+
 /* A forward variable as the backward block sees it. NULL stays NULL. */
 MUST_USE oph_error *backward_recall(struct backward *backward, struct variable *variable,
                                     struct variable **out_recalled);

@@ -5,6 +5,8 @@
 #include "graph/backward.h"
 
 #define SUFFIX "_grad"
+#define STOW "ophost.grad.Stow"
+#define UNSTOW "ophost.grad.Unstow"
 
 static struct lowering *lowering_of(const struct backward *backward) {
     return backward->use->scope->lowering;
@@ -116,12 +118,9 @@ oph_error *backward_add(struct backward *backward, const struct operation *opera
     return NULL;
 }
 
-oph_error *backward_fill(struct backward *backward, const struct operation *operation,
-                         struct variable *like, bool ones, struct variable **out_filled) {
-    oph_dtype dtype = like->fact.type.dtype;
-    if (!dtype)
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "a gradient needs the element type of \"%s\"; declare it", like->name);
+/* An attribute that is a tensor of one 0 or 1. */
+static oph_error *make_element(struct backward *backward, const char *name, oph_dtype dtype,
+                               bool ones, oph_attribute **out_attribute) {
     union {
         uint64_t bits;
         float single;
@@ -133,16 +132,45 @@ oph_error *backward_fill(struct backward *backward, const struct operation *oper
     if (ones && dtype == OPH_FLOAT64) element.twice = 1;
     const oph_tensor tensor = {
         .data = &element, .rank = 1, .dtype = dtype, .shape = (const int64_t[]){1}};
+    const oph_attribute attribute = {
+        .size = sizeof attribute, .name = name, .kind = OPH_ATTRIBUTE_TENSOR, .tensor = &tensor};
+    return attribute_copy(program_arena(&backward->scope), &attribute, out_attribute);
+}
+
+oph_error *backward_fill(struct backward *backward, const struct operation *operation,
+                         struct variable *like, bool ones, struct variable **out_filled) {
+    oph_dtype dtype = like->fact.type.dtype;
+    if (!dtype)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "a gradient needs the element type of \"%s\"; declare it", like->name);
     oph_attribute *value = NULL;
-    TRY(attribute_copy(program_arena(&backward->scope),
-                       &(oph_attribute){.size = sizeof *value,
-                                        .name = "value",
-                                        .kind = OPH_ATTRIBUTE_TENSOR,
-                                        .tensor = &tensor},
-                       &value));
+    TRY(make_element(backward, "value", dtype, ones, &value));
     struct variable *shape = NULL;
     TRY(append_standard(backward, operation, "Shape", &like, 1, NULL, &shape));
     return append_standard(backward, operation, "ConstantOfShape", &shape, 1, value, out_filled);
+}
+
+/* ---- Forward values of changing shapes ---- */
+
+bool backward_can_stow(const struct backward *backward) {
+    return catalog_find_op(lowering_of(backward)->survey->catalog, STOW, INT64_MAX) != NULL;
+}
+
+oph_error *backward_stow(struct backward *backward, struct variable *variable,
+                         struct variable *out_parts[STOWED_PARTS]) {
+    struct backward forward = *backward;
+    forward.scope.block = backward->from;
+    TRY(append_standard(&forward, backward->forward, STOW, &variable, 1, NULL, &out_parts[0]));
+    return append_standard(&forward, backward->forward, "Shape", &variable, 1, NULL, &out_parts[1]);
+}
+
+oph_error *backward_unstow(struct backward *backward, struct variable *parts[STOWED_PARTS],
+                           const oph_type *type, struct variable **out_variable) {
+    oph_attribute *like = NULL;
+    TRY(make_element(backward, "like", type->dtype, false, &like));
+    TRY(append_standard(backward, backward->forward, UNSTOW, parts, STOWED_PARTS, like,
+                        out_variable));
+    return variable_set_type(lowering_of(backward)->program, *out_variable, type);
 }
 
 /* ---- The gradients of variables ---- */

@@ -117,6 +117,29 @@ static oph_error *hand_over(struct backward *backward, struct variable *variable
     return add_input_like(backward, variable, out_recalled);
 }
 
+/* Whether a loop's body computes it with a size that inference could not even name. */
+static bool may_change_shape(const struct backward *backward, const struct variable *variable) {
+    const oph_type *type = &variable->fact.type;
+    if (backward->forward->kind == OPERATION_IF || !variable->producer || variable->may_be_blank ||
+        !type->dtype || !dtype_is_plain(type->dtype))
+        return false;
+    /* What an inner Scan stacked for its own gradient has no name for its number of steps. */
+    bool may = type->rank < 0;
+    for (int32_t i = variable->producer->kind == OPERATION_SCAN; i < type->rank; i++)
+        may |= type->dims[i] == OPH_DIM_UNKNOWN;
+    return may;
+}
+
+static oph_error *hand_over_any(struct backward *backward, struct variable *variable,
+                                struct variable **out_recalled) {
+    if (!may_change_shape(backward, variable) || !backward_can_stow(backward))
+        return hand_over(backward, variable, out_recalled);
+    struct variable *parts[STOWED_PARTS] = {0};
+    TRY(backward_stow(backward, variable, parts));
+    for (int i = 0; i < STOWED_PARTS; i++) TRY(hand_over(backward, parts[i], &parts[i]));
+    return backward_unstow(backward, parts, &variable->fact.type, out_recalled);
+}
+
 /* Whether a short chain of pure ops makes the variable from captured values alone. */
 static bool is_invariant(const struct variable *variable, int *budget) {
     if (!variable || variable->constant || variable->outer) return true;
@@ -169,7 +192,7 @@ oph_error *backward_recall(struct backward *backward, struct variable *variable,
         TRY(variable->outer ? recall_outer(backward, variable->outer, known)
             : is_invariant(variable, &(int){LONGEST_RECOMPUTED})
                 ? recompute(backward, variable, known)
-                : hand_over(backward, variable, known));
+                : hand_over_any(backward, variable, known));
     }
     *out_recalled = *known;
     return NULL;

@@ -8,6 +8,7 @@ std_sources += files(
   'products.c',
   'reductions.c',
   'rules.c',
+  'stowing.c',
   'terms.c',
   'windows.c',
 )
