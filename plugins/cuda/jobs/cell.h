@@ -13,6 +13,9 @@ typedef enum cell_phase {
     CELL_LSTM
 } cell_phase;
 
+/* For each state in Y, LSTM's output Gates has so many rows: the activated gates, then the cell. */
+enum { CELL_KEPT_ROWS = 5 };
+
 /* Inputs and outputs of the op may be NULL, and point at this direction's part. */
 typedef struct cell_job {
     struct {
@@ -21,7 +24,7 @@ typedef struct cell_job {
         float *h, *c;        /* [batch, hidden]; GRU keeps its reset state in `c` */
         const float *biases, *peepholes, *initial_h, *initial_c;
         const int32_t *lengths;
-        float *y, *final_h, *final_c;
+        float *y, *final_h, *final_c, *kept_gates;
     } arrays;
     cell_phase phase;
     int64_t step, steps, hidden;
@@ -71,14 +74,17 @@ JOB_INLINE float step_gru(cell_unit unit) {
     return (1 - kept) * fresh + kept * unit.job->arrays.h[unit.item];
 }
 
-JOB_INLINE float step_lstm(cell_unit unit) {
+JOB_INLINE float step_lstm(cell_unit unit, float kept[CELL_KEPT_ROWS]) {
     const cell_job *job = unit.job;
     float c = job->arrays.c[unit.item];
     const float input = open_gate(unit, 0, c);
     const float forget = job->input_forget ? 1 - input : open_gate(unit, 2, c);
-    c = forget * c + input * activate(job, 1, input_term(unit, 3) + state_term(unit, 3));
+    const float fresh = activate(job, 1, input_term(unit, 3) + state_term(unit, 3));
+    c = forget * c + input * fresh;
     job->arrays.c[unit.item] = c;
-    return open_gate(unit, 1, c) * apply(job->activations[2], c, 0);
+    const float output = open_gate(unit, 1, c);
+    kept[0] = input, kept[1] = output, kept[2] = forget, kept[3] = fresh, kept[4] = c;
+    return output * apply(job->activations[2], c, 0);
 }
 
 /* A sequence sits out the steps beyond its length. One with no steps ends in zeros. */
@@ -96,11 +102,14 @@ JOB_INLINE void cell_item(const cell_job *job, int64_t item) {
         *c = job->arrays.initial_c && length ? job->arrays.initial_c[state] : 0;
     } else {
         const bool active = job->step < length;
+        float kept[CELL_KEPT_ROWS] = {0};
         if (active && job->phase == CELL_RNN) *h = open_gate(unit, 0, 0);
         if (active && job->phase == CELL_GRU) *h = step_gru(unit);
-        if (active && job->phase == CELL_LSTM) *h = step_lstm(unit);
+        if (active && job->phase == CELL_LSTM) *h = step_lstm(unit, kept);
         const int64_t row = unit.sequence * job->y_sequence + job->step * job->y_step;
         if (job->arrays.y) job->arrays.y[row + unit.index] = active ? *h : 0;
+        for (int64_t i = 0; job->arrays.kept_gates && i < CELL_KEPT_ROWS; i++)
+            job->arrays.kept_gates[CELL_KEPT_ROWS * row + i * job->hidden + unit.index] = kept[i];
     }
     if (job->arrays.final_h) job->arrays.final_h[state] = *h;
     if (job->arrays.final_c) job->arrays.final_c[state] = *c;

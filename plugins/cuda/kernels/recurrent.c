@@ -7,7 +7,7 @@
 #include "kernels.h"
 
 enum { X, W, R, B, SEQUENCE_LENS, INITIAL_H, INITIAL_C, P };
-enum { Y, Y_H, Y_C };
+enum { Y, Y_H, Y_C, GATES };
 
 /* ---- Attributes ---- */
 
@@ -147,6 +147,7 @@ static cell_job cell_of(const layer *self, int64_t direction) {
     cell.arrays.y = part_of(outputs, output_count, Y, state);
     cell.arrays.final_h = part_of(outputs, output_count, Y_H, state);
     cell.arrays.final_c = part_of(outputs, output_count, Y_C, state);
+    cell.arrays.kept_gates = part_of(outputs, output_count, GATES, CELL_KEPT_ROWS * state);
     return cell;
 }
 

@@ -115,7 +115,9 @@ def test_an_lstm_that_is_moved_in_mid_sequence_carries_on(normal, reference, clo
 
 
 def test_sequences_of_different_lengths_train_on_a_device(c_halve, sequences, close):
-    model = Sequential([Dense(3), c_halve, Recurrence(c_halve >> LSTM(3))])
+    model = Sequential(
+        [Dense(3), c_halve, layers.Bidirectional(c_halve >> LSTM(3), LSTM(3)), Dense(3)]
+    )
     trainer = Trainer(model, squared_error)
     expected, gradients = model(sequences), trainer.gradients(sequences, sequences)[1]
     model.to_device("mock")
