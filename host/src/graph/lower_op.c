@@ -120,8 +120,10 @@ oph_error *operation_want_output(struct lowering *lowering, struct block *block,
     struct variable *variable = operation->outputs[output] =
         variable_create(lowering->program, block, "");
     NEED(variable);
+    const oph_type *type = &inferring.outputs[output]->fact.type;
     variable->producer = operation;
-    return variable_set_type(lowering->program, variable, &inferring.outputs[output]->fact.type);
+    if (dtype_is_plain(type->dtype)) variable->device = operation->site.device;
+    return variable_set_type(lowering->program, variable, type);
 }
 
 static bool has_work_left(const struct operation *operation) {
