@@ -253,7 +253,7 @@ def graph_to_save(
 
 
 class Runnable:
-    """A trace with its session. States stay on their devices, and results if an input was on one."""
+    """A trace with its session. States stay on their devices, as do results of inputs on one."""
 
     def __init__(self, trace: Trace, keeps_results: bool) -> None:
         self.trace = trace
