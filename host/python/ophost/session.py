@@ -105,7 +105,7 @@ class Session(_native.Session):
             for side in ("inputs", "outputs")
         )
 
-    def _open_read(self, graph: _native.Graph, options: tuple[int, ...]) -> dict[str, Any]:
+    def _open_read(self, graph: _native.Graph, options: tuple[Any, ...]) -> dict[str, Any]:
         try:
             return self._open(graph, *options)
         except Error as error:
