@@ -79,8 +79,8 @@ class Crosstalk:
             raise ArgumentError(f'assigning "{name}" needs either a value or load=True')
         if load:
             value = self.load_raw_value(load_name or name)
-        elif self._functions(point).getter and type(old := self.fetch(name)) is not type(value):
-            raise ArgumentError(f'"{name}" takes {type(old).__name__}, not {type(value).__name__}')
+        elif (kind := self._class_of_value(name)) and kind is not type(value):
+            raise ArgumentError(f'"{name}" takes {kind.__name__}, not {type(value).__name__}')
         try:
             setter(point.var, value, point.attr)
         except ArgumentError as error:
@@ -115,6 +115,13 @@ class Crosstalk:
 
     def save_all(self) -> None:
         self.save(self.vars)
+
+    def _class_of_value(self, name: str) -> type | None:
+        """None if it has no value yet, as with a layer that was never called."""
+        try:
+            return type(self.fetch(name)) if self._functions(self._point(name)).getter else None
+        except ArgumentError:
+            return None
 
     def _watched(self, names: Iterable[str]) -> list[str]:
         return [

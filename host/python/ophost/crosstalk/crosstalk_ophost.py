@@ -9,7 +9,7 @@ from ..errors import ArgumentError
 from ..graph import Graph
 from ..layers import LSTM, Bidirectional, Convolution, Embedding, Layer, Recurrence
 from ..session import Session
-from ..symbols import Parameter, Symbol
+from ..symbols import Parameter, Symbol, input
 from ._adapter import (
     Adapter,
     DictParameterType,
@@ -18,6 +18,7 @@ from ._adapter import (
     expect_layer,
     need_data,
 )
+from ._tuples import Conv2DArgs, Conv2DAttr, RnnArgs, RnnAttr
 
 __all__ = ["DictParameterType", "OphostCrosstalk", "ParameterType", "VariableType", "instance"]
 
@@ -34,6 +35,16 @@ def _cells(layer: Any) -> list[LSTM]:
     directions = [layer.forwards, layer.backwards] if isinstance(layer, Bidirectional) else [layer]
     cells = (each.cell if isinstance(each, Recurrence) else each for each in directions)
     return [expect_layer(cell, LSTM) for cell in cells]
+
+
+def _call_in_place(layer: Layer, data: Any) -> Any:
+    """Looking at a layer must not move its LSTMs on by a step."""
+    states = {each: each._state for each in layer.layers()}
+    try:
+        return layer(*data.values()) if isinstance(data, Mapping) else layer(data)
+    finally:
+        for each, state in states.items():
+            each._state = state
 
 
 class OphostCrosstalk(Adapter):
@@ -60,8 +71,7 @@ class OphostCrosstalk(Adapter):
 
     def _evaluate(self, var: Any) -> Any:
         if isinstance(var, Layer):
-            data = need_data(self._data)
-            return var(*data.values()) if isinstance(data, Mapping) else var(data)
+            return _call_in_place(var, need_data(self._data))
         if isinstance(var, str):
             if self._session is None:
                 raise ArgumentError(f'the value "{var}" needs a model; give set_data a session')
@@ -88,6 +98,21 @@ class OphostCrosstalk(Adapter):
         if len(weight.shape or ()) != 4:
             raise ArgumentError(f"{layer!r} does not have two spatial axes")
         return weight, (0, 1, 2, 3), getattr(layer, "bias", None)
+
+    def _set_convolution(self, layer: Any, value: Any, attr: Conv2DAttr | None) -> None:
+        """A layer that has seen no input yet takes its number of channels from the value."""
+        shape: Sequence[int] = np.shape(value.W) if isinstance(value, Conv2DArgs) else ()
+        if len(shape) in (3, 4) and not hasattr(expect_layer(layer, Convolution), "weight"):
+            channels = layer.groups * (shape[1] if len(shape) == 4 else 1)
+            layer(input("x", layer._element or "float32", ["batch", channels, None, None]))
+        super()._set_convolution(layer, value, attr)
+
+    def _get_lstm(self, layer: Any, attr: RnnAttr | None) -> RnnArgs:
+        """A cell that has seen no input yet takes its size from `attr`."""
+        for cell in _cells(layer):
+            if attr and not hasattr(cell, "weight"):
+                cell._make(attr.input_dim, cell._element or "float32", cell._own_host)
+        return super()._get_lstm(layer, attr)
 
     def _read_lstm(self, layer: Any) -> list[Any]:
         arrays = []

@@ -62,6 +62,29 @@ def test_filters_have_a_channel_axis_only_if_there_are_several(channels, shape):
     np.testing.assert_allclose(talk.fetch("y").ravel(), filters.reshape(5, -1).sum(1), rtol=1e-5)
 
 
+def test_layers_that_were_never_called_take_their_weights():
+    lstm = RnnArgs(*(RANDOM.random(shape, "float32") for shape in [(2, 12), (3, 12), 12] * 2))
+    filters = Conv2DArgs(RANDOM.random((2, 4, 3, 3), "float32"), RANDOM.random(2, "float32"))
+    talk, convolution = OphostCrosstalk(), layers.Convolution(2, 3)
+    talk.watch(layers.Bidirectional(layers.LSTM(3)), "l", RnnAttr, RnnAttr(True, "lstm", 2, 3, 0))
+    talk.watch(convolution, "c", Conv2DAttr, Conv2DAttr((3, 3), 2))
+    for name, value in ("l", lstm), ("c", filters):
+        talk.assign(name, value)
+        np.testing.assert_equal(talk.fetch(name), value)
+    y = convolution(np.ones((1, 4, 3, 3), "float32"))
+    np.testing.assert_allclose(y.ravel(), filters.W.sum((1, 2, 3)) + filters.b, rtol=1e-5)
+
+
+def test_fetching_does_not_step_an_lstm(tmp_path):
+    talk, cell = OphostCrosstalk(), layers.LSTM(3)
+    talk.set_workdir(tmp_path)
+    talk.watch(cell, "h")
+    talk.set_data(np.ones((1, 2), "float32"))
+    talk.save_all()
+    assert talk.compare("h")
+    assert cell.state is None
+
+
 def test_parameters_alone_and_in_a_dict(tmp_path):
     talk, first, second = OphostCrosstalk(), ophost.Parameter([1.0]), ophost.Parameter([2.0])
     talk.set_workdir(tmp_path)
