@@ -191,9 +191,26 @@ def test_an_op_along_time_is_refused_for_different_lengths(std, sequences):
         lambda x: std.reduce_mean(x, [1], keepdims=0),
         lambda x: std.cum_sum(x, 1),
         lambda x: std.softmax(x, axis=-2),
+        lambda x: std.slice(x, [-1], [-99], [1], [-1]),
+        lambda x: std.concat(x, x, axis=1),
+        lambda x: std.reduce_mean(x * std.unsqueeze(Fold(std.add)(x), [1])),
+        lambda x: ophost.map_fn(lambda one: one - std.reduce_mean(one, [0]), x),
+        lambda x: ophost.map_fn(lambda one: one / std.reduce_max(one), x),
+        lambda x: ophost.map_fn(lambda one: std.softmax(one, axis=0), x),
+        lambda x: ophost.map_fn(
+            lambda one: ophost.scan(lambda s, v: (s + v,) * 2, [np.zeros(3, "f")], [one])[1], x
+        ),
     ):
         with pytest.raises(ophost.Error, match="works along the batch or time axis"):
             Sequential([along_time])(sequences)
+
+
+def test_a_map_over_sequences_may_work_along_their_features(std, sequences, close):
+    def centre(one):
+        return one - std.reduce_mean(one, [-1])
+
+    outputs = Sequential([lambda x: ophost.map_fn(centre, x)])(sequences)
+    close(outputs, [x - x.mean(-1, keepdims=True) for x in sequences])
 
 
 def test_ill_formed_recurrences_are_named(std, python_halve, sequences, normal):
