@@ -47,7 +47,7 @@ class Layer(Chainable):
 
     _device: str | None = None
     _state: tuple[Any, ...] | None = None  # what it keeps from call to call
-    _revision = 0  # sessions that were made before it changed are stale
+    _revision = 0  # counts its changes
     _examples: list[Argument] | None = None  # the types of its last inputs
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
@@ -110,6 +110,10 @@ class Layer(Chainable):
         super().__setattr__(name, value)
         if not name.startswith("_"):
             self._revision += 1
+
+    def _stamp(self) -> object:
+        """Sessions that were made under another are stale."""
+        return self._revision
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -240,7 +244,7 @@ class _Builder:
         if any(value.node.is_open for value in values):
             return defer(self, values)
         if (entered := context.entered.get()) is not None:
-            entered[layer] = layer._revision
+            entered[layer] = layer._stamp()
         place = Placement(layer._device, is_required=False) if layer._device else placement.get()
         host = model_host.get() or layer._host()
         with holding(placement, place), holding(model_host, host):
@@ -491,6 +495,14 @@ class Module(Layer):
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         return self._call(type(self).forward, inputs, options)
+
+    def _stamp(self) -> object:
+        """A list or dict of layers can change with no attribute being set."""
+        containers = (value for _, value in self._contents() if isinstance(value, list | dict))
+        items = (item for container in containers for _, item in _parts(container))
+        return self._revision, [
+            x for x in items if isinstance(x, Chainable) or inspect.isfunction(x)
+        ]
 
     def _call(
         self, call: Callable[..., Any], inputs: tuple[Any, ...], options: dict[str, Any]

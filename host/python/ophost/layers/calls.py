@@ -163,7 +163,7 @@ class Trace:
         self.inputs = [input(input_name(i), *type[:2]) for i, type in enumerate(types)]
         self.lengths: dict[int, Symbol] = {}  # by the position of the first input that has them
         self.state_inputs: dict[LSTM, State] = {}
-        self.entered: dict[Layer, int] = {}
+        self.entered: dict[Layer, object] = {}
         self._for_saving = for_saving
         with holding(body_depth, 0), holding(placement, None):
             self.states = States(self._start)
@@ -263,7 +263,7 @@ class Runnable:
 
     @property
     def is_current(self) -> bool:
-        return all(layer._revision == seen for layer, seen in self.trace.entered.items())
+        return all(layer._stamp() == seen for layer, seen in self.trace.entered.items())
 
     def run(self, arguments: Sequence[Argument]) -> Any:
         trace = self.trace

@@ -32,8 +32,8 @@ class States:
 
 
 states: ContextVar[States | None] = ContextVar("states", default=None)
-# Each layer that a trace has entered, with its revision then.
-entered: ContextVar["dict[Layer, int] | None"] = ContextVar("entered", default=None)
+# Each layer that a trace has entered, with its stamp then.
+entered: ContextVar["dict[Layer, object] | None"] = ContextVar("entered", default=None)
 
 
 def host_for(*symbols: Symbol) -> Host:

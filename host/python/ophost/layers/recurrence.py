@@ -132,7 +132,7 @@ def _stages(layer: Layer) -> list[Layer]:
     if type(layer) is not Sequential or not layer.stages:
         return [layer]
     if (entered := context.entered.get()) is not None:
-        entered[layer] = layer._revision
+        entered[layer] = layer._stamp()
     return [each for stage in layer.stages for each in _stages(stage)]
 
 

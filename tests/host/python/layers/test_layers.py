@@ -148,6 +148,14 @@ def test_a_module_collects_its_layers_and_runs_on_arrays_lists_and_symbols(halve
     ]
 
 
+def test_a_module_follows_changes_to_its_lists(halve, sequences, close):
+    model = Residual(halve)
+    model(sequences)
+    for change in (lambda: model.blocks.append(Dense(3)), model.blocks.reverse, model.blocks.pop):
+        change()
+        close(model(sequences), [model(x[None])[0] for x in sequences])
+
+
 def test_a_module_may_do_anything_with_its_arguments(sequences, close):
     class Free(Module):
         def __init__(self):
