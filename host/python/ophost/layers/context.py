@@ -46,8 +46,9 @@ def std_for(*symbols: Symbol) -> OpLibrary:
 
 def known_shape(x: Symbol, least_rank: int, owner: object, layout: str) -> tuple[Any, ...]:
     if x.shape is None or len(x.shape) < least_rank or not x.type.element:
+        hint = "; give py_func its shapes, or promise one with set_shape" * (x.shape is None)
         raise ArgumentError(
-            f"{owner!r} takes {layout} of a known type and rank, but its input is {x.type}"
+            f"{owner!r} takes {layout} of a known type and rank, but its input is {x.type}{hint}"
         )
     return x.shape
 

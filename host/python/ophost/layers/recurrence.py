@@ -14,6 +14,7 @@ from ..symbols import Apply, Body, Formal, Node, Placement, Symbol, as_symbol, c
 from ..types import Type
 from . import context
 from .base import Layer, Sequential, _Builder, arity, as_layer
+from .calls import is_list_of_arrays
 from .context import State, States, as_tuple, known_shape, size_of, std_for, zeros
 from .sequences import Packing, check_axes, different_lengths
 from .weighted import LSTM
@@ -160,7 +161,8 @@ class _Loop:
         self.std = std_for(x)
         self.batch = packing.batch if packing else size_of(x, 0)
         self.batch_size = None if packing else (x.shape or (None,))[0]
-        self.given = initial if isinstance(initial, tuple) else None
+        is_several = isinstance(initial, tuple) or is_list_of_arrays(initial)
+        self.given = tuple(initial) if is_several else None
         self.initial = initial
 
     # ---- States ----

@@ -64,6 +64,13 @@ def test_what_comes_before_the_cell_sees_one_step_at_a_time(std, normal, referen
     close(y, np.stack([reference.lstm(cell.parameters(), row)[0] for row in centred]))
 
 
+def test_initial_states_may_be_in_a_list(sequences, normal, close):
+    cell, states = LSTM(2), [normal(4, 2), normal(4, 2)]
+    expected = Recurrence(cell, initial_state=tuple(states))(sequences)
+    close(Recurrence(cell, initial_state=states)(sequences), expected)
+    close(Recurrence(cell)(sequences, initial_state=states), expected)
+
+
 def test_stacked_cells_each_carry_their_state(sequences, reference, close):
     first, dense, second = LSTM(4), Dense(2), LSTM(2)
     outputs = Recurrence(first >> second >> dense)(sequences)
@@ -217,6 +224,10 @@ def test_ill_formed_recurrences_are_named(std, python_halve, sequences, normal):
     x = normal(2, 5, 3)
     for call, message in [
         (lambda: Recurrence(python_halve)(x), "has no state"),
+        (
+            lambda: ((lambda v: ophost.py_func(abs, v, "float32")) >> Recurrence(LSTM(2)))(x),
+            "give py_func its shapes",
+        ),
         (lambda: Recurrence(LSTM(2))(x[0]), r"takes one \[batch, features\] at each step"),
         (lambda: Recurrence(std.add)(x[0, 0]), r"takes \[batch, time, ...\]"),
         (lambda: Recurrence(lambda h, v: Dense(2)(h + v))(x), "give an initial_state of that"),
