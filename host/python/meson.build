@@ -8,6 +8,7 @@ python.install_sources(
     'ophost/_attributes.py',
     'ophost/_bridges.py',
     'ophost/_contract.py',
+    'ophost/_indexing.py',
     'ophost/_logging.py',
     'ophost/_native.pyi',
     'ophost/_tensorflow_op.py',

@@ -245,6 +245,12 @@ class Symbol(Chainable):
         )
 
     __array__ = __bool__ = _has_no_value
+    __iter__ = None  # or Python would walk it by indexing, which need never end
+
+    def __getitem__(self, key: Any) -> "Symbol":
+        from ._indexing import index_symbol
+
+        return index_symbol(self, key)
 
     __add__, __radd__ = _operator("Add"), _operator("Add", reflected=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", reflected=True)
