@@ -274,6 +274,21 @@ static void inputs_and_outputs_may_stay_on_a_device(void **state) {
     oph_session_release(plain);
 }
 
+/* A stream of the target would not wait for what a DLPack producer has queued on the source. */
+static void a_tensor_that_changes_device_is_read_by_a_stream_of_its_own(void **state) {
+    oph_test *test = *state;
+    oph_value *first = NULL, *second = NULL, *back = NULL;
+    oph_assert_ok(oph_value_copy_to(test->host, OPH_VECTOR(float, 1, 2), "mock:0", &first));
+    oph_assert_ok(oph_value_copy_to(test->host, oph_value_tensor(first), "mock:1", &second));
+    assert_true(SINCE_BEFORE(downloads) == 1 && SINCE_BEFORE(device_copies) == 0);
+    assert_int_equal(oph_value_tensor(second)->device_index, 1);
+    oph_assert_ok(oph_value_copy(test->host, oph_value_tensor(second), &back));
+    oph_assert_tensor_close(oph_value_tensor(back), OPH_VECTOR(float, 1, 2), 0);
+    oph_value_release(first);
+    oph_value_release(second);
+    oph_value_release(back);
+}
+
 static void running_out_of_device_memory_spares_the_next_run(void **state) {
     oph_test *test = *state;
     oph_session *session = NULL;
@@ -412,6 +427,7 @@ int main(void) {
         device_test(a_default_device_leaves_shapes_and_what_has_no_kernel_on_the_cpu),
         device_test(a_missing_device_or_kernel_is_named),
         device_test(inputs_and_outputs_may_stay_on_a_device),
+        device_test(a_tensor_that_changes_device_is_read_by_a_stream_of_its_own),
         device_test(running_out_of_device_memory_spares_the_next_run),
         device_test(bodies_run_on_devices_and_resources_are_uploaded_once),
         device_test(a_resource_stays_with_the_device_that_made_it),
