@@ -204,6 +204,13 @@ class Operator:
     def unpack(self, results: Any) -> list[Any]:
         return [results] if len(self.schema.outputs) == 1 else list(results or ())
 
+    def pack(self, results: list[Any]) -> Any:
+        """From one value per position to what the operator returns."""
+        if self.schema.has_variadic_output:
+            start = len(self.schema.outputs) - 1
+            results = [*results[:start], results[start:]]
+        return results[0] if len(results) == 1 else tuple(results) or None
+
     # ---- Inference ----
 
     def infer(self, call: Call, unknown_size: Callable[[], Any]) -> list[Result | None]:
@@ -285,7 +292,4 @@ class Operator:
             result and torch.empty(result.shape, dtype=result.dtype, device=device)
             for result in self.infer(call, lambda: torch.library.get_ctx().new_dynamic_size())
         ]
-        if self.schema.has_variadic_output:
-            start = len(self.schema.outputs) - 1
-            results[start:] = [results[start:]]
-        return results[0] if len(results) == 1 else tuple(results) or None
+        return self.pack(results)

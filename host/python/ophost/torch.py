@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from . import _bridges, _native
 from ._arrays import to_array
@@ -42,6 +43,7 @@ def _operator_for(plugin: _bridges.Plugin, schema: Schema) -> Operator:
         if schema.full_name not in _operators:
             _operators[schema.full_name] = operator = Operator(plugin, schema)
             register_autograd(operator, _operator_for)
+            _register_export(operator)
         return _operators[schema.full_name]
 
 
@@ -99,7 +101,8 @@ def _function(operator: Operator) -> Callable[..., Any]:
     has_optional_outputs = bool(operator.switches)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        if is_compiling() or is_tracing() or len(arguments) not in counts:
+        may_have_tangents = forward_ad._current_level >= 0
+        if is_compiling() or is_tracing() or may_have_tangents or len(arguments) not in counts:
             return _call(operator, arguments, keywords)
         target = direct
         for argument in arguments:
@@ -120,10 +123,20 @@ def _call(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, An
     call = _bind(operator.schema, arguments, dict(keywords))
     if torch.onnx.is_in_onnx_export():
         return _present(operator.schema, _export(operator, call))
+    if forward_ad._current_level >= 0:
+        _refuse_tangents(operator.schema, flatten(call.inputs))
     results = flatten(operator.run(call))
     if operator.schema.loads_resource and not torch.compiler.is_compiling():
         results[0].ophost_origin = (operator.schema.full_name, call.attributes)
     return _present(operator.schema, results)
+
+
+def _refuse_tangents(schema: Schema, inputs: list[Any]) -> None:
+    """PyTorch would drop them without a word, and the derivative would come out as zero."""
+    for tensor in inputs:
+        if tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None:
+            message = f"{schema.full_name} has no forward-mode derivative; use a backward pass"
+            raise error_for("unsupported", message)
 
 
 def _present(schema: Schema, results: Any) -> Any:
@@ -211,9 +224,28 @@ def _attribute(formal: Attribute, value: Any) -> Any:
 # ---- ONNX ----
 
 
+def _register_export(operator: Operator) -> None:
+    """A call through torch.ops becomes its node when the exporter decomposes the traced graph."""
+    # Not above, where an old release would fail before it is told which one is needed.
+    from torch._subclasses.functional_tensor import FunctionalTensorMode
+
+    def dispatch(mode: Any, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
+        if not torch.onnx.is_in_onnx_export():
+            return mode.__torch_dispatch__(function, types, arguments, keywords)
+        call = operator.read(arguments, keywords)
+        with mode:
+            values = iter(_export(operator, call))
+        return operator.pack([next(values) if on else None for on in call.wanted])
+
+    torch.library.register_torch_dispatch(operator.overload, FunctionalTensorMode, dispatch)
+
+
 def _export(operator: Operator, call: Call) -> list[Any]:
     """Adds the op's own node to the graph that torch.onnx.export is tracing."""
     schema = operator.schema
+    if torch._C._is_tracing():
+        message = f"cannot export {schema.full_name} through TorchScript; leave out dynamo=False"
+        raise error_for("unsupported", message)
 
     def refuse() -> Any:
         message = f"cannot export {schema.full_name}: the size of an output is not known beforehand"

@@ -259,6 +259,16 @@ def test_a_missing_gradient_is_an_error(ops, doubles):
         y.sum().backward()
 
 
+def test_a_forward_mode_derivative_is_an_error_and_not_zero(torch, example):
+    x, forward_ad = torch.ones(2), torch.autograd.forward_ad
+    with forward_ad.dual_level():
+        assert example.halve(x).tolist() == [0.5, 0.5]
+        with pytest.raises(ophost.Error, match="example.Halve has no forward-mode derivative"):
+            example.halve(forward_ad.make_dual(x, x))
+    with pytest.raises(ophost.Error, match="no forward-mode derivative"):
+        torch.func.jvp(example.halve, (x,), (x,))
+
+
 # ---- Tracing ----
 
 
@@ -338,3 +348,34 @@ def test_an_exported_model_runs_in_ophost_and_in_onnxruntime(
     ophost.onnxruntime.register(options, halve_so, "fst")
     arrays = {name: value.numpy() for name, value in feeds.items()}
     assert onnxruntime.InferenceSession(path, options).run(None, arrays)[0].tolist() == expected
+
+
+def test_calls_through_torch_ops_are_exported_too(torch, example, fst, lexicon, halve_so, tmp_path):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.tensor(3.0))
+
+        def forward(self, states, inputs):
+            handle = torch.ops.fst.open_fst_load(**lexicon)
+            step = torch.ops.fst.open_fst_transition(handle, states, inputs, miss_score=9)
+            return torch.ops.example.halve(step[1] * self.weight)
+
+    model, path, size = Model().eval(), tmp_path / "model.onnx", torch.export.Dim("N")
+    traced = tuple(torch.tensor([[0, 0], [1, 2]], dtype=torch.int32))
+    torch.onnx.export(model, traced, path, output_names=["y"], dynamic_shapes=[{0: size}] * 2)
+    states, inputs = torch.tensor([[0, 2, 2], [1, 4, 99]], dtype=torch.int32)
+    with ophost.Session(path, plugins=[halve_so]) as session:
+        y = session.run({"states": states, "inputs": inputs})["y"]
+    assert y.tolist() == model(states, inputs).tolist()
+    assert y[-1] == 9 * 3 / 2
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_torchscript_exporter_is_refused(torch, example, tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return example.halve(x)
+
+    with pytest.raises(ophost.Error, match="example.Halve through TorchScript"):
+        torch.onnx.export(Model(), (torch.ones(2),), tmp_path / "model.onnx", dynamo=False)
