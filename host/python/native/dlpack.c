@@ -51,7 +51,10 @@ bool dlpack_view(PyObject *capsule, oph_tensor *out_tensor) {
         fault = "has a rank above the limit";
     else if (!is_dense(tensor))
         fault = "must be dense and row-major; make a contiguous copy";
-    if (fault) return raise_new(OPH_INVALID_ARGUMENT, "a tensor on a device %s", fault) != NULL;
+    if (fault) {
+        raise_new(OPH_INVALID_ARGUMENT, "a tensor on a device %s", fault);
+        return false;
+    }
     *out_tensor = *tensor;
     out_tensor->strides = NULL;
     out_tensor->byte_offset = 0;

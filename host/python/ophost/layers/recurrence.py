@@ -52,6 +52,8 @@ class Recurrence(Layer):
     def _run(self, inputs: State, initial: Any) -> tuple[Outcome, Packing | None]:
         initial = self.initial_state if initial is None else initial
         packing = self._check(inputs)
+        if not packing:
+            inputs = (inputs[0], *(_checked_against(inputs[0], x) for x in inputs[1:]))
         stages = _stages(self.cell)
         while len(stages) > 1 and len(inputs) == 1 and _takes_all_steps(stages[0], inputs[0]):
             inputs = as_tuple(stages.pop(0)(*inputs))
@@ -120,6 +122,18 @@ class Bidirectional(Layer):
 
     def __repr__(self) -> str:
         return f"Bidirectional({self.forwards!r}, {self.backwards!r})"
+
+
+def _checked_against(first: Symbol, x: Symbol) -> Symbol:
+    """`x`, once the run has found its batch and time to be those of `first`, and not broadcast."""
+    std, names = std_for(first, x), f"{first.name or first.node} and {x.name or x.node}"
+    shape = x.shape or ()
+    for axis, word in enumerate(("batch", "time")):
+        if shape[axis] is None or shape[axis] != (first.shape or ())[axis]:
+            parts = (std.shape(x, end=axis), size_of(first, axis), std.shape(x, start=axis + 1))
+            name = f"the {word} axes of {names} must agree"
+            x = std.reshape(x, std.concat(*parts, axis=0), allowzero=1, name=name)
+    return x
 
 
 def _swap_axes(x: Symbol) -> Symbol:

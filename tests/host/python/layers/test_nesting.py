@@ -90,12 +90,7 @@ def test_a_random_nest_agrees_with_numpy(seed, ops, reference, normal, close):
     model, x = Sequential([layer]), normal(*(3, 4, 2)[: rank - 1], WIDTH)
     close(model(x), twin(x), 1e-4)
     sequences = [row[:length] for row, length in zip(x, (2, 4, 1), strict=True)]
-    try:
-        outputs = model(sequences)
-    except ophost.Error as error:
-        assert "map_fn" in str(error) and "different lengths" in str(error)
-    else:
-        close(outputs, [twin(row[None])[0] for row in sequences], 1e-4)
+    close(model(sequences), [twin(row[None])[0] for row in sequences], 1e-4)
 
 
 def test_ill_formed_nests_give_errors(ops, normal):

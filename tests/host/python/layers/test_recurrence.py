@@ -193,6 +193,16 @@ def test_axes_that_do_not_agree_name_both_inputs(sequences, normal):
         layer(normal(4, 6, 3), sequences)
 
 
+def test_axes_that_inference_cannot_compare_are_checked_in_the_run(normal, close):
+    a, b = (ophost.input(name, "float32", [None, None, 3]) for name in "ab")
+    session = ophost.Session({"y": Recurrence(lambda h, a, b: h + a * b)(a, b)})
+    x = normal(2, 5, 3)
+    close(session.run({"a": x, "b": x})["y"], (x * x).cumsum(1))
+    for axis, other in [("batch", x[:1]), ("time", x[:, :1])]:
+        with pytest.raises(ophost.Error, match=f"{axis} axes of a and b must agree"):
+            session.run({"a": x, "b": other})
+
+
 def test_an_op_along_time_is_refused_for_different_lengths(std, sequences):
     for along_time in (
         lambda x: std.reduce_mean(x, [1], keepdims=0),
