@@ -133,8 +133,9 @@ def _call(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, An
 
 def _refuse_tangents(schema: Schema, inputs: list[Any]) -> None:
     """PyTorch would drop them without a word, and the derivative would come out as zero."""
+    unpack: Callable[..., Any] = forward_ad.unpack_dual
     for tensor in inputs:
-        if tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None:
+        if tensor is not None and unpack(tensor).tangent is not None:
             message = f"{schema.full_name} has no forward-mode derivative; use a backward pass"
             raise error_for("unsupported", message)
 
