@@ -22,8 +22,8 @@ static inline void *pointer_in(StableIValue value) {
     return pointer;
 }
 
-#define FIELD(result, name, parameters) result(*name) parameters; /* NOLINT(*-macro-parentheses)   \
-                                                                   */
+/* NOLINTNEXTLINE(*-macro-parentheses) */
+#define FIELD(result, name, parameters) result(*name) parameters;
 extern struct shim { TORCH_FUNCTIONS(FIELD) } shim;
 #undef FIELD
 

@@ -287,6 +287,25 @@ static oph_error *find_input(struct backward *backward, struct operation *forwar
                : backward_gradient(backward, forward, output, out_input);
 }
 
+/* A gradient that reaches an output must not be dropped for want of an input to take it. */
+static oph_error *check_all_taken(const struct backward *backward, const struct operation *forward,
+                                  const struct op *gradient) {
+    const struct argument_list *list = &gradient->signature.inputs;
+    for (int64_t output = 0; output < forward->site.output_count; output++) {
+        bool is_taken = !gradient_of(backward, forward->outputs[output]);
+        struct match match;
+        for (int64_t i = 0; i < list->count && !is_taken; i++)
+            is_taken = match_in(forward, true, true, &list->items[i], &match) &&
+                       output >= match.first && output < match.first + match.count;
+        if (!is_taken)
+            return error_new(
+                OPH_UNSUPPORTED,
+                "its output %s lies on the path of a gradient, but \"%s\" takes no gradient of it",
+                ARGUMENT_TEXT(&forward->site.op->signature.outputs, output), gradient->full_name);
+    }
+    return NULL;
+}
+
 static oph_error *gather_inputs(struct backward *backward, struct operation *forward,
                                 struct appended *appended) {
     const struct argument_list *list = &appended->op->signature.inputs;
@@ -342,6 +361,7 @@ static oph_error *backward_op(struct backward *backward, struct operation *forwa
     variable_list targets = {0};
     TRY(gather_targets(backward, forward, &appended, &targets));
     TRY(gather_inputs(backward, forward, &appended));
+    TRY(check_all_taken(backward, forward, appended.op));
     TRY(append(backward, forward, &appended));
     for (int64_t i = 0; i < targets.count; i++)
         if (targets.items[i])

@@ -117,8 +117,9 @@ oph_error *operation_want_output(struct lowering *lowering, struct block *block,
     for (int64_t i = 0; i < operation->site.output_count; i++)
         if (i == output || operation->outputs[i]) TRY(inferring_want(&inferring, &call, i));
     TRY(inferring_run(&inferring, &call));
+    const char *name = argument_at(&operation->site.op->signature.outputs, output)->info.name;
     struct variable *variable = operation->outputs[output] =
-        variable_create(lowering->program, block, "");
+        variable_create(lowering->program, block, name);
     NEED(variable);
     const oph_type *type = &inferring.outputs[output]->fact.type;
     variable->producer = operation;

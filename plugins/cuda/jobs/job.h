@@ -13,8 +13,8 @@
 
 #ifdef __CUDACC__
 #define JOB_INLINE static inline __host__ __device__
-#define JOB_OUT_OF_LINE static __host__ __device__ __noinline__ /* too large to copy to each use   \
-                                                                 */
+/* For what is too large to copy to each use. */
+#define JOB_OUT_OF_LINE static __host__ __device__ __noinline__
 #else
 #define JOB_INLINE static inline
 #define JOB_OUT_OF_LINE static inline

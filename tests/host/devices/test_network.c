@@ -225,9 +225,9 @@ static void assert_copies(oph_test *test, int output_count, const char *expected
 static void a_value_is_copied_only_where_it_crosses_to_another_device(void **state) {
     assert_copies(*state, RESULTS, FORWARD_COPIES OUTPUT_COPIES);
     /* The gradient ops run on the CPU, which has all that they read but the LSTM's states and
-     * its gates. The model gives those no name. */
+     * its gates. */
     assert_copies(*state, RESULTS + SOURCES,
-                  FORWARD_COPIES "states mock:1>cpu;  mock:1>cpu; " OUTPUT_COPIES);
+                  FORWARD_COPIES "states mock:1>cpu; Gates mock:1>cpu; " OUTPUT_COPIES);
 }
 
 static void an_lstm_carries_on_with_the_state_that_another_device_left(void **state) {
