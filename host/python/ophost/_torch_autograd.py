@@ -49,7 +49,7 @@ class _Rule:
             "output": outputs,
             "gradient": outputs + len(self.forward.schema.outputs),
         }
-        return [item and starts[item.kind] + item.index for item in self.gradient.sources]
+        return [starts[item.kind] + item.index if item else None for item in self.gradient.sources]
 
     @functools.cached_property
     def optional_outputs(self) -> list[int]:
@@ -111,7 +111,7 @@ class _Rule:
         """`needs` lacks the optional inputs that were left out at its end."""
         wanted: list[bool] = []
         for output, target in zip(self.gradient.schema.outputs, self.gradient.targets, strict=True):
-            need = needs[target] if target is not None and target < len(needs) else False
+            need: Any = needs[target] if target is not None and target < len(needs) else False
             if output.is_variadic:
                 wanted += [True] * len(need or ())
             else:

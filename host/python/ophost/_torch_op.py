@@ -54,7 +54,7 @@ def bridge() -> CDLL:
 @functools.cache
 def _definitions(namespace: str) -> Any:
     """PyTorch takes an op away when this object goes, so it is kept."""
-    return torch.library.Library(namespace, "FRAGMENT")
+    return torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
 @functools.cache
@@ -181,7 +181,7 @@ class Operator:
             elif (length := keywords.get(self.switches[index], -1)) >= 0:
                 wanted += [True] * length
             elif schema.has_variadic_input:
-                wanted += [True] * len(padded[count - 1])
+                wanted += [True] * len(padded[count - 1] or ())
         given = zip(formals, values, strict=True)
         attributes = {item.name: value for item, value in given if value is not None}
         return Call(padded[:count], attributes, tuple(wanted))

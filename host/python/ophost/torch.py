@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -206,8 +207,11 @@ def _tensor(schema: Schema, formal: Argument, value: Any, dtypes: dict[Any, torc
     elements = ("int64",) if formal.resource else formal.elements
     if formal.variable in dtypes:
         elements = (str(dtypes[formal.variable]).removeprefix("torch."),)
-    if torch.compiler.is_dynamo_compiling() and len(elements) == 1:
-        return torch.tensor(value, dtype=getattr(torch, elements[0]))
+    if torch.compiler.is_dynamo_compiling():  # which cannot trace the full rules below
+        natural = str(torch.tensor(value).dtype).removeprefix("torch.").replace("32", "64")
+        chosen = elements[0] if len(elements) == 1 else natural
+        if chosen in elements and ("float" in chosen or "float" not in natural):
+            return torch.tensor(value, dtype=getattr(torch, chosen))
     what = f'{schema.full_name}: input "{formal.name}"'
     array = to_array(value, tuple(name for name in elements if name != "string"), what)
     return torch.tensor(array)
@@ -248,8 +252,13 @@ def _export(operator: Operator, call: Call) -> list[Any]:
         message = f"cannot export {schema.full_name} through TorchScript; leave out dynamo=False"
         raise error_for("unsupported", message)
 
+    if torch._C._is_tracing():
+        message = f"cannot export {schema.full_name} through TorchScript; pass dynamo=True"
+        raise error_for("unsupported", message)
+
     def refuse() -> Any:
         message = f"cannot export {schema.full_name}: the size of an output is not known beforehand"
+        warnings.warn(message, stacklevel=2)  # the exporter tries another way, and drops the error
         raise error_for("unsupported", message)
 
     # A node cannot leave out an output before one that it has.

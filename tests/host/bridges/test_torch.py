@@ -291,7 +291,7 @@ def test_compile_keeps_sizes_symbolic_and_effects_in_order(torch, ops, example):
     def function(x):
         ops.tally_add(tally, 5)  # nothing uses its result
         fresh = ops.tally_create()
-        ops.tally_add(fresh, amount=2)
+        ops.tally_add(fresh, amount=ops.last(1.5, 2))
         return ops.twice(example.halve(x)), ops.bend(x.double(), factor=2), ops.tally_add(fresh, 1)
 
     compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
@@ -314,6 +314,18 @@ def test_compile_with_the_default_backend(torch, example, ops, tmp_path, monkeyp
     y = torch.compile(function, fullgraph=True)(x)
     y.backward(torch.ones(2))
     assert (y.tolist(), x.grad.tolist(), ops.tally_add(tally, 0)) == ([1, 2], [0.25, 0.25], 1)
+
+
+def test_what_cannot_be_exported_says_why(torch, ops, tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return ops.positives(x)
+
+    arguments = (Model().eval(), (torch.ones(2),), tmp_path / "model.onnx")
+    with pytest.warns(match="is not known beforehand"), pytest.raises(torch.onnx.OnnxExporterError):
+        torch.onnx.export(*arguments)
+    with pytest.raises(ophost.Error, match="pass dynamo=True"):
+        torch.onnx.export(*arguments, dynamo=False)
 
 
 def test_an_exported_model_runs_in_ophost_and_in_onnxruntime(
