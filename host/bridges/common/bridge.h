@@ -26,6 +26,15 @@ typedef struct bridge_error {
 OPH_PRINTF(2, 3) bridge_error *oph_bridge_error(oph_code code, const char *format, ...);
 bridge_error *oph_bridge_no_memory(void);
 
+/* Tells the analyzer so, which sees one file at a time. */
+#if defined(__clang_analyzer__) && !defined(DEFINING_BRIDGE_ERRORS)
+static inline bridge_error *bridge_surely(bridge_error *error) {
+    if (!error) __builtin_unreachable();
+    return error;
+}
+#define oph_bridge_no_memory() bridge_surely(oph_bridge_no_memory())
+#endif
+
 /* Takes over an error of the host's. NULL gives NULL. */
 bridge_error *oph_bridge_host_error(oph_error *error);
 void oph_bridge_error_release(bridge_error *error);
@@ -63,9 +72,9 @@ static inline bool bridge_op_is_newest(const bridge_op *op) {
 /* The argument of the signature that a node has at `position`, or NULL past the last. */
 static inline const oph_argument_info *bridge_argument_at(const oph_argument_info *const *arguments,
                                                           int64_t count, int64_t position) {
-    if (position < count) return arguments[position];
-    return count && arguments[count - 1]->flags & OPH_ARGUMENT_VARIADIC ? arguments[count - 1]
-                                                                        : NULL;
+    if (!count) return NULL;
+    const oph_argument_info *argument = arguments[position < count ? position : count - 1];
+    return argument->flags & OPH_ARGUMENT_VARIADIC || position < count ? argument : NULL;
 }
 
 /* ---- Nodes ---- */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define DEFINING_BRIDGE_ERRORS
 #include "bridge.h"
 
 static bridge_error no_memory = {OPH_OUT_OF_MEMORY, "out of memory"};

@@ -252,10 +252,6 @@ def _export(operator: Operator, call: Call) -> list[Any]:
         message = f"cannot export {schema.full_name} through TorchScript; leave out dynamo=False"
         raise error_for("unsupported", message)
 
-    if torch._C._is_tracing():
-        message = f"cannot export {schema.full_name} through TorchScript; pass dynamo=True"
-        raise error_for("unsupported", message)
-
     def refuse() -> Any:
         message = f"cannot export {schema.full_name}: the size of an output is not known beforehand"
         warnings.warn(message, stacklevel=2)  # the exporter tries another way, and drops the error

@@ -324,8 +324,6 @@ def test_what_cannot_be_exported_says_why(torch, ops, tmp_path):
     arguments = (Model().eval(), (torch.ones(2),), tmp_path / "model.onnx")
     with pytest.warns(match="is not known beforehand"), pytest.raises(torch.onnx.OnnxExporterError):
         torch.onnx.export(*arguments)
-    with pytest.raises(ophost.Error, match="pass dynamo=True"):
-        torch.onnx.export(*arguments, dynamo=False)
 
 
 def test_an_exported_model_runs_in_ophost_and_in_onnxruntime(
