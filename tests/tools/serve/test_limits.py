@@ -180,11 +180,9 @@ def test_sigterm_lets_requests_finish_and_takes_no_more(folder, start):
             answers = [pool.submit(server.stamps) for _ in range(2)]
             server.wait_for_metric(QUEUED, 1)
             server.process.terminate()
-            server.wait_for(
-                lambda: server.ask("GET", "/v2/health/ready", connection=kept)[0] == 400
-            )
             with pytest.raises(ConnectionError):
-                server.wait_for(lambda: server.infer("stamps")[0] != 503)
+                server.wait_for(lambda: server.socket().close())
+            assert server.ask("GET", "/v2/health/ready", connection=kept)[0] == 400
         assert [answer.result() for answer in answers] == [{1}, {1}]
     assert server.process.wait(60) == 0
 
