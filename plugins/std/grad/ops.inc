@@ -6,6 +6,7 @@
 
 #define GRAD(name, rest, ...)                                                                      \
     SINCE1(1, #name "Grad" rest, "The gradient of " #name ".", __VA_ARGS__, .domain = GRAD_DOMAIN)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a designated initializer */
 #define FORWARD(...) .user_data = &(grad_op){.infer = __VA_ARGS__}
 #define FLOATS " where T: float"
 #define OF(name) #name "_grad"
