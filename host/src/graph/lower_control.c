@@ -45,6 +45,12 @@ static oph_error *require_inputs(const struct control *control, int64_t first) {
     return NULL;
 }
 
+oph_error *control_not_single(const char *what, const char *name, const char *given,
+                              oph_dtype dtype) {
+    return error_new(OPH_INVALID_ARGUMENT, "the %s \"%s\" is %s, but must be one %s", what, name,
+                     given, oph_dtype_name(dtype));
+}
+
 /* Checks a condition or a count, which may be absent. */
 static oph_error *check_single(const struct control *control, const struct variable *variable,
                                oph_dtype dtype, const char *what) {
@@ -53,8 +59,7 @@ static oph_error *check_single(const struct control *control, const struct varia
     bool fits = !type->dtype || type->dtype == dtype;
     for (int32_t i = 0; i < type->rank; i++) fits &= type->dims[i] < 0 || type->dims[i] == 1;
     if (fits) return NULL;
-    return error_new(OPH_INVALID_ARGUMENT, "the %s \"%s\" is %s, but must be one %s", what,
-                     variable->name, TYPE_OF(control, variable), oph_dtype_name(dtype));
+    return control_not_single(what, variable->name, TYPE_OF(control, variable), dtype);
 }
 
 static struct block *create_block(const struct control *control) {

@@ -95,10 +95,13 @@ oph_error *scope_refine(struct scope *scope, struct variable *variable, const ch
     return variable->constant ? NULL : variable_set_type(program, variable, type);
 }
 
+static oph_error *defined_twice(const char *name) {
+    return error_new(OPH_ALREADY_EXISTS,
+                     "\"%s\" is defined twice; each value needs a name of its own", name);
+}
+
 oph_error *scope_define(struct scope *scope, const char *name, struct variable *variable) {
-    if (map_get(&scope->names, name))
-        return error_new(OPH_ALREADY_EXISTS,
-                         "\"%s\" is defined twice; each value needs a name of its own", name);
+    if (map_get(&scope->names, name)) return defined_twice(name);
     NEED(map_put(&scope->arena, &scope->names, name, variable ? variable : &absent));
     if (!variable) return NULL;
     if (!scope->depth) {
@@ -194,10 +197,7 @@ static oph_error *parameter_variable(struct lowering *lowering,
 static oph_error *set_fallback(struct variable *input, const struct initializer *initializer,
                                const symbol_list *symbols) {
     const oph_type *type = &input->fact.type;
-    if (!initializer->value || input->fallback)
-        return error_new(OPH_ALREADY_EXISTS,
-                         "\"%s\" is defined twice; each value needs a name of its own",
-                         input->name);
+    if (!initializer->value || input->fallback) return defined_twice(input->name);
     oph_type given = type_of(&initializer->value->tensor);
     if ((type->dtype && type->dtype != given.dtype) ||
         !shapes_agree(type->rank, type->dims, given.rank, given.dims))

@@ -27,8 +27,7 @@ static oph_error *run_body(struct step *step, struct frame *frame) {
 static oph_error *check_single(const struct slot *slot, oph_dtype dtype, const char *what) {
     if (slot->tensor.dtype == dtype && slot->bytes == (size_t)oph_dtype_size(dtype)) return NULL;
     oph_type type = type_of(&slot->tensor);
-    return error_new(OPH_INVALID_ARGUMENT, "the %s \"%s\" is %s, but must be one %s", what,
-                     slot->planned->variable->name, TYPE_TEXT(&type, NULL), oph_dtype_name(dtype));
+    return control_not_single(what, slot->planned->variable->name, TYPE_TEXT(&type, NULL), dtype);
 }
 
 static oph_error *read_condition(const struct slot *slot, uint8_t *out_condition) {
