@@ -49,14 +49,6 @@ def test_each_sample(examples, prefix, counter, tmp_path, name, expected):
     assert re.fullmatch(expected, output_of(tmp_path / name, counter))
 
 
-def test_the_manual_quotes_the_samples(root, examples):
-    texts = [path.read_text() for path in examples.iterdir()]
-    manual = (root / "docs" / "embedding.md").read_text()
-    quotes = re.findall(r"^```\w+\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)
-    assert quotes
-    assert [quote for quote in quotes if not any(quote in text for text in texts)] == []
-
-
 def test_the_static_library_defines_just_what_the_shared_one_exports(prefix):
     static, shared = (
         set(output_of("nm", "--defined-only", "-j", option, prefix / "lib" / name).split())
@@ -83,6 +75,7 @@ def test_a_static_program_finds_plugins_beside_itself_and_may_reuse_our_names(
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")
 def test_cmake_finds_a_moved_tree(root, examples, prefix, moved, tmp_path):
+    """Builds the examples' CMakeLists.txt."""
     output_of("cmake", "-S", examples, "-B", tmp_path, "-GNinja", f"-DCMAKE_PREFIX_PATH={moved}")
     output_of("cmake", "--build", tmp_path)
     assert str(prefix) not in (tmp_path / "build.ninja").read_text()

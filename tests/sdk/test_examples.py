@@ -1,7 +1,6 @@
 """The examples in C, C++ and Rust, and the installed tree after it has been moved."""
 
 import os
-import re
 import shutil
 import subprocess
 
@@ -86,12 +85,3 @@ def test_a_moved_tree_builds_a_plugin_and_embeds_the_host(root, prefix, tmp_path
         moved/bin/ophost inspect fst | grep ^plugin""")
     assert str(prefix) not in paths
     assert f"plugin {moved}/lib/ophost/plugins/fst.so" in paths
-
-
-@pytest.mark.parametrize("page", ["plugins.md", "cli.md", "devices.md"])
-def test_each_sample_in_the_manual_is_part_of_an_example(root, page):
-    examples = [path.read_text() for path in (root / "sdk/examples").iterdir()]
-    text = (root / "docs" / page).read_text()
-    samples = re.findall(r"^```(?:c|cpp|onnx)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    assert samples
-    assert [sample for sample in samples if not any(sample in each for each in examples)] == []

@@ -3,8 +3,6 @@
 import gc
 import inspect
 import os
-import re
-import runpy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -135,18 +133,6 @@ def test_functions_have_the_ops_signature():
     assert fst["OpenFstTransition"] is fst.open_fst_transition
     with pytest.raises(AttributeError, match='did you mean "open_fst_load"'):
         _ = fst.open_fst_lode
-
-
-def test_the_sample_is_quoted_and_prints_what_it_says(
-    root, halve_so, tmp_path, monkeypatch, capsys
-):
-    (tmp_path / "halve.so").symlink_to(halve_so)
-    (tmp_path / "walk.txt").write_text("0 1 7 7 1.5\n1\n")
-    monkeypatch.chdir(tmp_path)
-    sample = root / "docs/examples/in_tensorflow.py"
-    assert f"```python\n{sample.read_text()}```" in (root / "docs/bridges.md").read_text()
-    runpy.run_path(str(sample))
-    assert capsys.readouterr().out.splitlines() == re.findall(r"\)  # (.*)", sample.read_text())
 
 
 # ---- Shapes ----

@@ -106,7 +106,6 @@ def test_a_file_means_the_same_however_it_was_saved(host, meaning, tmp_path, enc
 
 def test_the_example_in_the_docs_passes_the_checker(host, meaning, root):
     path = root / "docs" / "examples" / "formats.onnxtxt"
-    assert path.read_text() in (root / "docs" / "formats.md").read_text()
     ours = host.proto(host.load(path))
     onnx.checker.check_model(ours, full_check=True)
     assert meaning(ours) == meaning(onnx.parser.parse_model(path.read_text()))

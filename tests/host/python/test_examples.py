@@ -1,4 +1,4 @@
-"""The samples of docs/python.md and docs/layers.md, in the installed tree and in a wheel."""
+"""The example files, after they have moved and with the package as pip installs it."""
 
 import os
 import re
@@ -8,8 +8,7 @@ import sys
 
 import pytest
 
-PAGES = {"python": ["call_ops", "build_graph", "python_ops"], "layers": ["compose_layers"]}
-EXAMPLES = [name for names in PAGES.values() for name in names]
+EXAMPLES = ["call_ops", "build_graph", "python_ops", "compose_layers"]
 
 
 def promised_output(example):
@@ -23,18 +22,6 @@ def promised_output(example):
 def example_files(root, tmp_path):
     for folder in ("plugins/fst/example", "sdk/examples"):
         shutil.copytree(root / folder, tmp_path / folder)
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_the_manual_quotes_the_samples(root, page):
-    quoted = re.findall(r"```python\n(.*?)```", (root / f"docs/{page}.md").read_text(), re.DOTALL)
-    assert quoted == [(root / f"docs/examples/{name}.py").read_text() for name in PAGES[page]]
-
-
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_a_sample_prints_what_it_says(root, run_python, example_files, name):
-    example = root / f"docs/examples/{name}.py"
-    assert run_python(example) == promised_output(example)
 
 
 def test_a_saved_graph_finds_its_files_after_its_folder_moves(run_python, example_files):

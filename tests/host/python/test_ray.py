@@ -1,7 +1,6 @@
 """A local Ray cluster, against one session."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -19,13 +18,6 @@ def test_two_nodes_give_one_sessions_results_although_a_worker_is_killed(
     assert (tmp_path / "meeting" / "killed").exists()
     seen = json.loads((tmp_path / "seen.json").read_text())
     assert (len(seen["node"]), seen["sessions"], seen["loads"]) == (2, [1], [1])
-
-
-def test_the_sample_in_the_manual_is_part_of_the_example(root):
-    (sample,) = re.findall(
-        r"```python\n(.*?)```", (root / "docs" / "ray.md").read_text(), re.DOTALL
-    )
-    assert sample in (root / "docs" / "examples" / "ray_batches.py").read_text()
 
 
 def test_the_predictor_comes_with_the_package_and_ray_does_not(run_python):

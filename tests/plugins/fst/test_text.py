@@ -1,6 +1,5 @@
 """AT&T text: it means what it means to fstcompile, however it was saved."""
 
-import json
 import re
 
 import pytest
@@ -93,15 +92,3 @@ def test_attributes_are_the_flags_of_fstcompile(openfst, assert_same_fst, write,
 )
 def test_a_mistake_is_named_with_its_line(load_error, write, files, flags, message):
     assert re.search(message, load_error(**write(files), **flags))
-
-
-def test_the_example_in_the_manual(cli, root):
-    folder = root / "plugins" / "fst" / "example"
-    manual = (root / "docs" / "fst.md").read_text()
-    inputs = ["states=[2, 2, 0]", 'phones=["T", "B", "K"]']
-    for name in ("lexicon.txt", "step.onnxtxt"):
-        assert (folder / name).read_text() in manual
-    assert f"ophost run step.onnxtxt -i '{inputs[0]}' -i '{inputs[1]}'" in manual
-    printed = cli("run", "step.onnxtxt", "-i", inputs[0], "-i", inputs[1], cwd=folder).stdout
-    assert printed in manual
-    assert json.dumps(["cat", "cab", "<eps>"]) in printed

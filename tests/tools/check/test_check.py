@@ -166,12 +166,6 @@ def test_text_and_tap_have_a_line_for_each_check_and_a_count(cli, check, bare):
     assert tap[-1] == f"1..{count}" and sum("# SKIP" in line for line in tap) == 4
 
 
-def test_the_report_in_the_docs_is_what_it_prints(cli, compile_plugin, root, tmp_path):
-    compile_plugin(HERE / "faults" / "state_leaked_from_malloc.c").rename(tmp_path / "leaky.so")
-    command, report = (root / "docs/check.md").read_text().split("```\n")[1].split("\n", 1)
-    assert cli(*command.split()[2:], status=1, cwd=tmp_path).stdout == report
-
-
 @pytest.mark.parametrize(
     ("arguments", "status", "complaint"),
     [

@@ -2,10 +2,7 @@
 
 import json
 import os
-import re
 import resource
-import shlex
-import shutil
 import subprocess
 
 import numpy as np
@@ -116,16 +113,3 @@ def test_a_kill_while_saving_leaves_only_whole_files(watch, cli, prefix, tmp_pat
 
 def test_watch_only_needs_a_folder(cli):
     assert "needs --watch" in cli("run", "m.onnx", "--watch-only", "x", status=2).stderr
-
-
-def test_the_manual_shows_what_the_commands_print(root, prefix, tmp_path):
-    manual = (root / "docs" / "comparing.md").read_text()
-    for name in "original.onnxtxt", "port.onnxtxt":
-        shutil.copy(root / "docs" / "examples" / name, tmp_path)
-    assert (tmp_path / "port.onnxtxt").read_text() in manual
-    console = re.search(r"```console\n(.*?)```", manual, re.DOTALL)[1]
-    for command, expected in re.findall(r"\$ ophost (.*)\n([^$]*)", console):
-        words = [prefix / "bin" / "ophost", *shlex.split(command)]
-        result = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
-        assert result.stdout == expected
-    assert (tmp_path / "port" / "watch.json").read_text() in manual

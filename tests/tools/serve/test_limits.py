@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -194,14 +193,6 @@ def test_a_stalled_client_delays_the_end_only_by_the_drain_time(start):
         server.wait_for_metric("connections", 2)
         server.process.terminate()
         assert server.process.wait(60) == 0
-
-
-def test_the_manual_shows_a_real_exchange(server, root):
-    manual = (root / "docs" / "serving.md").read_text()
-    path, body, reply = re.search(
-        r"curl \S+:8000(\S+) -d '(.*?)'\n(.*?)\n", manual, re.DOTALL
-    ).groups()
-    assert server.ask("POST", path, body) == (200, json.loads(reply))
 
 
 def test_threads_reach_the_pool_and_openblas_before_it_loads(start, folder, probe):

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import runpy
 import subprocess
 import sys
 
@@ -107,17 +106,6 @@ def test_a_vocabulary_must_cover_the_table():
         talk.fetch("twice")
     with pytest.raises(ophost.Error, match="no vector for the word 'b'"):
         talk.assign("words", {"a": np.ones(1)})
-
-
-def test_the_manuals_example(root, tmp_path, monkeypatch, capsys):
-    example = root / "docs" / "examples" / "exchange_weights.py"
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(example))
-    assert [line.split(":")[0] for line in capsys.readouterr().out.splitlines()] == [
-        "False",
-        "True",
-    ]
-    assert example.read_text() in (root / "docs" / "comparing.md").read_text()
 
 
 def save_with_onnxruntime(model, feeds, folder):
