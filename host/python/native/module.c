@@ -26,11 +26,11 @@ static bool import(const char *module_name, const char *name, PyObject **out_obj
 static bool import_all(void) {
     return import("numpy", "ndarray", &imports.ndarray) &&
            import("numpy", "empty", &imports.empty) &&
-           import("ophost.errors", "error_for", &imports.error_for) &&
+           import("ophost._errors", "error_for", &imports.error_for) &&
            import("ophost._arrays", "convert", &imports.convert) &&
            import("ophost._arrays", "from_device", &imports.from_device) &&
            import("ophost._arrays", "from_strings", &imports.from_strings) &&
-           import("ophost.types", "to_dtype", &imports.to_dtype) &&
+           import("ophost._types", "to_dtype", &imports.to_dtype) &&
            import("ophost._logging", "log_line", &imports.log_line);
 }
 
@@ -63,6 +63,7 @@ static bool add_constants(PyObject *module) {
 }
 
 static PyMethodDef functions[] = {METHOD("exiting", interpreter_exiting, METH_NOARGS),
+                                  METHOD("ledger_at", host_ledger_at, METH_O),
                                   METHOD("describe_capsule", dlpack_describe, METH_O),
                                   {0}};
 

@@ -44,7 +44,7 @@ NATIVE_TYPES(DECLARE_TYPE)
 /* Looked up once, when the module is imported. */
 extern struct imports {
     PyObject *ndarray, *empty;                                 /* numpy */
-    PyObject *error_for;                                       /* ophost.errors */
+    PyObject *error_for;                                       /* ophost._errors */
     PyObject *convert, *from_strings, *from_device, *to_dtype; /* ophost._arrays */
     PyObject *log_line;                                        /* ophost._logging */
 } imports;
@@ -88,6 +88,9 @@ typedef struct {
 } Host;
 
 PyObject *library_wrap(oph_library *library); /* retains it */
+
+/* The ledger of the bridges' host, which Python knows only by its address. */
+PyObject *host_ledger_at(PyObject *module, PyObject *address);
 
 /* ---- values.c ---- */
 

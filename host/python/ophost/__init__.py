@@ -1,24 +1,25 @@
 """Run custom operators, written in C or in Python, on arrays and in ONNX models."""
 
 import atexit
-import importlib
-from types import ModuleType
+import importlib as _importlib
+from typing import TYPE_CHECKING
 
-from . import _native, crosstalk, layers, ray
+from . import _native
+from ._compiler import compile, get_include
+from ._devices import DeviceArray, on_device
+from ._errors import ArgumentError, Error
+from ._exports import publish
+from ._gradients import grad
+from ._graph import Graph, Step
+from ._host import Host, clear_container, default_host, ledger, load_op_library
+from ._library import Op, OpLibrary
+from ._mapping import map_fn, scan
 from ._native import Handle
-from .compiler import compile, get_include
-from .devices import DeviceArray, on_device
-from .errors import ArgumentError, Error
-from .gradients import grad
-from .graph import Graph
-from .host import Host, clear_container, default_host, ledger, load_op_library
-from .library import Op, OpLibrary
-from .mapping import map_fn, scan
-from .python_ops import PythonOp, op, py_func
-from .resources import Ledger, Resource
-from .session import Session
-from .symbols import Parameter, Symbol, constant, input, placeholder
-from .types import Type
+from ._python_ops import op, py_func
+from ._resources import Ledger, Resource
+from ._session import Session
+from ._symbols import Parameter, Symbol, constant, input, placeholder
+from ._types import Type
 
 __version__ = _native.VERSION
 
@@ -33,20 +34,18 @@ __all__ = [
     "Op",
     "OpLibrary",
     "Parameter",
-    "PythonOp",
     "Resource",
     "Session",
+    "Step",
     "Symbol",
     "Type",
     "clear_container",
     "compile",
     "constant",
-    "crosstalk",
     "default_host",
     "get_include",
     "grad",
     "input",
-    "layers",
     "ledger",
     "load_op_library",
     "map_fn",
@@ -54,15 +53,28 @@ __all__ = [
     "op",
     "placeholder",
     "py_func",
-    "ray",
     "scan",
 ]
 
+# Each is imported on first use: a bridge imports its framework, and the others take time.
+_SUBMODULES = ("crosstalk", "layers", "onnxruntime", "ray", "tensorflow", "torch")
+
+publish(globals())
 atexit.register(_native.exiting)
 
+if TYPE_CHECKING:
+    from . import crosstalk as crosstalk
+    from . import layers as layers
+    from . import onnxruntime as onnxruntime
+    from . import ray as ray
+    from . import tensorflow as tensorflow
+    from . import torch as torch
+else:
 
-def __getattr__(name: str) -> ModuleType:
-    """A bridge is imported on first use, since that may import its framework."""
-    if name in ("onnxruntime", "tensorflow", "torch"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+del atexit, publish, TYPE_CHECKING

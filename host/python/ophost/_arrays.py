@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import ArgumentError, Error, error_for
-from .types import NUMBERS, element_of
+from ._errors import ArgumentError, Error, error_for
+from ._types import NUMBERS, element_of
 
 Array: TypeAlias = NDArray[Any]
 
@@ -73,7 +73,7 @@ def convert(value: Any, allowed: Sequence[str], what: str, host: Any) -> Any:
     """What the extension can borrow: an array, or the capsule of a tensor on a device."""
     if not is_on_device(value):
         return to_array(value, allowed, what)
-    from .devices import borrow
+    from ._devices import borrow
 
     capsule, type = borrow(value, host)
     if allowed and type.element not in allowed:
@@ -82,7 +82,7 @@ def convert(value: Any, allowed: Sequence[str], what: str, host: Any) -> Any:
 
 
 def from_device(value: Any) -> Any:
-    from .devices import DeviceArray
+    from ._devices import DeviceArray
 
     return DeviceArray._wrap(value)
 
@@ -96,7 +96,7 @@ def _read(value: Any, what: str) -> Array:
         raise ArgumentError(f"{what} has masked elements; choose their value with .filled()")
     try:
         if is_on_device(value):
-            from .devices import download
+            from ._devices import download
 
             return download(value)
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):

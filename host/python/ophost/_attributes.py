@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._arrays import to_array
-from .errors import ArgumentError
+from ._errors import ArgumentError
 
 # By kind: the type of the elements, and whether there may be several.
 _KINDS = {

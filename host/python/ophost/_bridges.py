@@ -11,12 +11,10 @@ from typing import Any, Literal
 
 from . import _native
 from ._attributes import encode_path
-from .errors import ArgumentError, Error, error_for
-from .host import PathLike
-from .resources import Ledger, Resource
-from .schema import Argument, Schema
-
-_HOLDERS = ("container", "session", "run", "handle", "plugin")
+from ._errors import ArgumentError, Error, error_for
+from ._host import PathLike
+from ._resources import Ledger, read_ledger
+from ._schema import Argument, Schema
 
 
 def structure(name: str, /, **fields: Any) -> Any:
@@ -27,28 +25,6 @@ def structure(name: str, /, **fields: Any) -> Any:
 _SymbolInfo = structure("Dl_info", file=c_char_p, base=c_void_p, name=c_char_p, address=c_void_p)
 _Error = structure("bridge_error", code=c_int32, message=c_char_p)
 _LibraryInfo = structure("oph_library_info", size=c_uint64, path=c_char_p)
-_ResourceInfo = structure(
-    "oph_resource_info",
-    size=c_uint64,
-    id=c_int64,
-    type=c_char_p,
-    type_version=c_int64,
-    container=c_char_p,
-    name=c_char_p,
-    creator=c_char_p,
-    description=c_char_p,
-    bytes=c_uint64,
-    references=POINTER(c_int64),
-    holders=c_char_p,
-)
-_COUNTS = ("created", "destroyed", "states", "sessions", "libraries")
-_LedgerInfo = structure(
-    "oph_ledger_info",
-    size=c_uint64,
-    resources=POINTER(POINTER(_ResourceInfo)),
-    resource_count=c_int64,
-    **dict.fromkeys(_COUNTS, c_int64),
-)
 
 # The result and the parameters of each function that is used. ERROR is a bridge_error pointer.
 ERROR = POINTER(_Error)
@@ -62,9 +38,6 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "oph_bridge_load_plugin": (ERROR, c_char_p, c_void_p),
     "oph_code_name": (c_char_p, c_int32),
     "oph_inference_release": (None, c_void_p),
-    "oph_ledger_create": (c_void_p, c_void_p, c_void_p),
-    "oph_ledger_describe": (POINTER(_LedgerInfo), c_void_p),
-    "oph_ledger_release": (None, c_void_p),
 }
 
 
@@ -172,27 +145,7 @@ def clear_container(container: str = "") -> None:
 
 def ledger() -> Ledger:
     """The resources that are alive in all frameworks. An id counts as a handle."""
-    library, snapshot = common(), c_void_p()
-    error = library.oph_ledger_create(library.oph_bridge_host(), ctypes.byref(snapshot))
-    check(library.oph_bridge_host_error(error))
-    try:
-        info = library.oph_ledger_describe(snapshot).contents
-        resources = tuple(
-            _resource(item.contents) for item in info.resources[: info.resource_count]
-        )
-        return Ledger(resources, *(getattr(info, count) for count in _COUNTS))
-    finally:
-        library.oph_ledger_release(snapshot)
-
-
-def _resource(info: Any) -> Resource:
-    texts = ("type", "container", "name", "creator", "description", "holders")
-    return Resource(
-        id=info.id,
-        bytes=info.bytes,
-        references={holder: info.references[index] for index, holder in enumerate(_HOLDERS)},
-        **{text: getattr(info, text).decode(errors="replace") for text in texts},
-    )
+    return read_ledger(_native.ledger_at(common().oph_bridge_host()))
 
 
 # ---- Gradients ----

@@ -12,10 +12,10 @@ import numpy as np
 
 from . import _native
 from ._arrays import is_literal, to_array
-from .errors import ArgumentError
-from .schema import Argument, Schema
-from .symbols import type_of
-from .types import NUMBERS, Shape, Type, format_shape
+from ._errors import ArgumentError
+from ._schema import Argument, Schema
+from ._symbols import type_of
+from ._types import NUMBERS, Shape, Type, format_shape
 
 
 def locate(function: Callable[..., Any]) -> str:
@@ -112,7 +112,7 @@ class Contract:
                 + (fixes if "string" not in (found, element) else "")
             )
         declared = written_shape(output) if shape is None else shape
-        if Type(None, declared).merge(Type(None, array.shape)) is None:
+        if Type(None, declared)._merge(Type(None, array.shape)) is None:
             raise ArgumentError(
                 f"{self.where} returned shape {format_shape(array.shape)} for {label}, "
                 f"but {format_shape(declared)} was declared;\n"

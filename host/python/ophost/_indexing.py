@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .errors import ArgumentError
-from .host import host_or_default
-from .symbols import NoValueError, Symbol, model_host
+from ._errors import ArgumentError
+from ._host import host_or_default
+from ._symbols import NoValueError, Symbol, model_host
 
 _END = 2**63 - 1
 
 
 def index_symbol(x: Symbol, key: Any) -> Symbol:
-    if x.packing and not isinstance(key, tuple) and key is not Ellipsis:
+    if x._packing and not isinstance(key, tuple) and key is not Ellipsis:
         raise NoValueError(f"{x!r} stands for a list of sequences, and cannot be indexed like one")
     items = key if isinstance(key, tuple) else (key,)
     ellipses = [position for position, item in enumerate(items) if item is Ellipsis]
@@ -31,7 +31,7 @@ def index_symbol(x: Symbol, key: Any) -> Symbol:
 
 
 def _index_axis(x: Symbol, item: Any, axis: int) -> Any:
-    std = host_or_default(x.node.host or model_host.get()).std
+    std = host_or_default(x._node.host or model_host.get())._standard_ops
     if item is None:
         return std.unsqueeze(x, [axis])
     if not isinstance(item, slice):

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias, final
 from ._arrays import Array
 from ._attributes import Setting
 from ._contract import Contract
-from .symbols import Operation, Symbol
-from .types import Type
+from ._symbols import Operation, Symbol
+from ._types import Type
 
 VERSION: str
 ARGUMENT_OPTIONAL: int
@@ -34,6 +34,7 @@ _Node: TypeAlias = _Unplaced | tuple[*_Unplaced, str | None]
 _Descriptor: TypeAlias = tuple[str, str, str | None, bool, Kernel]
 
 def exiting() -> None: ...
+def ledger_at(host_address: int, /) -> dict[str, Any]: ...
 def describe_capsule(capsule: object, /) -> tuple[str, tuple[int, ...], int, int]: ...
 
 @final

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from . import _bridges, _native, symbols
+from . import _bridges, _native, _symbols
 from ._arrays import has_floats, is_literal, to_array
 from ._attributes import make_setting
 from ._bridges import Gradient, Plugin
-from .emit import apply
-from .errors import ArgumentError, Error, error_for
-from .library import Op
-from .schema import Argument, Attribute, Schema
-from .symbols import Operation
-from .types import NUMBERS, Type
+from ._emit import apply
+from ._errors import ArgumentError, Error, error_for
+from ._library import Op
+from ._schema import Argument, Attribute, Schema
+from ._symbols import Operation
+from ._types import NUMBERS, Type
 
 tf: Any = importlib.import_module("tensorflow")
 if [int(part) for part in tf.__version__.split(".")[:2]] < [2, 19]:
@@ -62,7 +62,7 @@ class BridgedOp:
     def __init__(
         self, plugin: Plugin, original: Op, name: str, find: Callable[[Plugin, Schema], "BridgedOp"]
     ) -> None:
-        self.schema = original.schema
+        self.schema = original._schema
         self._plugin, self._original, self._name, self._find = plugin, original, name, find
         self._output_types: dict[Hashable, list[Type | None]] = {}
         # The attributes, as names and values in turn, of eager calls on tensors alone. Reading a
@@ -217,7 +217,9 @@ class BridgedOp:
             for at, tensor in enumerate(inputs)
         ]
         settings = tuple(
-            make_setting(self._original.host._native, item.name, item.kind, value, schema.full_name)
+            make_setting(
+                self._original._host._native, item.name, item.kind, value, schema.full_name
+            )
             for item in schema.attributes
             if (value := _decode(item, values.get(item.name))) is not None
         )
@@ -389,19 +391,19 @@ def _to_tensor(value: Any, argument: Argument, leader: str | None, what: str) ->
     return tensor
 
 
-def _to_symbol(tensor: Any, argument: Argument, position: int, is_eager: bool) -> symbols.Symbol:
+def _to_symbol(tensor: Any, argument: Argument, position: int, is_eager: bool) -> _symbols.Symbol:
     name = f"{argument.name}[{position}]" if argument.is_variadic else argument.name
     if argument.resource:
-        return symbols.input(name, f"resource<{argument.resource}>")
+        return _symbols.input(name, f"resource<{argument.resource}>")
     element, shape = tensor.dtype.base_dtype.name, tensor.shape
     if is_eager or shape.rank is None:
-        return symbols.input(name, element)
+        return _symbols.input(name, element)
     if element in NUMBERS and shape.is_fully_defined():
         is_small = shape.num_elements() <= _READ_BY_INFERENCE
         value = tf.get_static_value(tensor) if is_small else None
         if value is not None:
-            return symbols.constant(np.asarray(value, element))
-    return symbols.input(name, element, shape.as_list())
+            return _symbols.constant(np.asarray(value, element))
+    return _symbols.input(name, element, shape.as_list())
 
 
 # ---- Attributes ----
@@ -409,12 +411,12 @@ def _to_symbol(tensor: Any, argument: Argument, position: int, is_eager: bool) -
 
 def _encode(op: Op, attribute: Attribute, value: Any) -> tuple[Any, ...]:
     """The items of the list that TensorFlow gets."""
-    owner = op.schema.full_name
+    owner = op._schema.full_name
     if attribute.kind == _native.ATTRIBUTE_TENSOR:
         array = to_array(value, (), f'{owner}: attribute "{attribute.name}"')
         np.save(file := io.BytesIO(), array.astype("S") if array.dtype == object else array)
         return (file.getvalue(),)
-    payload = make_setting(op.host._native, attribute.name, attribute.kind, value, owner).payload
+    payload = make_setting(op._host._native, attribute.name, attribute.kind, value, owner).payload
     packed = _PACKED.get(attribute.kind)
     return tuple(np.frombuffer(payload, packed).tolist() if packed else payload)
 

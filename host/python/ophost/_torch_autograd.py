@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from . import _bridges
+from ._errors import Error, error_for
+from ._schema import Schema
 from ._torch_op import Call, Operator
-from .errors import Error, error_for
-from .schema import Schema
 
 FindOperator = Callable[[_bridges.Plugin, Schema], Operator]
 

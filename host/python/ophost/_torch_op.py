@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from . import _bridges, _native, symbols
-from .errors import ArgumentError, error_for
-from .host import Host
-from .library import OpLibrary
-from .schema import Argument, Attribute, Schema
+from . import _bridges, _native, _symbols
+from ._errors import ArgumentError, error_for
+from ._host import Host
+from ._library import OpLibrary
+from ._schema import Argument, Attribute, Schema
 
 OLDEST_RELEASE = (2, 13)
 
@@ -230,7 +230,7 @@ class Operator:
             if schema.has_variadic_output and len(names) == sum(not i.is_optional for i in fixed):
                 keywords[schema.spare_keyword("outputs")] = count
         made = _for_inference(self.plugin.path)[schema.full_name].node(*inputs, **keywords)
-        types = iter([made] if isinstance(made, symbols.Symbol) else made if call.wanted else ())
+        types = iter([made] if isinstance(made, _symbols.Symbol) else made if call.wanted else ())
         return [
             self._result(position, next(types).type, sizes, unknown_size) if on else None
             for position, on in enumerate(call.wanted)
@@ -246,11 +246,11 @@ class Operator:
                 "CPU tensors, so pass it through .cpu()",
             )
         if argument.resource:
-            return symbols.input(name, f"resource<{argument.resource}>")
+            return _symbols.input(name, f"resource<{argument.resource}>")
         shape = [size if isinstance(size, int) else str(size) for size in tensor.shape]
         sizes.update(zip(shape, tensor.shape, strict=True))
         shape = [int(size) if str(size).isdigit() else size for size in shape]
-        return symbols.input(name, str(tensor.dtype).removeprefix("torch."), shape)
+        return _symbols.input(name, str(tensor.dtype).removeprefix("torch."), shape)
 
     def _known_attributes(self, call: Call) -> dict[str, Any]:
         for item in self.tensor_attributes:

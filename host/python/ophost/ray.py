@@ -5,8 +5,10 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
-from .errors import ArgumentError, error_for, suggest
-from .session import Session
+from ._errors import ArgumentError, error_for, suggest
+from ._session import Session
+
+__all__ = ["Predictor"]
 
 
 @functools.lru_cache(maxsize=4)
@@ -41,6 +43,7 @@ class Predictor:
         return _open(self._session) if isinstance(self._session, bytes) else self._session
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """The columns of the batch, with those that the session computes from it."""
         session = self.session
         feeds = {}
         for name in session.inputs:
@@ -51,5 +54,5 @@ class Predictor:
                 message = f'the batch has no column "{column}"{suggest(column, batch)}'
                 raise error_for("not found", f'{message} for input "{name}"')
         outputs = session.run(feeds)
-        kept = (name for name in outputs if session.outputs[name].dtype != "handle")
+        kept = (name for name in outputs if session.outputs[name].element != "handle")
         return {**batch, **{name: outputs[name] for name in kept}}

@@ -9,10 +9,10 @@ from typing import Any
 
 from . import _bridges
 from ._bridges import Plugin, clear_container, ledger, release, release_all
+from ._errors import error_for, suggest
+from ._host import Host, PathLike
+from ._schema import Schema
 from ._tensorflow_op import BridgedOp, op_definitions, tf
-from .errors import error_for, suggest
-from .host import Host, PathLike
-from .schema import Schema
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 

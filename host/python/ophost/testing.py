@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from .host import live_hosts
+from ._host import live_hosts
+
+__all__ = ["no_leaked_resources"]
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ from torch.autograd import forward_ad
 from . import _bridges, _native
 from ._arrays import to_array
 from ._bridges import clear_container, ledger, release, release_all
+from ._errors import ArgumentError, error_for, suggest
+from ._host import PathLike
+from ._schema import Argument, Attribute, Schema
 from ._torch_autograd import register_autograd
 from ._torch_op import Call, Operator, bridge, flatten, needs_strings
-from .errors import ArgumentError, error_for, suggest
-from .host import PathLike
-from .schema import Argument, Attribute, Schema
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 
@@ -128,7 +128,7 @@ def _call(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, An
         _refuse_tangents(operator.schema, flatten(call.inputs))
     results = flatten(operator.run(call))
     if operator.schema.loads_resource and not torch.compiler.is_compiling():
-        results[0].ophost_origin = (operator.schema.full_name, call.attributes)
+        results[0]._ophost_origin = (operator.schema.full_name, call.attributes)
     return _present(operator.schema, results)
 
 
@@ -277,21 +277,21 @@ def _export(operator: Operator, call: Call) -> list[Any]:
         version=max(item.since for item in operator.plugin.schemas if item.domain == schema.domain),
     )
     for value in values:
-        value.ophost_origin = None  # type: ignore[attr-defined]
+        value._ophost_origin = None  # type: ignore[attr-defined]
     return [value for value, on in zip(values, call.wanted, strict=False) if on]
 
 
 def _export_handle(schema: Schema, handle: Any) -> Any:
     """An id means nothing in a file, so the graph gets the op that loaded the resource."""
-    if handle is not None and not hasattr(handle, "ophost_origin"):
+    if handle is not None and not hasattr(handle, "_ophost_origin"):
         raise error_for(
             "unsupported",
             f"cannot export {schema.full_name}: its handle is not from a loading op; pass the very "
             "tensor that one gave, or make the resource inside the model",
         )
-    if handle is None or handle.ophost_origin is None:
+    if handle is None or handle._ophost_origin is None:
         return handle
-    name, attributes = handle.ophost_origin
+    name, attributes = handle._ophost_origin
     return _export(_operators[name], Call([], attributes, (True,)))[0]
 
 

@@ -49,10 +49,10 @@ for fst in (tf_fst, torch_fst):
         x, scores = map(np.asarray, framework(x, handle))
         assert scores.tolist() == [1.5], framework
     assert x.tolist() == ophost.load_op_library(halve_so).halve([2, -4]).tolist() == [1, -2]
-    assert len(ophost.tensorflow.ledger().resources) == 1
+    assert len(ophost.tensorflow.ledger()) == 1
     del owner
     gc.collect()
-    assert not ophost.tensorflow.ledger().resources
+    assert not ophost.tensorflow.ledger()
     for framework in frameworks:
         with pytest.raises(Exception, match=f"{handle} is stale"):
             framework(x, handle)

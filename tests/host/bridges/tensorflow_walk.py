@@ -38,7 +38,7 @@ def refusal(function):
 
 def live():
     gc.collect()
-    return len(ophost.tensorflow.ledger().resources)
+    return len(ophost.tensorflow.ledger())
 
 
 def in_a_session():

@@ -38,7 +38,7 @@ def test_it_builds_again_only_when_content_changes(source, builds, tmp_path):
     host = ophost.Host()
 
     def divide(path=source, *flags):
-        return ophost.compile(path, flags, host=host).halve(24).item(), builds()
+        return ophost.compile(path, flags=flags, host=host).halve(24).item(), builds()
 
     assert divide() == divide() == (12, 1)
     assert divide(shutil.copytree(source.parent, tmp_path / "moved") / "halve.c") == (12, 1)

@@ -97,10 +97,10 @@ def test_options_travel(text_model):
         copy.run({"n": [10000]})
 
 
-def test_a_file_past_the_limit_must_be_on_shared_storage(lexicon, monkeypatch):
+def test_a_file_past_the_limit_must_be_on_shared_storage(lexicon):
     small = [lexicon / "phones.txt", lexicon / "words.txt"]
-    monkeypatch.setattr(ophost.pickling, "FILE_LIMIT", sum(path.stat().st_size for path in small))
-    with ophost.Session(lexicon / "step.onnxtxt") as session:
+    limit = sum(path.stat().st_size for path in small)
+    with ophost.Session(lexicon / "step.onnxtxt", pickle_limit=limit) as session:
         pickled = pickle.dumps(session)
     for path in small:
         path.unlink()
@@ -135,6 +135,16 @@ def test_what_cannot_be_pickled_says_why(lexicon):
     same = ophost.op("Same(x: float32[N]) -> (y: float32[N])")(lambda x: x)
     with pytest.raises(ophost.Error, match="the Python op"):
         pickle.dumps(ophost.Session(same(ophost.input("x", "float32", ["N"]))))
+
+
+def test_a_predictor_makes_no_column_of_a_handle(lexicon):
+    handle = ophost.load_op_library("fst").open_fst_load.node(
+        filename=lexicon / "lexicon.txt",
+        isymbols=lexicon / "phones.txt",
+        osymbols=lexicon / "words.txt",
+    )
+    with ophost.Session({"handle": handle, "y": -ophost.input("x", "int64")}) as session:
+        assert list(Predictor(session)({"x": [1]})) == ["x", "y"]
 
 
 def test_copies_of_a_predictor_share_one_session(lexicon):

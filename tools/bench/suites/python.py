@@ -25,7 +25,7 @@ def direct_call() -> tuple[Side, Side]:
     ophost, torch = require_module("ophost"), require_module("torch")
     torch.set_num_threads(1)
     # With its overload chosen beforehand, which is the quickest way through torch.ops.
-    ours, peer = ophost.Host(threads=1).std.neg, torch.ops.aten.neg.default
+    ours, peer = ophost.Host(threads=1).load_op_library("std").neg, torch.ops.aten.neg.default
     tensor = torch.from_numpy(X)
     return timed(lambda: ours(X)), timed(lambda: peer(tensor))
 

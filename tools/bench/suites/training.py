@@ -25,7 +25,7 @@ def our_trainer(language: str) -> tuple[Any, list[Any]]:
     f = halve(ophost.placeholder())
     dense, cell = (kind(WIDTH, WIDTH, seed=0, host=host) for kind in (layers.Dense, layers.LSTM))
     model = layers.Sequential([dense, f, layers.Recurrence(f >> cell)])
-    return layers.Trainer(model, layers.squared_error, RATE), model.parameters()
+    return layers.Trainer(model, layers.squared_error, learning_rate=RATE), model.parameters()
 
 
 def make_batch(steps: int) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError, error_for
+from .._errors import ArgumentError, error_for
 from ._core import Crosstalk, Functions, WatchPoint
 from ._tuples import Conv2DArgs, Conv2DAttr, EmbedAttr, RnnArgs, RnnAttr
 
@@ -68,7 +68,7 @@ def _rows_by_word(attr: EmbedAttr | None, table: Any) -> dict[Any, int]:
 class Adapter(Crosstalk, ABC):
     """A toolkit's crosstalk. A setter checks the whole value before it changes anything."""
 
-    gates: str  # the toolkit's order
+    _gates: str  # the toolkit's order
 
     def __init__(self) -> None:
         super().__init__()
@@ -84,9 +84,11 @@ class Adapter(Crosstalk, ABC):
         return self._functions(self._point(name)).setter is not None
 
     def save_all_params(self) -> None:
+        """Saves each watched variable that can be assigned."""
         self.save(filter(self.is_param, self.vars))
 
     def load_all_params(self) -> None:
+        """Assigns each such variable its saved value."""
         self.load(filter(self.is_param, self.vars))
 
     def _functions(self, point: WatchPoint) -> Functions:
@@ -186,12 +188,12 @@ class Adapter(Crosstalk, ABC):
         actual = RnnAttr(len(arrays) == 6, "lstm", len(arrays[0]), len(arrays[1]), 0)
         if attr and attr._replace(forget_bias=0) != actual:
             raise ArgumentError(f"the layer has {actual}, but is watched with {attr}")
-        return RnnArgs(*_with_gates(arrays, self.gates, SHARED_GATES))
+        return RnnArgs(*_with_gates(arrays, self._gates, SHARED_GATES))
 
     def _set_lstm(self, layer: Any, value: Any, attr: RnnAttr | None) -> None:
         current = self._get_lstm(layer, attr)
         arrays = _fields_like(value, current)[: 3 if current.bw_W is None else 6]
-        self._write_lstm(layer, _with_gates(arrays, SHARED_GATES, self.gates))
+        self._write_lstm(layer, _with_gates(arrays, SHARED_GATES, self._gates))
 
 
 def _with_gates(arrays: list[Any], source: str, target: str) -> list[Any]:

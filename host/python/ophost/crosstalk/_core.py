@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import ArgumentError, error_for, suggest
+from .._errors import ArgumentError, error_for, suggest
 from ._compare import Comparison, compare_values
 from ._files import load_value, save_value
 
@@ -114,6 +114,7 @@ class Crosstalk:
             self.fetch(name, save=True)
 
     def save_all(self) -> None:
+        """Saves each watched variable."""
         self.save(self.vars)
 
     def _class_of_value(self, name: str) -> type | None:

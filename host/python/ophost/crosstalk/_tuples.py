@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 
 class Conv2DAttr(NamedTuple):
+    """Describes a convolution, whose value is a Conv2DArgs."""
+
     filter_shape: Sequence[int]
     num_filters: int
 
@@ -27,6 +29,8 @@ class EmbedAttr(NamedTuple):
 
 
 class RnnAttr(NamedTuple):
+    """Describes a recurrent layer, whose value is an RnnArgs. `op_type` is "lstm"."""
+
     bidirectional: bool
     op_type: str
     input_dim: int
@@ -50,7 +54,3 @@ class RnnArgs(NamedTuple):
 
 
 TUPLES = (Conv2DAttr, Conv2DArgs, EmbedAttr, RnnAttr, RnnArgs)
-
-# Pickles name a class by its module, so that must be the public one.
-for _kind in TUPLES:
-    _kind.__module__ = "ophost.crosstalk"

@@ -42,7 +42,7 @@ def _lstm_variables(layer: Any) -> list[Any]:
 class KerasCrosstalk(Adapter):
     """A watched layer or symbolic tensor gives its value; that of a Conv2D layer is NCHW."""
 
-    gates = "ifco"
+    _gates = "ifco"
     _data: tuple[Any, Any] | None = None
 
     def __init__(self) -> None:

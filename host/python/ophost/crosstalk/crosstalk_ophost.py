@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError
-from ..graph import Graph
+from .._errors import ArgumentError
+from .._graph import Graph
+from .._session import Session
+from .._symbols import Parameter, Symbol, input
 from ..layers import LSTM, Bidirectional, Convolution, Embedding, Layer, Recurrence
-from ..session import Session
-from ..symbols import Parameter, Symbol, input
 from ._adapter import (
     Adapter,
     DictParameterType,
@@ -53,7 +53,7 @@ class OphostCrosstalk(Adapter):
     A layer that is watched with no `var_type` is called on the data.
     """
 
-    gates = "iofc"
+    _gates = "iofc"
     _data: Any = None
     _session: Session | None = None
 
@@ -103,7 +103,7 @@ class OphostCrosstalk(Adapter):
         """A layer that has seen no input yet takes its number of channels from the value."""
         shape: Sequence[int] = np.shape(value.W) if isinstance(value, Conv2DArgs) else ()
         if len(shape) in (3, 4) and not hasattr(expect_layer(layer, Convolution), "weight"):
-            channels = layer.groups * (shape[1] if len(shape) == 4 else 1)
+            channels = layer._groups * (shape[1] if len(shape) == 4 else 1)
             layer(input("x", layer._element or "float32", ["batch", channels, None, None]))
         super()._set_convolution(layer, value, attr)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError, error_for
+from .._errors import ArgumentError, error_for
 from ._adapter import (
     Adapter,
     DictParameterType,
@@ -40,7 +40,7 @@ def _lstm_parameters(layer: Any) -> list[list[Any]]:
 class TorchCrosstalk(Adapter):
     """A watched module gives its output, stacked by call if the model calls it more than once."""
 
-    gates = "ifco"
+    _gates = "ifco"
     _data: tuple[Any, tuple[Any, ...], dict[str, Any]] | None = None
 
     def set_data(self, model: Any, *inputs: Any, **keywords: Any) -> None:

@@ -1,9 +1,10 @@
 """Layers: functions with parameters, which compose with any op, train and save as ONNX."""
 
-from .base import Function, Layer, Module, Sequential
-from .recurrence import Bidirectional, Fold, Recurrence
-from .training import Trainer, cross_entropy, squared_error
-from .weighted import LSTM, Convolution, Dense, Embedding, Linear, set_seed
+from .._exports import publish
+from ._base import Function, Layer, Module, Sequential
+from ._recurrence import Bidirectional, Fold, Recurrence
+from ._training import Trainer, cross_entropy, squared_error
+from ._weighted import LSTM, Convolution, Dense, Embedding, Linear, set_seed
 
 __all__ = [
     "LSTM",
@@ -23,3 +24,6 @@ __all__ = [
     "set_seed",
     "squared_error",
 ]
+
+publish(globals())
+del publish

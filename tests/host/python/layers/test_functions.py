@@ -42,7 +42,7 @@ def test_uses_share_parameters_and_see_assignments():
     twice = f >> f
     assert twice.parameters() == [weight]
     assert twice([1.0]).tolist() == [4]
-    weight.value += 1
+    weight.assign(weight.value + 1)
     assert (twice([1.0]).tolist(), np.asarray(weight).tolist()) == ([9], [3])
 
 

@@ -180,7 +180,7 @@ def test_layers_run_in_the_host_of_their_ops(halve_path, normal, close):
     model = Sequential([dense, host.load_op_library(halve_path).halve, Recurrence(LSTM(2))])
     x = normal(1, 2, 3)
     close(model(list(x)), list(model(x)))
-    assert dense.weight.node.host is host
+    assert dense.weight._node.host is host
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ class Nests:
                 steps[:, t + 1] += steps[:, t] / 2
             return steps[:, ::-1] if backwards else steps
 
-        return Recurrence(Sequential([f, cell]), backwards), run
+        return Recurrence(Sequential([f, cell]), go_backwards=backwards), run
 
 
 @pytest.fixture(scope="module")

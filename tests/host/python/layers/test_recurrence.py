@@ -39,8 +39,13 @@ def test_an_lstm_runs_either_way_from_any_state(
         reference.lstm(cell.parameters(), x[order], (h, state[1]))
         for x, h in zip(sequences, state[0], strict=True)
     ]
-    close(Recurrence(wrap(cell), backwards, state)(sequences), [y[order] for y, _ in expected])
-    last = Fold(wrap(cell), backwards, return_full_state=True)(sequences, initial_state=state)
+    close(
+        Recurrence(wrap(cell), go_backwards=backwards, initial_state=state)(sequences),
+        [y[order] for y, _ in expected],
+    )
+    last = Fold(wrap(cell), go_backwards=backwards, return_full_state=True)(
+        sequences, initial_state=state
+    )
     close(np.stack(last, axis=1), np.array([each for _, each in expected]))
     assert cell.state is None
 

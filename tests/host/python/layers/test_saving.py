@@ -74,7 +74,7 @@ def test_standard_layers_run_in_onnx_runtime(std, reference, close):
             Embedding(9, 4),
             Bidirectional(LSTM(2)),
             Dense(3, activation=std.relu),
-            Fold(std.add, True),
+            Fold(std.add, go_backwards=True),
         ]
     )
     words = [np.array(word) for word in ([1, 2, 3], [8], [4, 4])]

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .emit import apply, body_depth
-from .errors import ArgumentError
-from .graph import Graph
-from .symbols import GRADIENT, Operation, Symbol
+from ._emit import apply, body_depth
+from ._errors import ArgumentError
+from ._graph import Graph
+from ._symbols import GRADIENT, Operation, Symbol
 
 
 def grad(y: Symbol, wrt: Symbol | Iterable[Symbol] | Mapping[Any, Symbol]) -> Any:

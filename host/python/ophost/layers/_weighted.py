@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from .._arrays import is_literal, to_array
-from ..emit import body_depth, holding, placement
-from ..errors import ArgumentError
-from ..host import Host
-from ..library import Op
-from ..symbols import Parameter, Symbol, as_symbol
-from ..types import Type, make_type
-from . import context
-from .base import Function, Layer, as_layer
-from .context import State, host_for, known_shape, size_of, std_for, zeros
+from .._emit import body_depth, holding, placement
+from .._errors import ArgumentError
+from .._host import Host
+from .._library import Op
+from .._symbols import Parameter, Symbol, as_symbol
+from .._types import Type, make_type
+from . import _context
+from ._base import Function, Layer, as_layer
+from ._context import State, host_for, known_shape, size_of, std_for, zeros
 
 _seeds = np.random.SeedSequence(0)
 
@@ -172,9 +172,9 @@ class Dense(_Activated):
 
     @property
     def _is_rowwise(self) -> bool:  # type: ignore[override]
-        op = self.activation.function if isinstance(self.activation, Function) else None
+        op = self.activation._function if isinstance(self.activation, Function) else None
         return self.activation is None or (
-            isinstance(op, Op) and op.schema.full_name in _ELEMENTWISE
+            isinstance(op, Op) and op._schema.full_name in _ELEMENTWISE
         )
 
     def _shapes(self, inputs: int) -> dict[str, tuple[int, ...]]:
@@ -263,30 +263,31 @@ class Convolution(_Activated):
         super().__init__(seed, dtype, host)
         self._take_options(activation, bias)
         self._take_sizes([filters])
-        (self.groups,) = _check_sizes("Convolution", [groups])
-        if self.units % self.groups:
+        (self._groups,) = _check_sizes("Convolution", [groups])
+        if self.units % self._groups:
             raise ArgumentError(f"{filters} filters cannot be shared between {groups} groups")
-        self.size, self.stride, self.dilation = (
-            _check_sizes("Convolution", context.as_tuple(each)) for each in (size, stride, dilation)
+        self._size, self._stride, self._dilation = (
+            _check_sizes("Convolution", _context.as_tuple(each))
+            for each in (size, stride, dilation)
         )
         is_same = isinstance(padding, str) and padding == "same"
-        self.padding = None if is_same else _check_sizes("padding", context.as_tuple(padding), 0)
-        self._window = self.size
+        self._padding = None if is_same else _check_sizes("padding", _context.as_tuple(padding), 0)
+        self._window = self._size
 
     def _shapes(self, inputs: int) -> dict[str, tuple[int, ...]]:
-        weight = (self.units, inputs // self.groups, *self._window)
+        weight = (self.units, inputs // self._groups, *self._window)
         return {"weight": weight, **({"bias": (self.units,)} if self._has_bias else {})}
 
     def _draw(self, random: np.random.Generator, shape: tuple[int, ...], inputs: int) -> Any:
-        return super()._draw(random, shape, inputs // self.groups * math.prod(self._window))
+        return super()._draw(random, shape, inputs // self._groups * math.prod(self._window))
 
     def forward(self, x: Symbol) -> Any:
         layout = "[batch, channels, ...]"
-        if x.packing:
+        if x._packing:
             raise ArgumentError(f"{self!r} takes {layout}, not sequences of different lengths")
         shape = known_shape(x, 3, self, layout)
-        if not isinstance(shape[1], int) or shape[1] % self.groups:
-            groups = f", which {self.groups} groups can share" * (self.groups > 1)
+        if not isinstance(shape[1], int) or shape[1] % self._groups:
+            groups = f", which {self._groups} groups can share" * (self._groups > 1)
             raise ArgumentError(f"{self!r} needs a known number of channels{groups}, not {x.type}")
 
         def for_each_axis(values: tuple[int, ...]) -> tuple[int, ...]:
@@ -294,22 +295,22 @@ class Convolution(_Activated):
                 raise ArgumentError(f"{self!r} has {len(values)} spatial axes, but got {x.type}")
             return values * ((len(shape) - 2) // len(values))
 
-        self._window = for_each_axis(self.size)
+        self._window = for_each_axis(self._size)
         self._prepare(x, 1, layout, 3)
         bias = self.bias if self._has_bias else None
         with _insisting():
             y = std_for(x, self.weight).conv(
                 *(x, self.weight, bias),
-                strides=for_each_axis(self.stride),
-                dilations=for_each_axis(self.dilation),
-                pads=self.padding and for_each_axis(self.padding) * 2,
-                auto_pad=None if self.padding else "SAME_UPPER",
-                group=self.groups,
+                strides=for_each_axis(self._stride),
+                dilations=for_each_axis(self._dilation),
+                pads=self._padding and for_each_axis(self._padding) * 2,
+                auto_pad=None if self._padding else "SAME_UPPER",
+                group=self._groups,
             )
         return self._activate(y)
 
     def __repr__(self) -> str:
-        return f"Convolution({self.units}, {self.size[0] if len(self.size) == 1 else self.size})"
+        return f"Convolution({self.units}, {self._size[0] if len(self._size) == 1 else self._size})"
 
 
 class LSTM(Weighted):
@@ -362,7 +363,7 @@ class LSTM(Weighted):
         return self._step(x, (h, c))
 
     def _check_step(self, x: Symbol) -> None:
-        if x.packing or len(x.shape or "??") != 2:
+        if x._packing or len(x.shape or "??") != 2:
             raise ArgumentError(
                 f"{self!r} takes one step, of [batch, features], not {x.type}; "
                 f"for sequences, use Recurrence({self!r})"
@@ -371,7 +372,7 @@ class LSTM(Weighted):
 
     def forward(self, x: Symbol) -> Any:
         self._check_step(x)
-        states = context.states.get()
+        states = _context.states.get()
         if body_depth.get() != (states.depth if states else 0):
             raise ArgumentError(
                 f"{self!r} keeps a state between calls, which map_fn and scan do not carry; "

@@ -5,18 +5,41 @@ import math
 import os
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from . import _native, pickling
+from . import _native, _pickling
 from ._attributes import encode_path, make_setting
-from .errors import ArgumentError, Error, error_for, suggest
-from .graph import Graph, Outputs
-from .host import Host, PathLike, Plugin, as_paths, check_device_name, count_option, host_or_default
-from .schema import Schema
-from .symbols import Operation, Symbol
-from .types import Type
+from ._errors import ArgumentError, Error, error_for, suggest
+from ._graph import Graph, Outputs
+from ._host import (
+    Host,
+    PathLike,
+    Plugin,
+    as_paths,
+    check_device_name,
+    count_option,
+    host_or_default,
+)
+from ._schema import Schema
+from ._symbols import Operation, Symbol
+from ._types import Type
 
 Model: TypeAlias = PathLike | bytes | Graph | Outputs
+
+
+class Options(NamedTuple):
+    """Those that travel with a pickle, once checked. Zero is the host's default."""
+
+    threads: int
+    memory_limit: int
+    microseconds: int
+    device: str | None
+    keep_on_device: bool
+    pickle_limit: int
+
+    @property
+    def native(self) -> tuple[int, int, int, str | None, bool]:
+        return self[:5]
 
 
 class Session(_native.Session):
@@ -26,6 +49,7 @@ class Session(_native.Session):
     loaded until the session closes. `deadline` is in seconds for each run, and `memory_limit` in
     bytes. `folder` is where a model given as bytes finds its files. `device` is for the nodes
     that name none. With `keep_on_device`, an output that a device computed is a DeviceArray.
+    A pickle of the session takes up to `pickle_limit` bytes of the files that the model names.
 
     `inputs` and `outputs` give the Type of each by name.
     """
@@ -41,21 +65,23 @@ class Session(_native.Session):
         folder: PathLike | None = None,
         device: str | None = None,
         keep_on_device: bool = False,
+        pickle_limit: int = 64 << 20,
         host: Host | None = None,
     ) -> None:
-        options = (
+        options = Options(
             count_option("threads", threads),
             count_option("memory_limit", memory_limit),
             _microseconds(deadline),
             None if device is None else check_device_name(device),
             bool(keep_on_device),
+            count_option("pickle_limit", pickle_limit),
         )
         if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview | Graph):
             model = Graph(model, host=host)
         self._begin(model, plugins, options, folder, host)
 
     def _begin(
-        self, model: Any, plugins: Any, options: tuple[Any, ...], folder: Any, host: Host | None
+        self, model: Any, plugins: Any, options: Options, folder: Any, host: Host | None
     ) -> None:
         if isinstance(model, Graph) and host not in (None, model.host):
             raise ArgumentError("the graph belongs to another host than the session")
@@ -70,7 +96,7 @@ class Session(_native.Session):
             raise
 
     def _start(
-        self, model: Any, folder: PathLike | None, options: tuple[Any, ...], borrowed: list[Plugin]
+        self, model: Any, folder: PathLike | None, options: Options, borrowed: list[Plugin]
     ) -> None:
         host = self.host
         handles: dict[str, _native.Handle] = {}
@@ -79,8 +105,8 @@ class Session(_native.Session):
             with host._lock:
                 emitter = model._emit()
                 handles, self._constants = emitter.handles, emitter.constants
-                description = self._open(emitter.graph, *options)
-            self._python_ops = [op for op in emitter.ops.values() if op.library is None]
+                description = self._open(emitter.graph, *options.native)
+            self._python_ops = [op for op in emitter.ops.values() if op._library is None]
             self._names = {(node.serial, i): name for (node, i), name in emitter.scope.items()}
             graph, base = emitter.graph, b""
         else:
@@ -95,8 +121,8 @@ class Session(_native.Session):
                 if os.path.isabs(library.path):
                     borrowed.append(host._track(library, found=True))
                     borrowed[-1].sessions += 1
-        places = pickling.find_places(description, model, base)
-        self._source: pickling.Source | None = pickling.Source(
+        places = _pickling.find_places(description, model, base)
+        self._source: _pickling.Source | None = _pickling.Source(
             model if handles else graph, description, places, options
         )
         self._remember(handles, _origins(host, description, places))
@@ -105,9 +131,9 @@ class Session(_native.Session):
             for side in ("inputs", "outputs")
         )
 
-    def _open_read(self, graph: _native.Graph, options: tuple[Any, ...]) -> dict[str, Any]:
+    def _open_read(self, graph: _native.Graph, options: Options) -> dict[str, Any]:
         try:
-            return self._open(graph, *options)
+            return self._open(graph, *options.native)
         except Error as error:
             # The host knows only of plugins, and would send the user in search of python.so.
             advice = "no plugin serves its domain: load one, or put python.so on OPHOST_PLUGIN_PATH"
@@ -123,7 +149,7 @@ class Session(_native.Session):
         self._give_back()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickling.reduce(self)
+        return _pickling.reduce(self)
 
     def __enter__(self) -> Self:
         return self
@@ -143,7 +169,7 @@ class Session(_native.Session):
     def _name_of(self, item: Any) -> Any:
         if not isinstance(item, Symbol):
             return item
-        name = self._names.get((item.node.serial, item.index)) if self._names else item.name
+        name = self._names.get((item._node.serial, item._index)) if self._names else item.name
         if name is None:
             raise error_for("not found", f"{item!r} is not a value of this session's model")
         return name
@@ -201,7 +227,7 @@ def _microseconds(deadline: Any) -> int:
 
 def _read(host: Host, model: Any, folder: PathLike | None) -> tuple[_native.Graph, bytes]:
     """The graph, and the folder that its paths start from."""
-    if isinstance(model, pickling.Redirected):
+    if isinstance(model, _pickling.Redirected):
         return model.graph, b""
     if isinstance(model, str | os.PathLike):
         path = encode_path(model, "the model")

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
 from ._attributes import encode_path
-from .errors import ArgumentError, Error
-from .resources import Ledger
+from ._errors import ArgumentError, Error
+from ._resources import Ledger, read_ledger
 
 if TYPE_CHECKING:
-    from .layers.calls import Calls
-    from .library import Op, OpLibrary
-    from .python_ops import PythonOp
+    from ._library import Op, OpLibrary
+    from ._python_ops import PythonOp
+    from .layers._calls import Calls
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -70,7 +70,7 @@ class Host:
 
     def load_op_library(self, plugin: PathLike) -> "OpLibrary":
         """Loads a plugin, by domain or by path, and gives its ops as functions."""
-        from .library import OpLibrary
+        from ._library import OpLibrary
 
         with self._lock:
             loaded = self._load(plugin)
@@ -83,7 +83,7 @@ class Host:
             raise ArgumentError(f"the name of a container is a string, not {container!r}")
         self._native.clear_container(encode_path(container, "the container"))
 
-    def find_device(self, device: str) -> str:
+    def _find_device(self, device: str) -> str:
         """The full name of a device, as "cuda:0" for "cuda". The error lists those there are."""
         with self._lock:
             index = self._native.find_device(check_device_name(device))[1]
@@ -92,7 +92,7 @@ class Host:
 
     def ledger(self) -> Ledger:
         """The resources that are alive, and who holds each."""
-        return Ledger.read(self._native.ledger())
+        return read_ledger(self._native.ledger())
 
     def forget_calls(self) -> None:
         """Drops the sessions that direct calls keep, with their buffers and kernel states."""
@@ -100,9 +100,8 @@ class Host:
             caller._forget()
 
     @property
-    def std(self) -> "OpLibrary":
-        """The standard operators."""
-        if self._std is None or not self._std.is_loaded:
+    def _standard_ops(self) -> "OpLibrary":
+        if self._std is None or not self._std._is_loaded:
             self._std = self.load_op_library("std")
         return self._std
 
@@ -219,6 +218,16 @@ def host_or_default(host: Host | None) -> Host:
     return host or _default
 
 
-load_op_library = _default.load_op_library
-clear_container = _default.clear_container
-ledger = _default.ledger
+def load_op_library(plugin: PathLike) -> "OpLibrary":
+    """Loads a plugin, by domain or by path, in the default host. Gives its ops as functions."""
+    return _default.load_op_library(plugin)
+
+
+def clear_container(container: str = "") -> None:
+    """Forgets the shared resources in a container of the default host."""
+    _default.clear_container(container)
+
+
+def ledger() -> Ledger:
+    """The resources that are alive in the default host, and who holds each."""
+    return _default.ledger()

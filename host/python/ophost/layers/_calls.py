@@ -10,21 +10,21 @@ import numpy as np
 
 from .. import _native
 from .._arrays import Array, is_literal, is_on_device, to_array
-from ..devices import borrow
-from ..emit import body_depth, holding, placement
-from ..errors import ArgumentError
-from ..graph import Graph
-from ..host import Host, default_host
-from ..session import Session
-from ..symbols import Symbol, as_symbol, constant, input, model_host, type_of
-from ..types import Dim, Type
-from . import context
-from .context import State, States, map_results, size_of, std_for
-from .sequences import MixedStepsError, Packing, call_with_lengths
+from .._devices import borrow
+from .._emit import body_depth, holding, placement
+from .._errors import ArgumentError
+from .._graph import Graph
+from .._host import Host, default_host
+from .._session import Session
+from .._symbols import Symbol, as_symbol, constant, input, model_host, type_of
+from .._types import Dim, Type
+from . import _context
+from ._context import State, States, map_results, size_of, std_for
+from ._sequences import MixedStepsError, Packing, call_with_lengths
 
 if TYPE_CHECKING:
-    from .base import Layer
-    from .weighted import LSTM
+    from ._base import Layer
+    from ._weighted import LSTM
 
 _SESSION_LIMIT = 16  # for each layer
 
@@ -167,7 +167,7 @@ class Trace:
         self._for_saving = for_saving
         with holding(body_depth, 0), holding(placement, None):
             self.states = States(self._start)
-            with holding(context.states, self.states), holding(context.entered, self.entered):
+            with holding(_context.states, self.states), holding(_context.entered, self.entered):
                 groups = _groups(arguments)
                 made = {
                     g: self._pack(g, arguments[g]) for g in dict.fromkeys(groups) if g is not None

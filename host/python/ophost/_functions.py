@@ -3,25 +3,25 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from .emit import apply, common_host, holding, placement, walk
-from .errors import ArgumentError
-from .mapping import count_states, trace_steps
-from .symbols import Apply, Body, Deferred, Node, Placeholder, Symbol
-from .types import Type
+from ._emit import apply, common_host, holding, placement, walk
+from ._errors import ArgumentError
+from ._mapping import count_states, trace_steps
+from ._symbols import Apply, Body, Deferred, Node, Placeholder, Symbol
+from ._types import Type
 
 Bindings: TypeAlias = dict[tuple[Node, int], Symbol]
 
 
 def placeholders_of(output: Symbol) -> list[Symbol]:
     """In the order of their making."""
-    used = (output, *(symbol for node in walk([output.node]) for symbol in node.uses))
-    found = {symbol for symbol in used if isinstance(symbol.node, Placeholder)}
-    return sorted(found, key=lambda symbol: symbol.node.serial)
+    used = (output, *(symbol for node in walk([output._node]) for symbol in node.uses))
+    found = {symbol for symbol in used if isinstance(symbol._node, Placeholder)}
+    return sorted(found, key=lambda symbol: symbol._node.serial)
 
 
 def defer(function: Callable[..., Any], inputs: Sequence[Symbol]) -> Symbol:
     """The result of a call that is made again for each use, once its inputs are bound."""
-    host = common_host(symbol.node for symbol in inputs)
+    host = common_host(symbol._node for symbol in inputs)
     return Symbol(Deferred(function, tuple(inputs), host=host, is_open=True), Type())
 
 
@@ -32,17 +32,17 @@ def bind(output: Symbol, placeholders: Sequence[Symbol], values: Sequence[Symbol
         raise ArgumentError(f"{output!r} is a function of {count}, but was given {len(values)}")
     bindings: Bindings = {}
     for formal, value in zip(placeholders, values, strict=True):
-        if formal.type.merge(value.type) is None:
+        if formal.type._merge(value.type) is None:
             raise ArgumentError(f"{formal!r} cannot be bound to {value.type}")
-        bindings[formal.node, 0] = value
-    open_nodes = [node for node in walk([output.node]) if node.is_open]
+        bindings[formal._node, 0] = value
+    open_nodes = [node for node in walk([output._node]) if node.is_open]
     return _copy(open_nodes, [output], bindings)[0]
 
 
 def _copy(nodes: Sequence[Node], outputs: Sequence[Symbol], bindings: Bindings) -> list[Symbol]:
     def find(symbol: Symbol) -> Symbol:
-        found = bindings.get((symbol.node, symbol.index), symbol)
-        if symbol.is_declared and found is not symbol:
+        found = bindings.get((symbol._node, symbol._index), symbol)
+        if symbol._is_declared and found is not symbol:
             found.set_shape(symbol.shape)
         return found
 
@@ -58,7 +58,7 @@ def _copy(nodes: Sequence[Node], outputs: Sequence[Symbol], bindings: Bindings) 
         elif isinstance(node, Apply):
             inputs = [None if symbol is None else find(symbol) for symbol in node.inputs]
             for result in _copy_node(node, inputs, bindings):
-                bindings[node, result.index] = result
+                bindings[node, result._index] = result
     return list(map(find, outputs))
 
 
@@ -76,7 +76,7 @@ def _copy_body(
     body: Body, inputs: list[Symbol | None], state_count: int, bindings: Bindings
 ) -> Body:
     def step(*items: Symbol) -> list[Symbol]:
-        formals = {(old.node, 0): new for old, new in zip(body.formals, items, strict=True)}
+        formals = {(old._node, 0): new for old, new in zip(body.formals, items, strict=True)}
         return _copy(body.nodes, body.outputs, bindings | formals)
 
     return trace_steps(step, inputs[:state_count], inputs[state_count:])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .errors import ArgumentError
+from ._errors import ArgumentError
 
 Dim: TypeAlias = int | str | None  # a size, a name, or unknown
 Shape: TypeAlias = tuple[Dim, ...] | None  # None: the rank is unknown
@@ -32,7 +32,7 @@ class Type(NamedTuple):
         """The NumPy type of the elements, which is `object` for strings and handles."""
         return to_dtype(self.element) if self.element else None
 
-    def merge(self, other: "Type") -> "Type | None":
+    def _merge(self, other: "Type") -> "Type | None":
         """All that the two say together, or None if they contradict each other."""
         element, resource = self.element or other.element, self.resource or other.resource
         if other.element not in (None, element) or other.resource not in (None, resource):

@@ -10,13 +10,13 @@ from typing import Any
 
 from . import _native
 from ._contract import Contract, locate
-from .emit import common_host
-from .errors import ArgumentError, error_for
-from .host import Host, Plugin, host_or_default
-from .library import Op
-from .schema import Argument, Schema
-from .symbols import Symbol
-from .types import Dim, Type, make_type
+from ._emit import common_host
+from ._errors import ArgumentError, error_for
+from ._host import Host, Plugin, host_or_default
+from ._library import Op
+from ._schema import Argument, Schema
+from ._symbols import Symbol
+from ._types import Dim, Type, make_type
 
 Function = Callable[..., Any]
 
@@ -37,7 +37,7 @@ class PythonOp(Op):
         stateful: bool = False,
         cast: bool = False,
         host: Host | None = None,
-        _is_listed: bool = False,
+        is_listed: bool = False,
     ) -> None:
         if not callable(function) or not (backward is None or callable(backward)):
             raise ArgumentError("an op is made from a function, and its gradient from another")
@@ -45,9 +45,8 @@ class PythonOp(Op):
         doc = inspect.getdoc(function) if inspect.isroutine(function) else None
         schema = _parse(signature, domain, doc or "", bool(stateful))
         super().__init__(host, schema)
-        self.function = function
         gradient = f"{schema.name}Grad" if backward else None
-        kernel = _kernel(host, function, Contract(function, schema, cast, _is_listed))
+        kernel = _kernel(host, function, Contract(function, schema, cast, is_listed))
         self._descriptors = [(signature, schema.doc, gradient, bool(stateful), kernel)]
         if backward:
             text, adapted = _gradient(schema, backward)
@@ -57,7 +56,7 @@ class PythonOp(Op):
         self._make_current()
 
     def _make_current(self) -> None:
-        host, key = self.host, _library_name(self.schema.domain, self.schema.name)
+        host, key = self._host, _library_name(self._schema.domain, self._schema.name)
         with host._lock:
             rival = host._python_ops.get(key)
             if rival is self:
@@ -65,9 +64,9 @@ class PythonOp(Op):
             if rival is not None:
                 del host._python_ops[key]
                 rival._unregister()
-            types = _resource_types(self.schema.signature, host._plugins.values())
+            types = _resource_types(self._schema.signature, host._plugins.values())
             ops = tuple(self._descriptors)
-            library = host._native.register_plugin(key, self.schema.domain, ops, types)
+            library = host._native.register_plugin(key, self._schema.domain, ops, types)
             self._unregister = weakref.finalize(self, host._native.unload_plugin, library)
             self._unregister.atexit = False
             host._python_ops[key] = self
@@ -81,7 +80,7 @@ def op(
     stateful: bool = False,
     cast: bool = False,
     host: Host | None = None,
-) -> Callable[[Function], PythonOp]:
+) -> Callable[[Function], Op]:
     """Makes a function an op. It gets the inputs by position and the attributes by keyword.
 
     `backward` names the values that it needs as its parameters: any input, output or attribute, and
@@ -122,13 +121,13 @@ def py_func(
     is_single = not isinstance(dtypes, list | tuple)
     types = _result_types([dtypes] if is_single else dtypes, shapes)
     symbols = [value for value in inputs if isinstance(value, Symbol)]
-    host = host_or_default(common_host((symbol.node for symbol in symbols), host))
+    host = host_or_default(common_host((symbol._node for symbol in symbols), host))
     formals = ", ".join(f"x{index}: T{index}" for index in range(len(inputs)))
     results = ", ".join(f"y{index}: {_spell(type)}" for index, type in enumerate(types))
     with host._lock:
         signature = f"{_free_name(fn, host)}({formals}) -> ({results})"
         function = PythonOp(
-            fn, signature, stateful=stateful, cast=cast, host=host, _is_listed=not is_single
+            fn, signature, stateful=stateful, cast=cast, host=host, is_listed=not is_single
         )
     outputs = function(*inputs, name=name)
     if not types:

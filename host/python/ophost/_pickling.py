@@ -17,15 +17,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
 from ._attributes import absolute
-from .errors import error_for
-from .graph import Graph
-from .host import Host
+from ._errors import error_for
+from ._graph import Graph
+from ._host import Host
 
 if TYPE_CHECKING:
-    from .session import Session
-
-# The most bytes of files, other than plugins, in one pickle. It may be assigned.
-FILE_LIMIT = 64 << 20
+    from ._session import Options, Session
 
 # Sessions that came with the same plugins and files get one host, and so share named resources.
 _hosts: "weakref.WeakValueDictionary[tuple[bytes, ...], Host]" = weakref.WeakValueDictionary()
@@ -45,7 +42,7 @@ class Parcel:
     plugins: list[File]
     files: dict[bytes, File]  # by the path as the model writes it
     missing: dict[bytes, bytes]  # likewise, the paths of what does not exist, such as an output
-    options: tuple[Any, ...]
+    options: "Options"
 
 
 class Redirected(NamedTuple):
@@ -63,7 +60,7 @@ class Source:
         graph: _native.Graph | Graph,
         description: dict[str, Any],
         places: dict[bytes, bytes],
-        options: tuple[Any, ...],
+        options: "Options",
     ) -> None:
         self.graph, self.places, self.options = graph, places, options
         self.plugins = _plugin_paths(description)
@@ -94,7 +91,7 @@ class Source:
         """The smallest files go first, so that one large one does not keep the others home."""
         stamps = {place: self.stamps.get(place) or _stamp(place) for place in places.values()}
         files: dict[bytes, File] = {}
-        room = FILE_LIMIT
+        room = self.options.pickle_limit
         for stamp, place in sorted((stamp, place) for place, stamp in stamps.items() if stamp):
             travels = stamp.is_file and stamp.size <= room
             room -= stamp.size * travels
@@ -174,7 +171,7 @@ def _place(file: File) -> bytes:
         raise error_for(
             "not found",
             f"the session needs {os.fsdecode(file.path)}, which is not on this machine. Folders, "
-            "and files past ophost.pickling.FILE_LIMIT, are not pickled; put it on shared storage",
+            "and files past its pickle_limit, are not pickled; put it on shared storage",
         )
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
     folder = cache / "ophost" / "unpickled" / hashlib.sha256(file.data).hexdigest()[:32]

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from ._attributes import absolute, encode_path
-from .emit import Emitter, common_host, walk
-from .errors import ArgumentError
-from .host import Host, PathLike, check_device_name, count_option, host_or_default
-from .symbols import Input, Node, Symbol, as_symbol, check_name
+from ._emit import Emitter, common_host, walk
+from ._errors import ArgumentError
+from ._host import Host, PathLike, check_device_name, count_option, host_or_default
+from ._symbols import Input, Node, Symbol, as_symbol, check_name
 
 Outputs: TypeAlias = Symbol | Mapping[str, Any] | Iterable[Symbol]
 
@@ -45,14 +45,14 @@ class Graph:
         host: Host | None = None,
     ) -> None:
         self.name = check_name(name)
-        self.opset = count_option("opset", opset)
+        self._opset = count_option("opset", opset)
         self.outputs = _name_outputs(outputs)
         effects = [item if isinstance(item, Node) else as_symbol(item) for item in effects]
         given = [item for item in (*self.outputs.values(), *effects) if isinstance(item, Symbol)]
         roots = [item for item in effects if isinstance(item, Node)]
-        self._nodes = walk([*roots, *(symbol.node for symbol in given)])
+        self._nodes = walk([*roots, *(symbol._node for symbol in given)])
         used = (*given, *(symbol for node in self._nodes for symbol in node.uses))
-        needed = {symbol for symbol in used if isinstance(symbol.node, Input)}
+        needed = {symbol for symbol in used if isinstance(symbol._node, Input)}
         self.inputs = _name_inputs(needed, inputs)
         self.host = host_or_default(common_host(self._nodes, host))
 
@@ -72,14 +72,14 @@ class Graph:
         _say_what_loading_needs(emitter, "the model")
         return data
 
-    def steps(self, device: str = "cpu") -> list[Step]:
+    def steps(self, *, device: str = "cpu") -> list[Step]:
         """What a full run does, in order, in a session with that default device."""
         with self.host._lock:
             return list(map(Step._make, self._emit().graph.list_steps(check_device_name(device))))
 
     def _emit(self, save_in: bytes | None = None) -> Emitter:
         emitter = Emitter(self.host, self.name, save_in)
-        emitter.add_model(list(self.inputs.values()), self.outputs, self._nodes, self.opset)
+        emitter.add_model(list(self.inputs.values()), self.outputs, self._nodes, self._opset)
         return emitter
 
     def __repr__(self) -> str:
@@ -109,10 +109,10 @@ def _name_outputs(outputs: Outputs) -> dict[str, Symbol]:
 
 def _name_inputs(needed: set[Symbol], listed: Iterable[Symbol] | None) -> dict[str, Symbol]:
     if listed is None:
-        listed = sorted(needed, key=lambda symbol: symbol.node.serial)
+        listed = sorted(needed, key=lambda symbol: symbol._node.serial)
     named: dict[str, Symbol] = {}
     for symbol in [listed] if isinstance(listed, Symbol) else listed:
-        if not isinstance(symbol, Symbol) or not isinstance(symbol.node, Input):
+        if not isinstance(symbol, Symbol) or not isinstance(symbol._node, Input):
             raise ArgumentError(f"{symbol!r} is not from ophost.input()")
         if named.setdefault(str(symbol.name), symbol) is not symbol:
             raise ArgumentError(f'two inputs are called "{symbol.name}"')
@@ -123,11 +123,11 @@ def _name_inputs(needed: set[Symbol], listed: Iterable[Symbol] | None) -> dict[s
 
 def _say_what_loading_needs(emitter: Emitter, model: str) -> None:
     for op in emitter.ops.values():
-        if op.library is None:
-            domain = "" if op.schema.domain == "python" else f", domain={op.schema.domain!r}"
+        if op._library is None:
+            domain = "" if op._schema.domain == "python" else f", domain={op._schema.domain!r}"
             warnings.warn(
-                f"{model} names the Python op {op.schema.full_name}, but does not hold its code. "
+                f"{model} names the Python op {op._schema.full_name}, but does not hold its code. "
                 f"Before loading it, register the function in that process: "
-                f"@ophost.op({op.schema.signature!r}{domain})",
+                f"@ophost.op({op._schema.signature!r}{domain})",
                 stacklevel=3,
             )

@@ -13,14 +13,14 @@ import numpy as np
 
 from .. import _native
 from .._contract import locate
-from ..devices import DeviceArray
-from ..emit import holding, placement, walk
-from ..errors import ArgumentError, Error
-from ..functions import bind, defer, placeholders_of
-from ..graph import Graph
-from ..host import Host, PathLike, host_or_default
-from ..library import Op
-from ..symbols import (
+from .._devices import DeviceArray
+from .._emit import holding, placement, walk
+from .._errors import ArgumentError, Error
+from .._functions import bind, defer, placeholders_of
+from .._graph import Graph
+from .._host import Host, PathLike, host_or_default
+from .._library import Op
+from .._symbols import (
     Apply,
     Chainable,
     Deferred,
@@ -33,14 +33,17 @@ from ..symbols import (
     model_host,
     type_of,
 )
-from . import context
-from .calls import Argument, Calls, graph_to_save, is_list_of_arrays, read_arguments
-from .context import as_tuple
-from .sequences import Packing, call_with_lengths
+from . import _context
+from ._calls import Argument, Calls, graph_to_save, is_list_of_arrays, read_arguments
+from ._context import as_tuple
+from ._sequences import Packing, call_with_lengths
 
 
 class Layer(Chainable):
-    """A function with parameters. On arrays or lists it runs at once; on symbols it adds nodes."""
+    """A function with parameters. On arrays or lists it runs at once; on symbols it adds nodes.
+
+    This is what all layers have. For one of your own, derive from Module.
+    """
 
     _reads_time = False  # it takes [batch, time, ...]
     _is_rowwise = False  # each row of its result depends on that row of its input alone
@@ -89,10 +92,10 @@ class Layer(Chainable):
         if lengths is not None:
             values = [*values, as_symbol(lengths)]
             build = build.with_lengths()
-        if any(value.node.is_open for value in values):
+        if any(value._node.is_open for value in values):
             return defer(build, values)
         result = build(*values)
-        are_known = all(x.shape and not x.packing for x in values[:count])
+        are_known = all(x.shape and not x._packing for x in values[:count])
         if self._examples is None and are_known and build.is_own_call:
             self._examples = [Argument(x.type) for x in values[:count]]
         return result
@@ -147,7 +150,7 @@ class Layer(Chainable):
     def _host(self) -> Host | None:
         held = self._find(Op | Symbol).values()
         return next(
-            filter(None, (x.host if isinstance(x, Op) else x.node.host for x in held)), None
+            filter(None, (x._host if isinstance(x, Op) else x._node.host for x in held)), None
         )
 
     def _fresh_copy(self) -> Self:
@@ -168,7 +171,7 @@ class Layer(Chainable):
     def to_device(self, device: str) -> Self:
         """Puts this layer and those inside it on a device, and returns this same layer."""
         host = host_or_default(self._host())
-        device = host.find_device(device)
+        device = host._find_device(device)
         # All that can fail comes first.
         states = {layer: _moved(layer._state, device, host) for layer in self.layers()}
         for layer, state in states.items():
@@ -184,6 +187,7 @@ class Layer(Chainable):
         return self.to_device(f"cuda:{int(n)}")
 
     def to_cpu(self) -> Self:
+        """`to_device("cpu")`"""
         return self.to_device("cpu")
 
     # ---- Saving ----
@@ -241,9 +245,9 @@ class _Builder:
 
     def __call__(self, *values: Symbol) -> Any:
         layer = self.layer
-        if any(value.node.is_open for value in values):
+        if any(value._node.is_open for value in values):
             return defer(self, values)
-        if (entered := context.entered.get()) is not None:
+        if (entered := _context.entered.get()) is not None:
             entered[layer] = layer._stamp()
         place = Placement(layer._device, is_required=False) if layer._device else placement.get()
         host = model_host.get() or layer._host()
@@ -316,8 +320,8 @@ def _parts(item: Any) -> Iterable[tuple[str, Any]]:
         return [("", item.func), *_parts(item.args), *item.keywords.items()]
     if isinstance(item, _Builder):
         return [("", item.layer)]
-    if isinstance(item, Symbol) and item.node.is_open:
-        return _parts(_held_by(walk([item.node])))
+    if isinstance(item, Symbol) and item._node.is_open:
+        return _parts(_held_by(walk([item._node])))
     if inspect.ismethod(item):
         return [("", item.__self__)]
     if inspect.isfunction(item):
@@ -360,7 +364,7 @@ def _fresh(value: Any) -> Any:
     if isinstance(value, Layer):
         return value._fresh_copy()
     if isinstance(value, Parameter):
-        return Parameter(value.value, name=value.name, host=value.node.host)
+        return Parameter(value.value, name=value.name, host=value._node.host)
     if isinstance(value, dict):
         return {key: _fresh(item) for key, item in value.items()}
     return type(value)(map(_fresh, value)) if type(value) in (list, tuple) else value
@@ -373,12 +377,12 @@ class Function(Layer):
         if not callable(function) or isinstance(function, type):
             hint = "; make one by calling the class" * isinstance(function, type)
             raise ArgumentError(f"{function!r} is not a layer, an op or a function{hint}")
-        if isinstance(function, Symbol) and not function.node.is_open:
+        if isinstance(function, Symbol) and not function._node.is_open:
             raise ArgumentError(f"{function!r} is not a function, since it has no placeholder")
-        self.function = function
+        self._function = function
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
-        function = self.function
+        function = self._function
         if isinstance(function, Symbol):
             if options:
                 raise ArgumentError(f"{self!r} takes its inputs by position")
@@ -394,15 +398,15 @@ class Function(Layer):
         return result
 
     def _contents(self) -> Iterator[tuple[str, Any]]:
-        yield "", self.function
+        yield "", self._function
 
     def _fresh_copy(self) -> Self:
         if self.parameters() or len(self.layers()) > 1:
             raise ArgumentError(f"{self!r} cannot be copied with new parameters; make a second one")
-        return type(self)(self.function)
+        return type(self)(self._function)
 
     def __repr__(self) -> str:
-        function = self.function
+        function = self._function
         if isinstance(function, Op):
             return function.__name__
         return repr(function) if isinstance(function, Symbol) else locate(function)
@@ -421,7 +425,7 @@ def _signature(function: Any) -> inspect.Signature | None:
 
 def arity(layer: Layer) -> int | None:
     """How many inputs a layer needs, or None if it takes any number."""
-    function = layer.function if isinstance(layer, Function) else layer.forward
+    function = layer._function if isinstance(layer, Function) else layer.forward
     if isinstance(layer, Module) and type(layer).__call__ is not Module.__call__:
         function = layer.__call__
     if isinstance(function, Symbol):
@@ -441,39 +445,39 @@ class Sequential(Layer):
     def __init__(self, layers: Iterable[Any]) -> None:
         if not isinstance(layers, Iterable) or isinstance(layers, Layer):
             raise ArgumentError(f"Sequential takes a list of layers, not {layers!r}")
-        self.stages = tuple(map(as_layer, layers))
+        self._stages = tuple(map(as_layer, layers))
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         if options:
             raise ArgumentError(f"Sequential takes no option {next(iter(options))!r}")
         result: Any = inputs[0] if len(inputs) == 1 else inputs
-        for stage in self.stages:
+        for stage in self._stages:
             result = stage(*map(as_symbol, as_tuple(result)))
         return result
 
     def _contents(self) -> Iterator[tuple[str, Any]]:
-        return iter(_parts(self.stages))
+        return iter(_parts(self._stages))
 
     def _fresh_copy(self) -> Self:
         twin = copy.copy(self)
         vars(twin).pop("_calls", None)
-        twin.stages = _fresh(self.stages)
+        twin._stages = _fresh(self._stages)
         return twin
 
     def __getitem__(self, position: int) -> Layer:
-        return self.stages[position]
+        return self._stages[position]
 
     def __iter__(self) -> Iterator[Layer]:
-        return iter(self.stages)
+        return iter(self._stages)
 
     def __len__(self) -> int:
-        return len(self.stages)
+        return len(self._stages)
 
     def __bool__(self) -> bool:
         return True
 
     def __repr__(self) -> str:
-        return f"Sequential([{', '.join(map(repr, self.stages))}])"
+        return f"Sequential([{', '.join(map(repr, self._stages))}])"
 
 
 class Module(Layer):

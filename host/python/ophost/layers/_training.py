@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._arrays import Array
-from ..emit import walk
-from ..errors import ArgumentError
-from ..gradients import grad
-from ..symbols import Parameter, Symbol
-from .base import Function, Layer, as_layer
-from .context import known_shape, std_for
+from .._emit import walk
+from .._errors import ArgumentError
+from .._gradients import grad
+from .._symbols import Parameter, Symbol
+from ._base import Function, Layer, as_layer
+from ._context import known_shape, std_for
 
 
 def _squared_error(y: Symbol, target: Symbol) -> Any:
-    if y.shape is not None and y.type.merge(target.type) is None:
+    if y.shape is not None and y.type._merge(target.type) is None:
         raise ArgumentError(f"squared_error: the output is {y.type}, but the target {target.type}")
     difference = y - target
     return std_for(y).reduce_mean(difference * difference, keepdims=0)
@@ -22,7 +22,7 @@ def _squared_error(y: Symbol, target: Symbol) -> Any:
 def _cross_entropy(logits: Symbol, labels: Symbol) -> Any:
     shape = known_shape(logits, 1, "cross_entropy", "logits of [..., classes]")
     is_integer = labels.type.element in ("int32", "int64")
-    if not is_integer or labels.type.merge(labels.type._replace(shape=shape[:-1])) is None:
+    if not is_integer or labels.type._merge(labels.type._replace(shape=shape[:-1])) is None:
         raise ArgumentError(
             f"cross_entropy: the logits are {logits.type}, but the labels {labels.type}; "
             "it needs an int32 or int64 for each row of logits"
@@ -55,8 +55,8 @@ class Trainer:
         self,
         model: Any,
         loss: Callable[..., Any] | None = None,
-        learning_rate: float = 0.01,
         *,
+        learning_rate: float = 0.01,
         parameters: Iterable[Parameter] | None = None,
     ) -> None:
         self.learning_rate = learning_rate
@@ -101,7 +101,7 @@ class _Objective(Layer):
             raise ArgumentError(f"a loss is one symbol, not {loss!r}")
         if loss.shape != ():
             loss = std_for(loss).reduce_sum(loss, keepdims=0)
-        used = (symbol for node in walk([loss.node]) for symbol in node.uses)
+        used = (symbol for node in walk([loss._node]) for symbol in node.uses)
         found = (x for x in used if isinstance(x, Parameter) and "float" in str(x.type.element))
         parameters = dict.fromkeys(found if self.chosen is None else self.chosen)
         if not parameters:

@@ -8,11 +8,11 @@ import numpy as np
 
 from . import _native
 from ._arrays import CUDA, Array
-from .emit import holding, placement
-from .errors import ArgumentError
-from .host import Host, host_or_default
-from .symbols import Placement
-from .types import Type
+from ._emit import holding, placement
+from ._errors import ArgumentError
+from ._host import Host, host_or_default
+from ._symbols import Placement
+from ._types import Type
 
 _LEGACY_DEFAULT_STREAM = 1  # as DLPack numbers it; the CUDA plugin's streams wait for that one
 
@@ -25,7 +25,7 @@ class DeviceArray:
 
     def __init__(self, value: Any, device: str, *, host: Host | None = None) -> None:
         host = host_or_default(host)
-        if host.find_device(device) == "cpu":
+        if host._find_device(device) == "cpu":
             raise ArgumentError("a DeviceArray is not for the CPU; use numpy.asarray")
         self._adopt(_native.Value(host._native, value, device))
 
@@ -76,7 +76,9 @@ class DeviceArray:
 @contextlib.contextmanager
 def on_device(device: str, *, host: Host | None = None) -> Iterator[None]:
     """The nodes that are made inside must run on that device."""
-    with holding(placement, Placement(host_or_default(host).find_device(device), is_required=True)):
+    with holding(
+        placement, Placement(host_or_default(host)._find_device(device), is_required=True)
+    ):
         yield
 
 

@@ -11,14 +11,14 @@ import numpy as np
 from . import _native
 from ._arrays import Array, is_literal, to_array
 from ._attributes import Setting
-from .errors import ArgumentError
-from .host import Host, host_or_default
-from .types import Shape, ShapeLike, Type, element_of, make_shape, make_type
+from ._errors import ArgumentError
+from ._host import Host, host_or_default
+from ._types import Shape, ShapeLike, Type, element_of, make_shape, make_type
 
 if TYPE_CHECKING:
-    from .layers.base import Function, Sequential
-    from .layers.sequences import Packing
-    from .library import Op
+    from ._library import Op
+    from .layers._base import Function, Sequential
+    from .layers._sequences import Packing
 
 # A node is made after those that it uses, so the order of making is an order of computation. It is
 # also the order in which the user expects effects to happen.
@@ -40,7 +40,7 @@ class Operation(NamedTuple):
     @property
     def is_single(self) -> bool:
         """Whether a call gives one value, and not a tuple."""
-        return sum(self.outputs) == 1 and not (self.op and self.op.schema.has_variadic_output)
+        return sum(self.outputs) == 1 and not (self.op and self.op._schema.has_variadic_output)
 
 
 GRADIENT = ("ai.onnx.preview.training", "Gradient")
@@ -151,14 +151,14 @@ class Body:
 
 def _operator(op: str, reflected: bool = False) -> Any:
     def method(*operands: Any) -> Any:
-        hosts = (value.node.host for value in operands if isinstance(value, Symbol))
-        function = host_or_default(next(filter(None, hosts), model_host.get())).std[op]
+        hosts = (value._node.host for value in operands if isinstance(value, Symbol))
+        function = host_or_default(next(filter(None, hosts), model_host.get()))._standard_ops[op]
         if op == "Pow" and reflected and is_literal(operands[1]):
             # ONNX's Pow takes its type from the base alone, which would make 2**x an integer.
             base, exponent = operands[1], operands[0]
             if exponent.type.element:
                 return function(constant(base, exponent.type.element), exponent)
-            return function(function.host.std.cast_like(base, exponent), exponent)
+            return function(function._host._standard_ops.cast_like(base, exponent), exponent)
         return function(*(operands[::-1] if reflected else operands))
 
     return method
@@ -170,12 +170,12 @@ class Chainable:
     __slots__ = ()
 
     def __rshift__(self, other: Any) -> "Sequential":
-        from .layers.base import Sequential
+        from .layers._base import Sequential
 
         return Sequential([self, other])
 
     def __rrshift__(self, other: Any) -> "Sequential":
-        from .layers.base import Sequential
+        from .layers._base import Sequential
 
         return Sequential([other, self])
 
@@ -187,23 +187,24 @@ class NoValueError(ArgumentError):
 class Symbol(Chainable):
     """A value of a graph. Ops and arithmetic on it give more symbols.
 
-    One that depends on placeholders is a function of them.
+    `input`, `constant`, `placeholder` and ops make symbols. `type` is what was inferred of the
+    value. A symbol that depends on placeholders is a function of them.
     """
 
-    __slots__ = ("_layer", "index", "is_declared", "node", "packing", "type")
+    __slots__ = ("_index", "_is_declared", "_layer", "_node", "_packing", "type")
     __array_priority__ = 1000  # so that array + symbol comes to __radd__
 
     def __init__(self, node: Node, type: Type, index: int = 0) -> None:
-        self.node = node
-        self.index = index  # which of the node's outputs
+        self._node = node
+        self._index = index  # which of the node's outputs
         self.type = type
-        self.is_declared = False  # its type is a promise, to be checked when the graph runs
-        self.packing: Packing | None = None  # set if it holds the steps of several sequences
+        self._is_declared = False  # its type is a promise, to be checked when the graph runs
+        self._packing: Packing | None = None  # set if it holds the steps of several sequences
         self._layer: Function | None = None
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         """Binds the placeholders, in the order of their making: to arrays, lists or symbols."""
-        from .layers.base import Function
+        from .layers._base import Function
 
         if self._layer is None:
             self._layer = Function(self)
@@ -212,14 +213,17 @@ class Symbol(Chainable):
     @property
     def name(self) -> str | None:
         """The name that the user gave. Further outputs of a node "n" are "n:1" and so on."""
-        return f"{self.node.name}:{self.index}" if self.node.name and self.index else self.node.name
+        name = self._node.name
+        return f"{name}:{self._index}" if name and self._index else name
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
+        """The NumPy type of its elements, or None if that is not known yet."""
         return self.type.dtype
 
     @property
     def shape(self) -> Shape:
+        """Sizes, names and None; or None if not even the rank is known."""
         return self.type.shape
 
     def set_shape(self, shape: ShapeLike) -> "Symbol":
@@ -229,14 +233,14 @@ class Symbol(Chainable):
         made afterwards check the promise each time they run.
         """
         promised = Type(None, make_shape(shape))
-        merged = self.type.merge(promised)
+        merged = self.type._merge(promised)
         if merged is None:
             raise ArgumentError(f"set_shape: {self!r} cannot have the shape {str(promised)[1:]}")
-        self.type, self.is_declared = merged, True
+        self.type, self._is_declared = merged, True
         return self
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name or self.node}: {self.type}>"
+        return f"<{type(self).__name__} {self.name or self._node}: {self.type}>"
 
     def _has_no_value(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise NoValueError(
@@ -278,12 +282,8 @@ class Parameter(Symbol):
 
     @property
     def value(self) -> Array:
-        """A copy of the current value."""
+        """A copy of the current value. To change it, use `assign`."""
         return self._native.read()
-
-    @value.setter
-    def value(self, value: Any) -> None:
-        self.assign(value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:  # type: ignore[override]
         if copy is False:
@@ -291,7 +291,7 @@ class Parameter(Symbol):
         return np.asarray(self.value, dtype)
 
     def assign(self, value: Any) -> None:
-        """Runs that have started keep the old value."""
+        """Replaces the value with one of its type and shape. Runs in progress keep the old one."""
         self._native.assign(_typed_array(value, self.type.element, f"the new value of {self!r}"))
 
 

@@ -17,9 +17,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ._attributes import encode_path
-from .errors import error_for
-from .host import Host, PathLike, host_or_default
-from .library import OpLibrary
+from ._errors import error_for
+from ._host import Host, PathLike, host_or_default
+from ._library import OpLibrary
 
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
 
@@ -34,8 +34,8 @@ def get_include() -> str:
 
 def compile(
     source: PathLike,
-    flags: str | Sequence[str] = (),
     *,
+    flags: str | Sequence[str] = (),
     compiler: str | None = None,
     host: Host | None = None,
 ) -> OpLibrary:

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import is_literal
-from ..emit import apply, holding, placement
-from ..errors import ArgumentError
-from ..mapping import scan_operation, trace_steps
-from ..symbols import Apply, Body, Formal, Node, Placement, Symbol, as_symbol, constant
-from ..types import Type
-from . import context
-from .base import Layer, Sequential, _Builder, arity, as_layer
-from .calls import is_list_of_arrays
-from .context import State, States, as_tuple, known_shape, size_of, std_for, zeros
-from .sequences import Packing, check_axes, different_lengths
-from .weighted import LSTM
+from .._emit import apply, holding, placement
+from .._errors import ArgumentError
+from .._mapping import scan_operation, trace_steps
+from .._symbols import Apply, Body, Formal, Node, Placement, Symbol, as_symbol, constant
+from .._types import Type
+from . import _context
+from ._base import Layer, Sequential, _Builder, arity, as_layer
+from ._calls import is_list_of_arrays
+from ._context import State, States, as_tuple, known_shape, size_of, std_for, zeros
+from ._sequences import Packing, check_axes, different_lengths
+from ._weighted import LSTM
 
 # Gives a cell its next `count` states, which are of this type unless the user said otherwise.
 Supply = Callable[[int, Type], State]
@@ -39,7 +39,7 @@ class Recurrence(Layer):
     _reads_time = True
     _is_fold = False
 
-    def __init__(self, cell: Any, go_backwards: bool = False, initial_state: Any = None) -> None:
+    def __init__(self, cell: Any, *, go_backwards: bool = False, initial_state: Any = None) -> None:
         self.cell = as_layer(cell)
         self.go_backwards = bool(go_backwards)
         self.initial_state = initial_state
@@ -68,10 +68,10 @@ class Recurrence(Layer):
         first = inputs[0]
         for x in inputs:
             shape = known_shape(x, 2, self, "[batch, time, ...]")
-            if x.packing is not first.packing:
-                raise different_lengths(*sorted([first.packing, x.packing], key=lambda p: not p))  # type: ignore[arg-type]
+            if x._packing is not first._packing:
+                raise different_lengths(*sorted([first._packing, x._packing], key=lambda p: not p))  # type: ignore[arg-type]
             check_axes(repr(first), first.shape or (), repr(x), shape)
-        return first.packing
+        return first._packing
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.cell!r}{', go_backwards=True' * self.go_backwards})"
@@ -85,11 +85,12 @@ class Fold(Recurrence):
     def __init__(
         self,
         cell: Any,
+        *,
         go_backwards: bool = False,
         initial_state: Any = None,
         return_full_state: bool = False,
     ) -> None:
-        super().__init__(cell, go_backwards, initial_state)
+        super().__init__(cell, go_backwards=go_backwards, initial_state=initial_state)
         self.return_full_state = bool(return_full_state)
 
     def forward(self, *inputs: Any, initial_state: Any = None) -> Any:
@@ -110,7 +111,9 @@ class Bidirectional(Layer):
         if backwards is None and isinstance(second, Recurrence):
             second.go_backwards = not second.go_backwards
         self.forwards = first if isinstance(first, Recurrence) else Recurrence(first)
-        self.backwards = second if isinstance(second, Recurrence) else Recurrence(second, True)
+        if not isinstance(second, Recurrence):
+            second = Recurrence(second, go_backwards=True)
+        self.backwards = second
         if self.forwards.go_backwards or not self.backwards.go_backwards:
             raise ArgumentError(
                 f"{self!r} needs a layer that goes forwards, then one with go_backwards"
@@ -126,7 +129,7 @@ class Bidirectional(Layer):
 
 def _checked_against(first: Symbol, x: Symbol) -> Symbol:
     """`x`, once the run has found its batch and time to be those of `first`, and not broadcast."""
-    std, names = std_for(first, x), f"{first.name or first.node} and {x.name or x.node}"
+    std, names = std_for(first, x), f"{first.name or first._node} and {x.name or x._node}"
     shape = x.shape or ()
     for axis, word in enumerate(("batch", "time")):
         if shape[axis] is None or shape[axis] != (first.shape or ())[axis]:
@@ -144,11 +147,11 @@ def _swap_axes(x: Symbol) -> Symbol:
 
 def _stages(layer: Layer) -> list[Layer]:
     """The layers of a chain. Each knows its device, since placing a layer places all in it."""
-    if type(layer) is not Sequential or not layer.stages:
+    if type(layer) is not Sequential or not layer._stages:
         return [layer]
-    if (entered := context.entered.get()) is not None:
+    if (entered := _context.entered.get()) is not None:
         entered[layer] = layer._stamp()
-    return [each for stage in layer.stages for each in _stages(stage)]
+    return [each for stage in layer._stages for each in _stages(stage)]
 
 
 def _takes_all_steps(stage: Layer, x: Symbol) -> bool:
@@ -161,7 +164,7 @@ def _sees_each_call(nodes: Iterable[Node]) -> bool:
     for node in nodes:
         if isinstance(node, Apply):
             op = node.operation.op
-            if (op and op.schema.remembers) or any(_sees_each_call(b.nodes) for b in node.bodies):
+            if (op and op._schema.remembers) or any(_sees_each_call(b.nodes) for b in node.bodies):
                 return True
     return False
 
@@ -254,7 +257,7 @@ class _Loop:
 
         states = States(start)
         own: State = ()
-        with holding(context.states, states):
+        with holding(_context.states, states):
             for position, stage in enumerate(stages):
                 needed = arity(stage)
                 is_last = position == len(stages) - 1
@@ -327,7 +330,7 @@ class _Loop:
             )
         self._check_count(len(types))
         for before, after in zip(types, body.outputs, strict=False):
-            if before.merge(after.type) is None:
+            if before._merge(after.type) is None:
                 raise ArgumentError(
                     f"{self.layer!r} starts from a state of {before}, but its cell gives "
                     f"{after.type}; give an initial_state of that type and size"

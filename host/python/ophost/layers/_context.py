@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..emit import body_depth, common_host
-from ..errors import ArgumentError
-from ..host import Host, host_or_default
-from ..library import OpLibrary
-from ..symbols import Symbol, constant, model_host
+from .._emit import body_depth, common_host
+from .._errors import ArgumentError
+from .._host import Host, host_or_default
+from .._library import OpLibrary
+from .._symbols import Symbol, constant, model_host
 
 if TYPE_CHECKING:
-    from .base import Layer
-    from .weighted import LSTM
+    from ._base import Layer
+    from ._weighted import LSTM
 
 State = tuple[Symbol, ...]
 
@@ -37,11 +37,11 @@ entered: ContextVar["dict[Layer, object] | None"] = ContextVar("entered", defaul
 
 
 def host_for(*symbols: Symbol) -> Host:
-    return host_or_default(common_host((symbol.node for symbol in symbols), model_host.get()))
+    return host_or_default(common_host((symbol._node for symbol in symbols), model_host.get()))
 
 
 def std_for(*symbols: Symbol) -> OpLibrary:
-    return host_for(*symbols).std
+    return host_for(*symbols)._standard_ops
 
 
 def known_shape(x: Symbol, least_rank: int, owner: object, layout: str) -> tuple[Any, ...]:

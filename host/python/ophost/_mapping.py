@@ -8,13 +8,13 @@ import numpy as np
 from . import _native
 from ._arrays import is_literal, to_array
 from ._attributes import Setting
-from .emit import apply, trace
-from .errors import ArgumentError
-from .graph import Graph
-from .library import Op
-from .session import Session
-from .symbols import Body, Constant, Loaded, Operation, Symbol, Weights, as_symbol, input, type_of
-from .types import Type
+from ._emit import apply, trace
+from ._errors import ArgumentError
+from ._graph import Graph
+from ._library import Op
+from ._session import Session
+from ._symbols import Body, Constant, Loaded, Operation, Symbol, Weights, as_symbol, input, type_of
+from ._types import Type
 
 
 def map_fn(fn: Callable[..., Any], x: Any, *more: Any, name: str | None = None) -> Any:
@@ -27,7 +27,7 @@ def map_fn(fn: Callable[..., Any], x: Any, *more: Any, name: str | None = None) 
     if not callable(fn):
         raise ArgumentError(f"map_fn takes a function and then a batch, not {type(fn).__name__}")
     batches = [x, *more]
-    if isinstance(fn, Op) and fn.schema.inputs:
+    if isinstance(fn, Op) and fn._schema.inputs:
         batches = [_for_input(fn, position, batch) for position, batch in enumerate(batches)]
     return _scan("map_fn", fn, (), batches, False, name)
 
@@ -36,8 +36,8 @@ def _for_input(op: Op, position: int, batch: Any) -> Any:
     """A list takes a type that the op declares, as in a direct call."""
     if not is_literal(batch):
         return batch
-    argument = op.schema.input_at(position)
-    return to_array(batch, argument.elements, f'{op.schema.full_name}: input "{argument.name}"')
+    argument = op._schema.input_at(position)
+    return to_array(batch, argument.elements, f'{op._schema.full_name}: input "{argument.name}"')
 
 
 def scan(
@@ -64,7 +64,7 @@ def trace_steps(
     step: Callable[..., Iterable[Any]], states: Sequence[Any], sequences: Sequence[Any]
 ) -> Body:
     types = [*map(type_of, states), *(_item_type(type_of(each)) for each in sequences)]
-    is_open = any(isinstance(v, Symbol) and v.node.is_open for v in (*states, *sequences))
+    is_open = any(isinstance(v, Symbol) and v._node.is_open for v in (*states, *sequences))
     return trace(step, types, is_open)
 
 
@@ -116,7 +116,7 @@ def _scan(
 
     body = trace_steps(traced, values[: len(states)], values[len(states) :])
     operation = scan_operation(body, len(states), go_backwards)
-    is_concrete = all(isinstance(s.node, Constant | Loaded | Weights) for s in body.captures)
+    is_concrete = all(isinstance(s._node, Constant | Loaded | Weights) for s in body.captures)
     if is_concrete and not any(isinstance(value, Symbol) for value in values):
         results = _run_now(operation, values)
     else:

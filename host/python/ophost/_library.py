@@ -9,11 +9,11 @@ from typing import Any
 from . import _native
 from ._arrays import has_floats, is_literal, to_array
 from ._attributes import make_setting
-from .emit import apply
-from .errors import ArgumentError, error_for, suggest
-from .host import Host, Plugin
-from .schema import Argument, Schema
-from .symbols import Chainable, Operation, Symbol, as_symbol, type_of
+from ._emit import apply
+from ._errors import ArgumentError, error_for, suggest
+from ._host import Host, Plugin
+from ._schema import Argument, Schema
+from ._symbols import Chainable, Operation, Symbol, as_symbol, type_of
 
 # How many combinations of attributes and types an op keeps a session for.
 _PLAN_LIMIT = 64
@@ -23,16 +23,16 @@ class Op(_native.Op, Chainable):
     """An op. On arrays, or on nothing, it runs at once; on symbols, it adds a node."""
 
     def __init__(self, host: Host, schema: Schema, library: "OpLibrary | None" = None) -> None:
-        self.host = host
-        self.library = library
+        self._host = host
+        self._library = library
         self._positions: dict[str, int] = {}
         self._plans: dict[Hashable, _native.Plan] = {}
         super().__init__(host._native, self._positions, self._plans)
         self._define(schema)
 
     def _define(self, schema: Schema, versions: Sequence[Schema] = ()) -> None:
-        self.schema = schema  # the newest
-        self.versions = versions
+        self._schema = schema  # the newest
+        self._versions = versions
         self.__name__ = self.__qualname__ = schema.function_name
         self.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
         self.__dict__.pop("__signature__", None)
@@ -44,16 +44,15 @@ class Op(_native.Op, Chainable):
 
     @cached_property
     def __signature__(self) -> inspect.Signature:
-        return self.schema.python_signature()
+        return self._schema.python_signature()
 
     def __get__(self, instance: object, owner: type | None = None) -> "Op":
         """Makes `help` and `inspect` treat an op as a function. It is never bound to `instance`."""
         return self
 
     def __repr__(self) -> str:
-        return (
-            f"<op {self.schema.domain + '.' if self.schema.domain else ''}{self.schema.signature}>"
-        )
+        domain = self._schema.domain
+        return f"<op {domain and domain + '.'}{self._schema.signature}>"
 
     def node(self, *arguments: Any, **keywords: Any) -> Any:
         """Adds a node, even if no argument is a symbol."""
@@ -64,8 +63,8 @@ class Op(_native.Op, Chainable):
 
     def _make_current(self) -> None:
         """Makes sure that the op's name means this op to the host."""
-        if self.library is not None and not self.library.is_loaded:
-            raise error_for("not found", f"{self.schema.full_name}: its plugin has been unloaded")
+        if self._library is not None and not self._library._is_loaded:
+            raise error_for("not found", f"{self._schema.full_name}: its plugin has been unloaded")
 
     def _call(self, arguments: tuple[Any, ...], keywords: dict[str, Any] | None, key: Any) -> Any:
         """Serves each call that the extension has no plan for."""
@@ -75,14 +74,14 @@ class Op(_native.Op, Chainable):
         inputs = self._convert(inputs)
         plan = self._plan(inputs, operation, key)
         result = plan.call(*inputs)
-        if self.schema.loads_resource:
+        if self._schema.loads_resource:
             result._origin = operation._replace(op=None)
         return result
 
     def _bind(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[list[Any], Operation, str | None]:
-        schema = self.schema
+        schema = self._schema
         for keyword in keywords:
             if keyword not in self.__signature__.parameters:
                 names = list(self.__signature__.parameters)
@@ -101,7 +100,7 @@ class Op(_native.Op, Chainable):
             else:
                 inputs.append(given.get(argument.keyword))
         settings = tuple(
-            make_setting(self.host._native, item.name, item.kind, value, schema.full_name)
+            make_setting(self._host._native, item.name, item.kind, value, schema.full_name)
             for item in schema.attributes
             if (value := given.get(item.keyword)) is not None
         )
@@ -113,7 +112,7 @@ class Op(_native.Op, Chainable):
 
     def _convert(self, inputs: list[Any]) -> list[Any]:
         """Makes arrays of all but symbols and handles. Inputs that share a type variable agree."""
-        schema, inputs = self.schema, list(inputs)
+        schema, inputs = self._schema, list(inputs)
         shared = {item.variable for item in schema.inputs + schema.outputs if not item.is_variadic}
         leaders: dict[str | None, Any] = {}  # by variable: the input whose type the others follow
         present = [position for position, value in enumerate(inputs) if value is not None]
@@ -130,14 +129,14 @@ class Op(_native.Op, Chainable):
     def _follow(self, leader: Any, argument: Argument, value: Any) -> Any:
         element = None if leader is None else type_of(leader).element
         allowed = (element,) if element and element in argument.elements else argument.elements
-        array = to_array(value, allowed, f'{self.schema.full_name}: input "{argument.name}"')
+        array = to_array(value, allowed, f'{self._schema.full_name}: input "{argument.name}"')
         if leader is not None and not element and is_literal(value):
-            return self.host.std.cast_like(array, leader)
+            return self._host._standard_ops.cast_like(array, leader)
         return array
 
     def _plan(self, inputs: list[Any], operation: Operation, key: Any) -> _native.Plan:
         """The session for a direct call. A loading op gets a new one, which soon lets go."""
-        schema = self.schema
+        schema = self._schema
         node = (
             *(schema.domain, schema.name, None),
             _names(schema.input_at, [value is not None for value in inputs], ()),
@@ -146,13 +145,13 @@ class Op(_native.Op, Chainable):
         )
         plan = self._plans.get(node)
         if plan is None:
-            with self.host._lock:
+            with self._host._lock:
                 self._make_current()
-                plan = self.host._native.plan_call(node, operation.is_single)
+                plan = self._host._native.plan_call(node, operation.is_single)
         kinds = {setting.kind for setting in operation.settings}
         if schema.loads_resource or _native.ATTRIBUTE_TENSOR in kinds:
             return plan
-        self.host._callers.add(self)
+        self._host._callers.add(self)
         if len(self._plans) >= 2 * _PLAN_LIMIT:
             self._forget()
         self._plans[node] = plan
@@ -198,7 +197,7 @@ class OpLibrary:
     """The ops of one plugin, as snake_case functions, or by their own names as `library[name]`."""
 
     def __init__(self, host: Host, plugin: Plugin) -> None:
-        self.host = host
+        self._host = host
         self.path = plugin.native.path
         self._ops: dict[str, Op] = {}
         self._adopt(plugin)
@@ -227,27 +226,27 @@ class OpLibrary:
         old, self._ops = self._ops, {}
         # Where two domains have an op of one name, the plugin's own domain gets the function.
         for schema in sorted(newest, key=lambda schema: schema.domain != self.domain):
-            op = old.get(schema.full_name) or Op(self.host, schema, self)
+            op = old.get(schema.full_name) or Op(self._host, schema, self)
             op._define(schema, versions[schema.full_name])
             self._ops[schema.full_name] = op
             if not hasattr(type(self), op.__name__):
                 self.__dict__.setdefault(op.__name__, op)
 
     @property
-    def is_loaded(self) -> bool:
+    def _is_loaded(self) -> bool:
         return self._plugin is not None
 
     def unload(self) -> None:
         """Takes the ops away. Open sessions and handles keep the code that they need."""
         if self._plugin:
-            self.host._unload(self._plugin)
+            self._host._unload(self._plugin)
 
     def reload(self) -> "OpLibrary":
         """Loads the file again if it has changed. The host must have been made with `reload`."""
-        if not self.host._options[2]:
+        if not self._host._options[2]:
             raise ArgumentError("to reload a plugin, load it in an ophost.Host(reload=True)")
-        with self.host._lock:
-            plugin = self.host._load(self.path)
+        with self._host._lock:
+            plugin = self._host._load(self.path)
             plugin.kept = True
             if plugin is not self._plugin:
                 self._adopt(plugin)

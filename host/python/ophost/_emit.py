@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from . import _native
 from ._attributes import Setting
-from .errors import ArgumentError
-from .host import Host, HostCopy, host_or_default
-from .symbols import (
+from ._errors import ArgumentError
+from ._host import Host, HostCopy, host_or_default
+from ._symbols import (
     GRADIENT,
     Apply,
     Body,
@@ -29,10 +29,10 @@ from .symbols import (
     as_symbol,
     next_serial,
 )
-from .types import Type
+from ._types import Type
 
 if TYPE_CHECKING:
-    from .library import Op
+    from ._library import Op
 
 Scope: TypeAlias = ChainMap[tuple[Node, int], str]  # the name of each value that a graph can see
 
@@ -68,7 +68,7 @@ def walk(roots: Iterable[Node], after: int = -1) -> list[Node]:
         node = waiting.pop()
         if node.serial > after and node not in found:
             found.add(node)
-            waiting += (symbol.node for symbol in node.uses)
+            waiting += (symbol._node for symbol in node.uses)
     return sorted(found, key=lambda node: node.serial)
 
 
@@ -91,11 +91,11 @@ def trace(
     formals = tuple(Symbol(Formal(is_open=is_open), type) for type in types)
     with holding(body_depth, body_depth.get() + 1):
         outputs = tuple(map(as_symbol, function(*formals)))
-    made = walk((symbol.node for symbol in outputs), after=start)
+    made = walk((symbol._node for symbol in outputs), after=start)
     nodes = tuple(node for node in made if isinstance(node, Apply | Deferred))
-    own = {*nodes, *(formal.node for formal in formals)}
+    own = {*nodes, *(formal._node for formal in formals)}
     used = (*(symbol for node in nodes for symbol in node.uses), *outputs)
-    captures = dict.fromkeys(symbol for symbol in used if symbol.node not in own)
+    captures = dict.fromkeys(symbol for symbol in used if symbol._node not in own)
     return Body(formals, outputs, nodes, tuple(captures))
 
 
@@ -107,10 +107,10 @@ def apply(
 ) -> tuple[Apply, tuple[Symbol, ...]]:
     """Makes a node, and a symbol for each output that it computes, with the inferred type."""
     draft = Apply(operation, tuple(inputs))
-    near = [symbol.node for symbol in draft.uses]
+    near = [symbol._node for symbol in draft.uses]
     near += (node for body in draft.bodies for node in body.nodes)
-    host = common_host(near, operation.op.host if operation.op else host)
-    is_open = any(symbol.node.is_open for symbol in draft.uses)
+    host = common_host(near, operation.op._host if operation.op else host)
+    is_open = any(symbol._node.is_open for symbol in draft.uses)
     node = Apply(operation, tuple(inputs), placement.get(), name=name, host=host, is_open=is_open)
     indices = [index for index, is_wanted in enumerate(operation.outputs) if is_wanted]
     outputs = tuple(Symbol(node, Type(), index) for index in indices)
@@ -122,7 +122,7 @@ def apply(
         types = _infer(node, outputs)
     for symbol, type in zip(outputs, types, strict=True):
         symbol.type = type
-    for packing in dict.fromkeys(symbol.packing for symbol in node.uses if symbol.packing):
+    for packing in dict.fromkeys(symbol._packing for symbol in node.uses if symbol._packing):
         packing.pass_on(node, outputs)
     return node, outputs
 
@@ -132,14 +132,14 @@ def _infer(node: Apply, outputs: Sequence[Symbol]) -> list[Type]:
     emitter = Emitter(host_or_default(node.host), "node")
     with emitter.host._lock:
         for symbol in dict.fromkeys(node.uses):
-            source = symbol.node
+            source = symbol._node
             if isinstance(source, Constant) and source.array.size <= _READ_BY_INFERENCE:
                 emitter.add_leaf(symbol)
             else:
                 emitter.add_input(symbol, emitter.fresh_name(symbol.name or repr(source)))
         emitter.add_nodes(emitter.graph, emitter.scope, [node], [])
         for symbol in outputs:
-            emitter.graph.add_output(emitter.scope[node, symbol.index], Type())
+            emitter.graph.add_output(emitter.scope[node, symbol._index], Type())
         return [Type(*type) for _, type, _ in emitter.graph.infer()["outputs"]]
 
 
@@ -188,25 +188,27 @@ class Emitter:
         for symbol in inputs:
             name = self.fresh_name(str(symbol.name))
             self.add_input(symbol, name)
-            if isinstance(symbol.node, Input) and symbol.node.default is not None:
-                self.graph.add_constant(name, _native.Value(self.host._native, symbol.node.default))
+            if isinstance(symbol._node, Input) and symbol._node.default is not None:
+                self.graph.add_constant(
+                    name, _native.Value(self.host._native, symbol._node.default)
+                )
         for name, symbol in outputs.items():
-            is_input = self.scope.get((symbol.node, symbol.index)) == name
+            is_input = self.scope.get((symbol._node, symbol._index)) == name
             if not is_input and self.fresh_name(name) != name:
                 raise ArgumentError(f'"{name}" is the name of both an input and an output')
         for symbol in dict.fromkeys((*(s for node in nodes for s in node.uses), *outputs.values())):
-            if not isinstance(symbol.node, Input | Apply | Deferred):
+            if not isinstance(symbol._node, Input | Apply | Deferred):
                 self.add_leaf(symbol)
         self.add_nodes(self.graph, self.scope, nodes, list(outputs.items()))
         if opset or self._opset:
             self.graph.add_import("", opset or self._opset)
 
     def add_input(self, symbol: Symbol, name: str) -> None:
-        self.scope[symbol.node, symbol.index] = name
+        self.scope[symbol._node, symbol._index] = name
         self.graph.add_input(name, symbol.type)
 
     def add_leaf(self, symbol: Symbol) -> None:
-        node = symbol.node
+        node = symbol._node
         if isinstance(node, Loaded):
             self.scope[node, 0] = self._handle_names.get(node.handle) or self._add_handle(node)
             return
@@ -252,19 +254,19 @@ class Emitter:
         """
         own = dict.fromkeys(node for node in nodes if isinstance(node, Apply))
         for name, symbol in outputs:
-            if symbol.node in own and symbol.name in (None, name):
-                scope.maps[0].setdefault((symbol.node, symbol.index), name)
+            if symbol._node in own and symbol.name in (None, name):
+                scope.maps[0].setdefault((symbol._node, symbol._index), name)
         for node in own:
             self._add_node(graph, scope, node, around)
         used = (*(s for node in nodes for s in node.uses), *(symbol for _, symbol in outputs))
         for symbol in dict.fromkeys(used):
-            if symbol.is_declared and symbol.node in own:
-                graph.declare(scope[symbol.node, symbol.index], symbol.type)
+            if symbol._is_declared and symbol._node in own:
+                graph.declare(scope[symbol._node, symbol._index], symbol.type)
         for name, symbol in outputs:
-            source = scope[symbol.node, symbol.index]
+            source = scope[symbol._node, symbol._index]
             if source != name:
                 graph.add_node(("", "Identity", None, (source,), (name,), ()))
-            graph.add_output(name, symbol.type if symbol.is_declared else Type())
+            graph.add_output(name, symbol.type if symbol._is_declared else Type())
 
     def _add_node(
         self, graph: _native.Graph, scope: Scope, node: Apply, around: Placement | None
@@ -273,7 +275,7 @@ class Emitter:
         if operation.op:
             self._use(operation.op, node)
         settings = tuple(self._setting(item, scope, place) for item in operation.settings)
-        inputs = tuple("" if s is None else scope[s.node, s.index] for s in node.inputs)
+        inputs = tuple("" if s is None else scope[s._node, s._index] for s in node.inputs)
         if operation[:2] == GRADIENT:
             names = tuple(name.encode() for name in inputs)
             settings = (
@@ -311,11 +313,11 @@ class Emitter:
         return _PLACED_DOMAIN, function, name, taken, given, ()
 
     def _use(self, op: "Op", node: Apply) -> None:
-        name = op.schema.full_name
+        name = op._schema.full_name
         if self.ops.setdefault(name, op) is not op:
             raise ArgumentError(f"the graph uses two different ops that are both called {name}")
         op._make_current()
-        if not op.schema.domain:
+        if not op._schema.domain:
             self._opset = max(self._opset, _oldest_opset(op, node))
 
     def _setting(self, setting: Setting, scope: Scope, place: Placement | None = None) -> Setting:
@@ -330,8 +332,8 @@ class Emitter:
     def _body(self, body: Body, scope: Scope, place: Placement | None) -> _native.Graph:
         graph = _native.Graph(self.host._native, self.fresh_name("body"))
         for formal in body.formals:
-            scope[formal.node, 0] = name = self.fresh_name("item")
-            graph.add_input(name, formal.type if formal.is_declared else Type())
+            scope[formal._node, 0] = name = self.fresh_name("item")
+            graph.add_input(name, formal.type if formal._is_declared else Type())
         outputs = [(self.fresh_name("result"), symbol) for symbol in body.outputs]
         self.add_nodes(graph, scope, body.nodes, outputs, place)
         return graph
@@ -341,9 +343,9 @@ def _oldest_opset(op: "Op", node: Apply) -> int:
     """The first opset, from the preferred one on, whose version of the op takes this node."""
     attributes = [item.name for item in node.operation.settings]
     types = [symbol.type if symbol is not None else None for symbol in node.inputs]
-    opset = op.schema.since
-    for schema in sorted(op.versions, key=lambda schema: -schema.since):
-        if opset <= _OLDEST_OPSET or not schema.can_replace(op.schema, attributes, types):
+    opset = op._schema.since
+    for schema in sorted(op._versions, key=lambda schema: -schema.since):
+        if opset <= _OLDEST_OPSET or not schema.can_replace(op._schema, attributes, types):
             break
         opset = schema.since
     return max(opset, _OLDEST_OPSET)

@@ -16,9 +16,6 @@ class ArgumentError(Error, TypeError, ValueError):
     code = "invalid argument"
 
 
-Error.__module__ = ArgumentError.__module__ = "ophost"
-
-
 def error_for(code: str, message: str) -> Error:
     error = ArgumentError(message) if code == ArgumentError.code else Error(message)
     error.code = code

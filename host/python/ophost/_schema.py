@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from .errors import ArgumentError
-from .types import Type
+from ._errors import ArgumentError
+from ._types import Type
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..emit import holding, placement
-from ..errors import ArgumentError
-from ..mapping import count_states
-from ..symbols import Apply, Constant, Placement, Symbol, constant
-from .context import known_shape, map_results, size_of, std_for
+from .._emit import holding, placement
+from .._errors import ArgumentError
+from .._mapping import count_states
+from .._symbols import Apply, Constant, Placement, Symbol, constant
+from ._context import known_shape, map_results, size_of, std_for
 
 _ON_CPU = Placement("cpu", is_required=False)
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Mean", "Where"}
@@ -34,7 +34,7 @@ class Packing:
         if not is_vector or "int" not in (lengths.type.element or "int"):
             raise ArgumentError(f"lengths must be a vector of integers, not {lengths.type}")
         self.label = label
-        suffix = lengths.name or str(lengths.node.serial)
+        suffix = lengths.name or str(lengths._node.serial)
         self.axes = (f"rows_by_{suffix}", f"steps_by_{suffix}")
         self.std = std_for(lengths, padded)
         self._padded_sizes = padded.shape[:2] if padded.shape else ()
@@ -101,7 +101,7 @@ class Packing:
     def _flatten(self, x: Symbol, rows: Symbol) -> Symbol:
         """Joins the first two axes, which is an error unless that gives so many rows."""
         item = known_shape(x, 2, "a batch of sequences", "[batch, time, ...]")[2:]
-        packing, x.packing = x.packing, None
+        packing, x._packing = x._packing, None
         try:
             is_known = all(isinstance(size, int) for size in item)
             sizes = constant(item, "int64") if is_known else self.std.shape(x, start=2)
@@ -109,17 +109,17 @@ class Packing:
                 shape = self.std.concat(rows, sizes, axis=0)
             flat: Symbol = self.std.reshape(x, shape, allowzero=1)
         finally:
-            x.packing = packing
+            x._packing = packing
         return flat.set_shape([None, *item])
 
     def _take(self, flat: Symbol, indices: Symbol, is_packed: bool) -> Symbol:
         result: Symbol = self.std.gather(flat, indices)
-        result.packing = self if is_packed else None
+        result._packing = self if is_packed else None
         return result
 
     def pass_on(self, node: Apply, outputs: Sequence[Symbol]) -> None:
         """Marks the outputs that still have the steps, of a node that uses packed values."""
-        for other in (symbol.packing for symbol in node.uses):
+        for other in (symbol._packing for symbol in node.uses):
             if other not in (None, self):
                 raise different_lengths(self, other)
         for output in outputs:
@@ -127,8 +127,8 @@ class Packing:
             if shape is None or (
                 len(shape) > 1 and all(shape[i] in (self.axes[i], None) for i in (0, 1))
             ):
-                output.packing = self
-            is_mixed = not output.packing and any(name in self.axes for name in shape or ())
+                output._packing = self
+            is_mixed = not output._packing and any(name in self.axes for name in shape or ())
             if is_mixed or _mixes_steps(node, self.axes):
                 raise MixedStepsError(
                     f"{node!r} works along the batch or time axis of {self.label}, whose sequences "
@@ -142,8 +142,8 @@ def _integers(node: Apply, attribute: str | None, position: int | None = None) -
         if item.name == attribute:
             return list(map(int, np.frombuffer(item.payload, np.int64)))
     given = node.inputs[position] if position and position < len(node.inputs) else None
-    if given is not None and isinstance(given.node, Constant):
-        return list(map(int, given.node.array.flat))
+    if given is not None and isinstance(given._node, Constant):
+        return list(map(int, given._node.array.flat))
     return None
 
 
@@ -185,10 +185,10 @@ def _mixes_steps(node: Apply, axes: tuple[str, str], is_inner: bool = False) -> 
         along = range(len(first))  # of one sequence, whereas outside it is of all the real steps
     if name in _BROADCASTING:
         # A value for each sequence, as a Fold gives, cannot be lined up with their steps.
-        rank = max((len(x.shape or ()) for x in node.uses if x.packing), default=0)
-        shapes = (x.shape or () for x in node.uses if not x.packing)
+        rank = max((len(x.shape or ()) for x in node.uses if x._packing), default=0)
+        shapes = (x.shape or () for x in node.uses if not x._packing)
         return any(len(s) == rank > 1 and s[1] == 1 and s[0] not in (1, *axes) for s in shapes)
-    is_packed = node.uses[0].packing is not None
+    is_packed = node.uses[0]._packing is not None
     return any(first[axis] in axes or (is_packed and axis % len(first) < 2) for axis in along)
 
 
@@ -217,10 +217,10 @@ def call_with_lengths(
     sequences: dict[Symbol, Packing] = {}
 
     def pad(value: Any) -> Any:
-        if not isinstance(value, Symbol) or not value.packing or value.packing not in packings:
+        if not isinstance(value, Symbol) or not value._packing or value._packing not in packings:
             return value
-        padded = value.packing.pad(value)
-        sequences[padded] = value.packing
+        padded = value._packing.pad(value)
+        sequences[padded] = value._packing
         return padded
 
     return map_results(pad, result), sequences

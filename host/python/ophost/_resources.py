@@ -7,6 +7,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Resource:
+    """A live resource, as the ledger saw it."""
+
     id: int
     type: str
     container: str
@@ -24,31 +26,30 @@ class Resource:
 
 @dataclass(frozen=True)
 class Ledger:
-    """It is a sequence of its resources, so an empty ledger is false."""
+    """Counts, and a sequence of the live resources, oldest first. An empty ledger is false."""
 
-    resources: tuple[Resource, ...]  # oldest first
+    _resources: tuple[Resource, ...]
     created: int  # resources, since the host was made
     destroyed: int
     states: int  # live per-node states
     sessions: int  # live sessions, with those that direct calls keep
     libraries: int  # live generations of plugins
 
-    @staticmethod
-    def read(fields: dict[str, Any]) -> "Ledger":
-        resources = tuple(
-            Resource(**{**item, "references": dict(item["references"])})
-            for item in fields["resources"]
-        )
-        return Ledger(**{**fields, "resources": resources})
-
     def __len__(self) -> int:
-        return len(self.resources)
+        return len(self._resources)
 
     def __iter__(self) -> Iterator[Resource]:
-        return iter(self.resources)
+        return iter(self._resources)
 
     def __getitem__(self, index: int) -> Resource:
-        return self.resources[index]
+        return self._resources[index]
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.resources)) or "no live resources"
+        return "\n".join(map(str, self._resources)) or "no live resources"
+
+
+def read_ledger(fields: dict[str, Any]) -> Ledger:
+    """From the extension's description."""
+    items = fields.pop("resources")
+    resources = (Resource(**{**item, "references": dict(item["references"])}) for item in items)
+    return Ledger(tuple(resources), **fields)
