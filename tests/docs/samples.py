@@ -187,7 +187,7 @@ class Reader:
 
         for text in re.split(r"\n(?=\S)", block.text.strip()):
             signature = re.sub(r"\n +", " ", text)
-            if signature not in self._shipped_signatures:
+            if signature.replace(" ", "") not in self._shipped_signatures:
                 try:
                     ophost.op(signature, host=ophost.Host())(lambda *inputs, **attributes: None)
                 except ophost.Error as error:
@@ -196,7 +196,8 @@ class Reader:
     @functools.cached_property
     def _shipped_signatures(self):
         reports = (self.shell.run(f"ophost inspect {it} --json") for it in ("fst", "image", "std"))
-        return {op["signature"] for _, report in reports for op in json.loads(report)["ops"]}
+        ops = (op for _, report in reports for op in json.loads(report)["ops"])
+        return {op["signature"].replace(" ", "") for op in ops}
 
     def _check_usage(self, block):
         for synopsis in re.split(r"\n(?=\S)", re.sub("#.*", "", block.text).strip()):

@@ -18,7 +18,7 @@ from .test_registry import OPS
 TYPES = {TensorProto.DataType.Value(name.upper()) for name in DTYPES}
 REASONS = ("other ops", "other types", "training mode", "the Scan of opset 8")
 
-# Cases within our ops and types that give other values. docs/ops.md says why.
+# Cases within our ops and types that give other values. docs/std.md says why.
 UNREACHABLE = r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?"
 DIFFERING = [
     UNREACHABLE,
@@ -148,7 +148,7 @@ def test_the_docs_give_the_counts(cases, root):
     counts["failed"] = sum(map(differs, cases[None]))
     counts["passed"] = len(cases[None]) - counts["failed"]
     counts["total"] = sum(map(len, cases.values()))
-    text = (root / "docs/ops.md").read_text()
+    text = (root / "docs/std.md").read_text()
     rows = re.findall(
         r"^\| ((?:Passed|Failed|Unsupported|Total)[^|]*) \| (\d+) \|$", text, re.MULTILINE
     )

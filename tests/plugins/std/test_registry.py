@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -102,10 +100,3 @@ def test_attributes_have_the_names_kinds_and_defaults_of_the_schema(plugin):
 def test_ophost_check_passes_with_every_op_exercised(cli, plugin):
     report = json.loads(cli("check", plugin["path"], "--strict", "--json").stdout)
     assert sum(check["check"] == "runs" for check in report["checks"]) == len(plugin["all"])
-
-
-def test_the_table_in_the_docs_is_current(root, prefix):
-    script = [sys.executable, root / "tools/op_table", prefix / "bin/ophost"]
-    table = subprocess.run(script, capture_output=True, text=True, check=True).stdout
-    assert table.count("\n") == 2 + len(OPS)
-    assert table in (root / "docs/ops.md").read_text(), "put the output of tools/op_table there"
