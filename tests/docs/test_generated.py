@@ -2,8 +2,12 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
+from xml.etree import ElementTree
+
+import pytest
 
 
 def test_the_op_reference_is_current(root, build_dir, tmp_path):
@@ -24,3 +28,36 @@ def test_the_op_reference_has_every_signature_and_kernel(root, cli, mock_plugin)
     kernels = json.loads(cli("inspect", mock_plugin, "--json").stdout)["kernels"]
     with_kernels = {kernel["op"].split(".")[-1] for kernel in kernels}
     assert {name for name, part in sections.items() if "CUDA:" in part} == with_kernels
+
+
+@pytest.fixture
+def write_headlines(root, tmp_path):
+    """Runs tools/headlines on a copy, with more rows of benchmarks. Gives the README and chart."""
+
+    def run(more_rows=""):
+        (tmp_path / "docs").mkdir(exist_ok=True)
+        shutil.copy(root / "README.md", tmp_path)
+        table = f"\n| Work | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|\n{more_rows}"
+        benchmarks = (root / "docs/benchmarks.md").read_text()
+        (tmp_path / "docs/benchmarks.md").write_text(benchmarks + table)
+        subprocess.run([sys.executable, root / "tools/headlines", tmp_path], check=True)
+        return [(tmp_path / name).read_text() for name in ("README.md", "docs/ratios.svg")]
+
+    return run
+
+
+def test_the_headline_figures_and_their_chart_are_current(root, write_headlines):
+    committed = [(root / name).read_text() for name in ("README.md", "docs/ratios.svg")]
+    is_current = write_headlines() == committed
+    assert is_current, "run tools/headlines"
+
+
+def test_a_missed_target_is_counted_and_drawn_even_if_it_is_not_marked(write_headlines):
+    def counts(readme):
+        return [int(it) for it in re.search(r"meet (\d+) of their (\d+)", readme).groups()]
+
+    met, targets = counts(write_headlines()[0])
+    readme, chart = write_headlines("| A < B | 4 s | Rival: 1 s | 0.25 † | 1 |\n")
+    assert counts(readme) == [met, targets + 1]
+    words = list(ElementTree.fromstring(chart).itertext())
+    assert {"A < B", "4 s · Rival: 1 s", "0.25 (missed)"} <= set(words)
