@@ -6,7 +6,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     oph_value *value = NULL;
     oph_value *copy = NULL; /* making it reads every element */
     if (succeeded(oph_value_parse(host, data, size, &value)))
-        (void)succeeded(oph_value_copy(host, oph_value_tensor(value), &copy));
+        (void)succeeded(oph_value_copy(host, oph_value_tensor(value), NULL, &copy));
     oph_value_release(copy);
     oph_value_release(value);
     capped_host_release(host);

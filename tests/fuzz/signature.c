@@ -28,7 +28,10 @@ static void infer(oph_host *host, const oph_op_info *op, const oph_type *type) {
                            .outputs = outputs,
                            .output_count = op->output_count};
     oph_inference *inference = NULL;
-    (void)succeeded(oph_node_infer(host, &node, types, &inference));
+    oph_graph *graph = NULL;
+    if (succeeded(oph_graph_create_op(host, &node, types, &graph)))
+        (void)succeeded(oph_graph_infer(graph, &inference));
+    oph_graph_release(graph);
     oph_inference_release(inference);
 }
 

@@ -155,8 +155,8 @@ static bool make_value(oph_host *host, const json_t *literal, oph_tensor *view,
     view->data = malloc((size_t)oph_bytes(view) + 1);
     if (!view->data) return problem_set(why, "out of memory");
     int64_t next = 0;
-    bool made =
-        walk(view, 0, literal, &next, why) && succeeded(oph_value_copy(host, view, out_value), why);
+    bool made = walk(view, 0, literal, &next, why) &&
+                succeeded(oph_value_copy(host, view, NULL, out_value), why);
     free(view->data);
     return made;
 }

@@ -155,7 +155,7 @@ static bool read_binary_strings(oph_host *host, bytes data, struct held_input *i
     if (!(strings.data = calloc((size_t)count + 1, sizeof(oph_string))))
         return problem_set(why, "out of memory");
     bool read = split_strings(data, strings.data, count, why) &&
-                succeeded(oph_value_copy(host, &strings, &input->value), why);
+                succeeded(oph_value_copy(host, &strings, NULL, &input->value), why);
     free(strings.data);
     return read;
 }

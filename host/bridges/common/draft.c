@@ -146,14 +146,8 @@ bridge_error *draft_graph(const struct draft *draft, const oph_type *const *type
                           oph_graph **out_graph) {
     const oph_node *node = &draft->node;
     oph_graph *graph = NULL;
-    oph_error *error = oph_graph_create(oph_bridge_host(), NULL, &graph);
+    oph_error *error = oph_graph_create_op(oph_bridge_host(), node, types, &graph);
     if (!error) error = oph_graph_import(graph, node->domain, draft->op->info->since);
-    if (!error) error = oph_graph_add_node(graph, node);
-    for (int64_t i = 0; !error && i < node->input_count; i++)
-        if (*node->inputs[i])
-            error = oph_graph_add_input(graph, node->inputs[i], types ? types[i] : NULL);
-    for (int64_t i = 0; !error && i < node->output_count; i++)
-        if (*node->outputs[i]) error = oph_graph_add_output(graph, node->outputs[i], NULL);
     if (error) oph_graph_release(graph);
     *out_graph = error ? NULL : graph;
     return oph_bridge_host_error(error);
@@ -175,9 +169,6 @@ static bridge_error *infer_draft(struct draft *draft, const oph_type *given,
         bool is_id = argument && argument->resource_type && given[i].dtype == OPH_INT64;
         types[i] = is_id ? NULL : &copies[i];
     }
-    if (bridge_op_is_newest(draft->op))
-        return oph_bridge_host_error(
-            oph_node_infer(oph_bridge_host(), &draft->node, types, out_inference));
     oph_graph *graph = NULL;
     BRIDGE_TRY(draft_graph(draft, types, &graph));
     oph_error *error = oph_graph_infer(graph, out_inference);

@@ -106,9 +106,6 @@ static bridge_error *open_loader(bridge_node *node, struct draft *draft) {
 /* ---- The life of a node ---- */
 
 static bridge_error *open_session(bridge_node *node, const struct draft *draft) {
-    if (bridge_op_is_newest(draft->op))
-        return oph_bridge_host_error(
-            oph_session_create_op(oph_bridge_host(), &draft->node, &node->options, &node->session));
     oph_graph *graph = NULL;
     BRIDGE_TRY(draft_graph(draft, NULL, &graph));
     oph_error *error = oph_session_create(graph, &node->options, &node->session);

@@ -53,10 +53,10 @@ const char *dtype_name_in_tf(oph_dtype dtype) {
 
 void report(TF_Status *status, bridge_error *error) {
 #define ENTRY(ours, theirs, number) [ours] = (number),
-    static const tf_code codes[OPH_CODE_COUNT] = {TENSORFLOW_CODES(ENTRY)};
+    static const tf_code codes[] = {TENSORFLOW_CODES(ENTRY)};
 #undef ENTRY
     if (!error) return;
-    bool is_known = error->code > OPH_OK && error->code < OPH_CODE_COUNT;
+    bool is_known = error->code > OPH_OK && (size_t)error->code < sizeof codes / sizeof *codes;
     if (is_ok(status))
         tf.SetStatus(status, codes[is_known ? error->code : OPH_FAILED], error->message);
     oph_bridge_error_release(error);

@@ -12,7 +12,8 @@
 extern "C" {
 #endif
 
-/* The host, for its ledger; NULL if there was no memory for it. It lasts as long as the process. */
+/* The host, for its ledger; NULL if there was no memory for it. It is borrowed, and lasts as long
+ * as the process. */
 OPH_EXPORT oph_host *oph_bridge_host(void);
 
 /* Ends an id, and returns whether it was live. Its resource goes once no other id, container or run

@@ -1,12 +1,14 @@
 /* The ophost embedding API: load plugins, build or read graphs, and run them.
  *
  * A function that can fail returns an oph_error, which the caller releases, or NULL on success.
- * After a failure its `out_` arguments are NULL, and every object is as it was. Arguments are
- * borrowed unless stated. Objects may be released in any order, and releasing NULL does nothing.
- * The library never prints, aborts or exits.
+ * After a failure its `out_` arguments are NULL, and every object is as it was. The caller releases
+ * each object that it gets through an `out_` argument; other arguments and results are borrowed
+ * unless stated. Objects may be released in any order, and releasing NULL does nothing. One that
+ * has a `retain` function is counted. The library never prints, aborts or exits.
  *
  * Objects are opaque. Options and descriptions are sized structs, as in <ophost/tensor.h>; NULL
- * options mean the defaults. Unless stated, any function may be called from any thread. */
+ * options mean the defaults. Descriptions are read-only, and may have flags that this header does
+ * not name. Unless stated, any function may be called from any thread. */
 #ifndef OPHOST_HOST_H
 #define OPHOST_HOST_H
 
@@ -32,7 +34,7 @@ typedef struct oph_runner oph_runner;       /* one thread's bindings and buffers
 typedef struct oph_npy oph_npy;             /* an open .npy file */
 typedef struct oph_ledger oph_ledger;       /* a snapshot of the live resources */
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "1.0.0". Like the names of codes and types, it lasts for good. */
 const char *oph_version(void);
 
 /* ---- Errors ---- */
@@ -40,10 +42,11 @@ const char *oph_version(void);
 oph_code oph_error_code(const oph_error *error);       /* OPH_OK for NULL */
 const char *oph_error_message(const oph_error *error); /* lasts as long as the error */
 void oph_error_release(oph_error *error);
-const char *oph_code_name(oph_code code);
+const char *oph_code_name(oph_code code); /* "unknown code" if it is not one of ours */
 
 /* Attaches an object, such as an exception, to the failure that an embedder's own op has just
- * recorded with oph_fail. `release` runs once, when the error is released. */
+ * recorded with oph_fail. `release` runs once: when the error is released, or at once if there is
+ * none to take the object. [the callback's thread] */
 void oph_call_set_cause(oph_call *call, void *cause, void (*release)(void *cause));
 
 /* The object attached with that `release` function, or NULL. It is borrowed from the error. */
@@ -75,6 +78,7 @@ typedef struct oph_host_options {
     void *user_data;
 } oph_host_options;
 
+/* The options and their strings are copied. */
 oph_error *oph_host_create(const oph_host_options *options, oph_host **out_host);
 
 /* Closes the host: clears its containers, and logs a warning for each resource that is still
@@ -90,7 +94,8 @@ void oph_host_release(oph_host *host);
 oph_error *oph_host_load_plugin(oph_host *host, const char *plugin, oph_library **out_library);
 
 /* Registers the embedder's own ops, as if a plugin called `name` had returned `plugin`. The
- * descriptors and their strings are copied. `out_library` may be NULL. */
+ * descriptors and their strings are copied; their code and user data must last until its last user
+ * has gone. `out_library` may be NULL. */
 oph_error *oph_host_register_plugin(oph_host *host, const char *name, const oph_plugin *plugin,
                                     oph_library **out_library);
 
@@ -98,6 +103,7 @@ oph_error *oph_host_register_plugin(oph_host *host, const char *name, const oph_
  * Unloading it again, or after a reload replaced it, does nothing. */
 oph_error *oph_host_unload_plugin(oph_host *host, oph_library *library);
 
+/* A library keeps its plugin mapped, but not registered. */
 void oph_library_retain(oph_library *library);
 void oph_library_release(oph_library *library);
 
@@ -124,7 +130,7 @@ typedef struct oph_attribute_info {
     const oph_attribute *default_value; /* or NULL */
 } oph_attribute_info;
 
-/* Beside the OPH_OP_ flags of <ophost/plugin.h>, what the host worked out. */
+/* Beside the OPH_OP_ flags of <ophost/plugin.h>, what the host worked out, in bits 16 to 31. */
 enum { OPH_OP_LOADS_RESOURCE = 1 << 16, OPH_OP_HAS_STATE = 1 << 17, OPH_OP_PREPARES = 1 << 18 };
 
 typedef struct oph_op_info {
@@ -184,13 +190,11 @@ oph_dtype oph_dtype_from_name(const char *name); /* OPH_DTYPE_UNKNOWN likewise *
 oph_error *oph_value_create(oph_host *host, oph_dtype dtype, int32_t rank, const int64_t *shape,
                             oph_value **out_value);
 
-/* A dense copy in host memory of any view, with its strings; for a handle, a new reference. */
-oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, oph_value **out_value);
-
-/* The same on a device. Here and as an input, a view on a device must be dense, and whatever writes
- * it must have finished or be ordered before the device plugin's streams. */
-oph_error *oph_value_copy_to(oph_host *host, const oph_tensor *tensor, const char *device,
-                             oph_value **out_value);
+/* A dense copy of any view, with its strings, on `device` (NULL is host memory); for a handle, a
+ * new reference. Here and as an input, a view on a device must be dense, and whatever writes it
+ * must have finished or be ordered before the device plugin's streams. */
+oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, const char *device,
+                          oph_value **out_value);
 
 /* The view lasts as long as the value. */
 const oph_tensor *oph_value_tensor(const oph_value *value);
@@ -203,7 +207,8 @@ void oph_value_release(oph_value *value);
 uint64_t oph_type_format(const oph_type *type, char *text, uint64_t capacity);
 uint64_t oph_tensor_format(const oph_tensor *tensor, char *text, uint64_t capacity);
 
-/* Read and write NumPy's .npy files. A file appears under its name only when it is whole. */
+/* Read NumPy's .npy format from a file or from memory, and write it. A file appears under its name
+ * only when it is whole. */
 oph_error *oph_value_load(oph_host *host, const char *path, oph_value **out_value);
 oph_error *oph_value_parse(oph_host *host, const void *data, uint64_t bytes, oph_value **out_value);
 oph_error *oph_tensor_save(oph_host *host, const oph_tensor *tensor, const char *path);
@@ -214,7 +219,8 @@ typedef struct oph_npy_info {
     int64_t element_bytes;
 } oph_npy_info;
 
-/* Reads a .npy file in parts, on one thread at a time. The description lasts as long as it does. */
+/* Reads a .npy file in parts, for one that is too large to load, on one thread at a time. The
+ * description lasts until the file is released. */
 oph_error *oph_npy_open(oph_host *host, const char *path, oph_npy **out_file);
 const oph_npy_info *oph_npy_describe(const oph_npy *file);
 void oph_npy_release(oph_npy *file);
@@ -244,17 +250,6 @@ void oph_parameter_release(oph_parameter *parameter);
  * needs one loads it again. */
 void oph_host_clear_container(oph_host *host, const char *container);
 
-/* Who can hold a reference: X(constant, name). */
-#define OPH_HOLDERS(X)                                                                             \
-    X(OPH_HOLDER_CONTAINER, "container")                                                           \
-    X(OPH_HOLDER_SESSION, "session")                                                               \
-    X(OPH_HOLDER_RUN, "run")                                                                       \
-    X(OPH_HOLDER_HANDLE, "handle")                                                                 \
-    X(OPH_HOLDER_PLUGIN, "plugin")
-#define OPH_ENUMERATOR(constant, name) constant,
-enum { OPH_HOLDERS(OPH_ENUMERATOR) OPH_HOLDER_COUNT };
-#undef OPH_ENUMERATOR
-
 typedef struct oph_resource_info {
     uint64_t size;
     int64_t id; /* never reused in a host */
@@ -265,9 +260,14 @@ typedef struct oph_resource_info {
     const char *creator; /* the node and op that made it */
     const char *description;
     uint64_t bytes;
-    const int64_t *references; /* indexed by OPH_HOLDER_ */
-    const char *holders;       /* the same in words, with the plugins that retained it */
     const char *device;
+    /* How many references each kind of holder has. */
+    int64_t container_references;
+    int64_t session_references;
+    int64_t run_references;
+    int64_t handle_references;
+    int64_t plugin_references;
+    const char *holders; /* the same in words, with the plugins that retained it */
 } oph_resource_info;
 
 typedef struct oph_ledger_info {
@@ -281,7 +281,8 @@ typedef struct oph_ledger_info {
     int64_t library_count; /* live generations of plugins, retired ones included */
 } oph_ledger_info;
 
-/* Not for use in a kernel that holds a mutable resource, which it would wait for. */
+/* Not for use in a kernel that holds a mutable resource, which it would wait for. The description
+ * lasts as long as the ledger, which keeps no resource alive. */
 oph_error *oph_ledger_create(oph_host *host, oph_ledger **out_ledger);
 const oph_ledger_info *oph_ledger_describe(const oph_ledger *ledger);
 void oph_ledger_release(oph_ledger *ledger);
@@ -290,7 +291,7 @@ void oph_ledger_release(oph_ledger *ledger);
 
 /* A graph is built by one thread. Values are named, as in ONNX, and nodes may come in any order.
  * It is frozen, and may be shared between threads, once another graph, an inference or a session
- * uses it. `name` may be NULL. */
+ * uses it. Names and types that it is given are copied. `name` may be NULL. */
 oph_error *oph_graph_create(oph_host *host, const char *name, oph_graph **out_graph);
 void oph_graph_retain(oph_graph *graph);
 void oph_graph_release(oph_graph *graph);
@@ -329,8 +330,13 @@ typedef struct oph_node {
 /* Copies the node, and retains the graphs among its attributes. */
 oph_error *oph_graph_add_node(oph_graph *graph, const oph_node *node);
 
+/* A graph of this node alone, to infer or run one op. The node's inputs and outputs name the
+ * graph's own. `input_types` is NULL, or has a type or NULL for each input of the node. */
+oph_error *oph_graph_create_op(oph_host *host, const oph_node *node,
+                               const oph_type *const *input_types, oph_graph **out_graph);
+
 /* Makes `body` callable as the op `domain`.`name` anywhere in this model. Each use gets its own
- * inference and kernel state. A function sees no outer names. */
+ * inference and kernel state. A function sees no outer names. The graph retains `body`. */
 oph_error *oph_graph_add_function(oph_graph *graph, const char *domain, const char *name,
                                   oph_graph *body);
 
@@ -398,10 +404,6 @@ typedef struct oph_graph_info {
 /* Checks a graph and infers its types, without loading its resources or looking for its devices. */
 oph_error *oph_graph_infer(oph_graph *graph, oph_inference **out_inference);
 
-/* The same for one op, in its newest version, given one type (or NULL) for each input of `node`. */
-oph_error *oph_node_infer(oph_host *host, const oph_node *node, const oph_type *const *input_types,
-                          oph_inference **out_inference);
-
 /* It lasts as long as the inference. */
 const oph_graph_info *oph_inference_describe(const oph_inference *inference);
 void oph_inference_release(oph_inference *inference);
@@ -431,11 +433,6 @@ typedef struct oph_session_options {
 /* Checks and plans the graph, creates its kernel states and loads its resources. */
 oph_error *oph_session_create(oph_graph *graph, const oph_session_options *options,
                               oph_session **out_session);
-
-/* A session of one op, in its newest version, with no graph. The inputs and outputs of `node` name
- * the session's own, and inputs take whatever types the op does. */
-oph_error *oph_session_create_op(oph_host *host, const oph_node *node,
-                                 const oph_session_options *options, oph_session **out_session);
 
 /* It lasts as long as the session. */
 const oph_graph_info *oph_session_describe(const oph_session *session);
@@ -477,12 +474,14 @@ typedef struct oph_step_info {
 } oph_step_info;
 
 /* Tells `visit` of each step of a full run with `device` as the default and inputs in host memory,
- * and of a body's steps after their node. They have no times and no `outputs`. */
+ * and of a body's steps after their node. They have no times and no `outputs`. A step lasts until
+ * `visit` returns. [the calling thread] */
 oph_error *oph_graph_list_steps(oph_graph *graph, const char *device,
                                 void (*visit)(void *user_data, const oph_step_info *step),
                                 void *user_data);
 
-/* The callbacks run on the thread that called oph_runner_run. */
+/* The callbacks run on the thread that called oph_runner_run, and what they are given lasts until
+ * they return. `user_data` must outlive the runner. */
 typedef struct oph_runner_options {
     uint64_t size;
     const char *const *output_names; /* as in oph_session_run; NULL means a full run */
@@ -516,6 +515,7 @@ oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_te
  * overlaps no other binding; NULL unbinds it. A result of another type or shape is an error. */
 oph_error *oph_runner_bind_output(oph_runner *runner, int64_t index, const oph_tensor *tensor);
 
+/* Runs with the current bindings. After a failure the runner can run again. */
 oph_error *oph_runner_run(oph_runner *runner);
 
 /* After a run that succeeded: a view of output `index`, which lasts until the next run or binding;

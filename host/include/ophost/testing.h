@@ -2,7 +2,9 @@
  * and allocation failure on demand. It is all in this header; link ophost and cmocka.
  *
  * List a test as oph_unit_test(function), and its `*state` is an oph_test with an open host. As
- * with cmocka's own, make assertions only on the test's thread. docs/check.md is the guide. */
+ * with cmocka's own, make assertions only on the test's thread. docs/check.md is the guide.
+ *
+ * Names with `detail` in them are this header's own, and may change. */
 #ifndef OPHOST_TESTING_H
 #define OPHOST_TESTING_H
 
@@ -22,11 +24,11 @@
 #include <cmocka.h>
 #include <ophost/host.h>
 
-typedef struct oph_test_line {
-    struct oph_test_line *next;
+typedef struct oph_detail_line {
+    struct oph_detail_line *next;
     int32_t level;
     char text[];
-} oph_test_line;
+} oph_detail_line;
 
 /* Tests read these fields, and change them only through the functions below. */
 typedef struct oph_test {
@@ -36,21 +38,22 @@ typedef struct oph_test {
     _Atomic int64_t live_bytes;
     _Atomic int64_t allocation_count;   /* all that were asked for */
     _Atomic int64_t failing_allocation; /* the value of that count which fails; zero for none */
+    /* The rest is this header's own. */
     pthread_mutex_t log_lock;
-    oph_test_line *log; /* the lines that no assertion has taken, newest first */
+    oph_detail_line *log; /* the lines that no assertion has taken, newest first */
 } oph_test;
 
 /* ---- Failing ---- */
 
-typedef struct oph_test_place {
+typedef struct oph_detail_place {
     const char *file;
     int line;
-} oph_test_place;
+} oph_detail_place;
 
-#define OPH_HERE ((oph_test_place){__FILE__, __LINE__})
+#define OPH_DETAIL_HERE ((oph_detail_place){__FILE__, __LINE__})
 
 OPH_PRINTF(2, 3)
-static inline _Noreturn void oph_test_fail_at(oph_test_place place, const char *format, ...) {
+static inline _Noreturn void oph_detail_fail(oph_detail_place place, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     vprint_error(format, arguments);
@@ -63,26 +66,27 @@ static inline _Noreturn void oph_test_fail_at(oph_test_place place, const char *
 /* ---- Errors ---- */
 
 /* The call gave no error. */
-#define oph_assert_ok(call) oph_assert_error_at(OPH_HERE, (call), OPH_OK, "")
+#define oph_assert_ok(call) oph_detail_assert_error(OPH_DETAIL_HERE, (call), OPH_OK, "")
 
 /* The call gave an error with this code, whose message contains `text`. The error is released. */
-#define oph_assert_error(call, code, text) oph_assert_error_at(OPH_HERE, (call), (code), (text))
+#define oph_assert_error(call, code, text)                                                         \
+    oph_detail_assert_error(OPH_DETAIL_HERE, (call), (code), (text))
 
-static inline void oph_assert_error_at(oph_test_place place, oph_error *error, oph_code code,
-                                       const char *text) {
+static inline void oph_detail_assert_error(oph_detail_place place, oph_error *error, oph_code code,
+                                           const char *text) {
     oph_code actual = oph_error_code(error);
     bool matches = actual == code && (!error || strstr(oph_error_message(error), text));
     if (error && !matches) print_error("%s\n", oph_error_message(error));
     oph_error_release(error);
     if (matches) return;
-    if (actual == code) oph_test_fail_at(place, "that message does not contain \"%s\"", text);
-    oph_test_fail_at(place, "expected \"%s\", but got \"%s\"", oph_code_name(code),
-                     oph_code_name(actual));
+    if (actual == code) oph_detail_fail(place, "that message does not contain \"%s\"", text);
+    oph_detail_fail(place, "expected \"%s\", but got \"%s\"", oph_code_name(code),
+                    oph_code_name(actual));
 }
 
 /* ---- The allocator and the log ---- */
 
-static inline void *oph_test_allocate(void *user_data, uint64_t bytes, uint64_t alignment) {
+static inline void *oph_detail_allocate(void *user_data, uint64_t bytes, uint64_t alignment) {
     oph_test *test = user_data;
     if (++test->allocation_count == test->failing_allocation) return NULL;
     void *memory = memalign(alignment, bytes);
@@ -92,7 +96,7 @@ static inline void *oph_test_allocate(void *user_data, uint64_t bytes, uint64_t 
     return memory;
 }
 
-static inline void oph_test_free(void *user_data, void *memory, uint64_t bytes) {
+static inline void oph_detail_free(void *user_data, void *memory, uint64_t bytes) {
     oph_test *test = user_data;
     free(memory);
     test->live_bytes -= (int64_t)bytes;
@@ -110,10 +114,10 @@ static inline bool oph_test_stop_failing(oph_test *test) {
     return failing && failing <= test->allocation_count;
 }
 
-static inline void oph_test_log(void *user_data, int32_t level, const char *message) {
+static inline void oph_detail_log(void *user_data, int32_t level, const char *message) {
     oph_test *test = user_data;
     size_t bytes = strlen(message) + 1;
-    oph_test_line *line = malloc(sizeof *line + bytes);
+    oph_detail_line *line = malloc(sizeof *line + bytes);
     if (!line) abort();
     line->level = level;
     memcpy(line->text, message, bytes);
@@ -127,7 +131,7 @@ static inline void oph_test_log(void *user_data, int32_t level, const char *mess
 static inline int64_t oph_test_take_log(oph_test *test, int32_t level, const char *text) {
     int64_t count = 0;
     pthread_mutex_lock(&test->log_lock);
-    for (oph_test_line **link = &test->log, *line; (line = *link);) {
+    for (oph_detail_line **link = &test->log, *line; (line = *link);) {
         if (line->level == level && strstr(line->text, text)) {
             *link = line->next;
             free(line);
@@ -140,21 +144,22 @@ static inline int64_t oph_test_take_log(oph_test *test, int32_t level, const cha
     return count;
 }
 
-static inline void oph_test_print_log(oph_test *test) {
+static inline void oph_detail_print_log(oph_test *test) {
     pthread_mutex_lock(&test->log_lock);
-    for (const oph_test_line *line = test->log; line; line = line->next)
+    for (const oph_detail_line *line = test->log; line; line = line->next)
         print_error("logged at level %d: %s\n", line->level, line->text);
     pthread_mutex_unlock(&test->log_lock);
 }
 
 /* Such a line was logged. It is taken; a line at OPH_LOG_ERROR that is not fails the test. */
-#define oph_assert_logged(test, level, text) oph_assert_logged_at(OPH_HERE, (test), (level), (text))
+#define oph_assert_logged(test, level, text)                                                       \
+    oph_detail_assert_logged(OPH_DETAIL_HERE, (test), (level), (text))
 
-static inline void oph_assert_logged_at(oph_test_place place, oph_test *test, int32_t level,
-                                        const char *text) {
+static inline void oph_detail_assert_logged(oph_detail_place place, oph_test *test, int32_t level,
+                                            const char *text) {
     if (oph_test_take_log(test, level, text)) return;
-    oph_test_print_log(test);
-    oph_test_fail_at(place, "no line at level %d contains \"%s\"", level, text);
+    oph_detail_print_log(test);
+    oph_detail_fail(place, "no line at level %d contains \"%s\"", level, text);
 }
 
 /* ---- Counts ---- */
@@ -181,6 +186,7 @@ static inline oph_ledger_info oph_test_counts(oph_test *test) {
 
 /* ---- Fixtures ---- */
 
+/* Closes the host before the test ends, to show what outlives it. */
 static inline void oph_test_close(oph_test *test) {
     oph_host_release(test->host);
     test->host = NULL;
@@ -194,16 +200,17 @@ static inline void oph_test_reopen(oph_test *test, uint64_t flags, int64_t threa
     oph_assert_ok(oph_host_create(&test->options, &test->host));
 }
 
-/* The first host has no flags and one thread. */
+/* The fixtures of oph_unit_test, for building others on. The first host has no flags and one
+ * thread. */
 static inline int oph_test_setup(void **state) {
     oph_test *test = calloc(1, sizeof *test);
     if (!test) return -1;
     *state = test;
     pthread_mutex_init(&test->log_lock, NULL);
     test->options = (oph_host_options){.size = sizeof(oph_host_options),
-                                       .allocate = oph_test_allocate,
-                                       .free = oph_test_free,
-                                       .log = oph_test_log,
+                                       .allocate = oph_detail_allocate,
+                                       .free = oph_detail_free,
+                                       .log = oph_detail_log,
                                        .user_data = test};
     oph_test_reopen(test, 0, 1);
     return 0;
@@ -217,9 +224,9 @@ static inline int oph_test_teardown(void **state) {
     oph_ledger_info counts = test->host ? oph_test_counts(test) : (oph_ledger_info){0};
     oph_test_close(test);
     bool leaked = test->live_allocations != 0, failed = leaked;
-    for (const oph_test_line *line = test->log; line; line = line->next)
+    for (const oph_detail_line *line = test->log; line; line = line->next)
         failed |= line->level == OPH_LOG_ERROR;
-    if (failed) oph_test_print_log(test);
+    if (failed) oph_detail_print_log(test);
     if (leaked) {
         print_error("left alive: %" PRId64 " allocations of %" PRId64 " bytes; before the host was "
                     "closed, it had %" PRId64 " sessions, %" PRId64 " states and %" PRId64
@@ -228,7 +235,7 @@ static inline int oph_test_teardown(void **state) {
                     counts.state_count, counts.resource_count);
         return -1; /* what is alive still points at `test`, so that stays */
     }
-    for (oph_test_line *line; (line = test->log); free(line)) test->log = line->next;
+    for (oph_detail_line *line; (line = test->log); free(line)) test->log = line->next;
     pthread_mutex_destroy(&test->log_lock);
     free(test);
     return failed ? -1 : 0;
@@ -246,15 +253,15 @@ typedef oph_error *(*oph_test_scenario)(oph_host *host, void *context);
  * through. Each failure must come back as OPH_OUT_OF_MEMORY. Returns how many there were. Leaks
  * show when the test ends. */
 #define oph_test_fail_each_allocation(test, scenario, context)                                     \
-    oph_test_fail_each_at(OPH_HERE, (test), false, (scenario), (context))
+    oph_detail_fail_each(OPH_DETAIL_HERE, (test), false, (scenario), (context))
 
 /* The same with a new host for each turn, whose creation is failed too, and which must leave
  * nothing behind. */
 #define oph_test_fail_each_allocation_of_host(test, scenario, context)                             \
-    oph_test_fail_each_at(OPH_HERE, (test), true, (scenario), (context))
+    oph_detail_fail_each(OPH_DETAIL_HERE, (test), true, (scenario), (context))
 
-static inline int64_t oph_test_fail_each_at(oph_test_place place, oph_test *test, bool new_hosts,
-                                            oph_test_scenario scenario, void *context) {
+static inline int64_t oph_detail_fail_each(oph_detail_place place, oph_test *test, bool new_hosts,
+                                           oph_test_scenario scenario, void *context) {
     for (int64_t turn = 0;; turn++) {
         int64_t live = test->live_allocations;
         oph_host *host = new_hosts ? NULL : test->host;
@@ -268,10 +275,10 @@ static inline int64_t oph_test_fail_each_at(oph_test_place place, oph_test *test
         oph_code expected = failed_in_time ? OPH_OUT_OF_MEMORY : OPH_OK;
         if (failed && oph_error_code(error) != expected)
             print_error("allocation %" PRId64 " was made to fail\n", turn);
-        oph_assert_error_at(place, error, expected, "");
+        oph_detail_assert_error(place, error, expected, "");
         if (new_hosts && test->live_allocations != live)
-            oph_test_fail_at(place, "turn %" PRId64 " leaked %" PRId64 " allocations", turn,
-                             test->live_allocations - live);
+            oph_detail_fail(place, "turn %" PRId64 " leaked %" PRId64 " allocations", turn,
+                            test->live_allocations - live);
         if (!failed) return turn;
     }
 }
@@ -280,38 +287,38 @@ static inline int64_t oph_test_fail_each_at(oph_test_place place, oph_test *test
 
 /* Views that last until the end of the block: OPH_SCALAR(int64_t, 7), OPH_VECTOR(float, 1, 2) and
  * OPH_TENSOR(float, (2, 2), 1, 2, 3, 4). An oph_string element is written OPH_TEXT("word"). */
-#define OPH_SCALAR(type, value) OPH_TEST_VIEW(type, 0, NULL, value)
-#define OPH_VECTOR(type, ...) OPH_TENSOR(type, (OPH_TEST_LENGTH(type, __VA_ARGS__)), __VA_ARGS__)
+#define OPH_SCALAR(type, value) OPH_DETAIL_VIEW(type, 0, NULL, value)
+#define OPH_VECTOR(type, ...) OPH_TENSOR(type, (OPH_DETAIL_LENGTH(type, __VA_ARGS__)), __VA_ARGS__)
 #define OPH_TENSOR(type, dims, ...)                                                                \
-    OPH_TEST_VIEW(type, OPH_TEST_LENGTH(int64_t, OPH_TEST_SPREAD dims),                            \
-                  ((int64_t[]){OPH_TEST_SPREAD dims}), __VA_ARGS__)
+    OPH_DETAIL_VIEW(type, OPH_DETAIL_LENGTH(int64_t, OPH_DETAIL_SPREAD dims),                      \
+                    ((int64_t[]){OPH_DETAIL_SPREAD dims}), __VA_ARGS__)
 #define OPH_TEXT(literal) ((oph_string){(literal), sizeof(literal) - 1})
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 /* clang-format off */
-#define OPH_TEST_SPREAD(...) __VA_ARGS__
-#define OPH_TEST_LENGTH(type, ...) ((int32_t)(sizeof((type[]){__VA_ARGS__}) / sizeof(type)))
-#define OPH_TEST_DTYPE(type)                                                                       \
+#define OPH_DETAIL_SPREAD(...) __VA_ARGS__
+#define OPH_DETAIL_LENGTH(type, ...) ((int32_t)(sizeof((type[]){__VA_ARGS__}) / sizeof(type)))
+#define OPH_DETAIL_DTYPE(type)                                                                       \
     _Generic((type){0}, float: OPH_FLOAT32, double: OPH_FLOAT64, int8_t: OPH_INT8,                 \
              int16_t: OPH_INT16, int32_t: OPH_INT32, int64_t: OPH_INT64, uint8_t: OPH_UINT8,       \
              uint16_t: OPH_UINT16, uint32_t: OPH_UINT32, uint64_t: OPH_UINT64, bool: OPH_BOOL,     \
              oph_string: OPH_STRING)
-#define OPH_TEST_VIEW(type, view_rank, view_shape, ...)                                            \
+#define OPH_DETAIL_VIEW(type, view_rank, view_shape, ...)                                            \
     (&(const oph_tensor){.data = (type[]){__VA_ARGS__}, .device_type = OPH_DEVICE_CPU,             \
-                         .rank = (view_rank), .dtype = OPH_TEST_DTYPE(type), .shape = (view_shape)})
+                         .rank = (view_rank), .dtype = OPH_DETAIL_DTYPE(type), .shape = (view_shape)})
 /* clang-format on */
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Two dense views have the same type, shape and elements. NaN equals NaN. */
 #define oph_assert_tensor_equal(actual, expected)                                                  \
-    oph_assert_tensor_at(OPH_HERE, (actual), (expected), 0)
+    oph_detail_assert_tensor(OPH_DETAIL_HERE, (actual), (expected), 0)
 
 /* The same, but a float32 or float64 may be off by tolerance * (1 + |expected|). */
 #define oph_assert_tensor_close(actual, expected, tolerance)                                       \
-    oph_assert_tensor_at(OPH_HERE, (actual), (expected), (tolerance))
+    oph_detail_assert_tensor(OPH_DETAIL_HERE, (actual), (expected), (tolerance))
 
 /* Element `index` as a number; the bits, for a float16 or a handle. */
-static inline long double oph_test_number(const oph_tensor *tensor, int64_t index) {
+static inline long double oph_detail_number(const oph_tensor *tensor, int64_t index) {
     /* NOLINTBEGIN(clang-analyzer-core.uninitialized.UndefReturn): it loses count of elements */
     switch (tensor->dtype) {
     case OPH_FLOAT32: return oph_f32(tensor)[index];
@@ -329,31 +336,31 @@ static inline long double oph_test_number(const oph_tensor *tensor, int64_t inde
     return bits;
 }
 
-static inline void oph_assert_element_at(oph_test_place place, const oph_tensor *actual,
-                                         const oph_tensor *expected, int64_t index,
-                                         double tolerance) {
+static inline void oph_detail_assert_element(oph_detail_place place, const oph_tensor *actual,
+                                             const oph_tensor *expected, int64_t index,
+                                             double tolerance) {
     if (expected->dtype == OPH_STRING) {
         oph_string got = oph_strings(actual)[index], want = oph_strings(expected)[index];
         if (got.length == want.length &&
             (!got.length || !memcmp(got.data, want.data, (size_t)got.length)))
             return;
-        oph_test_fail_at(place, "element %" PRId64 " is \"%.*s\", not \"%.*s\"", index,
-                         (int)got.length, got.data, (int)want.length, want.data);
+        oph_detail_fail(place, "element %" PRId64 " is \"%.*s\", not \"%.*s\"", index,
+                        (int)got.length, got.data, (int)want.length, want.data);
     }
-    long double got = oph_test_number(actual, index), want = oph_test_number(expected, index);
+    long double got = oph_detail_number(actual, index), want = oph_detail_number(expected, index);
     if (got == want || (__builtin_isnan(got) && __builtin_isnan(want))) return;
     if ((actual->dtype == OPH_FLOAT32 || actual->dtype == OPH_FLOAT64) && !__builtin_isinf(want) &&
         __builtin_fabsl(got - want) <= tolerance * (1 + __builtin_fabsl(want)))
         return;
-    oph_test_fail_at(place, "element %" PRId64 " is %.20Lg, not %.20Lg", index, got, want);
+    oph_detail_fail(place, "element %" PRId64 " is %.20Lg, not %.20Lg", index, got, want);
 }
 
 /* Inlined, it makes gcc warn of reading a literal as each of the types that it is not. */
-__attribute__((noinline, unused)) static void oph_assert_tensor_at(oph_test_place place,
-                                                                   const oph_tensor *actual,
-                                                                   const oph_tensor *expected,
-                                                                   double tolerance) {
-    if (!actual) oph_test_fail_at(place, "the tensor is NULL");
+__attribute__((noinline, unused)) static void oph_detail_assert_tensor(oph_detail_place place,
+                                                                       const oph_tensor *actual,
+                                                                       const oph_tensor *expected,
+                                                                       double tolerance) {
+    if (!actual) oph_detail_fail(place, "the tensor is NULL");
     bool same = actual->dtype == expected->dtype && actual->rank == expected->rank;
     for (int32_t i = 0; same && i < actual->rank; i++)
         same = actual->shape[i] == expected->shape[i];
@@ -361,10 +368,10 @@ __attribute__((noinline, unused)) static void oph_assert_tensor_at(oph_test_plac
         char got[256], want[256];
         oph_tensor_format(actual, got, sizeof got);
         oph_tensor_format(expected, want, sizeof want);
-        oph_test_fail_at(place, "the tensor is %s, not %s", got, want);
+        oph_detail_fail(place, "the tensor is %s, not %s", got, want);
     }
     for (int64_t i = 0, count = oph_count(actual); i < count; i++)
-        oph_assert_element_at(place, actual, expected, i, tolerance);
+        oph_detail_assert_element(place, actual, expected, i, tolerance);
 }
 
 /* ---- Sessions ---- */
@@ -382,40 +389,40 @@ static inline oph_error *oph_test_create_session(oph_host *host, const char *tex
 }
 
 /* The same on the test's host, where it must succeed. The caller releases it. */
-#define oph_test_session(test, text) oph_test_session_at(OPH_HERE, (test), (text))
+#define oph_test_session(test, text) oph_detail_session(OPH_DETAIL_HERE, (test), (text))
 
-static inline oph_session *oph_test_session_at(oph_test_place place, oph_test *test,
-                                               const char *text) {
+static inline oph_session *oph_detail_session(oph_detail_place place, oph_test *test,
+                                              const char *text) {
     oph_session *session = NULL;
-    oph_assert_error_at(place, oph_test_create_session(test->host, text, &session), OPH_OK, "");
+    oph_detail_assert_error(place, oph_test_create_session(test->host, text, &session), OPH_OK, "");
     return session;
 }
 
 /* The inputs of a run, as two arguments: an array and its length. */
 #define OPH_INPUTS(...)                                                                            \
-    (const oph_tensor *[]){__VA_ARGS__}, OPH_TEST_LENGTH(const oph_tensor *, __VA_ARGS__)
+    (const oph_tensor *[]){__VA_ARGS__}, OPH_DETAIL_LENGTH(const oph_tensor *, __VA_ARGS__)
 
 /* A full run of a session with one output, which must succeed; the caller releases the result:
  * oph_test_run(session, OPH_INPUTS(x, y)), or oph_test_run(session, NULL, 0). */
-#define oph_test_run(session, ...) oph_test_run_at(OPH_HERE, (session), __VA_ARGS__)
+#define oph_test_run(session, ...) oph_detail_run(OPH_DETAIL_HERE, (session), __VA_ARGS__)
 
-static inline oph_value *oph_test_run_at(oph_test_place place, oph_session *session,
-                                         const oph_tensor *const *inputs, int64_t input_count) {
+static inline oph_value *oph_detail_run(oph_detail_place place, oph_session *session,
+                                        const oph_tensor *const *inputs, int64_t input_count) {
     oph_value *output = NULL;
     oph_error *error = oph_session_run(session, NULL, inputs, input_count, NULL, &output, 1);
-    oph_assert_error_at(place, error, OPH_OK, "");
+    oph_detail_assert_error(place, error, OPH_OK, "");
     return output;
 }
 
 /* Such a run gives exactly `expected`: oph_assert_run(session, expected, OPH_INPUTS(x, y)). */
 #define oph_assert_run(session, expected, ...)                                                     \
-    oph_assert_run_at(OPH_HERE, (session), (expected), __VA_ARGS__)
+    oph_detail_assert_run(OPH_DETAIL_HERE, (session), (expected), __VA_ARGS__)
 
-static inline void oph_assert_run_at(oph_test_place place, oph_session *session,
-                                     const oph_tensor *expected, const oph_tensor *const *inputs,
-                                     int64_t input_count) {
-    oph_value *output = oph_test_run_at(place, session, inputs, input_count);
-    oph_assert_tensor_at(place, oph_value_tensor(output), expected, 0);
+static inline void oph_detail_assert_run(oph_detail_place place, oph_session *session,
+                                         const oph_tensor *expected,
+                                         const oph_tensor *const *inputs, int64_t input_count) {
+    oph_value *output = oph_detail_run(place, session, inputs, input_count);
+    oph_detail_assert_tensor(place, oph_value_tensor(output), expected, 0);
     oph_value_release(output);
 }
 

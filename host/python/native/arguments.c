@@ -81,7 +81,8 @@ static bool copy_strings(struct argument *argument, Host *host) {
         strings[done] = (oph_string){PyBytes_AsString(items[done]), PyBytes_Size(items[done])};
     if (strings && done == count) {
         argument->tensor.data = strings;
-        oph_error_release(oph_value_copy(host->native, &argument->tensor, &argument->strings));
+        oph_error_release(
+            oph_value_copy(host->native, &argument->tensor, NULL, &argument->strings));
     }
     PyMem_Free(strings);
     if (argument->strings) argument->tensor = *oph_value_tensor(argument->strings);

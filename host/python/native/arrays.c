@@ -74,7 +74,7 @@ PyObject *array_copy(Host *host, const oph_tensor *tensor, struct recipe *recipe
     if (tensor->dtype == OPH_STRING) return copy_strings(tensor);
     if (tensor->dtype == OPH_HANDLE) {
         oph_value *handle = NULL;
-        oph_error *error = oph_value_copy(host->native, tensor, &handle);
+        oph_error *error = oph_value_copy(host->native, tensor, NULL, &handle);
         return error ? raise_error(error) : value_wrap(host, handle);
     }
     PyObject *array = new_array(tensor, recipe);

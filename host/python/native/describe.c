@@ -160,9 +160,10 @@ PyObject *describe_graph(Host *host, const oph_graph_info *info) {
 /* ---- The ledger ---- */
 
 static PyObject *describe_resource(const oph_resource_info *info) {
-#define NAME(constant, name) name,
-    static const char *const holders[] = {OPH_HOLDERS(NAME)};
-    COLLECT(references, OPH_HOLDER_COUNT, Py_BuildValue("sL", holders[i], info->references[i]));
+    PyObject *references =
+        Py_BuildValue("{sL sL sL sL sL}", "container", info->container_references, "session",
+                      info->session_references, "run", info->run_references, "handle",
+                      info->handle_references, "plugin", info->plugin_references);
     return Py_BuildValue(
         "{sL sN sN sN sN sN sK sN sN}", "id", info->id, "type", text_to_python(info->type),
         "container", text_to_python(info->container), "name", text_to_python(info->name), "creator",

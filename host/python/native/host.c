@@ -197,6 +197,14 @@ static PyObject *host_parse_graph(Host *self, PyObject *arguments) {
     return succeeded(error) ? graph_wrap(self, graph) : NULL;
 }
 
+static oph_error *open_op(oph_host *host, const oph_node *node, oph_session **out_session) {
+    oph_graph *graph = NULL;
+    oph_error *error = oph_graph_create_op(host, node, NULL, &graph);
+    if (!error) error = oph_session_create(graph, NULL, out_session);
+    oph_graph_release(graph);
+    return error;
+}
+
 static PyObject *host_plan_call(Host *self, PyObject *arguments) {
     PyObject *spec = NULL;
     int is_single = 0;
@@ -205,7 +213,7 @@ static PyObject *host_plan_call(Host *self, PyObject *arguments) {
     const oph_node *node = node_from_python(&scratch, spec);
     oph_session *session = NULL;
     oph_error *error = NULL;
-    if (node) WITHOUT_GIL(error = oph_session_create_op(self->native, node, NULL, &session));
+    if (node) WITHOUT_GIL(error = open_op(self->native, node, &session));
     scratch_free(&scratch);
     Plan *plan = node && succeeded(error) ? plan_create(self, session, NULL) : NULL;
     if (plan) plan->is_single = is_single;

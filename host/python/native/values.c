@@ -44,7 +44,7 @@ static PyObject *value_new(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
     if (!host) return NULL;
     oph_value *native = NULL;
     oph_error *error = NULL;
-    WITHOUT_GIL(error = oph_value_copy_to(host->native, &argument.tensor, device, &native));
+    WITHOUT_GIL(error = oph_value_copy(host->native, &argument.tensor, device, &native));
     argument_release(&argument);
     return succeeded(error) ? value_wrap(host, native) : NULL;
 }
@@ -58,7 +58,8 @@ static int value_get_buffer(Value *self, Py_buffer *buffer, int flags) {
 static PyObject *value_read(Value *self, PyObject *Py_UNUSED(unused)) {
     oph_value *copy = NULL;
     oph_error *error = NULL;
-    WITHOUT_GIL(error = oph_value_copy(self->host->native, oph_value_tensor(self->native), &copy));
+    WITHOUT_GIL(
+        error = oph_value_copy(self->host->native, oph_value_tensor(self->native), NULL, &copy));
     return succeeded(error) ? array_adopt(self->host, copy) : NULL;
 }
 

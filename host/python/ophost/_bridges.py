@@ -45,7 +45,8 @@ def library_path(name: str) -> Path:
     """The file libophost-NAME.so, which lies beside the library that the package uses."""
     info = _SymbolInfo()
     ctypes.CDLL(None).dladdr(ctypes.CDLL(_native.__file__).oph_version, ctypes.byref(info))
-    return Path(os.fsdecode(info.file)).resolve().with_name(f"libophost-{name}.so")
+    soname = ".1" if name == "bridges" else ""  # a wheel has no links to the versioned file
+    return Path(os.fsdecode(info.file)).resolve().with_name(f"libophost-{name}.so{soname}")
 
 
 def open_library(name: str, prototypes: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:

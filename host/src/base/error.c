@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,9 +105,17 @@ void oph_error_release(oph_error *error) {
     free(error);
 }
 
-const char *oph_code_name(oph_code code) {
 #define NAME(constant, number, name) [constant] = (name),
-    static const char *const names[] = {OPH_CODES(NAME)};
-#undef NAME
-    return code >= 0 && code < OPH_CODE_COUNT ? names[code] : "unknown code";
+static const char *const code_names[] = {OPH_CODES(NAME)};
+
+static bool is_known(oph_code code) {
+    return code >= 0 && (size_t)code < sizeof code_names / sizeof *code_names;
+}
+
+const char *oph_code_name(oph_code code) {
+    return is_known(code) ? code_names[code] : "unknown code";
+}
+
+oph_code error_known_code(oph_code code) {
+    return code != OPH_OK && is_known(code) ? code : OPH_FAILED;
 }

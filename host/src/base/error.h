@@ -23,6 +23,9 @@ COLD MUST_USE NON_NULL OPH_PRINTF(2, 3) oph_error *error_from_errno(int number, 
 /* Consumes `error`, and returns it with text put in front. NULL stays NULL. */
 COLD MUST_USE OPH_PRINTF(2, 3) oph_error *error_prefix(oph_error *error, const char *format, ...);
 
+/* The code for a callback's failure: OPH_FAILED, unless it gave a failure that this host knows. */
+oph_code error_known_code(oph_code code);
+
 /* Returns `error` with the cause attached; `release` runs at once if it cannot be. */
 void error_set_cause(oph_error *error, void *cause, void (*release)(void *cause));
 

@@ -223,6 +223,38 @@ oph_error *oph_graph_add_node(oph_graph *graph, const oph_node *node) {
     return graph_add_node(graph, node, NULL);
 }
 
+static oph_error *fill_for_node(oph_graph *graph, const oph_node *node,
+                                const oph_type *const *input_types) {
+    graph->is_lone_op = true;
+    TRY(oph_graph_add_node(graph, node));
+    const oph_node *spec = &graph->nodes.items[0]->spec;
+    struct map seen = {0};
+    for (int64_t i = 0; i < spec->input_count; i++) {
+        if (!*spec->inputs[i] || map_get(&seen, spec->inputs[i])) continue;
+        NEED(map_put(&graph->arena, &seen, spec->inputs[i], spec));
+        TRY(oph_graph_add_input(graph, spec->inputs[i], input_types ? input_types[i] : NULL));
+    }
+    for (int64_t i = 0; i < spec->output_count; i++)
+        if (*spec->outputs[i]) TRY(oph_graph_add_output(graph, spec->outputs[i], NULL));
+    return NULL;
+}
+
+oph_error *oph_graph_create_op(oph_host *host, const oph_node *node,
+                               const oph_type *const *input_types, oph_graph **out_graph) {
+    REQUIRE(out_graph);
+    *out_graph = NULL;
+    REQUIRE(host);
+    REQUIRE(node);
+    oph_graph *graph = NULL;
+    TRY(oph_graph_create(host, NULL, &graph));
+    oph_error *error = fill_for_node(graph, node, input_types);
+    if (error)
+        oph_graph_release(graph);
+    else
+        *out_graph = graph;
+    return error;
+}
+
 oph_error *graph_add_function(oph_graph *graph, struct function function) {
     TRY(check_new_name(graph, function.name, "a function"));
     function.domain = domain_canonical(function.domain);

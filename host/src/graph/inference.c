@@ -103,41 +103,6 @@ oph_error *oph_graph_infer(oph_graph *graph, oph_inference **out_inference) {
     return inference_create(graph, NULL, out_inference);
 }
 
-static oph_error *fill_for_node(oph_graph *graph, const oph_node *node,
-                                const oph_type *const *input_types) {
-    graph->is_lone_op = true;
-    TRY(oph_graph_add_node(graph, node));
-    const oph_node *spec = &graph->nodes.items[0]->spec;
-    struct map seen = {0};
-    for (int64_t i = 0; i < spec->input_count; i++) {
-        if (!*spec->inputs[i] || map_get(&seen, spec->inputs[i])) continue;
-        NEED(map_put(&graph->arena, &seen, spec->inputs[i], spec));
-        TRY(oph_graph_add_input(graph, spec->inputs[i], input_types ? input_types[i] : NULL));
-    }
-    for (int64_t i = 0; i < spec->output_count; i++)
-        if (*spec->outputs[i]) TRY(oph_graph_add_output(graph, spec->outputs[i], NULL));
-    return NULL;
-}
-
-oph_error *graph_for_node(oph_host *host, const oph_node *node, const oph_type *const *input_types,
-                          oph_graph **out_graph) {
-    TRY(oph_graph_create(host, NULL, out_graph));
-    oph_error *error = fill_for_node(*out_graph, node, input_types);
-    if (error) oph_graph_release(*out_graph);
-    return error;
-}
-
-oph_error *oph_node_infer(oph_host *host, const oph_node *node, const oph_type *const *input_types,
-                          oph_inference **out_inference) {
-    REQUIRE(out_inference);
-    *out_inference = NULL;
-    oph_graph *graph = NULL;
-    TRY(graph_for_node(host, node, input_types, &graph));
-    oph_error *error = oph_graph_infer(graph, out_inference);
-    oph_graph_release(graph);
-    return error;
-}
-
 const oph_graph_info *oph_inference_describe(const oph_inference *inference) {
     return inference ? &inference->info : NULL;
 }

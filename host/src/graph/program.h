@@ -162,8 +162,4 @@ struct oph_inference {
 MUST_USE oph_error *inference_create(oph_graph *graph, const char *device,
                                      oph_inference **out_inference);
 
-/* A graph of one node, whose inputs and outputs are the node's. `input_types` may be NULL. */
-MUST_USE oph_error *graph_for_node(oph_host *host, const oph_node *node,
-                                   const oph_type *const *input_types, oph_graph **out_graph);
-
 #endif

@@ -133,8 +133,8 @@ static oph_error *copy_from_device(oph_host *host, const oph_tensor *tensor, str
     return error;
 }
 
-oph_error *oph_value_copy_to(oph_host *host, const oph_tensor *tensor, const char *device,
-                             oph_value **out_value) {
+oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, const char *device,
+                          oph_value **out_value) {
     REQUIRE(out_value);
     *out_value = NULL;
     REQUIRE(host);
@@ -145,8 +145,4 @@ oph_error *oph_value_copy_to(oph_host *host, const oph_tensor *tensor, const cha
                                                   : copy_from_device)(host, tensor, to, out_value);
     release_device(to);
     return error;
-}
-
-oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, oph_value **out_value) {
-    return oph_value_copy_to(host, tensor, NULL, out_value);
 }

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/sized.h"
 #include "loader/module.h"
 #include "op/call.h"
 
@@ -118,8 +119,8 @@ static oph_error *enter(struct module *module, const oph_plugin **out_plugin) {
     const oph_plugin *plugin = *out_plugin = entry(&call_api);
     if (!plugin)
         return error_new(OPH_FAILED, "its oph_plugin_entry returned NULL: it cannot work here");
-    module->unloadable = plugin->size >= offsetof(oph_plugin, flags) + sizeof plugin->flags &&
-                         plugin->flags & OPH_PLUGIN_UNLOADABLE;
+    module->unloadable =
+        SIZED_HAS(oph_plugin, plugin, flags) && plugin->flags & OPH_PLUGIN_UNLOADABLE;
     return NULL;
 }
 

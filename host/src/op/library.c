@@ -211,13 +211,14 @@ static oph_error *add_kernel(oph_library *library, const oph_kernel *theirs) {
 static oph_error *check_plugin(oph_plugin *ours, const oph_plugin *theirs) {
     oph_error *error = SIZED_READ(oph_plugin, ours, theirs);
     /* The plugin's own words for what it needs are better than a field's offset. */
-    if (theirs->size > offsetof(oph_plugin, needed_feature) &&
+    if (SIZED_HAS(oph_plugin, theirs, oldest_api_version) &&
         theirs->oldest_api_version > OPH_API_VERSION) {
+        bool says_why = SIZED_HAS(oph_plugin, theirs, needed_feature) && theirs->needed_feature;
         oph_error_release(error);
         return error_new(OPH_UNSUPPORTED,
                          "it needs %s from API version %" PRId64 ", but this host has version %d; "
                          "use a newer ophost",
-                         theirs->needed_feature ? theirs->needed_feature : "functions",
+                         says_why ? theirs->needed_feature : "functions",
                          theirs->oldest_api_version, OPH_API_VERSION);
     }
     TRY(error);
@@ -285,10 +286,9 @@ static oph_error *fill(oph_library *library, const oph_plugin *theirs,
 /* Comes first, since user data is released whatever becomes of the registration. */
 static bool adopt_user_data(struct arena *arena, const oph_plugin *plugin) {
     bool adopted = true;
-    if (plugin->size < offsetof(oph_plugin, ops) + sizeof plugin->ops) return true;
+    if (!SIZED_HAS(oph_plugin, plugin, ops)) return true;
     for (const oph_op *const *op = plugin->ops; op && *op; op++)
-        if ((*op)->size >= offsetof(oph_op, release_user_data) + sizeof(*op)->release_user_data &&
-            (*op)->release_user_data)
+        if (SIZED_HAS(oph_op, *op, release_user_data) && (*op)->release_user_data)
             adopted &= arena_defer(arena, (*op)->release_user_data, (*op)->user_data);
     return adopted;
 }

@@ -54,10 +54,13 @@ static inline bool op_has(const struct op *op, uint64_t flag) {
     return op->info.flags & flag;
 }
 
+/* Whether a mask over the inputs of the signature has a node's input, which may be variadic. */
+static inline bool op_mask_has_input(const struct op *op, uint64_t mask, int64_t input) {
+    return mask >> (argument_at(&op->signature.inputs, input) - op->signature.inputs.items) & 1;
+}
+
 static inline bool op_reads_only_shape(const struct op *op, int64_t input) {
-    return op->descriptor.shape_only_inputs >>
-               (argument_at(&op->signature.inputs, input) - op->signature.inputs.items) &
-           1;
+    return op_mask_has_input(op, op->descriptor.shape_only_inputs, input);
 }
 
 /* Whether one thread at a time may run a node of this op. */

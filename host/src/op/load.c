@@ -27,7 +27,7 @@ static oph_error *refuse_allocation(struct call *call, int64_t output, int32_t r
 static void keep_resource(struct call *call, int64_t output, oph_resource *resource) {
     (void)output;
     struct loading *loading = CONTAINER_OF(call, struct loading, call);
-    resource_release(loading->made, OPH_HOLDER_RUN);
+    resource_release(loading->made, HOLDER_RUN);
     loading->handle = loading->made = resource;
 }
 
@@ -44,7 +44,7 @@ static oph_error *compute_resource(void *context, oph_resource **out_resource) {
     if (!error && !loading->made)
         error = error_new(OPH_FAILED, "the op succeeded without calling oph_output_resource");
     if (error)
-        resource_release(loading->made, OPH_HOLDER_RUN);
+        resource_release(loading->made, HOLDER_RUN);
     else
         *out_resource = loading->made;
     return error;

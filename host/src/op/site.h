@@ -29,7 +29,7 @@ struct site {
     int64_t input_count;
     int64_t output_count;
     struct device *device;
-    uint32_t host_inputs; /* on a device: bit i says that input i stays in host memory */
+    uint32_t host_inputs; /* on a device: as in oph_kernel */
 };
 
 /* Checks the attributes against the site's op, fills in defaults, and resolves paths against

@@ -7,8 +7,7 @@
 #include "op/load.h"
 
 static oph_code fail_format(oph_call *base, oph_code code, const char *format, va_list arguments) {
-    oph_code known = code > OPH_OK && code < OPH_CODE_COUNT ? code : OPH_FAILED;
-    return call_fail(call_of(base), error_new_list(known, format, arguments));
+    return call_fail(call_of(base), error_new_list(error_known_code(code), format, arguments));
 }
 
 static oph_code fail(oph_call *base, oph_code code, const char *message) {
@@ -151,7 +150,7 @@ static oph_code load_resource(oph_call *base, const char *op,
     oph_error *error = load_by_name(call, op, attributes, attribute_count, out_resource);
     if (error) return call_fail(call, error);
     retain(base, *out_resource);
-    resource_release(*out_resource, OPH_HOLDER_RUN);
+    resource_release(*out_resource, HOLDER_RUN);
     return OPH_OK;
 }
 
@@ -212,14 +211,20 @@ const oph_api call_api = {
     .size = sizeof(oph_api),
     .version = OPH_API_VERSION,
     .fail = fail,
+    .fail_format = fail_format,
     .log = log_message,
+    .log_format = log_format,
     .allocate = allocate,
     .free = free_memory,
     .scratch = scratch,
     .cancelled = cancelled,
     .parallel_for = parallel_for,
     .find_attribute = find_attribute,
+    .dtype_text = dtype_text,
+    .shape_text = shape_text,
     .allocate_output = allocate_output,
+    .device_scratch = device_scratch,
+    .upload = upload,
     .allocate_prepared = allocate_prepared,
     .input_type = infer_input_type,
     .output_type = infer_output_type,
@@ -228,15 +233,9 @@ const oph_api call_api = {
     .set_output_dtype = infer_set_output_dtype,
     .set_output_shape = infer_set_output_shape,
     .set_output_values = infer_set_output_values,
-    .dtype_text = dtype_text,
-    .shape_text = shape_text,
     .output_resource = output_resource,
     .resource_instance = resource_instance,
     .retain = retain,
     .release = release,
     .load_resource = load_resource,
-    .fail_format = fail_format,
-    .log_format = log_format,
-    .device_scratch = device_scratch,
-    .upload = upload,
 };

@@ -144,7 +144,7 @@ static oph_error *create(oph_host *host, const struct shared_request *request,
         arena_free(&entry->arena);
         return error;
     }
-    resource_transfer(resource, OPH_HOLDER_RUN, OPH_HOLDER_CONTAINER);
+    resource_transfer(resource, HOLDER_RUN, HOLDER_CONTAINER);
     entry->resource = resource;
     *out_entry = entry;
     return NULL;
@@ -174,7 +174,7 @@ oph_error *container_acquire(oph_host *host, const struct shared_request *reques
     if (!error) {
         *memo = (struct shared_memo){entry->resource, manager->epoch};
         *out_resource = entry->resource;
-        resource_retain(entry->resource, OPH_HOLDER_RUN);
+        resource_retain(entry->resource, HOLDER_RUN);
     }
     pthread_mutex_unlock(&manager->lock);
     return error;
@@ -184,7 +184,7 @@ oph_resource *container_recall(oph_host *host, const struct shared_memo *memo) {
     struct resource_manager *manager = host->resources;
     pthread_mutex_lock(&manager->lock);
     oph_resource *resource = memo->epoch == manager->epoch ? memo->resource : NULL;
-    if (resource) resource_retain(resource, OPH_HOLDER_RUN);
+    if (resource) resource_retain(resource, HOLDER_RUN);
     pthread_mutex_unlock(&manager->lock);
     return resource;
 }
@@ -208,7 +208,7 @@ void container_clear(oph_host *host, const void *scope, const char *container) {
     pthread_mutex_unlock(&manager->lock);
     for (struct shared_entry *next; cleared; cleared = next) {
         next = cleared->next;
-        resource_release(cleared->resource, OPH_HOLDER_CONTAINER);
+        resource_release(cleared->resource, HOLDER_CONTAINER);
         arena_free(&cleared->arena);
     }
 }

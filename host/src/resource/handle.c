@@ -5,13 +5,13 @@
 #include "resource/resource.h"
 
 static void release_handle(void *resource) {
-    resource_release(resource, OPH_HOLDER_HANDLE);
+    resource_release(resource, HOLDER_HANDLE);
 }
 
 oph_error *handle_create(oph_resource *resource, oph_value **out_value) {
     TRY(value_allocate(resource->host, OPH_HANDLE, 0, NULL, out_value));
     *(oph_resource **)(*out_value)->tensor.data = resource;
-    resource_retain(resource, OPH_HOLDER_HANDLE);
+    resource_retain(resource, HOLDER_HANDLE);
     if (arena_defer(&(*out_value)->arena, release_handle, resource)) return NULL;
     oph_value_release(*out_value);
     *out_value = NULL;

@@ -10,16 +10,15 @@ struct oph_ledger {
 
 /* Called with the manager's lock held. */
 static const char *format_holders(struct text *text, const oph_resource *resource) {
-#define NAME(constant, name) name,
-    static const char *const names[] = {OPH_HOLDERS(NAME)};
-#undef NAME
-    for (int holder = 0; holder < OPH_HOLDER_COUNT; holder++) {
+    static const char *const names[HOLDER_COUNT] = {
+        [HOLDER_SESSION] = "session", [HOLDER_RUN] = "run", [HOLDER_HANDLE] = "handle"};
+    for (int holder = 0; holder < HOLDER_COUNT; holder++) {
         int64_t count = resource->references[holder];
         if (count <= 0) continue;
         text_separate(text, ", ");
-        if (holder == OPH_HOLDER_CONTAINER)
+        if (holder == HOLDER_CONTAINER)
             text_add(text, "container \"%s\"", resource->container);
-        else if (holder == OPH_HOLDER_PLUGIN)
+        else if (holder == HOLDER_PLUGIN)
             text_add(text, "%" PRId64 " plugin reference%s (last retained by %s)", count,
                      plural(count), resource->retainer);
         else
@@ -54,9 +53,7 @@ void ledger_report(oph_host *host) {
 static oph_resource_info *describe(struct arena *arena, oph_resource *resource,
                                    const char *holders) {
     oph_resource_info *info = ARENA_NEW(arena, oph_resource_info, 1);
-    int64_t *references = ARENA_NEW(arena, int64_t, OPH_HOLDER_COUNT);
-    if (!info || !references) return NULL;
-    for (int i = 0; i < OPH_HOLDER_COUNT; i++) references[i] = resource->references[i];
+    if (!info) return NULL;
     struct text *description = TEXT(512);
     uint64_t bytes = 0;
     resource_describe(resource, description, &bytes);
@@ -70,7 +67,11 @@ static oph_resource_info *describe(struct arena *arena, oph_resource *resource,
         .creator = arena_string(arena, resource->creator),
         .description = arena_string(arena, description->data),
         .bytes = bytes,
-        .references = references,
+        .container_references = resource->references[HOLDER_CONTAINER],
+        .session_references = resource->references[HOLDER_SESSION],
+        .run_references = resource->references[HOLDER_RUN],
+        .handle_references = resource->references[HOLDER_HANDLE],
+        .plugin_references = resource->references[HOLDER_PLUGIN],
         .holders = arena_string(arena, holders),
         .device = arena_string(arena, *resource->device ? resource->device : "cpu"),
     };

@@ -62,7 +62,7 @@ oph_error *resource_create(oph_host *host, const struct resource_type *type, voi
     resource->host = host;
     owner_init(&resource->owner, destroy);
     owner_retain(type->code);
-    resource->references[OPH_HOLDER_RUN] = 1;
+    resource->references[HOLDER_RUN] = 1;
     pthread_rwlock_init(&resource->lock, NULL);
     pthread_mutex_init(&resource->upload_lock, NULL);
     char *at = resource->strings;
@@ -106,12 +106,12 @@ void resource_retain_for_plugin(oph_resource *resource, const char *plugin) {
     struct resource_manager *manager = resource->host->resources;
     pthread_mutex_lock(&manager->lock);
     (void)snprintf(resource->retainer, sizeof resource->retainer, "%s", plugin);
-    resource_retain(resource, OPH_HOLDER_PLUGIN);
+    resource_retain(resource, HOLDER_PLUGIN);
     pthread_mutex_unlock(&manager->lock);
 }
 
 bool resource_release_for_plugin(oph_resource *resource) {
-    _Atomic int64_t *held = &resource->references[OPH_HOLDER_PLUGIN];
+    _Atomic int64_t *held = &resource->references[HOLDER_PLUGIN];
     for (int64_t seen = *held; seen > 0;) {
         if (!atomic_compare_exchange_weak(held, &seen, seen - 1)) continue;
         owner_release(&resource->owner);

@@ -6,6 +6,9 @@
 
 #include "tensor/attribute.h"
 
+/* Who can hold a reference. */
+enum { HOLDER_CONTAINER, HOLDER_SESSION, HOLDER_RUN, HOLDER_HANDLE, HOLDER_PLUGIN, HOLDER_COUNT };
+
 /* A plugin's type. The op layer supplies the three functions, which call into the plugin. */
 struct resource_type {
     oph_resource_type descriptor;
@@ -28,7 +31,7 @@ struct oph_resource {
     const struct resource_type *type;
     oph_host *host;
     struct owner owner;
-    _Atomic int64_t references[OPH_HOLDER_COUNT];
+    _Atomic int64_t references[HOLDER_COUNT];
     pthread_rwlock_t lock; /* unused for a thread-safe type */
 
     int64_t id;

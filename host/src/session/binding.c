@@ -39,7 +39,8 @@ static oph_error *bind_on_device(struct slot *slot, struct binding *binding,
     oph_error *error = device_check_view(tensor, &dense);
     struct device *device =
         slot->planned->is_anywhere ? lane_device_of(slot->frame->lane, tensor) : NULL;
-    if (!error && !device) error = oph_value_copy(slot->frame->arena.host, tensor, &binding->copy);
+    if (!error && !device)
+        error = oph_value_copy(slot->frame->arena.host, tensor, NULL, &binding->copy);
     if (error) return error_prefix(error, "\"%s\": ", slot->planned->variable->name);
     tensor_set_device(&slot->tensor, device);
     return slot_bind(slot, device ? &dense : &binding->copy->tensor);
@@ -187,7 +188,7 @@ void runner_reset(oph_runner *runner) {
     for (int64_t i = 0; runner->bindings && i < runner->session->program->block.inputs.count; i++)
         unbind(&runner->bindings[i]);
     for (int64_t i = 0; runner->results && i < runner->route->plan->results.count; i++) {
-        resource_release(runner->results[i].resource, OPH_HOLDER_RUN);
+        resource_release(runner->results[i].resource, HOLDER_RUN);
         runner->results[i].resource = NULL;
     }
     runner->is_ready = runner->has_outputs = false;
@@ -301,7 +302,7 @@ oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value *
     struct result *result = &runner->results[index];
     if (result->resource) {
         TRY(handle_create(result->resource, out_value));
-        resource_release(result->resource, OPH_HOLDER_RUN);
+        resource_release(result->resource, HOLDER_RUN);
         result->resource = NULL;
         return NULL;
     }

@@ -139,7 +139,7 @@ static oph_error *find_input(const struct planner *planner, const struct operati
     if (!variable || (site->op && op_reads_only_shape(site->op, input))) return NULL;
     bool stays = !dtype_is_plain(variable->fact.type.dtype) ||
                  (site->op && argument_at(&site->op->signature.inputs, input)->resource) ||
-                 (input < 32 && site->host_inputs >> input & 1);
+                 (site->op && op_mask_has_input(site->op, site->host_inputs, input));
     return bring(planner, stays ? NULL : site->device, &site->place, out_slot);
 }
 

@@ -154,7 +154,7 @@ static oph_error *get_ready(oph_runner *runner) {
         struct result *result = &runner->results[i];
         struct slot *root = &runner->frame->slots[result->slot->planned->root];
         if (root->home) slot_unshare(root);
-        resource_release(result->resource, OPH_HOLDER_RUN);
+        resource_release(result->resource, HOLDER_RUN);
         result->resource = NULL;
     }
     TRY(runner_check_inputs(runner));
@@ -176,7 +176,7 @@ static oph_error *deliver(oph_runner *runner) {
     for (int64_t i = 0; i < runner->route->plan->results.count; i++) {
         struct result *result = &runner->results[i];
         if (result->slot->tensor.dtype != OPH_HANDLE) continue;
-        resource_retain(result->resource = handle_of(&result->slot->tensor), OPH_HOLDER_RUN);
+        resource_retain(result->resource = handle_of(&result->slot->tensor), HOLDER_RUN);
         runner->is_ready = false;
     }
     return NULL;

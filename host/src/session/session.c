@@ -15,7 +15,7 @@ static void destroy(struct owner *owner) {
         struct node_state *state = &session->states[i];
         if (state->has_state)
             call_destroy_state(&session->program->stateful.items[i]->site, state->state);
-        resource_release(state->resource, OPH_HOLDER_SESSION);
+        resource_release(state->resource, HOLDER_SESSION);
         pthread_mutex_destroy(&state->lock);
     }
     if (session->scope) container_clear(host, session->scope, NULL);
@@ -36,8 +36,8 @@ static oph_error *create_state(const struct site *site, struct workspace *worksp
     }
     oph_resource *resource = NULL;
     TRY(load_site(site, workspace, &(struct shared_memo){0}, &resource));
-    if (!*load_origin(site).name) resource_retain(state->resource = resource, OPH_HOLDER_SESSION);
-    resource_release(resource, OPH_HOLDER_RUN);
+    if (!*load_origin(site).name) resource_retain(state->resource = resource, HOLDER_SESSION);
+    resource_release(resource, HOLDER_RUN);
     return NULL;
 }
 
@@ -153,17 +153,6 @@ oph_error *oph_session_create(oph_graph *graph, const oph_session_options *optio
         oph_session_release(session);
     else
         *out_session = session;
-    return error;
-}
-
-oph_error *oph_session_create_op(oph_host *host, const oph_node *node,
-                                 const oph_session_options *options, oph_session **out_session) {
-    REQUIRE(out_session);
-    *out_session = NULL;
-    oph_graph *graph = NULL;
-    TRY(graph_for_node(host, node, NULL, &graph));
-    oph_error *error = oph_session_create(graph, options, out_session);
-    oph_graph_release(graph);
     return error;
 }
 

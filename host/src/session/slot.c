@@ -150,7 +150,7 @@ void slot_hold(struct slot *slot, oph_resource *resource) {
     /* A kernel that uses the old one may still be queued. */
     struct lane *lane = slot->frame->lane;
     if (UNLIKELY(lane->queues) && slot->held) lane->device_error = lane_drain(lane);
-    resource_release(slot->held, OPH_HOLDER_RUN);
+    resource_release(slot->held, HOLDER_RUN);
     *(oph_resource **)slot->tensor.data = slot->held = resource;
     if (slot->is_holding) return;
     slot->is_holding = true;
@@ -162,7 +162,7 @@ void lane_release(struct lane *lane) {
     for (struct slot *slot; (slot = lane->holding);) {
         lane->holding = slot->next_holding;
         slot->is_holding = false;
-        resource_release(slot->held, OPH_HOLDER_RUN);
+        resource_release(slot->held, HOLDER_RUN);
         slot->held = NULL;
     }
 }
@@ -174,7 +174,7 @@ oph_error *slot_assign(struct slot *slot, const struct slot *source) {
     if (tensor->dtype == OPH_STRING)
         return slot_keep_strings(slot, slot->tensor.data, slot->bytes / sizeof(oph_string));
     if (tensor->dtype == OPH_HANDLE) {
-        resource_retain(handle_of(tensor), OPH_HOLDER_RUN);
+        resource_retain(handle_of(tensor), HOLDER_RUN);
         slot_hold(slot, handle_of(tensor));
     }
     return NULL;

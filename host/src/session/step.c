@@ -178,7 +178,7 @@ static oph_error *settle_handle(const struct step *step, int64_t output, struct 
         return error_new(OPH_INVALID_ARGUMENT, "the handle %s belongs to another host",
                          ARGUMENT_TEXT(outputs, output));
     if (resource != slot->held) {
-        resource_retain(resource, OPH_HOLDER_RUN);
+        resource_retain(resource, HOLDER_RUN);
         slot_hold(slot, resource);
     }
     return check_resource(outputs, output, resource);

@@ -38,7 +38,7 @@ static oph_error *record(struct watch *watch, const struct label *label, const o
         return NULL;
     oph_value *copy = NULL;
     if (point->info.body || !tensor_is_on_host(tensor))
-        TRY(oph_value_copy(watch->arena.host, tensor, &copy));
+        TRY(oph_value_copy(watch->arena.host, tensor, NULL, &copy));
     if (copy && point->info.body) {
         NEED(arena_adopt(&watch->run, &copy->owner) &&
              LIST_APPEND(&watch->run, &point->steps, copy));

@@ -19,9 +19,10 @@
 extern "C" {
 #endif
 
-/* The version of the function table that this header describes. */
-enum { OPH_API_VERSION = 1 };
+/* The version of the ABI that this header describes. Each release that adds to it adds one. */
+#define OPH_API_VERSION 1
 
+/* Exports a function whatever the default visibility; has the compiler check a format. */
 #if defined(__GNUC__)
 #define OPH_EXPORT __attribute__((visibility("default")))
 #define OPH_PRINTF(text, first) __attribute__((format(printf, text, first)))
@@ -51,13 +52,13 @@ typedef struct oph_call {
     void *user_data; /* the kernel's if it has any, otherwise the op's or the resource type's */
     void *state;     /* what `create` made for this node; NULL outside `compute` and `prepare` */
     const void *const *prepared; /* per input, what `prepare` made of it or NULL; in `compute` */
-    void *stream;                /* of the kernel's device; NULL on the CPU */
     int64_t thread_count;        /* the most workers that oph_parallel_for may use */
     /* In `infer`: whether oph_set_output_values has any use, which it has not during a run. A
      * shape function that reads input values only to pass them on should then leave them unread,
      * or it runs again whenever they change. */
     int64_t values_wanted;
     int64_t device_index; /* which of its kind a device's kernel or callback is for */
+    void *stream;         /* of the kernel's device; NULL on the CPU */
 } oph_call;
 
 /* A part [begin, end) of a parallel loop. `worker` is below the call's `thread_count`, and no two
@@ -67,7 +68,7 @@ typedef void (*oph_task)(void *context, int64_t begin, int64_t end, int64_t work
 
 /* ---- What a plugin declares ---- */
 
-/* Flags of an op. */
+/* Flags of an op. A host refuses a plugin that sets a flag or a field which it does not know. */
 enum {
     /* It changes or reads something outside its arguments. Its nodes are never folded, dropped
      * from a full run or run in parallel, and keep their order. `mut resource<T>` implies this. */
@@ -113,6 +114,10 @@ typedef struct oph_op {
     int64_t since;      /* the first version of the domain with this definition; zero means 1 */
     const char *domain; /* NULL means the plugin's */
 
+    /* Bit i: of input i of the signature only the type and shape are read. No gradient flows to it,
+     * and its data is left wherever it is, which may be on another device. */
+    uint64_t shape_only_inputs;
+
     /* The op that computes this op's gradient, as "Name" or "domain.Name". Its arguments are
      * matched by name: an input `x` is this op's input or output `x`, an input `y_grad` is the
      * gradient of output `y`, and an output `x_grad` is the gradient of input `x`. An input with no
@@ -124,13 +129,10 @@ typedef struct oph_op {
     const char *samples;
 
     /* `release_user_data` runs once, after the last use of the op or when its registration fails.
-     * A shared object's entry runs once for each host and generation, and so does this. */
+     * A shared object's entry runs once for each host and generation, and so does this.
+     * [any thread] */
     void *user_data;
     void (*release_user_data)(void *user_data);
-
-    /* Bit i: of input i only the type and shape are read. No gradient flows to it, and its data is
-     * left wherever it is, which may be on another device. */
-    uint64_t shape_only_inputs;
 } oph_op;
 
 /* A kernel for one device and type, of this plugin's op or of another's. On a device it queues its
@@ -143,7 +145,7 @@ typedef struct oph_kernel {
     int64_t since;        /* the version of the op that it serves; zero means all */
     const char *device;   /* a kind of device, such as "cuda"; NULL means "cpu" */
     oph_dtype dtype;      /* of the first input, or else of the first output; zero means all */
-    uint32_t host_inputs; /* bit i: input i stays in host memory */
+    uint32_t host_inputs; /* bit i: input i of the signature stays in host memory */
     oph_code (*compute)(oph_call *call); /* [as oph_op.compute] */
     void *user_data;
 } oph_kernel;
@@ -186,6 +188,7 @@ typedef struct oph_plugin {
     const oph_op *const *ops;
     const oph_resource_type *const *resource_types;
     const oph_kernel *const *kernels;
+    const oph_device *const *devices;
     uint64_t flags;
     /* The newest version of `domain` that it serves, if that is above every op's `since`. */
     int64_t domain_version;
@@ -193,7 +196,6 @@ typedef struct oph_plugin {
      * which an older host quotes when it refuses the plugin. */
     int64_t oldest_api_version;
     const char *needed_feature;
-    const oph_device *const *devices;
 } oph_plugin;
 
 /* The one symbol that a plugin exports. It returns a descriptor that lasts while the plugin is
@@ -208,9 +210,12 @@ struct oph_api {
     uint64_t size;
     int64_t version;
 
-    /* Version 1 */
+    /* Version 1: in every callback. `fail` and `log` take a finished message, for languages that
+     * cannot make a va_list; the forms after them format as vprintf does. */
     oph_code (*fail)(oph_call *call, oph_code code, const char *message);
+    oph_code (*fail_format)(oph_call *call, oph_code code, const char *format, va_list arguments);
     void (*log)(oph_call *call, int32_t level, const char *message);
+    void (*log_format)(oph_call *call, int32_t level, const char *format, va_list arguments);
     void *(*allocate)(oph_call *call, uint64_t bytes);
     void (*free)(oph_call *call, void *memory);
     void *(*scratch)(oph_call *call, uint64_t bytes);
@@ -218,10 +223,17 @@ struct oph_api {
     void (*parallel_for)(oph_call *call, int64_t count, int64_t grain, oph_task task,
                          void *context);
     const oph_attribute *(*find_attribute)(oph_call *call, const char *name);
+    const char *(*dtype_text)(oph_call *call, oph_dtype dtype);
+    const char *(*shape_text)(oph_call *call, int32_t rank, const oph_dim *dims);
+
+    /* Version 1: in `compute` and `prepare` */
     const oph_tensor *(*allocate_output)(oph_call *call, int64_t output, int32_t rank,
                                          const int64_t *shape);
+    void *(*device_scratch)(oph_call *call, uint64_t bytes);
+    const void *(*upload)(oph_call *call, oph_resource *resource, const void *data, uint64_t bytes);
     void *(*allocate_prepared)(oph_call *call, uint64_t bytes);
 
+    /* Version 1: in `infer` */
     const oph_type *(*input_type)(oph_call *call, int64_t input);
     const oph_type *(*output_type)(oph_call *call, int64_t output);
     const oph_tensor *(*input_constant)(oph_call *call, int64_t input);
@@ -230,9 +242,8 @@ struct oph_api {
     oph_code (*set_output_shape)(oph_call *call, int64_t output, int32_t rank, const oph_dim *dims);
     oph_code (*set_output_values)(oph_call *call, int64_t output, int64_t count,
                                   const oph_dim *values);
-    const char *(*dtype_text)(oph_call *call, oph_dtype dtype);
-    const char *(*shape_text)(oph_call *call, int32_t rank, const oph_dim *dims);
 
+    /* Version 1: resources */
     oph_code (*output_resource)(oph_call *call, int64_t output, void *instance);
     void *(*resource_instance)(oph_call *call, oph_resource *resource);
     void (*retain)(oph_call *call, oph_resource *resource);
@@ -240,13 +251,6 @@ struct oph_api {
     oph_code (*load_resource)(oph_call *call, const char *op,
                               const oph_attribute *const *attributes, int64_t attribute_count,
                               oph_resource **out_resource);
-
-    /* The forms of `fail` and `log` that format as vprintf does. */
-    oph_code (*fail_format)(oph_call *call, oph_code code, const char *format, va_list arguments);
-    void (*log_format)(oph_call *call, int32_t level, const char *format, va_list arguments);
-
-    void *(*device_scratch)(oph_call *call, uint64_t bytes);
-    const void *(*upload)(oph_call *call, oph_resource *resource, const void *data, uint64_t bytes);
 };
 
 /* ---- In every callback ---- */
@@ -277,7 +281,7 @@ static inline void *oph_allocate(oph_call *call, uint64_t bytes) {
     return call->api->allocate(call, bytes);
 }
 static inline void oph_free(oph_call *call, void *memory) {
-    call->api->free(call, memory);
+    (call->api->free)(call, memory); /* in brackets, since a leak checker may make `free` a macro */
 }
 
 /* Memory, aligned to 64 bytes, that lasts until the host has taken this callback's results, or
@@ -297,7 +301,7 @@ static inline void oph_parallel_for(oph_call *call, int64_t count, int64_t grain
     call->api->parallel_for(call, count, grain, task, context);
 }
 
-/* Attribute `index` of the signature, as the kind that it declares. */
+/* Attribute `index` of the signature, which must be there, as the kind that it declares. */
 static inline int64_t oph_int_attribute(const oph_call *call, int64_t index) {
     return call->attributes[index]->ints[0];
 }
@@ -323,7 +327,7 @@ static inline const char *oph_shape_text(oph_call *call, int32_t rank, const oph
 
 /* ---- In `compute` ---- */
 
-/* An argument, or NULL for an optional one that is absent.
+/* An argument, or NULL for an optional one that is absent. `index` is not checked.
  *
  * The elements of a string output may point at anything that outlives the callback: an input, a
  * resource, scratch memory or a literal. The host copies the bytes afterwards. Likewise a handle
@@ -455,7 +459,7 @@ static inline oph_code oph_load_resource(oph_call *call, const char *op,
     const oph_plugin *oph_plugin_entry(const oph_api *api) {                                       \
         static const oph_op *const ops[] = {__VA_ARGS__, NULL};                                    \
         static const oph_plugin plugin = {                                                         \
-            sizeof(oph_plugin), domain_name, ops, NULL, NULL, 0, 0, 0, NULL, NULL};                \
+            sizeof(oph_plugin), domain_name, ops, NULL, NULL, NULL, 0, 0, 0, NULL};                \
         (void)api;                                                                                 \
         return &plugin;                                                                            \
     }

@@ -17,7 +17,7 @@
 #include "plugin.h"
 
 namespace oph {
-namespace detail {
+namespace detail { /* this header's own, and may change */
 
 struct failure {
     oph_code code;
@@ -74,7 +74,7 @@ template <auto callback> constexpr auto choose_guard(void (*)(void *)) {
 
 } // namespace detail
 
-/* Any callback of an op, a kernel or a resource type, as a function that never throws. */
+/* Any callback of an op, a kernel, a resource type or a device, as a function that never throws. */
 template <auto callback> constexpr auto guarded = detail::choose_guard<callback>(callback);
 
 /* An op with a guarded `compute`, and every other field at its default. */

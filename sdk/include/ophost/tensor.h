@@ -2,7 +2,9 @@
  * Plugins get this header through <ophost/plugin.h>.
  *
  * A struct whose first field is `size` can grow: set it to its sizeof, leave unknown fields zero,
- * and pass it by pointer. Every other struct is frozen. */
+ * and pass it by pointer. Every other struct is frozen, and so is every constant but
+ * OPH_API_VERSION. Lists of constants may grow, so allow for a code or a type that is not named
+ * here. docs/abi.md has the rules. */
 #ifndef OPHOST_TENSOR_H
 #define OPHOST_TENSOR_H
 
@@ -34,8 +36,9 @@ typedef int32_t oph_code;
     X(OPH_LIMIT_EXCEEDED, 12, "limit exceeded")
 
 #define OPH_ENUMERATOR(constant, number, name) constant = (number),
-enum { OPH_CODES(OPH_ENUMERATOR) OPH_CODE_COUNT };
+enum { OPH_CODES(OPH_ENUMERATOR) };
 
+/* Levels of a line in the log. */
 enum { OPH_LOG_DEBUG = 0, OPH_LOG_INFO = 1, OPH_LOG_WARNING = 2, OPH_LOG_ERROR = 3 };
 
 /* ---- Element types ---- */
@@ -163,8 +166,8 @@ enum {
     OPH_ATTRIBUTE_GRAPH = 9 /* the body of If, Loop or Scan; plugins never see one */
 };
 
-/* Only the array that goes with `kind` is set. A single number or string is a list of one. Strings
- * that come from the host also end in a zero. */
+/* Only the array that goes with `kind` is set; `count` is read only for a list. A single number or
+ * string is a list of one. Strings that come from the host also end in a zero. */
 typedef struct oph_attribute {
     uint64_t size;
     const char *name;

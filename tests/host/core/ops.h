@@ -56,7 +56,7 @@ void assert_type(const oph_session *session, const char *name, const char *expec
 /* A float32 tensor with no elements. */
 #define EMPTY(...)                                                                                 \
     (&(const oph_tensor){.dtype = OPH_FLOAT32,                                                     \
-                         .rank = OPH_TEST_LENGTH(int64_t, __VA_ARGS__),                            \
+                         .rank = OPH_DETAIL_LENGTH(int64_t, __VA_ARGS__),                          \
                          .shape = (const int64_t[]){__VA_ARGS__}})
 
 #endif

@@ -189,21 +189,30 @@ static void a_long_chain_written_backwards_runs(void **state) {
     oph_session_release(session);
 }
 
-static void one_op_is_inferred_with_no_graph(void **state) {
+static oph_error *infer_op(oph_host *host, const oph_node *node, const oph_type *type,
+                           oph_inference **out_inference) {
+    oph_graph *graph = NULL;
+    oph_assert_ok(oph_graph_create_op(host, node, &type, &graph));
+    oph_error *error = oph_graph_infer(graph, out_inference);
+    oph_graph_release(graph);
+    return error;
+}
+
+static void one_op_is_inferred_alone(void **state) {
     oph_test *test = *state;
     const oph_node node = UNARY_NODE("test", "Halve", "x", "y");
     oph_type type = {
         sizeof type, OPH_FLOAT32, 2, (const oph_dim[]){-1, 5}, (const char *[]){"batch", NULL},
         NULL};
     oph_inference *inference = NULL;
-    oph_assert_ok(oph_node_infer(test->host, &node, (const oph_type *[]){&type}, &inference));
+    oph_assert_ok(infer_op(test->host, &node, &type, &inference));
     char text[64];
     oph_type_format(oph_inference_describe(inference)->outputs[0]->type, text, sizeof text);
     assert_string_equal(text, "float32[batch, 5]");
     oph_inference_release(inference);
     type.dtype = OPH_FLOAT64;
-    oph_assert_error(oph_node_infer(test->host, &node, (const oph_type *[]){&type}, &inference),
-                     OPH_INVALID_ARGUMENT, "test.Halve: \"x\" is float64, but must be float32");
+    oph_assert_error(infer_op(test->host, &node, &type, &inference), OPH_INVALID_ARGUMENT,
+                     "test.Halve: \"x\" is float64, but must be float32");
 }
 
 int main(void) {
@@ -218,7 +227,7 @@ int main(void) {
         ops_test(expansion_has_limits),
         ops_test(a_path_is_found_from_the_folder_of_the_model),
         ops_test(a_long_chain_written_backwards_runs),
-        ops_test(one_op_is_inferred_with_no_graph),
+        ops_test(one_op_is_inferred_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

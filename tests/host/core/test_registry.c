@@ -122,7 +122,10 @@ static void one_plugin_adds_a_kernel_to_the_op_of_another(void **state) {
 
     const oph_node node = UNARY_NODE("mine", "A", "x", "y");
     oph_session *session = NULL;
-    oph_assert_ok(oph_session_create_op(test->host, &node, NULL, &session));
+    oph_graph *lone = NULL;
+    oph_assert_ok(oph_graph_create_op(test->host, &node, NULL, &lone));
+    oph_assert_ok(oph_session_create(lone, NULL, &session));
+    oph_graph_release(lone);
     oph_assert_run(session, OPH_SCALAR(int64_t, 2), OPH_INPUTS(OPH_SCALAR(int32_t, 0)));
     oph_assert_run(session, OPH_SCALAR(int64_t, 1), OPH_INPUTS(OPH_SCALAR(float, 0)));
     oph_session_release(session);

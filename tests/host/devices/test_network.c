@@ -71,7 +71,7 @@ struct placement {
 };
 static const struct placement on_cpu, spread = {"mock:0", "mock:1", "mock:0"};
 
-#define NAMES(...) (const char *const[]){__VA_ARGS__}, OPH_TEST_LENGTH(const char *, __VA_ARGS__)
+#define NAMES(...) (const char *const[]){__VA_ARGS__}, OPH_DETAIL_LENGTH(const char *, __VA_ARGS__)
 #define NODE(device_name, domain, op, inputs, results)                                             \
     { sizeof(oph_node), domain, op, NULL, NAMES inputs, NAMES results, .device = (device_name) }
 

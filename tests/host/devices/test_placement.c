@@ -255,7 +255,7 @@ static void inputs_and_outputs_may_stay_on_a_device(void **state) {
     oph_assert_ok(
         create_placed(test, nodes, SESSION_OPTIONS(.flags = OPH_SESSION_KEEP_ON_DEVICE), &placed));
     oph_value *values[4];
-    oph_assert_ok(oph_value_copy_to(test->host, OPH_VECTOR(float, 16, 32), "mock:1", &values[0]));
+    oph_assert_ok(oph_value_copy(test->host, OPH_VECTOR(float, 16, 32), "mock:1", &values[0]));
     for (int i = 1; i < 4; i++)
         values[i] = oph_test_run(placed, OPH_INPUTS(oph_value_tensor(values[i - 1])));
     assert_true(SINCE_BEFORE(uploads) == 1 && SINCE_BEFORE(downloads) == 0 &&
@@ -278,11 +278,11 @@ static void inputs_and_outputs_may_stay_on_a_device(void **state) {
 static void a_tensor_that_changes_device_is_read_by_a_stream_of_its_own(void **state) {
     oph_test *test = *state;
     oph_value *first = NULL, *second = NULL, *back = NULL;
-    oph_assert_ok(oph_value_copy_to(test->host, OPH_VECTOR(float, 1, 2), "mock:0", &first));
-    oph_assert_ok(oph_value_copy_to(test->host, oph_value_tensor(first), "mock:1", &second));
+    oph_assert_ok(oph_value_copy(test->host, OPH_VECTOR(float, 1, 2), "mock:0", &first));
+    oph_assert_ok(oph_value_copy(test->host, oph_value_tensor(first), "mock:1", &second));
     assert_true(SINCE_BEFORE(downloads) == 1 && SINCE_BEFORE(device_copies) == 0);
     assert_int_equal(oph_value_tensor(second)->device_index, 1);
-    oph_assert_ok(oph_value_copy(test->host, oph_value_tensor(second), &back));
+    oph_assert_ok(oph_value_copy(test->host, oph_value_tensor(second), NULL, &back));
     oph_assert_tensor_close(oph_value_tensor(back), OPH_VECTOR(float, 1, 2), 0);
     oph_value_release(first);
     oph_value_release(second);
@@ -342,7 +342,10 @@ static void a_handle_of_undeclared_type_is_fed_to_a_device(void **state) {
     oph_node node = UNARY_NODE("test", "Read", "h", "y");
     node.device = "mock:1";
     oph_session *session = NULL;
-    oph_assert_ok(oph_session_create_op(test->host, &node, NULL, &session));
+    oph_graph *lone = NULL;
+    oph_assert_ok(oph_graph_create_op(test->host, &node, NULL, &lone));
+    oph_assert_ok(oph_session_create(lone, NULL, &session));
+    oph_graph_release(lone);
     oph_assert_run(session, OPH_SCALAR(int64_t, 5), OPH_INPUTS(oph_value_tensor(handle)));
     oph_value_release(handle);
     oph_session_release(session);

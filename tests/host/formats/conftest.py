@@ -113,7 +113,7 @@ class Host:
         return byref(Tensor(data, (1, 0), array.ndim, dtype, shape, strides))
 
     def add_constant(self, graph, name, array):
-        value = self.make("value", "oph_value_copy", self.host, self.view(array))
+        value = self.make("value", "oph_value_copy", self.host, self.view(array), None)
         self.call("oph_graph_add_constant", graph, name, value)
 
     def add_parameter(self, graph, name, array):

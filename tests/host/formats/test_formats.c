@@ -205,7 +205,7 @@ static void each_allocation_may_fail(void **state) {
 static int64_t peak_bytes;
 
 static void *allocate_noting_peak(void *user_data, uint64_t bytes, uint64_t alignment) {
-    void *memory = oph_test_allocate(user_data, bytes, alignment);
+    void *memory = oph_detail_allocate(user_data, bytes, alignment);
     int64_t live = ((oph_test *)user_data)->live_bytes;
     if (live > peak_bytes) peak_bytes = live;
     return memory;
@@ -229,7 +229,7 @@ static void weights_are_held_once_while_loading_and_saving(void **state) {
 /* The room for the weights is asked for after their size was checked, and before they are read. */
 static void *allocate_and_truncate(void *user_data, uint64_t bytes, uint64_t alignment) {
     if (bytes > WEIGHT_COUNT) assert_int_equal(truncate("model.onnx", WEIGHT_COUNT), 0);
-    return oph_test_allocate(user_data, bytes, alignment);
+    return oph_detail_allocate(user_data, bytes, alignment);
 }
 
 static void a_file_that_shrinks_while_it_is_read_is_an_error(void **state) {

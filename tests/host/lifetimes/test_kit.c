@@ -7,15 +7,15 @@
 
 static void leaks_a_value(void **state) {
     oph_value *value = NULL;
-    oph_assert_ok(oph_value_copy(((oph_test *)*state)->host, OPH_SCALAR(float, 1), &value));
+    oph_assert_ok(oph_value_copy(((oph_test *)*state)->host, OPH_SCALAR(float, 1), NULL, &value));
 }
 
 static void logs_an_error(void **state) {
-    oph_test_log(*state, OPH_LOG_ERROR, "a plugin went wrong");
+    oph_detail_log(*state, OPH_LOG_ERROR, "a plugin went wrong");
 }
 
 static void expects_a_line(void **state) {
-    oph_test_log(*state, OPH_LOG_INFO, "wanted");
+    oph_detail_log(*state, OPH_LOG_INFO, "wanted");
     oph_assert_logged(*state, OPH_LOG_WARNING, "wanted");
 }
 
@@ -58,8 +58,8 @@ enum manner { CAREFUL, SWALLOWING, LEAKING };
 
 static oph_error *make_two_values(oph_host *host, void *manner) {
     oph_value *first = NULL, *second = NULL;
-    oph_error *error = oph_value_copy(host, OPH_SCALAR(float, 1), &first);
-    if (!error) error = oph_value_copy(host, OPH_SCALAR(float, 2), &second);
+    oph_error *error = oph_value_copy(host, OPH_SCALAR(float, 1), NULL, &first);
+    if (!error) error = oph_value_copy(host, OPH_SCALAR(float, 2), NULL, &second);
     if (!error || *(enum manner *)manner != LEAKING) oph_value_release(first);
     oph_value_release(second);
     if (*(enum manner *)manner != SWALLOWING) return error;
@@ -122,7 +122,7 @@ static void a_good_test_passes(void **state) {
     oph_test *test = *state;
     oph_assert_tensor_close(OPH_VECTOR(double, 1.001, NAN, INFINITY),
                             OPH_VECTOR(double, 1, NAN, INFINITY), 0.001);
-    oph_test_log(test, OPH_LOG_ERROR, "an expected error");
+    oph_detail_log(test, OPH_LOG_ERROR, "an expected error");
     oph_assert_logged(test, OPH_LOG_ERROR, "expected");
     enum manner manner = CAREFUL;
     int64_t failures = oph_test_fail_each_allocation(test, make_two_values, &manner);

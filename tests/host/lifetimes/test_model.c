@@ -10,7 +10,7 @@ void __tsan_init(void) __attribute__((weak));
 
 /* The plugin's debug lines read "a3 +cell", where a3 is the domain of actor 3. */
 static void count_event(void *user_data, int32_t level, const char *message) {
-    if (level == OPH_LOG_ERROR) oph_test_log(user_data, level, message);
+    if (level == OPH_LOG_ERROR) oph_detail_log(user_data, level, message);
     if (level != OPH_LOG_DEBUG || message[0] != 'a' || message[2] != ' ') return;
     struct actor *actor = &actors[message[1] - '0'];
     *(message[4] == 'c' ? &actor->live_cells : &actor->live_states) += message[3] == '+' ? 1 : -1;

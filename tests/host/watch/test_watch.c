@@ -18,7 +18,7 @@ static void keep(void *user_data, const oph_watch_point *point) {
     assert_true(seen->count < MOST_POINTS);
     (void)snprintf(seen->lines[seen->count], sizeof *seen->lines, "%s %s %s %s", point->name,
                    point->kind, point->node ? point->node : "-", point->body ? point->body : "-");
-    oph_assert_ok(oph_value_copy(seen->host, point->tensor, &seen->values[seen->count++]));
+    oph_assert_ok(oph_value_copy(seen->host, point->tensor, NULL, &seen->values[seen->count++]));
 }
 
 static void forget(struct seen *seen) {

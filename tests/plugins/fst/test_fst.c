@@ -73,13 +73,13 @@ static oph_error *run(oph_host *host, model graph, const char *output, oph_value
 }
 
 #define assert_output(test, graph, output, expected)                                               \
-    assert_output_at(OPH_HERE, test, graph, output, expected)
+    assert_output_at(OPH_DETAIL_HERE, test, graph, output, expected)
 
-static void assert_output_at(oph_test_place place, oph_test *test, model graph, const char *output,
-                             const oph_tensor *expected) {
+static void assert_output_at(oph_detail_place place, oph_test *test, model graph,
+                             const char *output, const oph_tensor *expected) {
     oph_value *value;
-    oph_assert_error_at(place, run(test->host, graph, output, &value), OPH_OK, "");
-    oph_assert_tensor_at(place, oph_value_tensor(value), expected, 0);
+    oph_detail_assert_error(place, run(test->host, graph, output, &value), OPH_OK, "");
+    oph_detail_assert_tensor(place, oph_value_tensor(value), expected, 0);
     oph_value_release(value);
 }
 

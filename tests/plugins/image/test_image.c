@@ -72,7 +72,10 @@ static oph_session *create_chosen_session(oph_test *test, choice *chosen) {
                            .outputs = (const char *[]){"equalized"},
                            .output_count = 1};
     oph_session *session = NULL;
-    oph_assert_ok(oph_session_create_op(test->host, &node, NULL, &session));
+    oph_graph *lone = NULL;
+    oph_assert_ok(oph_graph_create_op(test->host, &node, NULL, &lone));
+    oph_assert_ok(oph_session_create(lone, NULL, &session));
+    oph_graph_release(lone);
     return session;
 }
 

@@ -69,7 +69,7 @@ static oph_error *add_gradient(const struct pair *pair, oph_graph *graph) {
                                .attributes = (const oph_attribute *[]){&xs, &of},
                                .attribute_count = 2};
     oph_value *weights = NULL;
-    oph_error *error = oph_value_copy(pair->subject->catalog, pair->weights, &weights);
+    oph_error *error = oph_value_copy(pair->subject->catalog, pair->weights, NULL, &weights);
     if (!error) error = oph_graph_add_constant(graph, "w''", weights);
     oph_value_release(weights);
     if (!error && pair->subject->op->domain[0]) error = oph_graph_import(graph, "", 13);

@@ -32,7 +32,7 @@ static void require_no_resources(const struct cycle *cycle) {
     for (int64_t i = 0; i < info->resource_count; i++) {
         const oph_resource_info *resource = info->resources[i];
         /* A container holds what it was asked to hold, and that may hold others in turn. */
-        if (resource->references[OPH_HOLDER_CONTAINER]) {
+        if (resource->container_references) {
             oph_host_clear_container(cycle->host, resource->container);
             oph_ledger_release(ledger);
             require_no_resources(cycle);

@@ -40,7 +40,7 @@ static oph_error *add_input(oph_graph *graph, const struct operand *input,
 
 static oph_error *add_constant(oph_host *host, oph_graph *graph, const struct operand *input) {
     oph_value *value = NULL;
-    oph_error *error = oph_value_copy(host, input->tensor, &value);
+    oph_error *error = oph_value_copy(host, input->tensor, NULL, &value);
     if (!error) error = oph_graph_add_constant(graph, input->name, value);
     oph_value_release(value);
     return error;
@@ -157,9 +157,10 @@ void trial_close(struct trial *trial) {
 static oph_error *collect_outputs(const struct trial *trial, struct outcome *outcome) {
     for (int i = 0; i < trial->output_count; i++) {
         const oph_tensor *view = oph_runner_output(trial->runner, i);
-        oph_error *error = view->dtype == OPH_HANDLE
-                               ? oph_runner_take_output(trial->runner, i, &outcome->values[i])
-                               : oph_value_copy(trial->subject->catalog, view, &outcome->values[i]);
+        oph_error *error =
+            view->dtype == OPH_HANDLE
+                ? oph_runner_take_output(trial->runner, i, &outcome->values[i])
+                : oph_value_copy(trial->subject->catalog, view, NULL, &outcome->values[i]);
         if (error) return error;
         outcome->outputs[outcome->count++] = trial->outputs[i];
     }
