@@ -11,6 +11,9 @@ host_args = [
   '-DOPHOST_PLUGIN_SUBDIR="@0@"'.format(plugin_subdir),
   '-fno-semantic-interposition',
 ]
+# The ABI only grows, so the soname stays.
+abi_version = 1
+host_symbols = meson.current_source_dir() / 'linking/libophost.map'
 libophost = shared_library(
   'ophost',
   host_sources,
@@ -18,7 +21,9 @@ libophost = shared_library(
   include_directories: [host_include, include_directories('src')],
   dependencies: [sdk_dep, threads_dep, dependency('dl')],
   gnu_symbol_visibility: 'hidden',
-  soversion: 0,
+  link_args: '-Wl,--version-script=' + host_symbols,
+  link_depends: host_symbols,
+  soversion: abi_version,
   install: true,
 )
 ophost_dep = declare_dependency(

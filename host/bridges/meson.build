@@ -8,6 +8,7 @@ bridge_kwargs = {
   'install_rpath': '$ORIGIN',
 }
 
+bridges_symbols = meson.current_source_dir() / '../linking/libophost-bridges.map'
 libophost_bridges = shared_library(
   'ophost-bridges',
   files(
@@ -18,7 +19,11 @@ libophost_bridges = shared_library(
     'common/plugins.c',
   ),
   dependencies: [ophost_dep, threads_dep],
-  kwargs: bridge_kwargs,
+  link_depends: bridges_symbols,
+  soversion: abi_version,
+  kwargs: bridge_kwargs + {
+    'link_args': bridge_kwargs['link_args'] + ['-Wl,--version-script=' + bridges_symbols],
+  },
 )
 bridge_dep = declare_dependency(
   link_with: libophost_bridges,

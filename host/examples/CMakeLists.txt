@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(embed C)
 
-find_package(ophost 0.1 REQUIRED)
+find_package(ophost 1.0 REQUIRED)
 add_executable(embed embed.c)
 target_link_libraries(embed PRIVATE ophost::ophost)
 

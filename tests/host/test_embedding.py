@@ -51,7 +51,11 @@ def test_each_sample(examples, prefix, counter, tmp_path, name, expected):
 
 def test_the_static_library_defines_just_what_the_shared_one_exports(prefix):
     static, shared = (
-        set(output_of("nm", "--defined-only", "-j", option, prefix / "lib" / name).split())
+        set(
+            re.findall(
+                r" [^A ] (\w+)", output_of("nm", "--defined-only", option, prefix / "lib" / name)
+            )
+        )
         for option, name in [("--extern-only", "libophost.a"), ("--dynamic", "libophost.so")]
     )
     assert static == shared

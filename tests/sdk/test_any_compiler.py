@@ -11,7 +11,9 @@ any_flags = pytest.mark.parametrize("flags", ["-O0", "-O2", "-O0 -DNDEBUG", "-O2
 
 
 def symbols(plugin, which):
-    listing = subprocess.check_output(["nm", "--dynamic", which, plugin], text=True)
+    listing = subprocess.check_output(
+        ["nm", "--dynamic", "--without-symbol-versions", which, plugin], text=True
+    )
     return {line.split()[-1] for line in listing.splitlines()}
 
 

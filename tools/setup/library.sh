@@ -95,5 +95,8 @@ build_tree() {
         printf '%s\n' "$wanted" >"$folder/configured-with"
     fi
     quietly ninja -C "$folder" -k 0
-    quietly run_meson install -C "$folder" --no-rebuild --only-changed
+    # What another commit installed may be in the way, such as a file where a link now goes.
+    run_meson install -C "$folder" --no-rebuild --only-changed &>/dev/null && return
+    rm -rf "$folder/install"
+    quietly run_meson install -C "$folder" --no-rebuild
 }
