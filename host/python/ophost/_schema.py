@@ -160,7 +160,8 @@ class Schema:
         if self.has_variadic_output and isinstance(request, int) and 0 <= request < 2**20:
             items, request = request, None
         names = [request] if isinstance(request, str) else request or []
-        known = [output.name for output in fixed]
+        # In ONNX's domain, an underscore marks an output that only the op's gradient may take.
+        known = [output.name for output in fixed if self.domain or output.name[0] != "_"]
         if not isinstance(names, list | tuple | set) or not all(name in known for name in names):
             choices = ", ".join(known + ["a count"] * self.has_variadic_output)
             raise ArgumentError(f"{self.full_name}: outputs={request!r}, but it takes {choices}")

@@ -5,8 +5,8 @@
 #include "graph/backward.h"
 
 #define SUFFIX "_grad"
-#define STOW "ophost.grad.Stow"
-#define UNSTOW "ophost.grad.Unstow"
+#define STOW "ophost.grad._Stow"
+#define UNSTOW "ophost.grad._Unstow"
 
 static struct lowering *lowering_of(const struct backward *backward) {
     return backward->use->scope->lowering;

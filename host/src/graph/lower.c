@@ -242,6 +242,7 @@ static oph_error *lower_use(struct use *use) {
     for (int64_t i = 0; i < spec->input_count; i++)
         TRY(scope_find(scope, spec->inputs[i], &use->inputs[i]));
     note_first_reads(use);
+    if (use->callee->op) TRY(use_check_public(use));
     TRY(use->callee->function      ? lower_call(use)
         : use->callee->op          ? lower_op(use)
         : use->callee->is_gradient ? lower_gradient(use)

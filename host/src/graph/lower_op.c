@@ -1,4 +1,5 @@
 /* Lowering a node whose op is a plugin's. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "graph/lowering.h"
@@ -161,6 +162,20 @@ static oph_error *bind_site(struct use *use, struct site *site) {
     TRY(site_bind_attributes(site, arena, use->attributes.items, use->attributes.count,
                              use->scope->lowering->program->graph->folder));
     return follow_paths(use, site);
+}
+
+oph_error *use_check_public(const struct use *use) {
+    const oph_graph *model = use->scope->lowering->program->graph;
+    const struct op *op = use->callee->op;
+    if (!model->source && !model->ir_version) return NULL;
+    if (*op->info.name == '_' && strcmp(op->info.domain, "ophost.grad") == 0)
+        return error_new(OPH_UNSUPPORTED, "the op is internal to std.so; use a Gradient node");
+    for (int64_t i = 0; !*op->info.domain && i < op->signature.outputs.count; i++)
+        if (*op->signature.outputs.items[i].info.name == '_' && *output_name(use, i))
+            return error_new(OPH_INVALID_ARGUMENT,
+                             "it names the output \"%s\", but ONNX gives the op only %" PRId64,
+                             output_name(use, i), i);
+    return NULL;
 }
 
 oph_error *lower_op(struct use *use) {

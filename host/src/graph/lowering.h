@@ -132,6 +132,9 @@ MUST_USE oph_error *lower_body(struct use *use, int64_t attribute, struct block 
 
 MUST_USE oph_error *lower_op(struct use *use);
 
+/* Refuses, in a model that was read, an op or an output that std.so keeps for its gradients. */
+MUST_USE oph_error *use_check_public(const struct use *use);
+
 /* Says that the variable is used as a resource of this type, unless NULL. See `handle_inputs`. */
 void notice_handle(struct lowering *lowering, struct variable *variable, const char *resource_type);
 

@@ -16,7 +16,7 @@
 #include "terms.h"
 
 /* The inputs after the forward op's, and the outputs. */
-enum { Y = NN_P + 1, Y_H_GRAD, Y_C_GRAD, KEPT_GATES, Y_GRAD, KEPT_GATES_GRAD, INPUT_COUNT };
+enum { Y = NN_P + 1, Y_H_GRAD, Y_C_GRAD, KEPT_GATES, Y_GRAD, INPUT_COUNT };
 enum { X_GRAD, W_GRAD, R_GRAD, B_GRAD, H_GRAD, C_GRAD, P_GRAD, OUTPUT_COUNT };
 enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CELL_GATE, GATES };
 
@@ -27,8 +27,6 @@ static oph_code refuse(oph_call *call, const char *attribute) {
 
 oph_code grad_lstm_infer(oph_call *call) {
     STD_TRY(grad_check_arguments(call, NN_GATES + 1));
-    if (oph_input_type(call, KEPT_GATES_GRAD))
-        return oph_fail(call, OPH_UNSUPPORTED, "no gradient can pass through the output \"Gates\"");
     nn_layer layer;
     STD_TRY(nn_layer_read(call, NN_LSTM, &layer));
     for (const nn_cell *cell = layer.cells; cell < layer.cells + layer.directions; cell++) {

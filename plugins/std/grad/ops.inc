@@ -2,10 +2,12 @@
  *
  *     GRAD(Name, "the rest of the signature", compute, infer, FORWARD(a grad_op's members), ...),
  *
- * for the op NameGrad. Its argument and attribute names are the forward op's. */
+ * for the op _NameGrad. Its argument and attribute names are the forward op's. The host lets no
+ * file name an op or an output of ours that starts with an underscore, so these are free to change. */
 
 #define GRAD(name, rest, ...)                                                                      \
-    SINCE1(1, #name "Grad" rest, "The gradient of " #name ".", __VA_ARGS__, .domain = GRAD_DOMAIN)
+    SINCE1(1, "_" #name "Grad" rest, "The gradient of " #name ".", __VA_ARGS__,                    \
+           .domain = GRAD_DOMAIN)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a designated initializer */
 #define FORWARD(...) .user_data = &(grad_op){.infer = __VA_ARGS__}
 #define FLOATS " where T: float"
@@ -242,7 +244,7 @@ GRAD(LSTM, "<activation_alpha?: floats, activation_beta?: floats, activations?: 
      "clip?: float, direction: string = \"forward\", hidden_size?: int, input_forget: int = 0, "
      "layout: int = 0>(X: T[X0, X1, F], W: T[D, G, F], R: T[D, G, H], B?: T[D, B1], "
      "sequence_lens?: int32[?], initial_h?: T[S0, S1, H], initial_c?: T[S0, S1, H], P?: T[D, P1], "
-     "Y: T[*O], Y_h_grad?: T, Y_c_grad?: T, Gates: T, Y_grad?: T[*O], Gates_grad?: T) "
+     "Y: T[*O], Y_h_grad?: T, Y_c_grad?: T, _gates: T, Y_grad?: T[*O]) "
      "-> (X_grad?: T[X0, X1, F], "
      "W_grad?: T[D, G, F], R_grad?: T[D, G, H], B_grad?: T[D, B1], initial_h_grad?: T[S0, S1, H], "
      "initial_c_grad?: T[S0, S1, H], P_grad?: T[D, P1])" FLOATS,
@@ -250,14 +252,14 @@ GRAD(LSTM, "<activation_alpha?: floats, activation_beta?: floats, activations?: 
      .samples = SAMPLE("", RANDOM(X, 3, 2, 5) ", " RANDOM(W, 1, 32, 5) ", " RANDOM(R, 1, 32, 8) ", "
                        RANDOM(B, 1, 64) ", \"sequence_lens\": [2, 3], " RANDOM(initial_h, 1, 2, 8)
                        ", " RANDOM(initial_c, 1, 2, 8) ", " RANDOM(P, 1, 24) ", "
-                       RANDOM(Y, 3, 1, 2, 8) ", " RANDOM(Gates, 3, 1, 2, 40) ", "
+                       RANDOM(Y, 3, 1, 2, 8) ", " RANDOM(_gates, 3, 1, 2, 40) ", "
                        RANDOM(Y_grad, 3, 1, 2, 8))),
 
 /* ---- For the host, in the gradient of a loop ---- */
 
-SINCE1(1, "Stow(value: T) -> (bytes: string[]) where T: number | bool",
+SINCE1(1, "_Stow(value: T) -> (bytes: string[]) where T: number | bool",
        "The bytes of a tensor.", grad_stow, .domain = GRAD_DOMAIN),
-SINCE1(1, "Unstow<like: tensor>(bytes: string[], shape: int64[?]) -> (value: T) "
+SINCE1(1, "_Unstow<like: tensor>(bytes: string[], shape: int64[?]) -> (value: T) "
        "where T: number | bool",
        "The tensor of a given shape, and the type of `like`, that has these bytes.", grad_unstow,
        grad_unstow_infer, .domain = GRAD_DOMAIN,

@@ -11,7 +11,8 @@ typedef enum nn_layer_kind { NN_RNN = 1, NN_GRU = 3, NN_LSTM = 4 } nn_layer_kind
 enum { NN_X, NN_W, NN_R, NN_B, NN_SEQUENCE_LENS, NN_INITIAL_H, NN_INITIAL_C, NN_P };
 enum { NN_Y, NN_Y_H, NN_Y_C, NN_GATES };
 
-/* The output Gates is not ONNX's: it spares the gradient a quarter of a training step's products.
+/* The output _gates is not ONNX's, and no file may name it, so it can move behind any output that a
+ * later version gains. It spares the gradient a quarter of a training step's products.
  * Where Y has a state, it has this many rows of that size: the activated gates, then the cell. */
 enum { NN_GATES_ROWS = NN_LSTM + 1 };
 

@@ -129,7 +129,7 @@ SINCE2(14, 22, GRU(LAYOUT)),
 
 #define LSTM(layout)                                                                               \
     RECURRENT("LSTM", "activations?: strings", ", input_forget: int = 0" layout,                   \
-              ", initial_c?: T[?, ?, ?], P?: T[?, ?]", ", Y_c?: T, Gates?: T"),                    \
+              ", initial_c?: T[?, ?, ?], P?: T[?, ?]", ", Y_c?: T, _gates?: T"),                    \
     "Runs a long short-term memory. The gates are in the order input, output, forget, cell.",      \
     nn_lstm, nn_lstm_infer, .prepare = nn_lstm_prepare, GRADIENT(LSTM),                            \
     .samples = RECURRENT_SAMPLE(32)

@@ -191,7 +191,7 @@ def test_the_gradient_of_a_standard_op_on_repeated_calls(mode):
 
 
 def test_an_output_that_is_kept_for_the_gradient_gets_none_itself(mode):
-    """LSTM's gradient takes the optional output Gates, and refuses a gradient for it."""
+    """LSTM's gradient takes the optional output _gates, and no gradient of it."""
     x, w, r = tf.constant([[[0.5]]]), tf.ones([1, 4, 1]), tf.ones([1, 4, 1])
     expected = gradients(lambda x: tf.sigmoid(x) * tf.tanh(tf.sigmoid(x) * tf.tanh(x)), x)
     result = gradients(mode(lambda x: std.lstm(x, w, r, hidden_size=1)), x)

@@ -227,7 +227,7 @@ static void a_value_is_copied_only_where_it_crosses_to_another_device(void **sta
     /* The gradient ops run on the CPU, which has all that they read but the LSTM's states and
      * its gates. */
     assert_copies(*state, RESULTS + SOURCES,
-                  FORWARD_COPIES "states mock:1>cpu; Gates mock:1>cpu; " OUTPUT_COPIES);
+                  FORWARD_COPIES "states mock:1>cpu; _gates mock:1>cpu; " OUTPUT_COPIES);
 }
 
 static void an_lstm_carries_on_with_the_state_that_another_device_left(void **state) {

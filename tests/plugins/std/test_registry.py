@@ -66,7 +66,7 @@ def test_arguments_have_the_names_forms_and_types_of_the_schema(plugin):
         schema = defs.get_schema(op["name"], op["since"])
         _, inputs, outputs, constraints = parse(op["signature"])
         if op["name"] == "LSTM":
-            assert outputs.pop() == "Gates?: T"  # ours, for the gradient
+            assert outputs.pop() == "_gates?: T"  # ours, for the gradient
         formals = [*schema.inputs, *schema.outputs]
         assert (len(inputs), len(outputs)) == (len(schema.inputs), len(schema.outputs)), op
         for text, formal in zip(inputs + outputs, formals, strict=True):

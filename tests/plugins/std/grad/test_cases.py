@@ -44,11 +44,20 @@ def test_lstm_names_the_attribute_that_has_no_gradient(name, value):
         gradients(lstm(**{name: value}), [np.ones((4, 2, 3, 5))], [0])
 
 
-def test_the_gates_that_lstm_keeps_carry_no_gradient():
+def test_nothing_but_its_gradient_can_ask_lstm_for_its_gates():
     node = lstm()
     node.output_count = 4
-    with pytest.raises(ophost.Error, match='through the output "Gates"'):
-        gradients(node, [None, None, None, np.ones((4, 2, 3, 25))], [0])
+    with pytest.raises(ophost.Error, match='"out3", but ONNX gives the op only 3'):
+        node.run()
+    with pytest.raises(ophost.Error, match=r"but it takes Y, Y_h, Y_c$"):
+        ophost.load_op_library("std").lstm(*node.inputs, **node.attributes, outputs="_gates")
+
+
+def test_no_file_can_name_a_gradient_op(tmp_path):
+    (tmp_path / "m.onnxtxt").write_text("""<ir_version: 10, opset_import: ["ophost.grad": 1]>
+        m (float[2] x) => (float[2] y) { y = ophost.grad._NegGrad(x) }""")
+    with pytest.raises(ophost.Error, match="is internal"):
+        ophost.Session(tmp_path / "m.onnxtxt", plugins=["std"])
 
 
 def test_an_op_with_no_gradient_is_named():
@@ -105,19 +114,18 @@ def test_a_product_by_packed_weights_has_the_same_gradient(op, transposed):
 
 
 @pytest.mark.parametrize(
-    ("call", "complaint"),
+    ("op", "sizes", "outputs", "complaint"),
     [
-        ("AddGrad(x, x, g)", r"a gradient has shape \[3\], but the forward output .* has \[2\]"),
-        ("ReshapeGrad(g, x)", "do not fit the shape"),
-        ('ClipGrad(x, "", "", x)', "output 1 is the gradient of an input that is left out"),
+        ("Add", [2, 2, 3], "A_grad", r"a gradient has shape \[3\], but the forward .* has \[2\]"),
+        ("Reshape", [3, 2], None, "do not fit the shape"),
+        ("Clip", [2, None, None, 2], "min_grad", "the gradient of an input that is left out"),
     ],
 )
-def test_a_gradient_op_checks_its_arguments(call, complaint, tmp_path):
-    results = "y, z" if call.startswith("Clip") else "y"
-    (tmp_path / "m.onnxtxt").write_text(f"""<ir_version: 10, opset_import: ["ophost.grad": 1]>
-        m (float[2] x, float[3] g) => (float[] y) {{ {results} = ophost.grad.{call} }}""")
+def test_a_gradient_op_checks_its_arguments(op, sizes, outputs, complaint):
+    gradient = ophost.load_op_library("std")[f"ophost.grad._{op}Grad"]
+    inputs = [size and np.ones(size) for size in sizes]
     with pytest.raises(ophost.Error, match=complaint):
-        ophost.Session(tmp_path / "m.onnxtxt", plugins=["std"])
+        gradient(*inputs, **({"outputs": outputs} if outputs else {}))
 
 
 @pytest.mark.parametrize("level", ["plain", "avx2"])
