@@ -44,6 +44,10 @@ const char *oph_error_message(const oph_error *error); /* lasts as long as the e
 void oph_error_release(oph_error *error);
 const char *oph_code_name(oph_code code); /* "unknown code" if it is not one of ours */
 
+/* NULL, unless the host caught an op breaking its contract: then a few words that name the fault,
+ * such as "unwritten output". Other inputs would not mend that. They last for good. */
+const char *oph_error_fault(const oph_error *error);
+
 /* Attaches an object, such as an exception, to the failure that an embedder's own op has just
  * recorded with oph_fail. `release` runs once: when the error is released, or at once if there is
  * none to take the object. [the callback's thread] */

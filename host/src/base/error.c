@@ -15,6 +15,7 @@ enum { MESSAGE_LIMIT = 4096 };
 struct oph_error {
     oph_code code;
     const char *message;
+    const char *fault;
     void *cause;
     void (*release_cause)(void *cause);
     char storage[];
@@ -52,6 +53,15 @@ oph_error *error_new(oph_code code, const char *format, ...) {
     return error;
 }
 
+oph_error *error_fault(const char *fault, oph_code code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    oph_error *error = error_new_list(code, format, arguments);
+    va_end(arguments);
+    if (error != &no_memory) error->fault = fault;
+    return error;
+}
+
 oph_error *error_from_errno(int number, const char *format, ...) {
     oph_code code = number == ENOENT   ? OPH_NOT_FOUND
                     : number == ENOMEM ? OPH_OUT_OF_MEMORY
@@ -72,6 +82,7 @@ oph_error *error_prefix(oph_error *error, const char *format, ...) {
     oph_error *longer = compose(error->code, format, arguments, "", error->message);
     va_end(arguments);
     if (longer == &no_memory) return error;
+    longer->fault = error->fault;
     longer->cause = error->cause;
     longer->release_cause = error->release_cause;
     if (error != &no_memory) free(error);
@@ -93,6 +104,10 @@ oph_code oph_error_code(const oph_error *error) {
 
 const char *oph_error_message(const oph_error *error) {
     return error ? error->message : "";
+}
+
+const char *oph_error_fault(const oph_error *error) {
+    return error ? error->fault : NULL;
 }
 
 void *oph_error_cause(const oph_error *error, void (*release)(void *cause)) {

@@ -26,6 +26,17 @@ COLD MUST_USE OPH_PRINTF(2, 3) oph_error *error_prefix(oph_error *error, const c
 /* The code for a callback's failure: OPH_FAILED, unless it gave a failure that this host knows. */
 oph_code error_known_code(oph_code code);
 
+/* How an op can break its contract. */
+#define FAULT_SILENT "silent failure"
+#define FAULT_UNWRITTEN "unwritten output"
+#define FAULT_STRING "bad string"
+#define FAULT_SHAPE "shape disagrees with inference"
+#define FAULT_MISUSE "misuse of the host"
+
+/* As error_new, for an error that blames the op for one of those, unless `fault` is NULL. */
+COLD MUST_USE NON_NULL OPH_PRINTF(3, 4) oph_error *error_fault(const char *fault, oph_code code,
+                                                               const char *format, ...);
+
 /* Returns `error` with the cause attached; `release` runs at once if it cannot be. */
 void error_set_cause(oph_error *error, void *cause, void (*release)(void *cause));
 
@@ -42,6 +53,7 @@ static inline oph_error *error_or_trap(oph_error *error) {
 #endif
 #ifndef DEFINING_ERRORS
 #define error_new(...) SURELY(error_new(__VA_ARGS__))
+#define error_fault(...) SURELY(error_fault(__VA_ARGS__))
 #define error_no_memory() SURELY(error_no_memory())
 #define error_from_errno(...) SURELY(error_from_errno(__VA_ARGS__))
 #define error_prefix(error, ...)                                                                   \

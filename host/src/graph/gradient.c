@@ -453,7 +453,7 @@ oph_error *lower_gradient(struct use *use) {
     TRY(backward_run(&backward, count));
     for (int64_t i = 0; i < spec->output_count; i++)
         if (!(use->outputs[i] = gradient_of(&backward, use->inputs[i])) && *spec->outputs[i])
-            return error_new(OPH_INVALID_ARGUMENT,
+            return error_new(OPH_UNSUPPORTED,
                              "\"%s\" does not depend on \"%s\" in any way that has a gradient",
                              y_name, spec->inputs[i]);
     return NULL;

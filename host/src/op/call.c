@@ -57,8 +57,9 @@ oph_error *call_error(struct call *call, oph_code code) {
     if (allocation_failed || code == OPH_OUT_OF_MEMORY) return error_no_memory();
     if (workspace->stop && (code == OPH_CANCELLED || code == OPH_DEADLINE_EXCEEDED))
         return stop_error(workspace->stop, code);
-    return error_new(error_known_code(code), "the op failed with code %d (%s) and gave no message",
-                     code, oph_code_name(code));
+    return error_fault(FAULT_SILENT, error_known_code(code),
+                       "the op failed with code %d (%s) and gave no message", code,
+                       oph_code_name(code));
 }
 
 void oph_call_set_cause(oph_call *call, void *cause, void (*release)(void *cause)) {

@@ -109,8 +109,10 @@ static struct finding *output_finding(oph_call *base, int64_t output) {
 /* An absent output is ignored, but a call from the wrong callback is not. */
 static oph_code no_finding(oph_call *base) {
     if (call_of(base)->inferring) return OPH_OK;
-    return oph_fail(base, OPH_INVALID_ARGUMENT,
-                    "outputs can be described only in `infer`; `compute` has oph_allocate_output");
+    return call_fail(
+        call_of(base),
+        error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT,
+                    "outputs can be described only in `infer`; `compute` has oph_allocate_output"));
 }
 
 const oph_type *infer_input_type(oph_call *base, int64_t input) {
@@ -188,10 +190,11 @@ oph_code infer_set_output_shape(oph_call *base, int64_t output, int32_t rank, co
                             "%s would have the shape %s, with a negative size",
                             ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols));
     if (finding_merge_shape(finding, rank, dims)) return OPH_OK;
-    return oph_fail(base, OPH_INVALID_ARGUMENT,
-                    "the shape function gives %s the shape %s, but it must be %s",
-                    ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols),
-                    SHAPE_TEXT(finding->fact.type.rank, finding->dims, symbols));
+    return call_fail(call_of(base),
+                     error_fault(FAULT_SHAPE, OPH_INVALID_ARGUMENT,
+                                 "the shape function gives %s the shape %s, but it must be %s",
+                                 ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols),
+                                 SHAPE_TEXT(finding->fact.type.rank, finding->dims, symbols)));
 }
 
 oph_code infer_set_output_values(oph_call *base, int64_t output, int64_t count,

@@ -42,7 +42,8 @@ static oph_error *compute_resource(void *context, oph_resource **out_resource) {
     call->outputs = &hooks;
     oph_error *error = call_check(call, compute.run(&call->base));
     if (!error && !loading->made)
-        error = error_new(OPH_FAILED, "the op succeeded without calling oph_output_resource");
+        error = error_fault(FAULT_UNWRITTEN, OPH_FAILED,
+                            "the op succeeded without calling oph_output_resource");
     if (error)
         resource_release(loading->made, HOLDER_RUN);
     else

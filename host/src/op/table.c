@@ -55,10 +55,11 @@ static const oph_attribute *find_attribute(oph_call *base, const char *name) {
 
 static oph_error *check_output(const struct call *call, const char *function, int64_t output) {
     if (!call->outputs)
-        return error_new(OPH_INVALID_ARGUMENT, "%s can be called only in `compute`", function);
+        return error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT, "%s can be called only in `compute`",
+                           function);
     if (output >= 0 && output < call->base.output_count && call->base.outputs[output]) return NULL;
-    return error_new(OPH_INVALID_ARGUMENT, "%s was called for output %" PRId64 ", which is absent",
-                     function, output);
+    return error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT,
+                       "%s was called for output %" PRId64 ", which is absent", function, output);
 }
 
 static const oph_tensor *allocate_output(oph_call *base, int64_t output, int32_t rank,
@@ -72,8 +73,9 @@ static const oph_tensor *allocate_output(oph_call *base, int64_t output, int32_t
 static void *allocate_prepared(oph_call *base, uint64_t bytes) {
     struct call *call = call_of(base);
     if (!call->prepared || call->prepared->storage) {
-        oph_fail(base, OPH_INVALID_ARGUMENT,
-                 "oph_allocate_prepared can be called only in `prepare`, once");
+        call_fail(call_of(base),
+                  error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT,
+                              "oph_allocate_prepared can be called only in `prepare`, once"));
         return NULL;
     }
     /* A blob is shared between sessions, so it counts against none of them. */
@@ -106,10 +108,11 @@ static oph_code output_resource(oph_call *base, int64_t output, void *instance) 
     struct call *call = call_of(base);
     const struct resource_type *type = output_resource_type(call, output);
     if (!type)
-        return oph_fail(base, OPH_INVALID_ARGUMENT,
-                        "oph_output_resource was called for output %" PRId64
-                        ", which is not a resource",
-                        output);
+        return call_fail(call_of(base),
+                         error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT,
+                                     "oph_output_resource was called for output %" PRId64
+                                     ", which is not a resource",
+                                     output));
     oph_error *error = check_output(call, "oph_output_resource", output);
     if (error) {
         type->destroy(type, instance);

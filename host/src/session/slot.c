@@ -25,11 +25,12 @@ static oph_error *check_type(const struct slot *slot, const oph_type *given) {
         shapes_agree(type->rank, type->dims, given->rank, given->dims))
         return NULL;
     bool is_integer = type->dtype == OPH_HANDLE && given->dtype == OPH_INT64;
-    return error_new(OPH_INVALID_ARGUMENT, "\"%s\" is %s, but %s %s%s",
-                     *variable->name ? variable->name : "an unnamed output", TYPE_TEXT(given, NULL),
-                     variable->producer ? "was declared or inferred to be" : "must be",
-                     TYPE_TEXT(type, &slot->frame->lane->program->symbols),
-                     is_integer ? "; a plain integer is never taken for a handle" : "");
+    return error_fault(
+        variable->producer ? FAULT_SHAPE : NULL, OPH_INVALID_ARGUMENT, "\"%s\" is %s, but %s %s%s",
+        *variable->name ? variable->name : "an unnamed output", TYPE_TEXT(given, NULL),
+        variable->producer ? "was declared or inferred to be" : "must be",
+        TYPE_TEXT(type, &slot->frame->lane->program->symbols),
+        is_integer ? "; a plain integer is never taken for a handle" : "");
 }
 
 oph_error *slot_change_shape(struct slot *slot, oph_dtype dtype, int32_t rank,
@@ -132,8 +133,9 @@ oph_error *slot_keep_strings(struct slot *slot, oph_string *strings, size_t coun
     for (size_t i = 0; i < count; i++)
         if (strings[i].length < 0 || (strings[i].length && !strings[i].data) ||
             __builtin_add_overflow(total, (size_t)strings[i].length + 1, &total))
-            return error_new(OPH_INVALID_ARGUMENT, "a string has length %" PRId64 "%s",
-                             strings[i].length, strings[i].data ? "" : " and no data");
+            return error_fault(FAULT_STRING, OPH_INVALID_ARGUMENT,
+                               "a string has length %" PRId64 "%s", strings[i].length,
+                               strings[i].data ? "" : " and no data");
     void *memory = NULL;
     TRY(scratch_allocate(&slot->strings, budget_of(slot), total, &memory));
     char *at = memory;

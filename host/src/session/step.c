@@ -35,10 +35,10 @@ static oph_error *allocate_output(struct call *call, int64_t output, int32_t ran
     size_t bytes = 0;
     TRY(shape_bytes(slot->tensor.dtype, rank, shape, &bytes));
     if (shape_equal(&slot->tensor, rank, shape)) return NULL;
-    return error_new(OPH_INVALID_ARGUMENT, "the kernel gives %s the shape %s, but %s was inferred",
-                     ARGUMENT_TEXT(&call->site->op->signature.outputs, output),
-                     SHAPE_TEXT(rank, shape, NULL),
-                     SHAPE_TEXT(slot->tensor.rank, slot->tensor.shape, NULL));
+    return error_fault(
+        FAULT_SHAPE, OPH_INVALID_ARGUMENT, "the kernel gives %s the shape %s, but %s was inferred",
+        ARGUMENT_TEXT(&call->site->op->signature.outputs, output), SHAPE_TEXT(rank, shape, NULL),
+        SHAPE_TEXT(slot->tensor.rank, slot->tensor.shape, NULL));
 }
 
 static void keep_resource(struct call *call, int64_t output, oph_resource *resource) {
@@ -171,9 +171,9 @@ static oph_error *settle_handle(const struct step *step, int64_t output, struct 
     const struct argument_list *outputs = &signature_of(step)->outputs;
     oph_resource *resource = handle_of(&slot->tensor);
     if (!resource)
-        return error_new(OPH_FAILED,
-                         "the kernel did not set the handle %s; call oph_output_resource",
-                         ARGUMENT_TEXT(outputs, output));
+        return error_fault(FAULT_UNWRITTEN, OPH_FAILED,
+                           "the kernel did not set the handle %s; call oph_output_resource",
+                           ARGUMENT_TEXT(outputs, output));
     if (resource->host != call_host(&step->call))
         return error_new(OPH_INVALID_ARGUMENT, "the handle %s belongs to another host",
                          ARGUMENT_TEXT(outputs, output));
@@ -189,10 +189,10 @@ static oph_error *settle_outputs(const struct step *step) {
         struct slot *slot = step_output(step, i);
         if (!slot) continue;
         if (slot->is_pending)
-            return error_new(OPH_FAILED,
-                             "the shape of %s depends on the data, but the kernel did not call "
-                             "oph_allocate_output",
-                             ARGUMENT_TEXT(&signature_of(step)->outputs, i));
+            return error_fault(FAULT_UNWRITTEN, OPH_FAILED,
+                               "the shape of %s depends on the data, but the kernel did not call "
+                               "oph_allocate_output",
+                               ARGUMENT_TEXT(&signature_of(step)->outputs, i));
         if (slot->tensor.dtype == OPH_STRING)
             TRY(slot_keep_strings(slot, slot->tensor.data, slot->bytes / sizeof(oph_string)));
         if (slot->tensor.dtype == OPH_HANDLE) TRY(settle_handle(step, i, slot));
@@ -304,17 +304,17 @@ static oph_error *shape_alias(struct step *step, const oph_type *type) {
     if (shape_is_known(type) && tensor_can_alias(&view, source))
         return slot_set_shape(step_output(step, 0), type->dtype, type->rank, type->dims);
     oph_type given = type_of(source);
-    return error_new(OPH_INVALID_ARGUMENT,
-                     "its output is the bytes of its input, but %s cannot be seen as %s",
-                     TYPE_TEXT(&given, NULL), TYPE_TEXT(type, NULL));
+    return error_fault(FAULT_SHAPE, OPH_INVALID_ARGUMENT,
+                       "its output is the bytes of its input, but %s cannot be seen as %s",
+                       TYPE_TEXT(&given, NULL), TYPE_TEXT(type, NULL));
 }
 
 static oph_error *shape_output(struct step *step, int64_t output, const oph_type *type) {
     struct slot *slot = step_output(step, output);
     if (!type->dtype)
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "neither the signature nor the shape function gives the type of %s",
-                         ARGUMENT_TEXT(&signature_of(step)->outputs, output));
+        return error_fault(FAULT_SHAPE, OPH_INVALID_ARGUMENT,
+                           "neither the signature nor the shape function gives the type of %s",
+                           ARGUMENT_TEXT(&signature_of(step)->outputs, output));
     if (output == 0 && step->cares & CARE_ALIAS) return shape_alias(step, type);
     slot->is_dynamic = !shape_is_known(type);
     if (slot->is_dynamic) {

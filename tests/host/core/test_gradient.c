@@ -222,7 +222,7 @@ static void a_gradient_is_never_silently_zero(void **state) {
          OPH_UNSUPPORTED, "node \"n\" (test.Halve): the op lies"},
         {BAD("unused, y = d.Square(x)" OF_X), OPH_UNSUPPORTED,
          "its output \"slope\" lies on the path of a gradient, but \"d.SquareGrad\" takes no"},
-        {BAD("y = d.Mul(v, v)" OF_X), OPH_INVALID_ARGUMENT, "\"y\" does not depend on \"x\""},
+        {BAD("y = d.Mul(v, v)" OF_X), OPH_UNSUPPORTED, "\"y\" does not depend on \"x\""},
         {BAD("y = d.Broken(x)" OF_X), OPH_INVALID_ARGUMENT,
          "its gradient op \"d.SquareGrad\" has the input \"y_grad\""},
         {BAD("y = test.Below<limit = 0>(x)" OF_X), OPH_INVALID_ARGUMENT, "\"y\" is not a float"},

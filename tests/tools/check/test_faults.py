@@ -28,7 +28,7 @@ EXPECTED = {
     "resource_memory_leaked": ("lifetimes", "leaked memory: what oph_allocate gave"),
     "resource_released_twice": ("runs", "released twice: fault.Faulty released fault.Box"),
     "resource_used_after_release": ("sizes", "used after release: a handle"),
-    "scalar_input": ("sizes", "gave no message", "scalar"),
+    "scalar_input": ("sizes", "silent failure", "gave no message", "scalar"),
     "shared_buffer": ("repeats", "results differ between threads"),
     "state_leaked": ("lifetimes", "leaked memory: what oph_allocate gave"),
     "state_leaked_from_malloc": ("lifetimes", "leaked memory: what malloc gave"),

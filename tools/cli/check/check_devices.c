@@ -30,27 +30,34 @@ static int find_kinds(const struct subject *subject, const char *out_kinds[MOST_
     return count;
 }
 
-static void compare_example(struct comparison *comparison, const struct example *example) {
-    struct outcome on_cpu, on_device = {.count = 0};
-    struct trial_options options = {0};
-    if (!example) return;
-    if (!is_refusal(example,
-                    trial_once(comparison->subject, comparison->host, example, options, &on_cpu))) {
-        options.device = comparison->device;
-        oph_error *error =
-            trial_once(comparison->subject, comparison->host, example, options, &on_device);
-        if (error && strstr(oph_error_message(error), "but the op has no ")) {
-            oph_error_release(error); /* the device's kernels are for other types */
-        } else {
-            require_success(example, error, child_text("on %s", options.device));
-            if (op_is_pure(example->op))
-                outcome_require_same(&on_cpu, &on_device, DEVICE_TOLERANCE,
-                                     child_text("between cpu and %s", options.device));
-            comparison->count++;
-        }
+/* A device's kernels may be for other types, which shows when the node is placed. */
+static void compare_on_device(struct comparison *comparison, const struct example *example,
+                              const struct outcome *on_cpu) {
+    const struct trial_options options = {.device = comparison->device};
+    struct trial trial;
+    struct outcome on_device = {.count = 0};
+    oph_error *error = trial_open(&trial, comparison->subject, comparison->host, example, options);
+    if (oph_error_code(error) == OPH_UNSUPPORTED) {
+        oph_error_release(error);
+    } else {
+        if (!error) error = trial_run_example(&trial, comparison->host, example, &on_device);
+        require_success(example, error, child_text("on %s", options.device));
+        if (op_is_pure(example->op))
+            outcome_require_same(on_cpu, &on_device, DEVICE_TOLERANCE,
+                                 child_text("between cpu and %s", options.device));
+        comparison->count++;
     }
-    outcome_clear(&on_cpu);
+    trial_close(&trial);
     outcome_clear(&on_device);
+}
+
+static void compare_example(struct comparison *comparison, const struct example *example) {
+    if (!example) return;
+    struct outcome on_cpu;
+    oph_error *error = trial_once(comparison->subject, comparison->host, example,
+                                  (struct trial_options){0}, &on_cpu);
+    if (!is_refusal(example, error)) compare_on_device(comparison, example, &on_cpu);
+    outcome_clear(&on_cpu);
 }
 
 /* Also on no elements, and on more than one block of threads takes, with a tail. */

@@ -177,10 +177,8 @@ static const oph_tensor *copy_of(const oph_tensor *tensor) {
 
 /* An input may have no gradient by the author's word, and an attribute may rule one out. */
 static void require_good_reason(oph_error *error) {
-    const char *message = oph_error_message(error);
-    if (strstr(message, "std.so")) child_give_up("%s", message);
-    if (oph_error_code(error) != OPH_UNSUPPORTED && !strstr(message, "does not depend on"))
-        child_fail("its gradient cannot be taken: %s", message);
+    if (oph_error_code(error) != OPH_UNSUPPORTED)
+        child_fail("its gradient cannot be taken: %s", oph_error_message(error));
     oph_error_release(error);
 }
 
@@ -251,6 +249,10 @@ void check_gradient(const struct subject *subject) {
         child_skip();
         return;
     }
+    oph_error *error = oph_host_load_plugin(subject->catalog, "std", NULL);
+    if (oph_error_code(error) == OPH_NOT_FOUND)
+        child_give_up("it needs the standard ops: %s", oph_error_message(error));
+    oph_error_release(error); /* the plugin under check may be a build of them */
     int64_t confirmed = 0;
     int examples = 0;
     for (const struct example *example = subject->accepted; example && examples < MOST_EXAMPLES;

@@ -247,32 +247,14 @@ void feed_close(struct feed *feed) {
 
 /* ---- Errors ---- */
 
-/* Words by which the host says that the op, and not its input, is at fault. */
-static const struct {
-    const char *words, *fault;
-} host_complaints[] = {
-    {"and gave no message", "silent failure"},
-    {"the kernel did not ", "unwritten output"},
-    {"without calling oph_output_resource", "unwritten output"},
-    {"a string has length", "bad string"},
-    {"the kernel gives ", "shape disagrees with inference"},
-    {"the shape function gives ", "shape disagrees with inference"},
-    {"was declared or inferred to be", "shape disagrees with inference"},
-    {"its output is the bytes of its input", "shape disagrees with inference"},
-    {"can be called only in", "misuse of the host"},
-    {"can be described only in", "misuse of the host"},
-    {"was called for output", "misuse of the host"},
-};
-
-static void require_no_complaint(const char *message) {
-    for (size_t i = 0; i < sizeof host_complaints / sizeof *host_complaints; i++)
-        if (strstr(message, host_complaints[i].words))
-            child_fail("%s: %s", host_complaints[i].fault, message);
+static void require_no_fault(const oph_error *error) {
+    const char *fault = oph_error_fault(error);
+    if (fault) child_fail("%s: %s", fault, oph_error_message(error));
 }
 
 bool is_refusal(const struct example *example, oph_error *error) {
     if (!error) return false;
-    require_no_complaint(oph_error_message(error));
+    require_no_fault(error);
     if (example->is_sample) child_fail("a sample was refused: %s", oph_error_message(error));
     oph_error_release(error);
     return true;
@@ -281,7 +263,7 @@ bool is_refusal(const struct example *example, oph_error *error) {
 void require_success(const struct example *example, oph_error *error, const char *when) {
     if (!error) return;
     const char *message = oph_error_message(error);
-    require_no_complaint(message);
+    require_no_fault(error);
     if (op_is_pure(example->op)) child_fail("a run that worked fails %s: %s", when, message);
     child_give_up("it has an effect, and refuses to run %s (%s); add a sample that can be repeated",
                   when, message);
