@@ -13,8 +13,9 @@
 #endif
 
 /* Under ASan each allocation is a chunk of its own: overruns are seen, and the tests that make
- * every allocation fail reach every caller. */
-enum { FIRST_CHUNK = ONE_CHUNK_EACH ? 0 : 1024, LARGEST_CHUNK = ONE_CHUNK_EACH ? 0 : 64 * 1024 };
+ * every allocation fail reach every caller. Otherwise chunks double, up to a size that gets huge
+ * pages. Only what is handed out is zeroed, so the rest of a chunk takes no memory. */
+enum { FIRST_CHUNK = ONE_CHUNK_EACH ? 0 : 1024, LARGEST_CHUNK = ONE_CHUNK_EACH ? 0 : 16 << 20 };
 
 struct arena_chunk {
     struct arena_chunk *next;
@@ -39,26 +40,30 @@ void arena_free(struct arena *arena) {
     }
 }
 
+static void *take_from_new_chunk(struct arena *arena, size_t bytes) {
+    size_t usual = arena->chunks ? 2 * arena->chunks->capacity + FIRST_CHUNK : FIRST_CHUNK;
+    if (usual > LARGEST_CHUNK) usual = LARGEST_CHUNK;
+    size_t capacity = bytes > usual ? bytes : usual;
+    struct arena_chunk *chunk = host_allocate_undefined(arena->host, sizeof *chunk + capacity);
+    if (!chunk) return NULL;
+    *chunk = (struct arena_chunk){arena->chunks, capacity};
+    arena->chunks = chunk;
+    if (capacity - bytes >= arena->left) { /* or else the old chunk has more room */
+        arena->next = (char *)(chunk + 1) + bytes;
+        arena->left = capacity - bytes;
+    }
+    return memset(chunk + 1, 0, bytes);
+}
+
 void *arena_allocate(struct arena *arena, size_t count, size_t item_size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, item_size, &bytes) || bytes > SIZE_MAX / 2) return NULL;
     bytes = (bytes + 7) & ~(size_t)7;
-    if (bytes > arena->left || !arena->next) {
-        size_t usual = arena->chunks ? 2 * arena->chunks->capacity + FIRST_CHUNK : FIRST_CHUNK;
-        if (usual > LARGEST_CHUNK) usual = LARGEST_CHUNK;
-        size_t capacity = bytes > usual ? bytes : usual;
-        struct arena_chunk *chunk = host_allocate(arena->host, sizeof *chunk + capacity);
-        if (!chunk) return NULL;
-        *chunk = (struct arena_chunk){arena->chunks, capacity};
-        arena->chunks = chunk;
-        if (capacity - bytes < arena->left) return chunk + 1; /* the old chunk has more room */
-        arena->next = (char *)(chunk + 1);
-        arena->left = capacity;
-    }
+    if (bytes > arena->left || !arena->next) return take_from_new_chunk(arena, bytes);
     void *memory = arena->next;
     arena->next += bytes;
     arena->left -= bytes;
-    return memory;
+    return memset(memory, 0, bytes);
 }
 
 void *arena_copy(struct arena *arena, const void *data, size_t bytes) {
@@ -107,13 +112,15 @@ bool arena_retain(struct arena *arena, struct owner *owner) {
     return arena_adopt(arena, owner);
 }
 
-bool arena_grow(struct arena *arena, void *items_field, int64_t count, size_t item_size) {
-    if (count & (count - 1)) return true;
-    void *larger = arena_allocate(arena, count ? 2 * (size_t)count : 1, item_size);
+bool arena_grow(struct arena *arena, void *items_field, int64_t *capacity, int64_t wanted,
+                size_t item_size) {
+    if (wanted < 2 * *capacity) wanted = 2 * *capacity;
+    void *larger = arena_allocate(arena, (size_t)wanted, item_size);
     if (!larger) return false;
     void *items = NULL;
     memcpy(&items, items_field, sizeof items);
-    if (count) memcpy(larger, items, (size_t)count * item_size);
+    if (*capacity) memcpy(larger, items, (size_t)*capacity * item_size);
     memcpy(items_field, &larger, sizeof larger);
+    *capacity = wanted;
     return true;
 }

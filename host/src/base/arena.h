@@ -35,17 +35,24 @@ MUST_USE bool arena_adopt(struct arena *arena, struct owner *owner);
 /* Takes a new reference, until the arena is freed. */
 MUST_USE bool arena_retain(struct arena *arena, struct owner *owner);
 
-/* A list starts zeroed. Appending may move the items, and gives false if out of memory. */
+/* A list starts zeroed. Appending and reserving may move the items, and give false if out of
+ * memory. */
 #define LIST(type)                                                                                 \
     struct {                                                                                       \
         type *items; /* NOLINT(*-macro-parentheses) */                                             \
         int64_t count;                                                                             \
+        int64_t capacity;                                                                          \
     }
 #define LIST_APPEND(arena, list, ...)                                                              \
-    (arena_grow(arena, &(list)->items, (list)->count, sizeof(__typeof__(*(list)->items))) &&       \
+    (LIST_RESERVE(arena, list, (list)->count + 1) &&                                               \
      ((list)->items[(list)->count++] = (__VA_ARGS__), true))
 
-/* Makes room for one more item. A list's capacity is its count rounded up to a power of two. */
-MUST_USE bool arena_grow(struct arena *arena, void *items_field, int64_t count, size_t item_size);
+/* Makes room for `wanted` items in all. An arena keeps each array that a list has outgrown, so this
+ * is worth doing for one that gets an item for each node. */
+#define LIST_RESERVE(arena, list, wanted)                                                          \
+    ((wanted) <= (list)->capacity || arena_grow(arena, &(list)->items, &(list)->capacity, wanted,  \
+                                                sizeof(__typeof__(*(list)->items))))
+MUST_USE bool arena_grow(struct arena *arena, void *items_field, int64_t *capacity, int64_t wanted,
+                         size_t item_size);
 
 #endif

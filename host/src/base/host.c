@@ -27,8 +27,12 @@ static void *allocate(oph_host *host, size_t bytes, size_t alignment) {
     return block + alignment;
 }
 
+void *host_allocate_undefined(oph_host *host, size_t bytes) {
+    return allocate(host, bytes, sizeof(struct header));
+}
+
 void *host_allocate(oph_host *host, size_t bytes) {
-    void *memory = allocate(host, bytes, sizeof(struct header));
+    void *memory = host_allocate_undefined(host, bytes);
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
@@ -44,8 +48,9 @@ void host_free(void *memory) {
     owner_release(&header.host->allocations);
 }
 
-/* Weights are read end to end in every run, and huge pages spare that most of its address look-ups.
- * Many systems give them only on request; one that refuses costs nothing. */
+/* Huge pages spare each run most of the address look-ups for its weights, and the making of a large
+ * session most of its page faults. Many systems give them only on request; one that refuses costs
+ * nothing. */
 static void ask_for_huge_pages(char *memory, uint64_t bytes) {
     enum { LEAST_BYTES = 4 << 20 };
     if (bytes < LEAST_BYTES) return;
@@ -55,10 +60,12 @@ static void ask_for_huge_pages(char *memory, uint64_t bytes) {
 
 void *host_default_allocate(void *user_data, uint64_t bytes, uint64_t alignment) {
     (void)user_data;
-    if (alignment <= _Alignof(max_align_t)) return malloc(bytes);
     void *memory = NULL;
-    if (posix_memalign(&memory, alignment, bytes) != 0) return NULL;
-    ask_for_huge_pages(memory, bytes);
+    if (alignment <= _Alignof(max_align_t))
+        memory = malloc(bytes);
+    else if (posix_memalign(&memory, alignment, bytes) != 0)
+        return NULL;
+    if (memory) ask_for_huge_pages(memory, bytes);
     return memory;
 }
 

@@ -26,13 +26,14 @@ struct oph_host {
 
 enum { DATA_ALIGNMENT = 64 };
 
-/* Zeroed memory aligned to 16 bytes, or NULL. */
+/* Memory aligned to 16 bytes, or NULL. The first zeroes it. */
 MUST_USE void *host_allocate(oph_host *host, size_t bytes);
+MUST_USE void *host_allocate_undefined(oph_host *host, size_t bytes);
 
 /* Memory with undefined contents, aligned to DATA_ALIGNMENT, or NULL. */
 MUST_USE void *host_allocate_data(oph_host *host, size_t bytes);
 
-/* Frees either kind; NULL is ignored. This may be the end of the host. */
+/* Frees any of these; NULL is ignored. This may be the end of the host. */
 void host_free(void *memory);
 
 /* The allocator for an embedder that gives none. */

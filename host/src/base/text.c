@@ -21,8 +21,16 @@ const char *text_add(struct text *text, const char *format, ...) {
     return text->data;
 }
 
+const char *text_append(struct text *text, const char *string) {
+    size_t length = strlen(string);
+    if (text->length + length >= text->capacity) return text_add(text, "%s", string);
+    memcpy(text->data + text->length, string, length + 1);
+    text->length += length;
+    return text->data;
+}
+
 void text_separate(struct text *text, const char *separator) {
-    if (text->length) text_add(text, "%s", separator);
+    if (text->length) text_append(text, separator);
 }
 
 /* glibc answers this with its built-in C locale, so it cannot fail and needs no freeing. */

@@ -23,6 +23,9 @@ struct text text_in(char *buffer, size_t capacity);
 /* Appends, and returns the whole text. */
 OPH_PRINTF(2, 3) const char *text_add(struct text *text, const char *format, ...);
 
+/* The same for a plain string, many times faster. */
+const char *text_append(struct text *text, const char *string);
+
 /* Appends `separator` unless the text is empty. */
 void text_separate(struct text *text, const char *separator);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "formats/write_parts.h"
+#include "graph/functions.h"
 #include "graph/order.h"
 
 /* The first IR version with overloads and with metadata on tensors. No later one adds anything that
@@ -14,11 +15,6 @@ enum { IR_VERSION = 10 };
 /* For the Constant and Identity nodes that we add to a model which has no other use for ONNX's own
  * domain. It came with that IR version. */
 enum { FALLBACK_OPSET = 21 };
-
-struct gathered_function {
-    const struct function *function;
-    struct map kinds; /* by name, the attribute_type of each attribute, as far as it is known */
-};
 
 /* The domains that the nodes of the model, or of one function, use. */
 struct domains {
@@ -33,8 +29,8 @@ struct model_writer {
     struct arena *arena;
     oph_inference *inference; /* made when it is first needed */
     bool lacks_plugins;       /* for it, so that it is not tried again for each output */
-    struct map functions_by_key;
-    LIST(struct gathered_function *) functions;
+    struct map functions;     /* as functions_gather gives them */
+    struct map *kinds; /* for each of those: by name, its attributes' types, as far as known */
     int64_t node_count;
     int64_t renamed_count;
 };
@@ -43,7 +39,7 @@ struct model_writer {
 struct naming {
     struct model_writer *writer;
     const struct naming *outer;
-    struct gathered_function *function; /* that it lies in, or NULL */
+    struct map *kinds; /* of the function that it lies in, or NULL */
     struct domains *domains;
     int node_field;
     struct map names; /* from each name that is defined so far to its name in the file */
@@ -113,6 +109,8 @@ static oph_error *use(const struct naming *naming, const char *name, const char 
 
 static oph_error *reserve_names(struct naming *naming, const oph_graph *graph) {
     struct arena *arena = naming->writer->arena;
+    int64_t count = graph->inputs.count + graph->initializers.count + graph->nodes.count;
+    NEED(map_reserve(arena, &naming->taken, count) && map_reserve(arena, &naming->names, count));
 #define RESERVE(name) NEED(map_put(arena, &naming->taken, name, name))
     for (int64_t i = 0; i < graph->inputs.count; i++) RESERVE(graph->inputs.items[i].name);
     for (int64_t i = 0; i < graph->initializers.count; i++)
@@ -124,31 +122,7 @@ static oph_error *reserve_names(struct naming *naming, const oph_graph *graph) {
     return NULL;
 }
 
-/* ---- Functions and domains ---- */
-
-static const char *function_key(struct arena *arena, const char *domain, const char *name,
-                                const char *overload) {
-    return arena_format(arena, "%s\n%s\n%s", domain, name, overload);
-}
-
-static oph_error *gather_functions(struct model_writer *writer, const oph_graph *graph) {
-    for (int64_t i = 0; i < graph->functions.count; i++) {
-        const struct function *function = &graph->functions.items[i];
-        const char *key =
-            function_key(writer->arena, function->domain, function->name, function->overload);
-        NEED(key);
-        struct gathered_function *gathered = map_get(&writer->functions_by_key, key);
-        if (gathered && gathered->function->body == function->body) continue;
-        if (gathered)
-            return error_new(OPH_ALREADY_EXISTS, "function \"%s.%s\" is defined twice",
-                             function->domain, function->name);
-        NEED(gathered = ARENA_NEW(writer->arena, struct gathered_function, 1));
-        gathered->function = function;
-        NEED(map_put(writer->arena, &writer->functions_by_key, key, gathered) &&
-             LIST_APPEND(writer->arena, &writer->functions, gathered));
-    }
-    return NULL;
-}
+/* ---- Domains ---- */
 
 static oph_error *note_domain(struct naming *naming, const char *domain) {
     struct arena *arena = naming->writer->arena;
@@ -193,7 +167,7 @@ static oph_error *write_attribute(struct naming *naming, int number,
         struct naming inner = {
             .writer = naming->writer,
             .outer = naming,
-            .function = naming->function,
+            .kinds = naming->kinds,
             .domains = naming->domains,
             .node_field = GRAPH_NODE,
         };
@@ -210,25 +184,23 @@ static oph_error *write_attribute(struct naming *naming, int number,
  * the function's default, or of what a caller passed. */
 static const struct attribute_type *reference_type(const struct naming *naming,
                                                    const struct attribute_reference *reference) {
-    if (reference->kind || !naming->function) return attribute_type_of(reference->kind);
-    return map_get(&naming->function->kinds, reference->source);
+    if (reference->kind || !naming->kinds) return attribute_type_of(reference->kind);
+    return map_get(naming->kinds, reference->source);
 }
 
 static oph_error *note_kinds(struct naming *naming, const struct node *node) {
     struct model_writer *writer = naming->writer;
     const oph_node *spec = &node->spec;
-    if (!writer->functions.count || spec->attribute_count + node->details.reference_count == 0)
-        return NULL;
-    const char *key = function_key(writer->arena, spec->domain, spec->op, node->details.overload);
-    NEED(key);
-    struct gathered_function *callee = map_get(&writer->functions_by_key, key);
-    for (int64_t i = 0; callee && i < spec->attribute_count; i++)
-        NEED(map_put(writer->arena, &callee->kinds, spec->attributes[i]->name,
+    int64_t callee = functions_find(&writer->functions, node);
+    if (callee < 0) return NULL;
+    struct map *kinds = &writer->kinds[callee];
+    for (int64_t i = 0; i < spec->attribute_count; i++)
+        NEED(map_put(writer->arena, kinds, spec->attributes[i]->name,
                      attribute_type_of(spec->attributes[i]->kind)));
-    for (int64_t i = 0; callee && i < node->details.reference_count; i++) {
+    for (int64_t i = 0; i < node->details.reference_count; i++) {
         const struct attribute_reference *reference = &node->details.references[i];
         const struct attribute_type *type = reference_type(naming, reference);
-        if (type) NEED(map_put(writer->arena, &callee->kinds, reference->name, type));
+        if (type) NEED(map_put(writer->arena, kinds, reference->name, type));
     }
     return NULL;
 }
@@ -277,13 +249,13 @@ static oph_error *write_node(struct naming *naming, const struct node *node) {
 }
 
 static oph_error *write_nodes(struct naming *naming, const oph_graph *graph) {
-    struct arena scratch = {.host = naming->writer->arena->host};
-    int64_t *order = NULL;
-    oph_error *error = order_nodes(&scratch, graph, &order);
-    for (int64_t i = 0; i < graph->nodes.count && !error; i++)
-        error = write_node(naming, graph->nodes.items[order[i]]);
-    arena_free(&scratch);
-    return error;
+    struct order order = {
+        .arena = naming->writer->arena, .graph = graph, .defined = &naming->names};
+    for (int64_t i = 0, index = 0; i < graph->nodes.count; i++) {
+        TRY(order_next(&order, &index));
+        TRY(write_node(naming, graph->nodes.items[index]));
+    }
+    return NULL;
 }
 
 /* Begins a node of ONNX's own domain with one output. */
@@ -404,7 +376,6 @@ static void write_declared(struct naming *naming, int number, const declaration_
 
 static oph_error *write_graph(struct naming *naming, int number, const oph_graph *graph) {
     struct wire_writer *wire = naming->writer->wire;
-    TRY(gather_functions(naming->writer, graph));
     TRY(reserve_names(naming, graph));
     struct wire_mark mark = wire_begin(wire, number);
     wire_put_string(wire, GRAPH_NAME,
@@ -429,7 +400,7 @@ static oph_error *write_formals(struct naming *naming, const oph_graph *body) {
             wire_put_string(naming->writer->wire, FUNCTION_ATTRIBUTE, formal.name);
             continue;
         }
-        NEED(map_put(naming->writer->arena, &naming->function->kinds, formal.name,
+        NEED(map_put(naming->writer->arena, naming->kinds, formal.name,
                      attribute_type_of(formal.default_value->kind)));
         TRY(write_attribute(naming, FUNCTION_DEFAULT, formal.default_value));
     }
@@ -448,14 +419,13 @@ static oph_error *write_function_outputs(struct naming *naming, const oph_graph 
     return NULL;
 }
 
-static oph_error *write_function(struct model_writer *writer, struct gathered_function *gathered) {
-    const struct function *function = gathered->function;
+static oph_error *write_function(struct model_writer *writer, const struct function *function,
+                                 struct map *kinds) {
     const oph_graph *body = function->body;
     struct wire_writer *wire = writer->wire;
     struct domains domains = {0};
     struct naming naming = {
-        .writer = writer, .function = gathered, .domains = &domains, .node_field = FUNCTION_NODE};
-    TRY(gather_functions(writer, body));
+        .writer = writer, .kinds = kinds, .domains = &domains, .node_field = FUNCTION_NODE};
     TRY(reserve_names(&naming, body));
     struct wire_mark mark = wire_begin(wire, MODEL_FUNCTION);
     wire_put_string(wire, FUNCTION_NAME, function->name);
@@ -493,6 +463,8 @@ static oph_error *write_metadata(struct model_writer *writer) {
 static oph_error *write_all(struct model_writer *writer) {
     struct wire_writer *wire = writer->wire;
     const oph_graph *model = writer->model;
+    TRY(functions_gather(writer->arena, model, &writer->functions));
+    NEED(writer->kinds = ARENA_NEW(writer->arena, struct map, writer->functions.count));
     wire_put_integer(wire, MODEL_IR_VERSION, IR_VERSION);
     wire_put_string(wire, MODEL_PRODUCER_NAME, "ophost");
     wire_put_string(wire, MODEL_PRODUCER_VERSION, OPHOST_VERSION);
@@ -500,9 +472,9 @@ static oph_error *write_all(struct model_writer *writer) {
     struct naming naming = {.writer = writer, .domains = &domains, .node_field = GRAPH_NODE};
     TRY(write_graph(&naming, MODEL_GRAPH, model));
     for (int64_t i = 0; i < writer->functions.count; i++) {
-        struct gathered_function *gathered = writer->functions.items[i];
-        oph_error *error = write_function(writer, gathered);
-        if (error) return error_prefix(error, "function \"%s\": ", gathered->function->name);
+        const struct function *function = writer->functions.entries[i].value;
+        oph_error *error = write_function(writer, function, &writer->kinds[i]);
+        if (error) return error_prefix(error, "function \"%s\": ", function->name);
     }
     TRY(write_metadata(writer));
     /* Last, so that a file which is cut short anywhere lacks something that readers insist on. */

@@ -148,23 +148,20 @@ static oph_error *keep_attribute(oph_graph *graph, const oph_attribute **attribu
     return copy->graph ? nest(graph, copy->graph) : NULL;
 }
 
-/* A copy of an array that the caller gave, or NULL with `*error` set. */
-static void *keep_array(oph_graph *graph, const void *items, int64_t count, size_t item_size,
-                        oph_error **error) {
-    if (count < 0 || count > INT32_MAX || (count && !items)) {
-        *error = error_new(OPH_INVALID_ARGUMENT, "a list of %" PRId64 " items is not valid", count);
-        return NULL;
-    }
-    void *copy = arena_copy(&graph->arena, items, (size_t)count * item_size);
-    if (!copy) *error = error_no_memory();
-    return copy;
+/* A copy of an array that the caller gave. */
+static oph_error *keep_array(oph_graph *graph, const void *items, int64_t count, size_t item_size,
+                             void **out_copy) {
+    if (count < 0 || count > INT32_MAX || (count && !items))
+        return error_new(OPH_INVALID_ARGUMENT, "a list of %" PRId64 " items is not valid", count);
+    NEED(*out_copy = arena_allocate(&graph->arena, (size_t)count, item_size));
+    if (count) memcpy(*out_copy, items, (size_t)count * item_size);
+    return NULL;
 }
 
 static oph_error *keep_names(oph_graph *graph, const char *const **names, int64_t count) {
-    oph_error *error = NULL;
-    const char **copy = keep_array(graph, *names, count, sizeof *copy, &error);
-    if (!copy) return error;
-    for (int64_t i = 0; i < count; i++) NEED(keep(graph, &copy[i]));
+    void *copy = NULL;
+    TRY(keep_array(graph, *names, count, sizeof **names, &copy));
+    for (int64_t i = 0; i < count; i++) NEED(keep(graph, (const char **)copy + i));
     *names = copy;
     return NULL;
 }
@@ -175,10 +172,9 @@ static oph_error *keep_spec(oph_graph *graph, oph_node *spec, bool shares_tensor
          keep(graph, &spec->device));
     TRY(keep_names(graph, &spec->inputs, spec->input_count));
     TRY(keep_names(graph, &spec->outputs, spec->output_count));
-    oph_error *error = NULL;
-    const oph_attribute **attributes =
-        keep_array(graph, spec->attributes, spec->attribute_count, sizeof(void *), &error);
-    if (!attributes) return error;
+    void *copy = NULL;
+    TRY(keep_array(graph, spec->attributes, spec->attribute_count, sizeof(void *), &copy));
+    const oph_attribute **attributes = copy;
     for (int64_t i = 0; i < spec->attribute_count; i++)
         TRY(keep_attribute(graph, &attributes[i], shares_tensors));
     spec->attributes = attributes;
@@ -187,11 +183,10 @@ static oph_error *keep_spec(oph_graph *graph, oph_node *spec, bool shares_tensor
 
 static oph_error *keep_details(oph_graph *graph, struct node_details *details) {
     NEED(keep(graph, &details->overload));
-    if (!details->reference_count) return NULL;
-    oph_error *error = NULL;
-    struct attribute_reference *references = keep_array(
-        graph, details->references, details->reference_count, sizeof *references, &error);
-    if (!references) return error;
+    void *copy = NULL;
+    TRY(keep_array(graph, details->references, details->reference_count,
+                   sizeof *details->references, &copy));
+    struct attribute_reference *references = copy;
     for (int64_t i = 0; i < details->reference_count; i++)
         NEED(keep(graph, &references[i].name) && keep(graph, &references[i].source));
     details->references = references;

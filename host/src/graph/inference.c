@@ -19,34 +19,42 @@ static const oph_type *publish_type(struct program *program, const oph_type *typ
     return copy;
 }
 
-static oph_error *list_values(struct program *program, oph_graph_info *info, struct map *by_name) {
-    int64_t count = info->value_count = program->name_order.count;
-    oph_value_info *values = ARENA_NEW(&program->arena, oph_value_info, count);
-    const oph_value_info **list = ARENA_NEW(&program->arena, const oph_value_info *, count);
-    NEED(values && (info->values = list));
-    struct map *names = &program->names;
-    for (int64_t i = 0; i < count; i++) {
-        const char *name = program->name_order.items[i];
-        const struct variable *variable = map_get(names, name);
+static bool types_equal(const oph_type *a, const oph_type *b) {
+    return a->dtype == b->dtype && a->resource_type == b->resource_type && a->rank == b->rank &&
+           (a->rank <= 0 || memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0);
+}
+
+/* `values` has room for each of the program's names, in their order. */
+static oph_error *list_values(struct program *program, oph_value_info *values,
+                              const oph_value_info *const **out_list) {
+    const oph_value_info **list =
+        ARENA_NEW(&program->arena, const oph_value_info *, program->names.count);
+    NEED(*out_list = list);
+    for (int64_t i = 0; i < program->names.count; i++) {
+        const struct variable *variable = program->names.entries[i].value;
         uint64_t flags = variable->parameter  ? OPH_VALUE_PARAMETER
                          : variable->constant ? OPH_VALUE_CONSTANT
                                               : 0;
-        values[i] = (oph_value_info){sizeof *values, name,
-                                     publish_type(program, &variable->fact.type), flags};
-        NEED(values[i].type);
+        /* Most values have the type of the one before. */
+        const struct variable *last = i ? program->names.entries[i - 1].value : NULL;
+        const oph_type *type = last && types_equal(&last->fact.type, &variable->fact.type)
+                                   ? values[i - 1].type
+                                   : publish_type(program, &variable->fact.type);
+        NEED(type);
+        values[i] = (oph_value_info){sizeof *values, program->names.entries[i].key, type, flags};
         list[i] = &values[i];
-        if (map_get(by_name, name)) NEED(map_put(&program->arena, by_name, name, &values[i]));
     }
     return NULL;
 }
 
+/* Lists the inputs or the outputs, and gives them that flag. */
 static oph_error *list_ends(struct program *program, const declaration_list *ends,
-                            const struct map *by_name, uint64_t flag,
+                            oph_value_info *values, uint64_t flag,
                             const oph_value_info *const **out_list) {
     const oph_value_info **list = ARENA_NEW(&program->arena, const oph_value_info *, ends->count);
     NEED(*out_list = list);
     for (int64_t i = 0; i < ends->count; i++) {
-        oph_value_info *value = map_get(by_name, ends->items[i].name);
+        oph_value_info *value = &values[map_position(&program->names, ends->items[i].name)];
         bool has_default = flag == OPH_VALUE_INPUT && program->block.inputs.items[i]->fallback;
         value->flags |= flag | (has_default ? OPH_VALUE_CONSTANT : 0);
         list[i] = value;
@@ -64,6 +72,7 @@ static oph_error *describe(struct program *program, oph_graph_info *info) {
         .name = graph->name,
         .input_count = graph->inputs.count,
         .output_count = graph->outputs.count,
+        .value_count = program->names.count,
         .nodes = nodes,
         .node_count = graph->nodes.count,
         .libraries = program->libraries.items,
@@ -71,15 +80,11 @@ static oph_error *describe(struct program *program, oph_graph_info *info) {
         .paths = program->paths.items,
         .path_count = program->paths.count,
     };
-    /* Holds the inputs and outputs alone: first as marks, then with their descriptions. */
-    struct map ends = {0};
-    for (int64_t i = 0; i < graph->inputs.count; i++)
-        NEED(map_put(&program->arena, &ends, graph->inputs.items[i].name, graph));
-    for (int64_t i = 0; i < graph->outputs.count; i++)
-        NEED(map_put(&program->arena, &ends, graph->outputs.items[i].name, graph));
-    TRY(list_values(program, info, &ends));
-    TRY(list_ends(program, &graph->inputs, &ends, OPH_VALUE_INPUT, &info->inputs));
-    return list_ends(program, &graph->outputs, &ends, OPH_VALUE_OUTPUT, &info->outputs);
+    oph_value_info *values = ARENA_NEW(&program->arena, oph_value_info, info->value_count);
+    NEED(values);
+    TRY(list_values(program, values, &info->values));
+    TRY(list_ends(program, &graph->inputs, values, OPH_VALUE_INPUT, &info->inputs));
+    return list_ends(program, &graph->outputs, values, OPH_VALUE_OUTPUT, &info->outputs);
 }
 
 oph_error *inference_create(oph_graph *graph, const char *device, oph_inference **out_inference) {

@@ -309,9 +309,11 @@ static oph_error *lower_graph(struct pass *pass, struct variable *const *inputs,
             TRY(scope_label(scope, declaration->name, input, NULL));
     }
     TRY(scope_open(scope, graph));
-    int64_t *order = NULL;
-    TRY(order_nodes(&scope->arena, graph, &order));
-    for (int64_t i = 0; i < graph->nodes.count; i++) TRY(lower_node(pass, order[i]));
+    struct order order = {.arena = &scope->arena, .graph = graph, .defined = &scope->names};
+    for (int64_t i = 0, index = 0; i < graph->nodes.count; i++) {
+        TRY(order_next(&order, &index));
+        TRY(lower_node(pass, index));
+    }
     for (int64_t i = 0; i < graph->outputs.count; i++) {
         const struct declaration *declaration = &graph->outputs.items[i];
         struct variable *output = NULL;
@@ -345,6 +347,11 @@ static oph_error *lower_model(struct lowering *lowering, oph_graph *graph) {
     program->graph = graph;
     NEED(arena_retain(&program->arena, &graph->owner));
     TRY(survey_hand_over(lowering->survey, program));
+    int64_t nodes = graph->nodes.count;
+    int64_t values = graph->inputs.count + graph->initializers.count + nodes;
+    NEED(LIST_RESERVE(&program->arena, &program->block.operations, nodes) &&
+         LIST_RESERVE(&program->arena, &program->block.labels, values) &&
+         LIST_RESERVE(&program->arena, &program->labels, values));
     TRY(create_inputs(lowering));
     struct pass pass = {
         .scope = {.lowering = lowering,
@@ -356,6 +363,7 @@ static oph_error *lower_model(struct lowering *lowering, oph_graph *graph) {
     };
     oph_error *error = lower_graph(&pass, program->block.inputs.items, program->block.inputs.count,
                                    &program->block.outputs);
+    program->names = pass.scope.names;
     arena_free(&pass.scope.arena);
     return pass.is_placed ? error : graph_error(graph, error);
 }
@@ -409,8 +417,8 @@ oph_error *program_find(const struct program *program, const char *name,
                         struct variable **out_variable) {
     if ((*out_variable = name ? map_get(&program->names, name) : NULL)) return NULL;
     struct suggestion suggestion = {.wanted = name ? name : ""};
-    for (int64_t i = 0; i < program->name_order.count; i++)
-        suggestion_offer(&suggestion, program->name_order.items[i]);
+    for (int64_t i = 0; i < program->names.count; i++)
+        suggestion_offer(&suggestion, program->names.entries[i].key);
     return graph_error(program->graph,
                        error_new(OPH_NOT_FOUND, "no value \"%s\"%s", suggestion.wanted,
                                  suggestion_text(&suggestion, TEXT(128))));

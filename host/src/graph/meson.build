@@ -1,6 +1,7 @@
 host_sources += files(
   'activity.c',
   'fold.c',
+  'functions.c',
   'gradient.c',
   'gradient_control.c',
   'graph.c',

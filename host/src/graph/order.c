@@ -24,10 +24,11 @@ static const char *need_at(const struct node *node, int64_t index) {
     return index < inputs ? node->spec.inputs[index] : node->outer_names.items[index - inputs];
 }
 
-/* Maps the name of each node's output to that node's entry in `graph->nodes`. */
-static oph_error *map_producers(struct arena *arena, const oph_graph *graph,
+/* Maps the name of each node's output, from `first` on, to that node's entry in `graph->nodes`. */
+static oph_error *map_producers(struct arena *arena, const oph_graph *graph, int64_t first,
                                 struct map *producers) {
-    for (int64_t i = 0; i < graph->nodes.count; i++) {
+    NEED(map_reserve(arena, producers, graph->nodes.count - first));
+    for (int64_t i = first; i < graph->nodes.count; i++) {
         const oph_node *spec = &graph->nodes.items[i]->spec;
         for (int64_t j = 0; j < spec->output_count; j++)
             if (*spec->outputs[j] && !map_get(producers, spec->outputs[j]))
@@ -35,6 +36,8 @@ static oph_error *map_producers(struct arena *arena, const oph_graph *graph,
     }
     return NULL;
 }
+
+/* ---- What bodies need from outside ---- */
 
 struct collector {
     struct arena *arena;
@@ -51,7 +54,7 @@ static bool collect(struct collector *collector, const char *name) {
 
 static oph_error *collect_outer_names(struct collector *collector, const oph_graph *body) {
     struct arena *temporary = collector->temporary;
-    TRY(map_producers(temporary, body, &collector->seen));
+    TRY(map_producers(temporary, body, 0, &collector->seen));
     for (int64_t i = 0; i < body->inputs.count; i++)
         NEED(map_put(temporary, &collector->seen, body->inputs.items[i].name, body));
     for (int64_t i = 0; i < body->initializers.count; i++)
@@ -90,6 +93,8 @@ oph_error *order_note_outer_names(struct arena *arena, struct node *node) {
     return error;
 }
 
+/* ---- Sorting ---- */
+
 struct visit {
     int64_t node;
     int64_t next_need;
@@ -110,17 +115,19 @@ static oph_error *cycle_error(const oph_graph *graph, const struct visit *stack,
                      node_label(graph->nodes.items[first]));
 }
 
-oph_error *order_nodes(struct arena *arena, const oph_graph *graph, int64_t **out_order) {
+/* Orders the nodes from `first` on. */
+static oph_error *sort(struct arena *arena, const oph_graph *graph, int64_t first,
+                       const int64_t **out_order) {
     enum { UNSEEN, OPEN, PLACED };
     int64_t count = graph->nodes.count;
-    int64_t *order = *out_order = ARENA_NEW(arena, int64_t, count);
+    int64_t *order = ARENA_NEW(arena, int64_t, count);
     struct visit *stack = ARENA_NEW(arena, struct visit, count);
     uint8_t *states = ARENA_NEW(arena, uint8_t, count);
-    NEED(order && stack && states);
+    NEED((*out_order = order) && stack && states);
     struct map producers = {0};
-    TRY(map_producers(arena, graph, &producers));
+    TRY(map_producers(arena, graph, first, &producers));
 
-    for (int64_t root = 0, depth = 0; root < count; root++) {
+    for (int64_t root = first, depth = 0; root < count; root++) {
         if (states[root] == UNSEEN) stack[depth++] = (struct visit){root, 0};
         while (depth) {
             struct visit *top = &stack[depth - 1];
@@ -138,5 +145,18 @@ oph_error *order_nodes(struct arena *arena, const oph_graph *graph, int64_t **ou
             if (states[needed] == UNSEEN) stack[depth++] = (struct visit){needed, 0};
         }
     }
+    return NULL;
+}
+
+static bool is_ready(const struct node *node, const struct map *defined) {
+    for (int64_t i = 0; i < need_count(node); i++)
+        if (*need_at(node, i) && map_position(defined, need_at(node, i)) < 0) return false;
+    return true;
+}
+
+oph_error *order_next(struct order *order, int64_t *out_index) {
+    if (!order->rest && !is_ready(order->graph->nodes.items[order->given], order->defined))
+        TRY(sort(order->arena, order->graph, order->given, &order->rest));
+    *out_index = order->rest ? *order->rest++ : order->given++;
     return NULL;
 }

@@ -129,8 +129,7 @@ struct program {
     struct arena arena;
     oph_graph *graph;
     struct block block;
-    struct map names; /* of the outermost graph, to variables */
-    name_list name_order;
+    struct map names; /* of the outermost graph, to variables, in the order of computation */
     label_list labels;
     symbol_list symbols;
     LIST(struct operation *) stateful; /* those with per-node state or a resource to load */

@@ -100,15 +100,15 @@ static oph_error *defined_twice(const char *name) {
                      "\"%s\" is defined twice; each value needs a name of its own", name);
 }
 
+/* The names of the outermost scope become the program's. */
+static struct arena *names_arena(struct scope *scope) {
+    return scope->depth ? &scope->arena : program_arena(scope);
+}
+
 oph_error *scope_define(struct scope *scope, const char *name, struct variable *variable) {
     if (map_get(&scope->names, name)) return defined_twice(name);
-    NEED(map_put(&scope->arena, &scope->names, name, variable ? variable : &absent));
+    NEED(map_put(names_arena(scope), &scope->names, name, variable ? variable : &absent));
     if (!variable) return NULL;
-    if (!scope->depth) {
-        struct program *program = scope->lowering->program;
-        NEED(map_put(&program->arena, &program->names, name, variable) &&
-             LIST_APPEND(&program->arena, &program->name_order, name));
-    }
     TRY(scope_refine(scope, variable, name, map_get(&scope->declared_types, name)));
     return scope_refine(scope, variable, name, map_get(&scope->output_types, name));
 }
@@ -157,9 +157,8 @@ oph_error *variable_capture(struct program *program, struct block *block,
 static oph_error *undefined(const struct scope *scope, const char *name) {
     struct suggestion suggestion = {.wanted = name};
     for (; scope; scope = scope->parent)
-        for (size_t i = 0; i < scope->names.capacity; i++)
-            if (scope->names.entries[i].key)
-                suggestion_offer(&suggestion, scope->names.entries[i].key);
+        for (int64_t i = 0; i < scope->names.count; i++)
+            suggestion_offer(&suggestion, scope->names.entries[i].key);
     return error_new(OPH_NOT_FOUND, "\"%s\" is not an input, a constant or the output of a node%s",
                      name, suggestion_text(&suggestion, TEXT(128)));
 }
@@ -180,12 +179,11 @@ static oph_error *parameter_variable(struct lowering *lowering,
                                      const struct initializer *initializer,
                                      struct variable **out_variable) {
     struct program *program = lowering->program;
-    const char *key = text_add(TEXT(24), "%p", (void *)initializer->parameter);
+    const char *key = ADDRESS_KEY(initializer->parameter);
     if ((*out_variable = map_get(&lowering->parameters, key))) return NULL;
     struct variable *variable = *out_variable =
         variable_create(program, &program->block, initializer->name);
-    NEED(variable && (key = arena_string(&program->arena, key)) &&
-         map_put(&program->arena, &lowering->parameters, key, variable));
+    NEED(variable && map_put_copy(&program->arena, &lowering->parameters, key, variable));
     variable->parameter = initializer->parameter;
     oph_value *value = oph_parameter_read(initializer->parameter);
     oph_type type = type_of(&value->tensor);
@@ -236,6 +234,8 @@ static oph_error *map_types(struct scope *scope, const declaration_list *list, s
 }
 
 oph_error *scope_open(struct scope *scope, const oph_graph *graph) {
+    NEED(map_reserve(names_arena(scope), &scope->names,
+                     graph->inputs.count + graph->initializers.count + graph->nodes.count));
     TRY(map_types(scope, &graph->declared, &scope->declared_types));
     TRY(map_types(scope, &graph->outputs, &scope->output_types));
     /* The inputs were defined before these declarations were known. */

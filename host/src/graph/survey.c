@@ -4,42 +4,34 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "graph/functions.h"
 #include "graph/order.h"
 #include "loader/loader.h"
 
 /* The version of ONNX's domain for a model that uses only control flow from it, and names none. */
 enum { CONTROL_FLOW_VERSION = 21 };
 
-/* Keys are written into a buffer on the stack, so names have a limit. */
-enum { KEY_CAPACITY = 1024 };
+/* ---- Callees ---- */
 
-static oph_error *make_key(struct text *key, const char *domain, const char *name,
-                           const char *rest) {
-    text_add(key, "%s\n%s\n%s", domain, name, rest);
-    if (key->length < key->capacity) return NULL;
-    return error_new(OPH_LIMIT_EXCEEDED,
-                     "the name of op \"%.40s.%.40s...\" is longer than the limit of %d", domain,
-                     name, KEY_CAPACITY);
-}
-
-static bool put(struct survey *survey, struct map *map, const char *key, const void *value) {
-    const char *copy = arena_string(&survey->arena, key);
-    return copy && map_put(&survey->arena, map, copy, value);
-}
-
-static oph_error *add_function(struct survey *survey, const struct function *function) {
-    struct text *key = TEXT(KEY_CAPACITY);
-    TRY(make_key(key, function->domain, function->name, function->overload));
-    const struct callee *known = map_get(&survey->functions, key->data);
-    if (known && known->function == function->body) return NULL;
-    if (known)
-        return error_new(OPH_ALREADY_EXISTS, "function \"%s.%s\" is defined twice",
-                         function->domain, function->name);
-    struct callee *callee = ARENA_NEW(&survey->arena, struct callee, 1);
-    NEED(callee && put(survey, &survey->functions, key->data, callee));
-    *callee = (struct callee){
-        .function = function->body, .domain = function->domain, .name = function->name};
+static oph_error *list_functions(struct survey *survey) {
+    TRY(functions_gather(&survey->arena, survey->model, &survey->functions));
+    NEED(survey->function_callees =
+             ARENA_NEW(&survey->arena, struct callee, survey->functions.count));
+    for (int64_t i = 0; i < survey->functions.count; i++) {
+        const struct function *function = survey->functions.entries[i].value;
+        survey->function_callees[i] = (struct callee){
+            .function = function->body, .domain = function->domain, .name = function->name};
+    }
     return NULL;
+}
+
+/* A version as part of a key: its hexadecimal digits, lowest first. It is made twice for each
+ * node, for which printf is too slow. */
+static const char *spell_version(int64_t version, char digits[static 17]) {
+    char *at = digits;
+    for (; version; version >>= 4) *at++ = "0123456789abcdef"[version & 15];
+    *at = '\0';
+    return digits;
 }
 
 static enum operation_kind control_kind(const oph_node *spec) {
@@ -53,19 +45,19 @@ static enum operation_kind control_kind(const oph_node *spec) {
 oph_error *survey_callee(struct survey *survey, const struct node *node, const import_list *imports,
                          const struct callee **out_callee) {
     const oph_node *spec = &node->spec;
-    char buffer[KEY_CAPACITY];
-    struct text key = text_in(buffer, sizeof buffer);
-    if (survey->functions.count) {
-        TRY(make_key(&key, spec->domain, spec->op, node->details.overload));
-        if ((*out_callee = map_get(&survey->functions, key.data))) return NULL;
-        key = text_in(buffer, sizeof buffer);
+    int64_t function = functions_find(&survey->functions, node);
+    if (function >= 0) {
+        *out_callee = &survey->function_callees[function];
+        return NULL;
     }
     int64_t version = import_version(imports, spec->domain);
     if (!version) version = import_version(&survey->model->imports, spec->domain);
-    TRY(make_key(&key, spec->domain, spec->op, text_add(TEXT(24), "%" PRId64, version)));
+    char buffer[OP_KEY_CAPACITY];
+    struct text key = text_in(buffer, sizeof buffer);
+    TRY(op_key(&key, spec->domain, spec->op, spell_version(version, (char[17]){0})));
     if ((*out_callee = map_get(&survey->callees, key.data))) return NULL;
     struct callee *callee = ARENA_NEW(&survey->arena, struct callee, 1);
-    NEED(callee && put(survey, &survey->callees, key.data, callee));
+    NEED(callee && map_put_copy(&survey->arena, &survey->callees, key.data, callee));
     *callee = (struct callee){
         .kind = control_kind(spec), .domain = spec->domain, .name = spec->op, .version = version};
     callee->is_gradient = node_is_gradient(node);
@@ -109,8 +101,6 @@ static oph_error *note_device(struct survey *survey, const char *name) {
 
 static oph_error *walk_parts(struct survey *survey, const oph_graph *graph,
                              const import_list *imports, int64_t level, struct extent *extent) {
-    for (int64_t i = 0; i < graph->functions.count; i++)
-        TRY(add_function(survey, &graph->functions.items[i]));
     for (int64_t i = 0; i < graph->formals.count; i++) {
         const oph_attribute *value = graph->formals.items[i].default_value;
         if (value && value->graph)
@@ -162,7 +152,7 @@ static oph_error *walk(struct survey *survey, const oph_graph *graph, const impo
     if (!extent) {
         TRY(check_extent(0, level));
         NEED((extent = ARENA_NEW(&survey->arena, struct extent, 1)) &&
-             put(survey, &survey->sizes, key, extent));
+             map_put_copy(&survey->arena, &survey->sizes, key, extent));
         extent->is_open = true;
         TRY(walk_parts(survey, graph, imports, level, extent));
         extent->is_open = false;
@@ -274,6 +264,7 @@ oph_error *survey_run(struct survey *survey, const oph_graph *model, const char 
     survey->places = device != NULL;
     if (device) TRY(note_device(survey, device));
     if (device) survey->default_device = map_get(&survey->device_names, device);
+    TRY(list_functions(survey));
     TRY(walk(survey, model, &model->imports, NULL, 0, &(struct extent){0}));
     TRY(supply_domains(survey));
     return resolve(survey);

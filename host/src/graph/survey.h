@@ -22,9 +22,10 @@ struct survey {
     struct arena arena;
     const oph_graph *model;
     struct catalog *catalog;
-    struct map functions; /* by domain, name and overload */
-    struct map callees;   /* by domain, name and version */
-    struct map sizes;     /* by the address of a graph */
+    struct map functions;            /* as functions_gather gives them */
+    struct callee *function_callees; /* one for each of those */
+    struct map callees;              /* the others, by domain, name and version */
+    struct map sizes;                /* by the address of a graph */
     LIST(struct callee *) ops;
     name_list domains;
 

@@ -31,6 +31,7 @@ struct argument {
 struct argument_list {
     struct argument *items;
     int64_t count;
+    int64_t capacity;
 };
 
 struct signature {

@@ -7,9 +7,7 @@ struct planner {
     const struct program *program;
     struct plan *plan;
     const bool *watched; /* by label, or NULL */
-    /* By variable. */
-    bool *needed;
-    int32_t *slots; /* 1 + the slot, or zero */
+    bool *needed;        /* by variable */
 };
 
 /* ---- What must run ---- */
@@ -82,13 +80,13 @@ static oph_error *find_slot(const struct planner *planner, const struct variable
     struct plan *plan = planner->plan;
     *out_slot = NO_INDEX;
     if (!variable) return NULL;
-    if (!planner->slots[variable->index]) {
+    if (!plan->first_slots[variable->index]) {
         int32_t index = (int32_t)plan->slots.count;
         TRY(add_slot(planner, variable, variable->device));
         if (variable->parameter) NEED(LIST_APPEND(planner->arena, &plan->parameters, index));
-        planner->slots[variable->index] = index + 1;
+        plan->first_slots[variable->index] = index + 1;
     }
-    *out_slot = planner->slots[variable->index] - 1;
+    *out_slot = plan->first_slots[variable->index] - 1;
     return NULL;
 }
 
@@ -290,17 +288,30 @@ static void need_watched(const struct planner *planner) {
     }
 }
 
+/* Room for all but copies, and values that nothing needs. */
+static oph_error *reserve(const struct planner *planner, const bool *chosen) {
+    struct plan *plan = planner->plan;
+    int64_t slots = 0;
+    int64_t steps = 0;
+    for (int64_t i = 0; i < plan->block->variable_count; i++) slots += planner->needed[i];
+    for (int64_t i = 0; i < plan->block->operations.count; i++) steps += chosen[i];
+    NEED(LIST_RESERVE(planner->arena, &plan->slots, slots) &&
+         LIST_RESERVE(planner->arena, &plan->steps, steps));
+    return NULL;
+}
+
 static oph_error *fill(struct planner *planner, struct variable *const *results,
                        int64_t result_count, int flags) {
     struct plan *plan = planner->plan;
     const struct block *block = plan->block;
     planner->needed = ARENA_NEW(&planner->temporary, bool, block->variable_count);
-    planner->slots = ARENA_NEW(&planner->temporary, int32_t, block->variable_count);
+    plan->first_slots = ARENA_NEW(planner->arena, int32_t, block->variable_count);
     bool *chosen = ARENA_NEW(&planner->temporary, bool, block->operations.count);
-    NEED(planner->needed && planner->slots && chosen);
+    NEED(planner->needed && plan->first_slots && chosen);
     for (int64_t i = 0; i < result_count; i++) planner->needed[results[i]->index] = true;
     need_watched(planner);
     choose_operations(planner, flags & PLAN_ALL_EFFECTS, chosen);
+    TRY(reserve(planner, chosen));
 
     int32_t slot = 0;
     for (int64_t i = 0; i < block->inputs.count; i++)

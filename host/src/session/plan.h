@@ -10,13 +10,13 @@ enum { NO_INDEX = -1 };
 
 struct planned_slot {
     const struct variable *variable;
-    int32_t producer; /* a step, or NO_INDEX */
-    int32_t root;     /* the slot whose bytes it aliases, or itself */
-    int32_t buffer;   /* NO_INDEX if its bytes lie elsewhere */
-    bool is_needed;   /* an input has a slot even if nothing uses it */
     struct device *device;
-    bool is_anywhere;  /* an input of a model that uses devices, which may be fed on any of them */
+    int32_t producer;  /* a step, or NO_INDEX */
+    int32_t root;      /* the slot whose bytes it aliases, or itself */
+    int32_t buffer;    /* NO_INDEX if its bytes lie elsewhere */
     int32_t next_copy; /* another slot of the same variable, or NO_INDEX */
+    bool is_needed;    /* an input has a slot even if nothing uses it */
+    bool is_anywhere;  /* an input of a model that uses devices, which may be fed on any of them */
     LIST(int32_t) consumers; /* the kernel steps that must infer again if its shape changes */
 };
 
@@ -37,6 +37,7 @@ struct plan {
     LIST(int32_t) results;
     LIST(int32_t) parameters;
     int32_t buffer_count;
+    int32_t *first_slots; /* by variable: 1 + the slot in which it first appears, or zero */
 };
 
 enum {

@@ -57,9 +57,8 @@ static const oph_tensor *given_value(const struct watch *watch, const struct fra
     bool is_model_input = !frame->depth && !variable->parameter;
     if (is_model_input && !watch->runner->bindings[variable->index].is_bound)
         return variable->fallback ? &variable->fallback->tensor : NULL;
-    for (int64_t i = 0; i < frame->plan->slots.count; i++)
-        if (frame->plan->slots.items[i].variable == variable) return &frame->slots[i].tensor;
-    return NULL;
+    int32_t slot = frame->plan->first_slots[variable->index] - 1;
+    return slot == NO_INDEX ? NULL : &frame->slots[slot].tensor;
 }
 
 static oph_error *enter(struct watcher *watcher, const struct frame *frame) {
