@@ -98,7 +98,7 @@ def test_inspect_shows_a_plugins_devices_and_kernels(cli, mock_plugin):
 def device_checks(cli, *arguments, status=0):
     report = json.loads(cli("check", "--json", "--timeout", 60, *arguments, status=status).stdout)
     rows = [row for row in report["checks"] if row["check"] == "devices"]
-    return {row["subject"]: (row["result"], row["detail"]) for row in rows}
+    return {row["subject"]: (row["result"], row["message"]) for row in rows}
 
 
 def test_check_finds_the_kernel_that_differs_from_the_cpus(cli, mock_plugin):

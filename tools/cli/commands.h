@@ -17,6 +17,15 @@
 COMMANDS(DECLARE_COMMAND)
 #undef DECLARE_COMMAND
 
+#define COMMAND_INDEX(name) COMMAND_INDEX_##name,
+enum { COMMANDS(COMMAND_INDEX) COMMAND_COUNT };
+#undef COMMAND_INDEX
+extern const command *const commands[COMMAND_COUNT];
+
+/* What "ophost --help" and the man page both say. */
+#define OVERVIEW_PURPOSE "Runs ONNX models whose operators come from plugins."
+#define OVERVIEW_STATUS "The exit status is 0 for success, 1 for failure and 2 for wrong usage."
+
 /* Rows for the tables of options. */
 #define PLUGIN_OPTION                                                                              \
     { "plugin", 'p', true, "PLUGIN", "load a .so file, or a domain" }

@@ -8,21 +8,28 @@
 #include <unistd.h>
 
 #include "commands.h"
-
-#define COMMAND_ADDRESS(name) &name##_command,
-static const command *const commands[] = {COMMANDS(COMMAND_ADDRESS) NULL};
-#undef COMMAND_ADDRESS
+#include "common/spelling.h"
 
 static void write_overview(FILE *stream) {
     (void)fputs("usage: ophost COMMAND [ARGUMENT]...\n"
-                "       ophost --help | --version\n\n"
-                "Runs ONNX models whose operators come from plugins.\n\n",
+                "       ophost --help | --version\n\n" OVERVIEW_PURPOSE "\n\n",
                 stream);
-    for (const command *const *each = commands; *each; each++)
-        (void)fprintf(stream, "  %-10s%s\n", (*each)->name, (*each)->summary);
-    (void)fputs("\n\"ophost COMMAND --help\" gives the options of a command.\n"
-                "The exit status is 0 for success, 1 for failure and 2 for wrong usage.\n",
+    for (int i = 0; i < COMMAND_COUNT; i++)
+        (void)fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+    (void)fputs("\n\"ophost COMMAND --help\" gives the options of a command.\n" OVERVIEW_STATUS
+                "\n",
                 stream);
+}
+
+static void refuse_command(const char *word) {
+    (void)fprintf(stderr, "ophost: unknown command \"%s\"", word);
+    for (int i = 0; i < COMMAND_COUNT; i++) {
+        if (!resembles(word, commands[i]->name)) continue;
+        (void)fprintf(stderr, " (did you mean \"%s\"?)\n", commands[i]->name);
+        return;
+    }
+    (void)fputc('\n', stderr);
+    write_overview(stderr);
 }
 
 /* Returns only if the command's program cannot be started. */
@@ -42,19 +49,23 @@ static int hand_over(const command *chosen, char **words) {
 
 static int dispatch(int count, char **words) {
     const char *first = count > 0 ? words[0] : "";
-    for (const command *const *each = commands; *each; each++)
-        if (strcmp((*each)->name, first) == 0)
-            return (*each)->program ? hand_over(*each, words) : command_run(*each, count, words);
+    for (int i = 0; i < COMMAND_COUNT; i++) {
+        const command *chosen = commands[i];
+        if (strcmp(chosen->name, first) != 0) continue;
+        return chosen->program ? hand_over(chosen, words) : command_run(chosen, count, words);
+    }
     if (strcmp(first, "--version") == 0) {
         printf("ophost %s\n", oph_version());
         return STATUS_SUCCESS;
     }
-    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0) {
+    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0) {
         write_overview(stdout);
         return STATUS_SUCCESS;
     }
-    if (count > 0) (void)fprintf(stderr, "ophost: unknown command \"%s\"\n", first);
-    write_overview(stderr);
+    if (count > 0)
+        refuse_command(first);
+    else
+        write_overview(stderr);
     return STATUS_USAGE;
 }
 

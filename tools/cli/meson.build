@@ -23,7 +23,6 @@ cli_sources = check_sources + compare_sources + files(
   'inspect_model.c',
   'inspect_plugin.c',
   'inspect_steps.c',
-  'main.c',
   'new.c',
   'profile.c',
   'run.c',
@@ -35,8 +34,14 @@ cli_sources = check_sources + compare_sources + files(
 ophost_cli = executable(
   'ophost',
   cli_sources,
+  'main.c',
   dependencies: [common_dep, threads_dep],
   install: true,
   install_dir: command_install_dir,
   install_rpath: tool_rpath,
 )
+
+# A wheel has no place for these.
+if not get_option('wheel') and meson.can_run_host_binaries()
+  subdir('manual')
+endif

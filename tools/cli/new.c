@@ -102,7 +102,8 @@ static int create_plugin(const arguments *given, problem *why) {
 const command new_command = {
     .name = "new",
     .summary = "Start a plugin: its source, a model, a test and a meson.build.",
-    .details = "It makes the folder NAME, which must not exist. NAME is also the plugin's domain.",
+    .details = "It makes the folder NAME, which must not exist. Its last part is also the\n"
+               "plugin's domain.",
     .operands = {"NAME"},
     .options = {{"resource", 0, false, NULL,
                  "start with a resource, and ops that load and use it"}},

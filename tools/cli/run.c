@@ -144,7 +144,7 @@ static bool perform(job *work, const arguments *given, problem *why) {
 
 static int run(const arguments *given, problem *why) {
     int64_t threads = 0;
-    if (!option_integer(given, "threads", 1, MAX_THREADS, &threads, why) ||
+    if (!option_integer(given, "threads", 0, MAX_THREADS, &threads, why) ||
         !run_inputs_check_usage(given, why))
         return STATUS_USAGE;
     if (option_count(given, "watch-only") && !option_count(given, "watch")) {
@@ -171,11 +171,11 @@ const command run_command = {
             {"input", 'i', true, "NAME=VALUE", "feed an input"},
             {"output", 'o', false, "DIR", "also write each tensor as DIR/NAME.npy"},
             JSON_OPTION,
-            {"fetch", 0, true, "NAME", "compute just this named value"},
-            {"threads", 0, false, "N", "use at most N threads, in OpenBLAS too"},
+            {"fetch", 0, true, "NAME", "compute just this value"},
+            {"threads", 0, false, "N", "threads for the run; 0 is one a processor (default 0)"},
             DEVICE_OPTION,
             {"watch", 0, false, "DIR", "save every named value, for \"ophost compare\""},
-            {"watch-only", 0, true, "PATTERN", "save just the values that match"},
+            {"watch-only", 0, true, "PATTERN", "save just those that match"},
             {"profile", 0, false, "FILE", "write a Chrome trace, and print time by op"},
         },
     .run = run,

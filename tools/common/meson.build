@@ -2,12 +2,14 @@ jansson_dep = dependency('jansson')
 common_include = include_directories('..')
 
 common_sources = files(
+  'command.c',
   'elements.c',
   'json_read.c',
   'json_write.c',
   'openblas.c',
   'options.c',
   'problem.c',
+  'spelling.c',
   'whole_file.c',
 )
 common_library = static_library(

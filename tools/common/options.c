@@ -1,4 +1,4 @@
-/* Parses command lines, and writes their help. */
+/* Parses command lines. */
 #include "common/options.h"
 
 #include <errno.h>
@@ -7,9 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/spelling.h"
+
 /* What getopt_long returns for an operand, and for option 0 of the table if it has no letter. */
 enum { CODE_OPERAND = 1, CODE_FIRST_LONG = 256 };
-enum { HELP_COLUMN = 28 };
 
 struct given_option {
     const command_option *option;
@@ -18,25 +19,21 @@ struct given_option {
 
 static const command_option help_option = {"help", 'h', false, NULL, "show this help"};
 
-static int table_length(const command *chosen) {
+const command_option *command_option_at(const command *chosen, int index) {
     int length = 0;
     while (length < MAX_OPTIONS && chosen->options[length].name) length++;
-    return length;
-}
-
-/* The table with --help at its end. */
-static const command_option *option_at(const command *chosen, int index) {
-    return index < table_length(chosen) ? &chosen->options[index] : &help_option;
+    if (index == length) return &help_option;
+    return index < length ? &chosen->options[index] : NULL;
 }
 
 static int option_code(const command *chosen, int index) {
-    char letter = option_at(chosen, index)->letter;
+    char letter = command_option_at(chosen, index)->letter;
     return letter ? letter : CODE_FIRST_LONG + index;
 }
 
 static const command_option *option_for_code(const command *chosen, int code) {
-    for (int i = 0; i <= table_length(chosen); i++)
-        if (option_code(chosen, i) == code) return option_at(chosen, i);
+    for (int i = 0; command_option_at(chosen, i); i++)
+        if (option_code(chosen, i) == code) return command_option_at(chosen, i);
     return NULL;
 }
 
@@ -51,8 +48,8 @@ static getopt_tables make_tables(const command *chosen) {
     /* The dash gives operands in place, and the colon leaves the messages to us. */
     getopt_tables tables = {.letters = "-:"};
     char *next = tables.letters + strlen(tables.letters);
-    for (int i = 0; i <= table_length(chosen); i++) {
-        const command_option *option = option_at(chosen, i);
+    for (int i = 0; command_option_at(chosen, i); i++) {
+        const command_option *option = command_option_at(chosen, i);
         tables.names[i] = (struct option){option->name, option->value ? required_argument : 0, NULL,
                                           option_code(chosen, i)};
         if (option->letter) *next++ = option->letter;
@@ -67,6 +64,11 @@ static bool add_operand(arguments *given, const char *word, problem *why) {
         given->operands[i] = word;
         return true;
     }
+    const command_option *option = NULL;
+    for (int i = 0; strchr(word, '=') && (option = command_option_at(given->command, i)); i++)
+        if (option->value && strchr(option->value, '='))
+            return problem_set(why, "unexpected argument \"%s\"; put --%s before it", word,
+                               option->name);
     return problem_set(why, "unexpected argument \"%s\"", word);
 }
 
@@ -84,8 +86,21 @@ static bool explain_refusal(const command *chosen, const char *word, problem *wh
     const command_option *option = option_for_code(chosen, optopt);
     if (option && option->value) return problem_set(why, "%s needs %s", word, option->value);
     if (option) return problem_set(why, "--%s takes no value", option->name);
-    if (optopt) return problem_set(why, "unknown option -%c", optopt);
-    return problem_set(why, "unknown option %s", word);
+    return problem_set(why, "unknown option -%c", optopt);
+}
+
+/* getopt_long would take the start of a name, which a later option could make ambiguous. */
+static bool check_spelling(const command *chosen, const char *word, problem *why) {
+    if (strncmp(word, "--", 2) != 0 || !word[2]) return true;
+    char name[64];
+    (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
+    const command_option *option = NULL, *meant = NULL;
+    for (int i = 0; (option = command_option_at(chosen, i)); i++) {
+        if (strcmp(name, option->name) == 0) return true;
+        if (!meant && resembles(name, option->name)) meant = option;
+    }
+    if (!meant) return problem_set(why, "unknown option --%s", name);
+    return problem_set(why, "unknown option --%s (did you mean --%s?)", name, meant->name);
 }
 
 bool arguments_parse(const command *chosen, int count, char **words, arguments *out_given,
@@ -93,19 +108,22 @@ bool arguments_parse(const command *chosen, int count, char **words, arguments *
     size_t letters = 1; /* each may be an option of its own, as in -abc */
     for (int i = 0; i < count; i++) letters += strlen(words[i]);
     struct given_option *options = calloc(letters, sizeof *options);
-    *out_given = (arguments){.command = chosen, .options = options, .option_count = 0};
+    *out_given = (arguments){chosen, words, count, .options = options, .option_count = 0};
     if (!options) return problem_set(why, "out of memory");
 
     getopt_tables tables = make_tables(chosen);
     optind = 0;
-    for (int code; (code = getopt_long(count, words, tables.letters, tables.names, NULL)) != -1;) {
+    for (int next = 1; next < count; next = optind) {
+        if (!check_spelling(chosen, words[next], why)) return false;
+        int code = getopt_long(count, words, tables.letters, tables.names, NULL);
+        if (code == -1) break;
         const command_option *option = option_for_code(chosen, code);
         bool taken = code == CODE_OPERAND ? add_operand(out_given, optarg, why)
                      : option             ? add_option(out_given, option, why)
                                           : explain_refusal(chosen, words[optind - 1], why);
         if (!taken) return false;
     }
-    for (int i = optind; i < count; i++)
+    for (int i = optind ? optind : 1; i < count; i++)
         if (!add_operand(out_given, words[i], why)) return false;
     for (int i = 0; i < MAX_OPERANDS && !out_given->help; i++)
         if (chosen->operands[i] && !out_given->operands[i])
@@ -144,54 +162,4 @@ bool option_integer(const arguments *given, const char *name, int64_t lowest, in
     if (!*end && !errno && *number >= lowest && *number <= highest) return true;
     return problem_set(why, "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not \"%s\"",
                        name, lowest, highest, text);
-}
-
-/* ---- Help ---- */
-
-void command_write_usage(FILE *stream, const command *chosen) {
-    (void)fprintf(stream, "usage: ophost %s", chosen->name);
-    for (int i = 0; i < MAX_OPERANDS && chosen->operands[i]; i++)
-        (void)fprintf(stream, " %s", chosen->operands[i]);
-    (void)fputs(table_length(chosen) ? " [OPTION]...\n" : "\n", stream);
-}
-
-void command_write_help(FILE *stream, const command *chosen) {
-    command_write_usage(stream, chosen);
-    (void)fprintf(stream, "\n%s\n\n", chosen->summary);
-    for (int i = 0; i <= table_length(chosen); i++) {
-        const command_option *option = option_at(chosen, i);
-        int width = option->letter ? fprintf(stream, "  -%c, --%s", option->letter, option->name)
-                                   : fprintf(stream, "      --%s", option->name);
-        if (option->value) width += fprintf(stream, " %s", option->value);
-        (void)fprintf(stream, "%*s%s%s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "",
-                      option->help, option->repeats ? " (may be repeated)" : "");
-    }
-    if (chosen->details) (void)fprintf(stream, "\n%s\n", chosen->details);
-}
-
-/* ---- Running ---- */
-
-int command_run(const command *chosen, int count, char **words) {
-    problem why = {{0}};
-    arguments given;
-    int status = STATUS_SUCCESS;
-    if (!arguments_parse(chosen, count, words, &given, &why))
-        status = STATUS_USAGE;
-    else if (given.help)
-        command_write_help(stdout, chosen);
-    else
-        status = chosen->run(&given, &why);
-    arguments_release(&given);
-    if (status != STATUS_SUCCESS && why.text[0]) (void)fprintf(stderr, "ophost: %s\n", why.text);
-    if (status == STATUS_USAGE) {
-        command_write_usage(stderr, chosen);
-        (void)fprintf(stderr, "See \"ophost %s --help\".\n", chosen->name);
-    }
-    return status;
-}
-
-int status_after_output(int status) {
-    if (fflush(stdout) == 0 && !ferror(stdout)) return status;
-    perror("ophost: cannot write to standard output");
-    return STATUS_FAILURE;
 }

@@ -1,4 +1,4 @@
-/* Command lines: one description of a command drives both its parsing and its help. */
+/* Command lines: one description of a command drives its parsing, help, man page and completion. */
 #ifndef OPHOST_COMMON_OPTIONS_H
 #define OPHOST_COMMON_OPTIONS_H
 
@@ -22,7 +22,7 @@ typedef struct arguments arguments;
 typedef struct command {
     const char *name;
     const char *summary;                /* one line */
-    const char *details;                /* printed after the options; may be NULL */
+    const char *details;                /* printed after the options */
     const char *operands[MAX_OPERANDS]; /* as the help calls them; each is required */
     command_option options[MAX_OPTIONS];
     /* Returns a status, with a problem to print unless it succeeded or has said why itself. */
@@ -34,11 +34,19 @@ typedef struct command {
 
 struct arguments {
     const command *command;
+    char **words; /* as they were given, from the command's name on */
+    int word_count;
     const char *operands[MAX_OPERANDS];
     bool help;
     struct given_option *options;
     int option_count;
 };
+
+/* What follows the help of an option that repeats. */
+#define REPEATS_REMARK " (may be repeated)"
+
+/* The command's options, and then --help; NULL after that. */
+const command_option *command_option_at(const command *chosen, int index);
 
 /* `words[0]` is the command's name. The caller releases `out_given`, whatever the outcome. */
 bool arguments_parse(const command *chosen, int count, char **words, arguments *out_given,
@@ -53,11 +61,10 @@ const char *option_text(const arguments *given, const char *name, int index); /*
 bool option_integer(const arguments *given, const char *name, int64_t lowest, int64_t highest,
                     int64_t *number, problem *why);
 
-void command_write_usage(FILE *stream, const command *chosen);
-void command_write_help(FILE *stream, const command *chosen);
+/* One line, such as "ophost run MODEL [OPTION]...". */
+void command_write_synopsis(FILE *stream, const command *chosen);
 
-/* Parses the words, runs the command or writes its help, prints any failure and gives the status.
- */
+/* Runs the command on the words or writes its help, prints any failure and gives the status. */
 int command_run(const command *chosen, int count, char **words);
 
 /* Flushes standard output, and gives `status` unless a write to it failed. */

@@ -43,7 +43,7 @@ def check(cli):
 
 
 def details(report, result):
-    return {row["subject"]: row["detail"] for row in report["checks"] if row["result"] == result}
+    return {row["subject"]: row["message"] for row in report["checks"] if row["result"] == result}
 
 
 def test_every_shipped_plugin_passes_with_each_op_checked(check, prefix):
@@ -113,7 +113,7 @@ def test_attr_supplies_a_file_from_the_current_folder(check, bare, tmp_path):
 )
 def test_the_forms_of_a_tensor(check, with_samples, x):
     report = check(with_samples(picky=[{"inputs": {"x": x}}]), "--op", "Picky", "--strict")
-    assert report["checks"][2]["detail"] == "samples: 1, made up: 0"
+    assert report["checks"][2]["message"] == "samples: 1, made up: 0"
 
 
 @pytest.mark.parametrize(

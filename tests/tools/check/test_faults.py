@@ -57,6 +57,6 @@ def test_the_fault_is_named(cli, compile_plugin, fault):
     failures = [row for row in report["checks"] if row["result"] == "failed"]
     assert report["failed"] == len(failures)
     assert failures[0]["check"] == check, failures
-    assert all(phrase in failures[0]["detail"] for phrase in phrases), failures
+    assert all(phrase in failures[0]["message"] for phrase in phrases), failures
     if fault != "resource_memory_leaked":  # there the op that makes the resource leaks it too
         assert {row["subject"] for row in failures} <= {"fault.Faulty", plugin.name}

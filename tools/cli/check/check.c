@@ -9,7 +9,7 @@
 #include "../commands.h"
 #include "schedule.h"
 
-enum { DEFAULT_SECONDS = 10, MOST_WORDS = 2 * (MOST_PLUGINS + MOST_OVERRIDES + MAX_OPTIONS) };
+enum { DEFAULT_SECONDS = 10 };
 
 /* The settings, and the texts that they point to. */
 struct request {
@@ -96,25 +96,18 @@ static void restart_without_malloc_caches(const arguments *given) {
         unsetenv(marker);
         return;
     }
-    const char *words[MOST_WORDS] = {"ophost", "check"};
-    char flags[MAX_OPTIONS][32], tunables[1024], program[PATH_MAX];
-    int count = 2;
-    for (int i = 0; given->command->options[i].name; i++) {
-        const command_option *option = &given->command->options[i];
-        (void)snprintf(flags[i], sizeof flags[i], "--%s", option->name);
-        for (int j = 0; j < option_count(given, option->name) && (!j || option->repeats); j++) {
-            words[count++] = flags[i];
-            if (option->value) words[count++] = option_text(given, option->name, j);
-        }
-    }
-    words[count++] = "--";
-    words[count] = given->operands[0];
+    char **words = calloc((size_t)given->word_count + 2, sizeof *words);
+    if (!words) return;
+    words[0] = program_invocation_name;
+    memcpy(words + 1, given->words, (size_t)given->word_count * sizeof *words);
+    char tunables[1024], program[PATH_MAX];
     const char *users = getenv("GLIBC_TUNABLES");
     (void)snprintf(tunables, sizeof tunables,
                    "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:%s", users ? users : "");
     if (realpath("/proc/self/exe", program) && setenv("GLIBC_TUNABLES", tunables, 1) == 0 &&
         setenv(marker, "1", 1) == 0)
-        execv(program, (char *const *)words);
+        execv(program, words);
+    free(words);
 }
 
 /* The host searches from the current folder, which is about to change. */
@@ -188,14 +181,14 @@ const command check_command = {
     .operands = {"PLUGIN"},
     .options =
         {
-            {"attr", 0, true, "OP.NAME=VALUE", "set an attribute, such as the path of a file"},
+            {"attr", 0, true, "OP.NAME=VALUE", "set an attribute of an op"},
             {"op", 0, false, "OP", "check only this op"},
-            {"plugin", 'p', true, "PLUGIN", "also load a plugin whose ops or resources it uses"},
+            {"plugin", 'p', true, "PLUGIN", "load a plugin that it needs"},
             {"seed", 0, false, "N", "for the made-up inputs (default 1)"},
             {"timeout", 0, false, "SECONDS", "the limit for each check (default 10)"},
             {"strict", 0, false, NULL, "also fail if an op is not checked"},
             JSON_OPTION,
-            {"tap", 0, false, NULL, "print the results as TAP, for `meson test`"},
+            {"tap", 0, false, NULL, "print the results as TAP, for Meson"},
         },
     .run = check_plugin,
 };

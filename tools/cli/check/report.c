@@ -39,7 +39,7 @@ static void print_json(const struct report *report, const char *check,
                        const struct verdict *verdict) {
     printf("%s\n  {\"subject\": ", total(report) > 1 ? "," : "");
     write_json_text(stdout, verdict->subject);
-    printf(", \"check\": \"%s\", \"result\": \"%s\", \"detail\": ", check,
+    printf(", \"check\": \"%s\", \"result\": \"%s\", \"message\": ", check,
            words[verdict->result].json);
     write_json_text(stdout, verdict->detail);
     putchar('}');

@@ -51,12 +51,12 @@ const command compare_command = {
         "The folders come from \"ophost run --watch\" or ophost.crosstalk, or hold any .npy\n"
         "files. As in numpy.isclose, elements are close if\n\n"
         "  |value - reference| <= atol + rtol * |reference|\n\n"
-        "The status is 1 if a value differs, or if nothing was compared.",
+        "The exit status is 1 if a value differs, or if nothing was compared.",
     .operands = {"DIR", "REFERENCE_DIR"},
     .options =
         {
-            {"rtol", 0, false, "NUMBER", "the relative tolerance; 1e-5 by default"},
-            {"atol", 0, false, "NUMBER", "the absolute tolerance; 1e-8 by default"},
+            {"rtol", 0, false, "NUMBER", "the relative tolerance (default 1e-5)"},
+            {"atol", 0, false, "NUMBER", "the absolute tolerance (default 1e-8)"},
             {"equal-nan", 0, false, NULL, "take NaN to equal NaN"},
             JSON_OPTION,
             {"html", 0, false, "FILE", "also write a page with a plot and heat maps"},

@@ -56,7 +56,7 @@ void write_comparison_json(FILE *stream, const comparison *whole) {
     bool is_complete = !whole->folders[0].is_unfinished && !whole->folders[1].is_unfinished;
     (void)fprintf(stream,
                   "{\n  \"agree\": %s, \"complete\": %s, \"compared\": %" PRId64
-                  ", \"different\": %" PRId64,
+                  ", \"differing\": %" PRId64,
                   comparison_agrees(whole) ? "true" : "false", is_complete ? "true" : "false",
                   whole->compared_count, whole->differing_count);
     write_real_member(stream, "rtol", whole->allowed.relative);
