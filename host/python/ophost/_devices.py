@@ -8,10 +8,10 @@ import numpy as np
 
 from . import _native
 from ._arrays import CUDA, Array
-from ._emit import holding, placement
+from ._building import holding, placement
 from ._errors import ArgumentError
 from ._host import Host, host_or_default
-from ._symbols import Placement
+from ._nodes import Placement
 from ._types import Type
 
 _LEGACY_DEFAULT_STREAM = 1  # as DLPack numbers it; the CUDA plugin's streams wait for that one

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from ._emit import apply, common_host, holding, placement, walk
+from ._building import apply, common_host, holding, placement, walk
 from ._errors import ArgumentError
 from ._mapping import count_states, trace_steps
-from ._symbols import Apply, Body, Deferred, Node, Placeholder, Symbol
+from ._nodes import Apply, Body, Deferred, Node, Placeholder
+from ._symbols import Symbol
 from ._types import Type
 
 Bindings: TypeAlias = dict[tuple[Node, int], Symbol]

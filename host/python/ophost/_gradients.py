@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ._emit import apply, body_depth
+from ._building import apply, body_depth
 from ._errors import ArgumentError
 from ._graph import Graph
-from ._symbols import GRADIENT, Operation, Symbol
+from ._nodes import GRADIENT, Operation
+from ._symbols import Symbol
 
 
 def grad(y: Symbol, wrt: Symbol | Iterable[Symbol] | Mapping[Any, Symbol]) -> Any:

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from ._attributes import absolute, encode_path
-from ._emit import Emitter, common_host, walk
+from ._building import common_host, walk
+from ._emitter import Emitter
 from ._errors import ArgumentError
 from ._host import Host, PathLike, check_device_name, count_option, host_or_default
-from ._symbols import Input, Node, Symbol, as_symbol, check_name
+from ._nodes import Input, Node, check_name
+from ._symbols import Symbol, as_symbol
 
 Outputs: TypeAlias = Symbol | Mapping[str, Any] | Iterable[Symbol]
 

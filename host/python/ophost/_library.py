@@ -9,11 +9,12 @@ from typing import Any
 from . import _native
 from ._arrays import has_floats, is_literal, to_array
 from ._attributes import make_setting
-from ._emit import apply
+from ._building import apply
 from ._errors import ArgumentError, error_for, suggest
 from ._host import Host, Plugin
+from ._nodes import Operation
 from ._schema import Argument, Schema
-from ._symbols import Chainable, Operation, Symbol, as_symbol, type_of
+from ._symbols import Chainable, Symbol, as_symbol, type_of
 
 # How many combinations of attributes and types an op keeps a session for.
 _PLAN_LIMIT = 64

@@ -8,12 +8,13 @@ import numpy as np
 from . import _native
 from ._arrays import is_literal, to_array
 from ._attributes import Setting
-from ._emit import apply, trace
+from ._building import apply, trace
 from ._errors import ArgumentError
 from ._graph import Graph
 from ._library import Op
+from ._nodes import Body, Constant, Loaded, Operation, Weights
 from ._session import Session
-from ._symbols import Body, Constant, Loaded, Operation, Symbol, Weights, as_symbol, input, type_of
+from ._symbols import Symbol, as_symbol, input, type_of
 from ._types import Type
 
 

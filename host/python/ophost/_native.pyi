@@ -6,7 +6,8 @@ from typing import Any, TypeAlias, final
 from ._arrays import Array
 from ._attributes import Setting
 from ._contract import Contract
-from ._symbols import Operation, Symbol
+from ._nodes import Operation
+from ._symbols import Symbol
 from ._types import Type
 
 VERSION: str

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from . import _native
+from ._building import common_host
 from ._contract import Contract, locate
-from ._emit import common_host
 from ._errors import ArgumentError, error_for
 from ._host import Host, Plugin, host_or_default
 from ._library import Op

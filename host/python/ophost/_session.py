@@ -20,8 +20,9 @@ from ._host import (
     count_option,
     host_or_default,
 )
+from ._nodes import Operation
 from ._schema import Schema
-from ._symbols import Operation, Symbol
+from ._symbols import Symbol
 from ._types import Type
 
 Model: TypeAlias = PathLike | bytes | Graph | Outputs

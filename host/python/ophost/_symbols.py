@@ -1,152 +1,23 @@
-"""Symbolic values: an immutable graph of nodes, in which each points to those it uses."""
+"""Symbolic values: inputs, constants, parameters and placeholders, and their operators."""
 
-import itertools
-from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from . import _native
 from ._arrays import Array, is_literal, to_array
-from ._attributes import Setting
 from ._errors import ArgumentError
 from ._host import Host, host_or_default
+from ._nodes import Constant, Input, Loaded, Node, Placeholder, Weights, check_name
 from ._types import Shape, ShapeLike, Type, element_of, make_shape, make_type
 
 if TYPE_CHECKING:
-    from ._library import Op
-    from .layers._base import Function, Sequential
+    from .layers._composed import Function, Sequential
     from .layers._sequences import Packing
-
-# A node is made after those that it uses, so the order of making is an order of computation. It is
-# also the order in which the user expects effects to happen.
-next_serial = itertools.count().__next__
 
 # The host of the layer that is being built, for the ops on symbols that any host would suit.
 model_host: ContextVar[Host | None] = ContextVar("model_host", default=None)
-
-
-class Operation(NamedTuple):
-    """An op with its attributes: all of a node but its inputs."""
-
-    domain: str
-    name: str
-    settings: tuple[Setting, ...]  # the payload of a graph attribute is a Body
-    outputs: tuple[bool, ...]  # whether each is computed
-    op: "Op | None"  # keeps the op registered; None for the host's own, and in a handle's origin
-
-    @property
-    def is_single(self) -> bool:
-        """Whether a call gives one value, and not a tuple."""
-        return sum(self.outputs) == 1 and not (self.op and self.op._schema.has_variadic_output)
-
-
-GRADIENT = ("ai.onnx.preview.training", "Gradient")
-
-
-class Placement(NamedTuple):
-    """Where a node runs. Unless that is required, one with no kernel there stays on the CPU."""
-
-    device: str
-    is_required: bool
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Node:
-    name: str | None = None
-    host: Host | None = None  # None while any host would do
-    is_open: bool = False  # it depends on a placeholder
-    serial: int = field(default_factory=next_serial)
-
-    def __post_init__(self) -> None:
-        if self.name is not None:
-            check_name(self.name)
-
-    @property
-    def uses(self) -> tuple["Symbol", ...]:
-        return ()
-
-    def __repr__(self) -> str:
-        return self.name or type(self).__name__.lower()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Input(Node):
-    """A value that is fed when the graph runs, unless it has a default."""
-
-    default: Array | None = None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Placeholder(Node):
-    """A value that is bound when a symbol that depends on it is called."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Formal(Node):
-    """A value that is bound when a body is applied."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Constant(Node):
-    array: Array
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Weights(Node):
-    """The node of a Parameter."""
-
-    native: _native.Parameter
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Loaded(Node):
-    """A handle. A session is given that very resource, and a saved model the node that loads it."""
-
-    handle: _native.Handle
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Apply(Node):
-    operation: Operation
-    inputs: tuple["Symbol | None", ...]  # of a gradient: each x, and then y
-    placement: Placement | None = None
-
-    @property
-    def bodies(self) -> list["Body"]:
-        return [item.payload for item in self.operation.settings if isinstance(item.payload, Body)]
-
-    @property
-    def uses(self) -> tuple["Symbol", ...]:
-        captured = (symbol for body in self.bodies for symbol in body.captures)
-        return (*(symbol for symbol in self.inputs if symbol is not None), *captured)
-
-    def __repr__(self) -> str:
-        return self.name or self.operation.name
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Deferred(Node):
-    """A call that waits until its placeholders are bound, since it needs to know their types."""
-
-    function: Callable[..., Any]
-    inputs: tuple["Symbol", ...]
-
-    @property
-    def uses(self) -> tuple["Symbol", ...]:
-        return self.inputs
-
-
-@dataclass(frozen=True, eq=False)
-class Body:
-    """A subgraph: the nodes that a function made when it was called on `formals`."""
-
-    formals: tuple["Symbol", ...]
-    outputs: tuple["Symbol", ...]
-    nodes: tuple[Apply | Deferred, ...]  # in the order of computation
-    captures: tuple["Symbol", ...]  # the values from outside that it uses
 
 
 def _operator(op: str, reflected: bool = False) -> Any:
@@ -170,12 +41,12 @@ class Chainable:
     __slots__ = ()
 
     def __rshift__(self, other: Any) -> "Sequential":
-        from .layers._base import Sequential
+        from .layers._composed import Sequential
 
         return Sequential([self, other])
 
     def __rrshift__(self, other: Any) -> "Sequential":
-        from .layers._base import Sequential
+        from .layers._composed import Sequential
 
         return Sequential([other, self])
 
@@ -204,7 +75,7 @@ class Symbol(Chainable):
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         """Binds the placeholders, in the order of their making: to arrays, lists or symbols."""
-        from .layers._base import Function
+        from .layers._composed import Function
 
         if self._layer is None:
             self._layer = Function(self)
@@ -332,12 +203,6 @@ def type_of(value: Any) -> Type:
         return Type("handle", ())
     array = value if isinstance(value, np.ndarray) else to_array(value, (), "the value")
     return Type(element_of(array.dtype), array.shape)
-
-
-def check_name(name: Any) -> str:
-    if not isinstance(name, str) or not name or not name.isprintable():
-        raise ArgumentError(f"{name!r} is not a valid name")
-    return name
 
 
 def _typed_array(value: Any, dtype: Any, what: str) -> Array:

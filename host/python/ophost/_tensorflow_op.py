@@ -16,11 +16,11 @@ from . import _bridges, _native, _symbols
 from ._arrays import has_floats, is_literal, to_array
 from ._attributes import make_setting
 from ._bridges import Gradient, Plugin
-from ._emit import apply
+from ._building import apply
 from ._errors import ArgumentError, Error, error_for
 from ._library import Op
+from ._nodes import Operation
 from ._schema import Argument, Attribute, Schema
-from ._symbols import Operation
 from ._types import NUMBERS, Type
 
 tf: Any = importlib.import_module("tensorflow")

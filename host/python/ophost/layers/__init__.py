@@ -1,10 +1,14 @@
 """Layers: functions with parameters, which compose with any op, train and save as ONNX."""
 
 from .._exports import publish
-from ._base import Function, Layer, Module, Sequential
+from ._base import Layer
+from ._composed import Function, Sequential
+from ._feedforward import Convolution, Dense, Embedding, Linear
+from ._lstm import LSTM
+from ._module import Module
 from ._recurrence import Bidirectional, Fold, Recurrence
 from ._training import Trainer, cross_entropy, squared_error
-from ._weighted import LSTM, Convolution, Dense, Embedding, Linear, set_seed
+from ._weighted import set_seed
 
 __all__ = [
     "LSTM",

@@ -1,8 +1,6 @@
-"""What every layer has (calls, parameters, placement, saving), and layers that hold others."""
+"""What every layer has: calls, parameters, copies, placement and saving."""
 
-import contextlib
 import copy
-import dis
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
@@ -12,34 +10,25 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _native
-from .._contract import locate
+from .._building import holding, placement
 from .._devices import DeviceArray
-from .._emit import holding, placement, walk
-from .._errors import ArgumentError, Error
-from .._functions import bind, defer, placeholders_of
+from .._errors import ArgumentError
+from .._functions import defer
 from .._graph import Graph
 from .._host import Host, PathLike, host_or_default
 from .._library import Op
-from .._symbols import (
-    Apply,
-    Chainable,
-    Deferred,
-    Node,
-    NoValueError,
-    Parameter,
-    Placement,
-    Symbol,
-    as_symbol,
-    model_host,
-    type_of,
-)
+from .._nodes import Placement
+from .._symbols import Chainable, Parameter, Symbol, as_symbol, model_host
 from . import _context
-from ._calls import Argument, Calls, graph_to_save, is_list_of_arrays, read_arguments
+from ._arguments import Argument, read_arguments
+from ._calls import Calls
+from ._contents import Holder, search
 from ._context import as_tuple
 from ._sequences import Packing, call_with_lengths
+from ._tracing import graph_to_save
 
 
-class Layer(Chainable):
+class Layer(Chainable, Holder):
     """A function with parameters. On arrays or lists it runs at once; on symbols it adds nodes.
 
     This is what all layers have. For one of your own, derive from Module.
@@ -47,6 +36,7 @@ class Layer(Chainable):
 
     _reads_time = False  # it takes [batch, time, ...]
     _is_rowwise = False  # each row of its result depends on that row of its input alone
+    _has_own_call = False  # a subclass may replace `__call__`, and not only `forward`
 
     _device: str | None = None
     _state: tuple[Any, ...] | None = None  # what it keeps from call to call
@@ -71,11 +61,11 @@ class Layer(Chainable):
         if not inputs:
             raise ArgumentError(f"{self!r} was called with no input")
         # Options that are values, such as an initial state, are further inputs of the graph.
-        parts = {k: as_tuple(v) for k, v in options.items() if _is_value(v)}
+        parts = {k: as_tuple(v) for k, v in options.items() if is_value(v)}
         fixed = {key: value for key, value in options.items() if key not in parts}
         layout = tuple((k, len(v), isinstance(options[k], tuple | list)) for k, v in parts.items())
         values = [*inputs, *(value for each in parts.values() for value in each)]
-        build = _Builder(self, forward, len(inputs), layout, fixed)
+        build = Builder(self, forward, len(inputs), layout, fixed)
         is_symbolic = any(isinstance(value, Symbol) for value in (*inputs, lengths))
         if is_symbolic or any(
             isinstance(v, Symbol) and not isinstance(v, Parameter) for v in values
@@ -88,7 +78,7 @@ class Layer(Chainable):
             self._examples = [replace(each, value=None) for each in arguments[: len(inputs)]]
         return result
 
-    def _on_symbols(self, build: "_Builder", values: list[Symbol], count: int, lengths: Any) -> Any:
+    def _on_symbols(self, build: "Builder", values: list[Symbol], count: int, lengths: Any) -> Any:
         if lengths is not None:
             values = [*values, as_symbol(lengths)]
             build = build.with_lengths()
@@ -128,7 +118,7 @@ class Layer(Chainable):
 
     def _find(self, kind: Any) -> dict[str, Any]:
         """Each object of that kind that this layer holds, at any depth, by its first path."""
-        return {path: item for path, item in _search("", self, {}) if isinstance(item, kind)}
+        return {path: item for path, item in search(self) if isinstance(item, kind)}
 
     def named_parameters(self) -> dict[str, Parameter]:
         """By paths such as "0.weight". A layer has none until it knows the size of its input."""
@@ -158,7 +148,7 @@ class Layer(Chainable):
         twin = copy.copy(self)
         for name in ("_calls", "_examples"):
             vars(twin).pop(name, None)
-        vars(twin).update((name, _fresh(value)) for name, value in self._contents())
+        vars(twin).update((name, fresh(value)) for name, value in self._contents())
         return twin
 
     # ---- Devices ----
@@ -213,7 +203,7 @@ class Layer(Chainable):
 _OWN_FIELDS = {"_calls", "_device", "_examples", "_revision", "_state"}
 
 
-class _Builder:
+class Builder(Holder):
     """A call of a layer's `forward`, as a function of symbols alone."""
 
     def __init__(
@@ -232,13 +222,16 @@ class _Builder:
     @property
     def is_own_call(self) -> bool:
         """Whether its inputs are those of the model that the layer would save."""
-        return isinstance(self.layer, Module) or self.forward is type(self.layer).forward
+        return self.layer._has_own_call or self.forward is type(self.layer).forward
 
-    def with_lengths(self) -> "_Builder":
+    def with_lengths(self) -> "Builder":
         """One that takes padded inputs, and their lengths last."""
         builder = copy.copy(self)
         builder.takes_lengths = True
         return builder
+
+    def _contents(self) -> Iterator[tuple[str, Any]]:
+        yield "", self.layer
 
     def __repr__(self) -> str:
         return repr(self.layer)
@@ -282,7 +275,7 @@ def _moved(state: tuple[Any, ...] | None, device: str, host: Host) -> tuple[Any,
     )
 
 
-def _is_value(option: Any) -> bool:
+def is_value(option: Any) -> bool:
     return any(
         isinstance(x, Symbol | _native.Handle) or hasattr(x, "__dlpack__") for x in as_tuple(option)
     )
@@ -299,240 +292,11 @@ def _as_input(value: Any) -> Symbol:
     return as_symbol(argument.value)
 
 
-def _search(path: str, item: Any, seen: dict[int, Any]) -> Iterator[tuple[str, Any]]:
-    if id(item) in seen:
-        return
-    seen[id(item)] = item
-    yield path, item
-    for name, part in _parts(item):
-        yield from _search(f"{path}.{name}" if path and name else path or name, part, seen)
-
-
-def _parts(item: Any) -> Iterable[tuple[str, Any]]:
-    """What an object holds that could be, or hold, a layer or a parameter."""
-    if isinstance(item, Layer):
-        return item._contents()
-    if isinstance(item, dict):
-        return ((str(key), value) for key, value in item.items())
-    if isinstance(item, list | tuple):
-        return ((str(position), value) for position, value in enumerate(item))
-    if isinstance(item, functools.partial):
-        return [("", item.func), *_parts(item.args), *item.keywords.items()]
-    if isinstance(item, _Builder):
-        return [("", item.layer)]
-    if isinstance(item, Symbol) and item._node.is_open:
-        return _parts(_held_by(walk([item._node])))
-    if inspect.ismethod(item):
-        return [("", item.__self__)]
-    if inspect.isfunction(item):
-        return _named_by(item).items()
-    return ()
-
-
-def _held_by(nodes: Iterable[Node]) -> list[Any]:
-    held: list[Any] = []
-    for node in nodes:
-        held += (symbol for symbol in node.uses if isinstance(symbol, Parameter))
-        if isinstance(node, Deferred):
-            held.append(node.function)
-        elif isinstance(node, Apply):
-            held += (part for body in node.bodies for part in _held_by(body.nodes))
-    return held
-
-
-def _named_by(function: Any) -> dict[str, Any]:
-    """The variables that a function closes over, and the layers among the globals that it names."""
-    names = function.__globals__
-    codes = [function.__code__]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-    found = {
-        name: names[name]
-        for code in codes
-        for name in (
-            each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"
-        )
-        if isinstance(names.get(name), Layer | Symbol | Op)
-    }
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # the variable has no value yet
-            found[name] = cell.cell_contents
-    return found
-
-
-def _fresh(value: Any) -> Any:
+def fresh(value: Any) -> Any:
     if isinstance(value, Layer):
         return value._fresh_copy()
     if isinstance(value, Parameter):
         return Parameter(value.value, name=value.name, host=value._node.host)
     if isinstance(value, dict):
-        return {key: _fresh(item) for key, item in value.items()}
-    return type(value)(map(_fresh, value)) if type(value) in (list, tuple) else value
-
-
-class Function(Layer):
-    """An op, a Python function of symbols, or a symbol built on placeholders, as a layer."""
-
-    def __init__(self, function: Any) -> None:
-        if not callable(function) or isinstance(function, type):
-            hint = "; make one by calling the class" * isinstance(function, type)
-            raise ArgumentError(f"{function!r} is not a layer, an op or a function{hint}")
-        if isinstance(function, Symbol) and not function._node.is_open:
-            raise ArgumentError(f"{function!r} is not a function, since it has no placeholder")
-        self._function = function
-
-    def forward(self, *inputs: Any, **options: Any) -> Any:
-        function = self._function
-        if isinstance(function, Symbol):
-            if options:
-                raise ArgumentError(f"{self!r} takes its inputs by position")
-            return bind(function, placeholders_of(function), inputs)
-        if not isinstance(function, Op) and (signature := _signature(function)):
-            try:
-                signature.bind(*inputs, **options)
-            except TypeError as error:
-                raise ArgumentError(f"{self!r} was given {len(inputs)} inputs: {error}") from None
-        result = function(*inputs, **options)
-        if result is None or isinstance(result, Node):
-            raise ArgumentError(f"{self!r} returned nothing")
-        return result
-
-    def _contents(self) -> Iterator[tuple[str, Any]]:
-        yield "", self._function
-
-    def _fresh_copy(self) -> Self:
-        if self.parameters() or len(self.layers()) > 1:
-            raise ArgumentError(f"{self!r} cannot be copied with new parameters; make a second one")
-        return type(self)(self._function)
-
-    def __repr__(self) -> str:
-        function = self._function
-        if isinstance(function, Op):
-            return function.__name__
-        return repr(function) if isinstance(function, Symbol) else locate(function)
-
-
-def as_layer(value: Any) -> Layer:
-    return value if isinstance(value, Layer) else Function(value)
-
-
-def _signature(function: Any) -> inspect.Signature | None:
-    try:
-        return inspect.signature(function)
-    except ValueError:
-        return None
-
-
-def arity(layer: Layer) -> int | None:
-    """How many inputs a layer needs, or None if it takes any number."""
-    function = layer._function if isinstance(layer, Function) else layer.forward
-    if isinstance(layer, Module) and type(layer).__call__ is not Module.__call__:
-        function = layer.__call__
-    if isinstance(function, Symbol):
-        return len(placeholders_of(function))
-    signature = _signature(function)
-    parameters = list(signature.parameters.values()) if signature else []
-    if not signature or any(each.kind is each.VAR_POSITIONAL for each in parameters):
-        return None
-    return sum(
-        each.default is each.empty and each.kind < each.VAR_POSITIONAL for each in parameters
-    )
-
-
-class Sequential(Layer):
-    """Applies layers in turn. The values of a tuple are the next layer's inputs."""
-
-    def __init__(self, layers: Iterable[Any]) -> None:
-        if not isinstance(layers, Iterable) or isinstance(layers, Layer):
-            raise ArgumentError(f"Sequential takes a list of layers, not {layers!r}")
-        self._stages = tuple(map(as_layer, layers))
-
-    def forward(self, *inputs: Any, **options: Any) -> Any:
-        if options:
-            raise ArgumentError(f"Sequential takes no option {next(iter(options))!r}")
-        result: Any = inputs[0] if len(inputs) == 1 else inputs
-        for stage in self._stages:
-            result = stage(*map(as_symbol, as_tuple(result)))
-        return result
-
-    def _contents(self) -> Iterator[tuple[str, Any]]:
-        return iter(_parts(self._stages))
-
-    def _fresh_copy(self) -> Self:
-        twin = copy.copy(self)
-        vars(twin).pop("_calls", None)
-        twin._stages = _fresh(self._stages)
-        return twin
-
-    def __getitem__(self, position: int) -> Layer:
-        return self._stages[position]
-
-    def __iter__(self) -> Iterator[Layer]:
-        return iter(self._stages)
-
-    def __len__(self) -> int:
-        return len(self._stages)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __repr__(self) -> str:
-        return f"Sequential([{', '.join(map(repr, self._stages))}])"
-
-
-class Module(Layer):
-    """A layer of your own. It holds the layers and parameters that are assigned as its attributes.
-
-    Its `__call__`, or its `forward`, is plain Python when it is given arrays. It gets symbols when
-    it is given sequences of different lengths, is inside another layer, is trained or is saved.
-    """
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if (call := vars(cls).get("__call__")) is not None:
-
-            @functools.wraps(call)
-            def wrapped(self: Module, *inputs: Any, **keywords: Any) -> Any:
-                return self._call(call, inputs, keywords)
-
-            cls.__call__ = wrapped  # type: ignore[method-assign]
-
-    def __call__(self, *inputs: Any, **options: Any) -> Any:
-        return self._call(type(self).forward, inputs, options)
-
-    def _stamp(self) -> object:
-        """A list or dict of layers can change with no attribute being set."""
-        containers = (value for _, value in self._contents() if isinstance(value, list | dict))
-        items = (item for container in containers for _, item in _parts(container))
-        return self._revision, [
-            x for x in items if isinstance(x, Chainable) or inspect.isfunction(x)
-        ]
-
-    def _call(
-        self, call: Callable[..., Any], inputs: tuple[Any, ...], options: dict[str, Any]
-    ) -> Any:
-        settings = dict(options)
-        takes_lengths = "lengths" in inspect.signature(call).parameters
-        lengths = None if takes_lengths else settings.pop("lengths", None)
-        are_values = all(_is_value(x) or is_list_of_arrays(x) for x in inputs)
-        has_symbols = any(isinstance(x, Symbol) for x in inputs)
-        if has_symbols and are_values and not any(isinstance(x, list | tuple) for x in inputs):
-            return self._dispatch(call, inputs, lengths, settings)
-        if has_symbols or any(isinstance(y, Symbol) for x in inputs for y in as_tuple(x)):
-            return _Builder(self, lambda _: call(self, *inputs, **options), 0, (), {})()
-        if lengths is not None:
-            return self._dispatch(call, inputs, lengths, settings)
-        if are_values and any(isinstance(x, list) for x in inputs):
-            try:
-                return self._dispatch(call, inputs, None, settings)
-            except TypeError as error:
-                # Code that walks the list itself, or hands it to NumPy, gets it as it is.
-                if isinstance(error, Error) and not isinstance(error, NoValueError):
-                    raise
-        result = call(self, *inputs, **options)
-        if inputs and all(isinstance(x, np.ndarray) for x in inputs):
-            if any(isinstance(y, Symbol) for y in as_tuple(result)):
-                # It used one of its own parameters, which made the arrays constants of a graph.
-                return self._dispatch(call, inputs, None, settings)
-            self._examples = [Argument(type_of(x)) for x in inputs]
-        return result
+        return {key: fresh(item) for key, item in value.items()}
+    return type(value)(map(fresh, value)) if type(value) in (list, tuple) else value

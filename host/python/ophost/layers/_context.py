@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._emit import body_depth, common_host
+from .._building import body_depth, common_host
 from .._errors import ArgumentError
 from .._host import Host, host_or_default
 from .._library import OpLibrary
@@ -14,7 +14,7 @@ from .._symbols import Symbol, constant, model_host
 
 if TYPE_CHECKING:
     from ._base import Layer
-    from ._weighted import LSTM
+    from ._lstm import LSTM
 
 State = tuple[Symbol, ...]
 

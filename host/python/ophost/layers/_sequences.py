@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from .._emit import holding, placement
+from .._building import holding, placement
 from .._errors import ArgumentError
 from .._mapping import count_states
-from .._symbols import Apply, Constant, Placement, Symbol, constant
+from .._nodes import Apply, Constant, Placement
+from .._symbols import Symbol, constant
 from ._context import known_shape, map_results, size_of, std_for
 
 _ON_CPU = Placement("cpu", is_required=False)

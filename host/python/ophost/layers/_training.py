@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._arrays import Array
-from .._emit import walk
+from .._building import walk
 from .._errors import ArgumentError
 from .._gradients import grad
 from .._symbols import Parameter, Symbol
-from ._base import Function, Layer, as_layer
+from ._base import Layer
+from ._composed import Function, as_layer
 from ._context import known_shape, std_for
 
 
