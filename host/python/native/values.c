@@ -56,10 +56,11 @@ static int value_get_buffer(Value *self, Py_buffer *buffer, int flags) {
 }
 
 static PyObject *value_read(Value *self, PyObject *Py_UNUSED(unused)) {
+    const oph_tensor *tensor = oph_value_tensor(self->native);
+    if (tensor->dtype == OPH_STRING) return array_copy(self->host, tensor, NULL);
     oph_value *copy = NULL;
     oph_error *error = NULL;
-    WITHOUT_GIL(
-        error = oph_value_copy(self->host->native, oph_value_tensor(self->native), NULL, &copy));
+    WITHOUT_GIL(error = oph_value_copy(self->host->native, tensor, NULL, &copy));
     return succeeded(error) ? array_adopt(self->host, copy) : NULL;
 }
 

@@ -1,11 +1,12 @@
 """Attribute values, from what a user writes to what the extension takes."""
 
-import os
 from typing import Any, NamedTuple
 
 from . import _native
 from ._arrays import to_array
 from ._errors import ArgumentError
+from ._host import default_host
+from ._paths import absolute, encode_path
 
 # By kind: the type of the elements, and whether there may be several.
 _KINDS = {
@@ -25,6 +26,16 @@ class Setting(NamedTuple):
     kind: int
     payload: Any
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.kind == _native.ATTRIBUTE_TENSOR:
+            return _tensor_setting, (self.name, self.payload.read())
+        return Setting, tuple(self)
+
+
+def _tensor_setting(name: str, array: Any) -> Setting:
+    """A node copies its attributes, so the tensor may be of any host."""
+    return make_setting(default_host()._native, name, _native.ATTRIBUTE_TENSOR, array, "a copy")
+
 
 def make_setting(host: _native.Host, name: str, kind: int, value: Any, owner: str) -> Setting:
     what = f'{owner}: attribute "{name}"'
@@ -35,22 +46,8 @@ def make_setting(host: _native.Host, name: str, kind: int, value: Any, owner: st
         path = encode_path(value, what)
         return Setting(name, kind, (path and absolute(path),))
     element, is_list = _KINDS[kind]
-    array = to_array(value.tolist() if hasattr(value, "tolist") else value, (element,), what)
+    is_array = hasattr(value, "tolist") and not isinstance(value, type)
+    array = to_array(value.tolist() if is_array else value, (element,), what)
     if array.ndim > is_list:
         raise ArgumentError(f"{what} must be {'a flat list' if is_list else 'a single value'}")
     return Setting(name, kind, tuple(array.flat) if element == "string" else array.tobytes())
-
-
-def encode_path(path: Any, what: str) -> bytes:
-    try:
-        encoded = os.fsencode(path)
-    except (TypeError, UnicodeError):
-        encoded = None
-    if encoded is None or b"\0" in encoded:
-        raise ArgumentError(f"{what} must be a path, not {path!r}")
-    return encoded
-
-
-def absolute(path: bytes) -> bytes:
-    """Unlike os.path.abspath it keeps "..", whose meaning depends on symbolic links."""
-    return path if os.path.isabs(path) else os.path.join(os.getcwdb(), path.removeprefix(b"./"))

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import _native
-from ._attributes import encode_path
 from ._errors import ArgumentError, Error, error_for
-from ._host import PathLike
+from ._paths import PathLike, encode_container, encode_plugin
 from ._resources import Ledger, read_ledger
 from ._schema import Argument, Schema
 
@@ -105,9 +104,7 @@ _plugins: dict[int, Plugin] = {}
 
 def load_plugin(plugin: PathLike) -> Plugin:
     """Loads a plugin, by domain or by path, for good. Loading it again gives the same object."""
-    name = encode_path(plugin, "a plugin")
-    if isinstance(plugin, os.PathLike) and b"/" not in name:
-        name = b"./" + name
+    name = encode_plugin(plugin)
     loaded = POINTER(POINTER(_LibraryInfo))()  # a bridge_plugin starts with its library's info
     check(common().oph_bridge_load_plugin(name, ctypes.byref(loaded)))
     address = ctypes.addressof(loaded.contents)
@@ -139,9 +136,7 @@ def release_all() -> None:
 
 def clear_container(container: str = "") -> None:
     """Forgets the shared resources in a container, and ends their ids, in all frameworks."""
-    if not isinstance(container, str):
-        raise ArgumentError(f"the name of a container is a string, not {container!r}")
-    common().oph_bridge_clear_container(encode_path(container, "the container"))
+    common().oph_bridge_clear_container(encode_container(container))
 
 
 def ledger() -> Ledger:

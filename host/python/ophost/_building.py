@@ -1,6 +1,7 @@
 """Building a graph: applying an op to symbols, and tracing a function as a subgraph."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -44,7 +45,7 @@ def holding(variable: ContextVar[_Value], value: _Value) -> Iterator[None]:
         variable.reset(token)
 
 
-def walk(roots: Iterable[Node], after: int = -1) -> list[Node]:
+def walk(roots: Iterable[Node], after: float = -math.inf) -> list[Node]:
     """The roots and all that they use, in the order of computation, back to serial `after`."""
     found: set[Node] = set()
     waiting = list(roots)
@@ -54,6 +55,11 @@ def walk(roots: Iterable[Node], after: int = -1) -> list[Node]:
             found.add(node)
             waiting += (symbol._node for symbol in node.uses)
     return sorted(found, key=lambda node: node.serial)
+
+
+def used_by(nodes: Iterable[Node]) -> list[Symbol]:
+    """In the nodes' order. A pickle that starts with these need not recurse along a chain."""
+    return [symbol for node in nodes for symbol in node.uses]
 
 
 def common_host(nodes: Iterable[Node], host: Host | None = None) -> Host | None:
@@ -78,7 +84,7 @@ def trace(
     made = walk((symbol._node for symbol in outputs), after=start)
     nodes = tuple(node for node in made if isinstance(node, Apply | Deferred))
     own = {*nodes, *(formal._node for formal in formals)}
-    used = (*(symbol for node in nodes for symbol in node.uses), *outputs)
+    used = (*used_by(nodes), *outputs)
     captures = dict.fromkeys(symbol for symbol in used if symbol._node not in own)
     return Body(formals, outputs, nodes, tuple(captures))
 

@@ -10,16 +10,20 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
+import textwrap
 import weakref
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-from ._attributes import encode_path
-from ._errors import error_for
-from ._host import Host, PathLike, host_or_default
+from ._checks import as_list
+from ._errors import ArgumentError, error_for
+from ._host import Host, host_or_default
 from ._library import OpLibrary
+from ._paths import PathLike, cache_folder, encode_path
 
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
 
@@ -46,9 +50,14 @@ def compile(
     host = host_or_default(host)
     path = Path(os.fsdecode(encode_path(source, "the source"))).absolute()
     variable, usual = ("CXX", "c++") if path.suffix in _CPP_SUFFIXES else ("CC", "cc")
-    command = shlex.split(os.fspath(compiler or os.environ.get(variable) or usual))
+    command = _words(compiler or os.environ.get(variable) or usual, "the compiler") or [usual]
     command += ["-shared", "-fPIC", "-O2", "-fvisibility=hidden", f"-I{get_include()}"]
-    extra = shlex.split(flags) if isinstance(flags, str) else list(map(str, flags))
+    extra = _words(flags, "flags")
+    if not path.is_file():
+        message = (
+            f"cannot compile {textwrap.shorten(os.fspath(source), 200)}: there is no such file"
+        )
+        raise error_for("not found", f"{message}; give the path of a C or C++ file")
     try:
         plugin = str(_build(path, command, [*extra, "-lm"]))
     except OSError as error:
@@ -63,17 +72,27 @@ def compile(
         return host.load_op_library(plugin)
 
 
+def _words(given: Any, what: str) -> list[str]:
+    """A string is split as a shell would do it."""
+    listed = as_list(given)
+    if not all(isinstance(word, str | os.PathLike) and "\0" not in str(word) for word in listed):
+        raise ArgumentError(f"{what} must be a string or a list of strings, not {given!r}")
+    try:
+        return shlex.split(given) if isinstance(given, str) else list(map(os.fspath, listed))
+    except ValueError as error:
+        raise ArgumentError(f"{what}: cannot split {given!r} into words: {error}") from None
+
+
 def _digest(parts: Iterable[bytes]) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()[:24]
 
 
 def _build(source: Path, command: list[str], flags: list[str]) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve()
     # A relative folder among the flags means another one after a change of folder.
     place = os.getcwd() if any(re.match(r"-[IL](?!/)|[^-/]", flag) for flag in flags) else ""
     settings = map(os.fsencode, (source.name, place, *command, *flags))
     text = source.read_bytes()
-    entry = cache / "ophost" / "plugins" / _digest([text, *settings])
+    entry = cache_folder("plugins") / _digest([text, *settings])
     entry.mkdir(parents=True, exist_ok=True)
     # Plugins appear by renaming, so the lock only saves a second process from doing the same work.
     with open(entry / "lock", "w") as lock:
@@ -107,6 +126,9 @@ def _plugin_path(entry: Path, source: Path, headers: list[str]) -> Path:
 
 def _run_compiler(source: Path, command: list[str], built: Path) -> list[str]:
     """Gives the headers that it read, apart from the system's, from the source's folder."""
+    if not shutil.which(command[0]):
+        message = f'cannot compile {source}: there is no compiler "{command[0]}"'
+        raise error_for("not found", f"{message}; install gcc or g++, or set $CC or $CXX")
     rule = built.with_suffix(".d")
     result = subprocess.run(
         [*command, "-MMD", "-MF", str(rule), "-MT", "plugin"],

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from . import _native
 from ._arrays import CUDA, Array
 from ._building import holding, placement
-from ._errors import ArgumentError
+from ._errors import ArgumentError, error_for
 from ._host import Host, host_or_default
 from ._nodes import Placement
 from ._types import Type
@@ -66,6 +66,9 @@ class DeviceArray:
         if copy is False:
             raise ArgumentError(f"{self!r} can be read only as a copy")
         return np.asarray(self.numpy(), dtype)
+
+    def __reduce__(self) -> NoReturn:
+        raise error_for("unsupported", f"{self!r} cannot be pickled or copied; use its numpy()")
 
     def __repr__(self) -> str:
         kind, index = self._place

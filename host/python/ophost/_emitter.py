@@ -59,10 +59,10 @@ class Emitter:
         self._taken: dict[str, int] = {}  # each name, and the last number tried after it
 
     def _host_copy(self, node: Constant) -> _native.Value:
-        copy = self.host._constants.get(node.serial)
+        copy = self.host._constants.get(node.identity)
         if copy is None:
             copy = HostCopy(_native.Value(self.host._native, node.array))
-            self.host._constants[node.serial] = copy
+            self.host._constants[node.identity] = copy
         self.constants.append(copy)
         return copy.value
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from ._building import apply, common_host, holding, placement, walk
+from ._building import apply, common_host, holding, placement, used_by, walk
 from ._errors import ArgumentError
 from ._mapping import count_states, trace_steps
 from ._nodes import Apply, Body, Deferred, Node, Placeholder
@@ -15,7 +15,7 @@ Bindings: TypeAlias = dict[tuple[Node, int], Symbol]
 
 def placeholders_of(output: Symbol) -> list[Symbol]:
     """In the order of their making."""
-    used = (output, *(symbol for node in walk([output._node]) for symbol in node.uses))
+    used = (output, *used_by(walk([output._node])))
     found = {symbol for symbol in used if isinstance(symbol._node, Placeholder)}
     return sorted(found, key=lambda symbol: symbol._node.serial)
 

@@ -5,12 +5,13 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from ._attributes import absolute, encode_path
-from ._building import common_host, walk
+from ._building import common_host, used_by, walk
+from ._checks import as_list, check_device_name, check_name, count_option
 from ._emitter import Emitter
 from ._errors import ArgumentError
-from ._host import Host, PathLike, check_device_name, count_option, host_or_default
-from ._nodes import Input, Node, check_name
+from ._host import Host, host_or_default
+from ._nodes import Input, Node
+from ._paths import PathLike, absolute, encode_path
 from ._symbols import Symbol, as_symbol
 
 Outputs: TypeAlias = Symbol | Mapping[str, Any] | Iterable[Symbol]
@@ -49,14 +50,14 @@ class Graph:
         self.name = check_name(name)
         self._opset = count_option("opset", opset)
         self.outputs = _name_outputs(outputs)
-        effects = [item if isinstance(item, Node) else as_symbol(item) for item in effects]
+        effects = [item if isinstance(item, Node) else as_symbol(item) for item in as_list(effects)]
         given = [item for item in (*self.outputs.values(), *effects) if isinstance(item, Symbol)]
         roots = [item for item in effects if isinstance(item, Node)]
         self._nodes = walk([*roots, *(symbol._node for symbol in given)])
-        used = (*given, *(symbol for node in self._nodes for symbol in node.uses))
+        used = (*given, *used_by(self._nodes))
         needed = {symbol for symbol in used if isinstance(symbol._node, Input)}
         self.inputs = _name_inputs(needed, inputs)
-        self.host = host_or_default(common_host(self._nodes, host))
+        self.host = host_or_default(common_host(self._nodes, host and host_or_default(host)))
 
     def save(self, path: PathLike, *, external_data: bool = False) -> None:
         """Writes binary ONNX. With `external_data`, large tensors go in a file beside it."""
@@ -84,6 +85,9 @@ class Graph:
         emitter.add_model(list(self.inputs.values()), self.outputs, self._nodes, self._opset)
         return emitter
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_symbols": used_by(self._nodes), **vars(self)}
+
     def __repr__(self) -> str:
         inputs, outputs = (
             ", ".join(f"{name}: {symbol.type}" for name, symbol in side.items())
@@ -99,9 +103,8 @@ def _name_outputs(outputs: Outputs) -> dict[str, Symbol]:
     named = {}
     for position, symbol in enumerate(symbols):
         if not isinstance(symbol, Symbol):
-            raise ArgumentError(
-                f"a model is a path, bytes, a Graph or symbols, not {type(symbol).__name__}"
-            )
+            hint = "; ophost.Session opens a file" * isinstance(symbol, str | os.PathLike)
+            raise ArgumentError(f"a graph is made of symbols, not {type(symbol).__name__}{hint}")
         name = symbol.name or (f"output_{position}" if position else "output")
         if name in named:
             raise ArgumentError(f'two outputs are called "{name}"; name them in a dict')
@@ -113,7 +116,7 @@ def _name_inputs(needed: set[Symbol], listed: Iterable[Symbol] | None) -> dict[s
     if listed is None:
         listed = sorted(needed, key=lambda symbol: symbol._node.serial)
     named: dict[str, Symbol] = {}
-    for symbol in [listed] if isinstance(listed, Symbol) else listed:
+    for symbol in as_list(listed):
         if not isinstance(symbol, Symbol) or not isinstance(symbol._node, Input):
             raise ArgumentError(f"{symbol!r} is not from ophost.input()")
         if named.setdefault(str(symbol.name), symbol) is not symbol:

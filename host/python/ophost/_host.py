@@ -6,11 +6,13 @@ import threading
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._attributes import encode_path
+from ._checks import check_device_name, count_option
+from ._copying import Shared
 from ._errors import ArgumentError, Error
+from ._paths import PathLike, as_paths, encode_container, encode_path, encode_plugin
 from ._resources import Ledger, read_ledger
 
 if TYPE_CHECKING:
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
     from ._python_ops import PythonOp
     from .layers._calls import Calls
 
-PathLike: TypeAlias = str | os.PathLike[str]
 
 live_hosts: "weakref.WeakSet[Host]" = weakref.WeakSet()
 
@@ -40,7 +41,7 @@ class HostCopy:
     value: _native.Value
 
 
-class Host:
+class Host(Shared):
     """A set of plugins, containers and threads. Handles and symbols belong to one host.
 
     `threads` is the default for its sessions; None means one per processor. `plugin_path` lists
@@ -62,7 +63,8 @@ class Host:
         # Reentrant, because the collector may run a finalizer that takes it at any time.
         self._lock = threading.RLock()
         self._plugins: dict[int, Plugin] = {}  # by the identity of the native library
-        self._constants: weakref.WeakValueDictionary[int, HostCopy] = weakref.WeakValueDictionary()
+        self._constants: weakref.WeakValueDictionary[object, HostCopy]
+        self._constants = weakref.WeakValueDictionary()  # by the identity of their nodes
         self._python_ops: weakref.WeakValueDictionary[str, PythonOp] = weakref.WeakValueDictionary()
         self._callers: weakref.WeakSet[Op | Calls] = weakref.WeakSet()  # all that keep sessions
         self._std: OpLibrary | None = None
@@ -79,9 +81,7 @@ class Host:
 
     def clear_container(self, container: str = "") -> None:
         """Forgets the shared resources in a container. Handles and runs keep theirs."""
-        if not isinstance(container, str):
-            raise ArgumentError(f"the name of a container is a string, not {container!r}")
-        self._native.clear_container(encode_path(container, "the container"))
+        self._native.clear_container(encode_container(container))
 
     def _find_device(self, device: str) -> str:
         """The full name of a device, as "cuda:0" for "cuda". The error lists those there are."""
@@ -105,15 +105,15 @@ class Host:
             self._std = self.load_op_library("std")
         return self._std
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The default host stays that. Any other comes back as a new one with its options."""
+        return (default_host, ()) if self is _default else (_empty_host, self._options)
+
     def _sibling(self) -> "Host":
-        """An empty host with the same options."""
-        threads, folders, reload, search = self._options
-        return Host(threads=threads, plugin_path=os.fsdecode(folders), reload=reload, search=search)
+        return _empty_host(*self._options)
 
     def _load(self, plugin: PathLike) -> Plugin:
-        name = encode_path(plugin, "a plugin")
-        if isinstance(plugin, os.PathLike) and b"/" not in name:
-            name = b"./" + name  # pathlib drops this, and the host would see a domain
+        name = encode_plugin(plugin)
         try:
             native = self._native.load_plugin(name)
         except Error as error:
@@ -179,29 +179,12 @@ class Host:
                     self._unload(plugin)
 
 
+def _empty_host(threads: int, folders: bytes, reload: bool, search: bool) -> Host:
+    return Host(threads=threads, plugin_path=os.fsdecode(folders), reload=reload, search=search)
+
+
 def _op_keys(library: _native.Library) -> set[tuple[str, str, int]]:
     return {(op["domain"], op["name"], op["since"]) for op in library.describe()["ops"]}
-
-
-def as_paths(paths: PathLike | Iterable[PathLike] | None) -> list[PathLike]:
-    if isinstance(paths, Iterable) and not isinstance(paths, str | bytes):
-        return list(paths)
-    return [] if paths is None else [paths]
-
-
-def check_device_name(device: Any) -> str:
-    if not isinstance(device, str) or not device or not device.isprintable():
-        raise ArgumentError(f'a device has a name such as "cpu" or "cuda:1", not {device!r}')
-    return device
-
-
-def count_option(name: str, value: Any) -> int:
-    """An option that the host takes as a count, with zero for its default."""
-    if value is None:
-        return 0
-    if not hasattr(value, "__index__") or not 0 <= value < 2**63:
-        raise ArgumentError(f"{name} must be a count, not {value!r}")
-    return int(value)
 
 
 _default = Host()

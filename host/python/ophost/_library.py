@@ -1,6 +1,8 @@
 """A plugin's ops as Python functions, which run at once or add a node."""
 
 import inspect
+import operator
+import os
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
@@ -10,6 +12,7 @@ from . import _native
 from ._arrays import has_floats, is_literal, to_array
 from ._attributes import make_setting
 from ._building import apply
+from ._copying import Shared
 from ._errors import ArgumentError, error_for, suggest
 from ._host import Host, Plugin
 from ._nodes import Operation
@@ -20,7 +23,7 @@ from ._symbols import Chainable, Symbol, as_symbol, type_of
 _PLAN_LIMIT = 64
 
 
-class Op(_native.Op, Chainable):
+class Op(_native.Op, Chainable, Shared):
     """An op. On arrays, or on nothing, it runs at once; on symbols, it adds a node."""
 
     def __init__(self, host: Host, schema: Schema, library: "OpLibrary | None" = None) -> None:
@@ -54,6 +57,9 @@ class Op(_native.Op, Chainable):
     def __repr__(self) -> str:
         domain = self._schema.domain
         return f"<op {domain and domain + '.'}{self._schema.signature}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._library, self._schema.full_name)
 
     def node(self, *arguments: Any, **keywords: Any) -> Any:
         """Adds a node, even if no argument is a symbol."""
@@ -194,7 +200,7 @@ def _names(
     return tuple(names)
 
 
-class OpLibrary:
+class OpLibrary(Shared):
     """The ops of one plugin, as snake_case functions, or by their own names as `library[name]`."""
 
     def __init__(self, host: Host, plugin: Plugin) -> None:
@@ -253,8 +259,14 @@ class OpLibrary:
                 self._adopt(plugin)
         return self
 
+    def _find(self, name: object) -> Op | None:
+        return self._ops.get(str(name)) or self._ops.get(f"{self.domain}.{name}")
+
+    def __contains__(self, name: object) -> bool:
+        return self._find(name) is not None
+
     def __getitem__(self, name: str) -> Op:
-        op = self._ops.get(name) or self._ops.get(f"{self.domain}.{name}")
+        op = self._find(name)
         if op is None:
             raise error_for(
                 "not found", f'{self.path} has no op "{name}"{suggest(name, self._ops)}'
@@ -264,6 +276,14 @@ class OpLibrary:
     def __getattr__(self, name: str) -> Op:
         names = [op.__name__ for op in self.__dict__.get("_ops", {}).values()]
         raise AttributeError(f'the plugin has no op "{name}"{suggest(name, names)}')
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By its path; or by its name if it is installed, since installations differ in place."""
+        folder, file = os.path.split(self.path)
+        is_installed = folder.endswith("/ophost/plugins")
+        return self._host.load_op_library, (
+            file.removesuffix(".so") if is_installed else self.path,
+        )
 
     def __iter__(self) -> Iterator[Op]:
         return iter(self._ops.values())

@@ -9,6 +9,8 @@ from . import _native
 from ._arrays import is_literal, to_array
 from ._attributes import Setting
 from ._building import apply, trace
+from ._checks import check_call
+from ._contract import locate
 from ._errors import ArgumentError
 from ._graph import Graph
 from ._library import Op
@@ -104,6 +106,8 @@ def _scan(
 
     def traced(*items: Symbol) -> tuple[Any, ...]:
         nonlocal is_single
+        if not isinstance(fn, Op):
+            check_call(f"{what}: {locate(fn)}", fn, items, {})
         result = fn(*items)
         is_single = not isinstance(result, tuple | list)
         results = (result,) if is_single else tuple(result)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _native
 from ._arrays import Array
 from ._attributes import Setting
-from ._errors import ArgumentError
+from ._checks import check_name
 from ._host import Host
 
 if TYPE_CHECKING:
@@ -52,10 +52,15 @@ class Node:
     host: Host | None = None  # None while any host would do
     is_open: bool = False  # it depends on a placeholder
     serial: int = field(default_factory=next_serial)
+    identity: object = field(default_factory=object)  # a key that does not keep the node alive
 
     def __post_init__(self) -> None:
         if self.name is not None:
             check_name(self.name)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Copies keep their order, and come before all that is made here, whatever their source."""
+        vars(self).update(state, serial=state["serial"] - 2**64)
 
     @property
     def uses(self) -> tuple["Symbol", ...]:
@@ -92,6 +97,13 @@ class Weights(Node):
     """The node of a Parameter."""
 
     native: _native.Parameter
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "native": self.native.read()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        native = _native.Parameter(state["host"]._native, state["native"])
+        super().__setstate__({**state, "native": native})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,9 +152,3 @@ class Body:
     outputs: tuple["Symbol", ...]
     nodes: tuple[Apply | Deferred, ...]  # in the order of computation
     captures: tuple["Symbol", ...]  # the values from outside that it uses
-
-
-def check_name(name: Any) -> str:
-    if not isinstance(name, str) or not name or not name.isprintable():
-        raise ArgumentError(f"{name!r} is not a valid name")
-    return name

@@ -15,11 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import _native
-from ._attributes import absolute
 from ._errors import error_for
-from ._graph import Graph
 from ._host import Host
+from ._model import Model
+from ._paths import cache_folder
 
 if TYPE_CHECKING:
     from ._session import Options, Session
@@ -45,36 +44,24 @@ class Parcel:
     options: "Options"
 
 
-class Redirected(NamedTuple):
-    """A model that has been unpickled, and where its paths lead."""
-
-    graph: _native.Graph
-    places: dict[bytes, bytes]
-
-
 class Source:
     """What a session was opened from. Nothing is read until it is pickled."""
 
-    def __init__(
-        self,
-        graph: _native.Graph | Graph,
-        description: dict[str, Any],
-        places: dict[bytes, bytes],
-        options: "Options",
-    ) -> None:
-        self.graph, self.places, self.options = graph, places, options
+    def __init__(self, model: Model, description: dict[str, Any], options: "Options") -> None:
+        self.model, self.options = model, options
         self.plugins = _plugin_paths(description)
-        self.stamps = {path: _stamp(path) for path in (*self.plugins, *places.values())}
+        self.places = model.find_places(description)
+        self.stamps = {path: _stamp(path) for path in (*self.plugins, *self.places.values())}
 
     def pack(self) -> Parcel:
-        graph, plugins, places = self.graph, self.plugins, self.places
-        if isinstance(graph, Graph):  # its handles become the nodes that loaded them
+        native, plugins, places = self.model.native, self.plugins, self.places
+        if graph := self.model.with_handles:
             with graph.host._lock:
-                graph = graph._emit(save_in=b"").graph
-                description = graph.infer()
-            plugins, places = _plugin_paths(description), find_places(description, None, b"")
+                native = graph._emit(save_in=b"").graph
+                description = native.infer()
+            plugins, places = _plugin_paths(description), Model(native).find_places(description)
         packed = [self._pack_plugin(path) for path in plugins]
-        return Parcel(graph.serialize(), packed, *self._pack_files(places), self.options)
+        return Parcel(native.serialize(), packed, *self._pack_files(places), self.options)
 
     def _pack_plugin(self, path: bytes) -> File:
         if os.path.isabs(path):
@@ -134,13 +121,6 @@ def _plugin_paths(description: dict[str, Any]) -> list[bytes]:
     return [path for path in paths if not path.endswith(b"/ophost/plugins/std.so")]
 
 
-def find_places(description: dict[str, Any], model: Any, folder: bytes) -> dict[bytes, bytes]:
-    """The absolute form of each path that a model writes."""
-    if isinstance(model, Redirected):
-        return model.places
-    return {path: absolute(os.path.join(folder, path)) for path in description["paths"]}
-
-
 def reduce(session: "Session") -> tuple[Any, ...]:
     if session._source is None:
         raise error_for("invalid argument", "cannot pickle a session that is closed")
@@ -158,7 +138,7 @@ def unpack(kind: "type[Session]", parcel: Parcel) -> "Session":
         graph.redirect_path(path, target)
     session = kind.__new__(kind)
     session._begin(
-        Redirected(graph, redirects), map(os.fsdecode, plugins), parcel.options, None, host
+        Model(graph, places=redirects), map(os.fsdecode, plugins), parcel.options, None, host
     )
     return session
 
@@ -173,8 +153,7 @@ def _place(file: File) -> bytes:
             f"the session needs {os.fsdecode(file.path)}, which is not on this machine. Folders, "
             "and files past its pickle_limit, are not pickled; put it on shared storage",
         )
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    folder = cache / "ophost" / "unpickled" / hashlib.sha256(file.data).hexdigest()[:32]
+    folder = cache_folder("unpickled") / hashlib.sha256(file.data).hexdigest()[:32]
     path = folder / os.fsdecode(os.path.basename(file.path))
     try:
         _write_once(path, file.data)

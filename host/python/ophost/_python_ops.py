@@ -1,8 +1,10 @@
 """Python functions as ops: the `op` decorator and `py_func`."""
 
+import contextlib
 import functools
 import inspect
 import itertools
+import pkgutil
 import re
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +12,7 @@ from typing import Any
 
 from . import _native
 from ._building import common_host
+from ._checks import signature_of
 from ._contract import Contract, locate
 from ._errors import ArgumentError, error_for
 from ._host import Host, Plugin, host_or_default
@@ -53,7 +56,20 @@ class PythonOp(Op):
             kernel = _kernel(host, adapted, Contract(backward, _parse(text, domain, ""), cast))
             self._descriptors.append((text, f"The gradient of {schema.name}.", None, False, kernel))
         self._unregister: Callable[[], object] = tuple
+        self._origin = [getattr(function, name, "") for name in ("__module__", "__qualname__")]
         self._make_current()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By its place, as a function is pickled."""
+        place = ":".join(self._origin)
+        with contextlib.suppress(ValueError, ImportError, AttributeError):
+            if pkgutil.resolve_name(place) is self:
+                return pkgutil.resolve_name, (place,)
+        raise error_for(
+            "unsupported",
+            f"cannot pickle the Python op {self._schema.full_name}; "
+            "define it with @ophost.op at the top level of a module",
+        )
 
     def _make_current(self) -> None:
         host, key = self._host, _library_name(self._schema.domain, self._schema.name)
@@ -210,7 +226,9 @@ _ATTRIBUTES = re.compile(r'\s*\w+\s*(<(?:"(?:\\.|[^"\\])*"|[^">])*>)?')
 
 def _gradient(schema: Schema, backward: Function) -> tuple[str, Function]:
     """The signature of the gradient op, and `backward` adapted to be its kernel."""
-    parameters = inspect.signature(backward).parameters
+    if (declared := signature_of(backward)) is None:
+        raise ArgumentError(f"backward needs named parameters; wrap {locate(backward)} in a lambda")
+    parameters = declared.parameters
     taken = _values_for(schema, backward)
     floats = [item for item in schema.inputs if any("float" in name for name in item.elements)]
     inputs = [_spell_argument(name, item, item.is_optional) for name, item in taken.items()]

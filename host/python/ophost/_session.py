@@ -1,6 +1,5 @@
 """Sessions. `run` and `cancel` are in the extension; this is how one is opened and closed."""
 
-import codecs
 import math
 import os
 import weakref
@@ -8,24 +7,20 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from . import _native, _pickling
-from ._attributes import encode_path, make_setting
+from ._attributes import make_setting
+from ._checks import as_list, check_device_name, check_number, count_option
 from ._errors import ArgumentError, Error, error_for, suggest
 from ._graph import Graph, Outputs
-from ._host import (
-    Host,
-    PathLike,
-    Plugin,
-    as_paths,
-    check_device_name,
-    count_option,
-    host_or_default,
-)
+from ._host import Host, Plugin, host_or_default
+from ._model import Model, build_model, load_model, parse_model
 from ._nodes import Operation
+from ._paths import PathLike, as_paths
 from ._schema import Schema
 from ._symbols import Symbol
 from ._types import Type
 
-Model: TypeAlias = PathLike | bytes | Graph | Outputs
+Description: TypeAlias = dict[str, Any]  # of a graph, from the extension
+_Bytes = bytes | bytearray | memoryview
 
 
 class Options(NamedTuple):
@@ -46,18 +41,22 @@ class Options(NamedTuple):
 class Session(_native.Session):
     """A checked model, ready to run on any number of threads.
 
-    `model` is a path, the bytes of a file, a Graph, or the outputs to make one from. `plugins` stay
-    loaded until the session closes. `deadline` is in seconds for each run, and `memory_limit` in
-    bytes. `folder` is where a model given as bytes finds its files. `device` is for the nodes
+    `model` is a path, the bytes of a file, a Graph, or the outputs to make one from; or else an
+    open session, whose model and weights this one then shares, with options of its own.
+
+    `plugins` stay loaded until it closes. `deadline` is in seconds for each run, and `memory_limit`
+    in bytes. `folder` is where a model given as bytes finds its files. `device` is for the nodes
     that name none. With `keep_on_device`, an output that a device computed is a DeviceArray.
     A pickle of the session takes up to `pickle_limit` bytes of the files that the model names.
 
     `inputs` and `outputs` give the Type of each by name.
     """
 
+    _source: _pickling.Source | None = None  # while it is open
+
     def __init__(
         self,
-        model: Model,
+        model: "PathLike | bytes | Graph | Outputs | Session",
         *,
         plugins: PathLike | Iterable[PathLike] | None = None,
         threads: int | None = None,
@@ -77,75 +76,82 @@ class Session(_native.Session):
             bool(keep_on_device),
             count_option("pickle_limit", pickle_limit),
         )
-        if not isinstance(model, str | os.PathLike | bytes | bytearray | memoryview | Graph):
-            model = Graph(model, host=host)
+        if folder is not None and not isinstance(model, _Bytes):
+            raise ArgumentError("folder is only for a model that is given as bytes")
+        if not isinstance(model, str | os.PathLike | _Bytes | Graph | Session):
+            model = _as_graph(model, host)
+        if isinstance(model, Graph | Session):
+            if host not in (None, model.host):
+                raise ArgumentError("the model belongs to another host than the session")
+            host = model.host
         self._begin(model, plugins, options, folder, host)
 
     def _begin(
         self, model: Any, plugins: Any, options: Options, folder: Any, host: Host | None
     ) -> None:
-        if isinstance(model, Graph) and host not in (None, model.host):
-            raise ArgumentError("the graph belongs to another host than the session")
-        self.host, borrowed = _borrow(model.host if isinstance(model, Graph) else host, plugins)
+        self.host, borrowed = _borrow(host, plugins)
         # At exit the plugins may as well stay loaded.
         self._give_back = weakref.finalize(self, self.host._give_back, borrowed)
         self._give_back.atexit = False
         try:
-            self._start(model, folder, options, borrowed)
+            self._adopt(*self._open_model(model, folder, options), options, borrowed)
         except BaseException:
             self.close()
             raise
 
-    def _start(
-        self, model: Any, folder: PathLike | None, options: Options, borrowed: list[Plugin]
-    ) -> None:
+    def _open_model(self, given: Any, folder: Any, options: Options) -> tuple[Model, Description]:
         host = self.host
-        handles: dict[str, _native.Handle] = {}
-        self._names: dict[tuple[int, int], str] = {}  # of symbols, by serial and output
-        if isinstance(model, Graph):
+        if isinstance(given, Graph | Session):
             with host._lock:
-                emitter = model._emit()
-                handles, self._constants = emitter.handles, emitter.constants
-                description = self._open(emitter.graph, *options.native)
-            self._python_ops = [op for op in emitter.ops.values() if op._library is None]
-            self._names = {(node.serial, i): name for (node, i), name in emitter.scope.items()}
-            graph, base = emitter.graph, b""
+                model = build_model(given) if isinstance(given, Graph) else given._shared_model()
+                return model, self._open(model.native, *options.native)
+        if isinstance(given, _Bytes):
+            model = parse_model(host, bytes(given), folder)
         else:
-            graph, base = _read(host, model, folder)
-            # Held meanwhile, so that none dies between the host's finding it and our keeping it.
-            python_ops = dict(host._python_ops)
-            description = self._open_read(graph, options)
-            paths = [library.path for library in description["libraries"]]
-            self._python_ops = [python_ops[path] for path in paths if path in python_ops]
-        with host._lock:
-            for library in description["libraries"]:
-                if os.path.isabs(library.path):
-                    borrowed.append(host._track(library, found=True))
-                    borrowed[-1].sessions += 1
-        places = _pickling.find_places(description, model, base)
-        self._source: _pickling.Source | None = _pickling.Source(
-            model if handles else graph, description, places, options
-        )
-        self._remember(handles, _origins(host, description, places))
-        self.inputs, self.outputs = (
-            {name: Type(*type) for name, type, _ in description[side] if name not in handles}
-            for side in ("inputs", "outputs")
-        )
-
-    def _open_read(self, graph: _native.Graph, options: Options) -> dict[str, Any]:
+            model = given if isinstance(given, Model) else load_model(host, given)
+        # Held meanwhile, so that none dies between the host's finding it and our keeping it.
+        python_ops = dict(host._python_ops)
         try:
-            return self._open(graph, *options.native)
+            description = self._open(model.native, *options.native)
         except Error as error:
             # The host knows only of plugins, and would send the user in search of python.so.
             advice = "no plugin serves its domain: load one, or put python.so on OPHOST_PLUGIN_PATH"
             better = "a model holds no Python code: register the function with @ophost.op first"
             error.args = (str(error).replace(advice, better),)
             raise
+        paths = [library.path for library in description["libraries"]]
+        model.python_ops = [python_ops[path] for path in paths if path in python_ops]
+        return model, description
+
+    def _shared_model(self) -> Model:
+        if self._source is None:
+            raise ArgumentError("a session that is closed has no model to share")
+        for op in self._source.model.python_ops:
+            op._make_current()
+        return self._source.model
+
+    def _adopt(
+        self, model: Model, description: Description, options: Options, borrowed: list[Plugin]
+    ) -> None:
+        """Keeps what the open session needs, and learns its inputs and outputs."""
+        with self.host._lock:
+            for library in description["libraries"]:
+                if os.path.isabs(library.path):
+                    borrowed.append(self.host._track(library, found=True))
+                    borrowed[-1].sessions += 1
+        self._source = _pickling.Source(model, description, options)
+        self._names = model.names
+        self._python_ops = model.python_ops  # also after `close`, for the runs in progress
+        origins = _origins(self.host, description, model.find_places(description))
+        self._remember(model.handles, origins)
+        self.inputs, self.outputs = (
+            {name: Type(*type) for name, type, _ in description[side] if name not in model.handles}
+            for side in ("inputs", "outputs")
+        )
 
     def close(self) -> None:
         """Lets go of the session's resources, once the runs in progress have ended."""
         self._source = None
-        self._constants = []
         self._close()
         self._give_back()
 
@@ -170,7 +176,7 @@ class Session(_native.Session):
     def _name_of(self, item: Any) -> Any:
         if not isinstance(item, Symbol):
             return item
-        name = self._names.get((item._node.serial, item._index)) if self._names else item.name
+        name = self._names.get((item._node.identity, item._index)) if self._names else item.name
         if name is None:
             raise error_for("not found", f"{item!r} is not a value of this session's model")
         return name
@@ -194,13 +200,25 @@ class Session(_native.Session):
         return name
 
     def _fetched_names(self, fetch: Any) -> tuple[str, ...]:
-        items = (
-            list(fetch) if isinstance(fetch, Iterable) and not isinstance(fetch, str) else [fetch]
-        )
-        names = list(map(self._name_of, items))
+        if isinstance(fetch, dict) and not all(
+            isinstance(x, Type | Symbol) for x in fetch.values()
+        ):
+            raise ArgumentError("run takes the feeds first, and then the names to fetch")
+        names = list(map(self._name_of, as_list(fetch)))
         if not all(isinstance(name, str) for name in names):
             raise ArgumentError(f"fetch takes the names of values, not {fetch!r}")
         return tuple(map(str, names))
+
+
+def _as_graph(outputs: Any, host: Host | None) -> Graph:
+    if isinstance(outputs, Symbol | Mapping | list | tuple):
+        return Graph(outputs, host=host)
+    fixes = {"SerializeToString": "SerializeToString()", "read": "read()", "graph": "graph()"}
+    hint = next((f"; pass its {fixes[name]}" for name in fixes if hasattr(outputs, name)), "")
+    kind = type(outputs).__name__
+    raise ArgumentError(
+        f"a model is a path, bytes, a Graph, symbols or a Session, not {kind}{hint}"
+    )
 
 
 def _borrow(
@@ -219,27 +237,12 @@ def _borrow(
 
 
 def _microseconds(deadline: Any) -> int:
-    if deadline is None or deadline == math.inf:
+    seconds = math.inf if deadline is None else check_number("deadline", deadline)
+    if seconds == math.inf:
         return 0
-    if not hasattr(deadline, "__float__") or not 0 < float(deadline) < 1e9:
+    if not 0 < seconds < 1e9:
         raise ArgumentError(f"deadline must be a positive number of seconds, not {deadline!r}")
-    return math.ceil(float(deadline) * 1e6)
-
-
-def _read(host: Host, model: Any, folder: PathLike | None) -> tuple[_native.Graph, bytes]:
-    """The graph, and the folder that its paths start from."""
-    if isinstance(model, _pickling.Redirected):
-        return model.graph, b""
-    if isinstance(model, str | os.PathLike):
-        path = encode_path(model, "the model")
-        return host._native.load_graph(path), os.path.dirname(path)
-    data = bytes(model)
-    base = b"" if folder is None else encode_path(folder, "folder")
-    # A text model opens with its header or a comment. Neither character is a valid protobuf tag.
-    is_text = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or data[
-        :4096
-    ].lstrip().startswith((b"<", b"#"))
-    return host._native.parse_graph(data, is_text, base), base
+    return math.ceil(seconds * 1e6)
 
 
 def _origins(

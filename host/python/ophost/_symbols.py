@@ -1,15 +1,16 @@
 """Symbolic values: inputs, constants, parameters and placeholders, and their operators."""
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Never, NoReturn, Self
 
 import numpy as np
 
 from . import _native
 from ._arrays import Array, is_literal, to_array
+from ._checks import check_name
 from ._errors import ArgumentError
 from ._host import Host, host_or_default
-from ._nodes import Constant, Input, Loaded, Node, Placeholder, Weights, check_name
+from ._nodes import Constant, Input, Loaded, Node, Placeholder, Weights
 from ._types import Shape, ShapeLike, Type, element_of, make_shape, make_type
 
 if TYPE_CHECKING:
@@ -41,14 +42,14 @@ class Chainable:
     __slots__ = ()
 
     def __rshift__(self, other: Any) -> "Sequential":
-        from .layers._composed import Sequential
+        from .layers._composed import chain
 
-        return Sequential([self, other])
+        return chain(self, other)
 
     def __rrshift__(self, other: Any) -> "Sequential":
-        from .layers._composed import Sequential
+        from .layers._composed import chain
 
-        return Sequential([other, self])
+        return chain(other, self)
 
 
 class NoValueError(ArgumentError):
@@ -113,13 +114,19 @@ class Symbol(Chainable):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name or self._node}: {self.type}>"
 
+    def __copy__(self) -> Self:
+        return self
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {name: getattr(self, name) for name in Symbol.__slots__} | {"_layer": None}
+
     def _has_no_value(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise NoValueError(
             f"{self!r} has no value until its graph runs in an ophost.Session; "
             "to apply a Python function to it, use ophost.py_func"
         )
 
-    __array__ = __bool__ = _has_no_value
+    __array__ = __bool__ = __float__ = __int__ = _has_no_value
     __iter__ = None  # or Python would walk it by indexing, which need never end
 
     def __getitem__(self, key: Any) -> "Symbol":
@@ -141,20 +148,25 @@ class Symbol(Chainable):
 class Parameter(Symbol):
     """A tensor that sessions share, and that can be assigned between their runs."""
 
-    __slots__ = ("_native",)
+    __slots__ = ()
+    _node: Weights
 
     def __init__(
         self, value: Any, dtype: Any = None, *, name: str | None = None, host: Host | None = None
     ) -> None:
         host = host_or_default(host)
         array = _typed_array(value, dtype, "a parameter")
-        self._native = _native.Parameter(host._native, array)
-        super().__init__(Weights(self._native, name=name, host=host), type_of(array))
+        native = _native.Parameter(host._native, array)
+        super().__init__(Weights(native, name=name, host=host), type_of(array))
 
     @property
     def value(self) -> Array:
         """A copy of the current value. To change it, use `assign`."""
-        return self._native.read()
+        return self._node.native.read()
+
+    @value.setter
+    def value(self, value: Never) -> None:
+        raise ArgumentError(f"the value of {self!r} is a copy; to change it, use assign")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:  # type: ignore[override]
         if copy is False:
@@ -163,7 +175,9 @@ class Parameter(Symbol):
 
     def assign(self, value: Any) -> None:
         """Replaces the value with one of its type and shape. Runs in progress keep the old one."""
-        self._native.assign(_typed_array(value, self.type.element, f"the new value of {self!r}"))
+        self._node.native.assign(
+            _typed_array(value, self.type.element, f"the new value of {self!r}")
+        )
 
 
 def input(name: str, dtype: Any = None, shape: ShapeLike = None, *, default: Any = None) -> Symbol:
@@ -174,6 +188,9 @@ def input(name: str, dtype: Any = None, shape: ShapeLike = None, *, default: Any
     if default is not None:
         default = _typed_array(default, dtype, f'the default of "{name}"').copy()
         dtype = element_of(default.dtype)
+        if make_type(dtype, shape)._merge(type_of(default)) is None:
+            wanted = make_type(dtype, shape)
+            raise ArgumentError(f'"{name}" is {wanted}, but its default is {type_of(default)}')
     return Symbol(Input(default, name=check_name(name)), make_type(dtype, shape))
 
 

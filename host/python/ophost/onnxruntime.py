@@ -8,7 +8,7 @@ from typing import Any
 from . import _bridges
 from ._bridges import clear_container, ledger, release, release_all
 from ._errors import ArgumentError, Error, error_for
-from ._host import PathLike
+from ._paths import PathLike
 
 __all__ = ["clear_container", "get_library_path", "ledger", "register", "release", "release_all"]
 

@@ -29,6 +29,8 @@ class Predictor:
     def __init__(self, session: Session, *, columns: Mapping[str, str] | None = None) -> None:
         if not isinstance(session, Session):
             raise ArgumentError(f"a Predictor needs an ophost.Session, not {session!r}")
+        if not isinstance(columns, Mapping | None):
+            raise ArgumentError(f"columns is a dict from inputs to columns, not {columns!r}")
         self._columns = {session._input_name(name): to for name, to in (columns or {}).items()}
         self._session: Session | bytes = session
 

@@ -10,7 +10,8 @@ from typing import Any
 from . import _bridges
 from ._bridges import Plugin, clear_container, ledger, release, release_all
 from ._errors import error_for, suggest
-from ._host import Host, PathLike
+from ._host import Host
+from ._paths import PathLike
 from ._schema import Schema
 from ._tensorflow_op import BridgedOp, op_definitions, tf
 

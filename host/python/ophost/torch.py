@@ -13,7 +13,7 @@ from . import _bridges, _native
 from ._arrays import to_array
 from ._bridges import clear_container, ledger, release, release_all
 from ._errors import ArgumentError, error_for, suggest
-from ._host import PathLike
+from ._paths import PathLike
 from ._schema import Argument, Attribute, Schema
 from ._torch_autograd import register_autograd
 from ._torch_op import Call, Operator, bridge, flatten, needs_strings

@@ -129,6 +129,30 @@ def test_sessions_of_one_graph_share_its_weights(root, compile_plugin):
     assert ophost.Session(graph).run()["count"] == 2
 
 
+def test_a_session_of_a_session_shares_the_weights_of_its_file(root, compile_plugin, tmp_path):
+    host, plugin = ophost.Host(), compile_plugin(root / "tests/host/python/prepares.c")
+    count = ophost.Host().load_op_library(plugin).count_prepares(ophost.constant(A))
+    ophost.Graph({"count": count}).save(tmp_path / "m.onnx")
+    with ophost.Session(tmp_path / "m.onnx", plugins=plugin, host=host) as first:
+        before = first.run()["count"]
+        second = ophost.Session(first, threads=1)
+        assert second.run()["count"] == before
+        assert ophost.Session(tmp_path / "m.onnx", host=host).run()["count"] == before + 1
+    assert ophost.Session(second).run()["count"] == before + 1
+    with pytest.raises(ophost.Error, match="closed"):
+        ophost.Session(first)
+
+
+def test_a_session_of_a_session_has_its_files_and_symbols(root, monkeypatch, tmp_path):
+    monkeypatch.chdir(root / "plugins/fst")
+    first = ophost.Session("example/step.onnxtxt")
+    monkeypatch.chdir(tmp_path)
+    assert ophost.Session(first).run({"states": [2], "phones": ["T"]})["words"] == ["cat"]
+    x = ophost.input("x", "int64")
+    inner = ophost.py_func(np.negative, [x], "int64")
+    assert list(ophost.Session(ophost.Session(inner + 1)).run({x: 2}, inner).values()) == [-2]
+
+
 def test_set_shape_is_checked_when_the_graph_runs(probe):
     y = probe.copy(ophost.input("x", "int64"))
     assert y.set_shape([None, 2]) is y

@@ -83,7 +83,7 @@ def test_a_bad_run_names_its_cause_and_harms_nothing(session, arguments, message
     [
         ("missing.onnx", {}, "missing.onnx"),
         (b"\xff\xff", {}, "."),
-        (3, {}, "a model is a path, bytes, a Graph or symbols, not int"),
+        (3, {}, "a model is a path, bytes, a Graph, symbols or a Session, not int"),
         ("m.onnx", {"threads": -1}, "threads must be a count"),
         ("m.onnx", {"memory_limit": "1G"}, "memory_limit must be a count"),
         ("m.onnx", {"deadline": 0}, "positive number of seconds"),

@@ -1,11 +1,13 @@
 """Named watch points, and a work folder for their values."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._checks import as_list, check_number
 from .._errors import ArgumentError, error_for, suggest
+from .._paths import encode_path
 from ._compare import Comparison, compare_values
 from ._files import load_value, save_value
 
@@ -40,7 +42,7 @@ class Crosstalk:
     def set_workdir(self, dir: str | os.PathLike[str]) -> None:
         """Chooses the folder for saved values, and makes it if need be."""
         try:
-            os.makedirs(dir, exist_ok=True)
+            os.makedirs(os.fsdecode(encode_path(dir, "the work folder")), exist_ok=True)
         except OSError as error:
             raise error_for("input or output error", f"cannot make the folder: {error}") from error
         self.work_dir = dir
@@ -57,6 +59,10 @@ class Crosstalk:
 
     def watch(self, var: Any, name: str, var_type: Any = None, attr: Any = None) -> None:
         """Gives `var` a name. `var_type` chooses its functions, and is its class by default."""
+        if not isinstance(name, Hashable):
+            raise ArgumentError(
+                f"watch takes a variable and then its name, not {type(name).__name__}"
+            )
         if name in self.vars:
             raise error_for("already exists", f'"{name}" is already watched; choose another name')
         self.vars[name] = WatchPoint(var, type(var) if var_type is None else var_type, attr)
@@ -95,6 +101,7 @@ class Crosstalk:
         equal_nan: bool = False,
     ) -> Comparison:
         """Whether the current value is close to what was saved as `compare_name` or `name`."""
+        rtol, atol = check_number("rtol", rtol), check_number("atol", atol)
         current = self.fetch(name)
         saved = self.load_raw_value(compare_name or name)
         return compare_values(name, saved, current, rtol, atol, equal_nan)
@@ -125,9 +132,9 @@ class Crosstalk:
             return None
 
     def _watched(self, names: Iterable[str]) -> list[str]:
-        return [
-            name for name in ([names] if isinstance(names, str) else names) if name in self.vars
-        ]
+        if not isinstance(names, Iterable):
+            raise ArgumentError(f"give a list of names, not {names!r}")
+        return [name for name in as_list(names) if name in self.vars]
 
     def _folder(self) -> Path:
         if self.work_dir is None:

@@ -3,7 +3,8 @@
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+import types
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,13 +12,16 @@ import numpy as np
 
 from .. import _native
 from .._building import holding, placement
+from .._checks import check_call, is_integer
+from .._contract import locate
 from .._devices import DeviceArray
-from .._errors import ArgumentError
+from .._errors import ArgumentError, error_for
 from .._functions import defer
 from .._graph import Graph
-from .._host import Host, PathLike, host_or_default
+from .._host import Host, host_or_default
 from .._library import Op
 from .._nodes import Placement
+from .._paths import PathLike
 from .._symbols import Chainable, Parameter, Symbol, as_symbol, model_host
 from . import _context
 from ._arguments import Argument, read_arguments
@@ -26,6 +30,13 @@ from ._contents import Holder, search
 from ._context import as_tuple
 from ._sequences import Packing, call_with_lengths
 from ._tracing import graph_to_save
+
+_OWN_FIELDS = {"_calls", "_device", "_examples", "_revision", "_state"}
+
+_TOO_DEEP = (
+    "a layer calls itself, or layers lie too deep within each other for Python's recursion limit; "
+    "put a long series in one Sequential"
+)
 
 
 class Layer(Chainable, Holder):
@@ -67,18 +78,23 @@ class Layer(Chainable, Holder):
         values = [*inputs, *(value for each in parts.values() for value in each)]
         build = Builder(self, forward, len(inputs), layout, fixed)
         is_symbolic = any(isinstance(value, Symbol) for value in (*inputs, lengths))
-        if is_symbolic or any(
-            isinstance(v, Symbol) and not isinstance(v, Parameter) for v in values
-        ):
-            return self._on_symbols(build, list(map(_as_input, values)), len(inputs), lengths)
-        arguments = read_arguments(inputs, lengths) + read_arguments(values[len(inputs) :])
-        key = (forward, len(inputs), layout, repr(fixed))
+        is_symbolic |= any(isinstance(v, Symbol) and not isinstance(v, Parameter) for v in values)
+        try:
+            return (self._on_symbols if is_symbolic else self._on_arrays)(build, values, lengths)
+        except RecursionError as error:
+            raise error_for("limit exceeded", _TOO_DEEP) from error
+
+    def _on_arrays(self, build: "Builder", values: list[Any], lengths: Any) -> Any:
+        count = build.count
+        arguments = read_arguments(values[:count], lengths) + read_arguments(values[count:])
+        key = (build.forward, count, build.layout, repr(build.fixed))
         result = self._calls.run(build, arguments, key, self._host)
         if build.is_own_call:
-            self._examples = [replace(each, value=None) for each in arguments[: len(inputs)]]
+            self._examples = [replace(each, value=None) for each in arguments[:count]]
         return result
 
-    def _on_symbols(self, build: "Builder", values: list[Symbol], count: int, lengths: Any) -> Any:
+    def _on_symbols(self, build: "Builder", given: list[Any], lengths: Any) -> Any:
+        count, values = build.count, list(map(_as_input, given))
         if lengths is not None:
             values = [*values, as_symbol(lengths)]
             build = build.with_lengths()
@@ -143,11 +159,32 @@ class Layer(Chainable, Holder):
             filter(None, (x._host if isinstance(x, Op) else x._node.host for x in held)), None
         )
 
+    # ---- Copies ----
+
+    def __copy__(self) -> Self:
+        """It shares this one's parameters and layers."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        vars(twin).pop("_calls", None)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a pickle or a deep copy, to both of which a Python function is opaque."""
+        for function in filter(inspect.isfunction, (item for _, item in search(self))):
+            if any(isinstance(item, Layer | Parameter) for _, item in search(function)):
+                raise error_for(
+                    "unsupported",
+                    f"cannot copy or pickle a layer that holds {locate(function)}, which would go "
+                    "on using the original's layers or parameters; make that function a Module",
+                )
+        state = vars(copy.copy(self))
+        state["_state"] = _moved(self._state, "cpu", None)  # it goes back with the next step
+        return state
+
     def _fresh_copy(self) -> Self:
-        """A layer like this one, with parameters of its own."""
+        """A layer like this one, with new parameters."""
         twin = copy.copy(self)
-        for name in ("_calls", "_examples"):
-            vars(twin).pop(name, None)
+        twin._examples = None
         vars(twin).update((name, fresh(value)) for name, value in self._contents())
         return twin
 
@@ -159,10 +196,15 @@ class Layer(Chainable, Holder):
         return self._device
 
     def to_device(self, device: str) -> Self:
-        """Puts this layer and those inside it on a device, and returns this same layer."""
+        """Puts this layer and those inside it on a device, and returns this same layer.
+
+        If the device does not exist, or lacks the kernel that a layer needs, nothing changes.
+        """
         host = host_or_default(self._host())
         device = host._find_device(device)
         # All that can fail comes first.
+        for layer in self.layers() if device != "cpu" else ():
+            layer._check_kernel(device, host)
         states = {layer: _moved(layer._state, device, host) for layer in self.layers()}
         for layer, state in states.items():
             layer._device, layer._state = device, state
@@ -170,9 +212,12 @@ class Layer(Chainable, Holder):
             vars(layer).pop("_calls", None)  # with its sessions goes their memory on the old device
         return self
 
+    def _check_kernel(self, device: str, host: Host) -> None:
+        """Fails if the layer's own work cannot be done there."""
+
     def to_gpu(self, n: int = 0) -> Self:
         """`to_device("cuda:n")`"""
-        if not hasattr(n, "__index__") or isinstance(n, bool) or n < 0:
+        if not is_integer(n) or n < 0:
             raise ArgumentError(f"to_gpu takes the number of a GPU, not {n!r}")
         return self.to_device(f"cuda:{int(n)}")
 
@@ -200,9 +245,6 @@ class Layer(Chainable, Holder):
         self.graph(*examples).save(path, external_data=external_data)
 
 
-_OWN_FIELDS = {"_calls", "_device", "_examples", "_revision", "_state"}
-
-
 class Builder(Holder):
     """A call of a layer's `forward`, as a function of symbols alone."""
 
@@ -211,7 +253,7 @@ class Builder(Holder):
         layer: Layer,
         forward: Callable[..., Any],
         count: int,
-        layout: Iterable[tuple[str, int, bool]],
+        layout: tuple[tuple[str, int, bool], ...],
         fixed: dict[str, Any],
     ) -> None:
         """After `count` inputs come the options of `layout`: a name, how many, and if a tuple."""
@@ -259,15 +301,12 @@ class Builder(Holder):
         options, rest = dict(self.fixed), values[self.count :]
         for name, count, is_tuple in self.layout:
             options[name], rest = rest[:count] if is_tuple else rest[0], rest[count:]
-        arguments = (self.layer, *values[: self.count])
-        try:
-            inspect.signature(self.forward).bind(*arguments, **options)
-        except TypeError as error:
-            raise ArgumentError(f"{self.layer!r} was given {self.count} inputs: {error}") from None
-        return self.forward(*arguments, **options)
+        method = types.MethodType(self.forward, self.layer)
+        check_call(self.layer, method, values[: self.count], options)
+        return method(*values[: self.count], **options)
 
 
-def _moved(state: tuple[Any, ...] | None, device: str, host: Host) -> tuple[Any, ...] | None:
+def _moved(state: tuple[Any, ...] | None, device: str, host: Host | None) -> tuple[Any, ...] | None:
     if state is None or isinstance(state[0], Symbol):
         return state
     return tuple(

@@ -1,10 +1,11 @@
 """Layers that are made of functions and of other layers."""
 
 import copy
-import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
+from .._building import used_by, walk
+from .._checks import check_call, signature_of
 from .._contract import locate
 from .._errors import ArgumentError
 from .._functions import bind, placeholders_of
@@ -23,6 +24,9 @@ class Function(Layer):
     def __init__(self, function: Any) -> None:
         if not callable(function) or isinstance(function, type):
             hint = "; make one by calling the class" * isinstance(function, type)
+            hint += '; a standard op is such as load_op_library("std").relu' * isinstance(
+                function, str
+            )
             raise ArgumentError(f"{function!r} is not a layer, an op or a function{hint}")
         if isinstance(function, Symbol) and not function._node.is_open:
             raise ArgumentError(f"{function!r} is not a function, since it has no placeholder")
@@ -34,11 +38,8 @@ class Function(Layer):
             if options:
                 raise ArgumentError(f"{self!r} takes its inputs by position")
             return bind(function, placeholders_of(function), inputs)
-        if not isinstance(function, Op) and (signature := _signature(function)):
-            try:
-                signature.bind(*inputs, **options)
-            except TypeError as error:
-                raise ArgumentError(f"{self!r} was given {len(inputs)} inputs: {error}") from None
+        if not isinstance(function, Op):
+            check_call(self, function, inputs, options)
         result = function(*inputs, **options)
         if result is None or isinstance(result, Node):
             raise ArgumentError(f"{self!r} returned nothing")
@@ -46,6 +47,10 @@ class Function(Layer):
 
     def _contents(self) -> Iterator[tuple[str, Any]]:
         yield "", self._function
+
+    def __getstate__(self) -> dict[str, Any]:
+        nodes = walk([self._function._node]) if isinstance(self._function, Symbol) else ()
+        return {"_symbols": used_by(nodes), **super().__getstate__()}
 
     def _fresh_copy(self) -> Self:
         if self.parameters() or len(self.layers()) > 1:
@@ -63,13 +68,6 @@ def as_layer(value: Any) -> Layer:
     return value if isinstance(value, Layer) else Function(value)
 
 
-def _signature(function: Any) -> inspect.Signature | None:
-    try:
-        return inspect.signature(function)
-    except ValueError:
-        return None
-
-
 def arity(layer: Layer) -> int | None:
     """How many inputs a layer needs, or None if it takes any number."""
     function = layer._function if isinstance(layer, Function) else layer.forward
@@ -77,7 +75,7 @@ def arity(layer: Layer) -> int | None:
         function = layer.__call__
     if isinstance(function, Symbol):
         return len(placeholders_of(function))
-    signature = _signature(function)
+    signature = signature_of(function)
     parameters = list(signature.parameters.values()) if signature else []
     if not signature or any(each.kind is each.VAR_POSITIONAL for each in parameters):
         return None
@@ -88,6 +86,8 @@ def arity(layer: Layer) -> int | None:
 
 class Sequential(Layer):
     """Applies layers in turn. The values of a tuple are the next layer's inputs."""
+
+    _is_chain = False  # it was made by >>
 
     def __init__(self, layers: Iterable[Any]) -> None:
         if not isinstance(layers, Iterable) or isinstance(layers, Layer):
@@ -107,12 +107,13 @@ class Sequential(Layer):
 
     def _fresh_copy(self) -> Self:
         twin = copy.copy(self)
-        vars(twin).pop("_calls", None)
         twin._stages = fresh(self._stages)
         return twin
 
-    def __getitem__(self, position: int) -> Layer:
-        return self._stages[position]
+    def __getitem__(self, position: int | slice) -> Layer:
+        """A slice is a Sequential of the same layers."""
+        found = self._stages[position]
+        return Sequential(found) if isinstance(found, tuple) else found
 
     def __iter__(self) -> Iterator[Layer]:
         return iter(self._stages)
@@ -125,3 +126,13 @@ class Sequential(Layer):
 
     def __repr__(self) -> str:
         return f"Sequential([{', '.join(map(repr, self._stages))}])"
+
+
+def chain(first: Any, second: Any) -> Sequential:
+    """`first >> second`. Chains are joined and not nested, so that any length will do."""
+    stages: list[Any] = []
+    for part in (first, second):
+        stages += part if isinstance(part, Sequential) and part._is_chain else [part]
+    joined = Sequential(stages)
+    joined._is_chain = True
+    return joined

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import ArgumentError
 from .._host import Host
-from .._library import Op
+from .._library import Op, OpLibrary
 from .._symbols import Symbol, as_symbol
 from . import _context
 from ._composed import Function, as_layer
@@ -67,6 +67,9 @@ class Dense(_Activated):
             **({"bias": (self.units,)} if self._has_bias else {}),
         }
 
+    def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
+        return std.mat_mul(x, x)
+
     def forward(self, x: Symbol) -> Any:
         self._prepare(x, -1, "[..., features]", 1)
         with insisting():
@@ -108,6 +111,9 @@ class Embedding(Weighted):
         twin = super()._fresh_copy()
         twin._take_sizes((*self._given, self.units))
         return twin
+
+    def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
+        return std.gather(x, 0)
 
     def forward(self, x: Symbol) -> Any:
         element = x.type.element or "int64"
@@ -153,7 +159,11 @@ class Convolution(_Activated):
         self._size, self._stride, self._dilation = (
             check_sizes("Convolution", _context.as_tuple(each)) for each in (size, stride, dilation)
         )
-        is_same = isinstance(padding, str) and padding == "same"
+        is_same = isinstance(padding, str)
+        if is_same and padding != "same":
+            raise ArgumentError(
+                f'padding is "same" or numbers, such as 0 for none, not {padding!r}'
+            )
         self._padding = None if is_same else check_sizes("padding", _context.as_tuple(padding), 0)
         self._window = self._size
 
@@ -163,6 +173,9 @@ class Convolution(_Activated):
 
     def _draw(self, random: np.random.Generator, shape: tuple[int, ...], inputs: int) -> Any:
         return super()._draw(random, shape, inputs // self._groups * math.prod(self._window))
+
+    def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
+        return std.conv(x, x)
 
     def forward(self, x: Symbol) -> Any:
         layout = "[batch, channels, ...]"

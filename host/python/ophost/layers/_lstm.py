@@ -7,6 +7,7 @@ import numpy as np
 from .._building import body_depth
 from .._errors import ArgumentError
 from .._host import Host
+from .._library import OpLibrary
 from .._symbols import Parameter, Symbol, as_symbol
 from . import _context
 from ._context import State, size_of, std_for, zeros
@@ -38,6 +39,9 @@ class LSTM(Weighted):
     def _draw(self, random: np.random.Generator, shape: tuple[int, ...], inputs: int) -> Any:
         return super()._draw(random, shape, self.units)
 
+    def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
+        return std.lstm(x, x, x, hidden_size=self.units)
+
     @property
     def state(self) -> tuple[Any, ...] | None:
         """The (h, c) that its last step left, each [batch, units]; or None after `reset_state`."""
@@ -56,6 +60,8 @@ class LSTM(Weighted):
 
     def step(self, x: Any, state: tuple[Any, Any]) -> Any:
         """The next (h, c), from a state that the caller keeps. Its own `state` is not touched."""
+        if not isinstance(state, tuple | list) or len(state) != 2:
+            raise ArgumentError(f"{self!r} steps from a state (h, c), each [batch, {self.units}]")
         return self._dispatch(LSTM._step_from, (x, *state), None, {})
 
     def _step_from(self, x: Symbol, h: Symbol, c: Symbol) -> State:

@@ -32,6 +32,7 @@ class Module(Layer):
             def wrapped(self: Module, *inputs: Any, **keywords: Any) -> Any:
                 return self._call(call, inputs, keywords)
 
+            call.__qualname__ += ".__wrapped__"  # where pickle finds it now
             cls.__call__ = wrapped  # type: ignore[method-assign]
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:

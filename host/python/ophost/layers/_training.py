@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._arrays import Array
-from .._building import walk
+from .._building import used_by, walk
+from .._checks import as_list, check_number
 from .._errors import ArgumentError
 from .._gradients import grad
 from .._symbols import Parameter, Symbol
@@ -72,10 +73,11 @@ class Trainer:
 
     def step(self, *batch: Any, lengths: Any = None) -> float:
         """Moves each parameter against its gradient, and returns the loss from before that."""
+        rate = check_number("learning_rate", self.learning_rate)
         loss, gradients = self.gradients(*batch, lengths=lengths)
         for parameter, gradient in gradients.items():
             value = parameter.value
-            value -= float(self.learning_rate) * gradient
+            value -= rate * gradient
             parameter.assign(value)
         return loss
 
@@ -86,7 +88,14 @@ class _Objective(Layer):
     ) -> None:
         self.model = model
         self.loss = None if loss is None else as_layer(loss)
-        self.chosen = None if chosen is None else list(chosen)
+        self.chosen = None if chosen is None else as_list(chosen)
+        if self.chosen == []:
+            raise ArgumentError(
+                "parameters is empty; a layer makes its own when it is first called"
+            )
+        for item in self.chosen or ():
+            if not isinstance(item, Parameter):
+                raise ArgumentError(f"parameters must be a list of Parameters, but has {item!r}")
 
     def forward(self, *batch: Any) -> Any:
         if self.loss is not None and len(batch) < 2:
@@ -102,7 +111,7 @@ class _Objective(Layer):
             raise ArgumentError(f"a loss is one symbol, not {loss!r}")
         if loss.shape != ():
             loss = std_for(loss).reduce_sum(loss, keepdims=0)
-        used = (symbol for node in walk([loss._node]) for symbol in node.uses)
+        used = used_by(walk([loss._node]))
         found = (x for x in used if isinstance(x, Parameter) and "float" in str(x.type.element))
         parameters = dict.fromkeys(found if self.chosen is None else self.chosen)
         if not parameters:

@@ -9,9 +9,13 @@ import numpy as np
 
 from .._arrays import is_literal, to_array
 from .._building import holding, placement
-from .._errors import ArgumentError
-from .._host import Host
-from .._symbols import Parameter, Symbol
+from .._checks import is_integer
+from .._errors import ArgumentError, Error, error_for
+from .._graph import Graph
+from .._host import Host, host_or_default
+from .._library import OpLibrary
+from .._nodes import Placement
+from .._symbols import Parameter, Symbol, input
 from .._types import Type, make_type
 from ._base import Layer
 from ._context import host_for, known_shape
@@ -26,15 +30,16 @@ def set_seed(seed: int) -> None:
 
 
 def _seed_sequence(seed: Any) -> np.random.SeedSequence:
-    if not hasattr(seed, "__index__") or seed < 0:
+    if not is_integer(seed) or seed < 0:
         raise ArgumentError(f"a seed is an integer from 0 on, not {seed!r}")
     return np.random.SeedSequence(int(seed))
 
 
 def check_sizes(owner: str, sizes: Sequence[Any], least: int = 1) -> tuple[int, ...]:
     for size in sizes:
-        if not hasattr(size, "__index__") or isinstance(size, bool) or not least <= size < 2**31:
-            raise ArgumentError(f"{owner} takes sizes from {least} on, not {size!r}")
+        if not is_integer(size) or not least <= size < 2**31:
+            hint = "; options go by keyword" * (callable(size) or isinstance(size, str))
+            raise ArgumentError(f"{owner} takes sizes from {least} on, not {size!r}{hint}")
     return tuple(map(int, sizes))
 
 
@@ -56,7 +61,9 @@ class Weighted(Layer):
     def __init__(self, seed: int | None, dtype: Any, host: Host | None) -> None:
         self._seed = _seeds.spawn(1)[0] if seed is None else _seed_sequence(seed)
         self._element = make_type(dtype, None).element
-        self._own_host = host
+        if "float" not in (self._element or "float"):
+            raise ArgumentError(f"the parameters of a layer are floats, not {self._element}")
+        self._own_host = host and host_or_default(host)
 
     def _take_sizes(self, sizes: Sequence[Any]) -> None:
         """`(units)`, or `(inputs, units)` to make the parameters at once."""
@@ -69,6 +76,23 @@ class Weighted(Layer):
 
     def _shapes(self, inputs: int) -> dict[str, tuple[int, ...]]:
         raise NotImplementedError
+
+    def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
+        """Applies the op that does its work, with `x`, of unknown shape, for each float input."""
+        raise NotImplementedError
+
+    def _check_kernel(self, device: str, host: Host) -> None:
+        element = self.weight.type.element if "weight" in vars(self) else self._element or "float32"
+        with holding(placement, Placement(device, is_required=True)):
+            y = self._main_op(host._standard_ops, input("x", element))
+        try:
+            Graph(y).steps()
+        except Error as error:
+            raise error_for(
+                error.code,
+                f"{self!r} cannot go to {device}, which has no {element} kernel for {y._node!r}; "
+                "leave it on the CPU, and move the other layers one by one",
+            ) from error
 
     def _draw(self, random: np.random.Generator, shape: tuple[int, ...], inputs: int) -> Any:
         return random.uniform(-1, 1, shape) / math.sqrt(max(inputs, 1))

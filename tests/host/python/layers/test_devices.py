@@ -1,5 +1,7 @@
 """Placing layers and passing tensors, on the mock devices."""
 
+import copy
+
 import numpy as np
 import ophost
 import pytest
@@ -35,7 +37,7 @@ def steps(graph):
 # For each class: one of it, an input, and the op that must be on its device.
 CASES = {
     layers.Bidirectional: (lambda: layers.Bidirectional(LSTM(2)), (2, 4, 3), "LSTM"),
-    layers.Convolution: (lambda: layers.Convolution(2, 3), (2, 4, 3), None),
+    layers.Convolution: (lambda: layers.Convolution(2, 3), (2, 4, 3), "Conv"),
     layers.Dense: (lambda: Dense(2), (2, 3), "MatMul"),
     layers.Embedding: (lambda: layers.Embedding(4, 2), None, "Gather"),
     layers.Fold: (lambda: layers.Fold(lambda h, x: h + x), (2, 4, 3), "Add"),
@@ -54,15 +56,14 @@ def test_every_layer_moves_and_returns_itself(kind, normal, close):
     make, shape, op = CASES[kind]
     layer, x = make(), normal(*shape) if shape else np.array([1, 3])
     expected = layer(x)
+    if op == "Conv":  # which the device lacks
+        assert layer.to_cpu() is layer
+        return
     assert layer.to_device("mock:1") is layer
     assert {each.device for each in layer.layers()} == {"mock:1"}
     layer.reset_state()
-    if op is None:
-        with pytest.raises(ophost.Error, match="placed on mock:1, but the op has no mock kernel"):
-            layer(x)
-    else:
-        close(layer(x), expected)
-        assert (op, "mock:1", None) in steps(layer.graph())
+    close(layer(x), expected)
+    assert (op, "mock:1", None) in steps(layer.graph())
 
     with pytest.raises(ophost.Error, match="mock:2"):
         layer.to_device("mock:3")
@@ -74,6 +75,29 @@ def test_every_layer_moves_and_returns_itself(kind, normal, close):
     layer.reset_state()
     close(layer(x), expected)
     assert {device for _, device, _ in steps(layer.graph())} == {"cpu"}
+
+
+@pytest.mark.parametrize(
+    ("make", "lacking"),
+    [
+        (lambda: layers.Convolution(2, 3), "float32 kernel for Conv"),
+        (lambda: Dense(3, 2, dtype="float64"), "float64 kernel for MatMul"),
+        (lambda: Recurrence(LSTM(2, dtype="float64")), "float64 kernel for LSTM"),
+    ],
+)
+def test_a_layer_with_no_kernel_for_a_device_stays_where_it_was(make, lacking):
+    model = Sequential([Dense(3), make()])
+    with pytest.raises(ophost.Error, match=f"cannot go to mock:1, which has no {lacking}"):
+        model.to_device("mock:1")
+    assert {layer.device for layer in model.layers()} == {None}
+
+
+def test_a_copy_of_an_lstm_on_a_device_carries_on(normal, close):
+    cell, x = LSTM(2).to_device("mock:0"), normal(2, 3)
+    cell(x)
+    twin = copy.deepcopy(cell)
+    assert twin.device == "mock:0"
+    close(twin(x), cell(x))
 
 
 def test_a_network_on_two_devices_equals_the_cpu_with_the_fewest_copies(c_halve, normal, close):

@@ -1,5 +1,8 @@
 """Placeholders, `>>`, scan and grad."""
 
+import functools
+import operator
+
 import numpy as np
 import ophost
 import pytest
@@ -160,3 +163,8 @@ def test_variadic_python_ops_have_gradients():
     assert list(results.values()) == [54**2, 2 * 54**2, 54**2]
     with pytest.raises(ophost.Error, match="takes xs and ys_grad, but an op has one variadic"):
         ophost.op("Both(xs: T...) -> (ys: T...)", backward=lambda xs, ys_grad: xs)(lambda *xs: xs)
+
+
+def test_a_chain_may_be_longer_than_python_s_recursion_limit(std):
+    chain = functools.reduce(operator.rshift, [std.neg] * 1001)
+    assert (len(chain), chain([1.0]).tolist(), chain[1:]([1.0]).tolist()) == (1001, [-1], [1])
