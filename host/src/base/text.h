@@ -1,5 +1,4 @@
-/* Building messages in a fixed buffer, reading numbers, and guessing what a name was meant to be.
- */
+/* Building text in a fixed buffer, and reading it whatever the locale. */
 #ifndef OPHOST_BASE_TEXT_H
 #define OPHOST_BASE_TEXT_H
 
@@ -36,16 +35,5 @@ float text_to_float(const char *text, char **out_end);
 static inline const char *plural(int64_t count) {
     return count == 1 ? "" : "s";
 }
-
-/* Start one as `{.wanted = name}`, and offer it each name that exists. */
-struct suggestion {
-    const char *wanted;
-    const char *best;
-    size_t distance;
-};
-void suggestion_offer(struct suggestion *suggestion, const char *candidate);
-
-/* Appends ` (did you mean "best"?)` if a name was close, and returns the whole text. */
-const char *suggestion_text(const struct suggestion *suggestion, struct text *text);
 
 #endif

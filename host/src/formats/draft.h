@@ -3,7 +3,7 @@
 #ifndef OPHOST_FORMATS_DRAFT_H
 #define OPHOST_FORMATS_DRAFT_H
 
-#include "base/file.h"
+#include "base/input.h"
 #include "formats/schema.h"
 #include "graph/graph.h"
 

@@ -1,6 +1,7 @@
 /* Loading a model from a file or from memory, in either syntax. */
 #include <string.h>
 
+#include "base/path.h"
 #include "formats/draft.h"
 
 /* Explains why a file is not binary ONNX, if its first bytes tell. Otherwise returns `error`. */

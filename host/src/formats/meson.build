@@ -1,7 +1,10 @@
 host_sources += files(
   'draft.c',
+  'draft_tensor.c',
   'load.c',
-  'npy.c',
+  'npy_header.c',
+  'npy_read.c',
+  'npy_write.c',
   'parse_tensor.c',
   'read_binary.c',
   'read_tensor.c',
@@ -13,5 +16,6 @@ host_sources += files(
   'wire_reader.c',
   'wire_writer.c',
   'write_model.c',
+  'write_names.c',
   'write_parts.c',
 )

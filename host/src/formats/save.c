@@ -1,6 +1,8 @@
 /* Saving a model to a file, with its large tensors beside it if need be, or to memory. */
 #include <string.h>
 
+#include "base/output.h"
+#include "base/path.h"
 #include "base/sized.h"
 #include "formats/write_parts.h"
 

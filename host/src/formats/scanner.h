@@ -2,7 +2,7 @@
 #ifndef OPHOST_FORMATS_SCANNER_H
 #define OPHOST_FORMATS_SCANNER_H
 
-#include "base/file.h"
+#include "base/input.h"
 
 /* To look ahead, scan a copy. */
 struct scanner {

@@ -6,7 +6,7 @@
 #ifndef OPHOST_FORMATS_WIRE_H
 #define OPHOST_FORMATS_WIRE_H
 
-#include "base/file.h"
+#include "base/input.h"
 
 enum wire_type { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
 

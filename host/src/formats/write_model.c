@@ -1,9 +1,7 @@
 /* Writing a graph as a binary ModelProto. ONNX asks more of a file than we do of a graph, so on the
  * way nodes are sorted, names that hide outer ones are replaced, functions are gathered at the top,
  * and open types and versions are settled. */
-#include <inttypes.h>
-#include <string.h>
-
+#include "formats/write_names.h"
 #include "formats/write_parts.h"
 #include "graph/functions.h"
 #include "graph/order.h"
@@ -32,21 +30,24 @@ struct model_writer {
     struct map functions;     /* as functions_gather gives them */
     struct map *kinds; /* for each of those: by name, its attributes' types, as far as known */
     int64_t node_count;
-    int64_t renamed_count;
+    int64_t made_up_count;
 };
 
 /* One graph, while it is being written. */
-struct naming {
+struct written_scope {
     struct model_writer *writer;
-    const struct naming *outer;
     struct map *kinds; /* of the function that it lies in, or NULL */
     struct domains *domains;
     int node_field;
-    struct map names; /* from each name that is defined so far to its name in the file */
-    struct map taken; /* the names that this graph defines anywhere, and those made up for it */
+    struct names names;
 };
 
-static oph_error *write_graph(struct naming *naming, int number, const oph_graph *graph);
+static oph_error *write_graph(struct written_scope *scope, int number, const oph_graph *graph);
+
+static struct names start_names(struct model_writer *writer, const struct names *outer) {
+    return (struct names){
+        .arena = writer->arena, .outer = outer, .made_up_count = &writer->made_up_count};
+}
 
 static void release_inference(void *inference) {
     oph_inference_release(inference);
@@ -61,72 +62,11 @@ static oph_error *infer(struct model_writer *writer) {
     return NULL;
 }
 
-/* ---- Names ---- */
-
-static const char *written_name(const struct naming *naming, const char *name) {
-    for (; naming; naming = naming->outer)
-        if (map_get(&naming->names, name)) return map_get(&naming->names, name);
-    return NULL;
-}
-
-static bool is_taken(const struct naming *naming, const char *name) {
-    for (; naming; naming = naming->outer)
-        if (map_get(&naming->taken, name)) return true;
-    return false;
-}
-
-static oph_error *make_up_name(struct naming *naming, const char *name, const char **out_name) {
-    struct model_writer *writer = naming->writer;
-    do {
-        NEED(*out_name = arena_format(writer->arena, "%s_%" PRId64, name, ++writer->renamed_count));
-    } while (is_taken(naming, *out_name));
-    NEED(map_put(writer->arena, &naming->taken, *out_name, name));
-    return NULL;
-}
-
-static oph_error *define(struct naming *naming, const char *name, const char **out_name) {
-    *out_name = name;
-    if (!*name) return NULL;
-    if (map_get(&naming->names, name))
-        return error_new(OPH_ALREADY_EXISTS, "\"%s\" is defined twice", name);
-    /* It may hide an outer value, or a name that was made up for one. */
-    bool hides = false;
-    for (const struct naming *outer = naming->outer; outer; outer = outer->outer) {
-        const char *original = map_get(&outer->taken, name);
-        hides |= map_get(&outer->names, name) || (original && strcmp(original, name) != 0);
-    }
-    if (hides) TRY(make_up_name(naming, name, out_name));
-    NEED(map_put(naming->writer->arena, &naming->names, name, *out_name));
-    return NULL;
-}
-
-static oph_error *use(const struct naming *naming, const char *name, const char **out_name) {
-    *out_name = *name ? written_name(naming, name) : name;
-    if (*out_name) return NULL;
-    return error_new(OPH_NOT_FOUND, "\"%s\" is not an input, a constant or the output of a node",
-                     name);
-}
-
-static oph_error *reserve_names(struct naming *naming, const oph_graph *graph) {
-    struct arena *arena = naming->writer->arena;
-    int64_t count = graph->inputs.count + graph->initializers.count + graph->nodes.count;
-    NEED(map_reserve(arena, &naming->taken, count) && map_reserve(arena, &naming->names, count));
-#define RESERVE(name) NEED(map_put(arena, &naming->taken, name, name))
-    for (int64_t i = 0; i < graph->inputs.count; i++) RESERVE(graph->inputs.items[i].name);
-    for (int64_t i = 0; i < graph->initializers.count; i++)
-        RESERVE(graph->initializers.items[i].name);
-    for (int64_t i = 0; i < graph->nodes.count; i++)
-        for (int64_t j = 0; j < graph->nodes.items[i]->spec.output_count; j++)
-            RESERVE(graph->nodes.items[i]->spec.outputs[j]);
-#undef RESERVE
-    return NULL;
-}
-
 /* ---- Domains ---- */
 
-static oph_error *note_domain(struct naming *naming, const char *domain) {
-    struct arena *arena = naming->writer->arena;
-    struct domains *domains = naming->domains;
+static oph_error *note_domain(struct written_scope *scope, const char *domain) {
+    struct arena *arena = scope->writer->arena;
+    struct domains *domains = scope->domains;
     if (map_get(&domains->seen, domain)) return NULL;
     NEED(map_put(arena, &domains->seen, domain, domain) &&
          LIST_APPEND(arena, &domains->names, domain));
@@ -144,11 +84,11 @@ static oph_error *settle_version(struct model_writer *writer, struct import *imp
     return NULL;
 }
 
-static oph_error *write_imports(struct naming *naming, int number, const import_list *given) {
-    struct model_writer *writer = naming->writer;
+static oph_error *write_imports(struct written_scope *scope, int number, const import_list *given) {
+    struct model_writer *writer = scope->writer;
     for (int64_t i = 0; i < given->count; i++) write_import(writer->wire, number, given->items[i]);
-    for (int64_t i = 0; i < naming->domains->names.count; i++) {
-        struct import import = {naming->domains->names.items[i], 0};
+    for (int64_t i = 0; i < scope->domains->names.count; i++) {
+        struct import import = {scope->domains->names.items[i], 0};
         if (import_version(given, import.domain)) continue;
         TRY(settle_version(writer, &import));
         write_import(writer->wire, number, import);
@@ -158,22 +98,22 @@ static oph_error *write_imports(struct naming *naming, int number, const import_
 
 /* ---- Nodes ---- */
 
-static oph_error *write_attribute(struct naming *naming, int number,
+static oph_error *write_attribute(struct written_scope *scope, int number,
                                   const oph_attribute *attribute) {
-    struct wire_writer *wire = naming->writer->wire;
+    struct wire_writer *wire = scope->writer->wire;
     struct wire_mark mark = wire_begin(wire, number);
     wire_put_string(wire, ATTRIBUTE_NAME, attribute->name);
     if (attribute->graph) {
-        struct naming inner = {
-            .writer = naming->writer,
-            .outer = naming,
-            .kinds = naming->kinds,
-            .domains = naming->domains,
+        struct written_scope inner = {
+            .writer = scope->writer,
+            .names = start_names(scope->writer, &scope->names),
+            .kinds = scope->kinds,
+            .domains = scope->domains,
             .node_field = GRAPH_NODE,
         };
         TRY(write_graph(&inner, ATTRIBUTE_GRAPH, attribute->graph));
     } else {
-        TRY(write_attribute_value(naming->writer->encoding, attribute));
+        TRY(write_attribute_value(scope->writer->encoding, attribute));
     }
     wire_put_integer(wire, ATTRIBUTE_TYPE, attribute_type_of(attribute->kind)->number);
     wire_end(wire, mark);
@@ -182,14 +122,14 @@ static oph_error *write_attribute(struct naming *naming, int number,
 
 /* The text syntax lets a reference leave out its type, which the checker wants. It is then that of
  * the function's default, or of what a caller passed. */
-static const struct attribute_type *reference_type(const struct naming *naming,
+static const struct attribute_type *reference_type(const struct written_scope *scope,
                                                    const struct attribute_reference *reference) {
-    if (reference->kind || !naming->kinds) return attribute_type_of(reference->kind);
-    return map_get(naming->kinds, reference->source);
+    if (reference->kind || !scope->kinds) return attribute_type_of(reference->kind);
+    return map_get(scope->kinds, reference->source);
 }
 
-static oph_error *note_kinds(struct naming *naming, const struct node *node) {
-    struct model_writer *writer = naming->writer;
+static oph_error *note_kinds(struct written_scope *scope, const struct node *node) {
+    struct model_writer *writer = scope->writer;
     const oph_node *spec = &node->spec;
     int64_t callee = functions_find(&writer->functions, node);
     if (callee < 0) return NULL;
@@ -199,15 +139,16 @@ static oph_error *note_kinds(struct naming *naming, const struct node *node) {
                      attribute_type_of(spec->attributes[i]->kind)));
     for (int64_t i = 0; i < node->details.reference_count; i++) {
         const struct attribute_reference *reference = &node->details.references[i];
-        const struct attribute_type *type = reference_type(naming, reference);
+        const struct attribute_type *type = reference_type(scope, reference);
         if (type) NEED(map_put(writer->arena, kinds, reference->name, type));
     }
     return NULL;
 }
 
-static void write_reference(struct naming *naming, const struct attribute_reference *reference) {
-    struct wire_writer *wire = naming->writer->wire;
-    const struct attribute_type *type = reference_type(naming, reference);
+static void write_reference(struct written_scope *scope,
+                            const struct attribute_reference *reference) {
+    struct wire_writer *wire = scope->writer->wire;
+    const struct attribute_type *type = reference_type(scope, reference);
     struct wire_mark mark = wire_begin(wire, NODE_ATTRIBUTE);
     wire_put_string(wire, ATTRIBUTE_NAME, reference->name);
     wire_put_integer(wire, ATTRIBUTE_TYPE, type ? type->number : 0);
@@ -215,19 +156,19 @@ static void write_reference(struct naming *naming, const struct attribute_refere
     wire_end(wire, mark);
 }
 
-static oph_error *write_node(struct naming *naming, const struct node *node) {
-    struct wire_writer *wire = naming->writer->wire;
+static oph_error *write_node(struct written_scope *scope, const struct node *node) {
+    struct wire_writer *wire = scope->writer->wire;
     const oph_node *spec = &node->spec;
     /* A body that is used twice is written twice, and that can double at each level. */
-    if (++naming->writer->node_count > NODE_LIMIT)
+    if (++scope->writer->node_count > NODE_LIMIT)
         return error_new(OPH_LIMIT_EXCEEDED, "the model has more nodes than the limit of %d",
                          NODE_LIMIT);
-    TRY(note_domain(naming, spec->domain));
-    TRY(note_kinds(naming, node));
-    struct wire_mark mark = wire_begin(wire, naming->node_field);
+    TRY(note_domain(scope, spec->domain));
+    TRY(note_kinds(scope, node));
+    struct wire_mark mark = wire_begin(wire, scope->node_field);
     const char *name = NULL;
     for (int64_t i = 0; i < spec->input_count; i++) {
-        TRY(use(naming, spec->inputs[i], &name));
+        TRY(names_use(&scope->names, spec->inputs[i], &name));
         wire_put_string(wire, NODE_INPUT, name);
     }
     if (*spec->name) wire_put_string(wire, NODE_NAME, spec->name);
@@ -236,63 +177,63 @@ static oph_error *write_node(struct naming *naming, const struct node *node) {
     if (*node->details.overload) wire_put_string(wire, NODE_OVERLOAD, node->details.overload);
     if (*spec->device) write_entry(wire, NODE_METADATA, DEVICE_KEY, spec->device);
     for (int64_t i = 0; i < spec->attribute_count; i++)
-        TRY(write_attribute(naming, NODE_ATTRIBUTE, spec->attributes[i]));
+        TRY(write_attribute(scope, NODE_ATTRIBUTE, spec->attributes[i]));
     for (int64_t i = 0; i < node->details.reference_count; i++)
-        write_reference(naming, &node->details.references[i]);
+        write_reference(scope, &node->details.references[i]);
     /* Last, because the node's own bodies do not see them. */
     for (int64_t i = 0; i < spec->output_count; i++) {
-        TRY(define(naming, spec->outputs[i], &name));
+        TRY(names_define(&scope->names, spec->outputs[i], &name));
         wire_put_string(wire, NODE_OUTPUT, name);
     }
     wire_end(wire, mark);
     return NULL;
 }
 
-static oph_error *write_nodes(struct naming *naming, const oph_graph *graph) {
+static oph_error *write_nodes(struct written_scope *scope, const oph_graph *graph) {
     struct order order = {
-        .arena = naming->writer->arena, .graph = graph, .defined = &naming->names};
+        .arena = scope->writer->arena, .graph = graph, .defined = &scope->names.defined};
     for (int64_t i = 0, index = 0; i < graph->nodes.count; i++) {
         TRY(order_next(&order, &index));
-        TRY(write_node(naming, graph->nodes.items[index]));
+        TRY(write_node(scope, graph->nodes.items[index]));
     }
     return NULL;
 }
 
 /* Begins a node of ONNX's own domain with one output. */
-static oph_error *begin_added_node(struct naming *naming, const char *op, const char *output,
+static oph_error *begin_added_node(struct written_scope *scope, const char *op, const char *output,
                                    struct wire_mark *out_mark) {
-    struct wire_writer *wire = naming->writer->wire;
-    *out_mark = wire_begin(wire, naming->node_field);
+    struct wire_writer *wire = scope->writer->wire;
+    *out_mark = wire_begin(wire, scope->node_field);
     wire_put_string(wire, NODE_OUTPUT, output);
     wire_put_string(wire, NODE_OP, op);
-    return note_domain(naming, "");
+    return note_domain(scope, "");
 }
 
 /* Gives `*name` a second name in this graph. */
-static oph_error *write_identity(struct naming *naming, const char **name) {
+static oph_error *write_identity(struct written_scope *scope, const char **name) {
     const char *source = *name;
-    TRY(make_up_name(naming, source, name));
+    TRY(names_make_up(&scope->names, source, name));
     struct wire_mark node;
-    TRY(begin_added_node(naming, "Identity", *name, &node));
-    wire_put_string(naming->writer->wire, NODE_INPUT, source);
-    wire_end(naming->writer->wire, node);
+    TRY(begin_added_node(scope, "Identity", *name, &node));
+    wire_put_string(scope->writer->wire, NODE_INPUT, source);
+    wire_end(scope->writer->wire, node);
     return NULL;
 }
 
-static oph_error *write_constant_node(struct naming *naming,
+static oph_error *write_constant_node(struct written_scope *scope,
                                       const struct initializer *initializer) {
-    struct wire_writer *wire = naming->writer->wire;
-    if (map_get(&naming->names, initializer->name))
+    struct wire_writer *wire = scope->writer->wire;
+    if (map_get(&scope->names.defined, initializer->name))
         return error_new(OPH_UNSUPPORTED,
                          "ONNX has no default for an input of a function, such as \"%s\"",
                          initializer->name);
     const char *name = NULL;
-    TRY(define(naming, initializer->name, &name));
+    TRY(names_define(&scope->names, initializer->name, &name));
     struct wire_mark node;
-    TRY(begin_added_node(naming, "Constant", name, &node));
+    TRY(begin_added_node(scope, "Constant", name, &node));
     struct wire_mark attribute = wire_begin(wire, NODE_ATTRIBUTE);
     wire_put_string(wire, ATTRIBUTE_NAME, "value");
-    TRY(write_initializer(naming->writer->encoding, ATTRIBUTE_TENSOR, initializer));
+    TRY(write_initializer(scope->writer->encoding, ATTRIBUTE_TENSOR, initializer));
     wire_put_integer(wire, ATTRIBUTE_TYPE, attribute_type_of(OPH_ATTRIBUTE_TENSOR)->number);
     wire_end(wire, attribute);
     wire_end(wire, node);
@@ -323,19 +264,19 @@ static oph_error *settle_type(struct model_writer *writer, bool is_input, int64_
                      is_input ? "input" : "output", value->name);
 }
 
-static oph_error *write_inputs(struct naming *naming, const oph_graph *graph) {
-    struct model_writer *writer = naming->writer;
+static oph_error *write_inputs(struct written_scope *scope, const oph_graph *graph) {
+    struct model_writer *writer = scope->writer;
     for (int64_t i = 0; i < graph->inputs.count; i++) {
         struct declaration input = graph->inputs.items[i];
-        TRY(define(naming, input.name, &input.name));
-        if (!naming->outer) TRY(settle_type(writer, true, i, &input.type));
+        TRY(names_define(&scope->names, input.name, &input.name));
+        if (!scope->names.outer) TRY(settle_type(writer, true, i, &input.type));
         write_value_info(writer->wire, GRAPH_INPUT, input.name, input.type);
     }
     return NULL;
 }
 
-static oph_error *write_initializers(struct naming *naming, const oph_graph *graph) {
-    struct model_writer *writer = naming->writer;
+static oph_error *write_initializers(struct written_scope *scope, const oph_graph *graph) {
+    struct model_writer *writer = scope->writer;
     struct map inputs = {0}; /* those that have no default yet */
     for (int64_t i = 0; graph->initializers.count && i < graph->inputs.count; i++)
         NEED(map_put(writer->arena, &inputs, graph->inputs.items[i].name, graph));
@@ -343,78 +284,79 @@ static oph_error *write_initializers(struct naming *naming, const oph_graph *gra
         struct initializer initializer = graph->initializers.items[i];
         if (map_get(&inputs, initializer.name)) {
             NEED(map_put(writer->arena, &inputs, initializer.name, NULL));
-            TRY(use(naming, initializer.name, &initializer.name));
+            TRY(names_use(&scope->names, initializer.name, &initializer.name));
         } else {
-            TRY(define(naming, initializer.name, &initializer.name));
+            TRY(names_define(&scope->names, initializer.name, &initializer.name));
         }
         TRY(write_initializer(writer->encoding, GRAPH_INITIALIZER, &initializer));
     }
     return NULL;
 }
 
-static oph_error *write_outputs(struct naming *naming, const oph_graph *graph) {
-    struct model_writer *writer = naming->writer;
+static oph_error *write_outputs(struct written_scope *scope, const oph_graph *graph) {
+    struct model_writer *writer = scope->writer;
     for (int64_t i = 0; i < graph->outputs.count; i++) {
         struct declaration output = graph->outputs.items[i];
-        bool is_outer = !map_get(&naming->names, output.name);
-        TRY(use(naming, output.name, &output.name));
-        if (is_outer) TRY(write_identity(naming, &output.name));
-        if (!naming->outer) TRY(settle_type(writer, false, i, &output.type));
+        bool is_outer = !map_get(&scope->names.defined, output.name);
+        TRY(names_use(&scope->names, output.name, &output.name));
+        if (is_outer) TRY(write_identity(scope, &output.name));
+        if (!scope->names.outer) TRY(settle_type(writer, false, i, &output.type));
         write_value_info(writer->wire, GRAPH_OUTPUT, output.name, output.type);
     }
     return NULL;
 }
 
-static void write_declared(struct naming *naming, int number, const declaration_list *declared) {
+static void write_declared(struct written_scope *scope, int number,
+                           const declaration_list *declared) {
     for (int64_t i = 0; i < declared->count; i++) {
         struct declaration value = declared->items[i];
-        const char *name = written_name(naming, value.name);
+        const char *name = names_find(&scope->names, value.name);
         if (value.type)
-            write_value_info(naming->writer->wire, number, name ? name : value.name, value.type);
+            write_value_info(scope->writer->wire, number, name ? name : value.name, value.type);
     }
 }
 
-static oph_error *write_graph(struct naming *naming, int number, const oph_graph *graph) {
-    struct wire_writer *wire = naming->writer->wire;
-    TRY(reserve_names(naming, graph));
+static oph_error *write_graph(struct written_scope *scope, int number, const oph_graph *graph) {
+    struct wire_writer *wire = scope->writer->wire;
+    TRY(names_reserve(&scope->names, graph));
     struct wire_mark mark = wire_begin(wire, number);
     wire_put_string(wire, GRAPH_NAME,
-                    *graph->name    ? graph->name
-                    : naming->outer ? "body"
-                                    : "graph");
-    TRY(write_inputs(naming, graph));
-    TRY(write_initializers(naming, graph));
-    TRY(write_nodes(naming, graph));
-    TRY(write_outputs(naming, graph));
-    write_declared(naming, GRAPH_VALUE_INFO, &graph->declared);
+                    *graph->name         ? graph->name
+                    : scope->names.outer ? "body"
+                                         : "graph");
+    TRY(write_inputs(scope, graph));
+    TRY(write_initializers(scope, graph));
+    TRY(write_nodes(scope, graph));
+    TRY(write_outputs(scope, graph));
+    write_declared(scope, GRAPH_VALUE_INFO, &graph->declared);
     wire_end(wire, mark);
     return NULL;
 }
 
 /* ---- Functions and the model ---- */
 
-static oph_error *write_formals(struct naming *naming, const oph_graph *body) {
+static oph_error *write_formals(struct written_scope *scope, const oph_graph *body) {
     for (int64_t i = 0; i < body->formals.count; i++) {
         struct formal_attribute formal = body->formals.items[i];
         if (!formal.default_value) {
-            wire_put_string(naming->writer->wire, FUNCTION_ATTRIBUTE, formal.name);
+            wire_put_string(scope->writer->wire, FUNCTION_ATTRIBUTE, formal.name);
             continue;
         }
-        NEED(map_put(naming->writer->arena, naming->kinds, formal.name,
+        NEED(map_put(scope->writer->arena, scope->kinds, formal.name,
                      attribute_type_of(formal.default_value->kind)));
-        TRY(write_attribute(naming, FUNCTION_DEFAULT, formal.default_value));
+        TRY(write_attribute(scope, FUNCTION_DEFAULT, formal.default_value));
     }
     return NULL;
 }
 
-static oph_error *write_function_outputs(struct naming *naming, const oph_graph *body) {
+static oph_error *write_function_outputs(struct written_scope *scope, const oph_graph *body) {
     struct map seen = {0};
     for (int64_t i = 0; i < body->outputs.count; i++) {
         const char *name = NULL;
-        TRY(use(naming, body->outputs.items[i].name, &name));
-        if (map_get(&seen, name)) TRY(write_identity(naming, &name));
-        NEED(map_put(naming->writer->arena, &seen, name, name));
-        wire_put_string(naming->writer->wire, FUNCTION_OUTPUT, name);
+        TRY(names_use(&scope->names, body->outputs.items[i].name, &name));
+        if (map_get(&seen, name)) TRY(write_identity(scope, &name));
+        NEED(map_put(scope->writer->arena, &seen, name, name));
+        wire_put_string(scope->writer->wire, FUNCTION_OUTPUT, name);
     }
     return NULL;
 }
@@ -424,27 +366,30 @@ static oph_error *write_function(struct model_writer *writer, const struct funct
     const oph_graph *body = function->body;
     struct wire_writer *wire = writer->wire;
     struct domains domains = {0};
-    struct naming naming = {
-        .writer = writer, .kinds = kinds, .domains = &domains, .node_field = FUNCTION_NODE};
-    TRY(reserve_names(&naming, body));
+    struct written_scope scope = {.writer = writer,
+                                  .kinds = kinds,
+                                  .domains = &domains,
+                                  .node_field = FUNCTION_NODE,
+                                  .names = start_names(writer, NULL)};
+    TRY(names_reserve(&scope.names, body));
     struct wire_mark mark = wire_begin(wire, MODEL_FUNCTION);
     wire_put_string(wire, FUNCTION_NAME, function->name);
     wire_put_string(wire, FUNCTION_DOMAIN, function->domain);
     if (*function->overload) wire_put_string(wire, FUNCTION_OVERLOAD, function->overload);
     for (int64_t i = 0; i < body->inputs.count; i++) {
         const char *name = NULL;
-        TRY(define(&naming, body->inputs.items[i].name, &name));
+        TRY(names_define(&scope.names, body->inputs.items[i].name, &name));
         wire_put_string(wire, FUNCTION_INPUT, name);
     }
-    TRY(write_formals(&naming, body));
+    TRY(write_formals(&scope, body));
     for (int64_t i = 0; i < body->initializers.count; i++)
-        TRY(write_constant_node(&naming, &body->initializers.items[i]));
-    TRY(write_nodes(&naming, body));
-    TRY(write_function_outputs(&naming, body));
-    write_declared(&naming, FUNCTION_VALUE_INFO, &body->inputs);
-    write_declared(&naming, FUNCTION_VALUE_INFO, &body->outputs);
-    write_declared(&naming, FUNCTION_VALUE_INFO, &body->declared);
-    TRY(write_imports(&naming, FUNCTION_IMPORT, &body->imports));
+        TRY(write_constant_node(&scope, &body->initializers.items[i]));
+    TRY(write_nodes(&scope, body));
+    TRY(write_function_outputs(&scope, body));
+    write_declared(&scope, FUNCTION_VALUE_INFO, &body->inputs);
+    write_declared(&scope, FUNCTION_VALUE_INFO, &body->outputs);
+    write_declared(&scope, FUNCTION_VALUE_INFO, &body->declared);
+    TRY(write_imports(&scope, FUNCTION_IMPORT, &body->imports));
     wire_end(wire, mark);
     return NULL;
 }
@@ -469,8 +414,11 @@ static oph_error *write_all(struct model_writer *writer) {
     wire_put_string(wire, MODEL_PRODUCER_NAME, "ophost");
     wire_put_string(wire, MODEL_PRODUCER_VERSION, OPHOST_VERSION);
     struct domains domains = {0};
-    struct naming naming = {.writer = writer, .domains = &domains, .node_field = GRAPH_NODE};
-    TRY(write_graph(&naming, MODEL_GRAPH, model));
+    struct written_scope scope = {.writer = writer,
+                                  .domains = &domains,
+                                  .node_field = GRAPH_NODE,
+                                  .names = start_names(writer, NULL)};
+    TRY(write_graph(&scope, MODEL_GRAPH, model));
     for (int64_t i = 0; i < writer->functions.count; i++) {
         const struct function *function = writer->functions.entries[i].value;
         oph_error *error = write_function(writer, function, &writer->kinds[i]);
@@ -480,7 +428,7 @@ static oph_error *write_all(struct model_writer *writer) {
     /* Last, so that a file which is cut short anywhere lacks something that readers insist on. */
     if (!model->imports.count && !domains.names.count)
         write_import(wire, MODEL_IMPORT, (struct import){"", FALLBACK_OPSET});
-    return write_imports(&naming, MODEL_IMPORT, &model->imports);
+    return write_imports(&scope, MODEL_IMPORT, &model->imports);
 }
 
 oph_error *write_model(oph_graph *model, struct encoding *encoding) {

@@ -1,6 +1,6 @@
 /* What the files that make gradients share. ONNX's Gradient node is lowered by walking the
- * operations before it backwards, and appending ordinary operations that compute their gradients:
- * gradient.c does that for ops, and gradient_control.c for If, Loop and Scan. */
+ * operations before it backwards, and appending ordinary operations that compute their gradients.
+ * Each section names its file. */
 #ifndef OPHOST_GRAPH_BACKWARD_H
 #define OPHOST_GRAPH_BACKWARD_H
 
@@ -10,7 +10,8 @@
 /* A forward block, and the block that gets its gradients: itself for the model, or else the body
  * of the backward operation. */
 struct backward {
-    struct use *use; /* the Gradient node */
+    struct use *use;         /* the Gradient node */
+    struct arena *temporary; /* lasts while that is lowered */
     int64_t mark;
     struct block *from;
     struct scope scope; /* whose block is the one that gets the gradients */
@@ -25,11 +26,37 @@ struct backward {
     variable_list sequences; /* the stacks of forward values that the backward Scan walks */
 };
 
-/* Readies `backward`, whose `use`, `mark` and `from` are set, to append to `to`. */
+static inline struct program *program_of(const struct backward *backward) {
+    return backward->scope.lowering->program;
+}
+
+/* ---- backward.c ---- */
+
+/* Readies `backward`, whose first four fields are set, to append to `to`. */
 MUST_USE oph_error *backward_start(struct backward *backward, struct block *to);
 
-/* Passes the gradients that have been given so far back through the first `count` operations. */
-MUST_USE oph_error *backward_run(struct backward *backward, int64_t count);
+/* The op that computes the gradient of `op`. */
+MUST_USE oph_error *backward_find_op(const struct backward *backward, const struct op *op,
+                                     const struct op **out_gradient);
+
+/* One op to append. An output whose name is "" is left out if it is optional. */
+struct appended {
+    const struct op *op;
+    struct variable **inputs;
+    int64_t input_count;
+    const char **names;
+    struct variable **outputs;
+    int64_t output_count;
+    struct scoped_attributes attributes;
+    struct device *device; /* where it runs, if it has a kernel there */
+};
+
+/* The new operation takes the name of the one that it serves. */
+MUST_USE oph_error *backward_append(struct backward *backward, const struct operation *served,
+                                    const struct appended *appended);
+
+/* The gradient that a forward variable has been given so far, or NULL. */
+struct variable *backward_given(const struct backward *backward, const struct variable *variable);
 
 /* Adds to the gradient of a forward variable, on behalf of an operation. */
 MUST_USE oph_error *backward_accumulate(struct backward *backward,
@@ -57,10 +84,28 @@ MUST_USE oph_error *backward_stow(struct backward *backward, struct variable *va
 MUST_USE oph_error *backward_unstow(struct backward *backward, struct variable *parts[STOWED_PARTS],
                                     const oph_type *type, struct variable **out_variable);
 
+/* Gives the backward block one more input, of the type of `like`. */
+MUST_USE oph_error *backward_add_input(struct backward *backward, const struct variable *like,
+                                       struct variable **out_input);
+
+/* ---- recall.c ---- */
+
 /* A forward variable as the backward block sees it. NULL stays NULL. */
 MUST_USE oph_error *backward_recall(struct backward *backward, struct variable *variable,
                                     struct variable **out_recalled);
 
+/* A variable of the forward block around the body, as the backward body sees it. */
+MUST_USE oph_error *backward_recall_outer(struct backward *backward, struct variable *variable,
+                                          struct variable **out_recalled);
+
+/* ---- gradient.c ---- */
+
+/* Passes the gradients that have been given so far back through the first `count` operations. */
+MUST_USE oph_error *backward_run(struct backward *backward, int64_t count);
+
+/* ---- gradient_control.c ---- */
+
+/* The same for one If, Loop or Scan. */
 MUST_USE oph_error *backward_control(struct backward *backward, struct operation *operation);
 
 #endif

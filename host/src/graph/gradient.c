@@ -5,224 +5,6 @@
 #include "graph/backward.h"
 
 #define SUFFIX "_grad"
-#define STOW "ophost.grad._Stow"
-#define UNSTOW "ophost.grad._Unstow"
-
-static struct lowering *lowering_of(const struct backward *backward) {
-    return backward->use->scope->lowering;
-}
-
-/* Lives as long as the Gradient node is being lowered. */
-static struct arena *temporary(const struct backward *backward) {
-    return &backward->use->scope->arena;
-}
-
-static oph_error *find_gradient_op(const struct backward *backward, const struct op *op,
-                                   const struct op **out_gradient) {
-    if (!op->gradient_name)
-        return error_new(OPH_UNSUPPORTED, "the op lies on the path of a gradient, but has none; "
-                                          "name its gradient op in `gradient`");
-    const struct catalog *catalog = lowering_of(backward)->survey->catalog;
-    /* In the op's own domain, a gradient has versions that go with the op's. */
-    *out_gradient = catalog_find_op(catalog, op->gradient_name, op->info.since);
-    if (!*out_gradient || strcmp((*out_gradient)->info.domain, op->info.domain) != 0)
-        *out_gradient = catalog_find_op(catalog, op->gradient_name, INT64_MAX);
-    return *out_gradient ? NULL
-                         : error_new(OPH_NOT_FOUND, "its gradient op \"%s\" is not registered",
-                                     op->gradient_name);
-}
-
-/* ---- Appending operations ---- */
-
-/* One op to append. An output whose name is "" is left out if it is optional. */
-struct appended {
-    const struct op *op;
-    struct variable **inputs;
-    int64_t input_count;
-    const char **names;
-    struct variable **outputs;
-    int64_t output_count;
-    struct scoped_attributes attributes;
-    struct device *device; /* where it runs, if it has a kernel there */
-};
-
-/* It takes the name of the operation that it serves. */
-static oph_error *append(struct backward *backward, const struct operation *served,
-                         const struct appended *appended) {
-    struct lowering *lowering = lowering_of(backward);
-    struct callee callee = {.op = appended->op};
-    TRY(survey_adopt(lowering->survey, &callee, lowering->program));
-    struct node node = {.spec = {.input_count = appended->input_count,
-                                 .outputs = appended->names,
-                                 .output_count = appended->output_count}};
-    struct use use = {
-        .scope = &backward->scope,
-        .node = &node,
-        .callee = &callee,
-        .place = served->site.place,
-        .placement = {.device = appended->device},
-        .attributes = appended->attributes,
-        .inputs = appended->inputs,
-        .outputs = appended->outputs,
-    };
-    use.place.domain = appended->op->info.domain;
-    use.place.op = appended->op->info.name;
-    oph_error *error = place_error(&use.place, lower_op(&use));
-    backward->use->is_placed = error != NULL;
-    backward->use->has_effect |= use.has_effect;
-    return error;
-}
-
-/* Sums and fills go where the gradient op does: anywhere else, they would cost copies. */
-static oph_error *find_gradient_device(const struct backward *backward,
-                                       const struct operation *served, struct device **out_device) {
-    const struct op *op = served->site.op;
-    struct site gradient = {0};
-    *out_device = NULL;
-    if (!served->wanted_device || !op || !op->gradient_name) return NULL;
-    TRY(find_gradient_op(backward, op, &op));
-    TRY(catalog_find_kernels(lowering_of(backward)->survey->catalog, op, temporary(backward),
-                             &gradient.kernels));
-    if (site_find_kernel(&gradient, served->wanted_device, OPH_DTYPE_UNKNOWN))
-        *out_device = served->wanted_device;
-    return NULL;
-}
-
-static oph_error *append_standard(struct backward *backward, const struct operation *served,
-                                  const char *name, struct variable **inputs, int64_t input_count,
-                                  const oph_attribute *attribute, struct variable **out_result) {
-    const struct op *op = catalog_find_op(lowering_of(backward)->survey->catalog, name, INT64_MAX);
-    if (!op)
-        return error_new(
-            OPH_NOT_FOUND,
-            "gradients need the op \"%s\"; load std.so, or put it on OPHOST_PLUGIN_PATH", name);
-    struct device *device = NULL;
-    TRY(find_gradient_device(backward, served, &device));
-    return append(backward, served,
-                  &(struct appended){op,
-                                     inputs,
-                                     input_count,
-                                     (const char *[]){"gradient"},
-                                     out_result,
-                                     1,
-                                     {&attribute, NULL, attribute != NULL},
-                                     device});
-}
-
-oph_error *backward_add(struct backward *backward, const struct operation *operation,
-                        struct variable **sum, struct variable *term) {
-    if (*sum)
-        return append_standard(backward, operation, "Add", (struct variable *[]){*sum, term}, 2,
-                               NULL, sum);
-    *sum = term;
-    return NULL;
-}
-
-/* An attribute that is a tensor of one 0 or 1. */
-static oph_error *make_element(struct backward *backward, const char *name, oph_dtype dtype,
-                               bool ones, oph_attribute **out_attribute) {
-    union {
-        uint64_t bits;
-        float single;
-        double twice;
-    } element = {0};
-    enum { FLOAT16_ONE = 0x3c00 };
-    if (ones && dtype == OPH_FLOAT16) element.bits = FLOAT16_ONE;
-    if (ones && dtype == OPH_FLOAT32) element.single = 1;
-    if (ones && dtype == OPH_FLOAT64) element.twice = 1;
-    const oph_tensor tensor = {
-        .data = &element, .rank = 1, .dtype = dtype, .shape = (const int64_t[]){1}};
-    const oph_attribute attribute = {
-        .size = sizeof attribute, .name = name, .kind = OPH_ATTRIBUTE_TENSOR, .tensor = &tensor};
-    return attribute_copy(program_arena(&backward->scope), &attribute, out_attribute);
-}
-
-oph_error *backward_fill(struct backward *backward, const struct operation *operation,
-                         struct variable *like, bool ones, struct variable **out_filled) {
-    oph_dtype dtype = like->fact.type.dtype;
-    if (!dtype)
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "a gradient needs the element type of \"%s\"; declare it", like->name);
-    oph_attribute *value = NULL;
-    TRY(make_element(backward, "value", dtype, ones, &value));
-    struct variable *shape = NULL;
-    TRY(append_standard(backward, operation, "Shape", &like, 1, NULL, &shape));
-    return append_standard(backward, operation, "ConstantOfShape", &shape, 1, value, out_filled);
-}
-
-/* ---- Forward values of changing shapes ---- */
-
-bool backward_can_stow(const struct backward *backward) {
-    return catalog_find_op(lowering_of(backward)->survey->catalog, STOW, INT64_MAX) != NULL;
-}
-
-oph_error *backward_stow(struct backward *backward, struct variable *variable,
-                         struct variable *out_parts[STOWED_PARTS]) {
-    struct backward forward = *backward;
-    forward.scope.block = backward->from;
-    TRY(append_standard(&forward, backward->forward, STOW, &variable, 1, NULL, &out_parts[0]));
-    return append_standard(&forward, backward->forward, "Shape", &variable, 1, NULL, &out_parts[1]);
-}
-
-oph_error *backward_unstow(struct backward *backward, struct variable *parts[STOWED_PARTS],
-                           const oph_type *type, struct variable **out_variable) {
-    oph_attribute *like = NULL;
-    TRY(make_element(backward, "like", type->dtype, false, &like));
-    TRY(append_standard(backward, backward->forward, UNSTOW, parts, STOWED_PARTS, like,
-                        out_variable));
-    return variable_set_type(lowering_of(backward)->program, *out_variable, type);
-}
-
-/* ---- The gradients of variables ---- */
-
-oph_error *backward_start(struct backward *backward, struct block *to) {
-    backward->scope = (struct scope){.lowering = lowering_of(backward), .block = to};
-    backward->variable_count = backward->from->variable_count;
-    backward->gradients =
-        ARENA_NEW(temporary(backward), struct variable *, backward->variable_count);
-    backward->recalled =
-        ARENA_NEW(temporary(backward), struct variable *, backward->variable_count);
-    NEED(backward->gradients && backward->recalled);
-    return NULL;
-}
-
-/* Outputs that were added for the backward pass's own sake have no entry, and no gradient. */
-static struct variable *gradient_of(const struct backward *backward,
-                                    const struct variable *variable) {
-    return variable && variable->index < backward->variable_count
-               ? backward->gradients[variable->index]
-               : NULL;
-}
-
-oph_error *backward_accumulate(struct backward *backward, const struct operation *operation,
-                               const struct variable *variable, struct variable *gradient) {
-    if (!is_active(variable, backward->mark)) return NULL;
-    struct program *program = lowering_of(backward)->program;
-    const oph_type *type = &variable->fact.type;
-    struct finding finding;
-    finding_init(&finding, type);
-    if (!type->dtype) finding.fact.type.dtype = gradient->fact.type.dtype;
-    if ((gradient->fact.type.dtype && gradient->fact.type.dtype != finding.fact.type.dtype) ||
-        !finding_merge_shape(&finding, gradient->fact.type.rank, gradient->fact.type.dims))
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "the gradient of \"%s\" is %s, but must be %s like it", variable->name,
-                         TYPE_TEXT(&gradient->fact.type, &program->symbols),
-                         TYPE_TEXT(type, &program->symbols));
-    if (!gradient->constant) TRY(variable_set_type(program, gradient, &finding.fact.type));
-    return backward_add(backward, operation, &backward->gradients[variable->index], gradient);
-}
-
-oph_error *backward_gradient(struct backward *backward, const struct operation *operation,
-                             struct variable *variable, struct variable **out_gradient) {
-    if ((*out_gradient = gradient_of(backward, variable))) return NULL;
-    struct variable *like = NULL;
-    TRY(backward_recall(backward, variable, &like));
-    /* A string among the items of a variadic output stands in for its own gradient. */
-    *out_gradient = like;
-    return dtype_is_plain(like->fact.type.dtype)
-               ? backward_fill(backward, operation, like, false, out_gradient)
-               : NULL;
-}
 
 /* ---- The gradient of one op ---- */
 
@@ -279,10 +61,10 @@ static oph_error *find_input(struct backward *backward, struct operation *forwar
     if (!match.is_output) return backward_recall(backward, forward->inputs[position], out_input);
     bool is_optional = argument_has(argument, OPH_ARGUMENT_OPTIONAL);
     if (!forward->outputs[position] && !is_optional)
-        TRY(operation_want_output(lowering_of(backward), backward->from, forward, position));
+        TRY(operation_want_output(backward->scope.lowering, backward->from, forward, position));
     struct variable *output = forward->outputs[position];
     if (!match.is_gradient) return backward_recall(backward, output, out_input);
-    return is_optional && !gradient_of(backward, output)
+    return is_optional && !backward_given(backward, output)
                ? NULL
                : backward_gradient(backward, forward, output, out_input);
 }
@@ -292,7 +74,7 @@ static oph_error *check_all_taken(const struct backward *backward, const struct 
                                   const struct op *gradient) {
     const struct argument_list *list = &gradient->signature.inputs;
     for (int64_t output = 0; output < forward->site.output_count; output++) {
-        bool is_taken = !gradient_of(backward, forward->outputs[output]);
+        bool is_taken = !backward_given(backward, forward->outputs[output]);
         struct match match;
         for (int64_t i = 0; i < list->count && !is_taken; i++)
             is_taken = match_in(forward, true, true, &list->items[i], &match) &&
@@ -316,7 +98,7 @@ static oph_error *gather_inputs(struct backward *backward, struct operation *for
         for (int64_t j = 0; j < match.count; j++) {
             struct variable *input = NULL;
             TRY(find_input(backward, forward, &list->items[i], match, match.first + j, &input));
-            NEED(LIST_APPEND(temporary(backward), &inputs, input));
+            NEED(LIST_APPEND(backward->temporary, &inputs, input));
         }
     }
     appended->inputs = inputs.items;
@@ -338,13 +120,13 @@ static oph_error *gather_targets(struct backward *backward, const struct operati
             const char *name =
                 target ? arena_format(program_arena(&backward->scope), "%s" SUFFIX, target->name)
                        : "";
-            NEED(name && LIST_APPEND(temporary(backward), &names, name) &&
-                 LIST_APPEND(temporary(backward), targets, target));
+            NEED(name && LIST_APPEND(backward->temporary, &names, name) &&
+                 LIST_APPEND(backward->temporary, targets, target));
         }
     }
     appended->names = names.items;
     appended->output_count = names.count;
-    NEED(appended->outputs = ARENA_NEW(temporary(backward), struct variable *, names.count));
+    NEED(appended->outputs = ARENA_NEW(backward->temporary, struct variable *, names.count));
     return NULL;
 }
 
@@ -353,7 +135,7 @@ static oph_error *backward_op(struct backward *backward, struct operation *forwa
     const oph_attribute *attributes[SIGNATURE_LIMIT];
     struct appended appended = {.attributes = {.items = attributes},
                                 .device = forward->wanted_device};
-    TRY(find_gradient_op(backward, site->op, &appended.op));
+    TRY(backward_find_op(backward, site->op, &appended.op));
     for (int64_t i = 0; i < site->op->signature.attributes.count; i++)
         if (site->attributes[i] &&
             signature_find_attribute(&appended.op->signature, site->attributes[i]->name) >= 0)
@@ -362,7 +144,7 @@ static oph_error *backward_op(struct backward *backward, struct operation *forwa
     TRY(gather_targets(backward, forward, &appended, &targets));
     TRY(gather_inputs(backward, forward, &appended));
     TRY(check_all_taken(backward, forward, appended.op));
-    TRY(append(backward, forward, &appended));
+    TRY(backward_append(backward, forward, &appended));
     for (int64_t i = 0; i < targets.count; i++)
         if (targets.items[i])
             TRY(backward_accumulate(backward, forward, targets.items[i], appended.outputs[i]));
@@ -374,7 +156,7 @@ static oph_error *backward_op(struct backward *backward, struct operation *forwa
 static bool is_on_path(const struct backward *backward, const struct operation *operation) {
     bool has_gradient = false;
     for (int64_t i = 0; i < operation->site.output_count; i++)
-        has_gradient |= gradient_of(backward, operation->outputs[i]) != NULL;
+        has_gradient |= backward_given(backward, operation->outputs[i]) != NULL;
     /* An x may itself be computed, and then the path ends there. */
     bool has_active_input = operation->kind != OPERATION_OP;
     for (int64_t i = 0; i < operation->site.input_count; i++)
@@ -441,8 +223,10 @@ oph_error *lower_gradient(struct use *use) {
                          y_name);
 
     const oph_node *spec = &use->node->spec;
-    struct backward backward = {
-        .use = use, .mark = ++use->scope->lowering->gradient_count, .from = block};
+    struct backward backward = {.use = use,
+                                .temporary = &use->scope->arena,
+                                .mark = ++use->scope->lowering->gradient_count,
+                                .from = block};
     const struct operation self = {.site.place = use->place};
     int64_t count = block->operations.count;
     activity_mark(block, use->inputs, spec->output_count, y, backward.mark);
@@ -452,7 +236,7 @@ oph_error *lower_gradient(struct use *use) {
                           &backward.gradients[y->index]));
     TRY(backward_run(&backward, count));
     for (int64_t i = 0; i < spec->output_count; i++)
-        if (!(use->outputs[i] = gradient_of(&backward, use->inputs[i])) && *spec->outputs[i])
+        if (!(use->outputs[i] = backward_given(&backward, use->inputs[i])) && *spec->outputs[i])
             return error_new(OPH_UNSUPPORTED,
                              "\"%s\" does not depend on \"%s\" in any way that has a gradient",
                              y_name, spec->inputs[i]);

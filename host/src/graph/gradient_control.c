@@ -1,202 +1,7 @@
-/* Gradients of If, Loop and Scan.
- *
- * The gradient of a loop is a Scan that runs the other way. It carries the gradients of the states,
- * and a running sum for each value that the body captures. Whatever it needs of the forward body
- * is added to the forward loop's stacked outputs, so nothing runs twice and memory grows in
- * proportion to the number of steps; only what is the same in every step is computed again. The
- * gradient of an If is an If, and the forward one hands over values in the same way. */
-#include <string.h>
-
+/* Gradients of If, Loop and Scan. The gradient of an If is an If. That of a loop is a Scan that
+ * runs the other way, and carries the gradients of the states and a running sum for each value that
+ * the body captures. */
 #include "graph/backward.h"
-
-static struct program *program_of(const struct backward *backward) {
-    return backward->scope.lowering->program;
-}
-
-/* A variable of the type of another, with `length` put in as its first dimension unless NULL. */
-static oph_error *create_like(struct program *program, struct block *block,
-                              const struct variable *like, const oph_dim *length,
-                              struct variable **out_variable) {
-    oph_type type = like->fact.type;
-    oph_dim dims[OPH_MAX_RANK];
-    if (length) TRY(stack_check_item(like->name, type.dtype, type.rank));
-    if (length && type.rank >= 0) {
-        dims[0] = *length;
-        for (int32_t i = 0; i < type.rank; i++) dims[i + 1] = type.dims[i];
-        type.dims = dims;
-        type.rank++;
-    }
-    NEED(*out_variable = variable_create(program, block, like->name));
-    return variable_set_type(program, *out_variable, &type);
-}
-
-static oph_error *add_input_like(struct backward *backward, const struct variable *like,
-                                 struct variable **out_input) {
-    struct block *block = backward->scope.block;
-    TRY(create_like(program_of(backward), block, like, NULL, out_input));
-    NEED(LIST_APPEND(&program_of(backward)->arena, &block->inputs, *out_input));
-    return NULL;
-}
-
-/* A copy of an array with room for more items, which are zero. */
-static void *lengthen(struct arena *arena, const void *items, int64_t count, int64_t more,
-                      size_t item_size) {
-    void *longer = arena_allocate(arena, (size_t)(count + more), item_size);
-    return longer && count ? memcpy(longer, items, (size_t)count * item_size) : longer;
-}
-
-/* ---- Forward values ---- */
-
-static oph_error *append_output(struct arena *arena, struct operation *forward,
-                                struct variable *output) {
-    struct site *site = &forward->site;
-    if (!forward->spare_outputs) {
-        int64_t more = forward->spare_outputs = site->input_count + site->output_count + 1;
-        int64_t axis_count = site->input_count + site->output_count - 2 * forward->carried_count;
-        if (forward->axes)
-            NEED(forward->axes =
-                     lengthen(arena, forward->axes, axis_count, more, sizeof *forward->axes));
-        NEED(forward->outputs = lengthen(arena, forward->outputs, site->output_count, more,
-                                         sizeof *forward->outputs));
-    }
-    forward->spare_outputs--;
-    forward->outputs[site->output_count++] = output;
-    return NULL;
-}
-
-/* Gives the forward operation one more output, for which its bodies get results. */
-static oph_error *export_value(struct backward *backward, struct variable *variable,
-                               struct variable **out_export) {
-    struct program *program = program_of(backward);
-    struct operation *forward = backward->forward;
-    bool is_if = forward->kind == OPERATION_IF;
-    TRY(create_like(program, backward->from->parent, variable,
-                    is_if ? NULL : &(oph_dim){OPH_DIM_UNKNOWN}, out_export));
-    (*out_export)->producer = forward;
-    (*out_export)->may_be_blank = is_if || variable->may_be_blank;
-    TRY(append_output(&program->arena, forward, *out_export));
-    NEED(LIST_APPEND(&program->arena, &backward->from->outputs, variable));
-    if (!is_if) return NULL;
-
-    /* The other branch gives a blank in its place. */
-    oph_dtype dtype = variable->fact.type.dtype;
-    if (!dtype || dtype == OPH_HANDLE)
-        return error_new(
-            OPH_UNSUPPORTED,
-            "the gradient needs \"%s\" from a branch, but it is a handle or of unknown type",
-            variable->name);
-    (*out_export)->fact.type.rank = OPH_RANK_UNKNOWN;
-    struct block *other = forward->bodies[forward->bodies[0] == backward->from];
-    struct variable *filler = variable_create(program, other, variable->name);
-    oph_value *empty = NULL;
-    NEED(filler && LIST_APPEND(&program->arena, &other->outputs, filler));
-    filler->may_be_blank = true;
-    TRY(value_allocate(program->arena.host, dtype, 1, (const int64_t[]){0}, &empty));
-    oph_error *error = variable_set_constant(program, filler, empty);
-    oph_value_release(empty);
-    return error;
-}
-
-/* A variable of the forward block around the body, as the backward body sees it. */
-static oph_error *recall_outer(struct backward *backward, struct variable *variable,
-                               struct variable **out_recalled) {
-    TRY(backward_recall(backward->outer, variable, out_recalled));
-    return variable_capture(program_of(backward), backward->scope.block, out_recalled);
-}
-
-static oph_error *hand_over(struct backward *backward, struct variable *variable,
-                            struct variable **out_recalled) {
-    struct variable *exported = NULL;
-    TRY(export_value(backward, variable, &exported));
-    if (backward->forward->kind == OPERATION_IF) {
-        TRY(recall_outer(backward, exported, out_recalled));
-        return variable_set_type(program_of(backward), *out_recalled, &variable->fact.type);
-    }
-    TRY(backward_recall(backward->outer, exported, &exported));
-    NEED(LIST_APPEND(&program_of(backward)->arena, &backward->sequences, exported));
-    return add_input_like(backward, variable, out_recalled);
-}
-
-/* Whether a loop's body computes it with a size that inference could not even name. */
-static bool may_change_shape(const struct backward *backward, const struct variable *variable) {
-    const oph_type *type = &variable->fact.type;
-    if (backward->forward->kind == OPERATION_IF || !variable->producer || variable->may_be_blank ||
-        !type->dtype || !dtype_is_plain(type->dtype))
-        return false;
-    /* What an inner Scan stacked for its own gradient has no name for its number of steps. */
-    bool may = type->rank < 0;
-    for (int32_t i = variable->producer->kind == OPERATION_SCAN; i < type->rank; i++)
-        may |= type->dims[i] == OPH_DIM_UNKNOWN;
-    return may;
-}
-
-static oph_error *hand_over_any(struct backward *backward, struct variable *variable,
-                                struct variable **out_recalled) {
-    if (!may_change_shape(backward, variable) || !backward_can_stow(backward))
-        return hand_over(backward, variable, out_recalled);
-    struct variable *parts[STOWED_PARTS] = {0};
-    TRY(backward_stow(backward, variable, parts));
-    for (int i = 0; i < STOWED_PARTS; i++) TRY(hand_over(backward, parts[i], &parts[i]));
-    return backward_unstow(backward, parts, &variable->fact.type, out_recalled);
-}
-
-/* Whether a short chain of pure ops makes the variable from captured values alone. */
-static bool is_invariant(const struct variable *variable, int *budget) {
-    if (!variable || variable->constant || variable->outer) return true;
-    const struct operation *operation = variable->producer;
-    if (!operation || operation->kind != OPERATION_OP || operation->has_effect ||
-        operation->state_index >= 0 || --*budget < 0)
-        return false;
-    for (int64_t i = 0; i < operation->site.input_count; i++) {
-        const struct variable *input = operation->inputs[i];
-        if ((input && input->fact.type.dtype == OPH_HANDLE) || !is_invariant(input, budget))
-            return false;
-    }
-    return true;
-}
-
-static oph_error *recompute(struct backward *backward, const struct variable *variable,
-                            struct variable **out_recalled) {
-    struct program *program = program_of(backward);
-    const struct operation *original = variable->producer;
-    const struct site *site = &original->site;
-    struct operation *copy = arena_copy(&program->arena, original, sizeof *original);
-    NEED(copy &&
-         (copy->inputs = ARENA_NEW(&program->arena, struct variable *, site->input_count)) &&
-         (copy->outputs = ARENA_NEW(&program->arena, struct variable *, site->output_count)));
-    for (int64_t i = 0; i < site->input_count; i++)
-        TRY(backward_recall(backward, original->inputs[i], &copy->inputs[i]));
-    for (int64_t i = 0; i < site->output_count; i++) {
-        if (!original->outputs[i]) continue;
-        TRY(create_like(program, backward->scope.block, original->outputs[i], NULL,
-                        &copy->outputs[i]));
-        copy->outputs[i]->producer = copy;
-        copy->outputs[i]->device = original->outputs[i]->device;
-        if (original->outputs[i] == variable) *out_recalled = copy->outputs[i];
-    }
-    return block_append(program, backward->scope.block, copy);
-}
-
-oph_error *backward_recall(struct backward *backward, struct variable *variable,
-                           struct variable **out_recalled) {
-    enum { LONGEST_RECOMPUTED = 32 };
-    *out_recalled = variable;
-    if (!variable || !backward->outer) return NULL;
-    struct variable **known = variable->index < backward->variable_count
-                                  ? &backward->recalled[variable->index]
-                                  : &(struct variable *){NULL};
-    if (!*known && variable->constant) {
-        NEED(*known = variable_create(program_of(backward), backward->scope.block, variable->name));
-        TRY(variable_set_constant(program_of(backward), *known, variable->constant));
-    } else if (!*known) {
-        TRY(variable->outer ? recall_outer(backward, variable->outer, known)
-            : is_invariant(variable, &(int){LONGEST_RECOMPUTED})
-                ? recompute(backward, variable, known)
-                : hand_over_any(backward, variable, known));
-    }
-    *out_recalled = *known;
-    return NULL;
-}
 
 /* ---- The backward operation ---- */
 
@@ -215,6 +20,7 @@ static oph_error *start_body(const struct reversal *reversal, int body, struct b
     NEED(block);
     block->parent = outer->scope.block;
     *inner = (struct backward){.use = outer->use,
+                               .temporary = outer->temporary,
                                .mark = outer->mark,
                                .from = reversal->forward->bodies[body],
                                .outer = outer,
@@ -245,19 +51,12 @@ static oph_error *finish(const struct reversal *reversal, enum operation_kind ki
     TRY(block_append(program, outer->scope.block, operation));
     outer->use->has_effect |= operation->has_effect;
     for (int64_t i = 0; i < reversal->targets.count; i++) {
-        TRY(create_like(program, outer->scope.block, reversal->targets.items[i], NULL,
-                        &outputs[i]));
+        TRY(variable_create_like(program, outer->scope.block, reversal->targets.items[i], NULL,
+                                 &outputs[i]));
         outputs[i]->producer = operation;
         TRY(backward_accumulate(outer, reversal->forward, reversal->targets.items[i], outputs[i]));
     }
     return NULL;
-}
-
-static struct variable *given_gradient(const struct reversal *reversal, int64_t output) {
-    const struct variable *variable = reversal->forward->outputs[output];
-    return variable->index < reversal->outer->variable_count
-               ? reversal->outer->gradients[variable->index]
-               : NULL;
 }
 
 static oph_error *add_result(struct backward *inner, struct variable *result) {
@@ -270,14 +69,14 @@ static oph_error *add_result(struct backward *inner, struct variable *result) {
 static oph_error *reverse_branch(const struct reversal *reversal, struct backward *inner) {
     const struct block *branch = inner->from;
     for (int64_t i = 0, count = reversal->forward->site.output_count; i < count; i++) {
-        struct variable *gradient = given_gradient(reversal, i);
+        struct variable *gradient = backward_given(reversal->outer, reversal->forward->outputs[i]);
         if (!gradient) continue;
         TRY(variable_capture(program_of(inner), inner->scope.block, &gradient));
         TRY(backward_accumulate(inner, reversal->forward, branch->outputs.items[i], gradient));
     }
     TRY(backward_run(inner, branch->operations.count));
     struct variable **sums =
-        ARENA_NEW(&inner->use->scope->arena, struct variable *, reversal->targets.count);
+        ARENA_NEW(inner->temporary, struct variable *, reversal->targets.count);
     NEED(sums);
     for (int64_t i = 0; i < branch->captures.count; i++) {
         const struct variable *capture = branch->captures.items[i];
@@ -289,7 +88,7 @@ static oph_error *reverse_branch(const struct reversal *reversal, struct backwar
     for (int64_t i = 0; i < reversal->targets.count; i++) {
         struct variable *sum = sums[i];
         struct variable *like = NULL;
-        if (!sum) TRY(recall_outer(inner, reversal->targets.items[i], &like));
+        if (!sum) TRY(backward_recall_outer(inner, reversal->targets.items[i], &like));
         if (!sum) TRY(backward_fill(inner, reversal->forward, like, false, &sum));
         TRY(add_result(inner, sum));
     }
@@ -352,7 +151,7 @@ static oph_error *add_states(struct reversal *reversal, struct backward *inner,
         TRY(is_state ? backward_gradient(outer, forward, forward->outputs[i], &initial)
                      : backward_recall(outer, target, &initial));
         if (!is_state) TRY(backward_fill(outer, forward, initial, false, &initial));
-        TRY(add_input_like(inner, end, &state));
+        TRY(backward_add_input(inner, end, &state));
         TRY(backward_accumulate(
             inner, forward,
             is_state ? body->outputs.items[operation_first_result(forward) + i] : end, state));
@@ -366,12 +165,12 @@ static oph_error *add_stack_gradients(struct reversal *reversal, struct backward
     const struct operation *forward = reversal->forward;
     struct arena *arena = &program_of(inner)->arena;
     for (int64_t i = forward->carried_count; i < forward->site.output_count; i++) {
-        struct variable *gradient = given_gradient(reversal, i);
+        struct variable *gradient = backward_given(reversal->outer, forward->outputs[i]);
         if (!gradient) continue;
         const struct variable *item =
             inner->from->outputs.items[operation_first_result(forward) + i];
         struct variable *slice = NULL;
-        TRY(add_input_like(inner, item, &slice));
+        TRY(backward_add_input(inner, item, &slice));
         TRY(backward_accumulate(inner, forward, item, slice));
         NEED(LIST_APPEND(arena, &reversal->inputs, gradient) &&
              LIST_APPEND(

@@ -1,15 +1,11 @@
 /* Lowering: walking the model, its bodies and its functions, node by node. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "graph/lowering.h"
 #include "graph/order.h"
 
-enum {
-    /* Calls and their arguments are counted too, so that no model takes long to refuse. */
-    WORK_LIMIT = 16 * NODE_LIMIT,
-    FIRST_FOLD_ALLOWANCE = 64 << 20,
-};
+/* Calls and their arguments are counted too, so that no model takes long to refuse. */
+enum { WORK_LIMIT = 16 * NODE_LIMIT };
 
 /* One graph that is being lowered into a scope. */
 struct pass {
@@ -23,114 +19,7 @@ struct pass {
 static oph_error *lower_graph(struct pass *pass, struct variable *const *inputs,
                               int64_t input_count, variable_list *out_outputs);
 
-oph_error *graph_error(const oph_graph *graph, oph_error *error) {
-    return error && graph->source ? error_prefix(error, "%s: ", graph->source) : error;
-}
-
-/* ---- Attributes ---- */
-
-static int64_t find_argument(const struct scoped_attributes *arguments, const char *name) {
-    for (int64_t i = 0; arguments && i < arguments->count; i++)
-        if (strcmp(arguments->items[i]->name, name) == 0) return i;
-    return -1;
-}
-
-static bool reserve_attributes(struct arena *arena, struct scoped_attributes *list,
-                               int64_t capacity) {
-    list->items = ARENA_NEW(arena, const oph_attribute *, capacity);
-    list->scopes = ARENA_NEW(arena, struct scope *, capacity);
-    return list->items && list->scopes;
-}
-
-static void add_attribute(struct scoped_attributes *list, const oph_attribute *attribute,
-                          struct scope *scope) {
-    list->items[list->count] = attribute;
-    list->scopes[list->count++] = scope;
-}
-
-/* The node's own attributes, and those that it takes from the caller of its function. */
-static oph_error *gather_attributes(struct use *use) {
-    struct scope *scope = use->scope;
-    const struct node *node = use->node;
-    NEED(reserve_attributes(&scope->arena, &use->attributes,
-                            node->spec.attribute_count + node->details.reference_count));
-    for (int64_t i = 0; i < node->spec.attribute_count; i++)
-        add_attribute(&use->attributes, node->spec.attributes[i], scope);
-    for (int64_t i = 0; i < node->details.reference_count; i++) {
-        const struct attribute_reference *reference = &node->details.references[i];
-        if (!scope->caller)
-            return error_new(OPH_INVALID_ARGUMENT,
-                             "attribute \"%s\" refers to @%s, but the node is not in a function",
-                             reference->name, reference->source);
-        int64_t index = find_argument(scope->arguments, reference->source);
-        if (index < 0) continue;
-        oph_attribute *renamed = ARENA_NEW(program_arena(scope), oph_attribute, 1);
-        NEED(renamed);
-        *renamed = *scope->arguments->items[index];
-        renamed->name = reference->name;
-        add_attribute(&use->attributes, renamed, scope->arguments->scopes[index]);
-    }
-    return NULL;
-}
-
-static oph_error *match_attribute(const oph_attribute *attribute, const struct expected *expected,
-                                  int count, int *out_index) {
-    struct suggestion suggestion = {.wanted = attribute->name};
-    for (int i = 0; i < count && expected[i].name; i++) {
-        suggestion_offer(&suggestion, expected[i].name);
-        if (strcmp(expected[i].name, attribute->name) != 0) continue;
-        *out_index = i;
-        if (attribute->kind == expected[i].kind) return NULL;
-        return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" must be of kind %s, not %s",
-                         attribute->name, attribute_kind_name(expected[i].kind),
-                         attribute_kind_name(attribute->kind));
-    }
-    return error_new(OPH_INVALID_ARGUMENT, "no attribute \"%s\"%s", attribute->name,
-                     suggestion_text(&suggestion, TEXT(128)));
-}
-
-oph_error *use_match_attributes(const struct use *use, const struct expected *expected, int count,
-                                int64_t *out_indexes) {
-    for (int i = 0; i < count; i++) out_indexes[i] = -1;
-    for (int64_t i = 0; i < use->attributes.count; i++) {
-        int index = 0;
-        TRY(match_attribute(use->attributes.items[i], expected, count, &index));
-        if (out_indexes[index] >= 0)
-            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice",
-                             expected[index].name);
-        out_indexes[index] = i;
-    }
-    for (int i = 0; i < count; i++)
-        if (expected[i].is_required && out_indexes[i] < 0)
-            return error_new(OPH_INVALID_ARGUMENT, "the attribute \"%s\" (%s) is missing",
-                             expected[i].name, attribute_kind_name(expected[i].kind));
-    return NULL;
-}
-
 /* ---- Functions and bodies ---- */
-
-static oph_error *bind_formals(struct use *use, struct scope *inner,
-                               struct scoped_attributes *arguments) {
-    const oph_graph *function = use->callee->function;
-    NEED(reserve_attributes(&inner->arena, arguments,
-                            function->formals.count + use->attributes.count));
-    use->scope->lowering->work += (function->formals.count + 1) * (use->attributes.count + 1);
-    for (int64_t i = 0; i < use->attributes.count; i++) {
-        struct suggestion suggestion = {.wanted = use->attributes.items[i]->name};
-        int64_t formal = function->formals.count - 1;
-        while (formal >= 0 && strcmp(function->formals.items[formal].name, suggestion.wanted) != 0)
-            suggestion_offer(&suggestion, function->formals.items[formal--].name);
-        if (formal < 0)
-            return error_new(OPH_INVALID_ARGUMENT, "the function has no attribute \"%s\"%s",
-                             suggestion.wanted, suggestion_text(&suggestion, TEXT(128)));
-        add_attribute(arguments, use->attributes.items[i], use->attributes.scopes[i]);
-    }
-    /* The caller's come first, so they are the ones found. */
-    for (int64_t i = 0; i < function->formals.count; i++)
-        if (function->formals.items[i].default_value)
-            add_attribute(arguments, function->formals.items[i].default_value, inner);
-    return NULL;
-}
 
 static oph_error *expand_function(struct use *use, struct pass *pass) {
     const oph_node *spec = &use->node->spec;
@@ -147,7 +36,7 @@ static oph_error *expand_function(struct use *use, struct pass *pass) {
     struct scoped_attributes *arguments =
         ARENA_NEW(&pass->scope.arena, struct scoped_attributes, 1);
     NEED(pass->scope.arguments = arguments);
-    TRY(bind_formals(use, &pass->scope, arguments));
+    TRY(use_bind_formals(use, &pass->scope, arguments));
     variable_list outputs = {0};
     TRY(lower_graph(pass, use->inputs, spec->input_count, &outputs));
     for (int64_t i = 0; i < spec->output_count && i < outputs.count; i++)
@@ -231,7 +120,7 @@ static oph_error *lower_use(struct use *use) {
     struct scope *scope = use->scope;
     const oph_node *spec = &use->node->spec;
     TRY(survey_callee(scope->lowering->survey, use->node, scope->imports, &use->callee));
-    TRY(gather_attributes(use));
+    TRY(use_gather_attributes(use));
     use->placement = (struct placement){scope->default_device, *spec->device != '\0'};
     if (*spec->device)
         use->placement.device = map_get(&scope->lowering->survey->device_names, spec->device);
@@ -340,7 +229,7 @@ static oph_error *create_inputs(struct lowering *lowering) {
     return NULL;
 }
 
-static oph_error *lower_model(struct lowering *lowering, oph_graph *graph) {
+oph_error *lower_model(struct lowering *lowering, oph_graph *graph) {
     struct program *program = lowering->program = host_allocate(graph->arena.host, sizeof *program);
     NEED(program);
     program->arena.host = graph->arena.host;
@@ -366,60 +255,4 @@ static oph_error *lower_model(struct lowering *lowering, oph_graph *graph) {
     program->names = pass.scope.names;
     arena_free(&pass.scope.arena);
     return pass.is_placed ? error : graph_error(graph, error);
-}
-
-static oph_error *lower_until_settled(struct survey *survey, oph_graph *graph,
-                                      struct program **out_program) {
-    const char **handle_inputs = ARENA_NEW(&survey->arena, const char *, graph->inputs.count);
-    NEED(handle_inputs);
-    /* Each pass can follow a handle back through one more If or loop. */
-    for (int pass = 0; pass <= NESTING_LIMIT; pass++) {
-        struct lowering lowering = {
-            .survey = survey,
-            .workspace = WORKSPACE(graph->arena.host),
-            .fold_allowance = FIRST_FOLD_ALLOWANCE,
-            .handle_inputs = handle_inputs,
-        };
-        oph_error *error = lower_model(&lowering, graph);
-        workspace_free(lowering.workspace);
-        if (!error && !lowering.found_handle) {
-            *out_program = lowering.program;
-            return NULL;
-        }
-        program_free(lowering.program);
-        if (!lowering.found_handle || oph_error_code(error) == OPH_OUT_OF_MEMORY) return error;
-        oph_error_release(error);
-    }
-    return graph_error(
-        graph,
-        error_new(
-            OPH_LIMIT_EXCEEDED,
-            "handles that are fed pass through a longer chain of choices than the limit of %d",
-            NESTING_LIMIT));
-}
-
-oph_error *program_create(oph_graph *graph, const char *device, struct program **out_program) {
-    graph->frozen = true;
-    struct survey survey = {0};
-    oph_error *error = graph_error(graph, survey_run(&survey, graph, device));
-    if (!error) error = lower_until_settled(&survey, graph, out_program);
-    arena_free(&survey.arena);
-    return error;
-}
-
-void program_free(struct program *program) {
-    if (!program) return;
-    arena_free(&program->arena);
-    host_free(program);
-}
-
-oph_error *program_find(const struct program *program, const char *name,
-                        struct variable **out_variable) {
-    if ((*out_variable = name ? map_get(&program->names, name) : NULL)) return NULL;
-    struct suggestion suggestion = {.wanted = name ? name : ""};
-    for (int64_t i = 0; i < program->names.count; i++)
-        suggestion_offer(&suggestion, program->names.entries[i].key);
-    return graph_error(program->graph,
-                       error_new(OPH_NOT_FOUND, "no value \"%s\"%s", suggestion.wanted,
-                                 suggestion_text(&suggestion, TEXT(128))));
 }

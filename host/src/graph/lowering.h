@@ -1,6 +1,4 @@
-/* What the files that lower a graph share: lower.c walks graphs and functions, scope.c keeps names
- * and variables, and lower_op.c, fold.c, place.c, lower_control.c and gradient.c make the
- * operations. */
+/* What the files that lower a graph to a program share. Each section names its file. */
 #ifndef OPHOST_GRAPH_LOWERING_H
 #define OPHOST_GRAPH_LOWERING_H
 
@@ -72,11 +70,16 @@ static inline struct arena *program_arena(const struct scope *scope) {
     return &scope->lowering->program->arena;
 }
 
-/* ---- scope.c ---- */
+/* ---- variable.c ---- */
 
 /* A variable with nothing known of it, or NULL. */
 MUST_USE struct variable *variable_create(struct program *program, struct block *block,
                                           const char *name);
+
+/* A variable of the type of another, with `length` put in as its first dimension unless NULL. */
+MUST_USE oph_error *variable_create_like(struct program *program, struct block *block,
+                                         const struct variable *like, const oph_dim *length,
+                                         struct variable **out_variable);
 
 /* Copies a type, whose dimensions are symbols, into the variable. */
 MUST_USE oph_error *variable_set_type(struct program *program, struct variable *variable,
@@ -89,6 +92,8 @@ MUST_USE oph_error *variable_set_constant(struct program *program, struct variab
 /* Replaces a variable of `block`, or of one around it, with what stands for it in `block`. */
 MUST_USE oph_error *variable_capture(struct program *program, struct block *block,
                                      struct variable **variable);
+
+/* ---- scope.c ---- */
 
 /* Adds a type that the graph declares, or NULL, to what is known of a variable. */
 MUST_USE oph_error *scope_refine(struct scope *scope, struct variable *variable, const char *name,
@@ -110,7 +115,14 @@ MUST_USE oph_error *scope_find(struct scope *scope, const char *name,
 /* Reads the graph's declarations, and defines its constants and parameters. */
 MUST_USE oph_error *scope_open(struct scope *scope, const oph_graph *graph);
 
-/* ---- lower.c ---- */
+/* ---- lower_attributes.c ---- */
+
+/* Lists the node's own attributes, and those that it takes from the caller of its function. */
+MUST_USE oph_error *use_gather_attributes(struct use *use);
+
+/* Gives the scope of a function the attributes of the node that calls it, and its defaults. */
+MUST_USE oph_error *use_bind_formals(struct use *use, struct scope *inner,
+                                     struct scoped_attributes *arguments);
 
 /* An attribute of a node that the host lowers itself. */
 struct expected {
@@ -122,6 +134,11 @@ struct expected {
 /* Checks the node's attributes, and gives the index of each expected one among them, or -1. */
 MUST_USE oph_error *use_match_attributes(const struct use *use, const struct expected *expected,
                                          int count, int64_t *out_indexes);
+
+/* ---- lower.c ---- */
+
+/* Sets the lowering's `program`, which the caller frees also after a failure. */
+MUST_USE oph_error *lower_model(struct lowering *lowering, oph_graph *graph);
 
 /* Lowers the graph in one of a node's attributes into `block`, which is either a new one whose
  * `inputs` are set, or the node's own. Gives the variables of its outputs. */

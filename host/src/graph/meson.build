@@ -1,5 +1,6 @@
 host_sources += files(
   'activity.c',
+  'backward.c',
   'fold.c',
   'functions.c',
   'gradient.c',
@@ -7,10 +8,15 @@ host_sources += files(
   'graph.c',
   'inference.c',
   'lower.c',
+  'lower_attributes.c',
   'lower_control.c',
   'lower_op.c',
   'order.c',
   'place.c',
+  'program.c',
+  'recall.c',
+  'resolve.c',
   'scope.c',
   'survey.c',
+  'variable.c',
 )

@@ -1,45 +1,9 @@
-/* Variables, and the names that lead to them. */
-#include <string.h>
-
+/* Scopes: the names that lead to variables, and what a graph declares of them. */
+#include "base/suggestion.h"
 #include "graph/lowering.h"
 
 /* Stands in a function's scope for an argument that was left out. */
 static const struct variable absent;
-
-struct variable *variable_create(struct program *program, struct block *block, const char *name) {
-    struct variable *variable = ARENA_NEW(&program->arena, struct variable, 1);
-    if (!variable) return NULL;
-    variable->fact.type = (oph_type){.size = sizeof(oph_type), .rank = OPH_RANK_UNKNOWN};
-    variable->name = name;
-    variable->block = block;
-    variable->index = block->variable_count++;
-    return variable;
-}
-
-oph_error *variable_set_type(struct program *program, struct variable *variable,
-                             const oph_type *type) {
-    oph_dim *dims = ARENA_NEW(&program->arena, oph_dim, type->rank > 0 ? type->rank : 0);
-    NEED(dims);
-    for (int32_t i = 0; i < type->rank; i++) dims[i] = type->dims[i];
-    variable->fact.type =
-        (oph_type){sizeof(oph_type), type->dtype, type->rank, dims, NULL, type->resource_type};
-    /* Shape functions multiply what is known, so that much must not overflow. */
-    int64_t sizes[OPH_MAX_RANK];
-    for (int32_t i = 0; i < type->rank; i++) sizes[i] = dims[i] < 0 ? 0 : dims[i];
-    size_t bytes = 0;
-    return type->rank > 0
-               ? shape_bytes(type->dtype ? type->dtype : OPH_UINT8, type->rank, sizes, &bytes)
-               : NULL;
-}
-
-oph_error *variable_set_constant(struct program *program, struct variable *variable,
-                                 oph_value *value) {
-    NEED(arena_retain(&program->arena, &value->owner));
-    variable->fact = (struct fact){.type = type_of(&value->tensor), .constant = &value->tensor};
-    variable->constant = value;
-    variable->producer = NULL;
-    return NULL;
-}
 
 /* The dimension for a name. NULL gives a fresh one that has no name. */
 static oph_error *intern_symbol(struct lowering *lowering, const char *name, oph_dim *out_dim) {
@@ -129,28 +93,6 @@ oph_error *scope_label(struct scope *scope, const char *name, struct variable *v
     variable->labels = label;
     NEED(LIST_APPEND(&program->arena, &program->labels, label) &&
          LIST_APPEND(&program->arena, &variable->block->labels, label));
-    return NULL;
-}
-
-oph_error *variable_capture(struct program *program, struct block *block,
-                            struct variable **variable) {
-    if ((*variable)->block == block) return NULL;
-    TRY(variable_capture(program, block->parent, variable));
-    struct variable *outer = *variable;
-    if (!outer->inner || outer->inner->block != block) {
-        struct variable *inner = variable_create(program, block, outer->name);
-        NEED(inner);
-        inner->fact = outer->fact;
-        inner->origin = outer->origin;
-        inner->unread = outer->unread;
-        inner->constant = outer->constant;
-        if (!inner->constant) {
-            inner->outer = outer;
-            NEED(LIST_APPEND(&program->arena, &block->captures, inner));
-        }
-        outer->inner = inner;
-    }
-    *variable = outer->inner;
     return NULL;
 }
 

@@ -38,6 +38,10 @@ struct survey {
 /* `survey` starts zeroed, and its arena is freed by the caller in any case. */
 MUST_USE oph_error *survey_run(struct survey *survey, const oph_graph *model, const char *device);
 
+/* The last part of that, in resolve.c: loads missing plugins, and sets the `op` of each in `ops`.
+ */
+MUST_USE oph_error *survey_resolve(struct survey *survey);
+
 /* What a surveyed node calls. `imports` are those of the function that it is in, or the model's. */
 MUST_USE oph_error *survey_callee(struct survey *survey, const struct node *node,
                                   const import_list *imports, const struct callee **out_callee);

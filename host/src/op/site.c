@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/suggestion.h"
+
 static void format_node(struct text *text, const struct place *place) {
     if (place->node) text_add(text, "node \"%s\" (", place->node);
     text_add(text, "%s%s%s%s", place->domain, *place->domain ? "." : "", place->op,

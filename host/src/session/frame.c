@@ -1,8 +1,6 @@
-/* Making, observing and freeing frames. */
+/* Making and freeing frames. */
 #include "session/frame.h"
 
-#include "base/clock.h"
-#include "session/listing.h"
 #include "session/queue.h"
 
 static void init_slot(struct frame *frame, struct slot *slot, struct home *home) {
@@ -105,47 +103,5 @@ oph_error *step_error(struct step *step, oph_code code) {
     oph_error *error = call_error(&step->call, code);
     if (!step->error_is_placed) error = place_error(&step->call.site->place, error);
     step->error_is_placed = false;
-    return error;
-}
-
-static oph_error *report(struct step *step, int64_t start) {
-    const struct site *site = step->call.site;
-    if (step->planned->operation->kind == OPERATION_COPY && !step->has_copied) return NULL;
-    struct lane *lane = step->frame->lane;
-    TRY(place_error(&site->place, lane_drain(lane)));
-    int64_t end = clock_precise();
-    if (lane->watcher) TRY(lane->watcher->follow(lane->watcher, step));
-    if (!lane->observe) return NULL;
-    void *names = NULL;
-    TRY(call_scratch(&step->call, (size_t)site->output_count * sizeof(char *), &names));
-    oph_step_info info = step_describe(step->frame->plan, step->planned, step->frame->depth, names);
-    info.start_nanoseconds = start;
-    info.end_nanoseconds = end;
-    info.outputs = step->call.base.outputs;
-    if (info.source_device)
-        info.source_device = device_name(lane_device_of(lane, step->call.base.inputs[0]));
-    lane->observe(lane->user_data, &info);
-    return NULL;
-}
-
-static oph_error *run_and_report(struct frame *frame) {
-    struct stop *stop = frame->lane->workspace.stop;
-    for (struct step *step = frame->steps;; step++) {
-        oph_code code = stop_check(stop);
-        if (code) return stop_error(stop, code);
-        if (step == frame->end) return NULL;
-        int64_t start = clock_precise();
-        if ((code = step->run(&step->call.base))) return step_error(step, code);
-        TRY(report(step, start));
-    }
-}
-
-oph_error *frame_run_observed(struct frame *frame) {
-    struct watcher *watcher = frame->lane->watcher;
-    oph_error *error = watcher ? watcher->enter(watcher, frame) : NULL;
-    if (!error) error = run_and_report(frame);
-    oph_error *last = watcher && !frame->depth ? watcher->finish(watcher, !error) : NULL;
-    if (!error) return last;
-    oph_error_release(last);
     return error;
 }

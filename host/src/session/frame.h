@@ -179,7 +179,8 @@ static inline struct slot *step_output(const struct step *step, int64_t index) {
     return (struct slot *)step->call.base.outputs[index];
 }
 
-/* In step.c: readying a kernel's step, and letting go of what it holds. */
+/* Starting a kernel's step, letting go of what it holds, and running it after shapes have changed.
+ */
 MUST_USE oph_error *step_init(struct step *step);
 void step_free(struct step *step);
 oph_code step_reshape(oph_call *base);

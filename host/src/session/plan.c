@@ -1,4 +1,4 @@
-/* Planning. */
+/* Planning: choosing the operations that must run, and giving them steps and slots. */
 #include "session/plan.h"
 
 struct planner {
@@ -38,6 +38,16 @@ static bool is_watched_inside(const bool *watched, const struct operation *opera
             if (is_watched_inside(watched, body->operations.items[j])) return true;
     }
     return false;
+}
+
+/* Watching an input is no reason for it to be fed. */
+static void need_watched(const struct planner *planner) {
+    const label_list *labels = &planner->plan->block->labels;
+    for (int64_t i = 0; planner->watched && i < labels->count; i++) {
+        const struct variable *variable = labels->items[i]->variable;
+        if (planner->watched[labels->items[i]->index] && variable->producer)
+            planner->needed[variable->index] = true;
+    }
 }
 
 static void choose_operations(const struct planner *planner, bool all_effects, bool *chosen) {
@@ -178,115 +188,7 @@ static oph_error *add_step(const struct planner *planner, const struct operation
     return NULL;
 }
 
-/* ---- Buffers ---- */
-
-/* Free buffers are kept by the power of two of their likely size, so that a small value does not
- * take a large buffer just before a large value needs it. */
-enum { SIZE_CLASSES = 64, NEVER = INT32_MAX };
-
-struct shelf {
-    struct shelf *next;
-    const struct device *device;
-    int32_t tops[SIZE_CLASSES]; /* 1 + a buffer, or zero */
-    int32_t *below;             /* by buffer, likewise */
-    uint8_t *classes;           /* by buffer */
-};
-
-static int size_class(const oph_type *type) {
-    enum { LIKELY_DIMENSION = 64, LIKELY_COUNT = 1 << 16 };
-    double bytes = (double)oph_dtype_size(type->dtype) * (type->rank < 0 ? LIKELY_COUNT : 1);
-    for (int32_t i = 0; i < type->rank; i++)
-        bytes *= type->dims[i] < 0 ? LIKELY_DIMENSION : (double)type->dims[i];
-    return bytes < 0x1p62 ? 63 - __builtin_clzll((uint64_t)bytes | DATA_ALIGNMENT)
-                          : SIZE_CLASSES - 1;
-}
-
-/* The nearest in size: a little larger if there is one, or else a smaller one that will grow. */
-static int32_t take_buffer(struct plan *plan, struct shelf *shelf, int wanted) {
-    enum { MOST_LARGER = 3 };
-    int found = wanted;
-    while (found < SIZE_CLASSES && found <= wanted + MOST_LARGER && !shelf->tops[found]) found++;
-    if (found == SIZE_CLASSES || found > wanted + MOST_LARGER)
-        for (found = wanted; found >= 0 && !shelf->tops[found];) found--;
-    int32_t buffer = found < 0 ? plan->buffer_count++ : shelf->tops[found] - 1;
-    if (found >= 0) shelf->tops[found] = shelf->below[buffer];
-    shelf->classes[buffer] = (uint8_t)(found > wanted ? found : wanted);
-    return buffer;
-}
-
-/* Each device has a shelf of its own; all share the arrays. */
-static struct shelf *shelf_for(struct shelf *shelf, const struct device *device) {
-    while (shelf->next && shelf->device != device) shelf = shelf->next;
-    return shelf;
-}
-
-static void free_if_dead(const struct plan *plan, struct shelf *shelves, int32_t *last_uses,
-                         int32_t slot, int32_t step) {
-    if (slot == NO_INDEX) return;
-    int32_t root = plan->slots.items[slot].root;
-    int32_t buffer = plan->slots.items[root].buffer;
-    if (buffer == NO_INDEX || last_uses[root] > step) return;
-    last_uses[root] = NEVER;
-    struct shelf *shelf = shelf_for(shelves, plan->slots.items[root].device);
-    shelf->below[buffer] = shelf->tops[shelf->classes[buffer]];
-    shelf->tops[shelf->classes[buffer]] = buffer + 1;
-}
-
-/* Results keep their buffers to themselves, since they are read, bound or given away after the run.
- * So does whatever may be a string or a handle, whose contents are set only once or own memory. */
-static void find_last_uses(const struct plan *plan, int32_t *last_uses) {
-    for (int32_t i = 0; i < plan->steps.count; i++)
-        for (int64_t j = 0; j < plan->steps.items[i].input_count; j++)
-            if (plan->steps.items[i].inputs[j] != NO_INDEX)
-                last_uses[plan->slots.items[plan->steps.items[i].inputs[j]].root] = i;
-    for (int64_t i = 0; i < plan->results.count; i++)
-        last_uses[plan->slots.items[plan->results.items[i]].root] = NEVER;
-    for (int64_t i = 0; i < plan->slots.count; i++) {
-        oph_dtype dtype = plan->slots.items[i].variable->fact.type.dtype;
-        if (!dtype || !dtype_is_plain(dtype)) last_uses[i] = NEVER;
-        /* Such a copy may show its source, or a replica, instead of using its buffer. */
-        if (plan->slots.items[i].producer != NO_INDEX && !plan->slots.items[i].variable->producer)
-            last_uses[i] = NEVER;
-    }
-}
-
-static oph_error *assign_buffers(struct planner *planner) {
-    struct plan *plan = planner->plan;
-    int32_t *last_uses = ARENA_NEW(&planner->temporary, int32_t, plan->slots.count);
-    struct shelf shelf = {.below = ARENA_NEW(&planner->temporary, int32_t, plan->slots.count),
-                          .classes = ARENA_NEW(&planner->temporary, uint8_t, plan->slots.count)};
-    NEED(last_uses && shelf.below && shelf.classes);
-    for (int64_t i = 0; i < planner->program->devices.count; i++) {
-        NEED(shelf.next = arena_copy(&planner->temporary, &shelf, sizeof shelf));
-        shelf.next->device = planner->program->devices.items[i];
-    }
-    find_last_uses(plan, last_uses);
-    for (int32_t i = 0; i < plan->steps.count; i++) {
-        const struct planned_step *step = &plan->steps.items[i];
-        int64_t output_count = step->operation->site.output_count;
-        for (int64_t j = operation_aliases(step->operation); j < output_count; j++) {
-            if (step->outputs[j] == NO_INDEX) continue;
-            struct planned_slot *slot = &plan->slots.items[step->outputs[j]];
-            slot->buffer = last_uses[step->outputs[j]] == NEVER
-                               ? plan->buffer_count++
-                               : take_buffer(plan, shelf_for(&shelf, slot->device),
-                                             size_class(&slot->variable->fact.type));
-        }
-        for (int64_t j = 0; j < step->input_count + output_count; j++)
-            free_if_dead(plan, &shelf, last_uses, step->inputs[j], i);
-    }
-    return NULL;
-}
-
-/* Watching an input is no reason for it to be fed. */
-static void need_watched(const struct planner *planner) {
-    const label_list *labels = &planner->plan->block->labels;
-    for (int64_t i = 0; planner->watched && i < labels->count; i++) {
-        const struct variable *variable = labels->items[i]->variable;
-        if (planner->watched[labels->items[i]->index] && variable->producer)
-            planner->needed[variable->index] = true;
-    }
-}
+/* ---- The plan ---- */
 
 /* Room for all but copies, and values that nothing needs. */
 static oph_error *reserve(const struct planner *planner, const bool *chosen) {
@@ -333,7 +235,7 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
         if (!(flags & PLAN_KEEP_ON_DEVICE)) TRY(bring(planner, NULL, &place, &slot));
         NEED(LIST_APPEND(planner->arena, &plan->results, slot));
     }
-    return assign_buffers(planner);
+    return plan_assign_buffers(plan, planner->program, &planner->temporary);
 }
 
 oph_error *plan_create(struct arena *arena, const struct program *program,

@@ -52,6 +52,10 @@ MUST_USE oph_error *plan_create(struct arena *arena, const struct program *progr
                                 int64_t result_count, int flags, const bool *watched,
                                 const struct plan **out_plan);
 
+/* The last part of that, in buffers.c. */
+MUST_USE oph_error *plan_assign_buffers(struct plan *plan, const struct program *program,
+                                        struct arena *temporary);
+
 /* Whether output 0 of the operation is the bytes of its input 0. */
 static inline bool operation_aliases(const struct operation *operation) {
     return operation->kind == OPERATION_OP && op_has(operation->site.op, OPH_OP_ALIASES_INPUT);

@@ -2,9 +2,11 @@
 #include "session/session.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/pool.h"
 #include "base/sized.h"
+#include "base/suggestion.h"
 #include "op/load.h"
 
 static void destroy(struct owner *owner) {

@@ -2,6 +2,8 @@
 #ifndef OPHOST_SESSION_SESSION_H
 #define OPHOST_SESSION_SESSION_H
 
+#include <inttypes.h>
+
 #include "session/queue.h"
 
 /* Two axes of the model's inputs that have the same name. */
@@ -107,6 +109,17 @@ void runner_free(oph_runner *runner);
 /* oph_runner_create, with a watcher or NULL. On success the runner owns the watcher. */
 MUST_USE oph_error *runner_open(oph_session *session, const oph_runner_options *options,
                                 struct watcher *watcher, oph_runner **out_runner);
+
+/* Checks the index of an "input" or an "output". */
+MUST_USE static inline oph_error *runner_check_index(const char *what, int64_t index,
+                                                     int64_t count) {
+    if (index >= 0 && index < count) return NULL;
+    return error_new(OPH_OUT_OF_RANGE, "there is no %s %" PRId64 "; the runner has %" PRId64, what,
+                     index, count);
+}
+
+/* Stands for the data of an empty tensor, which kernels may pass to memcpy. */
+extern const int64_t no_data;
 
 /* Lets go of the inputs and of any handle that was not taken. */
 void runner_reset(oph_runner *runner);

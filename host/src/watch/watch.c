@@ -1,5 +1,5 @@
 /* Following a run, and reporting the values of its watch points. */
-#include "base/file.h"
+#include "base/path.h"
 #include "base/sized.h"
 #include "session/session.h"
 #include "watch/folder.h"

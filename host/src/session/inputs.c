@@ -1,25 +1,13 @@
-/* A runner's inputs and outputs. */
-#include <inttypes.h>
-
+/* A runner's inputs: binding them, and checking them against each other. */
 #include "session/session.h"
 
-/* A result of this size or more is handed over in its buffer rather than copied. */
-enum { SHARED_FROM = 16384 };
-
-/* Stands for the data of an empty tensor, which kernels may pass to memcpy. */
-static const int64_t no_data;
+const int64_t no_data = 0;
 
 static const oph_graph *graph_of(const oph_runner *runner) {
     return runner->session->program->graph;
 }
 
-static oph_error *check_index(const char *what, int64_t index, int64_t count) {
-    if (index >= 0 && index < count) return NULL;
-    return error_new(OPH_OUT_OF_RANGE, "there is no %s %" PRId64 "; the runner has %" PRId64, what,
-                     index, count);
-}
-
-/* ---- Inputs ---- */
+/* ---- Binding ---- */
 
 static oph_error *bind_handle(struct slot *slot, struct binding *binding,
                               const oph_tensor *tensor) {
@@ -82,7 +70,7 @@ static bool only_moves(const struct slot *slot, const struct binding *binding,
 
 oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
     REQUIRE(runner);
-    TRY(check_index("input", index, runner->session->program->block.inputs.count));
+    TRY(runner_check_index("input", index, runner->session->program->block.inputs.count));
     struct slot *slot = &runner->frame->slots[index];
     struct binding *binding = &runner->bindings[index];
     runner->has_outputs = false;
@@ -100,6 +88,8 @@ oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_te
     runner->is_ready &= was_bound && binding->is_bound && changes == runner->frame->changes;
     return error ? graph_error(graph_of(runner), error_prefix(error, "input ")) : NULL;
 }
+
+/* ---- Before a run ---- */
 
 /* A step that reads both slots says best where the two clash. */
 static oph_error *place_clash(const oph_runner *runner, const struct slot *a, const struct slot *b,
@@ -192,125 +182,4 @@ void runner_reset(oph_runner *runner) {
         runner->results[i].resource = NULL;
     }
     runner->is_ready = runner->has_outputs = false;
-}
-
-/* ---- Outputs ---- */
-
-static oph_error *check_promise(const oph_runner *runner, const struct slot *slot) {
-    const struct variable *variable = slot->planned->variable;
-    const symbol_list *symbols = &runner->session->program->symbols;
-    const oph_tensor *tensor = &slot->tensor;
-    for (int32_t axis = 0; variable->promised_dims && axis < tensor->rank; axis++) {
-        oph_dim dim = variable->promised_dims[axis];
-        int64_t size = lane_size_of(&runner->lane, dim);
-        if (size < 0 || size == tensor->shape[axis]) continue;
-        return place_error(
-            &variable->producer->site.place,
-            error_new(
-                OPH_INVALID_ARGUMENT,
-                "\"%s\" has shape %s, but is declared as %s, and the inputs make %s = %" PRId64
-                "; give that dimension another name",
-                variable->name, SHAPE_TEXT(tensor->rank, tensor->shape, NULL),
-                SHAPE_TEXT(tensor->rank, variable->promised_dims, symbols),
-                symbol_name(symbols, dim), size));
-    }
-    return NULL;
-}
-
-oph_error *runner_check_promises(oph_runner *runner) {
-    const struct frame *frame = runner->frame;
-    for (int64_t i = 0; i < frame->plan->slots.count; i++)
-        TRY(check_promise(runner, &frame->slots[i]));
-    runner->checked_changes = frame->changes;
-    return NULL;
-}
-
-oph_error *session_check_host_outputs(const oph_session *session) {
-    if (!(session->options.flags & OPH_SESSION_KEEP_ON_DEVICE)) return NULL;
-    return error_new(
-        OPH_INVALID_ARGUMENT,
-        "the session keeps its outputs on their devices, so they cannot be given memory");
-}
-
-static oph_error *check_buffer(const oph_tensor *tensor) {
-    size_t bytes = 0;
-    TRY(tensor_check(tensor, &bytes));
-    if (dtype_is_plain(tensor->dtype) && (!bytes || tensor_is_dense(tensor))) return NULL;
-    return error_new(OPH_INVALID_ARGUMENT, "a bound output must be numeric, dense and aligned");
-}
-
-oph_error *oph_runner_bind_output(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
-    REQUIRE(runner);
-    TRY(check_index("output", index, runner->route->plan->results.count));
-    if (tensor) TRY(check_buffer(tensor));
-    if (tensor) TRY(session_check_host_outputs(runner->session));
-    struct result *result = &runner->results[index];
-    struct destination *destination = &result->destination;
-    struct slot *target = result->target;
-    void *data = !tensor ? NULL : tensor->data ? tensor_start(tensor) : (void *)&no_data;
-    runner->has_outputs = false;
-    /* Another buffer of the same shape, as in a loop over batches, costs no inference. */
-    if (tensor && destination->is_bound && destination->bound.dtype == tensor->dtype &&
-        shape_equal(&destination->bound, tensor->rank, tensor->shape)) {
-        target->tensor.data = destination->bound.data = data;
-        return NULL;
-    }
-    destination->is_bound = tensor != NULL;
-    if (tensor) {
-        for (int32_t i = 0; i < tensor->rank; i++) result->bound_shape[i] = tensor->shape[i];
-        destination->bound = (oph_tensor){.data = data,
-                                          .rank = tensor->rank,
-                                          .dtype = tensor->dtype,
-                                          .shape = result->bound_shape};
-    }
-    target->destination = tensor || destination->allocate ? destination : NULL;
-    runner->has_ending |= target != result->slot;
-    slot_invalidate(target);
-    return NULL;
-}
-
-const oph_tensor *oph_runner_output(const oph_runner *runner, int64_t index) {
-    if (!runner || !runner->has_outputs || index < 0 || index >= runner->route->plan->results.count)
-        return NULL;
-    const struct result *result = &runner->results[index];
-    if (result->slot->tensor.dtype == OPH_HANDLE) return result->resource ? &result->handle : NULL;
-    return result->target->destination && dtype_is_plain(result->slot->tensor.dtype)
-               ? &result->target->tensor
-               : &result->slot->tensor;
-}
-
-/* The storage that a result fills, if nobody else has it yet. */
-static struct storage *storage_to_share(const struct slot *slot, const oph_tensor *tensor) {
-    const struct home *home = slot->frame->slots[slot->planned->root].home;
-    struct storage *storage = home ? home->buffer.storage : NULL;
-    bool fits = storage && storage->data == tensor->data &&
-                (slot->bytes >= SHARED_FROM || !tensor_is_on_host(tensor)) &&
-                home->buffer.capacity / 2 <= slot->bytes;
-    return fits && dtype_is_plain(tensor->dtype) && owner_is_sole(&storage->owner) ? storage : NULL;
-}
-
-oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value **out_value) {
-    REQUIRE(out_value);
-    *out_value = NULL;
-    REQUIRE(runner);
-    TRY(check_index("output", index, runner->route->plan->results.count));
-    const oph_tensor *tensor = oph_runner_output(runner, index);
-    if (!tensor)
-        return error_new(OPH_INVALID_ARGUMENT, "output %" PRId64 " is not there: %s", index,
-                         runner->has_outputs ? "its handle has been taken"
-                                             : "no run has succeeded since the last binding");
-    struct result *result = &runner->results[index];
-    if (result->resource) {
-        TRY(handle_create(result->resource, out_value));
-        resource_release(result->resource, HOLDER_RUN);
-        result->resource = NULL;
-        return NULL;
-    }
-    struct storage *storage = storage_to_share(result->slot, tensor);
-    struct device *device = lane_device_of(&runner->lane, tensor);
-    if (!storage && device)
-        return device_copy_value(runner->arena.host, device, device, tensor, out_value);
-    if (!storage) return value_copy(runner->arena.host, tensor, out_value);
-    runner->is_ready = false;
-    return value_share(runner->arena.host, tensor, &storage->owner, out_value);
 }
