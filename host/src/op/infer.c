@@ -59,10 +59,31 @@ oph_error *inferring_want(struct inferring *inferring, struct call *call, int64_
     return NULL;
 }
 
+/* An input of unknown rank will have the signature's, or the run fails. Saying so now spares each
+ * shape function a case that its author, having written the rank, would not expect. */
+static oph_error *assume_written_ranks(struct inferring *inferring, struct call *call) {
+    for (int64_t i = 0; i < call->site->input_count; i++) {
+        const struct fact *input = inferring->inputs[i];
+        if (!input || input->type.rank >= 0) continue;
+        const struct argument *argument = argument_at(&call->site->op->signature.inputs, i);
+        if (argument->info.dim_count < 0 || argument->has_pack) continue;
+        void *memory = NULL;
+        TRY(call_scratch(call, sizeof(struct finding), &memory));
+        struct finding *ranked = memory;
+        ranked->fact = *input;
+        ranked->fact.type.rank = (int32_t)argument->info.dim_count;
+        ranked->fact.type.dims = ranked->dims;
+        for (int32_t j = 0; j < ranked->fact.type.rank; j++) ranked->dims[j] = OPH_DIM_UNKNOWN;
+        inferring->inputs[i] = &ranked->fact;
+    }
+    return NULL;
+}
+
 oph_error *inferring_run(struct inferring *inferring, struct call *call) {
     const struct op *op = call->site->op;
     TRY(match_signature(call->site, inferring));
     if (op->descriptor.infer) {
+        TRY(assume_written_ranks(inferring, call));
         /* The frame is lent to the shape function without what belongs to `compute`. */
         struct call saved = *call;
         call->base.inputs = call->base.outputs = NULL;

@@ -371,7 +371,8 @@ static inline void *oph_allocate_prepared(oph_call *call, uint64_t bytes) {
 
 /* ---- In `infer` ---- */
 
-/* What is known of an input, which already fits the signature; NULL if it is absent. */
+/* What is known of an input, which already fits the signature; NULL if it is absent. Its rank
+ * may be OPH_RANK_UNKNOWN, unless the signature fixes it. */
 static inline const oph_type *oph_input_type(oph_call *call, int64_t input) {
     return call->api->input_type(call, input);
 }
