@@ -1,5 +1,6 @@
 """Every block and every link of the README and the manual."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,9 @@ from .pages import broken_links, links_of
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+# These are keys, domains and files.
+NOT_PYTHON = {f"ophost.{it}" for it in ("device", "folder", "parameter", "pc", "plugin", "threads")}
+NOT_PYTHON |= {"ophost.plugin.1", "ophost.plugin.2"}
 
 
 @each_page
@@ -29,3 +33,28 @@ def test_each_link_leads_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = {ROOT / link for _, link in links_of(PAGES[0])}
     assert [page.name for page in PAGES[1:] if page not in listed] == []
+
+
+@each_page
+def test_each_name_exists(page):
+    """Names of the C interface, of the Python package, and of the checkout's files."""
+    text, headers = page.read_text(), ROOT.glob("*/include/ophost/*")
+    declared = set(re.findall(r"\w+", "".join(path.read_text() for path in headers)))
+    in_c = re.findall(r"\b(?:oph|OPH)_\w*[^\W_]\b", text)
+    in_python = set(re.findall(r"`(ophost(?:\.\w+)+)[`(]", text)) - NOT_PYTHON
+    paths = re.findall(r"`((?:\.ci|docs|host|plugins|sdk|tests|tools)/[\w./-]*)[` ]", text)
+    missing = [name for name in in_c if name not in declared]
+    missing += [name for name in in_python if not is_in_python(name)]
+    assert missing + [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def is_in_python(name):
+    """It reads the source, since importing some modules would import a large framework."""
+    path = ROOT / "host/python"
+    for part in name.split("."):
+        if (path / part).is_dir() or (path / f"{part}.py").is_file():
+            path /= part
+        else:
+            source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+            return part in re.findall(r"\w+", source.read_text())
+    return True
