@@ -23,7 +23,8 @@ def test_the_op_reference_has_every_signature_and_kernel(root, cli, mock_plugin)
     unbroken = re.sub(r"\n? +", "", text)
     for plugin in ("fst", "image", "std"):
         for op in json.loads(cli("inspect", plugin, "--json").stdout)["ops"]:
-            assert f"\n{op['signature'].replace(' ', '')}\n" in unbroken
+            is_listed = f"\n{op['signature'].replace(' ', '')}\n" in unbroken
+            assert is_listed != op["name"].startswith("_"), op["name"]
     sections = {part.split("\n")[0]: part for part in text.split("\n### ")[1:]}
     kernels = json.loads(cli("inspect", mock_plugin, "--json").stdout)["kernels"]
     with_kernels = {kernel["op"].split(".")[-1] for kernel in kernels}
