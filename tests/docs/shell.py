@@ -41,6 +41,9 @@ class Shell:
         )
 
     def close(self):
+        """A server that ends in good order removes its hidden copies of the installed plugins."""
+        with suppress(AssertionError, BrokenPipeError):
+            self._send("kill $(jobs -p); wait")
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.communicate()
