@@ -1,7 +1,7 @@
 // sdk/examples/halve.c, written natively for TensorFlow's C++ interface.
-#include <tensorflow/core/framework/common_shape_fns.h>
 #include <tensorflow/core/framework/op.h>
 #include <tensorflow/core/framework/op_kernel.h>
+#include <tensorflow/core/framework/shape_inference.h>
 
 namespace {
 
@@ -22,7 +22,10 @@ class Halve : public tensorflow::OpKernel {
 REGISTER_OP("NativeHalve")
     .Input("x: float")
     .Output("y: float")
-    .SetShapeFn(tensorflow::shape_inference::UnchangedShape);
+    .SetShapeFn([](tensorflow::shape_inference::InferenceContext *context) {
+        context->set_output(0, context->input(0));
+        return absl::OkStatus();
+    });
 REGISTER_KERNEL_BUILDER(Name("NativeHalve").Device(tensorflow::DEVICE_CPU), Halve);
 
 } // namespace

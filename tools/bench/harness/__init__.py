@@ -17,12 +17,13 @@ missing, as `require_module`, `require_program` and `require_file` do.
         yield Row("One transition", peer="OpenFst", target=7, sides=in_c)
 
 A figure is a cost, so the ratio is the peer's over ours, and "within 1.5 times" is a target of
-1 / 1.5. A `Side` may be built directly to measure something else, such as bytes with `unit="B"`.
-C and C++ drivers are in drivers/, and drivers/driver.h is their half of the protocol. The installed
-Python package can be imported.
+1 / 1.5. `weighed` is to bytes, with `unit="B"`, what `timed` is to seconds, and a `Side` may be
+built directly. C and C++ drivers are in drivers/, and drivers/driver.h is their half of the
+protocol. The installed Python package can be imported.
 """
 
-from .row import Row, Side, Skipped, close, equal, timed
+from .memory import added_bytes, in_new_process, peak_bytes, weighed
+from .row import Row, Side, Skipped, close, timed
 from .workspace import Driver, Workspace, require_file, require_module, require_program
 
 __all__ = [
@@ -31,10 +32,13 @@ __all__ = [
     "Side",
     "Skipped",
     "Workspace",
+    "added_bytes",
     "close",
-    "equal",
+    "in_new_process",
+    "peak_bytes",
     "require_file",
     "require_module",
     "require_program",
     "timed",
+    "weighed",
 ]

@@ -1,24 +1,22 @@
-"""The command line of the benchmarks: finds the suites, runs their rows and prints the report."""
+"""The command line of the benchmarks: runs the suites' rows, or publishes the JSON of a run."""
 
 import argparse
 import importlib
 import json
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from .row import Figure, Outcome, run_row
-from .workspace import PREFIX, Workspace
+from .page import PageError, rewrite_tables
+from .report import Record, record_of, record_text
+from .row import Outcome, run_row
+from .workspace import PREFIX, ROOT, Workspace
 
 SUITES = Path(__file__).resolve().parent.parent / "suites"
-SCALES: dict[str, list[tuple[float, str]]] = {
-    "s": [(1, "s"), (1e-3, "ms"), (1e-6, "us"), (1e-9, "ns")],
-    "B": [(2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B")],
-}
+PAGE = ROOT / "docs" / "benchmarks.md"
 
 
 def run_suite(name: str, only: str) -> Iterator[Outcome]:
@@ -30,41 +28,41 @@ def run_suite(name: str, only: str) -> Iterator[Outcome]:
                 yield run_row(row)
 
 
-def figure_text(figure: Figure, unit: str) -> str:
-    scales = SCALES[unit]
-    scale, name = next((entry for entry in scales if figure.median >= entry[0]), scales[-1])
-    return f"{figure.median / scale:.4g} {name} (spread {figure.spread:.0%})"
+def run_suites(names: list[str], only: str, as_json: bool) -> int:
+    if not PREFIX.is_dir():
+        sys.exit(f"bench: {PREFIX} is missing; run tools/test first")
+    sys.path.insert(0, str(PREFIX / "python"))
+    progress = sys.stderr if as_json else sys.stdout
+    records: list[Record] = []
+    try:
+        for name in names:
+            print(name, file=progress, flush=True)
+            start = time.monotonic()
+            for outcome in run_suite(name, only):
+                records.append(record_of(name, outcome))
+                print(record_text(records[-1]), file=progress, flush=True)
+            print(f"  in {time.monotonic() - start:.0f} s", file=progress, flush=True)
+    finally:  # an error or Ctrl-C must not cost the rows that are done
+        if as_json:
+            print(json.dumps(records, indent=2))
+    return int(any(record["status"] == "failed" for record in records))
 
 
-def outcome_text(outcome: Outcome) -> str:
-    row = outcome.row
-    lines = [f"  {row.name}"]
-    if outcome.ours and outcome.peer:
-        verdict = "" if row.target is None else f", target {row.target:.3g}: {outcome.status}"
-        lines.append(
-            f"    ours {figure_text(outcome.ours, row.unit)}, "
-            f"{row.peer} {figure_text(outcome.peer, row.unit)}, ratio {outcome.ratio:.2f}{verdict}"
-        )
-        lines += [f"    {outcome.note}"] if outcome.note else []
-    else:
-        lines.append(f"    {outcome.status}: {outcome.note}")
-    return "\n".join(lines)
-
-
-def outcome_record(suite: str, outcome: Outcome) -> dict[str, Any]:
-    row = outcome.row
-    return {
-        "suite": suite,
-        "name": row.name,
-        "peer_name": row.peer,
-        "unit": row.unit,
-        "ours": outcome.ours and asdict(outcome.ours),
-        "peer": outcome.peer and asdict(outcome.peer),
-        "ratio": outcome.ratio,
-        "target": row.target,
-        "status": outcome.status,
-        "note": outcome.note,
-    }
+def publish(path: Path) -> int:
+    try:
+        records = json.loads(path.read_text())
+        text = rewrite_tables(PAGE.read_text(), records)
+    except (OSError, ValueError, PageError) as error:
+        sys.exit(f"bench: {path}: {error}")
+    except (KeyError, TypeError):
+        sys.exit(f"bench: {path} is not what --json prints")
+    partial = PAGE.with_suffix(".part")
+    partial.write_text(text)
+    partial.replace(PAGE)
+    for record in records:
+        if record["status"] in ("missed", "skipped"):
+            print(f"{record['status']}: {record['name']}")
+    return 0
 
 
 def run_command(arguments: list[str]) -> int:
@@ -77,20 +75,17 @@ def run_command(arguments: list[str]) -> int:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of: {', '.join(known)}")
     parser.add_argument("--only", default="", metavar="TEXT", help="rows whose name has this")
     parser.add_argument("--json", action="store_true", help="print the rows as a JSON array")
+    parser.add_argument(
+        "--publish",
+        type=Path,
+        metavar="FILE",
+        help=f"run nothing; write the rows that --json printed into {PAGE.relative_to(ROOT)}",
+    )
     options = parser.parse_args(arguments)
     for name in set(options.suites) - set(known):
         parser.error(f'no suite "{name}"; there are: {", ".join(known)}')
-    if not PREFIX.is_dir():
-        parser.exit(1, f"bench: {PREFIX} is missing; run tools/test first\n")
-
-    sys.path.insert(0, str(PREFIX / "python"))
-    progress = sys.stderr if options.json else sys.stdout
-    records = []
-    for name in options.suites or known:
-        print(name, file=progress, flush=True)
-        for outcome in run_suite(name, options.only):
-            print(outcome_text(outcome), file=progress, flush=True)
-            records.append(outcome_record(name, outcome))
-    if options.json:
-        print(json.dumps(records, indent=2))
-    return int(any(record["status"] == "failed" for record in records))
+    if not options.publish:
+        return run_suites(options.suites or known, options.only, options.json)
+    if options.suites or options.only or options.json:
+        parser.error("--publish takes all the rows in its file, and no other argument")
+    return publish(options.publish)

@@ -24,6 +24,7 @@ class Side:
     result: Callable[[], Any]  # does the work, and returns what the other side must also give
     measure: Callable[[], float]  # one sample of the cost of one item, in the row's unit
     note: Callable[[], str] | None = None  # a remark for the report, asked for after the samples
+    details: Callable[[], dict[str, str]] | None = None  # likewise, a line of a table of its own
 
 
 def close(tolerance: float) -> Callable[[Any, Any], bool]:
@@ -58,21 +59,22 @@ class Row:
     same: Callable[[Any, Any], bool] = equal
     unit: Literal["s", "B"] = "s"
     rounds: int = 9
+    limit: float | None = None  # in place of a target: what our cost must stay under
 
 
 def repeated(seconds_for: Callable[[int], float], items: int = 1) -> Callable[[], float]:
     """Turns "seconds for so many repeats" into a sampler of seconds per item."""
     repeats = 0
 
-    def calibrate() -> int:
-        count = 1
-        while (seconds := seconds_for(count)) < SAMPLE_SECONDS / 10:
-            count *= 4
-        return math.ceil(count * SAMPLE_SECONDS / seconds)
-
     def measure() -> float:
         nonlocal repeats
-        repeats = repeats or calibrate()
+        if not repeats:
+            count = 1
+            while (seconds := seconds_for(count)) < SAMPLE_SECONDS / 10:
+                count *= 4
+            repeats = math.ceil(count * SAMPLE_SECONDS / seconds)
+            if repeats == count:  # slow work is not done an extra time
+                return seconds / count / items
         return seconds_for(repeats) / repeats / items
 
     return measure
@@ -114,6 +116,7 @@ class Outcome:
     ours: Figure | None = None
     peer: Figure | None = None
     ratio: float | None = None
+    details: tuple[dict[str, str], ...] = ()
 
 
 def run_row(row: Row) -> Outcome:
@@ -133,6 +136,8 @@ def run_row(row: Row) -> Outcome:
         return Outcome(row, "failed", "our cost is too small to measure")
     ratio = peer.median / ours.median
     note = "; ".join(side.note() for side in sides if side.note)
-    if row.target is None:
-        return Outcome(row, "measured", note, ours, peer, ratio)
-    return Outcome(row, "met" if ratio >= row.target else "missed", note, ours, peer, ratio)
+    details = tuple(side.details() for side in sides if side.details)
+    if row.target is None and row.limit is None:
+        return Outcome(row, "measured", note, ours, peer, ratio, details)
+    is_met = ratio >= (row.target or 0) and ours.median < (row.limit or math.inf)
+    return Outcome(row, "met" if is_met else "missed", note, ours, peer, ratio, details)

@@ -74,6 +74,7 @@ class Workspace:
 
     root = ROOT
     prefix = PREFIX
+    drivers = DRIVERS
     cache = CACHE  # for what is worth keeping between runs
 
     def __init__(self, scratch: Path, cleanup: ExitStack) -> None:
@@ -82,12 +83,12 @@ class Workspace:
 
     def compile(self, *sources: str | Path, flags: Sequence[str | Path] = ()) -> Path:
         """Builds a program against the installed host. Relative sources are in drivers/."""
-        linking = [*self._pkg_config("ophost"), f"-Wl,-rpath,{PREFIX / 'lib'}", "-lm"]
+        linking = [*self.pkg_config("ophost"), f"-Wl,-rpath,{PREFIX / 'lib'}", "-lm"]
         return self._build(sources, "", [*flags, *linking])
 
     def compile_plugin(self, *sources: str | Path, flags: Sequence[str | Path] = ()) -> Path:
         """Builds a plugin against the installed headers."""
-        shared = ["-shared", "-fPIC", *self._pkg_config("ophost-plugin")]
+        shared = ["-shared", "-fPIC", *self.pkg_config("ophost-plugin")]
         return self._build(sources, ".so", [*flags, *shared])
 
     def start(self, *command: str | Path, environment: Mapping[str, str] | None = None) -> Driver:
@@ -126,7 +127,7 @@ class Workspace:
         return output
 
     @staticmethod
-    def _pkg_config(package: str) -> list[str]:
+    def pkg_config(package: str) -> list[str]:
         environment = {**os.environ, "PKG_CONFIG_PATH": str(PREFIX / "lib" / "pkgconfig")}
         command = ["pkg-config", "--cflags", "--libs", package]
         return shlex.split(subprocess.check_output(command, env=environment, text=True))

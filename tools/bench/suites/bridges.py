@@ -7,16 +7,15 @@ from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
+from halving import CHAIN_LENGTH, HALVE, chain, further_nodes, write_model
 from harness import Row, Side, Workspace, require_module, timed
-
-from .executor import CHAIN_LENGTH, chain, further_nodes, write_model
 
 TARGET = 1 / 1.25
 
 
 def native_library(workspace: Workspace, source: str, version: str, flags: Sequence[str]) -> Path:
     """Builds a peer once for each release of its framework, whose headers are slow to compile."""
-    text = (workspace.root / "tools" / "bench" / "drivers" / source).read_text()
+    text = (workspace.drivers / source).read_text()
     digest = hashlib.sha256("\0".join([text, version, *flags]).encode()).hexdigest()[:16]
     library = workspace.cache / "bench" / f"{Path(source).stem}-{digest}.so"
     if not library.exists():
@@ -127,7 +126,7 @@ def tensorflow_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
 
 
 def rows(workspace: Workspace) -> Iterator[Row]:
-    halve_so = workspace.compile_plugin(workspace.root / "sdk" / "examples" / "halve.c")
+    halve_so = workspace.compile_plugin(HALVE)
     yield from onnxruntime_rows(workspace, halve_so)
     yield from torch_rows(workspace, halve_so)
     yield from tensorflow_rows(workspace, halve_so)

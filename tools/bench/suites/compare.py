@@ -4,12 +4,11 @@ import json
 import subprocess
 import time
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
+from functools import cache
 from typing import Any
 
 import numpy as np
-from harness import Row, Side, Workspace
+from harness import Row, Side, Workspace, added_bytes, peak_bytes, timed
 
 SIDE = 16384
 
@@ -20,49 +19,39 @@ def make_pair() -> tuple[Any, Any]:
     return np.add.outer(rows + np.float32(2e-6), columns), np.add.outer(rows, columns)
 
 
-def resident_bytes(process: "subprocess.Popen[bytes]") -> int:
-    """The peak, which bounds the private memory. getrusage would count what it was forked from."""
+def peak_of(command: list[str]) -> int:
+    """Resident memory, which bounds the private memory."""
     peak = 0
-    while process.poll() is None:
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        if "VmHWM:" in status:
-            peak = int(status.split("VmHWM:")[1].split()[0]) << 10
-        time.sleep(0.01)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = peak_bytes(process.pid) or peak
+            time.sleep(0.01)
     return peak
 
 
-def seconds_of(work: Any) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+def rows(workspace: Workspace) -> Iterator[Row]:
+    folders = [workspace.scratch / name for name in ("ours", "reference")]
+    command = [str(workspace.prefix / "bin" / "ophost"), "compare", "--json", *map(str, folders)]
 
-
-def sides(workspace: Workspace) -> tuple[Side, Side]:
-    value, reference = make_pair()
-    command = [str(workspace.prefix / "bin" / "ophost"), "compare", "--json"]
-    for name, array in ("ours", value), ("reference", reference):
-        (workspace.scratch / name).mkdir()
-        np.save(workspace.scratch / name / "x.npy", array)
-        command.append(str(workspace.scratch / name))
+    @cache
+    def saved_pair() -> tuple[Any, Any]:
+        pair = make_pair()
+        for folder, array in zip(folders, pair, strict=True):
+            folder.mkdir()
+            np.save(folder / "x.npy", array)
+        return pair
 
     def ours() -> Any:
+        saved_pair()
         return json.loads(subprocess.check_output(command))["agree"]
 
     def peer() -> bool:
-        return bool(np.allclose(value, reference))
+        return bool(np.allclose(*saved_pair()))
 
-    def note() -> str:
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            return f"peak resident memory {resident_bytes(process) / 2**20:.1f} MiB"
+    def memory() -> tuple[Side, Side]:
+        """The peer's is what it takes beyond the two arrays."""
+        return Side(ours, lambda: peak_of(command)), Side(peer, lambda: added_bytes(peer)[1])
 
-    return Side(ours, partial(seconds_of, ours), note), Side(peer, partial(seconds_of, peer))
-
-
-def rows(workspace: Workspace) -> Iterator[Row]:
-    yield Row(
-        "Two float32 values of 1 GiB",
-        peer="numpy.allclose",
-        target=1,
-        sides=partial(sides, workspace),
-        rounds=3,
-    )
+    name, peer_name = "Two float32 values of 1 GiB", "numpy.allclose"
+    yield Row(name, peer_name, 1, lambda: (timed(ours), timed(peer)), rounds=3)
+    yield Row(f"{name}: memory", peer_name, None, memory, unit="B", rounds=1, limit=100 << 20)

@@ -5,32 +5,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from harness import Row, Side, Workspace, require_module
+from halving import CHAIN_LENGTH, HALVE, chain, further_nodes, write_model
+from harness import Row, Side, Workspace
 
-CHAIN_LENGTH = 100
 SCAN_STEPS = 1000
 SCAN = """y = Scan<num_scan_inputs = 1, body = step (float[1] item) => (float[1] half) {
     half = example.Halve(item)
 }>(x)"""
-
-
-def chain(length: int) -> str:
-    names = ["x", *(f"v{index}" for index in range(1, length)), "y"]
-    return "\n".join(f"{names[i + 1]} = example.Halve({names[i]})" for i in range(length))
-
-
-def write_model(path: Path, nodes: str, rows: int) -> Path:
-    model = require_module("onnx.parser").parse_model(
-        '<ir_version: 10, opset_import: ["" : 21, "example" : 1]>'
-        f"bench (float[{rows}, 1] x) => (float[{rows}, 1] y) {{ {nodes} }}"
-    )
-    path.write_bytes(model.SerializeToString())
-    return path
-
-
-def further_nodes(long: Side, single: Side) -> Side:
-    """The cost of each node of a chain after the first."""
-    return replace(long, measure=lambda: (long.measure() - single.measure()) / (CHAIN_LENGTH - 1))
 
 
 def rows(workspace: Workspace) -> Iterator[Row]:
@@ -39,7 +20,7 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         return (
             workspace.compile("executor_peer.c", flags=workspace.onnxruntime_flags()),
             workspace.compile("executor_ours.c"),
-            workspace.compile_plugin(workspace.root / "sdk" / "examples" / "halve.c"),
+            workspace.compile_plugin(HALVE),
         )
 
     def fastest_peer(model: Path, steps: int) -> Side:

@@ -1,8 +1,5 @@
 """Whole models on the standard operators, against ONNX Runtime with all its optimizations."""
 
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import networks
-import numpy as np
-import runtimes
-from harness import Row, Side, Workspace, close, require_module, timed
+from harness import Row, Side, Workspace, added_bytes, close, require_module, timed, weighed
 from runtimes import RUNTIMES, open_model
 
 PEER = "ONNX Runtime"
@@ -61,27 +56,23 @@ def time_sides(work: Work, threads: int) -> tuple[Side, Side]:
     return undisturbed(lambda: ours(feeds)), undisturbed(lambda: peer(feeds))
 
 
-def memory_sides(workspace: Workspace, work: Work, threads: int) -> tuple[Side, Side]:
-    """Each sample is a new process, which loads the model and runs it three times."""
+def weigh(runtime: str, path: Path, feeds: networks.Feeds, threads: int) -> tuple[Any, int]:
+    """Loads the model and runs it three times. The runtime's own import is not counted."""
+
+    def load_and_run() -> Any:
+        run = open_model(runtime, path, threads)
+        for _ in range(3):
+            results = run(feeds)
+        return results
+
+    require_module(runtime)
+    return added_bytes(load_and_run)
+
+
+def memory_sides(work: Work, threads: int) -> tuple[Side, Side]:
     require_module("onnxruntime")
-    path, feeds, results = work[0](), workspace.scratch / "in.npz", workspace.scratch / "out.npz"
-    np.savez(feeds, allow_pickle=False, **work[1]())
-
-    def side(runtime: str) -> Side:
-        def peak() -> float:
-            arguments = map(str, (runtime, path, threads, feeds, results))
-            command = [sys.executable, runtimes.__file__, *arguments]
-            environment = {**os.environ, "PYTHONPATH": str(workspace.prefix / "python")}
-            return float(subprocess.check_output(command, env=environment))
-
-        def result() -> Any:
-            peak()
-            with np.load(results) as arrays:
-                return dict(arrays)
-
-        return Side(result, peak)
-
-    return side(RUNTIMES[0]), side(RUNTIMES[1])
+    ours, peer = (weighed(weigh, name, work[0](), work[1](), threads) for name in RUNTIMES)
+    return ours, peer
 
 
 def rows(workspace: Workspace) -> Iterator[Row]:
@@ -91,5 +82,5 @@ def rows(workspace: Workspace) -> Iterator[Row]:
             yield Row(f"{name}, {suffix}", PEER, target, sides, close(1e-4))
         for batch in (1, 8):
             name = f"Peak memory of MiniLM, batch {batch}, {suffix}"
-            sides = partial(memory_sides, workspace, minilm(batch), threads)
+            sides = partial(memory_sides, minilm(batch), threads)
             yield Row(name, PEER, 1.0, sides, close(1e-4), unit="B", rounds=3)

@@ -17,7 +17,7 @@ from typing import Any
 
 from harness import Row, Side, Workspace, require_file, require_module, require_program
 
-CONNECTIONS, SECONDS, ROUNDS = 16, 2, 5
+CONNECTIONS, SECONDS, ROUNDS = 16, 1, 7
 INFER, HEALTH = "/v2/models/step/infer", "/v2/health/live"
 MODEL = """<ir_version: 10, opset_import: ["": 21, "fst": 1]>
 step (int32[N] states, int32[N] inputs) => (int32[N] next, float[N] costs) {{
@@ -92,11 +92,16 @@ def under_load(workspace: Workspace, label: str, port: int, path: str) -> Side:
         samples.append(microseconds)
         return microseconds[0] / 1e6
 
-    def note() -> str:
+    def details() -> dict[str, str]:
         interval, p50, p99 = map(statistics.median, zip(*samples, strict=True))
-        return f"{label}: {1e6 / interval:,.0f}/s, p50 {p50 / 1000:.2f} ms, p99 {p99 / 1000:.2f} ms"
+        return {
+            "Side": label,
+            "Requests a second": f"{round(1e6 / interval, -2):,.0f}",
+            "p50": f"{p50 / 1000:.2f} ms",
+            "p99": f"{p99 / 1000:.2f} ms",
+        }
 
-    return Side(lambda: answer(port), measure, note)
+    return Side(lambda: answer(port), measure, details=details)
 
 
 def rows(workspace: Workspace) -> Iterator[Row]:
@@ -113,20 +118,23 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     def against_fastapi(workers: int) -> tuple[Side, Side]:
         for name in ("fastapi", "uvicorn", "uvloop", "httptools", "ophost.onnxruntime"):
             require_module(name)
-        ours = under_load(workspace, "ours", our_port(), INFER)
+        one = workers == 1
+        ours = under_load(workspace, "ophost" if one else "ophost, again", our_port(), INFER)
         port = start(
             workspace,
             *(sys.executable, "-m", "uvicorn", "fastapi_peer:app", "--host", "127.0.0.1"),
-            *("--app-dir", str(workspace.root / "tools" / "bench" / "drivers")),
+            *("--app-dir", str(workspace.drivers)),
             *("--no-access-log", "--workers", str(workers)),
             PEER_MODEL=str(folder / "model.onnx"),
             PYTHONPATH=str(workspace.prefix / "python"),
         )
-        return ours, under_load(workspace, "FastAPI", port, INFER)
+        return ours, under_load(
+            workspace, f"FastAPI, {'one worker' if one else 'all workers'}", port, INFER
+        )
 
     def against_health() -> tuple[Side, Side]:
-        ours = under_load(workspace, "FST", our_port(), INFER)
-        return ours, under_load(workspace, "health", our_port(), HEALTH)
+        ours = under_load(workspace, "ophost, again", our_port(), INFER)
+        return ours, under_load(workspace, "ophost's health route", our_port(), HEALTH)
 
     name, peer = f"Small FST request, {CONNECTIONS} connections", "FastAPI on ONNX Runtime"
     processors = len(os.sched_getaffinity(0))

@@ -1,17 +1,14 @@
 """Training a model with a custom op in it, against PyTorch's eager step, on one thread."""
 
-import subprocess
-import sys
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import Row, Side, Workspace, close, require_module, timed
+from halving import HALVE
+from harness import Row, Side, Workspace, added_bytes, close, require_module, timed, weighed
 
 BATCH, STEPS, WIDTH, RATE = 32, 50, 100, 0.1
-HALVE = Path(__file__).resolve().parents[3] / "sdk/examples/halve.c"
 
 
 def our_trainer(language: str) -> tuple[Any, list[Any]]:
@@ -72,30 +69,16 @@ def step(language: str, is_ragged: bool) -> tuple[Side, Side]:
     return side(lambda: trainer.step(*batch)), side(peer_step)
 
 
-def report_memory(steps: int) -> None:
-    """Prints how far a training step raises this process's peak, for each step of the sequence."""
-
-    def status(field: str) -> int:
-        lines = Path("/proc/self/status").read_text().splitlines()
-        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
-
+def weigh_steps(steps: int) -> tuple[float, int]:
+    """The result is the loss of the small first step, which is all that two lengths share."""
     trainer, batch = our_trainer("C")[0], make_batch(steps)
-    trainer.step(*make_batch(2))
-    before = status("VmRSS")
-    for _ in range(2):
-        trainer.step(*batch)
-    print((status("VmHWM") - before) / steps)
+    loss = trainer.step(*make_batch(2))
+    return loss, added_bytes(lambda: [trainer.step(*batch) for _ in range(2)])[1]
 
 
 def memory() -> tuple[Side, Side]:
     require_module("ophost")
-
-    def measure(steps: int) -> float:
-        script = f"import sys; sys.path[:] = {sys.path!r}; import suites.training as suite; "
-        command = [sys.executable, "-c", f"{script}suite.report_memory({steps})"]
-        return float(subprocess.run(command, capture_output=True, check=True).stdout)
-
-    return Side(tuple, partial(measure, 1000)), Side(tuple, partial(measure, 100))
+    return weighed(weigh_steps, 1000, items=1000), weighed(weigh_steps, 100, items=100)
 
 
 def rows(workspace: Workspace) -> Iterator[Row]:
