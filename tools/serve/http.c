@@ -285,7 +285,7 @@ bool http_start(const server_settings *settings, model_repository *repository, i
             0, NULL, NULL, on_request, server,
             MHD_OPTION_LISTEN_SOCKET, copy,
             MHD_OPTION_CONNECTION_LIMIT, (unsigned)(settings->connections + SPARE_CONNECTIONS),
-            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)settings->idle_seconds,
+            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)(settings->idle_milliseconds + 999) / 1000,
             MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
             MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
             MHD_OPTION_END);
@@ -302,7 +302,7 @@ void http_stop(http_server *server) {
     server->is_draining = true;
     int listener = MHD_quiesce_daemon(server->daemon);
     shutdown(listener, SHUT_RDWR); /* it may not be closed before the daemon has stopped */
-    int64_t end = monotonic_nanoseconds() + server->settings->drain_seconds * 1000000000;
+    int64_t end = monotonic_nanoseconds() + server->settings->drain_milliseconds * 1000000;
     while (server->in_flight && monotonic_nanoseconds() < end) usleep(10000);
     MHD_stop_daemon(server->daemon);
     close(listener);

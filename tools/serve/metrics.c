@@ -100,7 +100,8 @@ static const struct {
 } model_families[] = {
     {"inference_requests_total", "counter", "Inference requests.", write_requests},
     {"inference_errors_total", "counter", "Inference requests that failed.", write_errors},
-    {"inference_seconds", "histogram", "From a whole request to its answer.", write_latencies},
+    {"inference_duration_seconds", "histogram", "From a whole request to its answer.",
+     write_latencies},
     {"queued_requests", "gauge", "Requests that wait for a turn.", write_waiting},
     {"running_requests", "gauge", "Requests that have a turn.", write_running},
     {"plugin_generation", "gauge", "The generation of a plugin in use.", write_generations},
@@ -109,12 +110,12 @@ static const struct {
 /* ---- Families of the whole server ---- */
 
 static void write_counts(FILE *stream, const http_counts *counts) {
-    write_gauge(stream, "connections", "Open connections.", counts->connections);
-    write_family(stream, "http_replies_total", "counter", "Replies on all routes.");
+    write_gauge(stream, "open_connections", "Open connections.", counts->connections);
+    write_family(stream, "http_responses_total", "counter", "Responses on all routes.");
     for (int status = 0; status < HTTP_STATUS_END; status++) {
         int64_t count = counts->replies[status];
         if (count)
-            (void)fprintf(stream, "ophost_http_replies_total{status=\"%d\"} %" PRId64 "\n", status,
+            (void)fprintf(stream, "ophost_http_responses_total{code=\"%d\"} %" PRId64 "\n", status,
                           count);
     }
 }

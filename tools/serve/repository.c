@@ -134,7 +134,7 @@ static bool load_model(model_repository *repository, served_model *model, proble
     const oph_session_options options = {
         .size = sizeof options,
         .flags = OPH_SESSION_OWN_CONTAINERS,
-        .memory_limit = (uint64_t)settings->memory_megabytes << 20,
+        .memory_limit = (uint64_t)settings->memory_bytes,
         .deadline_microseconds = settings->deadline_milliseconds * 1000,
     };
     char folder[PATH_MAX];

@@ -6,19 +6,24 @@
 
 enum { TOKEN_CAPACITY = 1024 };
 
-/* The options that are numbers: X(field, option, value, lowest, highest, default, help). */
+/* The options that are numbers: X(field, option, kind, lowest, highest, default, help). The kinds
+ * are in settings.c. */
 #define NUMBER_SETTINGS(X)                                                                         \
-    X(port, "port", "N", 0, 65535, 8000, "the port; 0 takes a free one")                           \
-    X(threads, "threads", "N", 0, 1024, 0, "threads for one run; 0 is one a processor")            \
-    X(runs, "runs", "N", 0, 1024, 0, "runs of a model at once; 0 is one a processor")              \
-    X(queue, "queue", "N", 0, 65536, 128, "requests that may wait for a model")                    \
-    X(connections, "connections", "N", 1, 65536, 512, "open connections")                          \
-    X(body_bytes, "body-size", "BYTES", 1, INT64_C(1) << 40, 16777216, "the largest body")         \
-    X(json_depth, "json-depth", "N", 4, 2048, 64, "how deep JSON may nest")                        \
-    X(memory_megabytes, "memory", "MIB", 0, 1 << 30, 2048, "for a model's runs; 0 is no limit")    \
-    X(deadline_milliseconds, "deadline", "MS", 1, 86400000, 30000, "for a run, and for its wait")  \
-    X(idle_seconds, "idle-time", "SECONDS", 1, 86400, 60, "until a silent connection is closed")   \
-    X(drain_seconds, "drain-time", "SECONDS", 0, 86400, 30, "for requests to finish at the end")
+    X(port, "port", COUNT, 0, 65535, "8000", "the port; 0 takes a free one")                       \
+    X(threads, "threads", COUNT, 0, 1024, "0", "threads for one run; 0 is one a processor")        \
+    X(runs, "runs", COUNT, 0, 1024, "0", "runs of a model at once; 0 is one a processor")          \
+    X(queue, "queue", COUNT, 0, 65536, "128", "requests that may wait for a model")                \
+    X(connections, "connections", COUNT, 1, 65536, "512", "open connections")                      \
+    X(body_bytes, "body-size", BYTES, 1, INT64_C(1) << 40, "16M", "the largest body")              \
+    X(json_depth, "json-depth", COUNT, 4, 2048, "64", "how deep JSON may nest")                    \
+    X(memory_bytes, "memory-limit", BYTES, 0, INT64_C(1) << 50, "2G",                              \
+      "for a model's runs; 0 is no limit")                                                         \
+    X(deadline_milliseconds, "deadline", SECONDS, 1, 86400000, "30",                               \
+      "for a run, and for its wait")                                                               \
+    X(idle_milliseconds, "idle-time", SECONDS, 1000, 86400000, "60",                               \
+      "until a silent connection is closed")                                                       \
+    X(drain_milliseconds, "drain-time", SECONDS, 0, 86400000, "30",                                \
+      "for requests to finish at the end")
 
 typedef struct server_settings {
     const char *folder;

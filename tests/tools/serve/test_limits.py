@@ -39,12 +39,12 @@ def test_dropped_connections_leave_nothing_behind(folder, start):
     server = start()
     with server.socket() as socket:
         socket.sendall(head(100) + b'{"inputs"')
-        server.wait_for_metric("connections", 2)
+        server.wait_for_metric("open_connections", 2)
     server.wait_for_log("the connection was dropped")
     with folder.holding(), server.socket() as socket:
         socket.sendall(head(14) + b'{"inputs": []}')
         server.wait_for_metric(RUNNING, 1)
-    server.wait_for_metric("connections", 1)
+    server.wait_for_metric("open_connections", 1)
     assert server.stamps() == {1}
 
 
@@ -87,7 +87,7 @@ def test_connections_past_the_limit_get_503_but_for_health_checks(start):
 
 
 def test_the_deadline_bounds_runs_and_their_waits(folder, start):
-    server = start("--deadline", 300, "--runs", 1)
+    server = start("--deadline", 0.3, "--runs", 1)
     with ThreadPoolExecutor(6) as pool, folder.holding():
         replies = list(pool.map(server.infer, ["stamps"] * 6))
     assert {status for status, _ in replies} == {503}
@@ -97,7 +97,7 @@ def test_the_deadline_bounds_runs_and_their_waits(folder, start):
 
 def test_the_limits_on_memory_and_depth(folder, start):
     folder.add("fill")
-    server = start("--memory", 1, "--json-depth", 4)
+    server = start("--memory-limit", "1M", "--json-depth", 4)
     count = {"name": "x", "datatype": "INT64", "shape": [1]}
     status, body = server.infer("fill", {**count, "data": [1 << 20]})
     assert (status, "limit" in body["error"]) == (503, True)
@@ -145,6 +145,12 @@ def test_what_cannot_start_says_why(cli, server, tmp_path):
         ([".", "--token-file", "blank"], 1, "blank: the token is empty"),
         ([".", "--protect-inference"], 2, "needs --token-file"),
         ([".", "--port", 65536], 2, "from 0 to 65535"),
+        ([".", "--port", "8K"], 2, "--port needs a whole number"),
+        ([".", "--queue", "many"], 2, "--queue needs a whole number"),
+        ([".", "--body-size", "1MB"], 2, "--body-size needs bytes, such as 1000, 64K, 16M or 2G"),
+        ([".", "--memory-limit", "9999999999G"], 2, "--memory-limit needs bytes"),
+        ([".", "--deadline", "0"], 2, "--deadline needs seconds from 0.001 to 86400"),
+        ([".", "--deadline", "nan"], 2, "--deadline needs seconds"),
         ([], 2, "DIR is missing"),
     ]:
         assert message in cli("serve", *arguments, status=status, cwd=tmp_path, timeout=60).stderr
@@ -157,11 +163,11 @@ def test_metrics(folder, start):
     expected = {
         'inference_requests_total{model="stamps"}': 2,
         'inference_errors_total{model="stamps"}': 1,
-        'inference_seconds_bucket{model="stamps",le="+Inf"}': 2,
-        'inference_seconds_count{model="stamps"}': 2,
+        'inference_duration_seconds_bucket{model="stamps",le="+Inf"}': 2,
+        'inference_duration_seconds_count{model="stamps"}': 2,
         r'inference_requests_total{model="odd \"name\"\\"}': 0,
         'plugin_generation{model="stamps",version="1",plugin="stamp.so"}': 1,
-        'http_replies_total{status="400"}': 1,
+        'http_responses_total{code="400"}': 1,
         "live_resources": 1,
         "live_resource_bytes": 1 << 20,
         QUEUED: 0,
@@ -190,7 +196,7 @@ def test_a_stalled_client_delays_the_end_only_by_the_drain_time(start):
     server = start("--drain-time", 1, "--idle-time", 1000)
     with server.socket() as stalled:
         stalled.sendall(head(100) + b"{")
-        server.wait_for_metric("connections", 2)
+        server.wait_for_metric("open_connections", 2)
         server.process.terminate()
         assert server.process.wait(60) == 0
 
