@@ -6,6 +6,7 @@ python.install_sources(
     'ophost/__main__.py',
     'ophost/_arrays.py',
     'ophost/_attributes.py',
+    'ophost/_bridged_library.py',
     'ophost/_bridges.py',
     'ophost/_building.py',
     'ophost/_checks.py',

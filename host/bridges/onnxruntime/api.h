@@ -14,6 +14,7 @@ typedef struct OrtCustomOpDomain OrtCustomOpDomain;
 typedef struct OrtKernelContext OrtKernelContext;
 typedef struct OrtKernelInfo OrtKernelInfo;
 typedef struct OrtKeyValuePairs OrtKeyValuePairs;
+typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtOpAttr OrtOpAttr;
 typedef struct OrtSessionOptions OrtSessionOptions;
 typedef struct OrtShapeInferContext OrtShapeInferContext;
@@ -24,14 +25,15 @@ typedef struct OrtValue OrtValue;
 
 #define CONSTANT(name, value) name = (value),
 #define ELEMENT_TYPE(name, value, dtype) ONNX_TENSOR_ELEMENT_DATA_TYPE_##name = (value),
-#define FIELD(result, name, parameters)                                                            \
-    result(*name) parameters; /* NOLINT(*-macro-parentheses)                                       \
-                               */
+/* NOLINTNEXTLINE(*-macro-parentheses) */
+#define FIELD(result, name, parameters) result(*name) parameters;
 #define FUNCTION(slot, result, name, parameters) FIELD(result, name, parameters)
 
 typedef enum { ORT_ERROR_CODES(CONSTANT) } OrtErrorCode;
 typedef enum { ORT_CHARACTERISTICS(CONSTANT) } OrtCustomOpInputOutputCharacteristic;
 typedef enum { ORT_MEMORY_TYPES(CONSTANT) } OrtMemType;
+typedef enum { ORT_DEVICE_TYPES(CONSTANT) } OrtMemoryInfoDeviceType;
+typedef enum { ORT_DEVICE_MEMORY_TYPES(CONSTANT) } OrtDeviceMemoryType;
 typedef enum { ORT_ATTRIBUTE_TYPES(CONSTANT) } OrtOpAttrType;
 typedef enum { ORT_ELEMENT_TYPES(ELEMENT_TYPE) } ONNXTensorElementDataType;
 

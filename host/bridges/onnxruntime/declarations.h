@@ -14,6 +14,8 @@ enum { NEEDED_API_VERSION = 24 };
 #define ORT_CHARACTERISTICS(X) \
     X(INPUT_OUTPUT_REQUIRED, 0) X(INPUT_OUTPUT_OPTIONAL, 1) X(INPUT_OUTPUT_VARIADIC, 2)
 #define ORT_MEMORY_TYPES(X) X(OrtMemTypeCPUInput, -2) X(OrtMemTypeDefault, 0)
+#define ORT_DEVICE_TYPES(X) X(OrtMemoryInfoDeviceType_CPU, 0)
+#define ORT_DEVICE_MEMORY_TYPES(X) X(OrtDeviceMemoryType_HOST_ACCESSIBLE, 5)
 #define ORT_ATTRIBUTE_TYPES(X) \
     X(ORT_OP_ATTR_INT, 1) X(ORT_OP_ATTR_INTS, 2) X(ORT_OP_ATTR_FLOAT, 3) X(ORT_OP_ATTR_FLOATS, 4) \
     X(ORT_OP_ATTR_STRING, 5) X(ORT_OP_ATTR_STRINGS, 6) X(ORT_OP_ATTR_TENSOR, 8)
@@ -83,6 +85,8 @@ enum { NEEDED_API_VERSION = 24 };
     X(62, OrtStatus *, GetDimensions, (const OrtTensorTypeAndShapeInfo *, int64_t *, size_t)) \
     X(63, OrtStatus *, GetSymbolicDimensions, \
       (const OrtTensorTypeAndShapeInfo *, const char **, size_t)) \
+    X(71, OrtStatus *, MemoryInfoGetName, (const OrtMemoryInfo *, const char **)) \
+    X(72, OrtStatus *, MemoryInfoGetId, (const OrtMemoryInfo *, int *)) \
     X(78, OrtStatus *, GetAllocatorWithDefaultOptions, (OrtAllocator **)) \
     X(85, OrtStatus *, KernelInfoGetAttribute_float, \
       (const OrtKernelInfo *, const char *, float *)) \
@@ -105,6 +109,8 @@ enum { NEEDED_API_VERSION = 24 };
       (const OrtKernelInfo *, const char *, float *, size_t *)) \
     X(163, OrtStatus *, KernelInfoGetAttributeArray_int64, \
       (const OrtKernelInfo *, const char *, int64_t *, size_t *)) \
+    X(194, OrtStatus *, GetTensorMemoryInfo, (const OrtValue *, const OrtMemoryInfo **)) \
+    X(225, void, MemoryInfoGetDeviceType, (const OrtMemoryInfo *, OrtMemoryInfoDeviceType *)) \
     X(230, OrtStatus *, KernelInfo_GetInputCount, (const OrtKernelInfo *, size_t *)) \
     X(231, OrtStatus *, KernelInfo_GetOutputCount, (const OrtKernelInfo *, size_t *)) \
     X(232, OrtStatus *, KernelInfo_GetInputName, (const OrtKernelInfo *, size_t, char *, size_t *)) \
@@ -131,6 +137,7 @@ enum { NEEDED_API_VERSION = 24 };
     X(272, OrtStatus *, ReadOpAttr, (const OrtOpAttr *, OrtOpAttrType, void *, size_t, size_t *)) \
     X(297, const char *, GetKeyValue, (const OrtKeyValuePairs *, const char *)) \
     X(300, void, ReleaseKeyValuePairs, (OrtKeyValuePairs *)) \
+    X(321, OrtDeviceMemoryType, MemoryInfoGetDeviceMemType, (const OrtMemoryInfo *)) \
     X(362, OrtStatus *, OpAttr_GetTensorAttributeAsOrtValue, (const OrtOpAttr *, OrtValue **)) \
     X(363, OrtStatus *, OpAttr_GetType, (const OrtOpAttr *, OrtOpAttrType *)) \
     X(391, OrtStatus *, KernelInfo_GetConfigEntries, (const OrtKernelInfo *, OrtKeyValuePairs **)) \

@@ -120,6 +120,35 @@ struct run {
     bridge_error *error; /* the first from a callback */
 };
 
+static bridge_error *refuse_device(const struct kernel *kernel, const OrtMemoryInfo *memory,
+                                   const oph_argument_info *argument) {
+    const struct ort *ort = kernel->ort;
+    if (ort->MemoryInfoGetDeviceMemType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE) return NULL;
+    const char *name = NULL;
+    int index = 0;
+    ORT_TRY(MemoryInfoGetName(memory, &name));
+    ORT_TRY(MemoryInfoGetId(memory, &index));
+    return oph_bridge_error(OPH_UNSUPPORTED,
+                            "%s.%s: \"%s\" is on %s:%d; the bridge takes only CPU tensors, so give "
+                            "the run one of those",
+                            kernel->op->domain, kernel->op->name, argument->name, name, index);
+}
+
+/* A session with only the CPU's provider copies nothing, wherever its caller's tensors are. */
+static inline bridge_error *check_device(const struct kernel *kernel, const OrtValue *value,
+                                         bool is_output, int64_t position) {
+    const struct ort *ort = kernel->ort;
+    const oph_op_info *op = kernel->op;
+    const OrtMemoryInfo *memory = NULL;
+    OrtMemoryInfoDeviceType type = OrtMemoryInfoDeviceType_CPU;
+    ORT_TRY(GetTensorMemoryInfo(value, &memory));
+    ort->MemoryInfoGetDeviceType(memory, &type);
+    if (type == OrtMemoryInfoDeviceType_CPU) return NULL;
+    return refuse_device(kernel, memory,
+                         is_output ? bridge_argument_at(op->outputs, op->output_count, position)
+                                   : bridge_argument_at(op->inputs, op->input_count, position));
+}
+
 /* ONNX Runtime makes an output of the type in its graph, which may be a wrong guess. */
 static inline bridge_error *make_output(const struct run *run, int64_t position,
                                         const oph_tensor *like, OrtValue **out_value) {
@@ -134,7 +163,7 @@ static inline bridge_error *make_output(const struct run *run, int64_t position,
             oph_dtype_name(kernel->output_dtypes[position]));
     ORT_TRY(KernelContext_GetOutput(run->context, (size_t)position, like->shape, (size_t)like->rank,
                                     out_value));
-    return NULL;
+    return check_device(kernel, *out_value, true, position);
 }
 
 static void *allocate(void *context, int64_t position, const oph_tensor *like) {
@@ -176,6 +205,7 @@ static bridge_error *view_input(const struct run *run, size_t position, oph_tens
     if (!run->kernel->is_present[position]) return NULL;
     ORT_TRY(KernelContext_GetInput(run->context, position, &value));
     if (!value) return oph_bridge_error(OPH_INVALID_ARGUMENT, "input %zu has no value", position);
+    BRIDGE_TRY(check_device(run->kernel, value, false, (int64_t)position));
     return ort_view(ort, value, view);
 }
 

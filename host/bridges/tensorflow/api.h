@@ -116,13 +116,14 @@ enum {
     X(tf_dtype, ExpectedOutputDataType, TF_OpKernelContext *, int)                                 \
     X(TF_Tensor *, AllocateTemp, TF_OpKernelContext *, tf_dtype, const int64_t *, int,             \
       TF_AllocatorAttributes *, TF_Status *)                                                       \
+    X(TF_Tensor *, AllocateOutput, TF_OpKernelContext *, int, tf_dtype, const int64_t *, int,      \
+      size_t, TF_Status *)                                                                         \
     X(void, SetOutput, TF_OpKernelContext *, int, const TF_Tensor *, TF_Status *)                  \
     X(void, OpKernelContext_Failure, TF_OpKernelContext *, TF_Status *)
 
 typedef struct tf_api {
-#define TENSORFLOW_SLOT(result, name, ...)                                                         \
-    result (*name)(__VA_ARGS__); /* NOLINT(*-parentheses)                                          \
-                                  */
+/* NOLINTNEXTLINE(*-parentheses) */
+#define TENSORFLOW_SLOT(result, name, ...) result (*name)(__VA_ARGS__);
     TENSORFLOW_FUNCTIONS(TENSORFLOW_SLOT)
 #undef TENSORFLOW_SLOT
 } tf_api;

@@ -11,6 +11,13 @@ struct input {
     int64_t shape[OPH_MAX_RANK];
 };
 
+/* TensorFlow aborts if an output is set twice, and a kernel may allocate one again. So one whose
+ * shape is not settled is a temporary until the run has succeeded. */
+struct output {
+    TF_Tensor *tensor;
+    bool is_set;
+};
+
 /* A call to TensorFlow that fails leaves its reason in `status`, and ends the run. */
 struct run {
     const struct kernel *kernel;
@@ -18,9 +25,7 @@ struct run {
     TF_Status *status;
     oph_tensor *views;
     struct input *inputs;
-    /* TensorFlow aborts if an output is set twice, and a kernel may allocate one again. So these
-     * are temporaries until the run has succeeded. */
-    TF_Tensor **outputs;
+    struct output *outputs;
 };
 
 static TF_TString *string_at(void *data, int64_t index) {
@@ -73,24 +78,30 @@ static bool is_countable(const oph_tensor *like) {
 }
 
 static bool make_output(const struct run *run, int64_t position, const oph_tensor *like) {
-    TF_Tensor **output = &run->outputs[position];
-    if (*output) tf.DeleteTensor(*output);
-    *output = NULL;
-    if (is_ok(run->status) && is_countable(like))
-        *output = tf.AllocateTemp(run->context, dtype_to_tf(like->dtype), like->shape, like->rank,
-                                  NULL, run->status);
-    return *output != NULL;
+    const struct kernel *kernel = run->kernel;
+    struct output *output = &run->outputs[position];
+    if (output->tensor) tf.DeleteTensor(output->tensor);
+    output->tensor = NULL;
+    if (output->is_set || !is_ok(run->status) || !is_countable(like)) return false;
+    tf_dtype dtype = dtype_to_tf(like->dtype);
+    int index = position < kernel->op->output_count ? kernel->settled_outputs[position] : -1;
+    output->is_set = index >= 0 && tf.ExpectedOutputDataType(run->context, index) == dtype;
+    output->tensor =
+        output->is_set
+            ? tf.AllocateOutput(run->context, index, dtype, like->shape, like->rank, 0, run->status)
+            : tf.AllocateTemp(run->context, dtype, like->shape, like->rank, NULL, run->status);
+    return output->tensor != NULL;
 }
 
 static void *allocate(void *context, int64_t position, const oph_tensor *like) {
     const struct run *run = context;
-    return make_output(run, position, like) ? tf.TensorData(run->outputs[position]) : NULL;
+    return make_output(run, position, like) ? tf.TensorData(run->outputs[position].tensor) : NULL;
 }
 
 static bool write_strings(void *context, int64_t position, const oph_tensor *strings) {
     const struct run *run = context;
     if (!make_output(run, position, strings)) return false;
-    void *data = tf.TensorData(run->outputs[position]);
+    void *data = tf.TensorData(run->outputs[position].tensor);
     const oph_string *items = oph_strings(strings);
     for (int64_t i = 0, count = oph_count(strings); i < count; i++)
         tf.StringCopy(string_at(data, i), items[i].data, (size_t)items[i].length);
@@ -115,14 +126,15 @@ static bool write_owned_id(void *context, int64_t position, int64_t id) {
     struct owned_id *owned = aligned_alloc(alignof(struct owned_id), sizeof *owned);
     if (!owned) return false;
     *owned = (struct owned_id){id, id};
-    run->outputs[position] =
+    run->outputs[position].tensor =
         tf.NewTensor(dtype_to_tf(OPH_INT64), NULL, 0, owned, sizeof id, end_id, NULL);
-    return run->outputs[position] != NULL;
+    return run->outputs[position].tensor != NULL;
 }
 
 static bridge_error *set_output(const struct run *run, int64_t position, int index) {
     const oph_op_info *op = run->kernel->op;
-    const TF_Tensor *tensor = run->outputs[position];
+    const TF_Tensor *tensor = run->outputs[position].tensor;
+    if (tensor && run->outputs[position].is_set) return NULL;
     tf_dtype expected = tf.ExpectedOutputDataType(run->context, index);
     if (tensor && tf.TensorType(tensor) == expected) {
         tf.SetOutput(run->context, index, tensor, run->status);
@@ -158,36 +170,46 @@ static bridge_error *perform(struct run *run) {
     return NULL;
 }
 
-/* Gives the run its arrays for as long as it takes. */
 static bridge_error *perform_and_clean_up(struct run *run) {
-    size_t inputs = (size_t)run->kernel->inputs.count;
-    size_t outputs = (size_t)run->kernel->outputs.count;
-    run->views = malloc(inputs * (sizeof(oph_tensor) + sizeof(struct input)) +
-                        (outputs + 1) * sizeof(TF_Tensor *));
-    if (!run->views) return oph_bridge_no_memory();
-    run->inputs = (struct input *)(run->views + inputs);
-    run->outputs = (TF_Tensor **)(run->inputs + inputs);
-    for (size_t i = 0; i < inputs; i++) {
+    const struct kernel *kernel = run->kernel;
+    for (int64_t i = 0; i < kernel->inputs.count; i++) {
         run->inputs[i].tensor = NULL;
         run->inputs[i].strings = NULL;
     }
-    for (size_t i = 0; i < outputs; i++) run->outputs[i] = NULL;
+    for (int64_t i = 0; i < kernel->outputs.count; i++) run->outputs[i] = (struct output){0};
 
     bridge_error *error = perform(run);
 
-    for (size_t i = 0; i < inputs; i++) {
+    for (int64_t i = 0; i < kernel->inputs.count; i++) {
         if (run->inputs[i].tensor) tf.DeleteTensor(run->inputs[i].tensor);
-        free(run->inputs[i].strings);
+        if (run->inputs[i].strings) free(run->inputs[i].strings);
     }
-    for (size_t i = 0; i < outputs; i++)
-        if (run->outputs[i]) tf.DeleteTensor(run->outputs[i]);
-    free(run->views);
+    for (int64_t i = 0; i < kernel->outputs.count; i++)
+        if (run->outputs[i].tensor) tf.DeleteTensor(run->outputs[i].tensor);
+    return error;
+}
+
+/* The run's arrays are on the stack, unless the node has many arguments. */
+static bridge_error *perform_with_room(struct run *run) {
+    size_t inputs = (size_t)run->kernel->inputs.count;
+    size_t bytes = inputs * (sizeof(oph_tensor) + sizeof(struct input)) +
+                   (size_t)run->kernel->outputs.count * sizeof(struct output);
+    alignas(max_align_t) char few[2048];
+    void *room = bytes <= sizeof few ? few : malloc(bytes);
+    if (!room) return oph_bridge_no_memory();
+    struct run whole = *run;
+    whole.views = room;
+    whole.inputs = (struct input *)(whole.views + inputs);
+    whole.outputs = (struct output *)(whole.inputs + inputs);
+    bridge_error *error = perform_and_clean_up(&whole);
+    if (room != few) free(room);
     return error;
 }
 
 void compute(void *kernel, TF_OpKernelContext *context) {
     struct run run = {.kernel = kernel, .context = context, .status = tf.NewStatus()};
-    report(run.status, perform_and_clean_up(&run));
+    bridge_error *error = perform_with_room(&run);
+    if (error) report(run.status, error);
     if (!is_ok(run.status)) tf.OpKernelContext_Failure(context, run.status);
     tf.DeleteStatus(run.status);
 }

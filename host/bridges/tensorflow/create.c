@@ -1,5 +1,6 @@
 /* Makes a kernel from one of TensorFlow's nodes: its op, its arguments and its attributes. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "tensorflow.h"
 
@@ -79,6 +80,26 @@ static bridge_error *read_ports(const struct reader *reader, const char *side,
     /* The host takes a node that ends early, but not one that ends in gaps. */
     while (ports->count && !ports->present[ports->count - 1]) ports->count--;
     return NULL;
+}
+
+static bool follows_from_inputs(const oph_op_info *op, const char *dim) {
+    for (int64_t i = 0; i < op->input_count; i++)
+        for (int64_t axis = 0; !is_list(op->inputs[i]) && axis < op->inputs[i]->dim_count; axis++)
+            if (strcmp(op->inputs[i]->dims[axis], dim) == 0) return *dim != '?';
+    return *dim >= '0' && *dim <= '9';
+}
+
+static void find_settled_outputs(struct kernel *kernel) {
+    int index = 0;
+    for (int64_t i = 0; i < kernel->op->output_count && i < kernel->outputs.count; i++) {
+        const oph_argument_info *output = kernel->op->outputs[i];
+        bool is_settled = output->dim_count >= 0 && !output->resource_type &&
+                          !(output->flags & OPH_ARGUMENT_VARIADIC);
+        for (int64_t axis = 0; axis < output->dim_count; axis++)
+            is_settled &= follows_from_inputs(kernel->op, output->dims[axis]);
+        kernel->settled_outputs[i] = is_settled ? index : -1;
+        index += kernel->outputs.present[i];
+    }
 }
 
 /* ---- Attributes ---- */
@@ -172,6 +193,7 @@ static bridge_error *fill_kernel(struct reader *reader, struct kernel *kernel) {
     BRIDGE_TRY(read_ports(reader, "input", info->inputs, info->input_count, &kernel->inputs));
     BRIDGE_TRY(read_ports(reader, "output", info->outputs, info->output_count, &kernel->outputs));
     BRIDGE_TRY(read_attributes(reader));
+    find_settled_outputs(kernel);
 
     int64_t is_eager = 0;
     if (info->flags & OPH_OP_LOADS_RESOURCE)

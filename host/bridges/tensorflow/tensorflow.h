@@ -69,6 +69,9 @@ struct kernel {
     bridge_node *node;
     bool tensors_own_ids;
     struct ports inputs, outputs;
+    /* For each argument that is an output: its number in TensorFlow if the signature gives its
+     * shape, so that it is allocated only once; otherwise -1. */
+    int settled_outputs[BRIDGE_MAX_FORMALS];
 };
 
 void *create_kernel(TF_OpKernelConstruction *construction);

@@ -70,6 +70,8 @@ class BridgedOp:
         self._shortcuts: dict[Hashable, tuple[Any, ...]] = {}
         is_fixed = all(len(argument.elements) == 1 for argument in self.schema.inputs)
         self._key_of: Callable[[Sequence[Any]], Hashable] = len if is_fixed else _dtypes_of
+        if _has_other_devices():
+            self._key_of = _dtypes_and_devices_of
 
     @functools.cached_property
     def function(self) -> Callable[..., Any]:
@@ -92,7 +94,6 @@ class BridgedOp:
                     pass
             return self._call(arguments, keywords)
 
-        call.__name__ = call.__qualname__ = self.schema.function_name
         call.__doc__ = self._original.__doc__
         # The second tells AutoGraph that there is nothing to convert.
         vars(call).update(__signature__=self._signature, autograph_info__=None)
@@ -325,6 +326,15 @@ def _dtypes_of(values: Sequence[Any]) -> Hashable:
     return tuple([getattr(value, "dtype", None) for value in values])
 
 
+def _dtypes_and_devices_of(tensors: Sequence[Any]) -> Hashable:
+    return tuple([(tensor.dtype, tensor.device) for tensor in tensors])
+
+
+@functools.cache
+def _has_other_devices() -> bool:
+    return any(device.device_type != "CPU" for device in tf.config.list_physical_devices())
+
+
 def _group(arguments: Sequence[Argument], values: Sequence[Any]) -> list[Any]:
     """From one value per position to one per argument, which may be a list."""
     groups = []
@@ -384,6 +394,12 @@ def _to_tensor(value: Any, argument: Argument, leader: str | None, what: str) ->
         tensor = tf.convert_to_tensor(value)
     except (TypeError, ValueError) as error:
         raise ArgumentError(f"{what} cannot be read as a dense tensor: {error}") from None
+    if tf.DeviceSpec.from_string(tensor.device).device_type not in (None, "CPU"):
+        raise error_for(
+            "unsupported",
+            f"{what} is on {tensor.device}; the bridge takes only CPU tensors, so pass it through "
+            'tf.identity under tf.device("CPU")',
+        )
     element = tensor.dtype.base_dtype.name
     if element not in allowed:
         names = " or ".join(name for name in allowed if name != "handle")

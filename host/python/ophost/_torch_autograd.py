@@ -10,7 +10,7 @@ import torch
 from . import _bridges
 from ._errors import Error, error_for
 from ._schema import Schema
-from ._torch_op import Call, Operator
+from ._torch_op import Call, Operator, is_recorded
 
 FindOperator = Callable[[_bridges.Plugin, Schema], Operator]
 
@@ -64,12 +64,23 @@ class _Rule:
             and (source.kind == "output" or not argument.is_optional)
         ]
 
+    @functools.cached_property
+    def plain(self) -> "_PlainRule | None":
+        schemas = self.forward.schema, self.gradient.schema
+        has_lists = any(item.has_variadic_input or item.has_variadic_output for item in schemas)
+        has_gaps = any(item.is_optional for item in schemas[0].outputs)
+        return None if has_lists or has_gaps or self.forward.tensor_attributes else _PlainRule(self)
+
     def save(self, ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
         """Keeps only the tensors that the gradient op takes, or that those are computed from."""
         try:
-            places = self.places
+            plain = self.plain
         except Error:
             return  # the backward pass raises it again, if there ever is one
+        if plain:
+            plain.save(ctx, inputs, output, keyword_only_inputs)
+            return
+        places = self.places
         outputs = self.forward.unpack(output)
         missing = [index for index in self.optional_outputs if outputs[index] is None]
         tensors: list[Any] = []
@@ -84,6 +95,8 @@ class _Rule:
         ctx.notes = (lengths, missing, keyword_only_inputs)
 
     def backward(self, ctx: Any, *received: Any) -> tuple[Any, ...]:
+        if self.plain:
+            return self.plain.backward(ctx, received)
         gradient, forward = self.gradient, self.forward
         lengths, missing, keywords = ctx.notes
         values: list[Any] = [None] * (self.argument_count + len(received))
@@ -103,11 +116,11 @@ class _Rule:
         if arguments and arguments[-1] is None and gradient.schema.has_variadic_input:
             arguments[-1] = []
         needs = ctx.needs_input_grad
-        results = self.backward_operator.run(Call(arguments, passed, self._choose_outputs(needs)))
+        results = self.backward_operator.run(Call(arguments, passed, self.choose_outputs(needs)))
         by_input = dict(zip(gradient.targets, results, strict=True))
         return tuple([_keep(by_input.get(index), need) for index, need in enumerate(needs)])
 
-    def _choose_outputs(self, needs: tuple[Any, ...]) -> tuple[bool, ...]:
+    def choose_outputs(self, needs: tuple[Any, ...]) -> tuple[bool, ...]:
         """`needs` lacks the optional inputs that were left out at its end."""
         wanted: list[bool] = []
         for output, target in zip(self.gradient.schema.outputs, self.gradient.targets, strict=True):
@@ -128,6 +141,49 @@ class _Rule:
             )
         wanted = tuple(on or index in missing for index, on in enumerate(call.wanted))
         return self.forward.run(call._replace(wanted=wanted))
+
+
+class _PlainRule:
+    """Most ops have no list, optional output or tensor attribute. What goes where is then the same
+    in every call, and is worked out once."""
+
+    def __init__(self, rule: _Rule) -> None:
+        self.rule, gradient = rule, rule.gradient
+        first = rule.argument_count + len(rule.forward.schema.outputs)  # the place of a gradient
+        self.saved = sorted({place for place in rule.places if place is not None and place < first})
+        # Indices into the saved tensors, the outputs' gradients and a None, laid end to end.
+        order = [*self.saved, *range(first, first + len(rule.forward.schema.outputs)), None]
+        self.sources = [order.index(place) for place in rule.places]
+        # For each input, an index into the gradient op's results and a None.
+        self.targets = [
+            gradient.targets.index(index) if index in gradient.targets else -1
+            for index in range(rule.argument_count)
+        ]
+        theirs = {item.name: item.keyword for item in gradient.schema.attributes}
+        self.keywords = [
+            (item.keyword, theirs[item.name])
+            for item in rule.forward.plain_attributes
+            if item.name in gradient.attributes
+        ]
+
+    def save(self, ctx: Any, inputs: Any, output: Any, keywords: Any) -> None:
+        if self.saved:
+            values = (*inputs, *self.rule.forward.unpack(output))
+            ctx.save_for_backward(*[values[place] for place in self.saved])
+        if self.keywords:
+            ctx.notes = {theirs: keywords.get(ours) for ours, theirs in self.keywords}
+
+    def backward(self, ctx: Any, received: tuple[Any, ...]) -> tuple[Any, ...]:
+        operator, needs = self.rule.backward_operator, ctx.needs_input_grad
+        values = (*ctx.saved_tensors, *received, None) if self.saved else (*received, None)
+        arguments = [values[index] for index in self.sources]
+        keywords = dict(ctx.notes) if self.keywords else {}
+        if operator.switches:
+            wanted = self.rule.choose_outputs(needs)
+            keywords.update((name, wanted[index]) for index, name in operator.switches.items())
+        target = operator.overload if is_recorded(arguments) else operator.direct._op
+        results = (*operator.unpack(target(*arguments, **keywords)), None)
+        return tuple([results[self.targets[at] if on else -1] for at, on in enumerate(needs)])
 
 
 def _keep(result: Any, need: Any) -> Any:

@@ -19,7 +19,9 @@ from ._schema import Argument, Attribute, Schema
 OLDEST_RELEASE = (2, 13)
 
 # Each op is here too, with no autograd. That kernel is in Python, and costs more than the op.
-DIRECT_NAMESPACE = "ophost_direct"
+DIRECT_NAMESPACE = "_ophost_direct"
+
+_PLAIN_TYPES = frozenset([torch.Tensor, type(None)])
 
 _OP_EFFECT, _OP_HAS_STATE = 1, 1 << 17
 
@@ -81,11 +83,11 @@ def flatten(values: Sequence[Any]) -> list[Any]:
     return [*values[:-1], *values[-1]] if is_open else list(values)
 
 
-def _is_recorded(inputs: list[Any]) -> bool:
+def is_recorded(inputs: Sequence[Any]) -> bool:
     """Whether autograd or a tracer may see a call, which must then go to the public operator."""
     if torch.compiler.is_compiling() or torch.is_grad_enabled() or torch._C._is_tracing():
         return True
-    return any(type(item) is not torch.Tensor for item in inputs if item is not None)
+    return not _PLAIN_TYPES.issuperset(map(type, inputs))
 
 
 class Call(NamedTuple):
@@ -198,7 +200,7 @@ class Operator:
         for index, name in self.switches.items():
             is_list = outputs[index].is_variadic
             keywords[name] = len(call.wanted) - index if is_list else call.wanted[index]
-        target = self.overload if _is_recorded(call.inputs) else self.direct
+        target = self.overload if is_recorded(call.inputs) else self.direct
         return self.unpack(target(*call.inputs, *tensors, **keywords))
 
     def unpack(self, results: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 
 from . import _bridges, _native
 from ._arrays import to_array
+from ._bridged_library import BridgedLibrary
 from ._bridges import clear_container, ledger, release, release_all
 from ._errors import ArgumentError, error_for, suggest
 from ._paths import PathLike
@@ -48,33 +49,24 @@ def _operator_for(plugin: _bridges.Plugin, schema: Schema) -> Operator:
         return _operators[schema.full_name]
 
 
-class OpLibrary:
-    """The ops of one plugin, as snake_case functions. Each has its operator as `default`."""
+class OpLibrary(BridgedLibrary):
+    """The ops of one plugin, as snake_case functions, or by their own names as `library[name]`.
+
+    Each function has its operator as `default`.
+    """
 
     def __init__(self, plugin: _bridges.Plugin) -> None:
-        self.path = plugin.path
-        self._names: list[str] = []
-        # Where two domains have an op of one name, the plugin's own domain gets the function.
-        for schema in sorted(plugin.newest, key=lambda schema: schema.domain == plugin.domain):
-            if needs_strings(schema):
-                function = _refusal(schema)
-            else:
-                function = _function(_operator_for(plugin, schema))
-            function.__name__ = function.__qualname__ = schema.function_name
+        def make_function(schema: Schema) -> Callable[..., Any]:
+            is_usable = not needs_strings(schema)
+            function = _function(_operator_for(plugin, schema)) if is_usable else _refusal(schema)
             function.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
-            setattr(self, schema.function_name, function)
-            self._names.append(schema.function_name)
+            return function
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        names = self.__dict__.get("_names", ())
-        raise AttributeError(f'the plugin has no op "{name}"{suggest(name, names)}')
+        super().__init__(plugin, make_function)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets a module that has a library be copied and pickled."""
         return load_op_library, (self.path,)
-
-    def __repr__(self) -> str:
-        return f"<ophost.torch.OpLibrary {self.path}: {', '.join(self._names)}>"
 
 
 def _refusal(schema: Schema) -> Callable[..., Any]:

@@ -328,6 +328,16 @@ def test_wrong_arguments_are_named(probe):
         probe.addresses(tf.ones([1] * 33))
 
 
+def test_a_node_on_a_gpu_is_refused_as_an_input(probe):
+    def on_gpu(x):
+        with tf.device("GPU:1"):
+            x = tf.identity(x)
+        return probe.square(x)
+
+    with pytest.raises(ophost.Error, match='"x" is on /device:GPU:1; the bridge takes only CPU'):
+        tf.function(on_gpu, autograph=False).get_concrete_function(tf.TensorSpec([2]))
+
+
 def test_a_saved_node_with_the_wrong_type_is_refused():
     traced = tf.function(lambda: std.cast(tf.ones([4]), to=3)).get_concrete_function()
     definition = traced.graph.as_graph_def()
@@ -347,6 +357,16 @@ def test_loading_twice_gives_the_same_library(probe, tmp_path):
     assert bridge.load_op_library(probe.path) is probe
     assert bridge.load_op_library(tmp_path / "link.so") is probe
     assert bridge.load_op_library(fst.path) is fst
+
+
+def test_a_graph_saved_with_an_older_version_of_an_op_keeps_its_results(probe):
+    definition = tf.function(probe.version).get_concrete_function().graph.as_graph_def()
+    node = definition.node[0]
+    assert (probe.version(), node.op) == (2, "Ophost_tensorflow_probe_Version_v2")
+    node.op = "Ophost_tensorflow_probe_Version"
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(definition, name="")
+        assert session.run(f"{node.name}:0") == 1
 
 
 def test_a_clash_is_an_error_and_does_not_end_the_process(probe, compile_plugin):

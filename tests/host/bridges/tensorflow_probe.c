@@ -129,10 +129,26 @@ static oph_code peek(oph_call *call) {
 }
 OP(peek, .compute = peek, .signature = "Peek(cell: resource<probe.Cell>) -> (count: int64[])");
 
+static oph_code give_one(oph_call *call) {
+    *oph_i64(oph_output(call, 0)) = 1;
+    return OPH_OK;
+}
+OP(version_1, .compute = give_one, .signature = "Version() -> (version: int64[])");
+
+static oph_code give_two(oph_call *call) {
+    *oph_i64(oph_output(call, 0)) = 2;
+    return OPH_OK;
+}
+OP(version_2, .compute = give_two, .signature = "Version() -> (version: int64[])", .since = 2);
+
 const oph_plugin *oph_plugin_entry(const oph_api *api) {
-    static const oph_op *const ops[] = {
-        &square_op,   &square_grad_op, &weigh_op,     &weigh_grad_op, &describe_op, &addresses_op,
-        &count_to_op, &new_cell_op,    &load_cell_op, &bump_op,       &peek_op,     NULL};
+    static const oph_op *const ops[] = {&square_op,    &square_grad_op,
+                                        &weigh_op,     &weigh_grad_op,
+                                        &describe_op,  &addresses_op,
+                                        &count_to_op,  &new_cell_op,
+                                        &load_cell_op, &bump_op,
+                                        &peek_op,      &version_1_op,
+                                        &version_2_op, NULL};
     static const oph_resource_type *const types[] = {&cell_type, NULL};
     static const oph_plugin plugin = {
         .size = sizeof plugin, .domain = DOMAIN, .ops = ops, .resource_types = types};

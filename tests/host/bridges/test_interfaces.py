@@ -121,6 +121,22 @@ def test_signatures_and_errors_from_c(run_from_c, sampler_so):
     assert "no plugin for domain" in run_from_c("missing", "result = Neg(x)")
 
 
+@pytest.mark.full
+def test_onnxruntime_tensors_on_a_gpu_are_refused_by_name(onnxruntime_flags, halve_so, tmp_path):
+    """A session with only the CPU's provider hands its kernels whatever memory it was given."""
+    program, path = tmp_path / "devices", tmp_path / "model.onnx"
+    source = HERE / "onnxruntime_devices.c"
+    subprocess.run(["cc", source, "-o", program, *onnxruntime_flags], check=True)
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["example": 1]>
+        g (float[3] x) => (float[3] y) { y = example.Halve(x) }""")
+    path.write_bytes(model.SerializeToString())
+    command = [program, ophost.onnxruntime.get_library_path(), halve_so, path]
+    for name in "xy":
+        printed = subprocess.check_output([*command, name], text=True)
+        assert f'example.Halve: "{name}" is on Cuda:1; the bridge takes only CPU tensors' in printed
+    assert subprocess.check_output([*command, "pinned"], text=True) == "0.5\n"
+
+
 def test_an_old_onnxruntime_is_refused():
     """A stand-in for release 1.23, whose table starts with CreateStatus as every release's does."""
     pointer, function = ctypes.c_void_p, ctypes.CFUNCTYPE

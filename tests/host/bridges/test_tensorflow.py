@@ -76,6 +76,27 @@ def test_all_three_frameworks_in_one_process(python, halve_so, one_arc):
     assert python(HERE / "all_frameworks.py", halve_so, one_arc) == "all agree\n"
 
 
+@pytest.mark.full
+def test_an_eager_tensor_on_another_device_is_refused_by_name(python, halve_so):
+    """XLA's own CPU device stands in for a GPU. The first call makes a shortcut for later ones."""
+    script = f"""
+import os
+os.environ["TF_XLA_FLAGS"] = "--tf_xla_enable_xla_devices"
+import ophost.tensorflow, tensorflow as tf
+halve = ophost.tensorflow.load_op_library("{halve_so}").halve
+for device in ("CPU", "CPU", "XLA_CPU"):
+    with tf.device(f"/device:{{device}}:0"):
+        x = tf.negative([-3.0])
+    try:
+        print(halve(x).numpy())
+    except ophost.Error as error:
+        print(error)
+"""
+    first, second, third = python("-c", script).splitlines()
+    assert first == second == "[1.5]"
+    assert "device:XLA_CPU:0; the bridge takes only CPU tensors" in third
+
+
 @pytest.mark.parametrize(
     ("version", "words"),
     [("2.9.1", "needs TensorFlow 2.19 or later"), ("3.0.0", "3.0.0 cannot be used: No module")],

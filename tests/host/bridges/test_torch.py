@@ -253,6 +253,17 @@ def test_gradients_agree_with_finite_differences(torch, ops, doubles):
     assert check(ops.cube, x)
 
 
+def test_gradients_of_ops_with_no_lists_or_optional_outputs(torch):
+    """They take a shorter way: with saved outputs, attributes, gaps and inputs that need none."""
+    std, check = ophost.torch.load_op_library("std"), torch.autograd.gradcheck
+    a, b = torch.arange(8.0, dtype=torch.float64).sin().reshape(2, 2, 2).requires_grad_()
+    assert check(lambda a: std.softmax(a, axis=0), a)
+    assert check(std["Div"], (a, b))
+    assert check(lambda b: std.mul(a.detach(), b), b)
+    assert check(lambda a, b: std.gemm(a, b, alpha=3, transA=1), (a, b))
+    assert check(lambda a, b: std.gemm(a, b, a, beta=2), (a, b))
+
+
 def test_a_missing_gradient_is_an_error(ops, doubles):
     y = ops.square(doubles(1, 2))
     with pytest.raises(ophost.Error, match="sampler.Square has no gradient"):
