@@ -1,8 +1,10 @@
 std_sources += files(
   'binary.c',
   'binary_loops.c',
+  'binary_shapes.c',
   'cast.c',
   'concat.c',
+  'cum_sum.c',
   'elements.c',
   'gather.c',
   'generate.c',
@@ -17,4 +19,5 @@ std_sources += files(
   'unary.c',
   'view.c',
   'walk.c',
+  'where.c',
 )

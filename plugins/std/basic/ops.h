@@ -17,19 +17,27 @@ std_callback std_clip, std_clip_infer, std_gelu, std_gelu_infer, std_hard_sigmoi
     std_is_inf, std_leaky_relu, std_logical_not;
 
 /* binary.c */
-std_callback std_broadcast_infer, std_add, std_add_infer, std_sub, std_sub_infer, std_mul,
-    std_mul_infer, std_div, std_div_infer, std_mod, std_mod_infer, std_pow;
-std_callback std_equal, std_equal_infer, std_less, std_less_or_equal, std_greater,
-    std_greater_or_equal, std_logical_and, std_logical_or, std_logical_xor;
-std_callback std_maximum, std_minimum, std_sum, std_mean, std_where, std_where_infer;
+std_callback std_add, std_sub, std_mul, std_div, std_mod, std_pow;
+std_callback std_equal, std_less, std_less_or_equal, std_greater, std_greater_or_equal,
+    std_logical_and, std_logical_or, std_logical_xor;
+std_callback std_maximum, std_minimum, std_sum, std_mean;
+
+/* where.c */
+std_callback std_where;
+
+/* binary_shapes.c */
+std_callback std_broadcast_infer, std_add_infer, std_sub_infer, std_mul_infer, std_div_infer,
+    std_mod_infer, std_equal_infer, std_where_infer;
 
 /* cast.c */
 std_callback std_cast, std_cast_infer;
 
 /* reduce.c */
 std_callback std_reduce_infer, std_reduce_l2, std_reduce_log_sum_exp, std_reduce_max,
-    std_reduce_mean, std_reduce_min, std_reduce_prod, std_reduce_sum, std_cum_sum,
-    std_cum_sum_infer;
+    std_reduce_mean, std_reduce_min, std_reduce_prod, std_reduce_sum;
+
+/* cum_sum.c */
+std_callback std_cum_sum, std_cum_sum_infer;
 
 /* select.c */
 std_callback std_arg_max, std_arg_min, std_arg_infer, std_top_k, std_top_k_infer, std_non_zero,

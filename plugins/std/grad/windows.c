@@ -1,45 +1,14 @@
 /* The gradients of Conv, AveragePool and MaxPool. */
 #include <inttypes.h>
 
-#include "basic/binary_loops.h"
 #include "nn/conv.h"
+#include "nn/pool.h"
 #include "nn/product.h"
 #include "ops.h"
 #include "simd/reals.h"
 #include "terms.h"
 
 enum { X, W, B };
-
-/* Columns as nn_window_unfold writes them, but with any distance between the rows of two taps and
- * of two channels. */
-typedef struct columns {
-    const void *data;
-    int64_t channels, first, count;
-    int64_t tap_stride, channel_stride;
-} columns;
-
-/* The reverse of nn_window_unfold: adds each element to the place in `image` that it stands for. */
-static void fold(const nn_window *window, oph_dtype dtype, columns from, void *image) {
-    const std_binary_loop add = std_binary_add.loops[std_lane_of(dtype)];
-    const int64_t stride = window->axes[window->rank - 1].stride;
-    for (int64_t tap = 0; tap < window->tap_count; tap++) {
-        for (int64_t done = 0; done < from.count;) {
-            const nn_run run = nn_window_run(window, tap, from.first + done, from.count - done);
-            const int64_t count = run.inside.end - run.inside.begin;
-            const int64_t start = tap * from.tap_stride + done + run.inside.begin;
-            for (int64_t channel = 0; count > 0 && channel < from.channels; channel++) {
-                const void *row = nn_at(dtype, from.data, channel * from.channel_stride + start);
-                void *sums = nn_at(dtype, image, channel * window->input_count + run.source);
-                if (stride == 1) add((std_operand){sums, 1}, (std_operand){row, 1}, sums, count);
-                for (int64_t i = 0; stride != 1 && i < count; i++) {
-                    real_set(dtype, sums, i * stride,
-                             real_get(dtype, sums, i * stride) + real_get(dtype, row, i));
-                }
-            }
-            done += run.length;
-        }
-    }
-}
 
 /* ---- Conv ---- */
 
@@ -75,9 +44,10 @@ static oph_code add_piece(const conv_job *job, int64_t item, int64_t first, int6
                                .transposed = true};
     STD_TRY(nn_multiply(job->call, &(nn_product){dtype, conv->depth, count, conv->filters, filters,
                                                  gradient, .c = job->columns, .c_stride = count}));
-    fold(window, dtype,
-         (columns){job->columns, conv->channels, first, count, count, window->tap_count * count},
-         nn_at(dtype, job->x_grad, image));
+    nn_window_fold(
+        window, dtype,
+        (nn_columns){job->columns, conv->channels, first, count, count, window->tap_count * count},
+        nn_at(dtype, job->x_grad, image));
     return OPH_OK;
 }
 
@@ -118,36 +88,10 @@ oph_code grad_conv(oph_call *call) {
 
 /* ---- Pools ---- */
 
-/* The attributes after the window's. */
-enum {
-    CEIL_MODE = NN_WINDOW_ATTRIBUTES,
-    STORAGE_ORDER,
-    COUNT_INCLUDE_PAD = STORAGE_ORDER,
-    DILATIONS
-};
-
-static double divisor_of(const nn_window *window, int64_t position, bool counts_padding) {
-    double divisor = 1;
-    for (int32_t i = window->rank - 1; i >= 0; i--) {
-        const nn_axis *axis = &window->axes[i];
-        const int64_t start = position % axis->output * axis->stride;
-        const nn_span counted =
-            counts_padding ? nn_span_inside(start, axis->dilation, axis->kernel,
-                                            axis->pad_before + axis->input + axis->pad_after)
-                           : nn_span_inside(start - axis->pad_before, axis->dilation, axis->kernel,
-                                            axis->input);
-        divisor *= (double)std_max(counted.end - counted.begin, 1);
-        position /= axis->output;
-    }
-    return divisor;
-}
-
 static oph_code spread_averages(oph_call *call, void *sums) {
     const oph_tensor *x = oph_input(call, X), *gradient = oph_input(call, 1);
-    const nn_window_options options = {.dilations = call->attributes[DILATIONS],
-                                       .ceil_mode = oph_int_attribute(call, CEIL_MODE)};
     nn_window window;
-    STD_TRY(nn_window_read(call, x->rank, x->shape, options, &window));
+    STD_TRY(nn_pool_window(call, x->rank, x->shape, &window));
     grad_work work = grad_start(call, gradient);
     const std_shape plane = grad_collapsed(gradient, grad_axes(0, 2));
     const oph_tensor *divisors = grad_like(&work, grad_view(&work, gradient, &plane));
@@ -155,7 +99,7 @@ static oph_code spread_averages(oph_call *call, void *sums) {
     const int64_t positions = window.output_count;
     for (int64_t i = 0; i < positions; i++) {
         real_set(work.dtype, divisors->data, i,
-                 divisor_of(&window, i, oph_int_attribute(call, COUNT_INCLUDE_PAD)));
+                 nn_pool_divisor(&window, i, oph_int_attribute(call, NN_COUNT_INCLUDE_PAD)));
     }
     const oph_tensor *shares =
         grad_make(&work, gradient, &grad_rule_over_b, (grad_terms){.g = gradient, .b = divisors});
@@ -163,8 +107,9 @@ static oph_code spread_averages(oph_call *call, void *sums) {
     /* Every tap of a position gets the same share. */
     for (int64_t image = 0, channels = x->shape[1]; image < x->shape[0]; image++) {
         const void *data = nn_at(work.dtype, shares->data, image * channels * positions);
-        fold(&window, work.dtype, (columns){data, channels, 0, positions, 0, positions},
-             nn_at(work.dtype, sums, image * channels * window.input_count));
+        nn_window_fold(&window, work.dtype,
+                       (nn_columns){data, channels, 0, positions, 0, positions},
+                       nn_at(work.dtype, sums, image * channels * window.input_count));
         STD_TRY(oph_cancelled(call));
     }
     return OPH_OK;
@@ -195,7 +140,7 @@ static int64_t row_major_index(const oph_tensor *x, int64_t index) {
 oph_code grad_max_pool(oph_call *call) {
     const oph_tensor *result = oph_output(call, 0), *indices = oph_input(call, 2);
     const oph_dtype dtype = nn_working_dtype(result->dtype);
-    const bool column_major = oph_int_attribute(call, STORAGE_ORDER);
+    const bool column_major = oph_int_attribute(call, NN_STORAGE_ORDER);
     const void *gradient;
     void *sums;
     STD_TRY(nn_read(call, oph_input(call, 1), &gradient));

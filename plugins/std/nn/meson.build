@@ -2,7 +2,9 @@ std_sources += files(
   'conv.c',
   'conv_direct.c',
   'gates.c',
+  'global_pool.c',
   'layer.c',
+  'layer_normalization.c',
   'matmul.c',
   'normalization.c',
   'operand.c',
@@ -12,5 +14,6 @@ std_sources += files(
   'product.c',
   'recurrent.c',
   'softmax.c',
+  'unfold.c',
   'window.c',
 )

@@ -1,4 +1,6 @@
-/* MaxPool, AveragePool and GlobalAveragePool. */
+/* MaxPool and AveragePool. */
+#include "pool.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -6,19 +8,28 @@
 #include "padded.h"
 #include "simd/reals.h"
 
-/* The attributes after the window's. AveragePool has no dilations before version 19. */
-enum {
-    CEIL_MODE = NN_WINDOW_ATTRIBUTES,
-    STORAGE_ORDER,
-    COUNT_INCLUDE_PAD = STORAGE_ORDER,
-    DILATIONS
-};
+oph_code nn_pool_window(oph_call *call, int32_t rank, const oph_dim *dims, nn_window *out_window) {
+    const nn_window_options options = {.dilations = call->attribute_count > NN_POOL_DILATIONS
+                                                        ? call->attributes[NN_POOL_DILATIONS]
+                                                        : NULL,
+                                       .ceil_mode = oph_int_attribute(call, NN_CEIL_MODE)};
+    return nn_window_read(call, rank, dims, options, out_window);
+}
 
-static oph_code read_window(oph_call *call, int32_t rank, const oph_dim *dims, nn_window *window) {
-    const nn_window_options options = {
-        .dilations = call->attribute_count > DILATIONS ? call->attributes[DILATIONS] : NULL,
-        .ceil_mode = oph_int_attribute(call, CEIL_MODE)};
-    return nn_window_read(call, rank, dims, options, window);
+double nn_pool_divisor(const nn_window *window, int64_t position, bool counts_padding) {
+    double divisor = 1;
+    for (int32_t i = window->rank - 1; i >= 0; i--) {
+        const nn_axis *axis = &window->axes[i];
+        const int64_t start = position % axis->output * axis->stride;
+        const nn_span counted =
+            counts_padding ? nn_span_inside(start, axis->dilation, axis->kernel,
+                                            axis->pad_before + axis->input + axis->pad_after)
+                           : nn_span_inside(start - axis->pad_before, axis->dilation, axis->kernel,
+                                            axis->input);
+        divisor *= (double)std_max(counted.end - counted.begin, 1);
+        position /= axis->output;
+    }
+    return divisor;
 }
 
 oph_code nn_pool_infer(oph_call *call) {
@@ -29,7 +40,7 @@ oph_code nn_pool_infer(oph_call *call) {
                         "\"kernel_shape\" is empty, but needs a size for each spatial axis");
     }
     nn_window window;
-    if (x->rank != OPH_RANK_UNKNOWN) STD_TRY(read_window(call, x->rank, x->dims, &window));
+    if (x->rank != OPH_RANK_UNKNOWN) STD_TRY(nn_pool_window(call, x->rank, x->dims, &window));
     for (int64_t output = 0; output < call->output_count; output++) {
         STD_TRY(x->rank == OPH_RANK_UNKNOWN
                     ? std_set_output_rank(call, output, spatial_rank + 2)
@@ -59,28 +70,20 @@ typedef struct pool_job {
 typedef struct box {
     int64_t sizes[OPH_MAX_RANK], steps[OPH_MAX_RANK];
     int64_t corner, count;
-    double divisor; /* of an average */
 } box;
 
 static void find_box(const pool_job *job, int64_t position, box *taps) {
     taps->corner = 0;
-    taps->divisor = 1;
     taps->count = job->window.input_count != 0;
     int64_t step = taps->count;
     for (int32_t i = job->window.rank - 1; i >= 0; i--) {
         const nn_axis *axis = &job->window.axes[i];
-        const int64_t start = position % axis->output * axis->stride,
-                      first = start - axis->pad_before;
+        const int64_t first = position % axis->output * axis->stride - axis->pad_before;
         const nn_span inside = nn_span_inside(first, axis->dilation, axis->kernel, axis->input);
-        int64_t counted = taps->sizes[i] = inside.end - inside.begin;
+        const int64_t counted = taps->sizes[i] = inside.end - inside.begin;
         taps->steps[i] = counted > 1 ? axis->dilation * step : 0;
         taps->count *= counted;
         if (counted) taps->corner += (first + inside.begin * axis->dilation) * step;
-        if (job->counts_padding) {
-            const int64_t size = axis->pad_before + axis->input + axis->pad_after;
-            counted = nn_span_inside(start, axis->dilation, axis->kernel, size).end;
-        }
-        taps->divisor *= (double)std_max(counted, 1);
         step *= axis->input;
         position /= axis->output;
     }
@@ -141,7 +144,8 @@ static void pool_box(const pool_job *job, const box *taps, int64_t plane, int64_
         offset = next_tap(taps, job->window.rank, place, offset);
     }
     const int64_t index = plane * job->window.output_count + position;
-    set_result(job, index, job->averages ? sum / taps->divisor : largest);
+    if (job->averages) sum /= nn_pool_divisor(&job->window, position, job->counts_padding);
+    set_result(job, index, job->averages ? sum : largest);
     if (job->indices) job->indices[index] = taps->count ? index_of(job, plane, winner) : -1;
 }
 
@@ -195,11 +199,8 @@ static oph_code set_up_sliding(oph_call *call, pool_job *job) {
     if (!job->ones) return OPH_FAILED;
     for (int64_t i = 0; i < window->tap_count; i++) job->ones[i] = 1;
     job->divisors = job->ones + window->tap_count;
-    for (int64_t position = 0; position < window->output_count; position++) {
-        box taps;
-        find_box(job, position, &taps);
-        job->divisors[position] = (float)taps.divisor;
-    }
+    for (int64_t position = 0; position < window->output_count; position++)
+        job->divisors[position] = (float)nn_pool_divisor(window, position, job->counts_padding);
     return OPH_OK;
 }
 
@@ -220,7 +221,7 @@ static oph_code pool(oph_call *call, pool_job *job) {
     if (oph_count(y) == 0) return OPH_OK;
     job->call = call;
     job->dtype = nn_working_dtype(x->dtype);
-    STD_TRY(read_window(call, x->rank, x->shape, &job->window));
+    STD_TRY(nn_pool_window(call, x->rank, x->shape, &job->window));
     if (job->averages && covers_each_plane(&job->window)) return nn_global_average_pool(call);
     STD_TRY(nn_read(call, x, &job->x));
     STD_TRY(nn_draft(call, y, &job->y));
@@ -235,48 +236,13 @@ static oph_code pool(oph_call *call, pool_job *job) {
 
 oph_code nn_max_pool(oph_call *call) {
     const oph_tensor *indices = oph_output(call, 1);
-    pool_job job = {.column_major = oph_int_attribute(call, STORAGE_ORDER),
+    pool_job job = {.column_major = oph_int_attribute(call, NN_STORAGE_ORDER),
                     .indices = indices ? oph_i64(indices) : NULL};
     return pool(call, &job);
 }
 
 oph_code nn_average_pool(oph_call *call) {
-    pool_job job = {.averages = true, .counts_padding = oph_int_attribute(call, COUNT_INCLUDE_PAD)};
+    pool_job job = {.averages = true,
+                    .counts_padding = oph_int_attribute(call, NN_COUNT_INCLUDE_PAD)};
     return pool(call, &job);
-}
-
-oph_code nn_global_pool_infer(oph_call *call) {
-    const oph_type *x = oph_input_type(call, 0);
-    if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;
-    oph_dim dims[OPH_MAX_RANK];
-    for (int32_t i = 0; i < x->rank; i++) dims[i] = i < 2 ? x->dims[i] : 1;
-    return oph_set_output_shape(call, 0, x->rank, dims);
-}
-
-typedef struct mean_job {
-    oph_dtype dtype;
-    const void *x;
-    void *y;
-    int64_t count; /* of a plane */
-} mean_job;
-
-static void average_planes(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
-    const mean_job *job = context;
-    for (int64_t i = begin; i < end; i++) {
-        const void *plane = nn_at(job->dtype, job->x, i * job->count);
-        const double sum = reals_sum(simd_level_in_use(), job->dtype, plane, job->count);
-        real_set(job->dtype, job->y, i, sum / (double)job->count);
-    }
-}
-
-oph_code nn_global_average_pool(oph_call *call) {
-    const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
-    if (oph_count(y) == 0) return OPH_OK;
-    mean_job job = {nn_working_dtype(x->dtype), .count = std_product(x->shape, 2, x->rank)};
-    STD_TRY(nn_read(call, x, &job.x));
-    STD_TRY(nn_draft(call, y, &job.y));
-    std_for(call, oph_count(y), 16 + 4 * job.count, average_planes, &job);
-    nn_commit(y, job.y);
-    return OPH_OK;
 }

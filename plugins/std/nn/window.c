@@ -1,10 +1,7 @@
-/* Reads a window's attributes, and unfolds images by it. */
+/* Reads a window's attributes, and works out its sizes. */
 #include "window.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-#include "simd/reals.h"
 
 enum { EXPLICIT, SAME_UPPER, SAME_LOWER, VALID };
 static const char *const paddings[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL};
@@ -155,60 +152,7 @@ oph_code nn_window_set_output(oph_call *call, int64_t output, const nn_window *w
     return oph_set_output_shape(call, output, window->rank + 2, dims);
 }
 
-/* ---- Unfolding ---- */
-
 nn_span nn_span_inside(int64_t first, int64_t step, int64_t count, int64_t size) {
     const int64_t end = first < size ? std_min(count, nn_divide_up(size - first, step)) : 0;
     return (nn_span){first < 0 ? std_min(end, nn_divide_up(-first, step)) : 0, end};
-}
-
-nn_run nn_window_run(const nn_window *window, int64_t tap, int64_t position, int64_t most) {
-    nn_run run = {0};
-    int64_t step = 1;
-    for (int32_t i = window->rank - 1; i >= 0; i--) {
-        const nn_axis *axis = &window->axes[i];
-        const int64_t along = position % axis->output;
-        int64_t place =
-            along * axis->stride + tap % axis->kernel * axis->dilation - axis->pad_before;
-        if (i == window->rank - 1) {
-            run.length = std_min(most, axis->output - along);
-            run.inside = nn_span_inside(place, axis->stride, run.length, axis->input);
-            place += run.inside.begin * axis->stride;
-        }
-        if (place < 0 || place >= axis->input) return (nn_run){.length = run.length};
-        run.source += place * step;
-        step *= axis->input;
-        position /= axis->output;
-        tap /= axis->kernel;
-    }
-    return run;
-}
-
-static void copy_run(oph_dtype dtype, nn_run run, int64_t stride, const void *plane, void *row) {
-    const int64_t size = oph_dtype_size(dtype), count = run.inside.end - run.inside.begin;
-    const void *from = nn_at(dtype, plane, run.source);
-    void *to = nn_at(dtype, row, run.inside.begin);
-    if (count < run.length) memset(row, 0, (size_t)(run.length * size));
-    if (stride == 1) {
-        memcpy(to, from, (size_t)(count * size));
-    } else {
-        for (int64_t i = 0; i < count; i++)
-            real_set(dtype, to, i, real_get(dtype, from, i * stride));
-    }
-}
-
-void nn_window_unfold(const nn_window *window, oph_dtype dtype, const void *image, int64_t channels,
-                      int64_t first, int64_t count, void *columns) {
-    const int64_t stride = window->axes[window->rank - 1].stride;
-    for (int64_t tap = 0; tap < window->tap_count; tap++) {
-        for (int64_t done = 0; done < count;) {
-            const nn_run run = nn_window_run(window, tap, first + done, count - done);
-            for (int64_t channel = 0; channel < channels; channel++) {
-                const int64_t row = channel * window->tap_count + tap;
-                copy_run(dtype, run, stride, nn_at(dtype, image, channel * window->input_count),
-                         nn_at(dtype, columns, row * count + done));
-            }
-            done += run.length;
-        }
-    }
 }

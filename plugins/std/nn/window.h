@@ -46,20 +46,20 @@ typedef struct nn_span {
 } nn_span;
 nn_span nn_span_inside(int64_t first, int64_t step, int64_t count, int64_t size);
 
-/* What one tap reads at `length` positions of one line. Those of `inside` read the plane, from
- * `source` on and the last axis's stride apart; the others read padding. */
-typedef struct nn_run {
-    int64_t length;
-    nn_span inside;
-    int64_t source;
-} nn_run;
-
-/* The run from `position` to the end of its line, or of `most` positions if that is shorter. */
-nn_run nn_window_run(const nn_window *window, int64_t tap, int64_t position, int64_t most);
-
 /* im2col: writes [channels * taps, count], which is what each tap of each plane of `image` reads at
  * the positions from `first`. `dtype` is float32 or float64. */
 void nn_window_unfold(const nn_window *window, oph_dtype dtype, const void *image, int64_t channels,
                       int64_t first, int64_t count, void *columns);
+
+/* Columns as nn_window_unfold writes them, but with any distance between the rows of two taps and
+ * of two channels. */
+typedef struct nn_columns {
+    const void *data;
+    int64_t channels, first, count;
+    int64_t tap_stride, channel_stride;
+} nn_columns;
+
+/* The reverse of nn_window_unfold: adds each element to the place in `image` that it stands for. */
+void nn_window_fold(const nn_window *window, oph_dtype dtype, nn_columns from, void *image);
 
 #endif
