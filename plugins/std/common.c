@@ -51,13 +51,6 @@ oph_code std_dim_product(oph_call *call, const oph_dim *dims, int32_t begin, int
     return OPH_OK;
 }
 
-/* Two different names give an unknown dimension, since either may turn out to be 1. */
-static oph_dim broadcast_dim(oph_dim a, oph_dim b) {
-    if (a == b || b == 1) return a;
-    if (a == 1 || oph_dim_is_known(b)) return b;
-    return oph_dim_is_known(a) ? a : OPH_DIM_UNKNOWN;
-}
-
 oph_code std_broadcast(oph_call *call, std_shape *shape, int32_t rank, const oph_dim *dims) {
     std_shape result = {.rank = rank > shape->rank ? rank : shape->rank};
     for (int32_t back = 1; back <= result.rank; back++) {
@@ -70,10 +63,24 @@ oph_code std_broadcast(oph_call *call, std_shape *shape, int32_t rank, const oph
                             oph_shape_text(call, shape->rank, shape->dims),
                             oph_shape_text(call, rank, dims), a, b);
         }
-        result.dims[result.rank - back] = broadcast_dim(a, b);
+        result.dims[result.rank - back] = std_dim_broadcast(a, b);
     }
     *shape = result;
     return OPH_OK;
+}
+
+oph_code std_check_broadcast(oph_call *call, const char *name, const oph_type *type, int32_t rank,
+                             const oph_dim *dims) {
+    if (!type) return OPH_OK;
+    bool fits = type->rank <= rank;
+    for (int32_t back = 1; fits && back <= type->rank; back++) {
+        const oph_dim dim = type->dims[type->rank - back];
+        fits = dim == 1 || !std_dims_differ(dim, dims[rank - back]);
+    }
+    if (fits) return OPH_OK;
+    return oph_fail(call, OPH_INVALID_ARGUMENT,
+                    "\"%s\" has shape %s, which cannot be broadcast to %s", name,
+                    oph_shape_text(call, type->rank, type->dims), oph_shape_text(call, rank, dims));
 }
 
 oph_code std_set_output_rank(oph_call *call, int64_t output, int64_t rank) {

@@ -72,6 +72,14 @@ static inline oph_dim std_dim_merge(oph_dim a, oph_dim b) {
     return oph_dim_is_known(b) || a == OPH_DIM_UNKNOWN ? b : a;
 }
 
+/* What two dimensions broadcast to, if they can. Two different names give an unknown dimension,
+ * since either may turn out to be 1. */
+static inline oph_dim std_dim_broadcast(oph_dim a, oph_dim b) {
+    if (a == b || b == 1) return a;
+    if (a == 1 || oph_dim_is_known(b)) return b;
+    return oph_dim_is_known(a) ? a : OPH_DIM_UNKNOWN;
+}
+
 /* A shape that a function builds up. */
 typedef struct std_shape {
     int32_t rank;
@@ -80,6 +88,10 @@ typedef struct std_shape {
 
 /* Broadcasts `shape` with `dims` by NumPy's rule, in place. Both ranks are known. */
 oph_code std_broadcast(oph_call *call, std_shape *shape, int32_t rank, const oph_dim *dims);
+
+/* Checks that the input `name`, if present, can be broadcast to `dims`. */
+oph_code std_check_broadcast(oph_call *call, const char *name, const oph_type *type, int32_t rank,
+                             const oph_dim *dims);
 
 /* Gives an output `rank` unknown dimensions. A rank above OPH_MAX_RANK is an error. */
 oph_code std_set_output_rank(oph_call *call, int64_t output, int64_t rank);

@@ -60,6 +60,7 @@ ARITHMETIC(add, false, a + b, (uint64_t)a + (uint64_t)b, a + b)
 ARITHMETIC(sub, false, a - b, (uint64_t)a - (uint64_t)b, a - b)
 ARITHMETIC(mul, false, (a * b), ((uint64_t)a * (uint64_t)b), (a * b))
 ARITHMETIC(div, true, a / b, quotient(a, b), a / b)
+ARITHMETIC(prelu, false, (a < 0 ? a * b : a), (uint64_t)a *(uint64_t)(a < 0 ? b : 1), ((void)b, a))
 ARITHMETIC(max, false, STD_LARGER_OR_NAN(a, b), a > b ? a : b, a > b ? a : b)
 ARITHMETIC(min, false, STD_SMALLER_OR_NAN(a, b), a < b ? a : b, a < b ? a : b)
 

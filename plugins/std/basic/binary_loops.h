@@ -23,7 +23,7 @@ typedef struct std_binary {
 // clang-format off
 #define STD_PLAIN_BINARIES(X)                                                                      \
     X(add) X(sub) X(mul) X(div) X(equal) X(less) X(less_or_equal) X(greater) X(greater_or_equal)   \
-    X(logical_and) X(logical_or) X(logical_xor)
+    X(logical_and) X(logical_or) X(logical_xor) X(prelu)
 // clang-format on
 
 #define STD_DECLARE_BINARY(name) extern const std_binary std_binary_##name;

@@ -28,6 +28,12 @@ oph_code std_mod_infer(oph_call *call) {
                     mode);
 }
 
+oph_code std_prelu_infer(oph_call *call) {
+    const oph_type *x = oph_input_type(call, 0);
+    if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;
+    return std_check_broadcast(call, "slope", oph_input_type(call, 1), x->rank, x->dims);
+}
+
 /* Gives one symbolic element of the output from one of each input. */
 typedef oph_dim (*symbol_rule)(const oph_dim *x);
 

@@ -2,6 +2,7 @@ std_sources += files(
   'binary.c',
   'binary_loops.c',
   'binary_shapes.c',
+  'blocks.c',
   'cast.c',
   'concat.c',
   'cum_sum.c',

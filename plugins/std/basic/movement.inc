@@ -89,6 +89,21 @@ SINCE6(1, 13, 21, 23, 24, 25, "Transpose<perm?: ints>(data: T) -> (transposed: T
        "Puts the axes in another order, which by default is their reverse.", std_transpose,
        std_transpose_infer, GRADIENT(Transpose)),
 
+#define BLOCKS(name, mode)                                                                         \
+    name "<blocksize: int" mode ">(input: T[?, ?, ?, ?]) -> (output: T[?, ?, ?, ?]) where T: data"
+#define BLOCK_MODE ", mode: string = \"DCR\""
+#define BLOCK_SAMPLE                                                                               \
+    SAMPLES({"attributes": {"blocksize": 2}, "inputs": {"input": {"shape": [1, 8, 2, 4]}}})
+SINCE3(11, 13, 28, BLOCKS("DepthToSpace", BLOCK_MODE),
+       "Moves an image's channels into square blocks of pixels.", std_depth_to_space,
+       std_depth_to_space_infer, BLOCK_SAMPLE),
+
+#define SPACE_TO_DEPTH(mode)                                                                       \
+    BLOCKS("SpaceToDepth", mode), "Moves square blocks of an image's pixels into its channels.",   \
+    std_space_to_depth, std_space_to_depth_infer, BLOCK_SAMPLE
+SINCE2(1, 13, SPACE_TO_DEPTH("")),
+SINCE1(28, SPACE_TO_DEPTH(BLOCK_MODE)),
+
 SINCE2(8, 13, "Expand(input: T, shape: int64) -> (output: T) where T: data",
        "Broadcasts a tensor with a shape.", std_expand, std_expand_infer,
        SAMPLES({"inputs": {"input": [[1], [2]], "shape": [2, 1, 3]}}), GRADIENT(Expand)),

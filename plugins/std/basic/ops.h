@@ -8,16 +8,17 @@
 /* unary.c. X(name): each is a function with no parameters, and the kernel `std_name`. */
 // clang-format off
 #define STD_PLAIN_UNARIES(X)                                                                       \
-    X(abs) X(ceil) X(cos) X(erf) X(exp) X(floor) X(is_nan) X(log) X(neg) X(reciprocal) X(relu)     \
-    X(round) X(sigmoid) X(sign) X(sin) X(softplus) X(sqrt) X(tanh)
+    X(abs) X(atan) X(ceil) X(cos) X(erf) X(exp) X(floor) X(is_nan) X(log) X(mish) X(neg)           \
+    X(reciprocal) X(relu) X(round) X(sigmoid) X(sign) X(sin) X(softplus) X(softsign) X(sqrt)       \
+    X(tan) X(tanh)
 // clang-format on
 #define STD_DECLARE_UNARY(name) std_callback std_##name;
 STD_PLAIN_UNARIES(STD_DECLARE_UNARY)
 std_callback std_clip, std_clip_infer, std_gelu, std_gelu_infer, std_hard_sigmoid, std_hard_swish,
-    std_is_inf, std_leaky_relu, std_logical_not;
+    std_is_inf, std_leaky_relu, std_logical_not, std_elu, std_swish;
 
 /* binary.c */
-std_callback std_add, std_sub, std_mul, std_div, std_mod, std_pow;
+std_callback std_add, std_sub, std_mul, std_div, std_mod, std_pow, std_prelu;
 std_callback std_equal, std_less, std_less_or_equal, std_greater, std_greater_or_equal,
     std_logical_and, std_logical_or, std_logical_xor;
 std_callback std_maximum, std_minimum, std_sum, std_mean;
@@ -27,14 +28,14 @@ std_callback std_where;
 
 /* binary_shapes.c */
 std_callback std_broadcast_infer, std_add_infer, std_sub_infer, std_mul_infer, std_div_infer,
-    std_mod_infer, std_equal_infer, std_where_infer;
+    std_mod_infer, std_equal_infer, std_where_infer, std_prelu_infer;
 
 /* cast.c */
 std_callback std_cast, std_cast_infer;
 
 /* reduce.c */
-std_callback std_reduce_infer, std_reduce_l2, std_reduce_log_sum_exp, std_reduce_max,
-    std_reduce_mean, std_reduce_min, std_reduce_prod, std_reduce_sum;
+std_callback std_reduce_infer, std_reduce_l1, std_reduce_l2, std_reduce_log_sum_exp, std_reduce_max,
+    std_reduce_mean, std_reduce_min, std_reduce_prod, std_reduce_sum, std_reduce_sum_square;
 
 /* cum_sum.c */
 std_callback std_cum_sum, std_cum_sum_infer;
@@ -53,6 +54,10 @@ std_callback std_forward_symbols;
 /* view.c */
 std_callback std_transpose, std_transpose_infer, std_expand, std_expand_infer, std_tile,
     std_tile_infer, std_slice, std_slice_infer;
+
+/* blocks.c */
+std_callback std_depth_to_space, std_depth_to_space_infer, std_space_to_depth,
+    std_space_to_depth_infer;
 
 /* concat.c */
 std_callback std_concat, std_concat_infer, std_split, std_split_infer;

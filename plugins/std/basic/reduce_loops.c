@@ -58,6 +58,7 @@ enum { WIDTH = 32, RUN = 64 * WIDTH };
 
 #define SAME(x) (x)
 #define SQUARE(x) ((x) * (x))
+#define MAGNITUDE(x) ((x) < 0 ? -(x) : (x))
 #define PLUS(a, b) ((a) + (b))
 #define TIMES(a, b) ((a) * (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
@@ -107,6 +108,18 @@ const std_reduction std_reduction_min = {
     {FLOATS(min), [STD_INT64] = min_int64, [STD_UINT64] = min_uint64},
     {STD_VECTORISED(min)},
     INFINITY};
+
+VECTORISED_FLOAT_LOOPS(l1, 0, MAGNITUDE, PLUS, total)
+COLUMN_LOOP(l1_int64, int64_t, __int128, MAGNITUDE, PLUS, total)
+const std_reduction std_reduction_l1 = {
+    {FLOATS(l1), [STD_INT64] = l1_int64, [STD_UINT64] = sum_integers}, {STD_VECTORISED(l1)}, 0};
+
+VECTORISED_FLOAT_LOOPS(sum_square, 0, SQUARE, PLUS, total)
+COLUMN_LOOP(sum_square_integers, uint64_t, uint64_t, SQUARE, PLUS, total)
+const std_reduction std_reduction_sum_square = {
+    {FLOATS(sum_square), [STD_INT64] = sum_square_integers, [STD_UINT64] = sum_square_integers},
+    {STD_VECTORISED(sum_square)},
+    0};
 
 VECTORISED_FLOAT_LOOPS(l2, 0, SQUARE, PLUS, sqrt(total))
 const std_reduction std_reduction_l2 = {{FLOATS(l2)}, {STD_VECTORISED(l2)}, 0};

@@ -19,7 +19,8 @@ typedef struct std_reduction {
 } std_reduction;
 
 /* X(name): each is a reduction `std_reduction_name`, and the kernel `std_reduce_name` of an op. */
-#define STD_REDUCTIONS(X) X(sum) X(mean) X(prod) X(max) X(min) X(l2) X(log_sum_exp)
+#define STD_REDUCTIONS(X)                                                                          \
+    X(sum) X(mean) X(prod) X(max) X(min) X(l1) X(l2) X(sum_square) X(log_sum_exp)
 
 #define STD_DECLARE_REDUCTION(name) extern const std_reduction std_reduction_##name;
 STD_REDUCTIONS(STD_DECLARE_REDUCTION)

@@ -11,6 +11,11 @@
     doc, kernel, std_reduce_infer, GRADIENT(gradient),                                             \
     SAMPLES({"inputs": {"data": {"shape": [2, 3, 4]}, "axes": [-1]}})
 
+#define L1(FORM)                                                                                   \
+    FORM("ReduceL1", "number", "The sum of the magnitudes along axes.", std_reduce_l1, ReduceL1)
+SINCE2(11, 13, L1(AXES_AS_ATTRIBUTE)),
+SINCE1(18, L1(AXES_AS_INPUT)),
+
 #define L2(FORM)                                                                                   \
     FORM("ReduceL2", "number", "The Euclidean norm along axes.", std_reduce_l2, ReduceL2)
 SINCE2(11, 13, L2(AXES_AS_ATTRIBUTE)),
@@ -45,6 +50,12 @@ SINCE1(18, PRODUCT(AXES_AS_INPUT)),
 #define SUM(FORM) FORM("ReduceSum", "number", "The sum along axes.", std_reduce_sum, ReduceSum)
 SINCE1(11, SUM(AXES_AS_ATTRIBUTE)),
 SINCE1(13, SUM(AXES_AS_INPUT)),
+
+#define SUM_SQUARE(FORM)                                                                           \
+    FORM("ReduceSumSquare", "number", "The sum of the squares along axes.", std_reduce_sum_square, \
+         ReduceSumSquare)
+SINCE2(11, 13, SUM_SQUARE(AXES_AS_ATTRIBUTE)),
+SINCE1(18, SUM_SQUARE(AXES_AS_INPUT)),
 
 SINCE2(11, 14,
        "CumSum<exclusive: int = 0, reverse: int = 0>(x: T[*S], axis: T2) -> (y: T[*S]) "

@@ -66,6 +66,7 @@ OF_FLOATS(floor, floor(x))
 OF_FLOATS(round, nearbyint(x))
 OF_FLOATS(sqrt, sqrt(x))
 OF_FLOATS(reciprocal, 1 / x)
+OF_FLOATS(softsign, x / (1 + fabs(x)))
 OF_FLOATS(leaky_relu, x < 0 ? p * x : x)
 OF_FLOATS(hard_sigmoid, CLAMP(q + p * x, 0, 1))
 OF_FLOATS(hard_swish, CLAMP(q + p * x, 0, 1) * x)
@@ -96,6 +97,8 @@ static double gelu_tanh(double x) {
 
 FROM_LIBM(sin, sin(x))
 FROM_LIBM(cos, cos(x))
+FROM_LIBM(tan, tan(x))
+FROM_LIBM(atan, atan(x))
 FROM_VECTOR_MATH(exp, exp(x))
 FROM_VECTOR_MATH(log, log(x))
 FROM_VECTOR_MATH(tanh, tanh(x))
@@ -104,6 +107,30 @@ FROM_VECTOR_MATH(sigmoid, 1 / (1 + exp(-x)))
 FROM_VECTOR_MATH(softplus, AT_LEAST(x, 0) + log1p(exp(-fabs(x))))
 FROM_VECTOR_MATH(gelu, 0.5 * x * erfc(-x * M_SQRT1_2))
 FROM_VECTOR_MATH(gelu_tanh, gelu_tanh(x))
+
+/* For float32, `expression` of `f`, which is `function` of `argument` by the vector math. */
+#define AROUND_VECTOR_MATH(name, function, argument, expression, of_float64)                       \
+    LOOP(name##_argument, , float, float, argument)                                                \
+    static void name##_float32(const void *input, void *result, int64_t count,                     \
+                               const void *parameters) {                                           \
+        const float p = ((const float *)parameters)[0], q = ((const float *)parameters)[1];        \
+        (void)p, (void)q;                                                                          \
+        name##_argument(input, result, count, parameters);                                         \
+        vector_##function(result, result, count);                                                  \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            const float x = ((const float *)input)[i], f = ((float *)result)[i];                   \
+            ((float *)result)[i] = (expression);                                                   \
+        }                                                                                          \
+    }                                                                                              \
+    LIBRARY_FUNCTION(name, of_float64)
+
+/* exp(x) - 1 is 2t / (1 - t), with t for tanh(x / 2), which keeps its precision near zero. */
+AROUND_VECTOR_MATH(elu, tanh, x / 2, (q * (x < 0 ? 2 * p * f / (1 - f) : x)),
+                   (q * (x < 0 ? p * expm1(x) : x)))
+/* tanh(softplus(x)) is n / (n + 2), with n for e (e + 2) and e for exp(x). From 20 on it is 1. */
+AROUND_VECTOR_MATH(mish, exp, x > 20 ? 20 : x, (x * (f * (f + 2) / (f * (f + 2) + 2))),
+                   (x * tanh(log1p(exp(x)))))
+AROUND_VECTOR_MATH(swish, sigmoid, (p * x), (x * f), x / (1 + exp(-p * x)))
 
 /* ---- Tests ---- */
 
@@ -189,6 +216,16 @@ STD_PLAIN_UNARIES(KERNEL)
 
 oph_code std_leaky_relu(oph_call *call) {
     return apply_with(call, &leaky_relu_function, oph_float_attribute(call, 0), 0);
+}
+
+/* Selu is Elu with a second attribute, which scales it. */
+oph_code std_elu(oph_call *call) {
+    return apply_with(call, &elu_function, oph_float_attribute(call, 0),
+                      call->attribute_count > 1 ? oph_float_attribute(call, 1) : 1);
+}
+
+oph_code std_swish(oph_call *call) {
+    return apply_with(call, &swish_function, oph_float_attribute(call, 0), 0);
 }
 
 oph_code std_hard_sigmoid(oph_call *call) {

@@ -9,12 +9,13 @@
 /* The inputs are the forward value that the rule reads, and the gradient. */
 static grad_terms unary_terms(const oph_call *call) {
     return (grad_terms){
-        .g = oph_input(call, call->input_count - 1), .a = oph_input(call, 0), .p = 1};
+        .g = oph_input(call, call->input_count - 1), .a = oph_input(call, 0), .p = 1, .q = 1};
 }
 
 oph_code grad_unary(oph_call *call) {
     grad_terms terms = unary_terms(call);
     if (call->attribute_count > 0) terms.p = oph_float_attribute(call, 0);
+    if (call->attribute_count > 1) terms.q = oph_float_attribute(call, 1);
     grad_work work = grad_start(call, terms.g);
     grad_set(&work, oph_output(call, 0), grad_op_of(call)->rules[0], terms);
     return work.code;

@@ -8,75 +8,59 @@
 #include "simd/reals.h"
 #include "terms.h"
 
-enum { X, W, B };
+enum { X, W, B, CONV_GRADIENT };
 
 /* ---- Conv ---- */
 
-typedef struct conv_job {
-    oph_call *call;
-    nn_convolution forward;
-    const void *gradient;
-    void *x_grad, *w_grad; /* or NULL */
-    void *columns;
-} conv_job;
-
-/* Takes `count` positions of one group of one image. */
-static oph_code add_piece(const conv_job *job, int64_t item, int64_t first, int64_t count) {
-    const nn_convolution *conv = &job->forward;
+/* For each group of each image, adds the gradient times the unfolded image. */
+static oph_code add_to_weights(oph_call *call, const nn_convolution *conv, const void *gradient,
+                               void *sums) {
     const nn_window *window = &conv->window;
     const oph_dtype dtype = conv->dtype;
-    const int64_t image = item * conv->channels * window->input_count;
-    const int64_t weights = item % conv->groups * conv->filters * conv->depth;
-    const nn_matrix gradient = {
-        nn_at(dtype, job->gradient, item * conv->filters * window->output_count + first),
-        .stride = window->output_count};
-    if (job->w_grad) {
-        nn_window_unfold(window, dtype, nn_at(dtype, conv->x, image), conv->channels, first, count,
-                         job->columns);
-        STD_TRY(nn_multiply(job->call,
-                            &(nn_product){dtype, conv->filters, conv->depth, count, .a = gradient,
-                                          .b = {job->columns, count, .transposed = true},
-                                          .c = nn_at(dtype, job->w_grad, weights),
-                                          .c_stride = conv->depth, .accumulate = true}));
-    }
-    if (!job->x_grad) return OPH_OK;
-    const nn_matrix filters = {nn_at(dtype, conv->weights, weights), conv->depth,
-                               .transposed = true};
-    STD_TRY(nn_multiply(job->call, &(nn_product){dtype, conv->depth, count, conv->filters, filters,
-                                                 gradient, .c = job->columns, .c_stride = count}));
-    nn_window_fold(
-        window, dtype,
-        (nn_columns){job->columns, conv->channels, first, count, count, window->tap_count * count},
-        nn_at(dtype, job->x_grad, image));
-    return OPH_OK;
-}
-
-static oph_code add_pieces(conv_job *job) {
-    nn_convolution *conv = &job->forward;
-    const int64_t piece = nn_convolution_piece(conv), positions = conv->window.output_count;
-    STD_TRY(nn_read(job->call, oph_input(job->call, X), &conv->x));
-    STD_TRY(nn_read(job->call, oph_input(job->call, W), &conv->weights));
-    job->columns = nn_scratch(job->call, conv->dtype, conv->depth, piece);
-    if (!job->columns) return OPH_FAILED;
+    const int64_t piece = nn_convolution_piece(conv), positions = window->output_count;
+    void *columns = nn_scratch(call, dtype, conv->depth, piece);
+    if (!columns) return OPH_FAILED;
+    nn_product product = {.dtype = dtype,
+                          .rows = conv->filters,
+                          .columns = conv->depth,
+                          .a.stride = positions,
+                          .b = {columns, .transposed = true},
+                          .c_stride = conv->depth,
+                          .accumulate = true};
     for (int64_t item = 0; item < conv->batch * conv->groups; item++) {
+        const void *image = nn_at(dtype, conv->x, item * conv->channels * window->input_count);
+        product.c = nn_at(dtype, sums, item % conv->groups * conv->filters * conv->depth);
         for (int64_t first = 0; first < positions; first += piece) {
-            STD_TRY(add_piece(job, item, first, std_min(piece, positions - first)));
-            STD_TRY(oph_cancelled(job->call));
+            product.depth = product.b.stride = std_min(piece, positions - first);
+            product.a.data = nn_at(dtype, gradient, item * conv->filters * positions + first);
+            nn_window_unfold(window, dtype, image, conv->channels, first, product.depth, columns);
+            STD_TRY(nn_multiply(call, &product));
+            STD_TRY(oph_cancelled(call));
         }
     }
     return OPH_OK;
 }
 
+/* `x_grad` and `w_grad` start as zeros, or are NULL. */
+static oph_code add_to_both(oph_call *call, void *x_grad, void *w_grad) {
+    nn_convolution conv;
+    const void *gradient;
+    STD_TRY(nn_convolution_read(call, oph_input(call, X), oph_input(call, W), &conv));
+    STD_TRY(nn_read(call, oph_input(call, X), &conv.x));
+    STD_TRY(nn_read(call, oph_input(call, W), &conv.weights));
+    STD_TRY(nn_read(call, oph_input(call, CONV_GRADIENT), &gradient));
+    if (x_grad) STD_TRY(nn_convolve_backwards(call, &conv, gradient, x_grad));
+    return w_grad ? add_to_weights(call, &conv, gradient, w_grad) : OPH_OK;
+}
+
 oph_code grad_conv(oph_call *call) {
-    const oph_tensor *x = oph_input(call, X), *gradient = oph_input(call, 3);
-    conv_job job = {.call = call};
-    STD_TRY(nn_convolution_read(call, x, oph_input(call, W), &job.forward));
-    STD_TRY(nn_read(call, gradient, &job.gradient));
-    STD_TRY(grad_zeros(call, oph_output(call, X), &job.x_grad));
-    STD_TRY(grad_zeros(call, oph_output(call, W), &job.w_grad));
-    if (oph_count(x) > 0 && oph_count(gradient) > 0) STD_TRY(add_pieces(&job));
-    nn_commit(oph_output(call, X), job.x_grad);
-    nn_commit(oph_output(call, W), job.w_grad);
+    const oph_tensor *x = oph_input(call, X), *gradient = oph_input(call, CONV_GRADIENT);
+    void *x_grad, *w_grad;
+    STD_TRY(grad_zeros(call, oph_output(call, X), &x_grad));
+    STD_TRY(grad_zeros(call, oph_output(call, W), &w_grad));
+    if (oph_count(x) > 0 && oph_count(gradient) > 0) STD_TRY(add_to_both(call, x_grad, w_grad));
+    nn_commit(oph_output(call, X), x_grad);
+    nn_commit(oph_output(call, W), w_grad);
 
     if (!oph_input(call, B)) return OPH_OK;
     const std_shape filters = grad_collapsed(gradient, ~grad_axes(1, 2));

@@ -3,16 +3,25 @@
 
 #include <inttypes.h>
 
+#include "basic/elements.h"
 #include "ops.h"
 #include "padded.h"
 #include "product.h"
-#include "simd/reals.h"
 
 enum { X, W, B };
 
+oph_code nn_conv_check_bias(oph_call *call, oph_dim filters) {
+    const oph_type *bias = oph_input_type(call, B);
+    if (bias && bias->rank == 1 && std_dims_differ(bias->dims[0], filters)) {
+        return oph_fail(call, OPH_INVALID_ARGUMENT,
+                        "\"B\" has %" PRId64 " elements, but \"W\" has %" PRId64 " filters",
+                        bias->dims[0], filters);
+    }
+    return OPH_OK;
+}
+
 static oph_code check_channels(oph_call *call, const oph_type *x, const oph_type *w) {
     const int64_t groups = oph_int_attribute(call, NN_CONV_GROUP);
-    const oph_type *bias = oph_input_type(call, B);
     oph_dim channels;
     STD_TRY(std_dim_multiply(call, w->dims[1], groups, &channels));
     if (std_dims_differ(x->dims[1], channels)) {
@@ -26,15 +35,10 @@ static oph_code check_channels(oph_call *call, const oph_type *x, const oph_type
                         "\"W\" has %" PRId64 " filters, which \"group\" %" PRId64 " must divide",
                         w->dims[0], groups);
     }
-    if (bias && bias->rank == 1 && std_dims_differ(bias->dims[0], w->dims[0])) {
-        return oph_fail(call, OPH_INVALID_ARGUMENT,
-                        "\"B\" has %" PRId64 " elements, but \"W\" has %" PRId64 " filters",
-                        bias->dims[0], w->dims[0]);
-    }
-    return OPH_OK;
+    return nn_conv_check_bias(call, w->dims[0]);
 }
 
-oph_code nn_conv_infer(oph_call *call) {
+oph_code nn_conv_infer_rank(oph_call *call) {
     const oph_type *x = oph_input_type(call, X), *w = oph_input_type(call, W);
     if (oph_int_attribute(call, NN_CONV_GROUP) < 1) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
@@ -50,6 +54,14 @@ oph_code nn_conv_infer(oph_call *call) {
                         oph_shape_text(call, x->rank, x->dims),
                         oph_shape_text(call, w->rank, w->dims));
     }
+    return OPH_OK;
+}
+
+oph_code nn_conv_infer(oph_call *call) {
+    const oph_type *x = oph_input_type(call, X), *w = oph_input_type(call, W);
+    STD_TRY(nn_conv_infer_rank(call));
+    if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;
+    const bool has_weights = w->rank != OPH_RANK_UNKNOWN;
     nn_window window;
     const nn_window_options options = {.dilations = call->attributes[NN_CONV_DILATIONS],
                                        .kernel = w->rank > 2 ? w->dims + 2 : NULL};
@@ -66,15 +78,19 @@ oph_code nn_conv_prepare(oph_call *call, int64_t input, const oph_tensor *value)
                                value->shape[0] / groups);
 }
 
+nn_convolution nn_convolution_of(oph_call *call, const oph_tensor *x, const oph_tensor *weights) {
+    const int64_t groups = oph_int_attribute(call, NN_CONV_GROUP);
+    return (nn_convolution){.dtype = nn_working_dtype(x->dtype),
+                            .batch = x->shape[0],
+                            .groups = groups,
+                            .channels = weights->shape[1],
+                            .filters = weights->shape[0] / groups,
+                            .depth = std_product(weights->shape, 1, weights->rank)};
+}
+
 oph_code nn_convolution_read(oph_call *call, const oph_tensor *x, const oph_tensor *weights,
                              nn_convolution *out_convolution) {
-    const int64_t groups = oph_int_attribute(call, NN_CONV_GROUP);
-    *out_convolution = (nn_convolution){.dtype = nn_working_dtype(x->dtype),
-                                        .batch = x->shape[0],
-                                        .groups = groups,
-                                        .channels = weights->shape[1],
-                                        .filters = weights->shape[0] / groups,
-                                        .depth = std_product(weights->shape, 1, weights->rank)};
+    *out_convolution = nn_convolution_of(call, x, weights);
     const nn_window_options options = {.dilations = call->attributes[NN_CONV_DILATIONS],
                                        .kernel = weights->shape + 2};
     return nn_window_read(call, x->rank, x->shape, options, &out_convolution->window);
@@ -86,15 +102,13 @@ int64_t nn_convolution_piece(const nn_convolution *convolution) {
     return std_min(convolution->window.output_count, std_max(positions, LEAST_POSITIONS));
 }
 
-static void fill_with_bias(const nn_convolution *convolution) {
-    const oph_dtype dtype = convolution->dtype;
-    const int64_t filters = convolution->groups * convolution->filters;
-    const int64_t count = convolution->window.output_count;
-    for (int64_t plane = 0; plane < convolution->batch * filters; plane++) {
-        const double bias =
-            convolution->bias ? real_get(dtype, convolution->bias, plane % filters) : 0;
-        for (int64_t i = 0; i < count; i++)
-            real_set(dtype, convolution->y, plane * count + i, bias);
+void nn_fill_with_bias(const oph_tensor *y, const void *bias, void *draft) {
+    const oph_dtype dtype = nn_working_dtype(y->dtype);
+    const int64_t filters = y->shape[1], count = std_product(y->shape, 2, y->rank);
+    for (int64_t plane = 0; plane < y->shape[0] * filters; plane++) {
+        std_fill(nn_at(dtype, draft, plane * count),
+                 bias ? nn_at(dtype, bias, plane % filters) : std_zero(dtype), count,
+                 oph_dtype_size(dtype));
     }
 }
 
@@ -130,6 +144,37 @@ static oph_code add_unfolded(oph_call *call, const nn_convolution *convolution) 
     return OPH_OK;
 }
 
+oph_code nn_convolve_backwards(oph_call *call, const nn_convolution *convolution, const void *y,
+                               void *x) {
+    const nn_window *window = &convolution->window;
+    const oph_dtype dtype = convolution->dtype;
+    const int64_t piece = nn_convolution_piece(convolution), positions = window->output_count;
+    nn_product product = {.dtype = dtype,
+                          .rows = convolution->depth,
+                          .depth = convolution->filters,
+                          .a = {.stride = convolution->depth, .transposed = true},
+                          .b.stride = positions,
+                          .c = nn_scratch(call, dtype, convolution->depth, piece)};
+    if (!product.c) return OPH_FAILED;
+    for (int64_t item = 0; item < convolution->batch * convolution->groups; item++) {
+        const int64_t filter = item % convolution->groups * convolution->filters;
+        void *image = nn_at(dtype, x, item * convolution->channels * window->input_count);
+        product.a.data = nn_at(dtype, convolution->weights, filter * convolution->depth);
+        for (int64_t first = 0; first < positions; first += piece) {
+            const int64_t count = product.columns = product.c_stride =
+                std_min(piece, positions - first);
+            product.b.data = nn_at(dtype, y, item * convolution->filters * positions + first);
+            STD_TRY(nn_multiply(call, &product));
+            const nn_columns columns = {
+                product.c, convolution->channels, first,
+                count,     .tap_stride = count,   .channel_stride = window->tap_count * count};
+            nn_window_fold(window, dtype, columns, image);
+            STD_TRY(oph_cancelled(call));
+        }
+    }
+    return OPH_OK;
+}
+
 oph_code nn_conv(oph_call *call) {
     const oph_tensor *x = oph_input(call, X), *y = oph_output(call, 0);
     if (oph_count(y) == 0) return OPH_OK;
@@ -149,7 +194,7 @@ oph_code nn_conv(oph_call *call) {
     if (direct) {
         STD_TRY(nn_convolve_directly(call, &convolution));
     } else {
-        fill_with_bias(&convolution);
+        nn_fill_with_bias(y, convolution.bias, convolution.y);
         if (has_input) STD_TRY(add_unfolded(call, &convolution));
     }
     nn_commit(y, convolution.y);

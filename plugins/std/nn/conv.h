@@ -18,12 +18,27 @@ typedef struct nn_convolution {
     void *y;
 } nn_convolution;
 
-/* Fills in all but the data, for an image and weights that passed `infer`. */
+/* In `infer`: checks the group and the ranks of X and W; and B's size. */
+oph_code nn_conv_infer_rank(oph_call *call);
+oph_code nn_conv_check_bias(oph_call *call, oph_dim filters);
+
+/* All but the window and the data, for an image and weights that passed `infer`. */
+nn_convolution nn_convolution_of(oph_call *call, const oph_tensor *x, const oph_tensor *weights);
+
+/* That, with Conv's window. */
 oph_code nn_convolution_read(oph_call *call, const oph_tensor *x, const oph_tensor *weights,
                              nn_convolution *out_convolution);
 
 /* How many positions to unfold at a time. */
 int64_t nn_convolution_piece(const nn_convolution *convolution);
+
+/* Sets each plane in the draft of `y` to its channel's bias, or to zero if there is none. */
+void nn_fill_with_bias(const oph_tensor *y, const void *bias, void *draft);
+
+/* Adds to each element of `x` those of `y` that it feeds, times the weights between them. Neither
+ * is empty. */
+oph_code nn_convolve_backwards(oph_call *call, const nn_convolution *convolution, const void *y,
+                               void *x);
 
 /* Convolves with no unfolding, where nn_padded_suits: as a product if the weights are packed, and
  * otherwise one filter at a time. */

@@ -39,3 +39,9 @@ oph_code nn_global_average_pool(oph_call *call) {
     nn_commit(y, job.y);
     return OPH_OK;
 }
+
+oph_code nn_global_max_pool(oph_call *call) {
+    const uint64_t spatial_axes = UINT64_MAX << 2;
+    return std_reduce_along(call, &std_reduction_max, oph_input(call, 0), spatial_axes,
+                            oph_output(call, 0));
+}

@@ -20,8 +20,8 @@ oph_code nn_layer_normalization_infer(oph_call *call) {
     if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;
     int32_t axis;
     STD_TRY(std_axis(call, "axis", oph_int_attribute(call, AXIS), x->rank, &axis));
-    STD_TRY(nn_check_broadcast(call, "Scale", oph_input_type(call, SCALE), x->rank, x->dims));
-    STD_TRY(nn_check_broadcast(call, "B", oph_input_type(call, BIAS), x->rank, x->dims));
+    STD_TRY(std_check_broadcast(call, "Scale", oph_input_type(call, SCALE), x->rank, x->dims));
+    STD_TRY(std_check_broadcast(call, "B", oph_input_type(call, BIAS), x->rank, x->dims));
     oph_dim dims[OPH_MAX_RANK];
     for (int32_t i = 0; i < x->rank; i++) dims[i] = i < axis ? x->dims[i] : 1;
     STD_TRY(oph_set_output_shape(call, 1, x->rank, dims));

@@ -120,7 +120,7 @@ oph_code nn_gemm_infer(oph_call *call) {
         STD_TRY(check_depths(call, depth, b->dims[transposed]));
         *last = b->dims[!transposed];
     }
-    STD_TRY(nn_check_broadcast(call, "C", oph_input_type(call, C), shape.rank, shape.dims));
+    STD_TRY(std_check_broadcast(call, "C", oph_input_type(call, C), shape.rank, shape.dims));
     return oph_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 

@@ -1,6 +1,9 @@
 std_sources += files(
   'conv.c',
   'conv_direct.c',
+  'conv_transpose.c',
+  'einsum.c',
+  'equation.c',
   'gates.c',
   'global_pool.c',
   'layer.c',
@@ -13,6 +16,8 @@ std_sources += files(
   'pool.c',
   'product.c',
   'recurrent.c',
+  'resize.c',
+  'resizing.c',
   'softmax.c',
   'unfold.c',
   'window.c',

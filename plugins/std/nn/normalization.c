@@ -98,3 +98,44 @@ oph_code nn_batch_normalization(oph_call *call) {
     nn_commit(y, job.y);
     return OPH_OK;
 }
+
+/* ---- InstanceNormalization ---- */
+
+typedef struct instance_job {
+    oph_call *call;
+    oph_dtype dtype;
+    const void *x;
+    void *y, *ones;
+    int64_t channels, plane_count;
+} instance_job;
+
+static void normalize_planes(void *context, int64_t begin, int64_t end, int64_t worker) {
+    (void)worker;
+    const instance_job *job = context;
+    const simd_level *level = simd_level_in_use();
+    const oph_tensor *scale = oph_input(job->call, SCALE), *bias = oph_input(job->call, BIAS);
+    const float epsilon = oph_float_attribute(job->call, EPSILON);
+    for (int64_t i = begin, count = job->plane_count; i < end; i++) {
+        void *y = nn_at(job->dtype, job->y, i * count);
+        double mean, factor;
+        reals_normalize(level, job->dtype, nn_at(job->dtype, job->x, i * count), job->ones, NULL, y,
+                        count, epsilon, &mean, &factor);
+        reals_standardize(level, job->dtype, y, y, count, 0, nn_element(scale, i % job->channels),
+                          nn_element(bias, i % job->channels));
+    }
+}
+
+oph_code nn_instance_normalization(oph_call *call) {
+    const oph_tensor *x = oph_input(call, X), *y = oph_output(call, 0);
+    if (oph_count(x) == 0) return OPH_OK;
+    instance_job job = {call, nn_working_dtype(x->dtype), .channels = x->shape[1],
+                        .plane_count = std_product(x->shape, 2, x->rank)};
+    STD_TRY(nn_read(call, x, &job.x));
+    STD_TRY(nn_draft(call, y, &job.y));
+    job.ones = nn_scratch(call, job.dtype, 1, job.plane_count);
+    if (!job.ones) return OPH_FAILED;
+    for (int64_t i = 0; i < job.plane_count; i++) real_set(job.dtype, job.ones, i, 1);
+    std_for(call, x->shape[0] * job.channels, 64 + 16 * job.plane_count, normalize_planes, &job);
+    nn_commit(y, job.y);
+    return OPH_OK;
+}

@@ -53,17 +53,3 @@ int64_t nn_broadcast_source(int64_t index, int32_t rank, const int64_t *shape, i
     }
     return source;
 }
-
-oph_code nn_check_broadcast(oph_call *call, const char *name, const oph_type *type, int32_t rank,
-                            const oph_dim *dims) {
-    if (!type) return OPH_OK;
-    bool fits = type->rank <= rank;
-    for (int32_t back = 1; fits && back <= type->rank; back++) {
-        const oph_dim dim = type->dims[type->rank - back];
-        fits = dim == 1 || !std_dims_differ(dim, dims[rank - back]);
-    }
-    if (fits) return OPH_OK;
-    return oph_fail(call, OPH_INVALID_ARGUMENT,
-                    "\"%s\" has shape %s, which cannot be broadcast to %s", name,
-                    oph_shape_text(call, type->rank, type->dims), oph_shape_text(call, rank, dims));
-}

@@ -37,10 +37,6 @@ double nn_element(const oph_tensor *tensor, int64_t index);
 int64_t nn_broadcast_source(int64_t index, int32_t rank, const int64_t *shape, int32_t from_rank,
                             const int64_t *from_shape);
 
-/* In `infer`: checks that the input `name`, if present, can be broadcast to `dims`. */
-oph_code nn_check_broadcast(oph_call *call, const char *name, const oph_type *type, int32_t rank,
-                            const oph_dim *dims);
-
 /* Lets a loop ask about cancellation by the work that it has done, however that is divided. Each
  * thread has its own. After a task has stopped, its caller returns oph_cancelled. */
 typedef struct nn_watch {

@@ -22,6 +22,11 @@ SINCE2(9, 13, "MatMul(A: T, B: T) -> (Y: T)" PRODUCT_TYPES,
 SINCE2(11, 13, GEMM("[?, ?]")),
 SINCE1(29, GEMM("")),
 
+SINCE2(12, 28, "Einsum<equation: string>(Inputs: T...) -> (Output: T) where T: number",
+       "Multiplies and sums along the axes that an equation names, as numpy.einsum does.",
+       nn_einsum, nn_einsum_infer,
+       SAMPLES({"attributes": {"equation": "ij,j"}, "inputs": {"Inputs": [[[1, 2]], [3, 4]]}})),
+
 /* ---- Windows ---- */
 
 #define WINDOW(kernel_shape)                                                                       \
@@ -36,6 +41,14 @@ SINCE2(11, 22,
        .samples = SAMPLE("\"pads\": [1, 1, 1, 1]",
                          RANDOM(X, 2, 3, 5, 6) ", " RANDOM(W, 8, 3, 3, 3) ", " RANDOM(B, 8)),
        GRADIENT(Conv)),
+
+SINCE2(11, 22,
+       "ConvTranspose<" WINDOW("kernel_shape?") ", dilations?: ints, group: int = 1, "
+       "output_padding?: ints, output_shape?: ints>(X: T, W: T, B?: T[?]) -> (Y: T) where T: float",
+       "Spreads each element of an image over a window of the output, by the filters W, and adds B.",
+       nn_conv_transpose, nn_conv_transpose_infer,
+       .samples = SAMPLE("\"strides\": [2, 2]",
+                         RANDOM(X, 2, 3, 5, 6) ", " RANDOM(W, 3, 8, 3, 3) ", " RANDOM(B, 8))),
 
 #define AVERAGE_POOL(dilations)                                                                    \
     "AveragePool<" WINDOW("kernel_shape") ", ceil_mode: int = 0, count_include_pad: int = 0"       \
@@ -57,6 +70,26 @@ SINCE2(1, 22, "GlobalAveragePool(X: T[N, C, *S]) -> (Y: T) where T: float",
        "Takes the mean of each channel over all spatial axes, which are kept with size 1.",
        nn_global_average_pool, nn_global_pool_infer, GRADIENT(GlobalAveragePool)),
 
+SINCE2(1, 22, "GlobalMaxPool(X: T[N, C, *S]) -> (Y: T) where T: float",
+       "Takes the largest of each channel over all spatial axes, which are kept with size 1.",
+       nn_global_max_pool, nn_global_pool_infer),
+
+/* ---- Resizing ---- */
+
+#define RESIZE(attributes, optional)                                                               \
+    "Resize<mode: string = \"nearest\", nearest_mode: string = \"round_prefer_floor\", "           \
+    "coordinate_transformation_mode: string = \"half_pixel\", cubic_coeff_a: float = -0.75, "      \
+    "exclude_outside: int = 0, extrapolation_value: float = 0.0" attributes ">(X: T1, "            \
+    "roi" optional ": T2[?], scales" optional ": float32[?], sizes?: int64[?]) -> (Y: T1) "        \
+    "where T1: data, T2: float",                                                                   \
+    "Scales axes, by the nearest element or by linear or cubic interpolation.",                    \
+    nn_resize, nn_resize_infer,                                                                    \
+    .samples = SAMPLE("", RANDOM(X, 2, 5) ", \"roi\": [0, 0, 1, 1], \"scales\": [1, 1.5]")
+SINCE1(11, RESIZE("", "")),
+SINCE1(13, RESIZE("", "?")),
+SINCE2(18, 19, RESIZE(", antialias: int = 0, axes?: ints, "
+                      "keep_aspect_ratio_policy: string = \"stretch\"", "?")),
+
 /* ---- Normalization ---- */
 
 #define BATCH_NORMALIZATION(training_mode, arguments, prefix)                                      \
@@ -77,6 +110,13 @@ SINCE1(15, BATCH_NORMALIZATION(", training_mode: int = 0",
        "(X: T[*S], scale: T1[C], B: T1[C], input_mean: T2[C], input_var: T2[C]) -> (Y: T[*S], "
        "running_mean?: T2[C], running_var?: T2[C]) where T: float, T1: float, T2: float", "input_"),
        GRADIENT(BatchNormalization)),
+
+SINCE2(6, 22,
+       "InstanceNormalization<epsilon: float = 1e-5>(input: T[N, C, *S], scale: T[C], B: T[C]) "
+       "-> (output: T[N, C, *S]) where T: float",
+       "Gives each channel of each image a mean of 0 and a variance of 1, then scales and shifts.",
+       nn_instance_normalization,
+       .samples = SAMPLE("", RANDOM(input, 2, 3, 20) ", " RANDOM(scale, 3) ", " RANDOM(B, 3))),
 
 SINCE1(17,
        "LayerNormalization<epsilon: float = 1e-5, axis: int = -1, stash_type: int = 1>"

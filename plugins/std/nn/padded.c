@@ -5,8 +5,7 @@
 
 /* With ceil_mode, the last window may overhang the padding too. */
 static int64_t padded_size(const nn_axis *axis) {
-    const int64_t touched =
-        (axis->output - 1) * axis->stride + (axis->kernel - 1) * axis->dilation + 1;
+    const int64_t touched = (axis->output - 1) * axis->stride + nn_axis_reach(axis);
     return std_max(touched, axis->pad_before + axis->input);
 }
 

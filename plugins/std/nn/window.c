@@ -3,18 +3,13 @@
 
 #include <inttypes.h>
 
-enum { EXPLICIT, SAME_UPPER, SAME_LOWER, VALID };
 static const char *const paddings[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL};
 
 /* ---- Attributes ---- */
 
-static int64_t item_or(const oph_attribute *list, int64_t index, int64_t absent) {
-    return list && list->count > 0 ? list->ints[index] : absent;
-}
-
 /* The upper limit keeps the product of two such numbers far from overflow. */
-static oph_code check_list(oph_call *call, const oph_attribute *list, int32_t rank,
-                           int32_t per_axis, int64_t least) {
+oph_code nn_check_list(oph_call *call, const oph_attribute *list, int32_t rank, int32_t per_axis,
+                       int64_t least) {
     if (!list || list->count == 0) return OPH_OK;
     if (list->count != (int64_t)rank * per_axis) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
@@ -33,7 +28,7 @@ static oph_code check_list(oph_call *call, const oph_attribute *list, int32_t ra
 
 static oph_code read_kernel(oph_call *call, const oph_dim *weights, int32_t index,
                             oph_dim *out_size) {
-    const oph_dim stated = item_or(call->attributes[NN_KERNEL_SHAPE], index, OPH_DIM_UNKNOWN);
+    const oph_dim stated = nn_item_or(call->attributes[NN_KERNEL_SHAPE], index, OPH_DIM_UNKNOWN);
     *out_size = stated;
     if (!weights || !oph_dim_is_known(weights[index])) return OPH_OK;
     *out_size = weights[index];
@@ -50,11 +45,12 @@ static oph_code read_kernel(oph_call *call, const oph_dim *weights, int32_t inde
 
 /* ---- Sizes ---- */
 
-static int64_t reach_of(const nn_axis *axis) {
-    return (axis->kernel - 1) * axis->dilation + 1;
+void nn_axis_share_padding(nn_axis *axis, nn_padding padding, int64_t total) {
+    axis->pad_before = padding == NN_SAME_UPPER ? total / 2 : total - total / 2;
+    axis->pad_after = total - axis->pad_before;
 }
 
-static void pad_to_same_size(nn_axis *axis, int32_t padding) {
+static void pad_to_same_size(nn_axis *axis, nn_padding padding) {
     if (!oph_dim_is_known(axis->input)) {
         axis->output = axis->stride == 1 ? axis->input : OPH_DIM_UNKNOWN;
         return;
@@ -62,14 +58,13 @@ static void pad_to_same_size(nn_axis *axis, int32_t padding) {
     axis->output = nn_divide_up(axis->input, axis->stride);
     if (!oph_dim_is_known(axis->kernel)) return;
     const int64_t last_start = (axis->output - 1) * axis->stride;
-    const int64_t total = std_max(0, reach_of(axis) - (axis->input - last_start));
-    axis->pad_before = padding == SAME_UPPER ? total / 2 : total - total / 2;
-    axis->pad_after = total - axis->pad_before;
+    const int64_t total = std_max(0, nn_axis_reach(axis) - (axis->input - last_start));
+    nn_axis_share_padding(axis, padding, total);
 }
 
 static oph_code count_positions(oph_call *call, nn_axis *axis, int32_t index, bool ceil_mode) {
     if (!oph_dim_is_known(axis->kernel)) return OPH_OK;
-    const int64_t pads = axis->pad_before + axis->pad_after, reach = reach_of(axis);
+    const int64_t pads = axis->pad_before + axis->pad_after, reach = nn_axis_reach(axis);
     if (!oph_dim_is_known(axis->input)) {
         if (axis->stride == 1 && pads == reach - 1) axis->output = axis->input;
         return OPH_OK;
@@ -92,25 +87,27 @@ static oph_code count_positions(oph_call *call, nn_axis *axis, int32_t index, bo
 }
 
 static oph_code check_attributes(oph_call *call, int32_t rank, const oph_attribute *dilations,
-                                 int32_t *out_padding) {
+                                 nn_padding *out_padding) {
     const oph_attribute *pads = call->attributes[NN_PADS];
     const char *padding = oph_string_attribute(call, NN_AUTO_PAD);
     STD_TRY(std_choose(call, "auto_pad", *padding ? padding : "NOTSET", paddings, out_padding));
-    STD_TRY(check_list(call, call->attributes[NN_KERNEL_SHAPE], rank, 1, 1));
-    STD_TRY(check_list(call, call->attributes[NN_STRIDES], rank, 1, 1));
-    STD_TRY(check_list(call, dilations, rank, 1, 1));
-    STD_TRY(check_list(call, pads, rank, 2, 0));
-    for (int32_t i = 0; i < 2 * rank && *out_padding != EXPLICIT; i++) {
-        if (item_or(pads, i, 0) == 0) continue;
+    STD_TRY(nn_check_list(call, call->attributes[NN_KERNEL_SHAPE], rank, 1, 1));
+    STD_TRY(nn_check_list(call, call->attributes[NN_STRIDES], rank, 1, 1));
+    STD_TRY(nn_check_list(call, dilations, rank, 1, 1));
+    STD_TRY(nn_check_list(call, pads, rank, 2, 0));
+    for (int32_t i = 0; i < 2 * rank && *out_padding != NN_EXPLICIT; i++) {
+        if (nn_item_or(pads, i, 0) == 0) continue;
         return oph_fail(call, OPH_INVALID_ARGUMENT,
                         "it has both \"pads\" and the \"auto_pad\" %s; give one of them", padding);
     }
     return OPH_OK;
 }
 
-oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,
-                        nn_window_options options, nn_window *out_window) {
+oph_code nn_window_read_axes(oph_call *call, int32_t rank, const oph_dim *dims,
+                             nn_window_options options, nn_window *out_window,
+                             nn_padding *out_padding) {
     out_window->rank = 0;
+    *out_padding = NN_EXPLICIT;
     if (rank < 3) {
         return oph_fail(
             call, OPH_INVALID_ARGUMENT,
@@ -118,30 +115,43 @@ oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,
             oph_shape_text(call, rank, dims));
     }
     const int32_t spatial_rank = out_window->rank = rank - 2;
-    int32_t padding;
-    STD_TRY(check_attributes(call, spatial_rank, options.dilations, &padding));
-
-    uint64_t inputs = 1, outputs = 1, taps = 1; /* they may wrap where they are not used */
+    STD_TRY(check_attributes(call, spatial_rank, options.dilations, out_padding));
     for (int32_t i = 0; i < spatial_rank; i++) {
         nn_axis *axis = &out_window->axes[i];
         *axis = (nn_axis){.input = dims[i + 2],
                           .output = OPH_DIM_UNKNOWN,
-                          .stride = item_or(call->attributes[NN_STRIDES], i, 1),
-                          .dilation = item_or(options.dilations, i, 1),
-                          .pad_before = item_or(call->attributes[NN_PADS], i, 0),
-                          .pad_after = item_or(call->attributes[NN_PADS], spatial_rank + i, 0)};
+                          .stride = nn_item_or(call->attributes[NN_STRIDES], i, 1),
+                          .dilation = nn_item_or(options.dilations, i, 1),
+                          .pad_before = nn_item_or(call->attributes[NN_PADS], i, 0),
+                          .pad_after = nn_item_or(call->attributes[NN_PADS], spatial_rank + i, 0)};
         STD_TRY(read_kernel(call, options.kernel, i, &axis->kernel));
-        if (padding == SAME_UPPER || padding == SAME_LOWER)
-            pad_to_same_size(axis, padding);
-        else
-            STD_TRY(count_positions(call, axis, i, options.ceil_mode));
+    }
+    return OPH_OK;
+}
+
+void nn_window_count(nn_window *window) {
+    uint64_t inputs = 1, outputs = 1, taps = 1; /* they may wrap where they are not used */
+    for (const nn_axis *axis = window->axes; axis < window->axes + window->rank; axis++) {
         inputs *= (uint64_t)axis->input;
         outputs *= (uint64_t)axis->output;
         taps *= (uint64_t)axis->kernel;
     }
-    out_window->input_count = (int64_t)inputs;
-    out_window->output_count = (int64_t)outputs;
-    out_window->tap_count = (int64_t)taps;
+    window->input_count = (int64_t)inputs;
+    window->output_count = (int64_t)outputs;
+    window->tap_count = (int64_t)taps;
+}
+
+oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,
+                        nn_window_options options, nn_window *out_window) {
+    nn_padding padding;
+    STD_TRY(nn_window_read_axes(call, rank, dims, options, out_window, &padding));
+    for (int32_t i = 0; i < out_window->rank; i++) {
+        if (padding == NN_SAME_UPPER || padding == NN_SAME_LOWER)
+            pad_to_same_size(&out_window->axes[i], padding);
+        else
+            STD_TRY(count_positions(call, &out_window->axes[i], i, options.ceil_mode));
+    }
+    nn_window_count(out_window);
     return OPH_OK;
 }
 

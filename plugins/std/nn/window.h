@@ -36,6 +36,38 @@ typedef struct nn_window {
 oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,
                         nn_window_options options, nn_window *out_window);
 
+/* ---- The steps of nn_window_read, for an op that finds its sizes in another way ---- */
+
+/* The choices of `auto_pad`. */
+typedef int32_t nn_padding;
+enum { NN_EXPLICIT, NN_SAME_UPPER, NN_SAME_LOWER, NN_VALID };
+
+/* Leaves each axis's output unknown, and its pads as `pads` has them. */
+oph_code nn_window_read_axes(oph_call *call, int32_t rank, const oph_dim *dims,
+                             nn_window_options options, nn_window *out_window,
+                             nn_padding *out_padding);
+
+/* Divides a total between the ends of an axis. An odd one goes before, but for NN_SAME_UPPER. */
+void nn_axis_share_padding(nn_axis *axis, nn_padding padding, int64_t total);
+
+/* Fills in the counts of a plane. */
+void nn_window_count(nn_window *window);
+
+/* Checks that a list is NULL or empty, or has `per_axis` values from `least` for each axis. */
+oph_code nn_check_list(oph_call *call, const oph_attribute *list, int32_t rank, int32_t per_axis,
+                       int64_t least);
+
+static inline int64_t nn_item_or(const oph_attribute *list, int64_t index, int64_t absent) {
+    return list && list->count > 0 ? list->ints[index] : absent;
+}
+
+/* How many places of the input the taps of one position span. */
+static inline int64_t nn_axis_reach(const nn_axis *axis) {
+    return (axis->kernel - 1) * axis->dilation + 1;
+}
+
+/* ---- Using a window ---- */
+
 /* Sets an output's shape to [batch, channels, the window's positions...]. */
 oph_code nn_window_set_output(oph_call *call, int64_t output, const nn_window *window,
                               oph_dim batch, oph_dim channels);

@@ -1,4 +1,4 @@
-"""For each op outside plugins/std/nn, a function that draws a valid node at random."""
+"""For each op that the tests in nn/ do not draw, a function that draws a valid node at random."""
 
 import numpy as np
 from onnx import TensorProto, defs, helper, numpy_helper
@@ -96,10 +96,17 @@ def maker(ops):
 
 @maker("Abs Ceil Cos Exp Floor HardSwish Identity Neg Not Reciprocal Relu Round Sigmoid Sign")
 @maker("Sin Size Softplus Tanh Gelu HardSigmoid LeakyRelu Dropout")
+@maker("Atan Elu Mish Selu Swish")
 def unary(draw):
-    alpha, beta = (draw.maybe(draw.random.uniform(0, 1)) for _ in range(2))
+    numbers = {name: draw.maybe(draw.random.uniform(0, 1)) for name in ("alpha", "beta", "gamma")}
     form = draw.choice([None, "none", "tanh"])
-    return draw.node(draw.tensor(draw.shape()), alpha=alpha, beta=beta, approximate=form)
+    return draw.node(draw.tensor(draw.shape()), approximate=form, **numbers)
+
+
+@maker("Softsign")
+def of_arrays(draw):
+    """ONNX's reference fails on a scalar."""
+    return draw.node(draw.tensor(draw.shape(1)))
 
 
 @maker("Erf")
@@ -110,6 +117,17 @@ def of_floats(draw):
 @maker("Log Sqrt")
 def of_positive(draw):
     return draw.node(draw.tensor(draw.shape(), low=0.01))
+
+
+@maker("Tan")
+def between_poles(draw):
+    return draw.node(draw.tensor(draw.shape(), low=-1.3, high=1.3))
+
+
+@maker("PRelu")
+def sloped(draw):
+    x = draw.tensor(draw.shape())
+    return draw.node(x, draw.tensor(draw.part_of(x.shape), x.dtype))
 
 
 @maker("IsInf IsNaN")
@@ -165,9 +183,11 @@ def where(draw):
 
 
 @maker("ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceLogSumExp")
+@maker("ReduceL1 ReduceSumSquare")
 def reducing(draw):
-    # The oracles differ over the mean of nothing, and over integers that these round or saturate.
-    floats_only = draw.op in ("ReduceProd", "ReduceLogSumExp")
+    # The oracles differ over the mean of nothing, and over integers that these round, saturate
+    # or widen.
+    floats_only = draw.op in ("ReduceProd", "ReduceLogSumExp", "ReduceSumSquare")
     dtype = draw.dtype(among=["float", "double"]) if floats_only else draw.dtype()
     shape = draw.shape(1, empty=draw.op != "ReduceMean" and dtype.kind != "b")
     axes = draw.choice([None, [-1], draw.axes(len(shape)), draw.axes(len(shape))])
@@ -387,3 +407,72 @@ def constant(draw):
         forms += [{"value_int": 7}, {"value_ints": [1, -2]}, {"value_string": "a"}]
         forms += [{"value_float": 0.5}, {"value_floats": [0.5]}, {"value_strings": ["a", ""]}]
     return draw.node(**draw.choice(forms))
+
+
+@maker("DepthToSpace SpaceToDepth")
+def blocks(draw):
+    side, (batch, channels, rows, columns) = draw.number(1, 3), draw.random.integers(1, 5, 4)
+    deep, wide = [channels * side**2, rows, columns], [channels, rows * side, columns * side]
+    x = draw.tensor([batch - 1, *(deep if draw.op == "DepthToSpace" else wide)])
+    return draw.node(x, blocksize=side, mode=draw.choice([None, "DCR", "CRD"]))
+
+
+@maker("GlobalMaxPool InstanceNormalization")
+def by_plane(draw):
+    x = draw.tensor(draw.shape(3, empty=False))
+    scale, bias = (draw.tensor(x.shape[1], x.dtype) for _ in range(2))
+    return draw.node(x, scale, bias, epsilon=draw.choice([0.1, 0.5]))
+
+
+@maker("ConvTranspose")
+def spreading(draw):
+    rank, dtype = draw.number(1, 3), draw.dtype()
+    # float64 is left to ONNX's reference, which gives every group the bias of the first.
+    groups = 1 if dtype == np.float64 else draw.number(1, 3)
+    kernel, strides, dilations = ([draw.number(1, 3) for _ in range(rank)] for _ in range(3))
+    sizes = [draw.choice([2, 3, 5, 40 if rank == 1 else 4]) for _ in kernel]
+    attributes = {"group": groups, "strides": strides, "kernel_shape": draw.maybe(kernel)}
+    if draw.number(0, 2):
+        attributes["dilations"] = dilations
+        attributes["pads"] = [draw.number(0, taps // 2) for taps in 2 * kernel]
+        attributes["output_padding"] = [draw.number(0, stride - 1) for stride in strides]
+    else:  # ONNX Runtime gives less than the promised size where the stride is above the kernel
+        attributes["strides"] = list(map(min, strides, kernel))
+        attributes["auto_pad"] = draw.choice(["VALID", "SAME_UPPER", "SAME_LOWER"])
+    channels, filters = groups * draw.choice([1, 2, 9]), draw.choice([1, 2, 9])
+    x = draw.tensor([draw.number(1, 2), channels, *sizes], dtype, -1, 1)
+    w = draw.tensor([channels, filters, *kernel], dtype, -1, 1)
+    return draw.node(x, w, draw.maybe(draw.tensor([groups * filters], dtype)), **attributes)
+
+
+@maker("Resize")
+def resizing(draw):
+    x = draw.tensor([draw.number(1, 2), 2, draw.number(2, 9), draw.number(2, 20)], np.float32)
+    scales = np.float32([1, 1, draw.choice([0.5, 1, 1.5, 2]), draw.choice([0.625, 0.75, 1.25, 3])])
+    mode = draw.choice(["nearest", "linear", "cubic"])
+    places = draw.choice(["half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners"])
+    attributes = {"mode": mode, "coordinate_transformation_mode": places}
+    if mode == "cubic":
+        attributes |= {"cubic_coeff_a": draw.maybe(-0.5), "exclude_outside": draw.number(0, 1)}
+    attributes["nearest_mode"] = draw.choice([None, "round_prefer_ceil", "floor", "ceil"])
+    nothing = np.float32([]) if draw.opset < 13 else None
+    if mode != "nearest" and draw.number(0, 1):  # at other scales, rounding decides who is nearest
+        sizes = ints([*x.shape[:2], draw.number(1, 12), draw.number(21, 30)])
+        return draw.node(x, nothing, nothing, sizes, **attributes)
+    if places == "align_corners":
+        attributes["mode"] = "cubic" if mode == "cubic" else "linear"
+    scales[3] += x.shape[3] < 4  # ONNX Runtime copies an image whose shape stays, at any scale
+    return draw.node(x, nothing, scales, **attributes)
+
+
+@maker("Einsum")
+def summing(draw):
+    sizes = {letter: draw.choice([1, 2, 3, 4, 9]) for letter in "abcd"}
+    batch, dtype = [draw.number(1, 3) for _ in range(draw.number(0, 1))], draw.dtype()
+    terms = [draw.random.choice(list(sizes), draw.number(1, 3)) for _ in range(draw.number(1, 3))]
+    shapes = [batch + [sizes[letter] for letter in term] for term in terms]
+    equation = ", ".join("..." * len(batch) + "".join(term) for term in terms)
+    if draw.number(0, 2):
+        kept = draw.random.permutation(np.unique(np.concatenate(terms)))[: draw.number(0, 3)]
+        equation += " -> " + "".join(kept) + "..." * len(batch)
+    return draw.node(*(draw.tensor(shape, dtype, -1, 1) for shape in shapes), equation=equation)

@@ -203,3 +203,19 @@ def test_the_same_holds_on_a_lower_vector_level(level):
     environment = os.environ | {"OPHOST_STD_SIMD": level}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint32", "uint64"])
+def test_integer_norms_are_exact(dtype):
+    large = 2 ** (4 * np.dtype(dtype).itemsize - 1) - 1
+    x = np.array([large, 3 if dtype[0] == "u" else -3], dtype)
+    assert_same(run("ReduceL1", x), np.array([large + 3], dtype))
+    assert_same(run("ReduceSumSquare", x), np.array([large**2 + 9], dtype))
+
+
+def test_activations_keep_their_precision_near_zero_and_far_from_it():
+    x = f32(-80, -20, -1e-3, -1e-20, 0, 1e-20, 19, 21, 1e30, INF, NAN)
+    wide = x.astype(np.float64)
+    assert_same(run("Elu", x), f32(*np.where(x < 0, np.expm1(np.minimum(wide, 0)), x)), 1e-6)
+    with np.errstate(invalid="ignore"):
+        assert_same(run("Mish", x), f32(*(wide * np.tanh(np.logaddexp(0, wide)))), 1e-6)

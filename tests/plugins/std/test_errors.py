@@ -11,6 +11,7 @@ from .one_node import Node
 
 X = np.zeros((2, 3), np.float32)
 ROW = np.zeros(4, np.float32)
+CROP = "tf_crop_and_resize"
 HUGE, LOWEST = 2**62, -(2**63)
 
 
@@ -21,6 +22,33 @@ def case(message, op, *inputs, output_count=1, opset=None, **attributes):
 
 
 SHAPES = [
+    case('"slope" has shape [2, 3], which cannot', "PRelu", X[0], X),
+    case("needs a multiple of 4", "DepthToSpace", np.zeros((1, 6, 1, 1)), blocksize=2),
+    case("needs a multiple of 2", "SpaceToDepth", np.zeros((1, 1, 2, 3)), blocksize=2),
+    case('"blocksize" is 0', "SpaceToDepth", np.zeros((1, 1, 2, 2)), blocksize=0),
+    case('"j" stands for sizes of both 3 and 4', "Einsum", X, ROW, equation="ij,j"),
+    case("no term for input 1", "Einsum", X, ROW, equation="ij->i"),
+    case("more terms than", "Einsum", X, equation="ij,j"),
+    case("its term names 3 axes", "Einsum", X, equation="i...jk"),
+    case("its term names 1 axes", "Einsum", X, equation="i"),
+    case('has "k", but no input does', "Einsum", X, equation="ij->k"),
+    case('has "i" twice', "Einsum", X, equation="ij->ii"),
+    case('but found "-"', "Einsum", X, equation="ij-"),
+    case("two ellipses", "Einsum", X, equation="...i..."),
+    case('one of "scales" and "sizes"', "Resize", X),
+    case("but has both", "Resize", ROW, None, ROW[:1] + 1, [4]),
+    case('"sizes" has 1 elements', "Resize", X, None, None, [4]),
+    case('"scales" has 4 elements', "Resize", X, None, ROW + 1),
+    case('"scales" holds 0', "Resize", ROW, None, ROW[:1]),
+    case("overflows", "Resize", ROW, None, ROW[:1] + 1e30),
+    case("cannot be negative", "Resize", ROW, None, None, [-1]),
+    case("that axis is empty", "Resize", ROW[:0], None, None, [1]),
+    case('must be "nearest"', "Resize", [True], None, None, [2], mode="linear"),
+    case('"roi" has 0', "Resize", ROW, None, None, [2], coordinate_transformation_mode=CROP),
+    case("crops too much", "ConvTranspose", X[None], X[:, None], pads=[3, 3]),
+    case('"X" has 2 channels', "ConvTranspose", X[None], X[None]),
+    case('"group" 3 must divide', "ConvTranspose", X[None], X[:, None], group=3),
+    case('"output_shape" has 2', "ConvTranspose", X[None], X[:, None], output_shape=[5, 5]),
     case("[2, 3] and [4] cannot be broadcast", "Add", X, ROW),
     case("cannot be broadcast", "Where", [True, False], ROW, ROW),
     case("cannot be broadcast", "Expand", X, [4]),

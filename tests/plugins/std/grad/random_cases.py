@@ -9,9 +9,10 @@ from ..test_random import opsets_of
 from .differentiate import is_float
 from .nn_nodes import NN_MAKERS
 
-# Their outputs are not floats, or are made from no float that varies.
 NO_GRADIENT = """And ArgMax ArgMin Constant ConstantOfShape Equal Greater GreaterOrEqual IsInf IsNaN
-Less LessOrEqual NonZero Not OneHot Or Range Shape Size Xor""".split()  # noqa: SIM905
+Less LessOrEqual NonZero Not OneHot Or Range Shape Size Xor
+ConvTranspose DepthToSpace Einsum GlobalMaxPool InstanceNormalization Resize
+SpaceToDepth""".split()  # noqa: SIM905
 ALL_MAKERS = {op: make for op, make in (MAKERS | NN_MAKERS).items() if op not in NO_GRADIENT}
 ALL_MAKERS["Cast"] = lambda draw: draw.node(draw.tensor(draw.shape()), to=11)
 ALL_MAKERS["CastLike"] = lambda draw: draw.node(draw.tensor(draw.shape()), np.zeros(1))

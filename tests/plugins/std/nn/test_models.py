@@ -40,6 +40,23 @@ def test_linear_lstm_linear(networks):
     assert_agreement(networks.lstm(), [networks.lstm_feeds(*size) for size in sizes])
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+def test_a_pytorch_decoder_that_upsamples(tmp_path):
+    import torch
+    from torch import nn
+
+    torch.manual_seed(0)
+    network = nn.Sequential(
+        *(nn.Conv2d(3, 8, 3, padding=1, padding_mode="reflect"), nn.GroupNorm(2, 8), nn.ELU()),
+        *(nn.ConvTranspose2d(8, 8, 3, 2, 1, 1), nn.InstanceNorm2d(8, affine=True), nn.PReLU(8)),
+        *(nn.Upsample(scale_factor=2), nn.PixelShuffle(2), nn.Upsample((31, 50), mode="bicubic")),
+    )
+    path, images = tmp_path / "decoder.onnx", torch.randn(3, 3, 6, 9)
+    options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "N"}}, "dynamo": False}
+    torch.onnx.export(network.eval(), (images[:2],), path, **options)
+    assert_agreement(path, [{"x": images.numpy()}])
+
+
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
 def test_a_pytorch_model_runs_around_a_custom_node(root, compile_plugin, tmp_path):
     """ONNX Runtime gets the same model with a division where the custom node is."""

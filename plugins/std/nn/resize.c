@@ -1,0 +1,248 @@
+/* Runs Resize, one axis at a time. A table lists the taps of each output position: the input
+ * positions that it reads, and their weights. */
+#include <math.h>
+
+#include "basic/elements.h"
+#include "operand.h"
+#include "ops.h"
+#include "resizing.h"
+
+/* ---- Taps ---- */
+
+/* The source of the first tap, for a position that gets the extrapolation value. */
+enum { OUTSIDE = -1 };
+
+typedef struct tap {
+    int64_t source;
+    double weight;
+} tap;
+
+/* Where an output position lies in the input. */
+static double coordinate_of(const nn_resizing *resizing, const nn_resized_axis *axis,
+                            double place) {
+    const double last_input = (double)axis->input - 1, last_output = (double)axis->output - 1;
+    const double centre = (place + 0.5) * axis->from / axis->to;
+    switch (resizing->coordinates) {
+    case NN_HALF_PIXEL_SYMMETRIC:
+        return centre - 0.5 + (last_input + 1 - (last_output + 1) * axis->from / axis->to) / 2;
+    case NN_PYTORCH_HALF_PIXEL: return last_output > 0 ? centre - 0.5 : 0;
+    case NN_ALIGN_CORNERS: return last_output > 0 ? place * last_input / last_output : 0;
+    case NN_ASYMMETRIC: return place * axis->from / axis->to;
+    case NN_HALF_PIXEL_FOR_NN: return centre;
+    case NN_CROP_AND_RESIZE: {
+        const double span = (axis->end - axis->start) * last_input;
+        return axis->start * last_input + (last_output > 0 ? place * span / last_output : span / 2);
+    }
+    default: return centre - 0.5;
+    }
+}
+
+static double rounded(int32_t rounding, double coordinate) {
+    switch (rounding) {
+    case NN_HALF_DOWN: return ceil(coordinate - 0.5);
+    case NN_HALF_UP: return floor(coordinate + 0.5);
+    case NN_FLOOR: return floor(coordinate);
+    default: return ceil(coordinate);
+    }
+}
+
+/* The triangle, or Keys' cubic. */
+static double weight_at(const nn_resizing *resizing, double distance) {
+    if (resizing->mode == NN_LINEAR) return fmax(1 - distance, 0);
+    const double a = resizing->cubic_coefficient;
+    if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+    return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
+/* How much wider the filter is made, so that shrinking does not alias. */
+static double stretch_of(const nn_resizing *resizing, const nn_resized_axis *axis) {
+    return resizing->antialiases ? fmax(axis->from / axis->to, 1) : 1;
+}
+
+static int64_t count_taps(const nn_resizing *resizing, const nn_resized_axis *axis) {
+    if (resizing->mode == NN_NEAREST) return 1;
+    const double radius = resizing->mode == NN_LINEAR ? 1 : 2;
+    return 2 * (int64_t)ceil(radius * stretch_of(resizing, axis));
+}
+
+static int64_t clamped(const nn_resized_axis *axis, double source) {
+    return std_min(std_max((int64_t)source, 0), axis->input - 1);
+}
+
+static void find_taps(const nn_resizing *resizing, const nn_resized_axis *axis, int64_t place,
+                      int64_t count, tap *taps) {
+    const double coordinate = coordinate_of(resizing, axis, (double)place);
+    const bool is_inside = coordinate >= 0 && coordinate <= (double)(axis->input - 1);
+    if (resizing->coordinates == NN_CROP_AND_RESIZE && !is_inside) {
+        taps[0].source = OUTSIDE;
+        return;
+    }
+    if (resizing->mode == NN_NEAREST) {
+        taps[0].source = clamped(axis, rounded(resizing->rounding, coordinate));
+        return;
+    }
+    const double first = floor(coordinate) + 1 - (double)count / 2;
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double source = first + (double)i;
+        taps[i].source = clamped(axis, source);
+        taps[i].weight =
+            weight_at(resizing, fabs(source - coordinate) / stretch_of(resizing, axis));
+        if (resizing->excludes_outside && (double)taps[i].source != source) taps[i].weight = 0;
+        sum += taps[i].weight;
+    }
+    for (int64_t i = 0; sum != 0 && i < count; i++) taps[i].weight /= sum;
+}
+
+/* ---- One axis ---- */
+
+/* From [outer, input, inner] to [outer, output, inner]. An item is one row of `inner` elements. */
+typedef struct pass {
+    const void *x;
+    void *y;
+    int64_t input, output, inner, size;
+    const tap *taps;
+    int64_t tap_count;
+    const void *outside; /* one element */
+} pass;
+
+static void copy_rows(void *context, int64_t begin, int64_t end, int64_t worker) {
+    (void)worker;
+    const pass self = *(const pass *)context;
+    const int64_t bytes = self.inner * self.size;
+    const char *x = std_at(self.x, begin / self.output * self.input, bytes);
+    for (int64_t row = begin, place = begin % self.output; row < end; row++, place++) {
+        if (place == self.output) {
+            place = 0;
+            x += self.input * bytes;
+        }
+        if (self.taps[place].source == OUTSIDE)
+            std_fill(std_at(self.y, row, bytes), self.outside, self.inner, self.size);
+        else
+            std_move(std_at(self.y, row, bytes), x + self.taps[place].source * bytes, bytes);
+    }
+}
+
+/* A tap of no weight is passed over, so that an infinity spreads no further than a number does. */
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
+#define DEFINE_MIXING(name, T)                                                                     \
+    static void name##_row(const pass *self, const tap *taps, const T *x, T *restrict y) {         \
+        const int64_t inner = self->inner;                                                         \
+        if (taps->source == OUTSIDE) {                                                             \
+            std_fill(y, self->outside, inner, sizeof *y);                                          \
+        } else if (inner == 1) {                                                                   \
+            T sum = 0;                                                                             \
+            for (const tap *at = taps; at < taps + self->tap_count; at++)                          \
+                if (at->weight != 0) sum += (T)at->weight * x[at->source];                         \
+            *y = sum;                                                                              \
+        } else {                                                                                   \
+            memset(y, 0, (size_t)inner * sizeof *y);                                               \
+            for (const tap *at = taps; at < taps + self->tap_count; at++)                          \
+                for (int64_t i = 0, count = at->weight != 0 ? inner : 0; i < count; i++)           \
+                    y[i] += (T)at->weight * x[at->source * inner + i];                             \
+        }                                                                                          \
+    }                                                                                              \
+    static void name(void *context, int64_t begin, int64_t end, int64_t worker) {                  \
+        (void)worker;                                                                              \
+        const pass *self = context;                                                                \
+        const T *x = (const T *)self->x + begin / self->output * self->input * self->inner;        \
+        for (int64_t row = begin, place = begin % self->output; row < end; row++, place++) {       \
+            if (place == self->output) {                                                           \
+                place = 0;                                                                         \
+                x += self->input * self->inner;                                                    \
+            }                                                                                      \
+            name##_row(self, self->taps + place * self->tap_count, x,                              \
+                       (T *)self->y + row * self->inner);                                          \
+        }                                                                                          \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+DEFINE_MIXING(mix_floats, float)
+DEFINE_MIXING(mix_doubles, double)
+
+/* ---- All axes ---- */
+
+typedef struct run {
+    oph_call *call;
+    nn_resizing resizing;
+    oph_dtype dtype; /* the working type */
+    int32_t rank;
+    int64_t shape[OPH_MAX_RANK];
+    const void *data; /* of that shape, after the passes so far */
+    const void *outside;
+} run;
+
+/* `room` is where the result goes, or NULL for scratch memory. */
+static oph_code resize_axis(run *self, int32_t index, void *room) {
+    const nn_resized_axis *axis = &self->resizing.axes[index];
+    const int64_t rows = std_product(self->shape, 0, index) * axis->output;
+    pass job = {.x = self->data,
+                .input = axis->input,
+                .output = axis->output,
+                .inner = std_product(self->shape, index + 1, self->rank),
+                .size = oph_dtype_size(self->dtype),
+                .tap_count = count_taps(&self->resizing, axis),
+                .outside = self->outside};
+    tap *taps = std_scratch(self->call, axis->output, job.tap_count * (int64_t)sizeof *taps);
+    if (!taps) return OPH_FAILED;
+    for (int64_t place = 0; place < axis->output; place++)
+        find_taps(&self->resizing, axis, place, job.tap_count, taps + place * job.tap_count);
+    job.taps = taps;
+    job.y = room ? room : nn_scratch(self->call, self->dtype, rows, job.inner);
+    if (!job.y) return OPH_FAILED;
+
+    const oph_task mix = self->dtype == OPH_FLOAT32 ? mix_floats : mix_doubles;
+    std_for(self->call, rows, job.tap_count * (job.inner * job.size + 8),
+            self->resizing.mode == NN_NEAREST ? copy_rows : mix, &job);
+    self->data = job.y;
+    self->shape[index] = axis->output;
+    return oph_cancelled(self->call);
+}
+
+/* Lists the axes that change. Those that shrink come first, so that no pass makes more elements
+ * than the input or the output has; and inner ones, whose rows are short, before the data grows. */
+static int32_t order_axes(const run *self, int32_t *out_order) {
+    int32_t count = 0;
+    for (int grows = 0; grows < 2; grows++) {
+        for (int32_t i = self->rank - 1; i >= 0; i--) {
+            const nn_resized_axis *axis = &self->resizing.axes[i];
+            const bool stays = axis->from == axis->to && axis->start == 0 && axis->end == 1;
+            if (!stays && (axis->output > axis->input) == grows) out_order[count++] = i;
+        }
+    }
+    return count;
+}
+
+/* Integers are mixed as float64, and rounded to the nearest. */
+static oph_dtype working_dtype(const nn_resizing *resizing, oph_dtype dtype) {
+    if (resizing->mode == NN_NEAREST) return dtype;
+    return std_is_float(dtype) ? nn_working_dtype(dtype) : OPH_FLOAT64;
+}
+
+oph_code nn_resize(oph_call *call) {
+    const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
+    if (oph_count(y) == 0) return OPH_OK;
+    run self = {.call = call, .rank = x->rank};
+    STD_TRY(nn_resizing_read(call, &self.resizing));
+    self.dtype = working_dtype(&self.resizing, x->dtype);
+    memcpy(self.shape, x->shape, (size_t)x->rank * sizeof *x->shape);
+    self.data = std_elements_as(call, x, self.dtype);
+    if (!self.data) return OPH_FAILED;
+    std_chunk outside;
+    self.outside = x->dtype == OPH_STRING ? std_zero(x->dtype) : &outside;
+    if (x->dtype != OPH_STRING)
+        std_convert(OPH_FLOAT64, &self.resizing.extrapolation_value, self.dtype, &outside, 1);
+
+    int32_t order[OPH_MAX_RANK];
+    const int32_t count = order_axes(&self, order);
+    for (int32_t i = 0; i < count; i++) {
+        const bool is_final = i == count - 1 && self.dtype == y->dtype;
+        STD_TRY(resize_axis(&self, order[i], is_final ? y->data : NULL));
+    }
+    if (self.data == y->data) return OPH_OK;
+    if (self.dtype != y->dtype && !std_is_float(y->dtype)) {
+        double *mixed = (double *)self.data;
+        for (int64_t i = 0, total = oph_count(y); i < total; i++) mixed[i] = nearbyint(mixed[i]);
+    }
+    std_convert(self.dtype, self.data, y->dtype, y->data, oph_count(y));
+    return OPH_OK;
+}
