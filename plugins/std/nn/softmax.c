@@ -1,4 +1,6 @@
 /* Softmax and LogSoftmax. Before version 13 they span every axis from `axis` on. */
+#include <math.h>
+
 #include "operand.h"
 #include "ops.h"
 #include "simd/reals.h"
@@ -18,6 +20,7 @@ typedef struct softmax_job {
     void *y;
     int64_t width, step;
     bool logarithm;
+    bool in_halves;
     void *gathered; /* a row for each worker, if the step is above one */
 } softmax_job;
 
@@ -27,21 +30,51 @@ static void copy_row(const softmax_job *job, const void *from, int64_t from_step
         real_set(job->dtype, to, i * to_step, real_get(job->dtype, from, i * from_step));
 }
 
+static void round_to_halves(float *x, int64_t count) {
+    enum { CHUNK = 256 };
+    uint16_t halves[CHUNK];
+    for (int64_t done = 0; done < count; done += CHUNK) {
+        vector_half_from_float(x + done, halves, std_min(CHUNK, count - done));
+        vector_float_from_half(halves, x + done, std_min(CHUNK, count - done));
+    }
+}
+
+/* ONNX defines Softmax by Sub, Exp, ReduceSum and Div, so in float16 each of those rounds, and its
+ * test cases can tell. Only a sum that float16 cannot hold is kept as it is. */
+static void softmax_in_halves(const simd_level *level, const float *x, float *y, int64_t count) {
+    float peak = -INFINITY;
+    for (int64_t i = 0; i < count; i++) peak = x[i] > peak ? x[i] : peak;
+    for (int64_t i = 0; i < count; i++) y[i] = x[i] - peak;
+    round_to_halves(y, count);
+    vector_exp(y, y, count);
+    round_to_halves(y, count);
+    const double sum = reals_sum(level, OPH_FLOAT32, y, count);
+    const float rounded = float_from_half(half_from_double(sum));
+    const float divisor = isinf(rounded) ? (float)sum : rounded;
+    for (int64_t i = 0; i < count; i++) y[i] /= divisor;
+}
+
+static void softmax_row(const softmax_job *job, const void *x, void *y) {
+    if (job->in_halves)
+        softmax_in_halves(simd_level_in_use(), x, y, job->width);
+    else
+        reals_softmax(simd_level_in_use(), job->dtype, x, y, job->width, job->logarithm);
+}
+
 static void softmax_rows(void *context, int64_t begin, int64_t end, int64_t worker) {
     const softmax_job *job = context;
-    const simd_level *level = simd_level_in_use();
     const oph_dtype dtype = job->dtype;
     nn_watch watch = {.call = job->call};
     for (int64_t i = begin; i < end && !nn_must_stop(&watch, job->width); i++) {
         if (job->step == 1) {
-            reals_softmax(level, dtype, nn_at(dtype, job->x, i * job->width),
-                          nn_at(dtype, job->y, i * job->width), job->width, job->logarithm);
+            softmax_row(job, nn_at(dtype, job->x, i * job->width),
+                        nn_at(dtype, job->y, i * job->width));
             continue;
         }
         const int64_t first = i / job->step * job->width * job->step + i % job->step;
         void *row = nn_at(dtype, job->gathered, worker * job->width);
         copy_row(job, nn_at(dtype, job->x, first), job->step, row, 1);
-        reals_softmax(level, dtype, row, row, job->width, job->logarithm);
+        softmax_row(job, row, row);
         copy_row(job, row, 1, nn_at(dtype, job->y, first), job->step);
     }
 }
@@ -56,7 +89,8 @@ static oph_code softmax(oph_call *call, bool logarithm, bool flattens) {
                        .dtype = nn_working_dtype(x->dtype),
                        .width = std_product(x->shape, axis, end),
                        .step = std_product(x->shape, end, x->rank),
-                       .logarithm = logarithm};
+                       .logarithm = logarithm,
+                       .in_halves = x->dtype == OPH_FLOAT16 && !logarithm};
     STD_TRY(nn_read(call, x, &job.x));
     STD_TRY(nn_draft(call, y, &job.y));
     if (job.step > 1) {

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import onnx
+import onnxruntime
 import ophost
 import pytest
 from onnx import TensorProto, numpy_helper
@@ -20,11 +21,8 @@ REASONS = ("other ops", "other types", "training mode", "the Scan of opset 8")
 
 # Cases within our ops and types that give other values. docs/std.md says why.
 UNREACHABLE = r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?"
-DIFFERING = [
-    UNREACHABLE,
-    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-    r"test_attention_4d_causal_fp16_expanded",
-]
+OVERHANGING = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+DIFFERING = [UNREACHABLE, OVERHANGING]
 
 
 def differs(case):
@@ -128,6 +126,13 @@ def test_the_unreachable_cases_fail_in_the_reference_implementation_too(cases):
         ((x,), (expected,)) = case.data_sets[0]
         (actual,) = ReferenceEvaluator(case.model).run(None, {"x": x})
         assert not np.allclose(actual, expected, case.rtol, case.atol), case.name
+
+
+def test_the_overhanging_average_is_that_of_onnx_runtime(cases):
+    (case,) = (case for case in cases[None] if case.name == OVERHANGING)
+    model, feeds = case.model.SerializeToString(), {"x": case.data_sets[0][0][0]}
+    (expected,) = onnxruntime.InferenceSession(model).run(None, feeds)
+    assert_same(run_model(model, feeds)[0], expected, 1e-5, 1e-6)
 
 
 def test_a_case_with_another_op_or_type_is_refused_when_its_session_is_created(cases):

@@ -55,7 +55,12 @@ def test_softmax_agrees_on_random_shapes(node, draw, op):
         node(op, draw.one_of(11, 13), [x], {"axis": axis}).check()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_float16_softmax_whose_sum_is_beyond_float16(node):
+    [y] = node("Softmax", 13, [np.zeros(2**17, "float16")]).in_ophost()
+    assert set(y.tolist()) == {2**-17}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_softmax_of_masks_infinities_and_nan(node, dtype):
     lowest = np.finfo(dtype).min
     x = np.array([[0, -np.inf, lowest, 0], [1, np.nan, 2, 3], 4 * [lowest]], dtype)
