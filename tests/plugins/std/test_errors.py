@@ -22,7 +22,7 @@ def case(message, op, *inputs, output_count=1, opset=None, **attributes):
 
 
 SHAPES = [
-    case('"slope" has shape [2, 3], which cannot', "PRelu", X[0], X),
+    case("cannot be broadcast to", "PRelu", X[0], X),
     case("needs a multiple of 4", "DepthToSpace", np.zeros((1, 6, 1, 1)), blocksize=2),
     case("needs a multiple of 2", "SpaceToDepth", np.zeros((1, 1, 2, 3)), blocksize=2),
     case('"blocksize" is 0', "SpaceToDepth", np.zeros((1, 1, 2, 2)), blocksize=0),
