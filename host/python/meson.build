@@ -3,7 +3,6 @@ package_dir = python.get_install_dir() / 'ophost'
 python.install_sources(
   files(
     'ophost/__init__.py',
-    'ophost/__main__.py',
     'ophost/_arrays.py',
     'ophost/_attributes.py',
     'ophost/_bridged_library.py',
@@ -94,8 +93,7 @@ foreach headers : ['../../sdk/include/ophost', '../include/ophost']
 endforeach
 
 if get_option('wheel')
-  # meson-python points these binaries at the library, which it could not do for a bin folder.
-  command_install_dir = package_dir / 'bin'
+  subdir('wheel')
   extension_rpath = ''
 else
   extension_rpath = '$ORIGIN' / run_command(

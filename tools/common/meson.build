@@ -1,4 +1,4 @@
-jansson_dep = dependency('jansson')
+jansson_dep = dependency('jansson', not_found_message: 'Install Jansson, on Debian as libjansson-dev')
 common_include = include_directories('..')
 
 common_sources = files(

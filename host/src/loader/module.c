@@ -113,7 +113,11 @@ static oph_error *map(struct module *module, const char *path, int file, struct 
     size_t length = strlen(path);
     if (strncmp(reason, path, length) == 0 && strncmp(reason + length, ": ", 2) == 0)
         return error_new(OPH_BAD_FILE, "cannot load it: %s", reason + length + 2);
-    return error_new(OPH_NOT_FOUND, "cannot load a library that it needs: %s", reason);
+    /* A wheel brings std.so, but not the library that it links. */
+    const char *fix = strstr(reason, "libopenblas") == reason
+                          ? "; install OpenBLAS, on Debian as the package libopenblas0"
+                          : "";
+    return error_new(OPH_NOT_FOUND, "cannot load a library that it needs: %s%s", reason, fix);
 }
 
 oph_error *module_open(oph_host *host, const char *path, int file, struct file_identity identity,

@@ -1,5 +1,7 @@
 """Building graphs from symbols, and saving them."""
 
+import shutil
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -219,3 +221,22 @@ def test_a_symbol_is_fetched_as_itself_whatever_its_name(probe):
 def test_a_failed_save_is_an_error(tmp_path):
     with pytest.raises(ophost.Error, match="nowhere"):
         ophost.Graph(ophost.input("x", "int64", []) + 1).save(tmp_path / "nowhere" / "m.onnx")
+
+
+def test_a_saved_graph_finds_its_files_after_its_folder_moves(run_python, root, tmp_path):
+    shutil.copytree(root / "plugins/fst/example", tmp_path / "plugins/fst/example")
+    script = """
+        import os, ophost
+        fst = ophost.load_op_library("fst")
+        os.chdir("plugins/fst/example")
+        tables = {"isymbols": "phones.txt", "osymbols": "words.txt"}
+        lexicon = fst.open_fst_load(filename="lexicon.txt", **tables)
+        fetched = ophost.Session("step.onnxtxt").run(fetch="lexicon")["lexicon"]
+        os.chdir("../../..")
+        state = ophost.input("state", "int32", [1])
+        scores = [fst.open_fst_transition(handle, state, [4])[1] for handle in (lexicon, fetched)]
+        ophost.Graph(scores).save("plugins/model.onnx")
+        os.rename("plugins", "moved")
+        print(*ophost.Session("moved/model.onnx").run({"state": [2]}).values())
+    """
+    assert run_python(script) == "[0.5] [0.5]\n"

@@ -1,0 +1,128 @@
+"""The package as pip installs it, in a clean virtual environment outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.full
+
+PIP = [sys.executable, "-m", "pip"]
+# Optimising would take most of the time, and changes nothing about the layout.
+QUICKLY = [f"--config-settings=setup-args=-D{it}" for it in ("optimization=0", "cuda=disabled")]
+WALK = ["run", "plugins/fst/example/step.onnxtxt", "-i", "states=[2]", "-i", 'phones=["T"]']
+
+
+def run(folder, *command, status=0, **variables):
+    hidden = ("PYTHONPATH", "LD_LIBRARY_PATH", "OPHOST_PLUGIN_PATH", "PKG_CONFIG_PATH")
+    environment = {name: value for name, value in os.environ.items() if name not in hidden}
+    environment |= {"XDG_CACHE_HOME": str(folder / "cache"), **variables}
+    result = subprocess.run(
+        command, cwd=folder, env=environment, text=True, capture_output=True, check=False
+    )
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stderr if status else result.stdout
+
+
+class Installation:
+    """A virtual environment, in a folder that also has the files that the samples read."""
+
+    def __init__(self, root, folder, *requirement):
+        self.root, self.folder = root, folder
+        for examples in ("plugins/fst/example", "sdk/examples"):
+            shutil.copytree(root / examples, folder / examples)
+        run(folder, sys.executable, "-m", "venv", "--without-pip", "clean")
+        run(folder, *PIP, "--python", "clean/bin/python", "install", "--no-compile", *requirement)
+        [self.packages] = folder.glob("clean/lib/python*/site-packages")
+
+    def python(self, *arguments, **options):
+        return run(self.folder, "clean/bin/python", *arguments, **options)
+
+    def ophost(self, *arguments, **options):
+        return run(self.folder, "clean/bin/ophost", *arguments, **options)
+
+    def check_sample(self, name):
+        """Each `print` of a sample has its result in a comment."""
+        sample = self.root / f"docs/examples/{name}.py"
+        promised = "".join(re.findall(r"print\(.*\)  # (.*\n)", sample.read_text()))
+        assert promised
+        assert self.python(sample) == promised
+
+
+@pytest.fixture(scope="module")
+def wheel(root, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(folder, *PIP, "wheel", "--no-deps", *QUICKLY, root)
+    [built] = folder.glob("ophost-*-abi3-*.whl")
+    return built
+
+
+def check_samples(installed):
+    for name in ("call_ops", "build_graph", "python_ops", "compose_layers"):
+        installed.check_sample(name)
+    bridges = """import ophost._bridges as bridges
+for name in ("onnxruntime", "tensorflow", "torch"): bridges.open_library(name, {})
+print(bridges.load_plugin("fst").domain)"""
+    assert installed.python("-c", bridges) == "fst\n"
+    assert "cat" in installed.ophost(*WALK)
+    assert "cat" in installed.python("-m", "ophost", *WALK)
+
+
+def check_a_new_plugin_builds(installed):
+    installed.ophost("new", "mine")
+    files = str(installed.packages / "ophost/lib/pkgconfig")
+    run(installed.folder / "mine", "meson", "setup", "build", PKG_CONFIG_PATH=files)
+    report = run(installed.folder / "mine", "meson", "test", "-C", "build")
+    assert re.search(r"Ok: +2\b", report), report
+
+
+def check_missing_libraries_are_named(installed):
+    def lose(library, binary):
+        """Makes the binary ask for a version of the library that no system has."""
+        path = installed.packages / binary
+        path.write_bytes(re.sub(rf"(?<={library}\.so\.)\d".encode(), b"x", path.read_bytes()))
+
+    lose("libopenblas", ".ophost.mesonpy.libs/ophost/plugins/std.so")
+    loading = "import ophost; ophost.load_op_library('std')"
+    assert "package libopenblas0" in installed.python("-c", loading, status=1)
+    lose("libmicrohttpd", "ophost/bin/ophost-serve")
+    assert "package libmicrohttpd12" in installed.ophost("serve", ".", status=1)
+    assert "cat" in installed.ophost(*WALK)
+    lose("libjansson", "ophost/bin/ophost")
+    assert "package libjansson4" in installed.ophost(*WALK, status=1)
+    installed.check_sample("call_ops")
+
+
+def check_a_repaired_wheel_needs_only_the_c_library(installed):
+    check_samples(installed)
+    binaries = [
+        *installed.packages.glob("ophost/bin/*"),
+        *installed.packages.glob(".ophost.mesonpy.libs/**/*.so*"),
+    ]
+    found = re.findall(r"=> (\S+)", run(installed.folder, "ldd", *binaries))
+    assert any("openblas" in path for path in found)
+    outside = {Path(path).name for path in found if not path.startswith(str(installed.packages))}
+    assert outside <= {"libc.so.6", "libm.so.6", "libgcc_s.so.1"}
+
+
+def test_a_wheel_has_all_that_a_user_needs(root, tmp_path, wheel):
+    """One test, so that parallel workers do not each build the wheel."""
+    installed = Installation(root, tmp_path / "plain", wheel)
+    check_samples(installed)
+    check_a_new_plugin_builds(installed)
+    check_missing_libraries_are_named(installed)
+
+    run(tmp_path, "auditwheel", "repair", "--wheel-dir", "repaired", wheel)
+    repaired = Installation(root, tmp_path / "whole", *tmp_path.glob("repaired/*.whl"))
+    check_a_repaired_wheel_needs_only_the_c_library(repaired)
+
+
+def test_pip_installs_from_git(root, tmp_path):
+    without_std = "--config-settings=setup-args=-Dstd=disabled"  # the wheel has shown it
+    installed = Installation(root, tmp_path, *QUICKLY, without_std, f"git+{root.as_uri()}")
+    installed.check_sample("call_ops")
+    assert "cat" in installed.ophost(*WALK)
