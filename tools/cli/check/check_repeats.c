@@ -1,13 +1,12 @@
 /* Checks that a pure op gives the same results again, on other threads, and from constants. */
 #include <pthread.h>
 #include <string.h>
-#include <time.h>
 
 #include "checks.h"
 #include "child.h"
 #include "guard.h"
 
-enum { THREADS = 4, RUNS_PER_THREAD = 3, MOST_GROWTH = 8, SLOW_NANOSECONDS = 10000000 };
+enum { THREADS = 4, RUNS_PER_THREAD = 3, MOST_GROWTH = 8 };
 
 /* An example, and what the op first gave for it. */
 struct reference {
@@ -117,28 +116,20 @@ static void compare_runs(const struct subject *subject, oph_host *host,
     trial_close(&trial);
 }
 
-static int64_t processor_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-/* Whether the op accepts the example, with results and time in proportion to `size`. */
+/* Whether the op accepts the example, with results in proportion to `size`. */
 static bool scales(const struct subject *subject, oph_host *host, const struct example *example,
                    int64_t size) {
     struct outcome outcome;
-    int64_t start = processor_nanoseconds();
     bool fits = !is_refusal(
         example, trial_once(subject, host, example, (struct trial_options){0}, &outcome));
-    fits &= processor_nanoseconds() - start < SLOW_NANOSECONDS;
     for (int i = 0; i < outcome.count; i++)
         fits &= oph_count(oph_value_tensor(outcome.values[i])) <= size * MOST_GROWTH;
     outcome_clear(&outcome);
     return fits;
 }
 
-/* The largest made-up example that is cheap enough to repeat, or NULL. Going up in steps spares an
- * op whose work grows faster than its input. */
+/* The largest made-up example that scales, or NULL. Going up in steps spares an op whose results
+ * grow faster than its input. */
 static const struct example *find_large_example(const struct subject *subject, oph_host *host) {
     /* The last is enough for most ops to use oph_parallel_for. */
     static const int64_t sizes[] = {131, 2063, 33001};
