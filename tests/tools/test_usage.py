@@ -50,6 +50,7 @@ def test_the_manual_has_every_command_and_option_of_the_help(cli, root):
         ("inspect a.so --dot", "--dot needs a model"),
         ("inspect a.onnx --dot --json", "choose one"),
         ("new my-op", "cannot name a plugin"),
+        ("new std", 'comes with a plugin "std"; try "my_std"'),
         ("new test", 'try "my_test"'),
     ],
 )

@@ -38,7 +38,7 @@ static bool starts_as_elf(const char *path) {
 
 /* The suffix decides, and failing that the contents. A bare word that is no file is a domain. */
 static bool names_plugin(const char *operand) {
-    if (has_suffix(operand, ".so")) return true;
+    if (has_suffix(operand, ".so") || has_suffix(operand, ".c")) return true;
     if (has_suffix(operand, ".onnx") || has_suffix(operand, ".onnxtxt")) return false;
     return is_file(operand) ? starts_as_elf(operand) : !strchr(operand, '/');
 }

@@ -27,6 +27,14 @@ static const char *const reserved_names[] = {
     "all",   "benchmark", "clean",       "coverage", "dist",      "distcheck", "install",
     "phony", "PHONY",     "reconfigure", "test",     "uninstall", NULL};
 
+/* A model that names one of these domains would get the installed plugin, unless told otherwise. */
+static const char *const shipped_names[] = {"cuda", "fst", "image", "std", NULL};
+
+static bool is_among(const char *name, const char *const *names) {
+    while (*names && strcmp(name, *names) != 0) names++;
+    return *names != NULL;
+}
+
 /* The name becomes a domain, which ONNX's text syntax needs to be an identifier. */
 static bool check_name(const char *name, problem *why) {
     bool valid = isalpha((unsigned char)name[0]) && strlen(name) <= MAX_NAME;
@@ -37,10 +45,11 @@ static bool check_name(const char *name, problem *why) {
                            "\"%s\" cannot name a plugin; use a letter and then letters, digits or "
                            "underscores, %d at most",
                            name, MAX_NAME);
-    for (const char *const *reserved = reserved_names; *reserved; reserved++)
-        if (strcmp(name, *reserved) == 0)
-            return problem_set(why, "Meson keeps the name \"%s\" for itself; try \"my_%s\"", name,
-                               name);
+    if (is_among(name, reserved_names))
+        return problem_set(why, "Meson keeps the name \"%s\" for itself; try \"my_%s\"", name,
+                           name);
+    if (is_among(name, shipped_names))
+        return problem_set(why, "ophost comes with a plugin \"%s\"; try \"my_%s\"", name, name);
     return true;
 }
 

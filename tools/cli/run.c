@@ -172,7 +172,7 @@ const command run_command = {
             {"output", 'o', false, "DIR", "also write each tensor as DIR/NAME.npy"},
             JSON_OPTION,
             {"fetch", 0, true, "NAME", "compute just this value"},
-            {"threads", 0, false, "N", "threads for the run; 0 is one a processor (default 0)"},
+            {"threads", 0, false, "N", "threads to use; 0 is one a processor (default 0)"},
             DEVICE_OPTION,
             {"watch", 0, false, "DIR", "save every named value, for \"ophost compare\""},
             {"watch-only", 0, true, "PATTERN", "save just those that match"},

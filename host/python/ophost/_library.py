@@ -99,7 +99,10 @@ class Op(_native.Op, Chainable, Shared):
         try:
             given = self.__signature__.bind(*arguments, **keywords).arguments
         except TypeError as error:
-            raise ArgumentError(f"{self.__name__}{self.__signature__}: {error}") from None
+            message = f"{self.__name__}{self.__signature__}: {error}"
+            if schema.attributes and len(arguments) > len(schema.inputs):
+                message += "; attributes go by keyword"
+            raise ArgumentError(message) from None
         inputs: list[Any] = []
         for argument in schema.inputs:
             if argument.is_variadic:

@@ -183,6 +183,10 @@ static oph_error *parse_node(struct scanner *scanner, struct graph_draft *draft,
     TRY(parse_node_attributes(scanner, draft, node));
     TRY(scan_expect(scanner, "("));
     TRY(parse_names(scanner, &node->arena, &node->inputs));
+    if (scan_peek(scanner) == '=')
+        return error_new(OPH_BAD_FILE,
+                         "inputs go by position, and attributes in angle brackets: %s<name = 1>(x)",
+                         node->op);
     TRY(parse_list_end(scanner, ")"));
     TRY(parse_node_attributes(scanner, draft, node));
     scanner->token = start;

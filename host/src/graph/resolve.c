@@ -26,8 +26,9 @@ static oph_error *supply_domains(struct survey *survey) {
     return NULL;
 }
 
+/* `advised` is the last domain whose missing plugin the text has told of. */
 static void describe_unknown(struct text *text, const struct catalog *catalog,
-                             const struct callee *callee) {
+                             const struct callee *callee, const char **advised) {
     text_separate(text, ", ");
     text_add(text, "\"%s%s%s\"", callee->domain, *callee->domain ? "." : "", callee->name);
     struct suggestion suggestion = {.wanted = callee->name};
@@ -50,19 +51,20 @@ static void describe_unknown(struct text *text, const struct catalog *catalog,
                  callee->version, first_version);
     else if (elsewhere)
         text_add(text, " (domain \"%s\" has one)", elsewhere);
-    else if (!catalog_domain_version(catalog, callee->domain))
-        text_add(text, " (no plugin serves its domain: load one, or put %s on OPHOST_PLUGIN_PATH)",
-                 loader_file_name(TEXT(128), callee->domain));
-    else
+    else if (catalog_domain_version(catalog, callee->domain))
         suggestion_text(&suggestion, text);
+    else if (!*advised || strcmp(*advised, callee->domain) != 0)
+        text_add(text, " (no plugin serves its domain: load one, or put %s on OPHOST_PLUGIN_PATH)",
+                 loader_file_name(TEXT(128), *advised = callee->domain));
 }
 
 static oph_error *unknown_ops(const struct survey *survey, int64_t count) {
     const struct catalog *catalog = survey->catalog;
     struct text *ops = TEXT(3072);
+    const char *advised = NULL;
     for (int64_t i = 0; i < survey->ops.count && ops->length < ops->capacity; i++)
         if (!survey->ops.items[i]->op && !survey->ops.items[i]->is_gradient)
-            describe_unknown(ops, catalog, survey->ops.items[i]);
+            describe_unknown(ops, catalog, survey->ops.items[i], &advised);
     struct text *loaded = TEXT(512);
     for (int64_t i = 0; i < catalog->count; i++) {
         text_separate(loaded, ", ");

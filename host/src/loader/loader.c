@@ -204,6 +204,23 @@ static oph_error *find_serving(oph_host *host, const char *domain, oph_library *
     return NULL;
 }
 
+static oph_error *no_plugin(const char *name, const char *domain) {
+    static const char *const sources[] = {".c", ".cc", ".cpp", ".cu", ".rs"};
+    const char *suffix = strrchr(name, '.');
+    for (size_t i = 0; suffix && i < sizeof sources / sizeof *sources; i++)
+        if (strcmp(suffix, sources[i]) == 0)
+            return error_new(OPH_NOT_FOUND,
+                             "%s: this is the name of a source file; build it, and give the path "
+                             "of the .so",
+                             name);
+    return error_new(OPH_NOT_FOUND,
+                     "no plugin for domain \"%s\": %s is not on OPHOST_PLUGIN_PATH or among the "
+                     "installed plugins; %s",
+                     name, loader_file_name(TEXT(256), domain),
+                     *domain ? "to load a file, give its path"
+                             : "it is built only where OpenBLAS is installed");
+}
+
 static oph_error *load_domain(oph_host *host, const char *name, oph_library **out_library) {
     const char *domain = strcmp(name, "std") ? domain_canonical(name) : "";
     oph_library *serving = NULL;
@@ -217,11 +234,7 @@ static oph_error *load_domain(oph_host *host, const char *name, oph_library **ou
         text_add(&text, "%s", serving->info.path);
         oph_library_release(serving);
     } else if (!search(host, domain, path)) {
-        return error_new(
-            OPH_NOT_FOUND,
-            "no plugin for domain \"%s\": %s is not on OPHOST_PLUGIN_PATH or among the installed "
-            "plugins; to load a file, give its path",
-            name, loader_file_name(TEXT(256), domain));
+        return no_plugin(name, domain);
     }
     oph_error *error = load_file(host, path, NULL, &library);
     return finish(error, path, library, out_library);

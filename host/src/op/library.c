@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/sized.h"
+#include "base/text.h"
 #include "op/call.h"
 
 const char *domain_canonical(const char *domain) {
@@ -62,6 +63,17 @@ static oph_error *add_resource_type(oph_library *library, const oph_resource_typ
 
 /* ---- Ops ---- */
 
+static oph_error *undeclared_type(const oph_library *library, const char *name) {
+    struct text *declared = TEXT(512);
+    for (int64_t i = 0; i < library->resource_types.count; i++) {
+        text_separate(declared, ", ");
+        text_append(declared, library->resource_types.items[i]->descriptor.name);
+    }
+    return error_new(OPH_NOT_FOUND,
+                     "it uses resource<%s>, which is not among the plugin's resource_types (%s)",
+                     name, declared->length ? declared->data : "it lists none");
+}
+
 static oph_error *link_arguments(struct op *op, const struct argument_list *list,
                                  const oph_argument_info *const **out_infos) {
     const oph_argument_info **infos =
@@ -73,9 +85,7 @@ static oph_error *link_arguments(struct op *op, const struct argument_list *list
         if (argument_has(argument, OPH_ARGUMENT_MUTABLE)) op->info.flags |= OPH_OP_EFFECT;
         const char *name = argument->info.resource_type;
         if (name && !(argument->resource = find_resource_type(op->library, name)))
-            return error_new(OPH_NOT_FOUND,
-                             "it uses resource<%s>, which is not among the plugin's resource_types",
-                             name);
+            return undeclared_type(op->library, name);
     }
     return NULL;
 }

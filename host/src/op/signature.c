@@ -256,6 +256,18 @@ static uint32_t dtype_named(const char *name) {
     return index < 0 ? 0 : 1U << index & ~(uint32_t)HANDLE_TYPE;
 }
 
+/* The names that C, Python and ONNX's text syntax have for a type are likely slips. */
+static oph_error *refuse_type(struct parser *parser, const char *name) {
+    static const char *const meant[][2] = {{"float", "float32"},        {"double", "float64"},
+                                           {"half", "float16"},         {"int", "int32 or int64"},
+                                           {"long", "int64"},           {"str", "string"},
+                                           {"handle", "resource<NAME>"}};
+    for (size_t i = 0; i < sizeof meant / sizeof *meant; i++)
+        if (strcmp(name, meant[i][0]) == 0)
+            return fail(parser, "\"%s\" is not a type of an argument; write %s", name, meant[i][1]);
+    return fail(parser, "\"%s\" is not a type such as float32, or a variable such as T", name);
+}
+
 static oph_error *parse_type(struct parser *parser, struct argument *argument, bool is_output) {
     oph_argument_info *info = &argument->info;
     bool is_mutable = accept(parser, "mut");
@@ -273,7 +285,7 @@ static oph_error *parse_type(struct parser *parser, struct argument *argument, b
     if (*name >= 'A' && *name <= 'Z')
         info->type_variable = name;
     else if (!(argument->dtypes = dtype_named(name)))
-        return fail(parser, "\"%s\" is not a type such as float32, or a variable such as T", name);
+        return refuse_type(parser, name);
     return NULL;
 }
 

@@ -184,6 +184,8 @@ oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
     if (out_compute->run ||
         (op_has(op, OPH_OP_ALIASES_INPUT) && (site->device || site->output_count == 1)))
         return NULL;
+    if (!site->device && !site->kernels.count)
+        return error_new(OPH_UNSUPPORTED, "the op has no CPU kernel; set its `compute`");
     return error_new(OPH_UNSUPPORTED, "the op has no %s kernel%s%s",
                      site->device ? site->device->kind->descriptor.name : "CPU",
                      dtype ? " for " : "", dtype ? oph_dtype_name(dtype) : "");

@@ -12,9 +12,9 @@ struct table {
     int64_t squares[];
 };
 
-/* ---- The resource. Only the host counts references, and it calls `destroy` after the last. ----
- */
+/* ---- The resource ---- */
 
+/* Only the host counts references, and it calls this after the last has gone. */
 static void destroy_table(oph_call *call, void *instance) {
     (void)call;
     free(instance);

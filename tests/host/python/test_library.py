@@ -76,7 +76,7 @@ def test_a_literal_follows_the_input_that_shares_its_type(std):
     [
         ((), {}, "missing a required argument: 'x'"),
         ((None,), {}, '"x"'),
-        ((X, 1, 2), {}, "too many positional"),
+        ((X, 1, 2), {}, "too many positional arguments; attributes go by keyword"),
         ((X,), {"x": X}, "multiple values"),
         ((X,), {"scael": 2}, 'did you mean "scale"'),
         ((X,), {"scale": "big"}, "attribute \"scale\" is 'big', which does not fit float32"),

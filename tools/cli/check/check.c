@@ -44,7 +44,8 @@ static bool add_plugin(struct request *request, const char *plugin, problem *why
     if (settings->plugin_count == MOST_PLUGINS)
         return problem_set(why, "at most %d plugins can be given", MOST_PLUGINS);
     if (plugin[0] != '/' && (strchr(plugin, '/') || has_suffix(plugin, ".so")))
-        plugin = keep_text(request, "%s/%s", settings->user_folder, plugin);
+        plugin = keep_text(request, "%s/%s", settings->user_folder,
+                           strncmp(plugin, "./", 2) == 0 ? plugin + 2 : plugin);
     if (!plugin) return problem_set(why, "out of memory");
     settings->plugins[settings->plugin_count++] = plugin;
     return true;

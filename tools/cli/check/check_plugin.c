@@ -5,6 +5,7 @@
 
 #include "checks.h"
 #include "child.h"
+#include "common/spelling.h"
 
 static bool has_attribute(const struct subject *subject, const struct override *override) {
     for (int i = 0; i < subject->settings->plugin_count; i++) {
@@ -17,13 +18,22 @@ static bool has_attribute(const struct subject *subject, const struct override *
     return false;
 }
 
+static _Noreturn void refuse_op(const oph_library_info *library, const char *name) {
+    const char *dot = strrchr(name, '.');
+    for (int64_t i = 0; i < library->op_count; i++)
+        if (resembles(dot ? dot + 1 : name, library->ops[i]->name))
+            child_fail("--op: it has no op \"%s\" (did you mean \"%s\"?)", name,
+                       library->ops[i]->name);
+    child_fail("--op: it has no op \"%s\"", name);
+}
+
 void check_load(const struct settings *settings) {
     struct subject subject;
     subject_open(&subject, settings);
     close_host(subject_open_host(&subject)); /* its entry is called once for each host */
     int64_t count = 0;
     while (subject_find_op(&subject, count)) count++;
-    if (!count && settings->only_op) child_fail("--op: it has no op \"%s\"", settings->only_op);
+    if (!count && settings->only_op) refuse_op(subject.library, settings->only_op);
     for (int i = 0; i < settings->override_count; i++)
         if (!has_attribute(&subject, &settings->overrides[i]))
             child_fail("--attr: it has no op \"%s\" with an attribute \"%s\"",

@@ -32,6 +32,7 @@ static struct progress {
 
 static int verdict_pipe = -1;
 static _Thread_local bool is_first_thread;
+static _Thread_local const char *advice;
 
 /* The parent outlives these, to end the child and remove its folder. */
 static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP};
@@ -92,12 +93,17 @@ void child_example(const char *label) {
     (void)snprintf(progress->example, sizeof progress->example, "%s", label);
 }
 
+void child_advise(const char *words) {
+    advice = words;
+}
+
 static void send_verdict(enum result result, bool with_phase, const char *format,
                          va_list arguments) {
     struct verdict verdict = progress->next;
     verdict.result = result;
     (void)vsnprintf(verdict.detail, sizeof verdict.detail, format, arguments);
     if (result == RESULT_FAILED) append_place(&verdict, with_phase);
+    if (advice) append(&verdict, "; %s", advice);
     if (write(verdict_pipe, &verdict, sizeof verdict) != sizeof verdict) _exit(EXIT_FAILURE);
 }
 

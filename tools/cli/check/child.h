@@ -41,6 +41,9 @@ void child_begin(const char *subject);
 void child_phase(const char *phase);
 void child_example(const char *label);
 
+/* Words for the end of the failure that follows. They must last. */
+void child_advise(const char *words);
+
 OPH_PRINTF(1, 2) void child_pass(const char *format, ...);
 void child_skip(void);
 

@@ -92,6 +92,9 @@ static void explain_fault(int number, siginfo_t *information, void *context) {
     if (information->si_code == SI_KERNEL)
         child_fail_in_phase("crash: a wild pointer, such as one read from memory that is "
                             "uninitialised or used after release, was followed");
+    if ((uintptr_t)information->si_addr < guard.page_size)
+        child_advise("NULL is also what a kernel gets for an absent optional argument, and for the "
+                     "data of an output whose shape is not inferred (call oph_allocate_output)");
     child_fail_in_phase("crash: %s at address 0x%" PRIxPTR, strsignal(number),
                         (uintptr_t)information->si_addr);
 }

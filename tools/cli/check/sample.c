@@ -27,6 +27,19 @@ static _Noreturn void reject(const struct draft *draft, const char *name, const 
                draft->example->origin, name, reason);
 }
 
+/* `members` ends in NULL. Jansson would refuse others too, but in its own terms. */
+static void require_members(const struct draft *draft, const char *name, json_t *object,
+                            const char *const *members) {
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(object, key, value) {
+        const char *const *member = members, *known = "";
+        for (; *member && strcmp(*member, key) != 0; member++)
+            known = child_text("%s%s\"%s\"", known, *known ? ", " : "", *member);
+        if (!*member) reject(draft, name, child_text("\"%s\" is not one of %s", key, known));
+    }
+}
+
 static json_t *parse_samples(const oph_op_info *op) {
     json_error_t error;
     json_t *samples = json_loads(op->samples ? op->samples : "[]", JSON_REJECT_DUPLICATES, &error);
@@ -80,8 +93,9 @@ static const oph_tensor *read_tensor(const struct draft *draft, const char *name
     const char *dtype_name = NULL;
     json_t *shape = NULL, *data = NULL;
     json_error_t error;
-    if (json_unpack_ex(written, &error, JSON_STRICT, "{s?s s?o s?o}", "dtype", &dtype_name, "shape",
-                       &shape, "data", &data) != 0)
+    require_members(draft, name, written, (const char *[]){"dtype", "shape", "data", NULL});
+    if (json_unpack_ex(written, &error, 0, "{s?s s?o s?o}", "dtype", &dtype_name, "shape", &shape,
+                       "data", &data) != 0)
         reject(draft, name, error.text);
     oph_dtype dtype = dtype_name ? oph_dtype_from_name(dtype_name) : OPH_DTYPE_UNKNOWN;
     if (dtype_name && (!dtype || dtype == OPH_HANDLE)) reject(draft, name, "unknown dtype");
@@ -317,7 +331,9 @@ static struct example *assemble(const struct subject *subject, const oph_op_info
     example->recipe = *recipe;
     struct draft draft = {subject, example, sample, depth};
     json_error_t error;
-    if (sample && json_unpack_ex(sample, &error, JSON_VALIDATE_ONLY, "{s?s s?{} s?{} s?{} s?[] !}",
+    require_members(&draft, "the sample", sample,
+                    (const char *[]){"op", "attributes", "files", "inputs", "outputs", NULL});
+    if (sample && json_unpack_ex(sample, &error, JSON_VALIDATE_ONLY, "{s?s s?{} s?{} s?{} s?[]}",
                                  "op", "attributes", "files", "inputs", "outputs") != 0)
         reject(&draft, "the sample", error.text);
     read_attributes(&draft);

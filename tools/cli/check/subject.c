@@ -8,7 +8,7 @@
 #include "guard.h"
 
 static void load_plugin(oph_host *host, const char *plugin, oph_library **out_library) {
-    child_phase("loading the plugin");
+    child_phase("loading the plugin (its entry, whose lists must end in NULL)");
     oph_error *error = oph_host_load_plugin(host, plugin, out_library);
     if (error) child_fail("%s", oph_error_message(error));
 }
