@@ -30,7 +30,7 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
             return ("sdk/include", "plugins/cuda", "plugins/fst/lookup.h")
         case ("plugins", plugin, *_):
             return ("sdk/include", f"plugins/{plugin}")
-        case ("sdk", "templates", *_, name) if name.startswith("test_"):
+        case ("sdk", "templates" | "examples", *_, name) if name.startswith("test_"):
             return PUBLIC
         case ("sdk", *_):
             return ("sdk",)

@@ -1,4 +1,4 @@
-"""The usual mistakes in a first plugin, its model and its commands each get a message that helps."""
+"""The usual mistakes in a first plugin, its model and its commands get messages that help."""
 
 import shutil
 import signal

@@ -63,22 +63,6 @@ static oph_string take_line(oph_string *rest) {
     return (oph_string){start, stop - start};
 }
 
-static oph_code read_text(oph_call *call, const char *path, struct vocabulary *vocabulary) {
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return oph_fail(call, OPH_NOT_FOUND, "cannot find %s: %s", path, strerror(errno));
-    if (!S_ISREG(status.st_mode)) return oph_fail(call, OPH_BAD_FILE, "%s is not a file", path);
-    const size_t size = (size_t)status.st_size;
-    vocabulary->text = oph_allocate(call, size);
-    vocabulary->text_length = status.st_size;
-    if (!vocabulary->text) return OPH_OUT_OF_MEMORY;
-    FILE *file = fopen(path, "rb");
-    if (!file) return oph_fail(call, OPH_IO_ERROR, "cannot open %s: %s", path, strerror(errno));
-    const bool is_whole = fread(vocabulary->text, 1, size, file) == size;
-    (void)fclose(file);
-    return is_whole ? OPH_OK : oph_fail(call, OPH_IO_ERROR, "cannot read all of %s", path);
-}
-
 /* Text in another encoding would load, and then match nothing. */
 static oph_code require_utf8(oph_call *call, const char *path, oph_string text) {
     size_t left = (size_t)text.length, room = left * sizeof(wchar_t);
@@ -92,8 +76,37 @@ static oph_code require_utf8(oph_call *call, const char *path, oph_string text) 
     return oph_fail(call, OPH_BAD_FILE, "%s is not UTF-8 text; save it as that", path);
 }
 
-static oph_code list_words(oph_call *call, const char *path, oph_string text,
-                           struct vocabulary *vocabulary) {
+static oph_code read_text(oph_call *call, const char *path, struct vocabulary *vocabulary) {
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return oph_fail(call, OPH_NOT_FOUND, "cannot find %s: %s", path, strerror(errno));
+    if (!S_ISREG(status.st_mode)) return oph_fail(call, OPH_BAD_FILE, "%s is not a file", path);
+    const size_t size = (size_t)status.st_size;
+    vocabulary->text = oph_allocate(call, size);
+    vocabulary->text_length = status.st_size;
+    if (!vocabulary->text) return OPH_OUT_OF_MEMORY;
+    FILE *file = fopen(path, "rb");
+    if (!file) return oph_fail(call, OPH_IO_ERROR, "cannot open %s: %s", path, strerror(errno));
+    const bool is_whole = fread(vocabulary->text, 1, size, file) == size;
+    (void)fclose(file);
+    if (!is_whole) return oph_fail(call, OPH_IO_ERROR, "cannot read all of %s", path);
+    return require_utf8(call, path, (oph_string){vocabulary->text, vocabulary->text_length});
+}
+
+static oph_code sort_words(oph_call *call, const char *path, struct vocabulary *vocabulary) {
+    struct entry *entries = vocabulary->entries;
+    qsort(entries, (size_t)vocabulary->count, sizeof *entries, compare_words);
+    for (int64_t i = 1; i < vocabulary->count; i++)
+        if (compare_words(&entries[i - 1], &entries[i]) == 0)
+            return oph_fail(call, OPH_BAD_FILE,
+                            "%s: \"%.*s\" is on lines %" PRId64 " and %" PRId64 "; remove one",
+                            path, (int)entries[i].word.length, entries[i].word.data,
+                            entries[i - 1].id + 1, entries[i].id + 1);
+    return OPH_OK;
+}
+
+static oph_code list_words(oph_call *call, const char *path, struct vocabulary *vocabulary) {
+    oph_string text = {vocabulary->text, vocabulary->text_length};
     if (text.length >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0) /* a byte order mark */
         text = (oph_string){text.data + 3, text.length - 3};
     while (text.length > 0 && is_space(text.data[text.length - 1])) text.length--;
@@ -111,28 +124,13 @@ static oph_code list_words(oph_call *call, const char *path, oph_string text,
                             path, id + 1, word.length ? "has several words" : "is empty");
         vocabulary->entries[id] = (struct entry){word, id};
     }
-    return OPH_OK;
-}
-
-static oph_code sort_words(oph_call *call, const char *path, struct vocabulary *vocabulary) {
-    struct entry *entries = vocabulary->entries;
-    qsort(entries, (size_t)vocabulary->count, sizeof *entries, compare_words);
-    for (int64_t i = 1; i < vocabulary->count; i++)
-        if (compare_words(&entries[i - 1], &entries[i]) == 0)
-            return oph_fail(call, OPH_BAD_FILE,
-                            "%s: \"%.*s\" is on lines %" PRId64 " and %" PRId64 "; remove one",
-                            path, (int)entries[i].word.length, entries[i].word.data,
-                            entries[i - 1].id + 1, entries[i].id + 1);
-    return OPH_OK;
+    return sort_words(call, path, vocabulary);
 }
 
 /* Fills a zeroed vocabulary, whose members the caller frees whatever the outcome. */
 static oph_code read_word_list(oph_call *call, const char *path, struct vocabulary *vocabulary) {
-    oph_code code = read_text(call, path, vocabulary);
-    const oph_string text = {vocabulary->text, vocabulary->text_length};
-    if (!code) code = require_utf8(call, path, text);
-    if (!code) code = list_words(call, path, text, vocabulary);
-    return code ? code : sort_words(call, path, vocabulary);
+    const oph_code code = read_text(call, path, vocabulary);
+    return code ? code : list_words(call, path, vocabulary);
 }
 
 #endif
