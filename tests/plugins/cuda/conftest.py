@@ -40,10 +40,15 @@ class Device:
         assert messages[0] == messages[1]
 
 
+@pytest.fixture(scope="session")
+def needs_gpu(request):
+    if not request.config.getoption("--gpu"):
+        pytest.skip("needs an NVIDIA GPU; run tools/test --gpu")
+
+
 @pytest.fixture(scope="session", params=["mock", "cuda"])
 def device(request, mock_plugin):
     if request.param == "mock":
         return Device("mock:1", [mock_plugin])
-    if not request.config.getoption("--gpu"):
-        pytest.skip("needs an NVIDIA GPU; run tools/test --gpu")
+    request.getfixturevalue("needs_gpu")
     return Device("cuda:0", [])
