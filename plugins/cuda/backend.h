@@ -7,6 +7,7 @@
 #include <ophost/plugin.h>
 
 #include "jobs/cell.h"
+#include "jobs/lstm_grad.h"
 #include "jobs/map.h"
 #include "jobs/reduce.h"
 #include "jobs/transition.h"
@@ -19,7 +20,7 @@ extern "C" {
 extern const char backend_device_kind[];
 
 /* launch_NAME queues the items [0, count) of a NAME_job. There may be none. */
-#define JOBS(X) X(map) X(fill) X(gather) X(reduce) X(softmax) X(cell) X(transition)
+#define JOBS(X) X(map) X(fill) X(gather) X(reduce) X(softmax) X(cell) X(lstm_grad) X(transition)
 #define DECLARE_LAUNCH(name)                                                                       \
     oph_code launch_##name(oph_call *call, const name##_job *job, int64_t count);
 JOBS(DECLARE_LAUNCH)

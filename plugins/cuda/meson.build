@@ -4,6 +4,9 @@ cuda_kernels = static_library(
   'cuda_kernels',
   files(
     'kernels/elementwise.c',
+    'kernels/gradients.c',
+    'kernels/layer.c',
+    'kernels/lstm_grad.c',
     'kernels/movement.c',
     'kernels/products.c',
     'kernels/recurrent.c',

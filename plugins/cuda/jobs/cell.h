@@ -16,6 +16,21 @@ typedef enum cell_phase {
 /* For each state in Y, LSTM's output Gates has so many rows: the activated gates, then the cell. */
 enum { CELL_KEPT_ROWS = 5 };
 
+typedef struct cell_layout {
+    int64_t steps, hidden;
+    int64_t gates; /* the length of a row of them */
+    /* The distance from one sequence or step to the next: in rows of X, and in elements of Y and of
+     * a state. */
+    int64_t x_sequence, x_step, y_sequence, y_step, state_sequence;
+} cell_layout;
+
+JOB_INLINE int64_t row_in_x(const cell_layout *layout, int64_t sequence, int64_t step) {
+    return sequence * layout->x_sequence + step * layout->x_step;
+}
+JOB_INLINE int64_t place_in_y(const cell_layout *layout, int64_t sequence, int64_t step) {
+    return sequence * layout->y_sequence + step * layout->y_step;
+}
+
 /* Inputs and outputs of the op may be NULL, and point at this direction's part. */
 typedef struct cell_job {
     struct {
@@ -27,10 +42,8 @@ typedef struct cell_job {
         float *y, *final_h, *final_c, *kept_gates;
     } arrays;
     cell_phase phase;
-    int64_t step, steps, hidden;
-    int64_t gates; /* the length of a row of them */
-    /* The distance from one sequence or step to the next: */
-    int64_t x_sequence, x_step, y_sequence, y_step, state_sequence;
+    cell_layout layout;
+    int64_t step;
     function activations[3];
     float clip;
     bool input_forget, linear_before_reset;
@@ -44,15 +57,16 @@ typedef struct cell_unit {
 /* What the input, and what the state, add to a gate, each with its bias. */
 JOB_INLINE float input_term(cell_unit unit, int64_t gate) {
     const cell_job *job = unit.job;
-    const int64_t column = gate * job->hidden + unit.index;
-    return job->arrays.from_x[unit.sequence * job->x_sequence + job->step * job->x_step + column] +
+    const int64_t column = gate * job->layout.hidden + unit.index;
+    const int64_t row = row_in_x(&job->layout, unit.sequence, job->step);
+    return job->arrays.from_x[row * job->layout.gates + column] +
            (job->arrays.biases ? job->arrays.biases[column] : 0);
 }
 JOB_INLINE float state_term(cell_unit unit, int64_t gate) {
     const cell_job *job = unit.job;
-    const int64_t column = gate * job->hidden + unit.index;
-    return job->arrays.from_h[unit.sequence * job->gates + column] +
-           (job->arrays.biases ? job->arrays.biases[job->gates + column] : 0);
+    const int64_t column = gate * job->layout.hidden + unit.index;
+    return job->arrays.from_h[unit.sequence * job->layout.gates + column] +
+           (job->arrays.biases ? job->arrays.biases[job->layout.gates + column] : 0);
 }
 
 JOB_INLINE float activate(const cell_job *job, int activation, float sum) {
@@ -63,7 +77,8 @@ JOB_INLINE float activate(const cell_job *job, int activation, float sum) {
 JOB_INLINE float open_gate(cell_unit unit, int64_t gate, float c) {
     const cell_job *job = unit.job;
     float sum = input_term(unit, gate) + state_term(unit, gate);
-    if (job->arrays.peepholes) sum += job->arrays.peepholes[gate * job->hidden + unit.index] * c;
+    if (job->arrays.peepholes)
+        sum += job->arrays.peepholes[gate * job->layout.hidden + unit.index] * c;
     return activate(job, 0, sum);
 }
 
@@ -89,9 +104,10 @@ JOB_INLINE float step_lstm(cell_unit unit, float kept[CELL_KEPT_ROWS]) {
 
 /* A sequence sits out the steps beyond its length. One with no steps ends in zeros. */
 JOB_INLINE void cell_item(const cell_job *job, int64_t item) {
-    const cell_unit unit = {job, item, item / job->hidden, item % job->hidden};
-    const int64_t length = job->arrays.lengths ? job->arrays.lengths[unit.sequence] : job->steps;
-    const int64_t state = unit.sequence * job->state_sequence + unit.index;
+    const cell_unit unit = {job, item, item / job->layout.hidden, item % job->layout.hidden};
+    const int64_t length =
+        job->arrays.lengths ? job->arrays.lengths[unit.sequence] : job->layout.steps;
+    const int64_t state = unit.sequence * job->layout.state_sequence + unit.index;
     float *h = job->arrays.h + item, *c = job->arrays.c + item;
     if (job->phase == CELL_GRU_RESET) {
         *c = open_gate(unit, 1, 0) * *h;
@@ -106,10 +122,11 @@ JOB_INLINE void cell_item(const cell_job *job, int64_t item) {
         if (active && job->phase == CELL_RNN) *h = open_gate(unit, 0, 0);
         if (active && job->phase == CELL_GRU) *h = step_gru(unit);
         if (active && job->phase == CELL_LSTM) *h = step_lstm(unit, kept);
-        const int64_t row = unit.sequence * job->y_sequence + job->step * job->y_step;
+        const int64_t row = place_in_y(&job->layout, unit.sequence, job->step);
         if (job->arrays.y) job->arrays.y[row + unit.index] = active ? *h : 0;
         for (int64_t i = 0; job->arrays.kept_gates && i < CELL_KEPT_ROWS; i++)
-            job->arrays.kept_gates[CELL_KEPT_ROWS * row + i * job->hidden + unit.index] = kept[i];
+            job->arrays.kept_gates[CELL_KEPT_ROWS * row + i * job->layout.hidden + unit.index] =
+                kept[i];
     }
     if (job->arrays.final_h) job->arrays.final_h[state] = *h;
     if (job->arrays.final_c) job->arrays.final_c[state] = *c;

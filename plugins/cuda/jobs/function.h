@@ -58,7 +58,24 @@ JOB_INLINE float clamp(float x, float low, float high) {
     X(MAX, larger(x, y))                                                                           \
     X(MIN, smaller(x, y))                                                                          \
     X(EXP_OF_DIFFERENCE, expf(x - y))                                                              \
-    X(ADD_LOG_UNLESS_INFINITE, fabsf(y) == INFINITY ? y : logf(x) + y)
+    X(ADD_LOG_UNLESS_INFINITE, fabsf(y) == INFINITY ? y : logf(x) + y)                             \
+    /* For gradients: x is that of an op's result, and y the op's input */                         \
+    X(ABS_GRAD, y > 0 ? x : y < 0 ? -x : 0)                                                        \
+    X(SIN_GRAD, (x * cosf(y)))                                                                     \
+    X(COS_GRAD, (-x * sinf(y)))                                                                    \
+    X(ERF_GRAD, (x * 1.12837917F * expf(-y * y)))                                                  \
+    X(LEAKY_RELU_GRAD, y > 0 ? x : alpha * x)                                                      \
+    X(SOFTPLUS_GRAD, x / (1 + expf(-y)))                                                           \
+    X(HARD_SWISH_GRAD, y <= -3 ? 0 : y >= 3 ? x : x * (2 * y + 3) / 6)                             \
+    X(DIVISOR_GRAD, -x / y / y)                                                                    \
+    /* Likewise, where y is the op's result */                                                     \
+    X(RECIPROCAL_GRAD, (-x * y * y))                                                               \
+    X(SQRT_GRAD, x / (2 * y))                                                                      \
+    X(TANH_GRAD, (x * (1 - y * y)))                                                                \
+    X(SIGMOID_GRAD, (x * y * (1 - y)))                                                             \
+    X(HARD_SIGMOID_GRAD, y > 0 && y < 1 ? alpha * x : 0)                                           \
+    X(RELU_GRAD, y <= 0 ? 0 : x)                                                                   \
+    X(TIMES_EXP, (x * expf(y)))
 
 #define FUNCTION_CONSTANT(constant, value) FUNCTION_##constant,
 typedef enum function_kind { FUNCTIONS(FUNCTION_CONSTANT) } function_kind;

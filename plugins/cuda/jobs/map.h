@@ -37,7 +37,7 @@ JOB_INLINE offsets walk_locate(const walk *path, int64_t item) {
 
 /* ---- Jobs ---- */
 
-/* `y` may be NULL, and `result` may be `x` if their steps are the same. */
+/* `y` may be NULL, and `result` may be an operand if their steps are the same. */
 typedef struct map_job {
     struct {
         float *result;

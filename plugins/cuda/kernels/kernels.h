@@ -37,12 +37,46 @@ kernel compute_softmax;
 
 kernel compute_matmul, compute_gemm, compute_rnn, compute_gru, compute_lstm, compute_transition;
 
+/* ---- The kernels of std's gradient ops ---- */
+
+/* `user_data` is a function of the gradient and of the forward value, with the op's alpha. */
+kernel compute_unary_grad;
+
+/* The gradient of an operand is that of the result, put through up to two functions whose second
+ * argument is one of the operands, and summed over the axes along which it was broadcast. */
+enum { NO_OPERAND = -1 };
+typedef struct binary_rule {
+    int stage_count;
+    struct {
+        function_kind kind;
+        int operand;
+    } stages[2];
+} binary_rule;
+
+/* `user_data` is two binary_rules. */
+kernel compute_binary_grad;
+
+/* Each has its forward kernel's `user_data`. */
+kernel compute_reduce_grad, compute_softmax_grad;
+
+kernel compute_sum_grad, compute_mean_grad, compute_expand_grad, compute_transpose_grad;
+kernel compute_slice_grad, compute_concat_grad, compute_matmul_grad, compute_gemm_grad;
+kernel compute_lstm_grad;
+
 /* ---- Arguments ---- */
 
 static inline int64_t size_of_axes(const oph_tensor *tensor, int32_t begin, int32_t end) {
     int64_t size = 1;
     for (int32_t axis = begin; axis < end; axis++) size *= tensor->shape[axis];
     return size;
+}
+
+static inline int64_t most(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+static inline oph_tensor floats_at(const float *data, int32_t rank, const int64_t *shape) {
+    return (oph_tensor){(void *)data, .rank = rank, .dtype = OPH_FLOAT32, .shape = shape};
 }
 
 static inline int32_t front_axis(int64_t axis, int32_t rank) {
@@ -78,6 +112,23 @@ oph_code map_tensors(oph_call *call, function applied, const oph_tensor *result,
                      const oph_tensor *x, const oph_tensor *y);
 
 oph_code fill_floats(oph_call *call, float *result, int64_t count, float value);
+oph_code fill_zeros(oph_call *call, const oph_tensor *result); /* which may be NULL */
+
+/* The call's one block of scratch memory on the device, or NULL. */
+float *scratch_floats(oph_call *call, int64_t count);
+
+/* ---- Reductions, in reductions.c ---- */
+
+/* For a Reduce op or its gradient: bit i is set if axis i is reduced. */
+uint64_t reduced_axes(oph_call *call);
+
+/* For a softmax or its gradient: the input as [outer, length, inner]. */
+void softmax_shape(oph_call *call, int64_t out_shape[3]);
+
+/* Sums `terms` over the axes along which `result` broadcasts to them, working in `room`, which has
+ * sum_room's number of floats. A NULL `result` is skipped. */
+int64_t sum_room(const oph_tensor *result, const oph_tensor *terms);
+oph_code sum_to(oph_call *call, const oph_tensor *result, const oph_tensor *terms, float *room);
 
 /* ---- Products, in products.c ---- */
 

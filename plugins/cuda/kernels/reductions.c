@@ -49,11 +49,12 @@ static oph_code find_peaks(oph_call *call, lines input, float *partials, float *
 
 /* ---- The Reduce ops ---- */
 
-/* Bit i is set if axis i is reduced. `axes` began as an attribute, and became an input. */
-static uint64_t reduced_axes(oph_call *call) {
+/* `axes` began as an attribute, and became an input. */
+uint64_t reduced_axes(oph_call *call) {
     const int32_t rank = oph_input(call, 0)->rank;
     const oph_attribute *listed = oph_find_attribute(call, "axes");
     const oph_tensor *given = call->input_count > 1 ? oph_input(call, 1) : NULL;
+    if (given && given->dtype != OPH_INT64) given = NULL; /* a gradient, in the early versions */
     uint64_t mask = 0;
     for (int64_t i = 0; listed && i < listed->count; i++)
         mask |= UINT64_C(1) << front_axis(listed->ints[i], rank);
@@ -79,29 +80,68 @@ static lines arrange(const oph_tensor *data, uint64_t reduced, walk *out_path) {
     return (lines){oph_f32(data), sizes[0], sizes[1], size_of_axes(data, end, data->rank)};
 }
 
-oph_code compute_reduce(oph_call *call) {
-    const reduction *how = call->user_data;
-    const oph_tensor *data = oph_input(call, 0), *result = oph_output(call, 0);
+static int64_t reduce_room(const oph_tensor *data, uint64_t axes) {
+    if (oph_count(data) == 0) return 0;
+    walk path = {0};
+    const lines input = arrange(data, axes, &path);
+    return (path.rank > 1 ? oph_count(data) : 0) + partial_count(input);
+}
+
+static oph_code reduce(oph_call *call, const reduction *how, const oph_tensor *data, uint64_t axes,
+                       const oph_tensor *result, float *room) {
     if (oph_count(data) == 0)
         return fill_floats(call, oph_f32(result), oph_count(result), how->of_nothing);
-    map_job copy = {.arrays = {.x = oph_f32(data)}};
-    lines input = arrange(data, reduced_axes(call), &copy.path);
-    const int64_t copy_count = copy.path.rank > 1 ? oph_count(data) : 0;
-    const int64_t peak_count = how->before == FUNCTION_EXP_OF_DIFFERENCE ? oph_count(result) : 0;
-    float *scratch =
-        oph_device_scratch(call, (copy_count + peak_count + partial_count(input)) * sizeof(float));
-    if (!scratch) return OPH_FAILED;
-    float *peaks = peak_count ? scratch + copy_count : NULL;
-    float *partials = scratch + copy_count + peak_count;
-    if (copy_count) {
-        input.data = copy.arrays.result = scratch;
-        TRY(launch_map(call, &copy, copy_count));
+    map_job copy = {.arrays = {room, oph_f32(data)}};
+    lines input = arrange(data, axes, &copy.path);
+    if (copy.path.rank > 1) {
+        TRY(launch_map(call, &copy, oph_count(data)));
+        input.data = room;
+        room += oph_count(data);
     }
-    if (peaks) TRY(find_peaks(call, input, partials, peaks));
-    return reduce_lines(call, how, input, peaks, partials, oph_f32(result));
+    if (how->before != FUNCTION_EXP_OF_DIFFERENCE)
+        return reduce_lines(call, how, input, NULL, room, oph_f32(result));
+    /* Each item of the last pass reads its own peak, and then writes its result over it. */
+    TRY(find_peaks(call, input, room, oph_f32(result)));
+    return reduce_lines(call, how, input, oph_f32(result), room, oph_f32(result));
+}
+
+oph_code compute_reduce(oph_call *call) {
+    const oph_tensor *data = oph_input(call, 0);
+    const uint64_t axes = reduced_axes(call);
+    float *room = scratch_floats(call, reduce_room(data, axes));
+    return room ? reduce(call, call->user_data, data, axes, oph_output(call, 0), room) : OPH_FAILED;
+}
+
+/* ---- Undoing a broadcast ---- */
+
+static uint64_t broadcast_axes(const oph_tensor *whole, const oph_tensor *part) {
+    const int32_t missing = whole->rank - part->rank;
+    uint64_t axes = 0;
+    for (int32_t axis = 0; axis < whole->rank; axis++)
+        if (axis < missing || part->shape[axis - missing] == 1) axes |= UINT64_C(1) << axis;
+    return axes;
+}
+
+int64_t sum_room(const oph_tensor *result, const oph_tensor *terms) {
+    return result ? reduce_room(terms, broadcast_axes(terms, result)) : 0;
+}
+
+oph_code sum_to(oph_call *call, const oph_tensor *result, const oph_tensor *terms, float *room) {
+    static const reduction sum = {.join = FUNCTION_ADD};
+    return result ? reduce(call, &sum, terms, broadcast_axes(terms, result), result, room) : OPH_OK;
 }
 
 /* ---- Softmax ---- */
+
+void softmax_shape(oph_call *call, int64_t out_shape[3]) {
+    const softmax_form *form = call->user_data;
+    const oph_tensor *x = oph_input(call, 0);
+    const int32_t axis = front_axis(oph_int_attribute(call, 0), x->rank);
+    const int32_t end = form->flattens ? x->rank : axis + 1;
+    out_shape[0] = size_of_axes(x, 0, axis);
+    out_shape[1] = size_of_axes(x, axis, end);
+    out_shape[2] = size_of_axes(x, end, x->rank);
+}
 
 oph_code compute_softmax(oph_call *call) {
     static const reduction exponentials = {.before = FUNCTION_EXP_OF_DIFFERENCE,
@@ -109,12 +149,11 @@ oph_code compute_softmax(oph_call *call) {
     const softmax_form *form = call->user_data;
     const oph_tensor *x = oph_input(call, 0);
     if (oph_count(x) == 0) return OPH_OK;
-    const int32_t axis = front_axis(oph_int_attribute(call, 0), x->rank);
-    const int32_t end = form->flattens ? x->rank : axis + 1;
-    const lines input = {oph_f32(x), size_of_axes(x, 0, axis), size_of_axes(x, axis, end),
-                         size_of_axes(x, end, x->rank)};
+    int64_t shape[3];
+    softmax_shape(call, shape);
+    const lines input = {oph_f32(x), shape[0], shape[1], shape[2]};
     const int64_t count = input.outer * input.inner;
-    float *peaks = oph_device_scratch(call, (2 * count + partial_count(input)) * sizeof(float));
+    float *peaks = scratch_floats(call, 2 * count + partial_count(input));
     if (!peaks) return OPH_FAILED;
     float *sums = peaks + count, *partials = sums + count;
     TRY(find_peaks(call, input, partials, peaks));

@@ -20,7 +20,18 @@
     FLOATS(name, compute_softmax, .since = (version),                                              \
            .user_data = &(softmax_form){logarithm, .flattens = (version) < 13})
 
-enum { ALL_BUT_FIRST = 0x1e, SEQUENCE_LENS = 1 << 4 };
+#define GRAD(name, ...) KERNEL("ophost.grad._" #name "Grad", OPH_FLOAT32, __VA_ARGS__)
+#define UNARY_GRAD(name, constant)                                                                 \
+    GRAD(name, compute_unary_grad, .user_data = &(function){.kind = FUNCTION_##constant})
+#define BINARY_GRAD(name, ...)                                                                     \
+    GRAD(name, compute_binary_grad, .user_data = (binary_rule[2]){__VA_ARGS__})
+#define REDUCE_GRAD(name, host_input_bits, constant)                                               \
+    GRAD(name, compute_reduce_grad, .host_inputs = (host_input_bits),                              \
+         .user_data = &(reduction){.after = FUNCTION_##constant})
+#define SOFTMAX_GRAD(name, logarithm, flattens)                                                    \
+    GRAD(name, compute_softmax_grad, .user_data = &(softmax_form){logarithm, flattens})
+
+enum { SECOND = 1 << 1, ALL_BUT_FIRST = 0x1e, SEQUENCE_LENS = 1 << 4 };
 
 const oph_kernel *const device_kernels[] = {
     UNARY(Abs, ABS),
@@ -81,6 +92,50 @@ const oph_kernel *const device_kernels[] = {
     FLOATS(RNN, compute_rnn, .host_inputs = SEQUENCE_LENS),
     FLOATS(GRU, compute_gru, .host_inputs = SEQUENCE_LENS),
     FLOATS(LSTM, compute_lstm, .host_inputs = SEQUENCE_LENS),
+
+    UNARY_GRAD(Abs, ABS_GRAD),
+    UNARY_GRAD(Reciprocal, RECIPROCAL_GRAD),
+    UNARY_GRAD(Sqrt, SQRT_GRAD),
+    UNARY_GRAD(Exp, MUL),
+    UNARY_GRAD(Log, DIV),
+    UNARY_GRAD(Sin, SIN_GRAD),
+    UNARY_GRAD(Cos, COS_GRAD),
+    UNARY_GRAD(Erf, ERF_GRAD),
+    UNARY_GRAD(Tanh, TANH_GRAD),
+    UNARY_GRAD(Sigmoid, SIGMOID_GRAD),
+    UNARY_GRAD(HardSigmoid, HARD_SIGMOID_GRAD),
+    UNARY_GRAD(HardSwish, HARD_SWISH_GRAD),
+    UNARY_GRAD(Relu, RELU_GRAD),
+    UNARY_GRAD(LeakyRelu, LEAKY_RELU_GRAD),
+    UNARY_GRAD(Softplus, SOFTPLUS_GRAD),
+    UNARY_GRAD(Neg, NEG),
+
+    BINARY_GRAD(Add, {0}, {0}),
+    BINARY_GRAD(Sub, {0}, {1, {{FUNCTION_NEG, NO_OPERAND}}}),
+    BINARY_GRAD(Mul, {1, {{FUNCTION_MUL, 1}}}, {1, {{FUNCTION_MUL, 0}}}),
+    BINARY_GRAD(Div, {1, {{FUNCTION_DIV, 1}}},
+                {2, {{FUNCTION_MUL, 0}, {FUNCTION_DIVISOR_GRAD, 1}}}),
+    GRAD(Sum, compute_sum_grad),
+    GRAD(Mean, compute_mean_grad),
+
+    REDUCE_GRAD(EarlyReduceSum, 0, COPY),
+    REDUCE_GRAD(ReduceSum, SECOND, COPY),
+    REDUCE_GRAD(EarlyReduceMean, 0, DIVIDE_BY_ALPHA),
+    REDUCE_GRAD(ReduceMean, SECOND, DIVIDE_BY_ALPHA),
+    SOFTMAX_GRAD(EarlySoftmax, false, true),
+    SOFTMAX_GRAD(Softmax, false, false),
+    SOFTMAX_GRAD(EarlyLogSoftmax, true, true),
+    SOFTMAX_GRAD(LogSoftmax, true, false),
+
+    GRAD(Transpose, compute_transpose_grad),
+    GRAD(Expand, compute_expand_grad, .host_inputs = SECOND),
+    GRAD(Slice, compute_slice_grad, .host_inputs = ALL_BUT_FIRST),
+    GRAD(Concat, compute_concat_grad),
+    GRAD(Split, compute_concat),
+
+    GRAD(MatMul, compute_matmul_grad),
+    GRAD(Gemm, compute_gemm_grad),
+    GRAD(LSTM, compute_lstm_grad, .host_inputs = SEQUENCE_LENS),
 
     KERNEL("fst.OpenFstTransition", OPH_DTYPE_UNKNOWN, compute_transition),
     NULL,

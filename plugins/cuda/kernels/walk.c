@@ -55,6 +55,14 @@ oph_code map_tensors(oph_call *call, function applied, const oph_tensor *result,
     return launch_map(call, &job, oph_count(result));
 }
 
+float *scratch_floats(oph_call *call, int64_t count) {
+    return oph_device_scratch(call, (uint64_t)count * sizeof(float));
+}
+
+oph_code fill_zeros(oph_call *call, const oph_tensor *result) {
+    return result ? fill_floats(call, oph_f32(result), oph_count(result), 0) : OPH_OK;
+}
+
 oph_code fill_floats(oph_call *call, float *result, int64_t count, float value) {
     fill_job job = {.arrays = {result}, .element_bytes = sizeof value};
     memcpy(&job.bits, &value, sizeof value);

@@ -221,13 +221,18 @@ static void assert_copies(oph_test *test, int output_count, const char *expected
     "x cpu>mock:0; embedded mock:0>cpu; bent cpu>mock:1; h cpu>mock:1; c cpu>mock:1; "             \
     "states mock:1>mock:0; "
 #define OUTPUT_COPIES "y mock:0>cpu; new_h mock:1>cpu; new_c mock:1>cpu; "
+#define BACKWARD_COPIES                                                                            \
+    "states_grad mock:0>mock:1; bent_grad mock:1>cpu; embedded_grad cpu>mock:0; "
+#define GRADIENT_COPIES                                                                            \
+    "x_grad mock:0>cpu; h_grad mock:1>cpu; c_grad mock:1>cpu; w1_grad mock:0>cpu; "                \
+    "b1_grad mock:0>cpu; w_grad mock:1>cpu; r_grad mock:1>cpu; b_grad mock:1>cpu; "                \
+    "w2_grad mock:0>cpu; b2_grad mock:0>cpu; "
 
 static void a_value_is_copied_only_where_it_crosses_to_another_device(void **state) {
     assert_copies(*state, RESULTS, FORWARD_COPIES OUTPUT_COPIES);
-    /* The gradient ops run on the CPU, which has all that they read but the LSTM's states and
-     * its gates. */
+    /* Each gradient op runs where its forward op did, so only gradients go back. */
     assert_copies(*state, RESULTS + SOURCES,
-                  FORWARD_COPIES "states mock:1>cpu; _gates mock:1>cpu; " OUTPUT_COPIES);
+                  FORWARD_COPIES BACKWARD_COPIES OUTPUT_COPIES GRADIENT_COPIES);
 }
 
 static void an_lstm_carries_on_with_the_state_that_another_device_left(void **state) {

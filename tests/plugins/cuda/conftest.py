@@ -14,18 +14,22 @@ class Device:
     name: str
     plugins: list
 
-    def session(self, model):
-        """Each node is placed by name, so one with no kernel is an error, not a run on the CPU."""
-        placed = onnx.ModelProto.FromString(model.SerializeToString())
-        for node in placed.graph.node:
+    def place(self, model, placed=None):
+        """The first `placed` nodes, or all, are placed by name. So one with no kernel is an error,
+        not a run on the CPU."""
+        copy = onnx.ModelProto.FromString(model.SerializeToString())
+        for node in copy.graph.node[:placed]:
             node.metadata_props.add(key="ophost.device", value=self.name)
-        return ophost.Session(placed.SerializeToString(), plugins=self.plugins, threads=1)
+        return copy.SerializeToString()
 
-    def both_sessions(self, model):
-        return self.session(model), ophost.Session(model.SerializeToString(), threads=1)
+    def session(self, model, placed=None):
+        return ophost.Session(self.place(model, placed), plugins=self.plugins, threads=1)
 
-    def assert_agrees(self, model, feeds, tolerance=2e-5, note=""):
-        ours, on_cpu = self.both_sessions(model)
+    def both_sessions(self, model, placed=None):
+        return self.session(model, placed), ophost.Session(model.SerializeToString(), threads=1)
+
+    def assert_agrees(self, model, feeds, tolerance=2e-5, note="", placed=None):
+        ours, on_cpu = self.both_sessions(model, placed)
         with ours, on_cpu:
             results = ours.run(feeds)
             for name, expected in on_cpu.run(feeds).items():

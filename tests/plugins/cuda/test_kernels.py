@@ -104,7 +104,8 @@ CASES = {
 
 def test_every_kernel_of_the_mock_plugin_has_cases_and_is_in_the_manual(cli, mock_plugin, root):
     kernels = json.loads(cli("inspect", mock_plugin, "--json").stdout)["kernels"]
-    assert {kernel["op"] for kernel in kernels} == {*CASES, "fst.OpenFstTransition"}
+    forward = {kernel["op"] for kernel in kernels if not kernel["op"].startswith("ophost.grad.")}
+    assert forward == {*CASES, "fst.OpenFstTransition"}
     table = (root / "docs/devices.md").read_text().split("| Kind | Ops |")[1].split("\n\n")[0]
     assert set(re.findall(r"`(\w+)`", table)) == {*CASES, "OpenFstTransition"}
 
