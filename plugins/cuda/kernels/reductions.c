@@ -91,7 +91,7 @@ static oph_code reduce(oph_call *call, const reduction *how, const oph_tensor *d
                        const oph_tensor *result, float *room) {
     if (oph_count(data) == 0)
         return fill_floats(call, oph_f32(result), oph_count(result), how->of_nothing);
-    map_job copy = {.arrays = {room, oph_f32(data)}};
+    map_job copy = {.arrays = {room, oph_f32(data), NULL}};
     lines input = arrange(data, axes, &copy.path);
     if (copy.path.rank > 1) {
         TRY(launch_map(call, &copy, oph_count(data)));
