@@ -18,7 +18,6 @@ def test_the_printed_steps_build_test_and_run_the_plugin(cli, prefix, tmp_path, 
     environment = {
         **os.environ,
         "PATH": f"{prefix}/bin:/usr/bin:{os.environ['PATH']}",
-        "PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig",
         "CFLAGS": "-Werror",
     }
     output = subprocess.check_output(["sh", "-ec", steps], cwd=tmp_path, env=environment, text=True)

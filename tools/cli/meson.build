@@ -35,6 +35,7 @@ ophost_cli = executable(
   'ophost',
   cli_sources,
   'main.c',
+  c_args: '-DPKG_CONFIG_FOLDER="@0@"'.format(libdir_from_tools / 'pkgconfig'), # from the program's
   dependencies: [common_dep, threads_dep],
   install: true,
   install_dir: command_install_dir,

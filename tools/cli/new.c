@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -92,6 +93,20 @@ static bool write_template(const char *kind, const char *folder, const char *nam
     return false;
 }
 
+/* pkg-config does not search a wheel, or a tree that is installed in a place of its own. */
+static void print_pkg_config_option(void) {
+    char program[PATH_MAX];
+    char spelt[PATH_MAX + sizeof PKG_CONFIG_FOLDER];
+    char folder[PATH_MAX];
+    if (!realpath("/proc/self/exe", program)) return;
+    (void)snprintf(spelt, sizeof spelt, "%s/%s", dirname(program), PKG_CONFIG_FOLDER);
+    const char *searched = getenv("PKG_CONFIG_PATH");
+    if (!realpath(spelt, folder) || (searched && strstr(searched, folder))) return;
+    printf(" --pkg-config-path '");
+    for (const char *at = folder; *at; at++) printf(*at == '\'' ? "%c\\''" : "%c", *at);
+    putchar('\'');
+}
+
 static int create_plugin(const arguments *given, problem *why) {
     const char *folder = given->operands[0];
     char copy[PATH_MAX];
@@ -102,9 +117,12 @@ static int create_plugin(const arguments *given, problem *why) {
     if (!write_template(kind, folder, name, why)) return STATUS_FAILURE;
     printf("Wrote the plugin \"%s\". To build, test and run it:\n\n"
            "  cd %s\n"
-           "  meson setup build && meson test -C build\n"
+           "  meson setup build",
+           name, folder);
+    print_pkg_config_option();
+    printf(" && meson test -C build\n"
            "  ophost run %s.onnxtxt -p build/%s.so -i 'x=[1, 2, 3]'\n",
-           name, folder, name, name);
+           name, name);
     return STATUS_SUCCESS;
 }
 

@@ -73,10 +73,9 @@ print(bridges.load_plugin("fst").domain)"""
 
 
 def check_a_new_plugin_builds(installed):
-    installed.ophost("new", "mine")
-    files = str(installed.packages / "ophost/lib/pkgconfig")
-    run(installed.folder / "mine", "meson", "setup", "build", PKG_CONFIG_PATH=files)
-    report = run(installed.folder / "mine", "meson", "test", "-C", "build")
+    steps = installed.ophost("new", "mine").split("\n\n")[1]
+    path = f"{installed.folder}/clean/bin:{os.environ['PATH']}"
+    report = run(installed.folder, "sh", "-ec", steps, PATH=path)
     assert re.search(r"Ok: +2\b", report), report
 
 
