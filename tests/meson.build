@@ -18,3 +18,4 @@ if is_variable('cuda_plugin')
   subdir('plugins/cuda')
 endif
 subdir('host/watch')
+subdir('compatibility')

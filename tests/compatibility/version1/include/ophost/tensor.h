@@ -1,0 +1,183 @@
+/* The data that crosses the ABI: codes, element types, tensors, inferred types and attributes.
+ * Plugins get this header through <ophost/plugin.h>.
+ *
+ * A struct whose first field is `size` can grow: set it to its sizeof, leave unknown fields zero,
+ * and pass it by pointer. Every other struct is frozen, and so is every constant but
+ * OPH_API_VERSION. Lists of constants may grow, so allow for a code or a type that is not named
+ * here. docs/abi.md has the rules. */
+#ifndef OPHOST_TENSOR_H
+#define OPHOST_TENSOR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if UINTPTR_MAX != UINT64_MAX || (defined(__BYTE_ORDER__) && __BYTE_ORDER__ != 1234)
+#error "ophost needs a 64-bit little-endian target"
+#endif
+
+/* ---- Codes ---- */
+
+typedef int32_t oph_code;
+
+/* X(constant, number, name) */
+#define OPH_CODES(X)                                                                               \
+    X(OPH_OK, 0, "ok")                                                                             \
+    X(OPH_FAILED, 1, "failed")                                                                     \
+    X(OPH_INVALID_ARGUMENT, 2, "invalid argument")                                                 \
+    X(OPH_NOT_FOUND, 3, "not found")                                                               \
+    X(OPH_ALREADY_EXISTS, 4, "already exists")                                                     \
+    X(OPH_OUT_OF_MEMORY, 5, "out of memory")                                                       \
+    X(OPH_OUT_OF_RANGE, 6, "out of range")                                                         \
+    X(OPH_UNSUPPORTED, 7, "unsupported")                                                           \
+    X(OPH_BAD_FILE, 8, "bad file")                                                                 \
+    X(OPH_IO_ERROR, 9, "input or output error")                                                    \
+    X(OPH_CANCELLED, 10, "cancelled")                                                              \
+    X(OPH_DEADLINE_EXCEEDED, 11, "deadline exceeded")                                              \
+    X(OPH_LIMIT_EXCEEDED, 12, "limit exceeded")
+
+#define OPH_ENUMERATOR(constant, number, name) constant = (number),
+enum { OPH_CODES(OPH_ENUMERATOR) };
+
+/* Levels of a line in the log. */
+enum { OPH_LOG_DEBUG = 0, OPH_LOG_INFO = 1, OPH_LOG_WARNING = 2, OPH_LOG_ERROR = 3 };
+
+/* ---- Element types ---- */
+
+/* The four bytes of DLPack's DLDataType (kind, bits, lanes), read as one number so that it can be
+ * switched on. Zero means "not known". */
+typedef int32_t oph_dtype;
+
+/* X(constant, number, name) */
+#define OPH_DTYPES(X)                                                                              \
+    X(OPH_FLOAT16, 0x11002, "float16")                                                             \
+    X(OPH_FLOAT32, 0x12002, "float32")                                                             \
+    X(OPH_FLOAT64, 0x14002, "float64")                                                             \
+    X(OPH_INT8, 0x10800, "int8")                                                                   \
+    X(OPH_INT16, 0x11000, "int16")                                                                 \
+    X(OPH_INT32, 0x12000, "int32")                                                                 \
+    X(OPH_INT64, 0x14000, "int64")                                                                 \
+    X(OPH_UINT8, 0x10801, "uint8")                                                                 \
+    X(OPH_UINT16, 0x11001, "uint16")                                                               \
+    X(OPH_UINT32, 0x12001, "uint32")                                                               \
+    X(OPH_UINT64, 0x14001, "uint64")                                                               \
+    X(OPH_BOOL, 0x10806, "bool")     /* one byte, 0 or 1 */                                        \
+    X(OPH_STRING, 0x18003, "string") /* an oph_string */                                           \
+    X(OPH_HANDLE, 0x14003, "handle") /* an oph_resource pointer; always a scalar */
+
+enum { OPH_DTYPES(OPH_ENUMERATOR) OPH_DTYPE_UNKNOWN = 0 };
+
+/* Bytes per element. */
+static inline int64_t oph_dtype_size(oph_dtype dtype) {
+    return (dtype >> 11) & 0x1f;
+}
+
+/* Bytes, usually UTF-8, that need not end in a zero. */
+typedef struct oph_string {
+    const char *data;
+    int64_t length;
+} oph_string;
+
+/* A counted resource. Only the host knows its layout, and only the host counts. */
+typedef struct oph_resource oph_resource;
+
+/* ---- Tensors ---- */
+
+enum { OPH_MAX_RANK = 32 };
+
+/* DLPack's device types. */
+enum { OPH_DEVICE_CPU = 1, OPH_DEVICE_CUDA = 2, OPH_DEVICE_OTHER = 12 };
+
+/* A view with the layout of DLPack's DLTensor. What the host hands out is dense and row-major,
+ * with no `strides` and no `byte_offset`, and is aligned to its element size. */
+typedef struct oph_tensor {
+    void *data;
+    int32_t device_type; /* zero is taken as OPH_DEVICE_CPU */
+    int32_t device_index;
+    int32_t rank;
+    oph_dtype dtype;
+    const int64_t *shape;
+    const int64_t *strides; /* in elements; NULL means dense */
+    uint64_t byte_offset;
+} oph_tensor;
+
+/* The number of elements. */
+static inline int64_t oph_count(const oph_tensor *tensor) {
+    int64_t count = 1;
+    for (int32_t i = 0; i < tensor->rank; i++) count *= tensor->shape[i];
+    return count;
+}
+
+/* The number of bytes behind `data`. */
+static inline int64_t oph_bytes(const oph_tensor *tensor) {
+    return oph_count(tensor) * oph_dtype_size(tensor->dtype);
+}
+
+/* The elements, as the type that the signature promised. Never write to an input. */
+#define OPH_ELEMENTS(function, type)                                                               \
+    static inline type *function(const oph_tensor *tensor) { /* NOLINT(*-macro-parentheses) */     \
+        return (type *)tensor->data;                                                               \
+    }
+OPH_ELEMENTS(oph_f32, float)
+OPH_ELEMENTS(oph_f64, double)
+OPH_ELEMENTS(oph_i32, int32_t)
+OPH_ELEMENTS(oph_i64, int64_t)
+OPH_ELEMENTS(oph_u8, uint8_t) /* also for bool */
+OPH_ELEMENTS(oph_strings, oph_string)
+#undef OPH_ELEMENTS
+#undef OPH_ENUMERATOR
+
+/* ---- Inferred types ---- */
+
+/* A dimension, or an element of a small integer tensor, as inference knows it: a number, unknown,
+ * or a name. Names are host-owned codes just above OPH_DIM_UNKNOWN, so two dimensions are surely
+ * the same if they are equal and not OPH_DIM_UNKNOWN. Do arithmetic only on known ones. */
+typedef int64_t oph_dim;
+
+#define OPH_DIM_UNKNOWN (-INT64_C(0x4000000000000000))
+enum { OPH_RANK_UNKNOWN = -1 };
+
+static inline int oph_dim_is_known(oph_dim dim) {
+    return dim < OPH_DIM_UNKNOWN || dim > OPH_DIM_UNKNOWN + INT32_MAX;
+}
+
+/* What is known of a value before it exists. */
+typedef struct oph_type {
+    uint64_t size;
+    oph_dtype dtype; /* may be OPH_DTYPE_UNKNOWN */
+    int32_t rank;    /* may be OPH_RANK_UNKNOWN, which is not a scalar */
+    const oph_dim *dims;
+    /* In the embedding API only: NULL, or for each dimension its name or NULL. A dimension that is
+     * not known is OPH_DIM_UNKNOWN there; any negative number is accepted for it. */
+    const char *const *dim_names;
+    const char *resource_type; /* of a handle; NULL if not known */
+} oph_type;
+
+/* ---- Attributes ---- */
+
+enum {
+    OPH_ATTRIBUTE_INT = 1,
+    OPH_ATTRIBUTE_FLOAT = 2,
+    OPH_ATTRIBUTE_STRING = 3,
+    OPH_ATTRIBUTE_PATH = 4, /* a string, made absolute against the model's folder; "" stays "" */
+    OPH_ATTRIBUTE_TENSOR = 5,
+    OPH_ATTRIBUTE_INTS = 6,
+    OPH_ATTRIBUTE_FLOATS = 7,
+    OPH_ATTRIBUTE_STRINGS = 8,
+    OPH_ATTRIBUTE_GRAPH = 9 /* the body of If, Loop or Scan; plugins never see one */
+};
+
+/* Only the array that goes with `kind` is set; `count` is read only for a list. A single number or
+ * string is a list of one. Strings that come from the host also end in a zero. */
+typedef struct oph_attribute {
+    uint64_t size;
+    const char *name;
+    int64_t kind;
+    int64_t count;
+    const int64_t *ints;
+    const float *floats;
+    const oph_string *strings;
+    const oph_tensor *tensor;
+    struct oph_graph *graph;
+} oph_attribute;
+
+#endif
