@@ -2,7 +2,6 @@
 #include "common/json_write.h"
 
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,19 +29,23 @@ static int character_length(const uint8_t *bytes, int64_t available) {
 
 static void write_string(FILE *stream, oph_string string) {
     const uint8_t *bytes = (const uint8_t *)string.data;
+    int64_t written = 0;
     (void)fputc('"', stream);
     for (int64_t at = 0; at < string.length;) {
         int length = character_length(bytes + at, string.length - at);
+        if (length && bytes[at] >= ' ' && bytes[at] != '"' && bytes[at] != '\\') {
+            at += length;
+            continue;
+        }
+        (void)fwrite(bytes + written, 1, (size_t)(at - written), stream);
         if (length == 0)
             (void)fputs("\\ufffd", stream);
-        else if (bytes[at] == '"' || bytes[at] == '\\')
-            (void)fprintf(stream, "\\%c", bytes[at]);
-        else if (bytes[at] < ' ')
-            (void)fprintf(stream, "\\u%04x", bytes[at]);
         else
-            (void)fwrite(bytes + at, 1, (size_t)length, stream);
-        at += length ? length : 1;
+            (void)fprintf(stream, bytes[at] < ' ' ? "\\u%04x" : "\\%c", bytes[at]);
+        written = ++at;
     }
+    if (written < string.length)
+        (void)fwrite(bytes + written, 1, (size_t)(string.length - written), stream);
     (void)fputc('"', stream);
 }
 
@@ -65,9 +68,40 @@ json_t *json_from_text(const char *text) {
 
 /* ---- Elements ---- */
 
+/* Writes `digits` with a point before the last `decimals` of them, if that is not zero. */
+static void write_decimal(FILE *stream, bool is_negative, uint64_t digits, int decimals) {
+    char text[24];
+    char *start = text + sizeof text;
+    for (int place = 0; digits || place <= decimals; place++, digits /= 10) {
+        if (decimals && place == decimals) *--start = '.';
+        *--start = (char)('0' + digits % 10);
+    }
+    if (is_negative) *--start = '-';
+    (void)fwrite(start, 1, (size_t)(text + sizeof text - start), stream);
+}
+
+/* What write_float gives for a float32 that needs no exponent, many times sooner. It has at most
+ * 12 decimals, and a double holds the product of a float32 and 10^12 exactly. */
+static void write_plain_float32(FILE *stream, double number) {
+    double magnitude = fabs(number);
+    double scale = 10;
+    int decimals = 1;
+    for (; (float)(rint(magnitude * scale) / scale) != magnitude; scale *= 10) decimals++;
+    write_decimal(stream, signbit(number), (uint64_t)rint(magnitude * scale), decimals);
+}
+
+static void write_integer(FILE *stream, uint64_t bits, bool is_signed) {
+    bool is_negative = is_signed && bits >> 63;
+    write_decimal(stream, is_negative, is_negative ? -bits : bits, 0);
+}
+
 static void write_float(FILE *stream, oph_dtype dtype, double number) {
     if (!isfinite(number)) {
         write_json_text(stream, isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+        return;
+    }
+    if (dtype == OPH_FLOAT32 && (number == 0 || (fabs(number) >= 1e-4 && fabs(number) < 1e6))) {
+        write_plain_float32(stream, number);
         return;
     }
     /* %g drops trailing zeros, so the search can start at the digits that the type always keeps. */
@@ -96,10 +130,8 @@ void write_json_element(FILE *stream, const oph_tensor *tensor, int64_t index) {
         (void)fputs(oph_u8(tensor)[index] ? "true" : "false", stream);
     else if (dtype_is_float(tensor->dtype))
         write_float(stream, tensor->dtype, element_float(tensor, index));
-    else if (dtype_is_signed(tensor->dtype))
-        (void)fprintf(stream, "%" PRId64, (int64_t)element_integer(tensor, index));
     else
-        (void)fprintf(stream, "%" PRIu64, element_integer(tensor, index));
+        write_integer(stream, element_integer(tensor, index), dtype_is_signed(tensor->dtype));
 }
 
 /* ---- Tensors ---- */
