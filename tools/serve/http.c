@@ -18,6 +18,7 @@
 enum {
     SPARE_CONNECTIONS = 64, /* past the limit, for health checks and for saying 503 */
     LINGER_MILLISECONDS = 2000,
+    KEPT_REPLY_BYTES = 8192,   /* a stream that grew past this goes with its request */
     DISCARD_LIMIT = 256 << 20, /* of a chunked body that is too large, before hanging up */
 };
 
@@ -40,6 +41,8 @@ typedef struct http_client {
     char label[512]; /* the method and the path, for the log */
     const http_route *route;
     http_exchange exchange;
+    char *reply; /* what the exchange's stream holds, once it is flushed */
+    size_t reply_length;
     char *body;
     size_t capacity;
     size_t received;       /* more than the capacity if the body could not be kept */
@@ -71,21 +74,38 @@ static void add_headers(const http_client *client, http_status status,
         MHD_add_response_header(response, "Connection", "close");
 }
 
-/* Takes over `text`. */
-static enum MHD_Result send_reply(http_client *client, http_status status, char *text,
-                                  size_t length) {
+/* A connection keeps its stream, since opening one costs more than a small model's run. */
+static bool start_reply(http_client *client) {
+    FILE **stream = &client->exchange.reply;
+    if (*stream)
+        rewind(*stream);
+    else if ((*stream = open_memstream(&client->reply, &client->reply_length)))
+        __fsetlocking(*stream, FSETLOCKING_BYCALLER);
+    return *stream != NULL;
+}
+
+static bool end_reply(http_client *client) {
+    return fflush(client->exchange.reply) == 0 && !ferror(client->exchange.reply);
+}
+
+static void free_reply(http_client *client) {
+    if (client->exchange.reply) (void)fclose(client->exchange.reply);
+    free(client->reply);
+    client->exchange.reply = NULL;
+    client->reply = NULL;
+}
+
+/* The library reads the reply in place, until the request ends. */
+static enum MHD_Result send_reply(http_client *client, http_status status) {
     client->server->counts.replies[status]++;
     if (status != HTTP_OK)
         log_event(OPH_LOG_WARNING, "%s: %d %s", client->label, status, client->exchange.why.text);
     else if (client->server->settings->logs_requests)
         log_event(OPH_LOG_INFO, "%s: %d", client->label, status);
 
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer_with_free_callback(length, text, free);
-    if (!response) {
-        free(text);
-        return MHD_NO;
-    }
+    struct MHD_Response *response = MHD_create_response_from_buffer(
+        client->reply_length, client->reply, MHD_RESPMEM_PERSISTENT);
+    if (!response) return MHD_NO;
     add_headers(client, status, response);
     enum MHD_Result result = MHD_queue_response(client->connection, status, response);
     MHD_destroy_response(response);
@@ -93,10 +113,12 @@ static enum MHD_Result send_reply(http_client *client, http_status status, char 
 }
 
 static enum MHD_Result send_error(http_client *client, http_status status) {
-    json_t *json = json_pack("{s:o}", "error", json_from_text(client->exchange.why.text));
-    char *text = json_dumps(json, JSON_COMPACT);
-    json_decref(json);
-    return text ? send_reply(client, status, text, strlen(text)) : MHD_NO;
+    free_reply(client);
+    if (!start_reply(client)) return MHD_NO;
+    (void)fputs("{\"error\":", client->exchange.reply);
+    write_json_text(client->exchange.reply, client->exchange.why.text);
+    (void)fputc('}', client->exchange.reply);
+    return end_reply(client) ? send_reply(client, status) : MHD_NO;
 }
 
 /* ---- The three stages of a request: its headers, each part of its body, and its end ---- */
@@ -187,19 +209,13 @@ static enum MHD_Result finish(http_client *client, const char *method) {
     exchange->body =
         (request_body){client->body ? client->body : "", client->received,
                        header(client, JSON_LENGTH_HEADER), client->server->settings->json_depth};
-    char *text = NULL;
-    size_t length = 0;
-    if (!(exchange->reply = open_memstream(&text, &length))) return MHD_NO;
-    __fsetlocking(exchange->reply, FSETLOCKING_BYCALLER);
+    if (!start_reply(client)) return MHD_NO;
     status = client->route->handle(exchange);
-    bool is_whole = !ferror(exchange->reply);
-    if (fclose(exchange->reply) != 0 || !is_whole) {
+    if (!end_reply(client)) {
         problem_set(&exchange->why, "out of memory for the reply");
         status = HTTP_UNAVAILABLE;
     }
-    if (status == HTTP_OK) return send_reply(client, status, text, length);
-    free(text);
-    return send_error(client, status);
+    return status == HTTP_OK ? send_reply(client, status) : send_error(client, status);
 }
 
 /* ---- The library's callbacks ---- */
@@ -241,6 +257,7 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         log_event(OPH_LOG_WARNING, "%s: the connection %s", client->label,
                   code == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED ? "fell silent" : "was dropped");
+    if (client->reply_length > KEPT_REPLY_BYTES) free_reply(client);
     free(client->body);
     client->body = NULL;
     client->received = client->capacity = 0;
@@ -265,6 +282,7 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     } else if (client) {
         server->admitted -= client->is_admitted;
         server->counts.connections--;
+        free_reply(client);
         free(client);
     }
 }

@@ -1,5 +1,4 @@
 /* `ophost serve`: opens the port and the folder, and then waits for signals. */
-#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -64,9 +63,6 @@ static int serve(const arguments *given, problem *why) {
 }
 
 int main(int count, char **words) {
-    /* Left to itself glibc raises this as blocks are freed, and then each thread's arena keeps the
-     * memory of the models that were loaded on that thread. */
-    (void)mallopt(M_MMAP_THRESHOLD, 512 << 10);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
     command serve_command = serve_description;

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -123,6 +124,14 @@ bool repository_scan(model_repository *repository, problem *why) {
 
 /* ---- Loading; the static functions need `loading` ---- */
 
+/* A model's large blocks are mapped on their own, or the arena of each thread that ever loaded one
+ * would keep a model's worth. A request's are not, or each request would fault its pages in anew.
+ * The larger figures are the most that glibc would choose by itself. */
+static void set_allocator(bool is_loading) {
+    (void)mallopt(M_MMAP_THRESHOLD, is_loading ? 128 << 10 : 32 << 20);
+    (void)mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
 static void refresh_plugins(model_repository *repository) {
     char folder[PATH_MAX];
     (void)find_folder(repository, PLUGIN_FOLDER, folder);
@@ -140,7 +149,10 @@ static bool load_model(model_repository *repository, served_model *model, proble
     char folder[PATH_MAX];
     (void)find_folder(repository, model->name, folder);
     version_list versions;
-    if (!versions_load(&repository->plugins, folder, &options, &versions, why)) {
+    set_allocator(true);
+    bool loaded = versions_load(&repository->plugins, folder, &options, &versions, why);
+    set_allocator(false);
+    if (!loaded) {
         publish(model, NULL, why->text);
         problem_prefix(why, "cannot load model \"%s\": ", model->name);
         log_event(OPH_LOG_ERROR, "%s", why->text);

@@ -3,6 +3,7 @@
 import json
 import struct
 
+import numpy as np
 import pytest
 
 pytestmark = pytest.mark.sanitized
@@ -138,3 +139,19 @@ def test_a_body_may_be_a_file_with_a_byte_order_mark(server, number, answer):
 def test_a_request_cannot_forge_a_line_of_the_log(server):
     assert server.ask("GET", "/v2/models/a%0Aforged%22%FF")[0] == 404
     assert any('no model "a\nforged"\ufffd"' in message for message in server.log())
+
+
+def test_numbers_come_back_in_their_shortest_form(server):
+    random = np.random.default_rng(0)
+    edges = np.float32([0, 1e-4, 0.1, 1, 999999, 1e6, *2.0 ** np.arange(-15, 21)])
+    scattered = np.float32(random.normal(size=4000) * 10.0 ** random.integers(-6, 8, 4000))
+    numbers = np.concatenate([edges, np.nextafter(edges[1:], 0), -edges, scattered])
+    tensor = {"name": "x", "datatype": "FP32", "shape": [numbers.size], "data": numbers.tolist()}
+    answer = server.infer("echo", tensor)[1]["outputs"][0]["data"]
+    assert list(map(repr, answer)) == [repr(float(str(number))) for number in numbers]
+    for datatype, data in (
+        ("INT64", [-(2**63), -1, 0, 2**63 - 1]),
+        ("UINT64", [0, 10, 9, 2**64 - 1]),
+    ):
+        tensor = {"name": "x", "datatype": datatype, "shape": [4], "data": data}
+        assert server.infer("echo", tensor)[1]["outputs"][0]["data"] == data
