@@ -1,9 +1,12 @@
 /* Packs matrices, and divides a product among threads, caches and registers. */
 #include "panel.h"
 
-/* A panel is used in slices of these depths. One of a packed matrix stays in the second-level cache
- * while the next is fetched; one that is packed on the way lies on the stack. */
-enum { PACKED_DEPTH = 384, UNPACKED_DEPTH = 128 };
+/* A panel is used in slices. One of a packed matrix stays in the second-level cache while the next
+ * is fetched; one that is packed on the way lies on the stack. */
+enum { PACKED_FLOATS = 384 * SIMD_WIDEST_PANEL, PACKED_DEPTH = 1024, UNPACKED_DEPTH = 128 };
+
+/* Bytes to fetch at each step of a tile. Memory keeps up with that, and later tiles are spared. */
+enum { LEAST_AHEAD_STEP = 8 };
 
 /* ---- Packing ---- */
 
@@ -53,16 +56,18 @@ oph_code nn_prepare_matrices(oph_call *call, const oph_tensor *value, int64_t co
 /* ---- One block ---- */
 
 /* Runs one slice over all rows. `tile` has the slice, and the block's first row. Meanwhile the
- * tiles share out the fetching of [next, next_end), so that memory and arithmetic overlap. */
+ * tiles share out the fetching of [next, next_end): evenly, since a burst would stall on memory. */
 static void multiply_slice(const simd_level *level, simd_tile tile, int64_t rows, const float *next,
                            const float *next_end) {
     const int64_t tile_count = nn_divide_up(rows, SIMD_TILE_ROWS);
     const int64_t least_rows = rows / tile_count, taller_tiles = rows % tile_count;
-    const int64_t fetched = tile.depth * SIMD_LINE_FLOATS;
+    const int64_t bytes = next ? (next_end - next) * (int64_t)sizeof *next : 0;
+    const int64_t even_step = nn_divide_up(bytes, tile_count * tile.depth);
+    tile.ahead_step = std_min(std_max(even_step, LEAST_AHEAD_STEP), SIMD_LINE_BYTES);
     for (int64_t i = 0; i < tile_count; i++) {
         tile.row_count = least_rows + (i < taller_tiles);
-        tile.ahead = next && next_end - next >= fetched ? next : NULL;
-        if (tile.ahead) next += fetched;
+        const int64_t fetched = i * tile.depth * tile.ahead_step;
+        tile.ahead = fetched < bytes ? (const char *)next + fetched : NULL;
         level->multiply(&tile);
         if (i + 1 == tile_count) break;
         tile.rows += tile.row_count;
@@ -74,12 +79,11 @@ static void multiply_slice(const simd_level *level, simd_tile tile, int64_t rows
 void nn_multiply_block(const nn_block *block) {
     const simd_level *level = simd_level_in_use();
     const int64_t width = panel_width(level, block->columns);
-    const int64_t slice_count =
-        nn_divide_up(block->depth, block->panel ? PACKED_DEPTH : UNPACKED_DEPTH);
+    const int64_t deepest =
+        block->panel ? std_min(PACKED_DEPTH, PACKED_FLOATS / level->panel_columns) : UNPACKED_DEPTH;
+    const int64_t slice_count = nn_divide_up(block->depth, deepest);
     const int64_t slice_depth = nn_divide_up(block->depth, slice_count);
     _Alignas(64) float slice[UNPACKED_DEPTH * SIMD_WIDEST_PANEL];
-    int64_t even_offsets[PACKED_DEPTH];
-    for (int64_t k = 0; k < slice_depth && !block->offsets; k++) even_offsets[k] = k * block->step;
 
     simd_tile tile = {.rows = block->rows,
                       .columns = block->columns,
@@ -90,8 +94,8 @@ void nn_multiply_block(const nn_block *block) {
                       .thin = block->thin};
     for (int64_t k = 0; k < block->depth; k += slice_depth) {
         tile.depth = std_min(slice_depth, block->depth - k);
-        tile.offsets = block->offsets ? block->offsets + k : even_offsets;
-        tile.shift = block->offsets ? 0 : k * block->step;
+        tile.offsets = block->step ? block->offsets : block->offsets + k;
+        tile.shift = k * block->step;
         const float *next = NULL, *next_end = NULL;
         if (block->panel) {
             tile.panel = block->panel + k * width;
@@ -161,7 +165,11 @@ static void multiply_blocks(void *context, int64_t begin, int64_t end, int64_t w
     (void)worker;
     const product_job *job = context;
     const nn_product *product = job->product;
-    nn_block block = {.step = nn_steps_of(product->a).column,
+    const int64_t step = nn_steps_of(product->a).column;
+    int64_t offsets[PACKED_DEPTH];
+    for (int64_t k = 0; k < std_min(product->depth, PACKED_DEPTH); k++) offsets[k] = k * step;
+    nn_block block = {.offsets = offsets,
+                      .step = step,
                       .depth = product->depth,
                       .unpacked = product->b,
                       .start_stride = product->accumulate ? product->c_stride : 0,

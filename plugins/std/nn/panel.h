@@ -14,8 +14,8 @@ enum { NN_BLOCK_ROWS = 32 * SIMD_TILE_ROWS };
 typedef struct nn_block {
     const float *rows[NN_BLOCK_ROWS];
     int64_t row_count;
-    const int64_t *offsets; /* NULL means 0, step, 2 * step and so on */
-    int64_t step;
+    const int64_t *offsets;
+    int64_t step; /* if not zero, the offsets are its multiples, and need cover only one slice */
     int64_t depth;
     int64_t columns;
     const float *panel;      /* NULL means that `unpacked` is packed as it is needed */

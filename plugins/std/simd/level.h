@@ -10,7 +10,7 @@
 #define SIMD_FUNCTIONS(X) X(exp) X(log) X(tanh) X(sigmoid) X(erf) X(softplus) X(gelu) X(gelu_tanh)
 
 enum { SIMD_TILE_ROWS = 6, SIMD_THIN_ROWS = SIMD_TILE_ROWS / 2 };
-enum { SIMD_WIDEST_PANEL = 64, SIMD_LINE_FLOATS = 16 };
+enum { SIMD_WIDEST_PANEL = 64, SIMD_LINE_BYTES = 64 };
 
 /* A piece of a matrix product that fits in registers:
  *
@@ -25,7 +25,8 @@ typedef struct simd_tile {
     int64_t depth;
     const float *panel; /* as `pack` writes it */
     int64_t columns;    /* from 1 to the level's `panel_columns` */
-    const float *ahead; /* `depth` cache lines that a later tile needs, or NULL */
+    const void *ahead;  /* memory to fetch for a later tile, or NULL */
+    int64_t ahead_step; /* how many bytes of it for each step of the depth; at most a cache line */
     const float *start; /* NULL means zero; it may be `c` */
     int64_t start_stride;
     float *c;

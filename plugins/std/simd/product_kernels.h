@@ -74,6 +74,20 @@ INLINE void add_step(tile_shape shape, const float *const *rows, int64_t offset,
     }
 }
 
+/* Takes the depth from `first` on. Counters instead of pointers would not fit in the registers. */
+INLINE void add_steps(tile_shape shape, const simd_tile *tile, int64_t first,
+                      const float *const *rows, tile_row *sums) {
+    const int64_t width = shape.vectors * LANES, *end = tile->offsets + tile->depth;
+    const float *panel = tile->panel + first * width;
+    const char *ahead = tile->ahead;
+    const int64_t *offset = tile->offsets + first;
+    for (; ahead && offset < end; offset++, panel += width, ahead += tile->ahead_step) {
+        __builtin_prefetch(ahead, 0, 2);
+        add_step(shape, rows, *offset, panel, sums);
+    }
+    for (; offset < end; offset++, panel += width) add_step(shape, rows, *offset, panel, sums);
+}
+
 /* Takes all of the depth but an odd step. The second half goes to the spare rows of `sums`. */
 INLINE void add_steps_in_halves(tile_shape shape, const simd_tile *tile, const float *const *rows,
                                 tile_row *sums) {
@@ -117,10 +131,7 @@ INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector
     }
     const bool in_halves = row_count <= SIMD_THIN_ROWS && tile->thin;
     if (in_halves) add_steps_in_halves(shape, tile, rows, sums);
-    for (int64_t k = in_halves ? tile->depth / 2 * 2 : 0; k < tile->depth; k++) {
-        if (tile->ahead) __builtin_prefetch(tile->ahead + k * SIMD_LINE_FLOATS, 0, 2);
-        add_step(shape, rows, tile->offsets[k], tile->panel + k * vector_count * LANES, sums);
-    }
+    add_steps(shape, tile, in_halves ? tile->depth / 2 * 2 : 0, rows, sums);
     store_sums(shape, *tile, sums);
 }
 

@@ -38,6 +38,13 @@ def test_gemm_agrees_on_random_shapes_and_attributes(node, draw):
         random_gemm(node, draw, draw.float_type(), SIDES).check()
 
 
+@pytest.mark.parametrize("rows", [1, 3, 6, 32])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_a_product_that_is_deeper_than_a_slice_of_its_weights(node, draw, rows, transposed):
+    a, b = draw.tensor([rows, 2501]), draw.tensor([2501, 70], scale=0.02)
+    node("Gemm", 13, [a.T.copy() if transposed else a, b], {"transA": transposed}).check()
+
+
 def test_float64_keeps_its_precision(node, draw):
     for _ in range(10):
         gemm = random_gemm(node, draw, "float64", SIDES)
