@@ -102,9 +102,12 @@ static void restart_without_malloc_caches(const arguments *given) {
     words[0] = program_invocation_name;
     memcpy(words + 1, given->words, (size_t)given->word_count * sizeof *words);
     char tunables[1024], program[PATH_MAX];
+    /* glibc 2.39 ignores the whole list if it ends in a colon. */
     const char *users = getenv("GLIBC_TUNABLES");
+    if (!users) users = "";
     (void)snprintf(tunables, sizeof tunables,
-                   "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0:%s", users ? users : "");
+                   "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0%s%s", *users ? ":" : "",
+                   users);
     if (realpath("/proc/self/exe", program) && setenv("GLIBC_TUNABLES", tunables, 1) == 0 &&
         setenv(marker, "1", 1) == 0)
         execv(program, words);
