@@ -24,7 +24,9 @@ def build_library(name: str, folder: Path) -> Path:
     if not (folder / "build.ninja").exists():
         meson = shutil.which("meson", path=f"/usr/bin:{os.environ['PATH']}") or "meson"
         parts = [f"-D{part}=disabled" for part in ("cuda", "serve", "std")]
-        run(meson, "setup", "--buildtype=debug", "-Dtests=false", *parts, folder, ROOT)
+        # Another compiler would describe the same types in other words.
+        gcc = ["env", "CC=ccache gcc" if shutil.which("ccache") else "CC=gcc"]
+        run(*gcc, meson, "setup", "--buildtype=debug", "-Dtests=false", *parts, folder, ROOT)
     run("ninja", "-C", folder, LIBRARIES[name])
     return folder / LIBRARIES[name]
 

@@ -251,9 +251,15 @@ static const oph_op load_op = {
     .compute = load,
 };
 
+static int64_t total_amount(const oph_call *call) {
+    int64_t total = 0;
+    for (int64_t i = 1; i < call->input_count; i++) total += *oph_i64(oph_input(call, i));
+    return total;
+}
+
 static oph_code add(oph_call *call) {
     *oph_i64(oph_output(call, 0)) =
-        *(const int64_t *)oph_input_resource(call, 0) + *oph_i64(oph_input(call, 1));
+        *(const int64_t *)oph_input_resource(call, 0) + total_amount(call);
     return OPH_OK;
 }
 
@@ -263,16 +269,17 @@ static oph_code add_on_device(oph_call *call) {
         oph_upload(call, oph_input_handle(call, 0), oph_input_resource(call, 0), sizeof *cell);
     int64_t *amount = oph_device_scratch(call, sizeof *amount);
     if (!cell || !amount) return OPH_FAILED;
-    if (oph_input(call, 1)->device_type != OPH_DEVICE_CPU)
-        return oph_fail(call, OPH_FAILED, "the amount left host memory");
-    *amount = *oph_i64(oph_input(call, 1)) * *(const int64_t *)call->user_data;
+    for (int64_t i = 1; i < call->input_count; i++)
+        if (oph_input(call, i)->device_type != OPH_DEVICE_CPU)
+            return oph_fail(call, OPH_FAILED, "input %" PRId64 " left host memory", i);
+    *amount = total_amount(call) * *(const int64_t *)call->user_data;
     *oph_i64(oph_output(call, 0)) = *cell + *amount;
     return OPH_OK;
 }
 
 static const oph_op add_op = {
     .size = sizeof(oph_op),
-    .signature = "Add(cell: resource<frozen.Cell>, amount: int64[]) -> (sum: int64[])",
+    .signature = "Add(cell: resource<frozen.Cell>, amounts: int64...[]) -> (sum: int64[])",
     .compute = add,
 };
 

@@ -229,11 +229,12 @@ static void values_move_between_devices(void **state) {
 }
 
 static void a_kernel_reads_a_resource_on_its_device(void **state) {
-    const char *text = "g (int64 x) => (y) { t = frozen.Load<number = 5>() y = frozen.Add(t, x) }";
-    assert_model(*state, text, OPH_SCALAR(int64_t, 2), OPH_SCALAR(int64_t, 7));
+    const char *text =
+        "g (int64 x) => (y) { t = frozen.Load<number = 5>() y = frozen.Add(t, x, x) }";
+    assert_model(*state, text, OPH_SCALAR(int64_t, 2), OPH_SCALAR(int64_t, 9));
     const oph_session_options options = {.size = sizeof options, .device = "heap"};
     oph_session *session = open_session(parse(*state, text), &options);
-    oph_assert_run(session, OPH_SCALAR(int64_t, 3), OPH_INPUTS(OPH_SCALAR(int64_t, 2)));
+    oph_assert_run(session, OPH_SCALAR(int64_t, 1), OPH_INPUTS(OPH_SCALAR(int64_t, 2)));
     oph_session_release(session);
 }
 
