@@ -198,6 +198,10 @@ bool repository_reload(model_repository *repository, problem *why) {
         else if (!model->stays_unloaded)
             (void)load_model(repository, model, &logged);
     }
+    if (!repository->first)
+        log_event(OPH_LOG_WARNING,
+                  "%s has no models; each is a folder in it, with model.onnx or model.onnxtxt",
+                  repository->settings->folder);
     pthread_mutex_unlock(&repository->loading);
     return true;
 }

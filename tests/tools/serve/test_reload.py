@@ -229,3 +229,8 @@ def test_large_requests_reuse_their_memory(folder, start):
             assert server.ask("POST", "/v2/models/floats/infer", *request, connection)[0] == 200
             faults.append(int(Path(f"/proc/{server.process.pid}/stat").read_text().split()[9]))
     assert (faults[-1] - faults[9]) / 10 < 128
+
+
+def test_a_folder_with_no_models_is_told_of(serving, make_folder):
+    with serving(make_folder()) as server:
+        server.wait_for_log("has no models; each is a folder in it")
