@@ -359,7 +359,7 @@ FIELD(oph_value_info, 8, name, const char *);
 FIELD(oph_value_info, 16, type, const oph_type *);
 FIELD(oph_value_info, 24, flags, uint64_t);
 
-SIZE(oph_graph_info, 112);
+SIZE(oph_graph_info, 120);
 FIELD(oph_graph_info, 0, size, uint64_t);
 FIELD(oph_graph_info, 8, name, const char *);
 FIELD(oph_graph_info, 16, inputs, const oph_value_info *const *);
@@ -374,6 +374,7 @@ FIELD(oph_graph_info, 80, libraries, oph_library *const *);
 FIELD(oph_graph_info, 88, library_count, int64_t);
 FIELD(oph_graph_info, 96, paths, const char *const *);
 FIELD(oph_graph_info, 104, path_count, int64_t);
+FIELD(oph_graph_info, 112, captures, const char *const *const *);
 
 SIZE(oph_session_options, 48);
 FIELD(oph_session_options, 0, size, uint64_t);

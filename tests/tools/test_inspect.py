@@ -83,6 +83,19 @@ def test_a_model_as_a_graph(cli, probe_model):
     ]
 
 
+def test_a_value_that_a_body_reads_has_an_edge(cli, probe_model):
+    graph = """g (bool c, float x, float v, float unread) => (float y) {
+        y = If<then_branch = a () => (float t) { u = Neg(x) t = Add(u, x) },
+               else_branch = b () => (float e) { e = Add(x, v) }>(c)
+    }"""
+    lines = cli("inspect", *probe_model(graph), "--dot").stdout.splitlines()
+    assert sorted(line.strip() for line in lines if "-> node" in line) == [
+        '"value c" -> node0;',
+        '"value v" -> node0 [style=dashed];',
+        '"value x" -> node0 [style=dashed];',
+    ]
+
+
 def test_a_model_whose_plugin_is_absent_names_the_op(cli, examples):
     assert "example.Halve" in cli("inspect", examples / "halve.onnxtxt", status=1).stderr
 

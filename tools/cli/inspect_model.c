@@ -1,4 +1,4 @@
-/* The views of a model. */
+/* The views of a model, as text and as JSON. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -41,63 +41,6 @@ void print_model(const oph_graph_info *graph) {
         const oph_library_info *plugin = oph_library_describe(graph->libraries[i]);
         printf("  domain \"%s\": %s\n", plugin->domain, plugin->path);
     }
-}
-
-/* ---- Graphviz ---- */
-
-/* For the inside of a quoted string. */
-static void print_escaped(const char *text) {
-    for (; *text; text++) {
-        if (*text == '"' || *text == '\\') putchar('\\');
-        putchar(*text);
-    }
-}
-
-/* Values and nodes are both vertices. The prefix keeps a value's name apart from a node's. */
-static void print_value_vertex(const char *name) {
-    printf("\"value ");
-    print_escaped(name);
-    putchar('"');
-}
-
-static void print_dot_value(const oph_value_info *value) {
-    char type[TYPE_TEXT_CAPACITY];
-    oph_type_format(value->type, type, sizeof type);
-    printf("  ");
-    print_value_vertex(value->name);
-    printf(" [shape=%s, label=\"",
-           value->flags & (OPH_VALUE_INPUT | OPH_VALUE_OUTPUT) ? "ellipse" : "plaintext");
-    print_escaped(value->name);
-    printf("\\n");
-    print_escaped(type);
-    puts("\"];");
-}
-
-static void print_dot_node(const oph_node *node, int64_t index) {
-    printf("  node%" PRId64 " [shape=box, label=\"", index);
-    print_escaped(or_empty(node->domain));
-    if (*or_empty(node->domain)) putchar('.');
-    print_escaped(node->op);
-    puts("\"];");
-    for (int64_t i = 0; i < node->input_count; i++) {
-        if (!*or_empty(node->inputs[i])) continue;
-        printf("  ");
-        print_value_vertex(node->inputs[i]);
-        printf(" -> node%" PRId64 ";\n", index);
-    }
-    for (int64_t i = 0; i < node->output_count; i++) {
-        if (!*or_empty(node->outputs[i])) continue;
-        printf("  node%" PRId64 " -> ", index);
-        print_value_vertex(node->outputs[i]);
-        puts(";");
-    }
-}
-
-void print_model_dot(const oph_graph_info *graph) {
-    puts("digraph model {");
-    for (int64_t i = 0; i < graph->value_count; i++) print_dot_value(graph->values[i]);
-    for (int64_t i = 0; i < graph->node_count; i++) print_dot_node(graph->nodes[i], i);
-    puts("}");
 }
 
 /* ---- JSON ---- */

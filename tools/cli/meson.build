@@ -20,10 +20,12 @@ subdir('compare')
 cli_sources = check_sources + compare_sources + files(
   'commands.c',
   'inspect.c',
+  'inspect_dot.c',
   'inspect_model.c',
   'inspect_plugin.c',
   'inspect_steps.c',
   'new.c',
+  'open_host.c',
   'profile.c',
   'run.c',
   'run_inputs.c',

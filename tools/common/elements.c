@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* The low byte of a dtype is DLPack's kind. */
-enum { KIND_MASK = 0xff, KIND_SIGNED = 0, KIND_UNSIGNED = 1, KIND_FLOAT = 2 };
+enum { KIND_MASK = 0xff, KIND_SIGNED = 0, KIND_FLOAT = 2 };
 
 /* IEEE 754 binary16. Its numbers are whole multiples of a step, which is at least 2^-24. */
 enum {
@@ -23,10 +23,6 @@ bool dtype_is_float(oph_dtype dtype) {
 
 bool dtype_is_signed(oph_dtype dtype) {
     return dtype != OPH_DTYPE_UNKNOWN && (dtype & KIND_MASK) == KIND_SIGNED;
-}
-
-bool dtype_is_unsigned(oph_dtype dtype) {
-    return (dtype & KIND_MASK) == KIND_UNSIGNED;
 }
 
 static uint16_t half_from_double(double number) {

@@ -8,7 +8,6 @@
 
 bool dtype_is_float(oph_dtype dtype);
 bool dtype_is_signed(oph_dtype dtype);
-bool dtype_is_unsigned(oph_dtype dtype);
 
 /* The nearest number of a float type, with ties to even; infinite if it overflows. */
 double round_to_dtype(oph_dtype dtype, double number);

@@ -62,6 +62,22 @@ static oph_error *list_ends(struct program *program, const declaration_list *end
     return NULL;
 }
 
+static oph_error *list_captures(struct program *program, const char *const *const **out_lists) {
+    static const char *const none[] = {NULL};
+    const oph_graph *graph = program->graph;
+    const char *const **lists = ARENA_NEW(&program->arena, const char *const *, graph->nodes.count);
+    NEED(*out_lists = lists);
+    for (int64_t i = 0; i < graph->nodes.count; i++) {
+        const name_list *outer = &graph->nodes.items[i]->outer_names;
+        lists[i] = none;
+        if (!outer->count) continue;
+        const char **names = ARENA_NEW(&program->arena, const char *, outer->count + 1);
+        NEED(lists[i] = names);
+        for (int64_t j = 0; j < outer->count; j++) names[j] = outer->items[j];
+    }
+    return NULL;
+}
+
 static oph_error *describe(struct program *program, oph_graph_info *info) {
     const oph_graph *graph = program->graph;
     const oph_node **nodes = ARENA_NEW(&program->arena, const oph_node *, graph->nodes.count);
@@ -82,6 +98,7 @@ static oph_error *describe(struct program *program, oph_graph_info *info) {
     };
     oph_value_info *values = ARENA_NEW(&program->arena, oph_value_info, info->value_count);
     NEED(values);
+    TRY(list_captures(program, &info->captures));
     TRY(list_values(program, values, &info->values));
     TRY(list_ends(program, &graph->inputs, values, OPH_VALUE_INPUT, &info->inputs));
     return list_ends(program, &graph->outputs, values, OPH_VALUE_OUTPUT, &info->outputs);

@@ -11,6 +11,7 @@ check_sources = files(
   'example.c',
   'guard.c',
   'invent.c',
+  'isolation.c',
   'outcome.c',
   'report.c',
   'sample.c',

@@ -403,6 +403,9 @@ typedef struct oph_graph_info {
     int64_t library_count;
     const char *const *paths; /* as written in path attributes, also of bodies and functions */
     int64_t path_count;
+    /* For each node, the values that it reads beside its inputs, as a body does. Each list ends in
+     * NULL. */
+    const char *const *const *captures;
 } oph_graph_info;
 
 /* Checks a graph and infers its types, without loading its resources or looking for its devices. */
