@@ -205,6 +205,8 @@ def _tensor(schema: Schema, formal: Argument, value: Any, dtypes: dict[Any, torc
         if chosen in elements and ("float" in chosen or "float" not in natural):
             return torch.tensor(value, dtype=getattr(torch, chosen))
     what = f'{schema.full_name}: input "{formal.name}"'
+    if isinstance(value, _native.Handle):
+        raise ArgumentError(f"{what} is a handle of ophost's own; load the resource in PyTorch")
     array = to_array(value, tuple(name for name in elements if name != "string"), what)
     return torch.tensor(array)
 

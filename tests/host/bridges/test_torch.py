@@ -212,6 +212,12 @@ def test_an_id_ends_with_the_tensor_that_the_op_gave(ops, only_new_resources):
     assert not only_new_resources()
 
 
+def test_a_handle_from_outside_the_bridge_is_explained(ops, sampler_so):
+    handle = ophost.Host().load_op_library(sampler_so).tally_create()
+    with pytest.raises(ophost.ArgumentError, match="load the resource in PyTorch"):
+        ops.tally_add(handle, 1)
+
+
 def test_releasing_and_clearing(ops, bridge, only_new_resources):
     private = ops.tally_create()
     shared = [ops.tally_load(container="box", shared_name="tally") for _ in range(2)]

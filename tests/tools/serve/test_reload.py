@@ -232,5 +232,8 @@ def test_large_requests_reuse_their_memory(folder, start):
 
 
 def test_a_folder_with_no_models_is_told_of(serving, make_folder):
-    with serving(make_folder()) as server:
+    folder = make_folder()
+    with serving(folder) as server:
         server.wait_for_log("has no models; each is a folder in it")
+        folder.add("stamps")
+        assert server.control("load", "stamps")[0] == 200
