@@ -26,6 +26,12 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(skip)
 
 
+def pytest_terminal_summary(terminalreporter):
+    """Pytest labels every skip as it does the first, which must then not be a subtest."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    skipped.sort(key=lambda report: isinstance(report, pytest.SubtestReport))
+
+
 @pytest.fixture(scope="session")
 def root():
     """The checkout."""

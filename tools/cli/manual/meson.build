@@ -9,6 +9,11 @@ write_manual = executable(
   dependencies: [common_dep, threads_dep],
 )
 
+# Where the kernel places mappings very widely, a sanitized program cannot start as it is.
+if get_option('b_sanitize') != 'none'
+  subdir_done()
+endif
+
 foreach document : [
   ['man', 'ophost.1', get_option('mandir') / 'man1'],
   ['bash', 'ophost', get_option('datadir') / 'bash-completion/completions'],
