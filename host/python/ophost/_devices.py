@@ -53,7 +53,7 @@ class DeviceArray:
     ) -> Any:
         """The tensor is complete, so no `stream` has anything to wait for."""
         if dl_device is not None and tuple(dl_device) == (1, 0) and copy is not False:
-            return self.numpy().__dlpack__(max_version=max_version)
+            return self.numpy().__dlpack__()  # before NumPy 2.1 it takes no max_version
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError(f"{self!r} passes as it is, or as a copy in host memory")
         return self._value.export(max_version is not None and max_version[0] >= 1)

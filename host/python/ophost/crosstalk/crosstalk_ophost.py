@@ -39,7 +39,7 @@ def _cells(layer: Any) -> list[LSTM]:
 
 def _call_in_place(layer: Layer, data: Any) -> Any:
     """Looking at a layer must not move its LSTMs on by a step."""
-    states = {each: each._state for each in layer.layers()}
+    states = {each: each._state for each in layer._layers()}
     try:
         return layer(*data.values()) if isinstance(data, Mapping) else layer(data)
     finally:

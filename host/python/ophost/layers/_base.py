@@ -3,16 +3,14 @@
 import copy
 import functools
 import inspect
-import types
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from .. import _native
-from .._building import holding, placement
-from .._checks import check_call, is_integer
+from .._building import holding
+from .._checks import is_integer
 from .._contract import locate
 from .._devices import DeviceArray
 from .._errors import ArgumentError, error_for
@@ -20,15 +18,12 @@ from .._functions import defer
 from .._graph import Graph
 from .._host import Host, host_or_default
 from .._library import Op
-from .._nodes import Placement
 from .._paths import PathLike
 from .._symbols import Chainable, Parameter, Symbol, as_symbol, model_host
-from . import _context
 from ._arguments import Argument, read_arguments
+from ._builder import Builder, option_values
 from ._calls import Calls
 from ._contents import Holder, search
-from ._context import as_tuple
-from ._sequences import Packing, call_with_lengths
 from ._tracing import graph_to_save
 
 _OWN_FIELDS = {"_calls", "_device", "_examples", "_revision", "_state"}
@@ -71,12 +66,8 @@ class Layer(Chainable, Holder):
     ) -> Any:
         if not inputs:
             raise ArgumentError(f"{self!r} was called with no input")
-        # Options that are values, such as an initial state, are further inputs of the graph.
-        parts = {k: as_tuple(v) for k, v in options.items() if is_value(v)}
-        fixed = {key: value for key, value in options.items() if key not in parts}
-        layout = tuple((k, len(v), isinstance(options[k], tuple | list)) for k, v in parts.items())
-        values = [*inputs, *(value for each in parts.values() for value in each)]
-        build = Builder(self, forward, len(inputs), layout, fixed)
+        build = Builder(self, forward, len(inputs), options)
+        values = [*inputs, *option_values(options)]
         is_symbolic = any(isinstance(value, Symbol) for value in (*inputs, lengths))
         is_symbolic |= any(isinstance(v, Symbol) and not isinstance(v, Parameter) for v in values)
         try:
@@ -84,16 +75,15 @@ class Layer(Chainable, Holder):
         except RecursionError as error:
             raise error_for("limit exceeded", _TOO_DEEP) from error
 
-    def _on_arrays(self, build: "Builder", values: list[Any], lengths: Any) -> Any:
+    def _on_arrays(self, build: Builder, values: list[Any], lengths: Any) -> Any:
         count = build.count
         arguments = read_arguments(values[:count], lengths) + read_arguments(values[count:])
-        key = (build.forward, count, build.layout, repr(build.fixed))
-        result = self._calls.run(build, arguments, key, self._host)
+        result = self._calls.run(build, arguments, build.key, self._host)
         if build.is_own_call:
             self._examples = [replace(each, value=None) for each in arguments[:count]]
         return result
 
-    def _on_symbols(self, build: "Builder", given: list[Any], lengths: Any) -> Any:
+    def _on_symbols(self, build: Builder, given: list[Any], lengths: Any) -> Any:
         count, values = build.count, list(map(_as_input, given))
         if lengths is not None:
             values = [*values, as_symbol(lengths)]
@@ -146,11 +136,15 @@ class Layer(Chainable, Holder):
 
     def layers(self) -> list["Layer"]:
         """This layer and all inside it, each once."""
+        return self._layers()
+
+    def _layers(self) -> list["Layer"]:
+        """The package calls this, since a Module may well have an attribute `layers` of its own."""
         return list(self._find(Layer).values())
 
     def reset_state(self) -> None:
         """Makes each LSTM in it start its next step from zeros."""
-        for layer in self.layers():
+        for layer in self._layers():
             layer._state = None
 
     def _host(self) -> Host | None:
@@ -203,9 +197,9 @@ class Layer(Chainable, Holder):
         host = host_or_default(self._host())
         device = host._find_device(device)
         # All that can fail comes first.
-        for layer in self.layers() if device != "cpu" else ():
+        for layer in self._layers() if device != "cpu" else ():
             layer._check_kernel(device, host)
-        states = {layer: _moved(layer._state, device, host) for layer in self.layers()}
+        states = {layer: _moved(layer._state, device, host) for layer in self._layers()}
         for layer, state in states.items():
             layer._device, layer._state = device, state
             layer._revision += 1
@@ -236,74 +230,13 @@ class Layer(Chainable, Holder):
             raise ArgumentError(
                 f"{self!r} does not know the types of its inputs; call it first, or give examples"
             )
-        reads_time = any(layer._reads_time for layer in self.layers())
+        reads_time = any(layer._reads_time for layer in self._layers())
         with holding(model_host, self._host()):
             return graph_to_save(self, given or self._examples or [], reads_time)
 
     def save(self, path: PathLike, *examples: Any, external_data: bool = False) -> None:
         """Writes ONNX, with the input "x", perhaps an optional "lengths", and the output "y"."""
-        self.graph(*examples).save(path, external_data=external_data)
-
-
-class Builder(Holder):
-    """A call of a layer's `forward`, as a function of symbols alone."""
-
-    def __init__(
-        self,
-        layer: Layer,
-        forward: Callable[..., Any],
-        count: int,
-        layout: tuple[tuple[str, int, bool], ...],
-        fixed: dict[str, Any],
-    ) -> None:
-        """After `count` inputs come the options of `layout`: a name, how many, and if a tuple."""
-        self.layer, self.forward, self.count = layer, forward, count
-        self.layout, self.fixed = layout, fixed
-        self.takes_lengths = False
-
-    @property
-    def is_own_call(self) -> bool:
-        """Whether its inputs are those of the model that the layer would save."""
-        return self.layer._has_own_call or self.forward is type(self.layer).forward
-
-    def with_lengths(self) -> "Builder":
-        """One that takes padded inputs, and their lengths last."""
-        builder = copy.copy(self)
-        builder.takes_lengths = True
-        return builder
-
-    def _contents(self) -> Iterator[tuple[str, Any]]:
-        yield "", self.layer
-
-    def __repr__(self) -> str:
-        return repr(self.layer)
-
-    def __call__(self, *values: Symbol) -> Any:
-        layer = self.layer
-        if any(value._node.is_open for value in values):
-            return defer(self, values)
-        if (entered := _context.entered.get()) is not None:
-            entered[layer] = layer._stamp()
-        place = Placement(layer._device, is_required=False) if layer._device else placement.get()
-        host = model_host.get() or layer._host()
-        with holding(placement, place), holding(model_host, host):
-            if not self.takes_lengths:
-                return self._build(*values)
-            *padded, lengths = values
-            packing = Packing(lengths, padded[0], repr(padded[0]))
-            packings = [
-                packing if position < self.count and len(x.shape or "??") > 1 else None
-                for position, x in enumerate(padded)
-            ]
-            return call_with_lengths(self._build, padded, packings)[0]
-
-    def _build(self, *values: Symbol) -> Any:
-        options, rest = dict(self.fixed), values[self.count :]
-        for name, count, is_tuple in self.layout:
-            options[name], rest = rest[:count] if is_tuple else rest[0], rest[count:]
-        method = types.MethodType(self.forward, self.layer)
-        check_call(self.layer, method, values[: self.count], options)
-        return method(*values[: self.count], **options)
+        Layer.graph(self, *examples).save(path, external_data=external_data)
 
 
 def _moved(state: tuple[Any, ...] | None, device: str, host: Host | None) -> tuple[Any, ...] | None:
@@ -311,12 +244,6 @@ def _moved(state: tuple[Any, ...] | None, device: str, host: Host | None) -> tup
         return state
     return tuple(
         np.asarray(x) if device == "cpu" else DeviceArray(x, device, host=host) for x in state
-    )
-
-
-def is_value(option: Any) -> bool:
-    return any(
-        isinstance(x, Symbol | _native.Handle) or hasattr(x, "__dlpack__") for x in as_tuple(option)
     )
 
 

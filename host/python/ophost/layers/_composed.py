@@ -53,7 +53,7 @@ class Function(Layer):
         return {"_symbols": used_by(nodes), **super().__getstate__()}
 
     def _fresh_copy(self) -> Self:
-        if self.parameters() or len(self.layers()) > 1:
+        if self.parameters() or len(self._layers()) > 1:
             raise ArgumentError(f"{self!r} cannot be copied with new parameters; make a second one")
         return type(self)(self._function)
 

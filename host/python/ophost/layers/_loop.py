@@ -15,7 +15,8 @@ from .._symbols import Symbol, as_symbol, constant
 from .._types import Type
 from . import _context
 from ._arguments import is_list_of_arrays
-from ._base import Builder, Layer
+from ._base import Layer
+from ._builder import Builder
 from ._composed import arity
 from ._context import State, States, as_tuple, known_shape, size_of, std_for, zeros
 from ._lstm import LSTM
@@ -32,6 +33,10 @@ Supply = Callable[[int, Type], State]
 class Outcome(NamedTuple):
     outputs: State  # of each step, as [time, batch, ...]; for a Fold, of the last
     states: State  # the last
+
+
+# One step: from the states and the step's items.
+Advance = Callable[[State, State], Outcome]
 
 
 class Loop:
@@ -181,7 +186,7 @@ class Loop:
         def run(_: LSTM, x: Symbol) -> Any:
             return cell._run(x, initial, lengths, self.layer.go_backwards)
 
-        y, last = Builder(cell, run, 1, (), {})(*sequences)
+        y, last = Builder(cell, run, 1, {})(*sequences)
         if initial and self.layer._is_fold:
             # The op gives zeros for a sequence with no steps.
             counts = self.packing.lengths if self.packing else size_of(sequences[0], 0)
@@ -225,35 +230,35 @@ class Loop:
             )
             if not is_fold:
                 return Outcome(outputs, after)
-            return Outcome(
-                (), (*after, *(y for y, r in zip(outputs, results, strict=True) if r in extra))
-            )
+            pairs = zip(outputs, results, strict=True)
+            return Outcome((), (*after, *(y for y, probed_y in pairs if probed_y in extra)))
 
-        def step(*formals: Symbol) -> State:
-            states, items = formals[:carried], formals[carried:]
-            if not self.packing:
-                outputs, after = advance(states, items)
-            elif _sees_each_call(probed.nodes):
-                outputs, after = self._on_running_rows(advance, states, items)
-            else:
-                outputs, after = self._with_stand_ins(advance, states, items)
-            return (*after, *outputs)
-
-        if self.packing:
-            sequences = (*sequences, self.packing.is_running, self.packing.sources)
-        body = trace_steps(step, initial, sequences)
-        operation = scan_operation(body, carried, self.layer.go_backwards)
-        final = apply(operation, [*initial, *sequences])[1]
+        final = self._apply_scan(advance, initial, sequences, _sees_each_call(probed.nodes))
         if not is_fold:
             return Outcome(final[carried:], final[:count])
         kept = [*probed.outputs[:count], *extra]
         return Outcome(tuple(final[kept.index(y)] for y in results), final[:count])
 
+    def _apply_scan(
+        self, advance: Advance, initial: list[Symbol], sequences: State, sees_each_call: bool
+    ) -> State:
+        """The last states, and then the stacked outputs."""
+        if self.packing:
+            sequences = (*sequences, self.packing.is_running, self.packing.sources)
+            mask = self._on_running_rows if sees_each_call else self._with_stand_ins
+            advance = functools.partial(mask, advance)
+
+        def step(*formals: Symbol) -> State:
+            outputs, after = advance(formals[: len(initial)], formals[len(initial) :])
+            return (*after, *outputs)
+
+        body = trace_steps(step, initial, sequences)
+        operation = scan_operation(body, len(initial), self.layer.go_backwards)
+        return apply(operation, [*initial, *sequences])[1]
+
     # ---- Steps in which some sequences have ended ----
 
-    def _with_stand_ins(
-        self, advance: Callable[..., Outcome], states: State, items: State
-    ) -> Outcome:
+    def _with_stand_ins(self, advance: Advance, states: State, items: State) -> Outcome:
         """Their rows repeat those of the longest sequence, and their results are dropped."""
         *items_, is_running, sources = items
         tensors = tuple(
@@ -264,9 +269,7 @@ class Loop:
             outputs, tuple(map(functools.partial(self._choose, is_running), after, states))
         )
 
-    def _on_running_rows(
-        self, advance: Callable[..., Outcome], states: State, items: State
-    ) -> Outcome:
+    def _on_running_rows(self, advance: Advance, states: State, items: State) -> Outcome:
         """Their rows are left out, so the batch shrinks from step to step."""
         std = self.std
         *items_, is_running, _ = items
@@ -296,7 +299,7 @@ class Loop:
 
 
 def _has_lstm(layer: Layer) -> bool:
-    return any(isinstance(each, LSTM) for each in layer.layers())
+    return any(isinstance(each, LSTM) for each in layer._layers())
 
 
 def _sees_each_call(nodes: Iterable[Node]) -> bool:

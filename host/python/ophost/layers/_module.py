@@ -10,7 +10,8 @@ import numpy as np
 from .._errors import Error
 from .._symbols import Chainable, NoValueError, Symbol, type_of
 from ._arguments import Argument, is_list_of_arrays
-from ._base import Builder, Layer, is_value
+from ._base import Layer
+from ._builder import Builder, is_value
 from ._contents import parts_of
 from ._context import as_tuple
 
@@ -49,6 +50,7 @@ class Module(Layer):
     def _call(
         self, call: Callable[..., Any], inputs: tuple[Any, ...], options: dict[str, Any]
     ) -> Any:
+        """Traces `call` where that is needed, and otherwise runs it as plain Python."""
         settings = dict(options)
         takes_lengths = "lengths" in inspect.signature(call).parameters
         lengths = None if takes_lengths else settings.pop("lengths", None)
@@ -57,7 +59,8 @@ class Module(Layer):
         if has_symbols and are_values and not any(isinstance(x, list | tuple) for x in inputs):
             return self._dispatch(call, inputs, lengths, settings)
         if has_symbols or any(isinstance(y, Symbol) for x in inputs for y in as_tuple(x)):
-            return Builder(self, lambda _: call(self, *inputs, **options), 0, (), {})()
+            # Symbols in lists, or beside other arguments, reach the code as they are.
+            return Builder(self, lambda _: call(self, *inputs, **options), 0, {})()
         if lengths is not None:
             return self._dispatch(call, inputs, lengths, settings)
         if are_values and any(isinstance(x, list) for x in inputs):
@@ -67,10 +70,15 @@ class Module(Layer):
                 # Code that walks the list itself, or hands it to NumPy, gets it as it is.
                 if isinstance(error, Error) and not isinstance(error, NoValueError):
                     raise
+        return self._call_plainly(call, inputs, settings)
+
+    def _call_plainly(
+        self, call: Callable[..., Any], inputs: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any:
         result = call(self, *inputs, **options)
         if inputs and all(isinstance(x, np.ndarray) for x in inputs):
             if any(isinstance(y, Symbol) for y in as_tuple(result)):
                 # It used one of its own parameters, which made the arrays constants of a graph.
-                return self._dispatch(call, inputs, None, settings)
+                return self._dispatch(call, inputs, None, options)
             self._examples = [Argument(type_of(x)) for x in inputs]
         return result

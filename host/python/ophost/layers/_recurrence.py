@@ -54,7 +54,7 @@ class Recurrence(Layer):
         for x in inputs:
             shape = known_shape(x, 2, self, "[batch, time, ...]")
             if x._packing is not first._packing:
-                raise different_lengths(*sorted([first._packing, x._packing], key=lambda p: not p))  # type: ignore[arg-type]
+                raise different_lengths(*filter(None, (first._packing, x._packing)))
             check_axes(repr(first), first.shape or (), repr(x), shape)
         return first._packing
 

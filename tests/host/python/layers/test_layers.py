@@ -204,3 +204,18 @@ def test_layers_run_in_the_host_of_their_ops(halve_path, normal, close):
 def test_misuse_is_named(make, message):
     with pytest.raises(ophost.Error, match=message):
         make()
+
+
+def test_a_module_may_have_attributes_called_layers_and_graph(normal, tmp_path):
+    class Stack(ophost.layers.Module):
+        def __init__(self):
+            self.layers, self.graph = [LSTM(2), Dense(3)], "mine"
+
+        def __call__(self, x):
+            return self.layers[1](self.layers[0](x))
+
+    model = Stack().to_cpu()
+    model(normal(2, 3))
+    model.reset_state()
+    model.save(tmp_path / "m.onnx")
+    assert (model.layers[0].state, model.layers[1].device) == (None, "cpu")

@@ -1,0 +1,99 @@
+"""One call of a layer, as a function of symbols that can be traced, or kept for a placeholder."""
+
+import copy
+import types
+from collections.abc import Callable, Hashable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from .._building import holding, placement
+from .._checks import check_call
+from .._functions import defer
+from .._nodes import Placement
+from .._symbols import Symbol, model_host
+from . import _context
+from ._contents import Holder
+from ._context import as_tuple
+from ._sequences import Packing, call_with_lengths
+
+if TYPE_CHECKING:
+    from ._base import Layer
+
+
+class Builder(Holder):
+    """A call of a layer's `forward`, as a function of symbols alone.
+
+    It takes the `count` inputs, and then the options that are values, such as an initial state.
+    """
+
+    def __init__(
+        self, layer: "Layer", forward: Callable[..., Any], count: int, options: dict[str, Any]
+    ) -> None:
+        self.layer, self.forward, self.count = layer, forward, count
+        self.fixed: dict[str, Any] = {}
+        self.layout: list[tuple[str, int, bool]] = []  # a name, how many, and whether in a tuple
+        for name, option in options.items():
+            if is_value(option):
+                self.layout.append((name, len(as_tuple(option)), isinstance(option, tuple | list)))
+            else:
+                self.fixed[name] = option
+        self.takes_lengths = False
+
+    @property
+    def key(self) -> Hashable:
+        """Calls of a layer with equal keys build the same graph, for inputs of the same types."""
+        return self.forward, self.count, tuple(self.layout), repr(self.fixed)
+
+    @property
+    def is_own_call(self) -> bool:
+        """Whether its inputs are those of the model that the layer would save."""
+        return self.layer._has_own_call or self.forward is type(self.layer).forward
+
+    def with_lengths(self) -> "Builder":
+        """One that takes padded inputs, and their lengths last."""
+        builder = copy.copy(self)
+        builder.takes_lengths = True
+        return builder
+
+    def _contents(self) -> Iterator[tuple[str, Any]]:
+        yield "", self.layer
+
+    def __repr__(self) -> str:
+        return repr(self.layer)
+
+    def __call__(self, *values: Symbol) -> Any:
+        layer = self.layer
+        if any(value._node.is_open for value in values):
+            return defer(self, values)
+        if (entered := _context.entered.get()) is not None:
+            entered[layer] = layer._stamp()
+        place = Placement(layer._device, is_required=False) if layer._device else placement.get()
+        host = model_host.get() or layer._host()
+        with holding(placement, place), holding(model_host, host):
+            if not self.takes_lengths:
+                return self._build(*values)
+            *padded, lengths = values
+            packing = Packing(lengths, padded[0], repr(padded[0]))
+            packings = [
+                packing if position < self.count and len(x.shape or "??") > 1 else None
+                for position, x in enumerate(padded)
+            ]
+            return call_with_lengths(self._build, padded, packings)[0]
+
+    def _build(self, *values: Symbol) -> Any:
+        options, rest = dict(self.fixed), values[self.count :]
+        for name, count, is_tuple in self.layout:
+            options[name], rest = rest[:count] if is_tuple else rest[0], rest[count:]
+        method = types.MethodType(self.forward, self.layer)
+        check_call(self.layer, method, values[: self.count], options)
+        return method(*values[: self.count], **options)
+
+
+def option_values(options: dict[str, Any]) -> list[Any]:
+    return [value for option in options.values() if is_value(option) for value in as_tuple(option)]
+
+
+def is_value(option: Any) -> bool:
+    return any(
+        isinstance(x, Symbol | _native.Handle) or hasattr(x, "__dlpack__") for x in as_tuple(option)
+    )
