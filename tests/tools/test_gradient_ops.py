@@ -45,3 +45,13 @@ def test_float32_gradients_of_many_random_nodes_agree_with_float64(cli, tmp_path
         for actual, expected in zip(narrow, exact, strict=True):
             room = 1e-4 * max(1, np.abs(expected).max(initial=0))
             np.testing.assert_allclose(actual, expected, 0, room, err_msg=node.op)
+
+
+def test_a_second_derivative_is_refused_as_such(cli, tmp_path):
+    (tmp_path / "twice.onnxtxt").write_text("""twice (float x) => (second) {
+        y = Sin(x)
+        first = ai.onnx.preview.training.Gradient<xs = ["x"], y = "y">(x)
+        second = ai.onnx.preview.training.Gradient<xs = ["x"], y = "first">(x)
+    }""")
+    result = cli("run", tmp_path / "twice.onnxtxt", "-i", "x=1", status=1)
+    assert "the standard ops have no second derivatives" in result.stderr

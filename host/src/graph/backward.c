@@ -10,6 +10,9 @@
 
 oph_error *backward_find_op(const struct backward *backward, const struct op *op,
                             const struct op **out_gradient) {
+    if (!op->gradient_name && strcmp(op->info.domain, "ophost.grad") == 0)
+        return error_new(OPH_UNSUPPORTED, "this would be a gradient of a gradient, but the "
+                                          "standard ops have no second derivatives");
     if (!op->gradient_name)
         return error_new(OPH_UNSUPPORTED, "the op lies on the path of a gradient, but has none; "
                                           "name its gradient op in `gradient`");
