@@ -1,5 +1,6 @@
 """Reads a Markdown page: its blocks of code, its links and its anchors."""
 
+import functools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ class Block:
     marks: dict[str, str] = field(default_factory=dict)
 
 
+@functools.cache
 def tokens_of(page: Path):
     return MARKDOWN.parse(page.read_text())
 

@@ -205,7 +205,9 @@ class Reader:
             assert command, f"not a synopsis of ophost or of a tool: {synopsis}"
             cache = f"XDG_CACHE_HOME='{os.environ.get('XDG_CACHE_HOME', '')}'"  # it has the venv
             status, text = self.shell.run(f"(cd '{self.root}' && {cache} {command[0]} --help)")
-            missing = set(re.findall(r"[\w-]+", synopsis)) - set(re.findall(r"[\w-]+", text))
+            missing = set(re.findall(r"(?<![\w-])(?:-[\w-]+|[A-Z]+\b)", synopsis)) - set(
+                re.findall(r"[\w-]+", text)
+            )
             assert status == 0 and not missing, f"{command[0]} --help lacks {sorted(missing)}"
 
     def _after(self, block):

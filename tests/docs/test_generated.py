@@ -27,7 +27,7 @@ def test_the_op_reference_has_every_signature_and_kernel(root, cli, mock_plugin)
             assert is_listed != op["name"].startswith("_"), op["name"]
     sections = {part.split("\n")[0]: part for part in text.split("\n### ")[1:]}
     kernels = json.loads(cli("inspect", mock_plugin, "--json").stdout)["kernels"]
-    with_kernels = {kernel["op"].split(".")[-1] for kernel in kernels}
+    with_kernels = {it["op"].split(".")[-1] for it in kernels if "._" not in it["op"]}
     assert {name for name, part in sections.items() if "CUDA:" in part} == with_kernels
 
 
