@@ -36,6 +36,7 @@ oph_code error_known_code(oph_code code);
 /* As error_new, for an error that blames the op for one of those, unless `fault` is NULL. */
 COLD MUST_USE NON_NULL OPH_PRINTF(3, 4) oph_error *error_fault(const char *fault, oph_code code,
                                                                const char *format, ...);
+#define error_misuse(...) error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT, __VA_ARGS__)
 
 /* Returns `error` with the cause attached; `release` runs at once if it cannot be. */
 void error_set_cause(oph_error *error, void *cause, void (*release)(void *cause));

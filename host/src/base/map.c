@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#include "base/hash.h"
+
 struct map_bucket {
     uint32_t hash;
     uint32_t number; /* 1 + the entry's position; zero in an empty bucket */
@@ -13,10 +15,7 @@ struct map_bucket {
 static uint32_t hash_of(const char *key) {
     /* The seed differs from process to process, so no file can hold names that all collide. */
     uint64_t hash = (uintptr_t)hash_of;
-    for (const char *c = key; *c; c++) {
-        hash = (hash ^ (uint8_t)*c) * UINT64_C(0x9e3779b97f4a7c15);
-        hash ^= hash >> 29;
-    }
+    for (const char *c = key; *c; c++) hash = hash_add(hash, (uint8_t)*c);
     return (uint32_t)hash;
 }
 

@@ -32,6 +32,15 @@ void text_separate(struct text *text, const char *separator);
 double text_to_double(const char *text, char **out_end);
 float text_to_float(const char *text, char **out_end);
 
+static inline bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+/* As in an identifier, so with the underscore. */
+static inline bool is_letter(char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
+}
+
 static inline const char *plural(int64_t count) {
     return count == 1 ? "" : "s";
 }

@@ -130,6 +130,20 @@ oph_error *graph_draft_add_default(struct graph_draft *draft,
     return graph_add_formal(draft->graph, attribute->name, &view);
 }
 
+oph_error *graph_draft_add_parameter(struct graph_draft *draft, const char *name, oph_value *value,
+                                     const char *tie) {
+    struct model_draft *model = draft->model;
+    oph_parameter *first = tie ? map_get(&model->ties, tie) : NULL;
+    /* Nobody else has the parameter yet, so its value cannot change. */
+    if (first && tensor_equal(oph_value_tensor(first->value), &value->tensor))
+        return oph_graph_add_parameter(draft->graph, name, first);
+    oph_parameter *parameter = NULL;
+    TRY(parameter_create(value, &parameter));
+    NEED(arena_adopt(model->arena, &parameter->owner));
+    if (tie && !first) NEED(map_put_copy(model->arena, &model->ties, tie, parameter));
+    return oph_graph_add_parameter(draft->graph, name, parameter);
+}
+
 static oph_error *refuse_left_out(const struct graph_draft *draft, const char *const *names,
                                   int64_t count) {
     for (int64_t i = 0; i < count; i++) {

@@ -89,7 +89,9 @@ MUST_USE oph_error *node_draft_add_attribute(struct node_draft *node,
 
 struct model_draft {
     oph_graph *graph;
+    struct arena *arena; /* for what lasts until the model has been read */
     int64_t node_count;
+    struct map ties; /* to the first parameter that had each */
 };
 
 struct graph_draft {
@@ -110,6 +112,11 @@ MUST_USE oph_error *graph_draft_add_value(struct graph_draft *draft, enum value_
 MUST_USE oph_error *graph_draft_add_node(struct graph_draft *draft, const struct node_draft *node);
 MUST_USE oph_error *graph_draft_add_default(struct graph_draft *draft,
                                             const struct attribute_draft *attribute);
+
+/* Copies with one `tie`, unless that is NULL, become one parameter. A copy that has been edited
+ * stays apart, so that the model computes what it does in any other runtime. */
+MUST_USE oph_error *graph_draft_add_parameter(struct graph_draft *draft, const char *name,
+                                              oph_value *value, const char *tie);
 MUST_USE oph_error *graph_draft_set_name(struct graph_draft *draft, const char *name);
 MUST_USE oph_error *graph_draft_finish(struct graph_draft *draft);
 

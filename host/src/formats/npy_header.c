@@ -30,7 +30,7 @@ static bool accept(const char **cursor, const char *word) {
 static bool accept_number(const char **cursor, int64_t *out_number) {
     *out_number = 0;
     const char *start = *cursor;
-    for (; **cursor >= '0' && **cursor <= '9'; ++*cursor)
+    for (; is_digit(**cursor); ++*cursor)
         if (__builtin_mul_overflow(*out_number, 10, out_number) ||
             __builtin_add_overflow(*out_number, **cursor - '0', out_number))
             return false;

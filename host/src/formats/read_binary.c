@@ -76,13 +76,10 @@ static oph_error *read_value(struct wire_reader *reader, const struct field *out
     return graph_draft_add_value(draft, role, name, type);
 }
 
-static oph_error *add_initializer(oph_graph *graph, struct named_tensor tensor) {
-    if (!tensor.is_parameter) return oph_graph_add_constant(graph, tensor.name, tensor.value);
-    oph_parameter *parameter = NULL;
-    TRY(parameter_create(tensor.value, &parameter));
-    oph_error *error = oph_graph_add_parameter(graph, tensor.name, parameter);
-    oph_parameter_release(parameter);
-    return error;
+static oph_error *add_initializer(struct graph_draft *draft, const struct named_tensor *tensor) {
+    return tensor->is_parameter
+               ? graph_draft_add_parameter(draft, tensor->name, tensor->value, tensor->tie)
+               : oph_graph_add_constant(draft->graph, tensor->name, tensor->value);
 }
 
 /* ---- Attributes and nodes ---- */
@@ -90,8 +87,18 @@ static oph_error *add_initializer(oph_graph *graph, struct named_tensor tensor) 
 struct binary_attribute {
     struct attribute_draft draft;
     const struct attribute_type *stated_type;
-    bool is_parameter;
+    struct named_tensor tensor;
 };
+
+static oph_error *read_body(struct wire_reader *reader, const struct field *field,
+                            const struct graph_draft *outer, struct arena *arena,
+                            oph_graph **out_body) {
+    struct graph_draft body;
+    TRY(graph_draft_nest(outer, arena, &body));
+    *out_body = body.graph;
+    TRY(read_fields(reader, wire_message(reader, field), &body, read_graph_field));
+    return graph_draft_finish(&body);
+}
 
 static oph_error *read_attribute_value(struct wire_reader *reader, const struct field *field,
                                        const struct graph_draft *outer, struct arena *arena,
@@ -119,21 +126,12 @@ static oph_error *read_attribute_value(struct wire_reader *reader, const struct 
         return NULL;
     }
     case ATTRIBUTE_TENSOR: {
-        struct named_tensor tensor;
         oph_error *error = read_tensor(reader, wire_message(reader, field), arena,
-                                       outer->model->graph->folder, &tensor);
-        if (error) return error_prefix(error, "attribute \"%s\": ", draft->name);
-        draft->tensor = tensor.value;
-        attribute->is_parameter = tensor.is_parameter;
-        return NULL;
+                                       outer->model->graph->folder, &attribute->tensor);
+        draft->tensor = attribute->tensor.value;
+        return error_prefix(error, "attribute \"%s\": ", draft->name);
     }
-    case ATTRIBUTE_GRAPH: {
-        struct graph_draft body;
-        TRY(graph_draft_nest(outer, arena, &body));
-        draft->graph = body.graph;
-        TRY(read_fields(reader, wire_message(reader, field), &body, read_graph_field));
-        return graph_draft_finish(&body);
-    }
+    case ATTRIBUTE_GRAPH: return read_body(reader, field, outer, arena, &draft->graph);
     default: return NULL;
     }
 }
@@ -168,7 +166,7 @@ static oph_error *read_attribute(struct wire_reader *reader, struct span message
 /* `*out_parameter` is the tensor of an attribute that is marked as one. */
 static oph_error *read_node_field(struct wire_reader *reader, const struct field *field,
                                   const struct graph_draft *draft, struct node_draft *node,
-                                  oph_value **out_parameter) {
+                                  struct named_tensor *out_parameter) {
     struct arena *arena = &node->arena;
     switch (field->number) {
     case NODE_INPUT:
@@ -189,7 +187,7 @@ static oph_error *read_node_field(struct wire_reader *reader, const struct field
     case NODE_ATTRIBUTE: {
         struct binary_attribute attribute;
         TRY(read_attribute(reader, wire_message(reader, field), draft, arena, &attribute));
-        if (attribute.is_parameter) *out_parameter = attribute.draft.tensor;
+        if (attribute.tensor.is_parameter) *out_parameter = attribute.tensor;
         return node_draft_add_attribute(node, &attribute.draft);
     }
     default: break;
@@ -199,15 +197,15 @@ static oph_error *read_node_field(struct wire_reader *reader, const struct field
 
 static oph_error *read_node_into(struct wire_reader *reader, struct span message,
                                  struct graph_draft *draft, struct node_draft *node) {
-    oph_value *parameter = NULL;
+    struct named_tensor parameter = {0};
     for (struct field field; wire_next(reader, &message, &field);)
         TRY(read_node_field(reader, &field, draft, node, &parameter));
     /* A function has no initializers, so its parameters are saved as Constant nodes. */
-    if (parameter && node->outputs.count == 1 && strcmp(node->op, "Constant") == 0 &&
-        !*domain_canonical(node->domain))
-        return add_initializer(draft->graph,
-                               (struct named_tensor){node->outputs.items[0], parameter, true});
-    return graph_draft_add_node(draft, node);
+    if (!parameter.value || node->outputs.count != 1 || strcmp(node->op, "Constant") != 0 ||
+        *domain_canonical(node->domain))
+        return graph_draft_add_node(draft, node);
+    parameter.name = node->outputs.items[0];
+    return add_initializer(draft, &parameter);
 }
 
 static oph_error *read_node(struct wire_reader *reader, const struct field *field,
@@ -237,7 +235,7 @@ static oph_error *read_graph_field(struct wire_reader *reader, const struct fiel
         struct named_tensor tensor;
         TRY(read_tensor(reader, wire_message(reader, field), scratch, draft->model->graph->folder,
                         &tensor));
-        return add_initializer(draft->graph, tensor);
+        return add_initializer(draft, &tensor);
     }
     case GRAPH_SPARSE_INITIALIZER:
         return error_new(OPH_UNSUPPORTED, "sparse initializers are not supported");
@@ -355,7 +353,7 @@ static oph_error *read_model(struct wire_reader *reader, struct graph_draft *dra
 
 oph_error *read_binary_model(struct input *input, oph_graph *model) {
     struct wire_reader reader = {.input = input};
-    struct model_draft model_draft = {.graph = model};
+    struct model_draft model_draft = {.graph = model, .arena = &input->arena};
     struct graph_draft draft = {.model = &model_draft, .graph = model, .arena = &input->arena};
     oph_error *error = read_model(&reader, &draft);
     if (!reader.error) return error;

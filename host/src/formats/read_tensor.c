@@ -56,6 +56,7 @@ static oph_error *read_field(struct wire_reader *reader, const struct field *fie
     case TENSOR_METADATA: {
         struct entry entry = read_entry(reader, field, arena);
         tensor->is_parameter |= string_is(entry.key, PARAMETER_KEY) && string_is(entry.value, "1");
+        if (string_is(entry.key, TIE_KEY)) tensor->tie = entry.value.data;
         break;
     }
     default: break;

@@ -9,6 +9,7 @@ struct named_tensor {
     const char *name;
     oph_value *value;
     bool is_parameter;
+    const char *tie; /* or NULL */
 };
 
 /* `arena` holds the result. `folder` is where external data lies, or NULL. */

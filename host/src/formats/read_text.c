@@ -389,7 +389,7 @@ static oph_error *parse_model(struct scanner *scanner, struct graph_draft *draft
 oph_error *read_text_model(struct input *input, oph_graph *model) {
     struct scanner scanner;
     struct graph_draft draft = {
-        .model = &(struct model_draft){.graph = model},
+        .model = &(struct model_draft){.graph = model, .arena = &input->arena},
         .graph = model,
         .arena = &input->arena,
     };

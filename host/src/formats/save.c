@@ -36,11 +36,21 @@ static oph_error *write_data_file(struct saving *saving, const char *path) {
     return output_finish(&saving->data_file);
 }
 
-static oph_error *encode(oph_graph *graph, const char *external_name, struct encoding *encoding) {
+static oph_error *encode_once(oph_graph *graph, const char *external_name, struct ties *ties,
+                              struct encoding *encoding) {
     wire_writer_free(&encoding->wire);
-    *encoding =
-        (struct encoding){.wire.arena.host = graph->arena.host, .external_name = external_name};
+    *encoding = (struct encoding){
+        .wire.arena.host = graph->arena.host, .external_name = external_name, .ties = ties};
     return write_model(graph, encoding);
+}
+
+static oph_error *encode(oph_graph *graph, const char *external_name, struct encoding *encoding) {
+    struct ties ties = {.arena.host = graph->arena.host};
+    oph_error *error = encode_once(graph, external_name, &ties, encoding);
+    if (!error && ties.parameters.count) error = encode_once(graph, external_name, &ties, encoding);
+    encoding->ties = NULL;
+    arena_free(&ties.arena);
+    return error;
 }
 
 static oph_error *save(struct saving *saving, oph_graph *graph, const char *path, uint64_t flags) {

@@ -90,14 +90,6 @@ int64_t scanner_line(struct scanner *scanner) {
 
 /* ---- Punctuation and names ---- */
 
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-
-static bool is_letter(char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
-}
-
 char scan_peek(struct scanner *scanner) {
     const char *at = scanner->at;
     for (;; at++) {

@@ -87,6 +87,10 @@ enum { DIM_VALUE = 1, DIM_NAME = 2 };
 /* The entry of a tensor's metadata that, with the value "1", makes it a parameter. */
 #define PARAMETER_KEY "ophost.parameter"
 
+/* A function sees no outer names, so a parameter that is used in several places is saved in each.
+ * The copies have the same value in this entry. */
+#define TIE_KEY "ophost.tie"
+
 /* Each look-up gives NULL if ONNX has no such thing. Names are those of the text syntax. */
 
 struct element_type {

@@ -71,42 +71,60 @@ static oph_error *write_external_data(struct encoding *encoding, const oph_tenso
     return NULL;
 }
 
-/* `name` may be NULL. */
-static oph_error *write_tensor(struct encoding *encoding, int number, const char *name,
-                               const oph_tensor *tensor, bool is_parameter) {
+/* The fields that give a tensor's type and data. */
+static oph_error *write_contents(struct encoding *encoding, const oph_tensor *tensor) {
     struct wire_writer *wire = &encoding->wire;
-    struct wire_mark mark = wire_begin(wire, number);
     for (int32_t i = 0; i < tensor->rank; i++)
         wire_put_integer(wire, TENSOR_DIMS, tensor->shape[i]);
     wire_put_integer(wire, TENSOR_ELEMENT_TYPE, element_type_of(tensor->dtype)->number);
-    if (name) wire_put_string(wire, TENSOR_NAME, name);
     if (tensor->dtype == OPH_STRING)
         write_strings(wire, TENSOR_STRING_DATA, oph_strings(tensor), oph_count(tensor));
     else if (encoding->external_name && oph_bytes(tensor) >= EXTERNAL_FROM)
         TRY(write_external_data(encoding, tensor));
     else
         wire_put_bytes(wire, TENSOR_RAW_DATA, tensor->data, (uint64_t)oph_bytes(tensor));
-    if (is_parameter) write_entry(wire, TENSOR_METADATA, PARAMETER_KEY, "1");
-    wire_end(wire, mark);
+    return NULL;
+}
+
+static oph_error *write_parameter(struct encoding *encoding, oph_parameter *parameter) {
+    struct arena *arena = &encoding->wire.arena;
+    struct ties *ties = encoding->ties;
+    const char *key = ADDRESS_KEY(parameter);
+    oph_value *value = map_get(&encoding->parameter_values, key);
+    if (value) {
+        NEED(map_put_copy(&ties->arena, &ties->parameters, key, parameter));
+    } else {
+        /* Another thread may assign the parameter before its data is emitted. */
+        value = oph_parameter_read(parameter);
+        NEED(arena_adopt(arena, &value->owner) &&
+             map_put_copy(arena, &encoding->parameter_values, key, value));
+    }
+    TRY(write_contents(encoding, &value->tensor));
+    write_entry(&encoding->wire, TENSOR_METADATA, PARAMETER_KEY, "1");
+    int64_t tie = 1 + map_position(&ties->parameters, key);
+    if (tie)
+        write_entry(&encoding->wire, TENSOR_METADATA, TIE_KEY, text_add(TEXT(24), "%" PRId64, tie));
     return NULL;
 }
 
 oph_error *write_initializer(struct encoding *encoding, int number,
                              const struct initializer *initializer) {
-    oph_value *value = initializer->value;
-    if (!value) {
-        /* Another thread may assign the parameter before its data is emitted. */
-        value = oph_parameter_read(initializer->parameter);
-        NEED(arena_adopt(&encoding->wire.arena, &value->owner));
-    }
-    return write_tensor(encoding, number, initializer->name, &value->tensor,
-                        initializer->parameter);
+    struct wire_mark mark = wire_begin(&encoding->wire, number);
+    wire_put_string(&encoding->wire, TENSOR_NAME, initializer->name);
+    TRY(initializer->parameter ? write_parameter(encoding, initializer->parameter)
+                               : write_contents(encoding, &initializer->value->tensor));
+    wire_end(&encoding->wire, mark);
+    return NULL;
 }
 
 oph_error *write_attribute_value(struct encoding *encoding, const oph_attribute *attribute) {
     struct wire_writer *wire = &encoding->wire;
     int number = attribute_type_of(attribute->kind)->field;
-    if (attribute->tensor) return write_tensor(encoding, number, NULL, attribute->tensor, false);
+    if (attribute->tensor) {
+        struct wire_mark mark = wire_begin(wire, number);
+        TRY(write_contents(encoding, attribute->tensor));
+        wire_end(wire, mark);
+    }
     if (attribute->strings) write_strings(wire, number, attribute->strings, attribute->count);
     for (int64_t i = 0; attribute->ints && i < attribute->count; i++)
         wire_put_integer(wire, number, attribute->ints[i]);

@@ -13,6 +13,13 @@ struct external_part {
     uint64_t length;
 };
 
+/* The parameters that are written more than once, by address. That shows only at the second copy,
+ * so a model in which any were found is encoded again. */
+struct ties {
+    struct arena arena;
+    struct map parameters;
+};
+
 /* A model that is ready to be emitted. It borrows from its graph, and keeps its first failure in
  * `wire`. */
 struct encoding {
@@ -20,6 +27,8 @@ struct encoding {
     const char *external_name; /* of the file for large tensors; NULL keeps them inside */
     LIST(struct external_part) external_parts;
     uint64_t external_size;
+    struct map parameter_values; /* by the parameter's address; each is read once */
+    struct ties *ties;
 };
 
 /* Each writes one field with that number. */
@@ -33,7 +42,7 @@ MUST_USE oph_error *write_initializer(struct encoding *encoding, int number,
 MUST_USE oph_error *write_attribute_value(struct encoding *encoding,
                                           const oph_attribute *attribute);
 
-/* write_model.c: fills in an encoding that has only its host and `external_name`. */
+/* write_model.c: fills in an encoding that has only its host, `external_name` and `ties`. */
 MUST_USE oph_error *write_model(oph_graph *model, struct encoding *encoding);
 
 #endif

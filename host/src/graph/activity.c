@@ -2,10 +2,14 @@
  * make more than one sweep necessary. */
 #include "graph/activity.h"
 
+/* A visit to a variable is cheap beside the lowering of a node. */
+enum { VISITS_PER_WORK = 16 };
+
 struct sweep {
     int64_t mark;
     bool is_backwards;
     bool has_changed;
+    int64_t visits;
 };
 
 bool can_have_gradient(const struct variable *variable) {
@@ -62,9 +66,11 @@ static void flow_around(struct sweep *sweep, const struct operation *operation,
 }
 
 static void sweep_block(struct sweep *sweep, const struct block *block) {
+    sweep->visits += block->variable_count;
     for (int64_t i = 0, count = block->operations.count; i < count; i++) {
         const struct operation *operation =
             block->operations.items[sweep->is_backwards ? count - 1 - i : i];
+        sweep->visits += 1 + operation->site.input_count;
         if (operation->kind == OPERATION_OP) sweep_op(sweep, operation);
         for (int j = 0; j < 2 && operation->bodies[j]; j++) {
             flow_around(sweep, operation, operation->bodies[j]);
@@ -74,17 +80,20 @@ static void sweep_block(struct sweep *sweep, const struct block *block) {
     }
 }
 
-static void spread(struct sweep sweep, const struct block *block, struct variable *const *starts,
-                   int64_t count) {
+static oph_error *spread(struct lowering *lowering, struct sweep sweep,
+                         struct variable *const *starts, int64_t count) {
     for (int64_t i = 0; i < count; i++) set_mark(&sweep, starts[i]);
     while (sweep.has_changed) {
         sweep.has_changed = false;
-        sweep_block(&sweep, block);
+        sweep.visits = 0;
+        sweep_block(&sweep, &lowering->program->block);
+        TRY(lowering_spend(lowering, 1 + sweep.visits / VISITS_PER_WORK));
     }
+    return NULL;
 }
 
-void activity_mark(const struct block *block, struct variable *const *xs, int64_t x_count,
-                   struct variable *y, int64_t mark) {
-    spread((struct sweep){.mark = mark}, block, xs, x_count);
-    spread((struct sweep){.mark = mark, .is_backwards = true}, block, &y, 1);
+oph_error *activity_mark(struct lowering *lowering, struct variable *const *xs, int64_t x_count,
+                         struct variable *y, int64_t mark) {
+    TRY(spread(lowering, (struct sweep){.mark = mark}, xs, x_count));
+    return spread(lowering, (struct sweep){.mark = mark, .is_backwards = true}, &y, 1);
 }

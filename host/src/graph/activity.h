@@ -2,12 +2,12 @@
 #ifndef OPHOST_GRAPH_ACTIVITY_H
 #define OPHOST_GRAPH_ACTIVITY_H
 
-#include "graph/program.h"
+#include "graph/lowering.h"
 
 /* Marks, with a number that no earlier gradient has used, what depends on `xs` and what `y`
- * depends on, in the block and in its bodies. */
-void activity_mark(const struct block *block, struct variable *const *xs, int64_t x_count,
-                   struct variable *y, int64_t mark);
+ * depends on, in the model and in its bodies. */
+MUST_USE oph_error *activity_mark(struct lowering *lowering, struct variable *const *xs,
+                                  int64_t x_count, struct variable *y, int64_t mark);
 
 static inline bool is_active(const struct variable *variable, int64_t mark) {
     return variable && variable->varies == mark && variable->matters == mark;

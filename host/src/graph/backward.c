@@ -29,6 +29,7 @@ oph_error *backward_find_op(const struct backward *backward, const struct op *op
 oph_error *backward_append(struct backward *backward, const struct operation *served,
                            const struct appended *appended) {
     struct lowering *lowering = backward->scope.lowering;
+    TRY(lowering_spend(lowering, 1 + appended->input_count + appended->output_count));
     struct callee callee = {.op = appended->op};
     TRY(survey_adopt(lowering->survey, &callee, lowering->program));
     struct node node = {.spec = {.input_count = appended->input_count,

@@ -202,41 +202,57 @@ static oph_error *check_inputs(const struct use *use, const oph_attribute *xs,
     return NULL;
 }
 
-oph_error *lower_gradient(struct use *use) {
-    enum { XS, Y, ZS, COUNT };
-    static const struct expected expected[] = {{"xs", OPH_ATTRIBUTE_STRINGS, true},
-                                               {"y", OPH_ATTRIBUTE_STRING, true},
-                                               {"zs", OPH_ATTRIBUTE_STRINGS, false}};
-    int64_t found[COUNT];
-    TRY(use_match_attributes(use, expected, COUNT, found));
-    const oph_attribute *const *attributes = use->attributes.items;
-    struct block *block = use->scope->block;
-    if (block->parent)
-        return error_new(OPH_UNSUPPORTED,
-                         "a gradient cannot be taken inside the body of If, Loop or Scan");
-    TRY(check_inputs(use, attributes[found[XS]], found[ZS] < 0 ? NULL : attributes[found[ZS]]));
-    struct variable *y = NULL;
-    const char *y_name = attributes[found[Y]]->strings[0].data;
-    TRY(scope_find(use->scope, y_name, &y));
-    if (!y || !can_have_gradient(y))
-        return error_new(OPH_INVALID_ARGUMENT, "\"%s\" is not a float, so it has no gradient",
-                         y_name);
+static oph_error *find_y(struct use *use, const char *name, struct variable **out_y) {
+    TRY(scope_find(use->scope, name, out_y));
+    if (*out_y && can_have_gradient(*out_y)) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT, "\"%s\" is not a float, so it has no gradient", name);
+}
 
-    const oph_node *spec = &use->node->spec;
-    struct backward backward = {.use = use,
-                                .temporary = &use->scope->arena,
-                                .mark = ++use->scope->lowering->gradient_count,
-                                .from = block};
+/* Sets each of the node's outputs that `y` depends on. */
+static oph_error *differentiate(struct use *use, struct variable *y, struct arena *temporary) {
+    struct lowering *lowering = use->scope->lowering;
+    struct block *block = use->scope->block;
+    struct backward backward = {
+        .use = use, .temporary = temporary, .mark = ++lowering->gradient_count, .from = block};
     const struct operation self = {.site.place = use->place};
-    int64_t count = block->operations.count;
-    activity_mark(block, use->inputs, spec->output_count, y, backward.mark);
+    int64_t x_count = use->node->spec.output_count;
+    int64_t operation_count = block->operations.count;
+    TRY(activity_mark(lowering, use->inputs, x_count, y, backward.mark));
     TRY(backward_start(&backward, block));
     if (is_active(y, backward.mark))
         TRY(backward_fill(&backward, y->producer ? y->producer : &self, y, true,
                           &backward.gradients[y->index]));
-    TRY(backward_run(&backward, count));
+    TRY(backward_run(&backward, operation_count));
+    for (int64_t i = 0; i < x_count; i++)
+        use->outputs[i] = backward_given(&backward, use->inputs[i]);
+    return NULL;
+}
+
+oph_error *lower_gradient(struct use *use) {
+    enum { XS, Y, ZS, COUNT };
+    static const oph_attribute_info taken[COUNT] = {
+        {.name = "xs", .kind = OPH_ATTRIBUTE_STRINGS},
+        {.name = "y", .kind = OPH_ATTRIBUTE_STRING},
+        {.name = "zs", .kind = OPH_ATTRIBUTE_STRINGS, .flags = OPH_ARGUMENT_OPTIONAL},
+    };
+    int64_t found[COUNT];
+    TRY(use_match_attributes(use, taken, COUNT, found));
+    if (use->scope->block->parent)
+        return error_new(OPH_UNSUPPORTED,
+                         "a gradient cannot be taken inside the body of If, Loop or Scan");
+    const oph_attribute *const *attributes = use->attributes.items;
+    TRY(check_inputs(use, attributes[found[XS]], found[ZS] < 0 ? NULL : attributes[found[ZS]]));
+    const char *y_name = attributes[found[Y]]->strings[0].data;
+    struct variable *y = NULL;
+    TRY(find_y(use, y_name, &y));
+
+    struct arena temporary = {.host = use->scope->arena.host};
+    oph_error *error = differentiate(use, y, &temporary);
+    arena_free(&temporary);
+    TRY(error);
+    const oph_node *spec = &use->node->spec;
     for (int64_t i = 0; i < spec->output_count; i++)
-        if (!(use->outputs[i] = backward_given(&backward, use->inputs[i])) && *spec->outputs[i])
+        if (*spec->outputs[i] && !use->outputs[i])
             return error_new(OPH_UNSUPPORTED,
                              "\"%s\" does not depend on \"%s\" in any way that has a gradient",
                              y_name, spec->inputs[i]);

@@ -8,6 +8,21 @@
 #include "graph/order.h"
 #include "op/device.h"
 
+const char *node_first_output(const struct node *node) {
+    for (int64_t i = 0; i < node->spec.output_count; i++)
+        if (*node->spec.outputs[i]) return node->spec.outputs[i];
+    return node->spec.op;
+}
+
+const char *node_label(const struct node *node) {
+    return *node->spec.name ? node->spec.name : node_first_output(node);
+}
+
+bool node_is_gradient(const struct node *node) {
+    return strcmp(node->spec.op, GRADIENT_OP) == 0 &&
+           strcmp(node->spec.domain, GRADIENT_DOMAIN) == 0;
+}
+
 static void destroy(struct owner *owner) {
     oph_graph *graph = CONTAINER_OF(owner, oph_graph, owner);
     arena_free(&graph->arena);
@@ -303,10 +318,10 @@ oph_error *oph_graph_import(oph_graph *graph, const char *domain, int64_t versio
         return error_new(OPH_INVALID_ARGUMENT,
                          "domain \"%s\" is imported at both version %" PRId64 " and %" PRId64,
                          import.domain, known, version);
+    if (known) return NULL;
     if (graph->imports.count >= IMPORT_LIMIT)
         return error_new(OPH_LIMIT_EXCEEDED, "more domains are imported than the limit of %d",
                          IMPORT_LIMIT);
-    if (!known)
-        NEED(keep(graph, &import.domain) && LIST_APPEND(&graph->arena, &graph->imports, import));
+    NEED(keep(graph, &import.domain) && LIST_APPEND(&graph->arena, &graph->imports, import));
     return NULL;
 }

@@ -54,6 +54,14 @@ struct node {
     name_list outer_names; /* what it needs beyond its inputs, as its bodies do */
 };
 
+bool node_is_gradient(const struct node *node);
+
+/* The name of its first output, or else its op. */
+const char *node_first_output(const struct node *node);
+
+/* What messages call it: its own name, or else the above. */
+const char *node_label(const struct node *node);
+
 struct import {
     const char *domain;
     int64_t version;

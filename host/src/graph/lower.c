@@ -4,9 +4,6 @@
 #include "graph/lowering.h"
 #include "graph/order.h"
 
-/* Calls and their arguments are counted too, so that no model takes long to refuse. */
-enum { WORK_LIMIT = 16 * NODE_LIMIT };
-
 /* One graph that is being lowered into a scope. */
 struct pass {
     struct scope scope;
@@ -119,6 +116,8 @@ static void note_first_reads(const struct use *use) {
 static oph_error *lower_use(struct use *use) {
     struct scope *scope = use->scope;
     const oph_node *spec = &use->node->spec;
+    TRY(lowering_spend(scope->lowering,
+                       1 + spec->input_count + spec->output_count + spec->attribute_count));
     TRY(survey_callee(scope->lowering->survey, use->node, scope->imports, &use->callee));
     TRY(use_gather_attributes(use));
     use->placement = (struct placement){scope->default_device, *spec->device != '\0'};
@@ -158,7 +157,6 @@ static oph_error *lower_node(struct pass *pass, int64_t index) {
         .place = {model->source, node->details.line, is_lone ? NULL : node_label(node),
                   node->spec.domain, node->spec.op, pass->scope.caller},
     };
-    pass->scope.lowering->work += 1 + node->spec.input_count + node->spec.output_count;
     oph_error *error = lower_use(&use);
     if (!error && use.has_effect && pass->last_effect && pass->last_effect_index > index)
         error = error_new(
@@ -176,18 +174,8 @@ static oph_error *lower_node(struct pass *pass, int64_t index) {
 
 /* ---- Graphs ---- */
 
-static oph_error *lower_graph(struct pass *pass, struct variable *const *inputs,
-                              int64_t input_count, variable_list *out_outputs) {
-    struct scope *scope = &pass->scope;
-    const oph_graph *graph = pass->graph;
-    /* The survey has seen to both, unless a body is passed to a function that uses it often. */
-    scope->lowering->work += 1 + graph->inputs.count + graph->outputs.count +
-                             graph->initializers.count + graph->declared.count;
-    if (scope->depth > NESTING_LIMIT || scope->lowering->work > WORK_LIMIT)
-        return error_new(
-            OPH_LIMIT_EXCEEDED,
-            "with its functions expanded, the graph is past the limit of %d nodes or %d levels",
-            NODE_LIMIT, NESTING_LIMIT);
+static oph_error *define_inputs(struct scope *scope, const oph_graph *graph,
+                                struct variable *const *inputs, int64_t input_count) {
     for (int64_t i = 0; i < graph->inputs.count; i++) {
         const struct declaration *declaration = &graph->inputs.items[i];
         struct variable *input = i < input_count ? inputs[i] : NULL;
@@ -197,12 +185,11 @@ static oph_error *lower_graph(struct pass *pass, struct variable *const *inputs,
         if (!scope->nest || scope->nest->starts_block)
             TRY(scope_label(scope, declaration->name, input, NULL));
     }
-    TRY(scope_open(scope, graph));
-    struct order order = {.arena = &scope->arena, .graph = graph, .defined = &scope->names};
-    for (int64_t i = 0, index = 0; i < graph->nodes.count; i++) {
-        TRY(order_next(&order, &index));
-        TRY(lower_node(pass, index));
-    }
+    return NULL;
+}
+
+static oph_error *find_outputs(struct scope *scope, const oph_graph *graph,
+                               variable_list *out_outputs) {
     for (int64_t i = 0; i < graph->outputs.count; i++) {
         const struct declaration *declaration = &graph->outputs.items[i];
         struct variable *output = NULL;
@@ -215,6 +202,23 @@ static oph_error *lower_graph(struct pass *pass, struct variable *const *inputs,
     return NULL;
 }
 
+static oph_error *lower_graph(struct pass *pass, struct variable *const *inputs,
+                              int64_t input_count, variable_list *out_outputs) {
+    struct scope *scope = &pass->scope;
+    const oph_graph *graph = pass->graph;
+    if (scope->depth > NESTING_LIMIT) return program_too_large();
+    TRY(lowering_spend(scope->lowering, 1 + graph->inputs.count + graph->outputs.count +
+                                            graph->initializers.count + graph->declared.count));
+    TRY(define_inputs(scope, graph, inputs, input_count));
+    TRY(scope_open(scope, graph));
+    struct order order = {.arena = &scope->arena, .graph = graph, .defined = &scope->names};
+    for (int64_t i = 0, index = 0; i < graph->nodes.count; i++) {
+        TRY(order_next(&order, &index));
+        TRY(lower_node(pass, index));
+    }
+    return find_outputs(scope, graph, out_outputs);
+}
+
 static oph_error *create_inputs(struct lowering *lowering) {
     struct program *program = lowering->program;
     for (int64_t i = 0; i < program->graph->inputs.count; i++) {
@@ -223,8 +227,7 @@ static oph_error *create_inputs(struct lowering *lowering) {
         NEED(input && LIST_APPEND(&program->arena, &program->block.inputs, input));
         input->origin = i + 1;
         if (lowering->handle_inputs[i])
-            input->fact.type =
-                (oph_type){sizeof(oph_type), OPH_HANDLE, 0, NULL, NULL, lowering->handle_inputs[i]};
+            input->fact.type = type_of_handle(lowering->handle_inputs[i]);
     }
     return NULL;
 }

@@ -5,7 +5,7 @@
 #include "graph/lowering.h"
 
 static int64_t find_argument(const struct scoped_attributes *arguments, const char *name) {
-    for (int64_t i = 0; arguments && i < arguments->count; i++)
+    for (int64_t i = 0; i < arguments->count; i++)
         if (strcmp(arguments->items[i]->name, name) == 0) return i;
     return -1;
 }
@@ -36,6 +36,7 @@ oph_error *use_gather_attributes(struct use *use) {
             return error_new(OPH_INVALID_ARGUMENT,
                              "attribute \"%s\" refers to @%s, but the node is not in a function",
                              reference->name, reference->source);
+        TRY(lowering_spend(scope->lowering, 1 + scope->arguments->count));
         int64_t index = find_argument(scope->arguments, reference->source);
         if (index < 0) continue;
         oph_attribute *renamed = ARENA_NEW(program_arena(scope), oph_attribute, 1);
@@ -47,38 +48,24 @@ oph_error *use_gather_attributes(struct use *use) {
     return NULL;
 }
 
-static oph_error *match_attribute(const oph_attribute *attribute, const struct expected *expected,
-                                  int count, int *out_index) {
-    struct suggestion suggestion = {.wanted = attribute->name};
-    for (int i = 0; i < count && expected[i].name; i++) {
-        suggestion_offer(&suggestion, expected[i].name);
-        if (strcmp(expected[i].name, attribute->name) != 0) continue;
-        *out_index = i;
-        if (attribute->kind == expected[i].kind) return NULL;
-        return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" must be of kind %s, not %s",
-                         attribute->name, attribute_kind_name(expected[i].kind),
-                         attribute_kind_name(attribute->kind));
-    }
-    return error_new(OPH_INVALID_ARGUMENT, "no attribute \"%s\"%s", attribute->name,
-                     suggestion_text(&suggestion, TEXT(128)));
+oph_error *use_match_attributes(const struct use *use, const oph_attribute_info *taken,
+                                int64_t count, int64_t *out_indexes) {
+    const oph_attribute *const *given = use->attributes.items;
+    TRY(attributes_match(taken, count, given, use->attributes.count, out_indexes));
+    for (int64_t i = 0; i < count; i++)
+        if (out_indexes[i] >= 0 && given[out_indexes[i]]->kind != taken[i].kind)
+            return attribute_wrong_kind(given[out_indexes[i]], taken[i].kind);
+    return NULL;
 }
 
-oph_error *use_match_attributes(const struct use *use, const struct expected *expected, int count,
-                                int64_t *out_indexes) {
-    for (int i = 0; i < count; i++) out_indexes[i] = -1;
-    for (int64_t i = 0; i < use->attributes.count; i++) {
-        int index = 0;
-        TRY(match_attribute(use->attributes.items[i], expected, count, &index));
-        if (out_indexes[index] >= 0)
-            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice",
-                             expected[index].name);
-        out_indexes[index] = i;
-    }
-    for (int i = 0; i < count; i++)
-        if (expected[i].is_required && out_indexes[i] < 0)
-            return error_new(OPH_INVALID_ARGUMENT, "the attribute \"%s\" (%s) is missing",
-                             expected[i].name, attribute_kind_name(expected[i].kind));
-    return NULL;
+static oph_error *check_formal(const oph_graph *function, const char *name) {
+    for (int64_t i = 0; i < function->formals.count; i++)
+        if (strcmp(function->formals.items[i].name, name) == 0) return NULL;
+    struct suggestion suggestion = {.wanted = name};
+    for (int64_t i = 0; i < function->formals.count; i++)
+        suggestion_offer(&suggestion, function->formals.items[i].name);
+    return error_new(OPH_INVALID_ARGUMENT, "the function has no attribute \"%s\"%s", name,
+                     suggestion_text(&suggestion, TEXT(128)));
 }
 
 oph_error *use_bind_formals(struct use *use, struct scope *inner,
@@ -86,15 +73,13 @@ oph_error *use_bind_formals(struct use *use, struct scope *inner,
     const oph_graph *function = use->callee->function;
     NEED(reserve_attributes(&inner->arena, arguments,
                             function->formals.count + use->attributes.count));
-    use->scope->lowering->work += (function->formals.count + 1) * (use->attributes.count + 1);
+    TRY(lowering_spend(inner->lowering,
+                       (function->formals.count + 1) * (use->attributes.count + 1)));
     for (int64_t i = 0; i < use->attributes.count; i++) {
-        struct suggestion suggestion = {.wanted = use->attributes.items[i]->name};
-        int64_t formal = function->formals.count - 1;
-        while (formal >= 0 && strcmp(function->formals.items[formal].name, suggestion.wanted) != 0)
-            suggestion_offer(&suggestion, function->formals.items[formal--].name);
-        if (formal < 0)
-            return error_new(OPH_INVALID_ARGUMENT, "the function has no attribute \"%s\"%s",
-                             suggestion.wanted, suggestion_text(&suggestion, TEXT(128)));
+        const char *name = use->attributes.items[i]->name;
+        TRY(check_formal(function, name));
+        if (find_argument(arguments, name) >= 0)
+            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice", name);
         add_attribute(arguments, use->attributes.items[i], use->attributes.scopes[i]);
     }
     /* The caller's come first, so they are the ones found. */

@@ -1,25 +1,33 @@
 /* Lowering If, Loop and Scan, as ONNX defines them. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "graph/lowering.h"
 
 /* ---- Attributes ---- */
 
-enum { MOST_ATTRIBUTES = 6 };
-
-static const struct expected expectations[][MOST_ATTRIBUTES] = {
-    [OPERATION_IF] = {{"then_branch", OPH_ATTRIBUTE_GRAPH, true},
-                      {"else_branch", OPH_ATTRIBUTE_GRAPH, true}},
-    [OPERATION_LOOP] = {{"body", OPH_ATTRIBUTE_GRAPH, true}},
-    [OPERATION_SCAN] = {{"body", OPH_ATTRIBUTE_GRAPH, true},
-                        {"num_scan_inputs", OPH_ATTRIBUTE_INT, true},
-                        {"scan_input_axes", OPH_ATTRIBUTE_INTS, false},
-                        {"scan_input_directions", OPH_ATTRIBUTE_INTS, false},
-                        {"scan_output_axes", OPH_ATTRIBUTE_INTS, false},
-                        {"scan_output_directions", OPH_ATTRIBUTE_INTS, false}},
+static const oph_attribute_info if_attributes[] = {
+    {.name = "then_branch", .kind = OPH_ATTRIBUTE_GRAPH},
+    {.name = "else_branch", .kind = OPH_ATTRIBUTE_GRAPH},
 };
-enum { BODY, SCAN_COUNT, INPUT_AXES, OUTPUT_AXES = INPUT_AXES + 2 }; /* directions follow axes */
+
+/* Loop has only the first. Directions follow their axes. */
+enum {
+    BODY,
+    SCAN_COUNT,
+    INPUT_AXES,
+    INPUT_DIRECTIONS,
+    OUTPUT_AXES,
+    OUTPUT_DIRECTIONS,
+    MOST_ATTRIBUTES
+};
+static const oph_attribute_info scan_attributes[MOST_ATTRIBUTES] = {
+    {.name = "body", .kind = OPH_ATTRIBUTE_GRAPH},
+    {.name = "num_scan_inputs", .kind = OPH_ATTRIBUTE_INT},
+    {.name = "scan_input_axes", .kind = OPH_ATTRIBUTE_INTS, .flags = OPH_ARGUMENT_OPTIONAL},
+    {.name = "scan_input_directions", .kind = OPH_ATTRIBUTE_INTS, .flags = OPH_ARGUMENT_OPTIONAL},
+    {.name = "scan_output_axes", .kind = OPH_ATTRIBUTE_INTS, .flags = OPH_ARGUMENT_OPTIONAL},
+    {.name = "scan_output_directions", .kind = OPH_ATTRIBUTE_INTS, .flags = OPH_ARGUMENT_OPTIONAL},
+};
 
 struct control {
     struct use *use;
@@ -43,12 +51,6 @@ static oph_error *require_inputs(const struct control *control, int64_t first) {
         if (!control->use->inputs[i])
             return error_new(OPH_INVALID_ARGUMENT, "its input %" PRId64 " is missing", i);
     return NULL;
-}
-
-oph_error *control_not_single(const char *what, const char *name, const char *given,
-                              oph_dtype dtype) {
-    return error_new(OPH_INVALID_ARGUMENT, "the %s \"%s\" is %s, but must be one %s", what, name,
-                     given, oph_dtype_name(dtype));
 }
 
 /* Checks a condition or a count, which may be absent. */
@@ -125,23 +127,6 @@ static oph_error *add_either(const struct control *control, int64_t output, stru
     return NULL;
 }
 
-oph_error *scan_axis_resolve(const char *name, int64_t axis, int32_t rank, int32_t *out_axis) {
-    *out_axis = (int32_t)(axis < 0 ? axis + rank : axis);
-    if (axis >= -rank && axis < rank) return NULL;
-    return error_new(OPH_INVALID_ARGUMENT,
-                     "\"%s\" is scanned along axis %" PRId64 ", but has rank %d", name, axis, rank);
-}
-
-oph_error *stack_check_item(const char *name, oph_dtype dtype, int32_t rank) {
-    if (dtype == OPH_HANDLE)
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "\"%s\" is a handle, which cannot be stacked; carry it as a state", name);
-    if (rank == OPH_MAX_RANK)
-        return error_new(OPH_LIMIT_EXCEEDED, "stacking \"%s\" gives a rank above the limit of %d",
-                         name, OPH_MAX_RANK);
-    return NULL;
-}
-
 /* Gives the operation an output that stacks one of the body's along a new axis. */
 static oph_error *add_stack(const struct control *control, int64_t output,
                             const struct variable *item, int64_t axis, oph_dim length) {
@@ -150,10 +135,8 @@ static oph_error *add_stack(const struct control *control, int64_t output,
     oph_dim dims[OPH_MAX_RANK];
     if (type.rank >= 0) {
         int32_t at = 0;
-        TRY(scan_axis_resolve(item->name, axis, ++type.rank, &at));
-        for (int32_t i = 0; i < type.rank; i++)
-            dims[i] = i == at ? length : type.dims[i - (i > at)];
-        type.dims = dims;
+        TRY(scan_axis_resolve(item->name, axis, type.rank + 1, &at));
+        type = type_with_axis(type, at, length, dims);
     }
     return operation_add_output(control->operation, control->use, output, &type);
 }
@@ -162,6 +145,7 @@ static oph_error *add_stack(const struct control *control, int64_t output,
 
 static oph_error *lower_if(struct control *control) {
     struct use *use = control->use;
+    TRY(use_match_attributes(use, if_attributes, 2, control->attributes));
     if (use->node->spec.input_count != 1)
         return error_new(OPH_INVALID_ARGUMENT, "it needs one input, the condition");
     TRY(require_inputs(control, 0));
@@ -201,13 +185,13 @@ static oph_error *add_single_input(const struct control *control, struct block *
     const declaration_list *inputs = &attribute_at(control, BODY)->graph->inputs;
     const oph_type *declared =
         body->inputs.count < inputs->count ? inputs->items[body->inputs.count].type : NULL;
-    return add_body_input(
-        control, body,
-        &(oph_type){sizeof(oph_type), dtype, declared && declared->rank == 1, &one, NULL, NULL}, 0);
+    oph_type type = type_make(dtype, declared && declared->rank == 1 ? 1 : 0, &one);
+    return add_body_input(control, body, &type, 0);
 }
 
 static oph_error *lower_loop(struct control *control) {
     struct use *use = control->use;
+    TRY(use_match_attributes(use, scan_attributes, 1, control->attributes));
     int64_t input_count = use->node->spec.input_count;
     int64_t carried = input_count > 2 ? input_count - 2 : 0;
     TRY(require_inputs(control, 2));
@@ -237,35 +221,29 @@ static oph_error *lower_loop(struct control *control) {
 
 /* ---- Scan ---- */
 
-static oph_error *read_axes(const struct control *control, int first, int64_t count,
-                            struct scan_axis *axes) {
-    for (int which = 0; which < 2; which++) {
-        const oph_attribute *list = attribute_at(control, first + which);
-        if (list && list->count != count)
-            return error_new(OPH_INVALID_ARGUMENT,
-                             "attribute \"%s\" has %" PRId64 " item%s, but needs %" PRId64,
-                             list->name, list->count, plural(list->count), count);
-        for (int64_t i = 0; list && i < count; i++) {
-            if (which && list->ints[i] != 0 && list->ints[i] != 1)
-                return error_new(OPH_INVALID_ARGUMENT,
-                                 "attribute \"%s\" has %" PRId64 ", but a direction is 0 or 1",
-                                 list->name, list->ints[i]);
-            if (which)
-                axes[i].reversed = list->ints[i];
-            else
-                axes[i].axis = list->ints[i];
-        }
-    }
-    return NULL;
+static oph_error *check_length(const oph_attribute *list, int64_t count) {
+    if (!list || list->count == count) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT,
+                     "attribute \"%s\" has %" PRId64 " item%s, but needs %" PRId64, list->name,
+                     list->count, plural(list->count), count);
 }
 
-oph_error *scan_check_lengths(const char *name, oph_dim length, const char *other_name,
-                              oph_dim other_length) {
-    if (shapes_agree(1, &length, 1, &other_length)) return NULL;
-    return error_new(OPH_INVALID_ARGUMENT,
-                     "\"%s\" has %" PRId64 " step%s, but \"%s\" has %" PRId64
-                     "; they must have as many",
-                     name, length, plural(length), other_name, other_length);
+/* `first` is INPUT_AXES or OUTPUT_AXES. */
+static oph_error *read_axes(const struct control *control, int first, int64_t count,
+                            struct scan_axis *out_axes) {
+    const oph_attribute *axes = attribute_at(control, first);
+    const oph_attribute *directions = attribute_at(control, first + 1);
+    TRY(check_length(axes, count));
+    TRY(check_length(directions, count));
+    for (int64_t i = 0; i < count; i++) {
+        int64_t direction = directions ? directions->ints[i] : 0;
+        if (direction != 0 && direction != 1)
+            return error_new(OPH_INVALID_ARGUMENT,
+                             "attribute \"%s\" has %" PRId64 ", but a direction is 0 or 1",
+                             directions->name, direction);
+        out_axes[i] = (struct scan_axis){axes ? axes->ints[i] : 0, direction};
+    }
+    return NULL;
 }
 
 /* Gives the body one slice of each sequence, and works out how many steps there are. */
@@ -278,13 +256,12 @@ static oph_error *add_slices(const struct control *control, struct block *body,
         oph_dim dims[OPH_MAX_RANK];
         if (type.rank >= 0) {
             int32_t at = 0;
-            TRY(scan_axis_resolve(sequences[i]->name, axes[i].axis, type.rank--, &at));
+            TRY(scan_axis_resolve(sequences[i]->name, axes[i].axis, type.rank, &at));
             oph_dim length = type.dims[at];
             TRY(scan_check_lengths(sequences[i]->name, length, sequences[source]->name,
                                    *out_length));
             if (length >= 0 || *out_length == OPH_DIM_UNKNOWN) *out_length = length, source = i;
-            for (int32_t j = 0; j < type.rank; j++) dims[j] = type.dims[j + (j >= at)];
-            type.dims = dims;
+            type = type_without_axis(type, at, dims);
         }
         TRY(add_body_input(control, body, &type, 0));
     }
@@ -308,8 +285,19 @@ static oph_error *add_final_state(const struct control *control, const struct bl
     return variable_set_type(control->program, output, &finding.fact.type);
 }
 
+static oph_error *check_scan_version(int64_t version) {
+    enum { FIRST_SCAN_WITHOUT_BATCH = 9 };
+    if (!version || version >= FIRST_SCAN_WITHOUT_BATCH) return NULL;
+    return error_new(OPH_UNSUPPORTED,
+                     "the Scan of opset %" PRId64
+                     ", with its batch axis, is not supported; use opset %d or later",
+                     version, FIRST_SCAN_WITHOUT_BATCH);
+}
+
 static oph_error *lower_scan(struct control *control) {
     struct use *use = control->use;
+    TRY(check_scan_version(use->callee->version));
+    TRY(use_match_attributes(use, scan_attributes, MOST_ATTRIBUTES, control->attributes));
     int64_t scanned = attribute_at(control, SCAN_COUNT)->ints[0];
     if (scanned < 1 || scanned > use->node->spec.input_count)
         return error_new(OPH_INVALID_ARGUMENT,
@@ -340,16 +328,8 @@ static oph_error *lower_scan(struct control *control) {
 }
 
 oph_error *lower_control(struct use *use) {
-    enum { FIRST_SCAN_WITHOUT_BATCH = 9 };
     struct control control = {.use = use, .program = use->scope->lowering->program};
     enum operation_kind kind = use->callee->kind;
-    if (kind == OPERATION_SCAN && use->callee->version &&
-        use->callee->version < FIRST_SCAN_WITHOUT_BATCH)
-        return error_new(OPH_UNSUPPORTED,
-                         "the Scan of opset %" PRId64
-                         ", with its batch axis, is not supported; use opset %d or later",
-                         use->callee->version, FIRST_SCAN_WITHOUT_BATCH);
-    TRY(use_match_attributes(use, expectations[kind], MOST_ATTRIBUTES, control.attributes));
     return kind == OPERATION_IF     ? lower_if(&control)
            : kind == OPERATION_LOOP ? lower_loop(&control)
                                     : lower_scan(&control);

@@ -37,6 +37,7 @@ oph_error *operation_add_output(struct operation *operation, struct use *use, in
 }
 
 oph_error *block_append(struct program *program, struct block *block, struct operation *operation) {
+    if (++program->operation_count > NODE_LIMIT) return program_too_large();
     for (int i = 0; i < 2 && operation->bodies[i]; i++) {
         operation->has_effect |= operation->bodies[i]->has_effect;
         block->is_serial |= operation->bodies[i]->is_serial;
@@ -57,15 +58,13 @@ void notice_handle(struct lowering *lowering, struct variable *variable,
     const char **noted = &lowering->handle_inputs[variable->origin - 1];
     lowering->found_handle |= !*noted;
     if (!*noted) *noted = resource_type;
-    *type = (oph_type){sizeof *type, OPH_HANDLE, 0, NULL, NULL, *noted};
+    *type = type_of_handle(*noted);
 }
 
 static oph_error *keep_values(struct program *program, struct variable *variable,
                               const struct fact *fact) {
     const oph_type *type = &fact->type;
-    bool is_integer =
-        type->dtype == OPH_INT64 || type->dtype == OPH_INT32 || type->dtype == OPH_BOOL;
-    if (!fact->values || !is_integer || !shape_is_known(type) ||
+    if (!fact->values || !dtype_can_hold_shape(type->dtype) || !shape_is_known(type) ||
         oph_count(&(oph_tensor){.rank = type->rank, .shape = type->dims}) != fact->value_count)
         return NULL;
     variable->fact.value_count = fact->value_count;

@@ -10,7 +10,7 @@ struct lowering {
     struct workspace *workspace;
     struct map symbols;    /* by name, to the dimension */
     struct map parameters; /* by address, to the variable */
-    int64_t work;          /* nodes, calls and arguments so far */
+    int64_t work;          /* so far, in nodes, calls, arguments and attributes */
     int64_t gradient_count;
     uint64_t fold_allowance; /* the bytes that folded constants may still take */
 
@@ -70,6 +70,13 @@ static inline struct arena *program_arena(const struct scope *scope) {
     return &scope->lowering->program->arena;
 }
 
+/* ---- program.c ---- */
+
+/* Counts work before it is done, so that no model takes long to refuse. The survey cannot see all
+ * of it: a body may be passed to a function that uses it often, and gradients add to the graph. */
+MUST_USE oph_error *lowering_spend(struct lowering *lowering, int64_t work);
+COLD MUST_USE NON_NULL oph_error *program_too_large(void);
+
 /* ---- variable.c ---- */
 
 /* A variable with nothing known of it, or NULL. */
@@ -124,16 +131,9 @@ MUST_USE oph_error *use_gather_attributes(struct use *use);
 MUST_USE oph_error *use_bind_formals(struct use *use, struct scope *inner,
                                      struct scoped_attributes *arguments);
 
-/* An attribute of a node that the host lowers itself. */
-struct expected {
-    const char *name; /* NULL pads a table */
-    int64_t kind;
-    bool is_required;
-};
-
-/* Checks the node's attributes, and gives the index of each expected one among them, or -1. */
-MUST_USE oph_error *use_match_attributes(const struct use *use, const struct expected *expected,
-                                         int count, int64_t *out_indexes);
+/* As attributes_match, for a node that the host lowers itself; each must be of its very kind. */
+MUST_USE oph_error *use_match_attributes(const struct use *use, const oph_attribute_info *taken,
+                                         int64_t count, int64_t *out_indexes);
 
 /* ---- lower.c ---- */
 

@@ -1,6 +1,7 @@
 host_sources += files(
   'activity.c',
   'backward.c',
+  'control_rules.c',
   'fold.c',
   'functions.c',
   'gradient.c',

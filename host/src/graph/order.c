@@ -1,20 +1,6 @@
 /* Ordering nodes, by a depth-first search with its own stack: a chain can be a million long. */
 #include "graph/order.h"
 
-#include <string.h>
-
-const char *node_label(const struct node *node) {
-    if (*node->spec.name) return node->spec.name;
-    for (int64_t i = 0; i < node->spec.output_count; i++)
-        if (*node->spec.outputs[i]) return node->spec.outputs[i];
-    return node->spec.op;
-}
-
-bool node_is_gradient(const struct node *node) {
-    return strcmp(node->spec.op, GRADIENT_OP) == 0 &&
-           strcmp(node->spec.domain, GRADIENT_DOMAIN) == 0;
-}
-
 static int64_t need_count(const struct node *node) {
     return node->spec.input_count + node->outer_names.count;
 }

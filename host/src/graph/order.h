@@ -22,9 +22,4 @@ struct order {
 /* The index of the next node, of which there must be one. A cycle is an error. */
 MUST_USE oph_error *order_next(struct order *order, int64_t *out_index);
 
-bool node_is_gradient(const struct node *node);
-
-/* The node's own name, or else that of its first output, or else its op. */
-const char *node_label(const struct node *node);
-
 #endif

@@ -4,7 +4,19 @@
 #include "base/suggestion.h"
 #include "graph/lowering.h"
 
-enum { FIRST_FOLD_ALLOWANCE = 64 << 20 };
+enum { FIRST_FOLD_ALLOWANCE = 64 << 20, WORK_LIMIT = 16 * NODE_LIMIT };
+
+oph_error *program_too_large(void) {
+    return error_new(OPH_LIMIT_EXCEEDED,
+                     "with its functions and gradients expanded, the graph is past the limit of %d "
+                     "nodes or %d levels",
+                     NODE_LIMIT, NESTING_LIMIT);
+}
+
+oph_error *lowering_spend(struct lowering *lowering, int64_t work) {
+    lowering->work += work;
+    return lowering->work > WORK_LIMIT ? program_too_large() : NULL;
+}
 
 oph_error *graph_error(const oph_graph *graph, oph_error *error) {
     return error && graph->source ? error_prefix(error, "%s: ", graph->source) : error;

@@ -3,6 +3,7 @@
 #ifndef OPHOST_GRAPH_PROGRAM_H
 #define OPHOST_GRAPH_PROGRAM_H
 
+#include "graph/control_rules.h"
 #include "graph/graph.h"
 #include "op/infer.h"
 
@@ -71,21 +72,6 @@ struct scan_axis {
     bool reversed;
 };
 
-/* Checks an axis of the value `name`, and counts it from the front. */
-MUST_USE oph_error *scan_axis_resolve(const char *name, int64_t axis, int32_t rank,
-                                      int32_t *out_axis);
-
-/* Checks that two sequences can have as many steps. */
-MUST_USE oph_error *scan_check_lengths(const char *name, oph_dim length, const char *other_name,
-                                       oph_dim other_length);
-
-/* The error for a condition or a trip count, whose type reads `given`, that is not one `dtype`. */
-COLD MUST_USE NON_NULL oph_error *control_not_single(const char *what, const char *name,
-                                                     const char *given, oph_dtype dtype);
-
-/* Checks that values of this type can be stacked along a new axis. */
-MUST_USE oph_error *stack_check_item(const char *name, oph_dtype dtype, int32_t rank);
-
 struct operation {
     enum operation_kind kind;
     struct site site; /* for control flow, only its place and counts */
@@ -129,7 +115,8 @@ struct program {
     struct arena arena;
     oph_graph *graph;
     struct block block;
-    struct map names; /* of the outermost graph, to variables, in the order of computation */
+    struct map names;        /* of the outermost graph, to variables, in the order of computation */
+    int64_t operation_count; /* in all its blocks */
     label_list labels;
     symbol_list symbols;
     LIST(struct operation *) stateful; /* those with per-node state or a resource to load */

@@ -23,14 +23,12 @@ static bool declares_handle(const oph_type *type) {
     return type->dtype == OPH_HANDLE || (type->dtype == OPH_INT64 && type->rank <= 0);
 }
 
-oph_error *scope_refine(struct scope *scope, struct variable *variable, const char *name,
-                        const oph_type *declared) {
-    if (!declared) return NULL;
-    struct program *program = scope->lowering->program;
+/* Turns the names in a declared shape into symbols, and notes it as a promise if it has any. */
+static oph_error *read_declared_dims(struct scope *scope, struct variable *variable,
+                                     const oph_type *declared, oph_dim dims[OPH_MAX_RANK]) {
     /* Nothing is known yet of an input of the model. Even its unnamed dimensions get symbols, by
      * which the shape of an empty loop's output is worked out. */
     bool is_model_input = variable->origin && variable->fact.type.rank < 0 && !scope->depth;
-    oph_dim dims[OPH_MAX_RANK];
     bool has_names = false;
     for (int32_t i = 0; i < declared->rank; i++) {
         dims[i] = declared->dims[i];
@@ -42,7 +40,16 @@ oph_error *scope_refine(struct scope *scope, struct variable *variable, const ch
     }
     if (has_names && variable->producer && !scope->depth)
         NEED(variable->promised_dims =
-                 arena_copy(&program->arena, dims, (size_t)declared->rank * sizeof *dims));
+                 arena_copy(program_arena(scope), dims, (size_t)declared->rank * sizeof *dims));
+    return NULL;
+}
+
+oph_error *scope_refine(struct scope *scope, struct variable *variable, const char *name,
+                        const oph_type *declared) {
+    if (!declared) return NULL;
+    struct program *program = scope->lowering->program;
+    oph_dim dims[OPH_MAX_RANK];
+    TRY(read_declared_dims(scope, variable, declared, dims));
     struct finding finding;
     finding_init(&finding, &variable->fact.type);
     oph_type *type = &finding.fact.type;

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "graph/functions.h"
-#include "graph/order.h"
 #include "loader/loader.h"
 
 /* The version of ONNX's domain for a model that uses only control flow from it, and names none. */

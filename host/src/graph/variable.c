@@ -64,12 +64,7 @@ oph_error *variable_create_like(struct program *program, struct block *block,
     oph_type type = like->fact.type;
     oph_dim dims[OPH_MAX_RANK];
     if (length) TRY(stack_check_item(like->name, type.dtype, type.rank));
-    if (length && type.rank >= 0) {
-        dims[0] = *length;
-        for (int32_t i = 0; i < type.rank; i++) dims[i + 1] = type.dims[i];
-        type.dims = dims;
-        type.rank++;
-    }
+    if (length && type.rank >= 0) type = type_with_axis(type, 0, *length, dims);
     NEED(*out_variable = variable_create(program, block, like->name));
     return variable_set_type(program, *out_variable, &type);
 }

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/path.h"
 #include "base/sized.h"
 #include "loader/module.h"
 #include "op/call.h"
@@ -78,8 +79,7 @@ static bool search(const oph_host *host, const char *domain, char path[PATH_MAX]
 
 /* The last part stays as it is, so that a link that is turned to a new build is a reload. */
 static oph_error *make_absolute(const char *path, char absolute[PATH_MAX]) {
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = path_file_name(path);
     char folder[PATH_MAX];
     if (!realpath(text_add(TEXT(PATH_MAX), "%.*s.", (int)(name - path), path), folder))
         return error_from_errno(errno, "cannot open it");

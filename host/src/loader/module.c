@@ -14,15 +14,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/hash.h"
+#include "base/path.h"
 #include "loader/elf.h"
 
 /* A copy of NAME is called ".NAME.ophost-PID-XXXXXX". */
 #define COPY_MARK ".ophost-"
-
-static uint64_t mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
 
 oph_error *module_identify(oph_host *host, int file, struct file_identity *out_identity) {
     struct stat status;
@@ -37,9 +34,9 @@ oph_error *module_identify(oph_host *host, int file, struct file_identity *out_i
         ssize_t got = pread(file, words, sizeof words, offset);
         if (got < 0) return error_from_errno(errno, "cannot read it");
         if (got == 0) break;
-        out_identity->digest = mix(out_identity->digest, (uint64_t)got);
+        out_identity->digest = hash_add(out_identity->digest, (uint64_t)got);
         for (ssize_t i = 0; i * 8 < got; i++)
-            out_identity->digest = mix(out_identity->digest, words[i]);
+            out_identity->digest = hash_add(out_identity->digest, words[i]);
         offset += got;
     }
     return NULL;
@@ -72,7 +69,7 @@ static void sweep(const char *path, const char *name) {
  * folder that cannot be written there is none, and `*out_copy` is -1. */
 static oph_error *make_copy(struct module *module, size_t capacity, const char *path, int file,
                             int *out_copy) {
-    const char *name = strrchr(path, '/') + 1;
+    const char *name = path_file_name(path);
     sweep(path, name);
     module->copier = getpid();
     struct text text = text_in(module->copy, capacity);
@@ -92,7 +89,7 @@ static oph_error *make_copy(struct module *module, size_t capacity, const char *
 
 /* A spelling of the path that belongs to this inode: its bits as "/" and "./" before the name. */
 static const char *respell(struct text *text, const char *path, struct file_identity identity) {
-    const char *name = strrchr(path, '/') + 1;
+    const char *name = path_file_name(path);
     text_add(text, "%.*s", (int)(name - path), path);
     for (uint64_t bits = identity.inode; bits; bits >>= 1)
         text_add(text, "%s", bits & 1 ? "./" : "/");

@@ -132,8 +132,8 @@ static oph_code no_finding(oph_call *base) {
     if (call_of(base)->inferring) return OPH_OK;
     return call_fail(
         call_of(base),
-        error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT,
-                    "outputs can be described only in `infer`; `compute` has oph_allocate_output"));
+        error_misuse(
+            "outputs can be described only in `infer`; `compute` has oph_allocate_output"));
 }
 
 const oph_type *infer_input_type(oph_call *base, int64_t input) {
@@ -149,7 +149,7 @@ const oph_type *infer_output_type(oph_call *base, int64_t output) {
 const oph_tensor *infer_input_constant(oph_call *base, int64_t input) {
     const struct fact *fact = input_fact(base, input);
     if (!fact) return NULL;
-    call_of(base)->inferring->contents_read |= UINT64_C(1) << (input < 63 ? input : 63);
+    call_of(base)->inferring->contents_read |= contents_bit(input);
     return fact->constant;
 }
 
@@ -163,9 +163,7 @@ const oph_dim *infer_input_values(oph_call *base, int64_t input, int64_t *out_co
         return fact->values;
     }
     int64_t count = oph_count(tensor);
-    if (count > OPH_MAX_VALUES ||
-        (tensor->dtype != OPH_INT64 && tensor->dtype != OPH_INT32 && tensor->dtype != OPH_BOOL))
-        return NULL;
+    if (count > OPH_MAX_VALUES || !dtype_can_hold_shape(tensor->dtype)) return NULL;
     infer_input_constant(base, input);
     oph_dim *values = oph_scratch(base, (uint64_t)count * sizeof *values);
     if (!values) return NULL;

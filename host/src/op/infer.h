@@ -46,8 +46,13 @@ struct inferring {
     const struct fact **inputs; /* NULL for one that is absent */
     struct finding **outputs;   /* likewise */
     const symbol_list *symbols; /* NULL during a run */
-    uint64_t contents_read; /* bit i: the shape function read input i; bit 63 stands for the rest */
+    uint64_t contents_read;     /* the contents_bit of each input that the shape function read */
 };
+
+/* The last bit stands for all the later inputs too. */
+static inline uint64_t contents_bit(int64_t input) {
+    return UINT64_C(1) << (input < 63 ? input : 63);
+}
 
 /* Gives `inferring` its two arrays, of NULLs, in the call's scratch memory. */
 MUST_USE oph_error *inferring_start(struct inferring *inferring, struct call *call,

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "op/call.h"
@@ -236,6 +237,22 @@ static oph_error *check_plugin(oph_plugin *ours, const oph_plugin *theirs) {
     return sized_check_flags("oph_plugin", ours->flags, OPH_PLUGIN_UNLOADABLE);
 }
 
+static oph_error *add_parts(oph_library *library, const oph_plugin *plugin) {
+    oph_library_info *info = &library->info;
+    for (int64_t i = 0; plugin->resource_types && plugin->resource_types[i]; i++)
+        TRY(add_resource_type(library, plugin->resource_types[i]));
+    while (plugin->ops && plugin->ops[info->op_count]) info->op_count++;
+    const oph_op_info **ops = ARENA_NEW(&library->arena, const oph_op_info *, info->op_count);
+    NEED(info->ops = ops);
+    for (int64_t i = 0; plugin->ops && plugin->ops[i]; i++)
+        TRY(add_op(library, plugin->ops[i], &ops[i]));
+    for (int64_t i = 0; plugin->kernels && plugin->kernels[i]; i++)
+        TRY(add_kernel(library, plugin->kernels[i]));
+    for (int64_t i = 0; plugin->devices && plugin->devices[i]; i++)
+        TRY(device_kind_add(library, plugin->devices[i]));
+    return NULL;
+}
+
 static oph_error *list_parts(oph_library *library) {
     oph_library_info *info = &library->info;
     info->resource_type_count = library->resource_types.count;
@@ -270,22 +287,9 @@ static oph_error *fill(oph_library *library, const oph_plugin *theirs,
     };
     NEED(keep(library, &info->path) && keep(library, &info->domain) &&
          keep(library, &info->reload_warning));
-    const char *slash = strrchr(info->path, '/');
-    library->name = slash ? slash + 1 : info->path;
+    library->name = path_file_name(info->path);
 
-    for (int64_t i = 0; plugin.resource_types && plugin.resource_types[i]; i++)
-        TRY(add_resource_type(library, plugin.resource_types[i]));
-    while (plugin.ops && plugin.ops[info->op_count]) info->op_count++;
-    const oph_op_info **ops = ARENA_NEW(&library->arena, const oph_op_info *, info->op_count);
-    NEED(info->ops = ops);
-    for (int64_t i = 0; plugin.ops && plugin.ops[i]; i++)
-        TRY(add_op(library, plugin.ops[i], &ops[i]));
-    for (int64_t i = 0; plugin.kernels && plugin.kernels[i]; i++)
-        TRY(add_kernel(library, plugin.kernels[i]));
-
-    for (int64_t i = 0; plugin.devices && plugin.devices[i]; i++)
-        TRY(device_kind_add(library, plugin.devices[i]));
-
+    TRY(add_parts(library, &plugin));
     if (plugin.domain_version)
         TRY(raise_domain_version(library, info->domain, plugin.domain_version));
     const int64_t *version = map_get(&library->domains, info->domain);

@@ -21,7 +21,7 @@ struct resource_origin load_origin(const struct site *site) {
 static oph_error *refuse_allocation(struct call *call, int64_t output, int32_t rank,
                                     const int64_t *shape) {
     (void)call, (void)output, (void)rank, (void)shape;
-    return error_new(OPH_INVALID_ARGUMENT, "a loading op sets its output with oph_output_resource");
+    return error_misuse("a loading op sets its output with oph_output_resource");
 }
 
 static void keep_resource(struct call *call, int64_t output, oph_resource *resource) {

@@ -1,8 +1,9 @@
-/* Prepared blobs. */
+/* Prepared blobs. A weight may be read by thousands of nodes with other attributes, so the blobs of
+ * a value form a digital search tree: each bit of a hash chooses the child at one level. */
 #include "op/prepared.h"
 
 struct prepared_cache {
-    pthread_mutex_t lock; /* guards the list in each value */
+    pthread_mutex_t lock; /* guards the tree in each value */
 };
 
 struct prepared_cache *prepared_cache_create(oph_host *host) {
@@ -17,13 +18,27 @@ void prepared_cache_destroy(struct prepared_cache *cache) {
     host_free(cache);
 }
 
+/* Any leaf below a blob can take its place, since it was reached by the same bits. */
+static void take_out(const struct prepared *prepared) {
+    struct prepared **link = &prepared->value->prepared;
+    for (uint64_t bits = prepared->hash; *link && *link != prepared; bits >>= 1)
+        link = &(*link)->children[bits & 1];
+    if (!*link) return;
+    struct prepared **last = link;
+    while ((*last)->children[0] || (*last)->children[1])
+        last = &(*last)->children[!(*last)->children[0]];
+    struct prepared *leaf = *last;
+    *last = NULL;
+    if (leaf == prepared) return;
+    for (int i = 0; i < 2; i++) leaf->children[i] = prepared->children[i];
+    *link = leaf;
+}
+
 static void destroy(struct owner *owner) {
     struct prepared *prepared = CONTAINER_OF(owner, struct prepared, owner);
     struct prepared_cache *cache = prepared->arena.host->prepared;
     pthread_mutex_lock(&cache->lock);
-    struct prepared **link = &prepared->value->prepared;
-    while (*link && *link != prepared) link = &(*link)->next;
-    if (*link) *link = prepared->next;
+    take_out(prepared);
     pthread_mutex_unlock(&cache->lock);
     arena_free(&prepared->arena);
     host_free(prepared);
@@ -36,6 +51,7 @@ struct request {
     void *state;
     int64_t threads;
     struct device *device;
+    uint64_t hash; /* of the site's attributes */
 };
 
 static bool serves(const struct prepared *prepared, const struct request *request) {
@@ -47,18 +63,18 @@ static bool serves(const struct prepared *prepared, const struct request *reques
     return true;
 }
 
-/* A retained blob from the value's list; or else `fresh`, which is then listed, if there is one. */
+/* A retained blob from the value's tree; or else `fresh`, which is then listed, if there is one. */
 static struct prepared *find_or_list(const struct request *request, oph_value *value,
                                      struct prepared *fresh) {
     struct prepared_cache *cache = value->arena.host->prepared;
     pthread_mutex_lock(&cache->lock);
-    struct prepared *found = value->prepared;
-    while (found && !(serves(found, request) && owner_try_retain(&found->owner)))
-        found = found->next;
-    if (!found && fresh) {
-        fresh->next = value->prepared;
-        found = value->prepared = fresh;
+    struct prepared **link = &value->prepared;
+    for (uint64_t bits = request->hash; *link; bits >>= 1) {
+        if (serves(*link, request) && owner_try_retain(&(*link)->owner)) break;
+        link = &(*link)->children[bits & 1];
     }
+    if (!*link) *link = fresh;
+    struct prepared *found = *link;
     pthread_mutex_unlock(&cache->lock);
     return found;
 }
@@ -107,7 +123,7 @@ static oph_error *create(const struct request *request, oph_value *value,
     oph_host *host = value->arena.host;
     struct prepared *fresh = host_allocate(host, sizeof *fresh);
     NEED(fresh);
-    *fresh = (struct prepared){.value = value, .arena = {.host = host}};
+    *fresh = (struct prepared){.value = value, .hash = request->hash, .arena = {.host = host}};
     owner_init(&fresh->owner, destroy);
     oph_error *error = request->site ? prepare(fresh, request) : replicate(fresh, request->device);
     if (!error) *out_prepared = find_or_list(request, value, fresh);
@@ -117,10 +133,11 @@ static oph_error *create(const struct request *request, oph_value *value,
 
 oph_error *prepared_acquire(const struct site *site, void *state, int64_t threads, int64_t input,
                             oph_value *value, struct prepared **out_prepared) {
-    const struct request request = {site, input, state, threads, NULL};
-    return (*out_prepared = find_or_list(&request, value, NULL))
-               ? NULL
-               : create(&request, value, out_prepared);
+    struct request request = {.site = site, .input = input, .state = state, .threads = threads};
+    for (int64_t i = 0; i < site->op->signature.attributes.count; i++)
+        request.hash = attribute_hash(request.hash, site->attributes[i]);
+    *out_prepared = find_or_list(&request, value, NULL);
+    return *out_prepared ? NULL : create(&request, value, out_prepared);
 }
 
 oph_error *prepared_acquire_replica(struct device *device, oph_value *value,

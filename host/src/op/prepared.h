@@ -10,7 +10,8 @@ struct prepared {
     const void *blob; /* NULL if the op wanted none; for a replica, its oph_tensor */
     oph_value *value;
 
-    struct prepared *next; /* in the value's list, under the cache's lock */
+    uint64_t hash;
+    struct prepared *children[2]; /* in the value's tree, under the cache's lock */
     struct arena arena;
     const struct device *device; /* of a replica, which has no op */
     const struct op *op;

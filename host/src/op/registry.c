@@ -39,9 +39,9 @@ void registry_close(struct registry *registry) {
     if (catalog) owner_release(&catalog->owner);
 }
 
-static oph_error *check_ops(const oph_library *old, const oph_library *new) {
-    for (int64_t i = 0; i < new->info.op_count; i++) {
-        const struct op *op = CONTAINER_OF(new->info.ops[i], struct op, info);
+static oph_error *check_ops(const oph_library *old, const oph_library *added) {
+    for (int64_t i = 0; i < added->info.op_count; i++) {
+        const struct op *op = CONTAINER_OF(added->info.ops[i], struct op, info);
         for (const struct op *other = map_get(&old->ops, op->full_name); other;
              other = other->namesake)
             if (other->info.since == op->info.since)
@@ -53,10 +53,10 @@ static oph_error *check_ops(const oph_library *old, const oph_library *new) {
     return NULL;
 }
 
-static oph_error *check_kernels(const oph_library *old, const oph_library *new) {
-    for (int64_t i = 0; i < new->kernels.count; i++) {
-        const oph_kernel *a = &new->kernels.items[i].descriptor;
-        for (int64_t j = 0; j < (old == new ? i : old->kernels.count); j++) {
+static oph_error *check_kernels(const oph_library *old, const oph_library *added) {
+    for (int64_t i = 0; i < added->kernels.count; i++) {
+        const oph_kernel *a = &added->kernels.items[i].descriptor;
+        for (int64_t j = 0; j < (old == added ? i : old->kernels.count); j++) {
             const oph_kernel *b = &old->kernels.items[j].descriptor;
             if (a->dtype == b->dtype && (a->since == b->since || !a->since || !b->since) &&
                 !strcmp(a->op, b->op) && !strcmp(a->device, b->device))
@@ -80,9 +80,9 @@ static struct device_kind *find_device_kind(const oph_library *library, const ch
     return NULL;
 }
 
-static oph_error *check_devices(const oph_library *old, const oph_library *new) {
-    for (int64_t i = 0; i < new->device_kinds.count; i++) {
-        const struct device_kind *kind = new->device_kinds.items[i];
+static oph_error *check_devices(const oph_library *old, const oph_library *added) {
+    for (int64_t i = 0; i < added->device_kinds.count; i++) {
+        const struct device_kind *kind = added->device_kinds.items[i];
         const struct device_kind *other =
             find_device_kind(old, kind->descriptor.name, kind->descriptor.type);
         if (other && other != kind)
@@ -95,36 +95,36 @@ static oph_error *check_devices(const oph_library *old, const oph_library *new) 
 }
 
 /* Called with the lock held. Gives the catalog that went out, to be released without the lock. */
-static oph_error *replace(oph_host *host, const oph_library *old, oph_library *new,
+static oph_error *replace(oph_host *host, const oph_library *old, oph_library *added,
                           struct catalog **out_previous) {
     struct registry *registry = host->registry;
     if (registry->closed) return error_new(OPH_INVALID_ARGUMENT, "the host has been closed");
     const struct catalog *current = registry->catalog;
     int64_t count = current ? current->count : 0;
-    if (new) TRY(check_kernels(new, new));
-    if (new) TRY(check_devices(new, new));
-    for (int64_t i = 0; new &&i < count; i++) {
+    if (added) TRY(check_kernels(added, added));
+    if (added) TRY(check_devices(added, added));
+    for (int64_t i = 0; added && i < count; i++) {
         if (current->libraries[i] == old) continue;
-        TRY(check_ops(current->libraries[i], new));
-        TRY(check_kernels(current->libraries[i], new));
-        TRY(check_devices(current->libraries[i], new));
+        TRY(check_ops(current->libraries[i], added));
+        TRY(check_kernels(current->libraries[i], added));
+        TRY(check_devices(current->libraries[i], added));
     }
-    struct catalog *next = host_allocate(host, sizeof *next + (size_t)(count + 1) * sizeof new);
+    struct catalog *next = host_allocate(host, sizeof *next + (size_t)(count + 1) * sizeof added);
     NEED(next);
     owner_init(&next->owner, destroy_catalog);
     for (int64_t i = 0; i < count; i++)
         if (current->libraries[i] != old) next->libraries[next->count++] = current->libraries[i];
-    if (new) next->libraries[next->count++] = new;
+    if (added) next->libraries[next->count++] = added;
     for (int64_t i = 0; i < next->count; i++) oph_library_retain(next->libraries[i]);
     *out_previous = registry->catalog;
     registry->catalog = next;
     return NULL;
 }
 
-oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *new) {
+oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *added) {
     struct catalog *previous = NULL;
     pthread_mutex_lock(&host->registry->lock);
-    oph_error *error = replace(host, old, new, &previous);
+    oph_error *error = replace(host, old, added, &previous);
     pthread_mutex_unlock(&host->registry->lock);
     if (previous) owner_release(&previous->owner);
     return error;

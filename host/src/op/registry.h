@@ -20,8 +20,9 @@ void registry_close(struct registry *registry);
 /* The current catalog, whose owner the caller releases. */
 MUST_USE oph_error *registry_read(oph_host *host, struct catalog **out_catalog);
 
-/* Takes `old` out and puts `new` in, as one step; either may be NULL. Fails if `new` clashes. */
-MUST_USE oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *new);
+/* Takes `old` out and puts `added` in, as one step; either may be NULL. Fails if `added` clashes.
+ */
+MUST_USE oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *added);
 
 /* The op of that full name with the greatest `since` that is not above `version`, or NULL. */
 const struct op *catalog_find_op(const struct catalog *catalog, const char *name, int64_t version);

@@ -51,14 +51,6 @@ static oph_error *at_column(const struct parser *parser, oph_error *error) {
 }
 #define fail(parser, ...) SURELY(at_column(parser, error_new(OPH_INVALID_ARGUMENT, __VA_ARGS__)))
 
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-
-static bool is_letter(char c) {
-    return c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
-}
-
 static char peek(struct parser *parser) {
     parser->at += strspn(parser->at, " \t\r\n");
     return *parser->at;

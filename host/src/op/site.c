@@ -7,8 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/suggestion.h"
-
 static void format_node(struct text *text, const struct place *place) {
     if (place->node) text_add(text, "node \"%s\" (", place->node);
     text_add(text, "%s%s%s%s", place->domain, *place->domain ? "." : "", place->op,
@@ -33,18 +31,6 @@ const char *place_format(struct text *text, const struct place *place) {
 
 oph_error *place_error(const struct place *place, oph_error *error) {
     return error ? error_prefix(error, "%s: ", place_format(TEXT(1024), place)) : NULL;
-}
-
-static oph_error *unknown_attribute(const struct signature *signature, const char *name) {
-    struct suggestion suggestion = {.wanted = name};
-    struct text *names = TEXT(512);
-    for (int64_t i = 0; i < signature->attributes.count; i++) {
-        suggestion_offer(&suggestion, signature->attributes.items[i].name);
-        text_separate(names, ", ");
-        text_add(names, "%s", signature->attributes.items[i].name);
-    }
-    return error_new(OPH_INVALID_ARGUMENT, "no attribute \"%s\"%s; the op takes %s", name,
-                     suggestion_text(&suggestion, TEXT(128)), names->length ? names->data : "none");
 }
 
 static oph_error *resolve_path(struct arena *arena, oph_attribute *attribute, const char *folder) {
@@ -85,11 +71,7 @@ static oph_error *convert(struct arena *arena, const oph_attribute **attribute, 
                           const char *folder) {
     const oph_attribute *given = *attribute;
     if (given->kind == kind && kind != OPH_ATTRIBUTE_PATH) return NULL;
-    if (!converts(given, kind))
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "attribute \"%s\" must be of kind %s, but is the %s %s", given->name,
-                         attribute_kind_name(kind), attribute_kind_name(given->kind),
-                         attribute_format(TEXT(64), given));
+    if (!converts(given, kind)) return attribute_wrong_kind(given, kind);
     oph_attribute changed = *given;
     changed.kind = kind;
     if (given->ints && (kind == OPH_ATTRIBUTE_FLOAT || kind == OPH_ATTRIBUTE_FLOATS)) {
@@ -110,22 +92,13 @@ oph_error *site_bind_attributes(struct site *site, struct arena *arena,
     const oph_attribute **bound =
         ARENA_NEW(arena, const oph_attribute *, signature->attributes.count);
     NEED(site->attributes = bound);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t index = signature_find_attribute(signature, given[i]->name);
-        if (index < 0) return unknown_attribute(signature, given[i]->name);
-        if (bound[index])
-            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice",
-                             given[i]->name);
-        bound[index] = given[i];
-    }
+    int64_t indexes[SIGNATURE_LIMIT];
+    TRY(attributes_match(signature->attributes.items, signature->attributes.count, given, count,
+                         indexes));
     for (int64_t i = 0; i < signature->attributes.count; i++) {
         const oph_attribute_info *info = &signature->attributes.items[i];
-        if (!bound[i]) bound[i] = info->default_value;
-        if (bound[i])
-            TRY(convert(arena, &bound[i], info->kind, folder));
-        else if (!(info->flags & OPH_ARGUMENT_OPTIONAL))
-            return error_new(OPH_INVALID_ARGUMENT, "the attribute \"%s\" (%s) is missing",
-                             info->name, attribute_kind_name(info->kind));
+        bound[i] = indexes[i] < 0 ? info->default_value : given[indexes[i]];
+        if (bound[i]) TRY(convert(arena, &bound[i], info->kind, folder));
     }
     return NULL;
 }

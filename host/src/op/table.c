@@ -54,12 +54,9 @@ static const oph_attribute *find_attribute(oph_call *base, const char *name) {
 }
 
 static oph_error *check_output(const struct call *call, const char *function, int64_t output) {
-    if (!call->outputs)
-        return error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT, "%s can be called only in `compute`",
-                           function);
+    if (!call->outputs) return error_misuse("%s can be called only in `compute`", function);
     if (output >= 0 && output < call->base.output_count && call->base.outputs[output]) return NULL;
-    return error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT,
-                       "%s was called for output %" PRId64 ", which is absent", function, output);
+    return error_misuse("%s was called for output %" PRId64 ", which is absent", function, output);
 }
 
 static const oph_tensor *allocate_output(oph_call *base, int64_t output, int32_t rank,
@@ -74,8 +71,7 @@ static void *allocate_prepared(oph_call *base, uint64_t bytes) {
     struct call *call = call_of(base);
     if (!call->prepared || call->prepared->storage) {
         call_fail(call_of(base),
-                  error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT,
-                              "oph_allocate_prepared can be called only in `prepare`, once"));
+                  error_misuse("oph_allocate_prepared can be called only in `prepare`, once"));
         return NULL;
     }
     /* A blob is shared between sessions, so it counts against none of them. */
@@ -109,10 +105,9 @@ static oph_code output_resource(oph_call *base, int64_t output, void *instance) 
     const struct resource_type *type = output_resource_type(call, output);
     if (!type)
         return call_fail(call_of(base),
-                         error_fault(FAULT_MISUSE, OPH_INVALID_ARGUMENT,
-                                     "oph_output_resource was called for output %" PRId64
-                                     ", which is not a resource",
-                                     output));
+                         error_misuse("oph_output_resource was called for output %" PRId64
+                                      ", which is not a resource",
+                                      output));
     oph_error *error = check_output(call, "oph_output_resource", output);
     if (error) {
         type->destroy(type, instance);
@@ -161,7 +156,8 @@ static oph_code load_resource(oph_call *base, const char *op,
 static struct device *kernel_device(oph_call *base, const char *function) {
     const struct call *call = call_of(base);
     if (call->outputs && call->site->device) return call->site->device;
-    oph_fail(base, OPH_INVALID_ARGUMENT, "%s can be called only by a kernel on a device", function);
+    call_fail(call_of(base),
+              error_misuse("%s can be called only by a kernel on a device", function));
     return NULL;
 }
 

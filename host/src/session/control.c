@@ -43,9 +43,8 @@ oph_error *control_size_stack(struct slot *output, const oph_tensor *item, const
     TRY(stack_check_item(name, item->dtype, item->rank));
     TRY(scan_axis_resolve(name, axis, item->rank + 1, out_axis));
     int64_t shape[OPH_MAX_RANK];
-    for (int32_t i = 0; i <= item->rank; i++)
-        shape[i] = i == *out_axis ? length : item->shape[i - (i > *out_axis)];
-    return slot_resize(output, item->dtype, item->rank + 1, shape);
+    oph_type type = type_with_axis(type_of(item), *out_axis, length, shape);
+    return slot_resize(output, type.dtype, type.rank, type.dims);
 }
 
 /* The size that a named dimension has in this run, as seen in the step's inputs or the model's; or

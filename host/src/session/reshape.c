@@ -68,7 +68,7 @@ enum { CONTENTS_LIMIT = 512 };
 /* An input whose contents the shape function read, and which can change; or NULL. */
 static const struct slot *deciding_input(const struct step *step, int64_t input) {
     const struct slot *slot = step_input(step, input);
-    return slot && step->contents_read >> (input < 63 ? input : 63) & 1 &&
+    return slot && step->contents_read & contents_bit(input) &&
                    !slot->planned->variable->constant && tensor_is_on_host(&slot->tensor)
                ? slot
                : NULL;

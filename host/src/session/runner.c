@@ -34,6 +34,24 @@ static oph_error *fill(oph_runner *runner, const oph_runner_options *options) {
     return NULL;
 }
 
+/* The session lists its runners, so that it can cancel them. */
+static void enlist(oph_runner *runner) {
+    oph_session *session = runner->session;
+    pthread_mutex_lock(&session->lock);
+    runner->next = session->runners;
+    if (runner->next) runner->next->previous = runner;
+    session->runners = runner;
+    pthread_mutex_unlock(&session->lock);
+}
+
+static void delist(oph_runner *runner) {
+    oph_session *session = runner->session;
+    pthread_mutex_lock(&session->lock);
+    *(runner->previous ? &runner->previous->next : &session->runners) = runner->next;
+    if (runner->next) runner->next->previous = runner->previous;
+    pthread_mutex_unlock(&session->lock);
+}
+
 oph_error *runner_create(oph_session *session, struct route *route,
                          const oph_runner_options *options, oph_runner **out_runner) {
     oph_runner *runner = host_allocate(session->arena.host, sizeof *runner);
@@ -58,11 +76,7 @@ oph_error *runner_create(oph_session *session, struct route *route,
         .observe = options->observe,
         .user_data = options->user_data,
     };
-    pthread_mutex_lock(&session->lock);
-    runner->next = session->runners;
-    if (runner->next) runner->next->previous = runner;
-    session->runners = runner;
-    pthread_mutex_unlock(&session->lock);
+    enlist(runner);
 
     oph_error *error = fill(runner, options);
     if (error)
@@ -73,12 +87,7 @@ oph_error *runner_create(oph_session *session, struct route *route,
 }
 
 void runner_free(oph_runner *runner) {
-    oph_session *session = runner->session;
-    pthread_mutex_lock(&session->lock);
-    *(runner->previous ? &runner->previous->next : &session->runners) = runner->next;
-    if (runner->next) runner->next->previous = runner->previous;
-    pthread_mutex_unlock(&session->lock);
-
+    delist(runner);
     if (runner->lane.watcher) runner->lane.watcher->free(runner->lane.watcher);
     runner_reset(runner);
     frame_free(runner->frame);

@@ -53,12 +53,6 @@ static void aim(struct cursor *cursor, const oph_tensor *sequence, int32_t axis,
     if (reversed && length) cursor->first += cursor->pitch - cursor->width;
 }
 
-/* The item's type is the sequence's without its axis. */
-static oph_type item_type(const oph_tensor *sequence, int32_t axis, int64_t dims[OPH_MAX_RANK]) {
-    for (int32_t i = 0; i + 1 < sequence->rank; i++) dims[i] = sequence->shape[i + (i >= axis)];
-    return (oph_type){sizeof(oph_type), sequence->dtype, sequence->rank - 1, dims, NULL, NULL};
-}
-
 static oph_error *measure(struct scan *scan) {
     const struct slot *first = step_input(scan->step, scan->carried);
     for (int64_t i = 0; i < scan->sequences; i++) {
@@ -92,7 +86,7 @@ static oph_error *start(const struct scan *scan, struct scanner *scanner, struct
             scan->axes[i].reversed);
         cursor->item = &body->slots[scan->carried + i];
         int64_t dims[OPH_MAX_RANK];
-        oph_type type = item_type(sequence, cursor->axis, dims);
+        oph_type type = type_without_axis(type_of(sequence), cursor->axis, dims);
         TRY(slot_set_shape(cursor->item, type.dtype, type.rank, dims));
         if (cursor->rows == 1 || !scan->length) continue;
         struct slot *cell = &body->cells[carried_cells + i];
@@ -111,7 +105,7 @@ static oph_error *fit_stack(const struct scan *scan, const struct scanner *scann
     bool starts = turn == 0;
     if (!starts) {
         int64_t dims[OPH_MAX_RANK];
-        oph_type before = item_type(&output->tensor, cursor->axis, dims);
+        oph_type before = type_without_axis(type_of(&output->tensor), cursor->axis, dims);
         TRY(control_fit_item(item, turn, &before, output->is_blank, &starts));
     }
     if (!starts) return NULL;

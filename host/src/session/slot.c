@@ -37,8 +37,8 @@ oph_error *slot_change_shape(struct slot *slot, oph_dtype dtype, int32_t rank,
                              const int64_t *shape) {
     size_t bytes = 0;
     TRY(shape_bytes(dtype, rank, shape, &bytes));
-    if (slot->planned)
-        TRY(check_type(slot, &(oph_type){sizeof(oph_type), dtype, rank, shape, NULL, NULL}));
+    oph_type type = type_make(dtype, rank, shape);
+    if (slot->planned) TRY(check_type(slot, &type));
     if (rank > SMALL_RANK && !slot->large_shape)
         NEED(slot->large_shape = ARENA_NEW(&slot->frame->arena, int64_t, OPH_MAX_RANK));
     int64_t *kept = rank > SMALL_RANK ? slot->large_shape : slot->small_shape;

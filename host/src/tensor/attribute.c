@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/sized.h"
+#include "base/suggestion.h"
 
 enum storage { INTS, FLOATS, STRINGS, TENSOR, GRAPH };
 
@@ -106,6 +108,45 @@ const oph_attribute *attribute_find(const oph_attribute *const *attributes, int6
     return NULL;
 }
 
+static oph_error *unknown_attribute(const oph_attribute_info *taken, int64_t count,
+                                    const char *name) {
+    struct suggestion suggestion = {.wanted = name};
+    struct text *names = TEXT(512);
+    for (int64_t i = 0; i < count; i++) {
+        suggestion_offer(&suggestion, taken[i].name);
+        text_separate(names, ", ");
+        text_append(names, taken[i].name);
+    }
+    return error_new(OPH_INVALID_ARGUMENT, "no attribute \"%s\"%s; the op takes %s", name,
+                     suggestion_text(&suggestion, TEXT(128)), count ? names->data : "none");
+}
+
+oph_error *attributes_match(const oph_attribute_info *taken, int64_t taken_count,
+                            const oph_attribute *const *given, int64_t given_count,
+                            int64_t *out_indexes) {
+    for (int64_t i = 0; i < taken_count; i++) out_indexes[i] = -1;
+    for (int64_t index = 0; index < given_count; index++) {
+        const char *name = given[index]->name;
+        int64_t i = 0;
+        while (i < taken_count && strcmp(taken[i].name, name) != 0) i++;
+        if (i == taken_count) return unknown_attribute(taken, taken_count, name);
+        if (out_indexes[i] >= 0)
+            return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice", name);
+        out_indexes[i] = index;
+    }
+    for (int64_t i = 0; i < taken_count; i++)
+        if (out_indexes[i] < 0 && !(taken[i].flags & OPH_ARGUMENT_OPTIONAL))
+            return error_new(OPH_INVALID_ARGUMENT, "the attribute \"%s\" (%s) is missing",
+                             taken[i].name, attribute_kind_name(taken[i].kind));
+    return NULL;
+}
+
+oph_error *attribute_wrong_kind(const oph_attribute *given, int64_t kind) {
+    return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" must be of kind %s, but is the %s %s",
+                     given->name, attribute_kind_name(kind), attribute_kind_name(given->kind),
+                     attribute_format(TEXT(64), given));
+}
+
 /* The value as a tensor, whatever its kind. */
 static oph_tensor as_tensor(const oph_attribute *attribute) {
     oph_tensor tensor = {.rank = 1, .shape = &attribute->count};
@@ -127,6 +168,17 @@ bool attribute_equal(const oph_attribute *a, const oph_attribute *b) {
     return a->count == 0 || tensor_equal(&first, &second);
 }
 
+uint64_t attribute_hash(uint64_t hash, const oph_attribute *attribute) {
+    if (!attribute) return hash;
+    oph_tensor tensor = as_tensor(attribute);
+    if (tensor.dtype != OPH_STRING)
+        return hash_add_bytes(hash, tensor.data, (size_t)oph_bytes(&tensor));
+    for (int64_t i = 0, count = oph_count(&tensor); i < count; i++)
+        hash = hash_add_bytes(hash, oph_strings(&tensor)[i].data,
+                              (size_t)oph_strings(&tensor)[i].length);
+    return hash;
+}
+
 const char *attribute_format(struct text *text, const oph_attribute *attribute) {
     if (!attribute) return text_add(text, "nothing");
     bool is_list = kinds[attribute->kind].is_list;
@@ -141,7 +193,7 @@ const char *attribute_format(struct text *text, const oph_attribute *attribute) 
             text_add(text, "%s", oph_dtype_name(attribute->tensor->dtype));
             shape_format(text, attribute->tensor->rank, attribute->tensor->shape, NULL);
             break;
-        case GRAPH: text_add(text, "a graph"); break;
+        case GRAPH: text_add(text, "{...}"); break;
         }
     }
     return text_add(text, "%s", is_list ? "]" : "");

@@ -20,8 +20,18 @@ MUST_USE oph_error *attribute_share(struct arena *arena, const oph_attribute *at
 const oph_attribute *attribute_find(const oph_attribute *const *attributes, int64_t count,
                                     const char *name);
 
+/* Gives the index among `given` of each attribute that an op takes, or -1. One that is unknown,
+ * repeated or missing is an error; kinds are not looked at. */
+MUST_USE oph_error *attributes_match(const oph_attribute_info *taken, int64_t taken_count,
+                                     const oph_attribute *const *given, int64_t given_count,
+                                     int64_t *out_indexes);
+COLD MUST_USE NON_NULL oph_error *attribute_wrong_kind(const oph_attribute *given, int64_t kind);
+
 /* Whether the values are the same, bit for bit. Either may be NULL. */
 bool attribute_equal(const oph_attribute *a, const oph_attribute *b);
+
+/* Adds the value, unless the attribute is NULL, to a hash. Equal values add the same. */
+uint64_t attribute_hash(uint64_t hash, const oph_attribute *attribute);
 
 /* Appends the value, and returns the whole text. */
 const char *attribute_format(struct text *text, const oph_attribute *attribute);

@@ -17,6 +17,11 @@ static inline bool dtype_is_plain(oph_dtype dtype) {
     return dtype != OPH_STRING && dtype != OPH_HANDLE;
 }
 
+/* Whether it is one of the types in which shapes are worked out. */
+static inline bool dtype_can_hold_shape(oph_dtype dtype) {
+    return dtype == OPH_INT64 || dtype == OPH_INT32 || dtype == OPH_BOOL;
+}
+
 /* Checks the rank, the dimensions and that the size does not overflow, and gives that size. */
 MUST_USE oph_error *shape_bytes(oph_dtype dtype, int32_t rank, const int64_t *shape,
                                 size_t *out_bytes);
@@ -44,10 +49,22 @@ const char *type_format(struct text *text, const oph_type *type, const symbol_li
 #define SHAPE_TEXT(rank, dims, symbols) shape_format(TEXT(256), rank, dims, symbols)
 #define TYPE_TEXT(type, symbols) type_format(TEXT(256), type, symbols)
 
-/* The type that a tensor has; it borrows the shape. */
-static inline oph_type type_of(const oph_tensor *tensor) {
-    return (oph_type){sizeof(oph_type), tensor->dtype, tensor->rank, tensor->shape, NULL, NULL};
+/* These borrow the dimensions. */
+static inline oph_type type_make(oph_dtype dtype, int32_t rank, const oph_dim *dims) {
+    return (oph_type){.size = sizeof(oph_type), .dtype = dtype, .rank = rank, .dims = dims};
 }
+static inline oph_type type_of(const oph_tensor *tensor) {
+    return type_make(tensor->dtype, tensor->rank, tensor->shape);
+}
+
+static inline oph_type type_of_handle(const char *resource_type) {
+    return (oph_type){
+        .size = sizeof(oph_type), .dtype = OPH_HANDLE, .resource_type = resource_type};
+}
+
+/* A type of known rank with one axis more, or less. It borrows `out_dims`, which has the room. */
+oph_type type_with_axis(oph_type type, int32_t axis, oph_dim size, oph_dim *out_dims);
+oph_type type_without_axis(oph_type type, int32_t axis, oph_dim *out_dims);
 
 /* Checks a type from the embedder or a file, and copies it. NULL stays NULL. */
 MUST_USE oph_error *type_copy(struct arena *arena, const oph_type *type, const oph_type **out_copy);

@@ -9,7 +9,7 @@ struct oph_value {
     oph_tensor tensor;
     struct arena arena;        /* the bytes of its strings, and whatever else it keeps alive */
     struct owner *storage;     /* what `tensor.data` lies in, if not in the value itself */
-    struct prepared *prepared; /* op/prepared.c's list of blobs made from it */
+    struct prepared *prepared; /* op/prepared.c's tree of the blobs made from it */
     int64_t shape[];
 };
 

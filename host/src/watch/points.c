@@ -7,20 +7,13 @@
 #include <string.h>
 
 #include "base/suggestion.h"
-#include "graph/order.h"
 
 /* ---- Names ---- */
 
-/* Unlike a node's own name, that of its output is always there, and is its alone. */
-static const char *first_output(const struct node *node) {
-    for (int64_t i = 0; i < node->spec.output_count; i++)
-        if (*node->spec.outputs[i]) return node->spec.outputs[i];
-    return node->spec.op;
-}
-
+/* Unlike a node's own name, that of its output is its alone. */
 static void add_nest(struct text *text, const struct nest *nest) {
     if (nest->parent) add_nest(text, nest->parent);
-    text_add(text, "%s%s", nest->parent ? "/" : "", first_output(nest->node));
+    text_add(text, "%s%s", nest->parent ? "/" : "", node_first_output(nest->node));
     if (nest->branch) text_add(text, "/%s", nest->branch);
 }
 
@@ -80,7 +73,7 @@ oph_error *points_name_step(struct arena *arena, const struct points *points,
 /* ---- Choosing ---- */
 
 static oph_error *choose(const struct points *points, const char *pattern) {
-    REQUIRE(pattern);
+    if (!pattern) return error_new(OPH_INVALID_ARGUMENT, "a pattern to watch is NULL");
     bool found = false;
     for (int64_t i = 0; i < points->count; i++) {
         const char *name = points->by_label[i].info.name;

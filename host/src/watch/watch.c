@@ -1,4 +1,7 @@
 /* Following a run, and reporting the values of its watch points. */
+#include <inttypes.h>
+#include <string.h>
+
 #include "base/path.h"
 #include "base/sized.h"
 #include "session/session.h"
@@ -101,10 +104,10 @@ static bool can_stack(const struct point *point) {
 
 static oph_error *report_stack(struct watch *watch, const struct point *point) {
     const oph_tensor *first = &point->steps.items[0]->tensor;
-    int64_t shape[OPH_MAX_RANK] = {point->steps.count};
-    for (int32_t i = 0; i < first->rank; i++) shape[i + 1] = first->shape[i];
+    int64_t shape[OPH_MAX_RANK];
+    oph_type type = type_with_axis(type_of(first), 0, point->steps.count, shape);
     oph_value *stack = NULL;
-    TRY(value_allocate(watch->arena.host, first->dtype, first->rank + 1, shape, &stack));
+    TRY(value_allocate(watch->arena.host, type.dtype, type.rank, type.dims, &stack));
     /* Strings go on pointing into the steps. */
     size_t bytes = (size_t)oph_bytes(first);
     for (int64_t i = 0; bytes && i < point->steps.count; i++)
@@ -152,9 +155,9 @@ static oph_error *fill(struct watch *watch, const struct program *program,
                        const oph_watch_options *given) {
     oph_watch_options *options = &watch->options;
     TRY(SIZED_READ(oph_watch_options, options, given));
-    if (options->pattern_count < 0)
-        return error_new(OPH_INVALID_ARGUMENT, "the number of patterns is negative");
-    if (options->pattern_count) REQUIRE(options->patterns);
+    if (options->pattern_count < 0 || (options->pattern_count && !options->patterns))
+        return error_new(OPH_INVALID_ARGUMENT, "a list of %" PRId64 " patterns is not valid",
+                         options->pattern_count);
     watch->folder.arena = &watch->run;
     if (options->folder) TRY(folder_resolve(&watch->arena, options->folder, &watch->folder.path));
     TRY(points_create(&watch->arena, program, options, &watch->points));

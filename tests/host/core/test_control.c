@@ -147,12 +147,45 @@ static void a_bad_control_node_is_refused(void **state) {
          "a state keeps its shape"},
         {BAD("Scan(x) <num_scan_inputs = 1, body = b (p) => (h) { h = test.New() }>"),
          "\"h\" is a handle, which cannot be stacked"},
+        {BAD("If(c, c) <then_branch = t () => (x) {}, else_branch = e () => (x) {}>"),
+         "it needs one input, the condition"},
+        {BAD("If(c) <then_branch = t () => (x) {}, else_branch = e () => (x, x) {}>"),
+         "its branches have 1 and 2 outputs"},
+        {BAD("If(c) <then_branch = 1, else_branch = e () => (x) {}>"),
+         "\"then_branch\" must be of kind graph, but is the int 1"},
+        {BAD("Loop(\"\", c) <bdy = b (i, d) => (d) {}>"),
+         "no attribute \"bdy\" (did you mean \"body\"?); the op takes body"},
+        {BAD("Scan(\"\", x) <num_scan_inputs = 1, body = b (p, q) => (p) {}>"),
+         "its input 0 is missing"},
+        {BAD("Scan(x) <num_scan_inputs = 1, scan_input_axes = [0, 0], body = b (p) => (p) {}>"),
+         "\"scan_input_axes\" has 2 items, but needs 1"},
+        {BAD("Scan(x) <num_scan_inputs = 1, scan_output_directions = [2], body = b (p) => (p) {}>"),
+         "has 2, but a direction is 0 or 1"},
         {BAD("Loop(\"\", c, s) <body = b (i, d, p) => (d) {}>"),
          "\"body\" has 1 output, but the node needs 2"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         oph_assert_error(test_session_error(*state, cases[i][0]), OPH_INVALID_ARGUMENT,
                          cases[i][1]);
+}
+
+static void the_scan_with_a_batch_axis_is_refused(void **state) {
+    oph_assert_error(test_session_error(*state,
+                                        "<opset_import: [\"\" : 8]> g (float[1, 3] x) => (y) {"
+                                        "  y = Scan(\"\", x) <num_scan_inputs = 1, directions = "
+                                        "[0], body = b (p) => (p) {}> }"),
+                     OPH_UNSUPPORTED, "the Scan of opset 8, with its batch axis");
+}
+
+static void a_condition_of_open_type_is_checked_in_the_run(void **state) {
+    oph_session *session = oph_test_session(
+        *state, MODEL "g (c, float x) => (y) {"
+                      "  y = If(c) <then_branch = t () => (x) {}, else_branch = e () => (x) {}> }");
+    oph_assert_error(
+        test_run_error(session, OPH_INPUTS(OPH_VECTOR(bool, true, true), OPH_SCALAR(float, 1))),
+        OPH_INVALID_ARGUMENT, "the condition \"c\" is bool[2], but must be one bool");
+    oph_assert_run(session, OPH_SCALAR(float, 1), OPH_INPUTS(TRUE, OPH_SCALAR(float, 1)));
+    oph_session_release(session);
 }
 
 static void handles_are_captured_carried_and_let_go(void **state) {
@@ -283,6 +316,8 @@ int main(void) {
         ops_test(bodies_nest_and_see_the_values_around_them),
         ops_test(faults_in_loops_are_named_once),
         ops_test(a_bad_control_node_is_refused),
+        ops_test(the_scan_with_a_batch_axis_is_refused),
+        ops_test(a_condition_of_open_type_is_checked_in_the_run),
         ops_test(handles_are_captured_carried_and_let_go),
         ops_test(fed_handles_may_be_chosen_or_replaced),
         ops_test(a_pure_map_gives_the_same_on_many_threads),

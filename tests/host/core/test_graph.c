@@ -130,6 +130,23 @@ static void faults_in_functions_are_named(void **state) {
                      OPH_NOT_FOUND, "\"x\" is not an input");
 }
 
+static void a_call_must_fit_its_function(void **state) {
+#define CALL(node) MODEL "g (float x) => (y) { " node " }" FUNCTION "F <scale> (p, q) => (q) {}"
+    static const char *const cases[][2] = {
+        {CALL("y = local.F(x, x, x)"),
+         "the node has 3 inputs and 1 output, but the function has 2 and 1"},
+        {CALL("y = local.F<scael = 1>(x, x)"),
+         "has no attribute \"scael\" (did you mean \"scale\"?)"},
+        {CALL("y = local.F<scale = 1, scale = 2>(x, x)"), "attribute \"scale\" is given twice"},
+        {CALL("y = local.F<scale = @by>(x, x)"),
+         "refers to @by, but the node is not in a function"},
+        {CALL("y = local.F(x)"), "its output \"y\" is an argument that was left out"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        oph_assert_error(test_session_error(*state, cases[i][0]), OPH_INVALID_ARGUMENT,
+                         cases[i][1]);
+}
+
 /* A model whose function i calls function i - 1, `calls` times. */
 static oph_error *nested_calls_error(oph_test *test, int depth, int calls) {
     char text[32768];
@@ -150,6 +167,33 @@ static void expansion_has_limits(void **state) {
                      "nested deeper than the limit of 64");
     oph_assert_error(nested_calls_error(*state, 60, 2), OPH_LIMIT_EXCEEDED,
                      "more nodes than the limit of 1000000");
+}
+
+/* Unless it is refused first, matching the two lists takes minutes. */
+static void a_call_with_endless_attributes_is_refused(void **state) {
+    enum { COUNT = 100000 };
+    char *text = NULL;
+    FILE *model = open_memstream(&text, &(size_t){0});
+    assert_non_null(model);
+    (void)fputs(MODEL "g (float x) => (y) { y = local.F<a = 0", model);
+    for (int i = 0; i < COUNT; i++) (void)fprintf(model, ", a%d = 0", i);
+    (void)fputs(">(x) }" FUNCTION "F <a", model);
+    for (int i = 0; i < COUNT; i++) (void)fprintf(model, ", a%d", i);
+    (void)fputs("> (p) => (p) {}", model);
+    assert_int_equal(fclose(model), 0);
+    oph_assert_error(test_session_error(*state, text), OPH_LIMIT_EXCEEDED, "past the limit");
+    free(text);
+}
+
+static void an_integer_that_shapes_alone_decide_is_folded(void **state) {
+    oph_session *session = oph_test_session(
+        *state,
+        MODEL "g (float[2, 3] x) => (y) <float[6] w = {1, 2, 3, 4, 5, 6}> {"
+              "  shape = test.Shape(x)  table = test.Reshape(w, shape)  y = test.Halve(table) }");
+    assert_int_equal(test_counts.halves, 1);
+    oph_assert_run(session, OPH_TENSOR(float, (2, 3), 0.5F, 1, 1.5F, 2, 2.5F, 3), NULL, 0);
+    assert_int_equal(test_counts.halves, 1);
+    oph_session_release(session);
 }
 
 static void a_path_is_found_from_the_folder_of_the_model(void **state) {
@@ -224,7 +268,10 @@ int main(void) {
         ops_test(a_constant_that_fails_matters_only_if_it_runs),
         ops_test(each_use_of_a_function_has_its_own_types_attributes_and_state),
         ops_test(faults_in_functions_are_named),
+        ops_test(a_call_must_fit_its_function),
         ops_test(expansion_has_limits),
+        ops_test(a_call_with_endless_attributes_is_refused),
+        ops_test(an_integer_that_shapes_alone_decide_is_folded),
         ops_test(a_path_is_found_from_the_folder_of_the_model),
         ops_test(a_long_chain_written_backwards_runs),
         ops_test(one_op_is_inferred_alone),

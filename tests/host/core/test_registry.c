@@ -58,12 +58,34 @@ static void a_bad_signature_is_refused_with_its_column(void **state) {
         {"Op(x: T) -> () where U: float", "no argument has the type \"U\""},
         {"Op() -> () extra", "expected the end"},
         {"", "expected the name of the op"},
+        {"Op<a: int, a: int>() -> ()", "two attributes called \"a\""},
+        {"Op<a: graph>() -> ()", "expected int, float, string"},
+        {"Op<a: float>(x: T[a]) -> ()", "only an int attribute can be a dimension"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         oph_assert_error(register_ops(*state, "bad", OP(cases[i][0]), NULL, NULL),
                          OPH_INVALID_ARGUMENT, cases[i][1]);
     oph_assert_error(register_ops(*state, "bad", OP("Op(h: resource<a.B>) -> ()"), NULL, NULL),
                      OPH_NOT_FOUND, "bad: op \"mine.Op\": it uses resource<a.B>");
+    oph_assert_libraries(*state, 0);
+}
+
+static void an_op_whose_parts_do_not_fit_is_refused(void **state) {
+    const struct {
+        const oph_op *op;
+        const char *message;
+    } cases[] = {
+        {OP("Op() -> ()", .destroy = oph_free), "it has `destroy` but no `create`"},
+        {OP("Op(x?: T) -> (y: T)", .flags = OPH_OP_ALIASES_INPUT),
+         "needs a first input and output that are not optional"},
+        {OP("Op() -> ()", .since = -1), "the `since` of an op is -1"},
+        {OP(NULL), "an op has no signature"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        oph_assert_error(register_ops(*state, "bad", cases[i].op, NULL, NULL), OPH_INVALID_ARGUMENT,
+                         cases[i].message);
+    oph_assert_error(register_ops(*state, "bad", OP("Op() -> ()"), OP("Op() -> ()"), NULL),
+                     OPH_ALREADY_EXISTS, "version 1 is declared twice");
     oph_assert_libraries(*state, 0);
 }
 
@@ -184,6 +206,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         oph_unit_test(a_signature_is_described_in_full),
         oph_unit_test(a_bad_signature_is_refused_with_its_column),
+        oph_unit_test(an_op_whose_parts_do_not_fit_is_refused),
         oph_unit_test(a_clash_names_both_and_registers_nothing),
         oph_unit_test(a_model_keeps_its_version_when_the_plugin_gains_one),
         oph_unit_test(one_plugin_adds_a_kernel_to_the_op_of_another),

@@ -248,6 +248,77 @@ static void sessions_share_prepared_weights_and_assignment_rebuilds_them(void **
     for (int i = 0; i < 2; i++) oph_session_release(sessions[i]);
 }
 
+/* A session that reads w with each scale from `first` to `last`; its output is that of the last. */
+static oph_session *weigh_by_each(oph_host *host, oph_value *w, int first, int last) {
+    char text[4096];
+    int length = snprintf(text, sizeof text, MODEL "g (float[1] x) => (y%d", last);
+    for (int i = first; i < last; i++)
+        length += snprintf(text + length, sizeof text - (size_t)length, ", y%d", i);
+    length += snprintf(text + length, sizeof text - (size_t)length, ") {");
+    for (int i = first; i <= last; i++)
+        length += snprintf(text + length, sizeof text - (size_t)length,
+                           " y%d = test.Weigh<scale = %d>(x, w)", i, i);
+    text[length++] = '}';
+    oph_graph *graph = NULL;
+    oph_session *session = NULL;
+    oph_assert_ok(
+        oph_graph_parse(host, text, (uint64_t)length, OPH_FORMAT_ONNX_TEXT, NULL, &graph));
+    oph_assert_ok(oph_graph_add_constant(graph, "w", w));
+    oph_assert_ok(oph_session_create(graph, NULL, &session));
+    oph_graph_release(graph);
+    return session;
+}
+
+static void each_prepared_form_of_a_weight_goes_with_its_last_user(void **state) {
+    oph_host *host = ((oph_test *)*state)->host;
+    oph_value *w = NULL;
+    oph_assert_ok(oph_value_copy(host, OPH_VECTOR(float, 2), NULL, &w));
+    oph_session *early = weigh_by_each(host, w, 1, 60);
+    oph_session *late = weigh_by_each(host, w, 31, 90);
+    assert_int_equal(test_counts.prepares, 90);
+    oph_session_release(early);
+    oph_session *all = weigh_by_each(host, w, 1, 90);
+    assert_int_equal(test_counts.prepares, 90 + 30);
+    oph_session_release(late);
+    assert_fetch(all, "y7", OPH_VECTOR(float, 14), OPH_INPUTS(OPH_VECTOR(float, 1)));
+    assert_fetch(all, "y77", OPH_VECTOR(float, 154), OPH_INPUTS(OPH_VECTOR(float, 1)));
+    assert_int_equal(test_counts.prepares, 90 + 30);
+    oph_session_release(all);
+    oph_value_release(w);
+}
+
+static void wrong_options_and_arguments_are_refused(void **state) {
+    oph_test *test = *state;
+    const char text[] = MODEL "g (float x) => (y) { y = test.Halve(x) }";
+    oph_host *host = NULL;
+    oph_session *session = NULL;
+    oph_value *y = NULL;
+    const oph_tensor *x = OPH_SCALAR(float, 2);
+    oph_assert_error(
+        oph_host_create(&(oph_host_options){.size = sizeof(oph_host_options), .threads = -1},
+                        &host),
+        OPH_INVALID_ARGUMENT, "the number of threads is negative");
+    oph_assert_error(oph_host_create(&(oph_host_options){.size = sizeof(oph_host_options),
+                                                         .free = test->options.free},
+                                     &host),
+                     OPH_INVALID_ARGUMENT, "give both `allocate` and `free`");
+    oph_assert_error(test_create_session(test->host, text,
+                                         SESSION_OPTIONS(.deadline_microseconds = -1), &session),
+                     OPH_INVALID_ARGUMENT, "the deadline is negative");
+    session = oph_test_session(test, text);
+    oph_assert_error(oph_session_run(session, NULL, &x, 1, NULL, NULL, 0), OPH_INVALID_ARGUMENT,
+                     "the graph has 1 output, but there is room for 0");
+    oph_assert_error(oph_session_run(session, NULL, &x, 1, (const char *[]){"y"}, &y, -1),
+                     OPH_INVALID_ARGUMENT, "-1 outputs were asked for");
+    oph_assert_error(
+        oph_session_run(session, (const char *[]){"x", "x"}, OPH_INPUTS(x, x), NULL, &y, 1),
+        OPH_INVALID_ARGUMENT, "input \"x\" is given twice");
+    oph_assert_error(oph_session_run(session, NULL, OPH_INPUTS(x, x), NULL, &y, 1),
+                     OPH_OUT_OF_RANGE, "there is no input 1");
+    oph_assert_run(session, OPH_SCALAR(float, 1), &x, 1);
+    oph_session_release(session);
+}
+
 static void a_large_result_outlives_later_runs(void **state) {
     enum { COUNT = 100000 };
     oph_session *session =
@@ -405,6 +476,8 @@ int main(void) {
         ops_test(a_kernel_that_prints_its_resource_keeps_the_lock),
         ops_test(a_shared_resource_lasts_until_its_container_is_cleared),
         ops_test(sessions_share_prepared_weights_and_assignment_rebuilds_them),
+        ops_test(each_prepared_form_of_a_weight_goes_with_its_last_user),
+        ops_test(wrong_options_and_arguments_are_refused),
         ops_test(a_large_result_outlives_later_runs),
         ops_test(the_memory_limit_refuses_a_run_and_spares_the_next),
         ops_test(buffers_of_earlier_runs_do_not_count_against_the_limit),

@@ -52,6 +52,14 @@ def test_a_rank_that_only_a_missing_plugin_knows_stays_open(host):
     assert "(float[] x) => (float[] y)" in onnx.printer.to_text(model)
 
 
+def test_an_open_rank_fails_the_checker_but_runs(host):
+    model = host.proto(host.parse(HEADER + "g (float[] x) => (float[] y) { y = Neg(x) }"))
+    with pytest.raises(onnx.checker.ValidationError, match="'shape' of 'type' is required"):
+        onnx.checker.check_model(model)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    assert session.run(None, {"x": X})[0].tolist() == [-1, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -100,6 +108,40 @@ def test_built_functions_are_gathered_and_keep_their_weights(host):
         constants = [node for node in model.functions[1].node if node.op_type == "Constant"]
         marked = [node.output[0] for node in constants if node.attribute[0].t.metadata_props]
         assert marked == ["bias"]
+
+
+@pytest.fixture
+def tied(host):
+    """y = x + w + w + v, where the model and a function each have w."""
+    w = host.make("parameter", "oph_parameter_create", host.host, host.view(X))
+    body = host.parse("f (p) => (r) { r = Add(p, bias) }")
+    graph = host.parse(
+        '<opset_import: ["" : 18, "local" : 1]>'
+        "g (float[2] x) => (float[2] y) { a = local.F(x)  y = Sum(a, w, v) }"
+    )
+    host.add_parameter(graph, "v", X)
+    host.call("oph_graph_add_parameter", graph, "w", w)
+    host.call("oph_graph_add_parameter", body, "bias", w)
+    host.call("oph_graph_add_function", graph, "local", "F", body)
+    return host.proto(graph)
+
+
+def ties(model):
+    tensors = [*model.graph.initializer, model.functions[0].node[0].attribute[0].t]
+    return {t.name: {e.key: e.value for e in t.metadata_props}.get("ophost.tie") for t in tensors}
+
+
+def test_the_copies_of_one_parameter_are_tied(host, tied):
+    for model in tied, host.proto(host.parse(tied)):
+        assert run(model, x=X) == [[4, -8]]
+        assert ties(model) == {"v": None, "w": "1", "bias": "1"}
+
+
+def test_a_copy_that_was_edited_keeps_its_own_value(host, tied):
+    tied.functions[0].node[0].attribute[0].t.raw_data = np.float32([10, 20]).tobytes()
+    model = host.proto(host.parse(tied))
+    assert run(model, x=X) == [[13, 14]]
+    assert ties(model) == {"v": None, "w": None, "bias": None}
 
 
 @pytest.fixture
