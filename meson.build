@@ -8,6 +8,8 @@ project(
     'cpp_std=c++17',
     'warning_level=2',
     'buildtype=release',
+    # Without dpkg-dev, Meson would choose lib64 on Debian, where CMake and ld.so do not look.
+    'libdir=lib',
     'pkgconfig.relocatable=true',
   ],
 )

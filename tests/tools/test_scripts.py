@@ -113,3 +113,11 @@ def test_the_layer_check(root, tmp_path, source, include, allowed):
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode == 0) == allowed
     assert result.stderr.startswith(f"{source}:1: includes") != allowed
+
+
+def test_the_libraries_go_in_lib_on_every_system(root, tmp_path):
+    off = ["-Dtests=false", "-Dstd=disabled", "-Dserve=disabled", "-Dcuda=disabled"]
+    subprocess.run(["meson", "setup", *off, tmp_path, root], check=True, capture_output=True)
+    assert (
+        "/usr/local/lib/libophost.a" in (tmp_path / "meson-info/intro-installed.json").read_text()
+    )
