@@ -70,7 +70,7 @@ static bool only_moves(const struct slot *slot, const struct binding *binding,
 
 oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
     REQUIRE(runner);
-    TRY(runner_check_index("input", index, runner->session->program->block.inputs.count));
+    TRY(runner_check_index("input", index, runner->input_count));
     struct slot *slot = &runner->frame->slots[index];
     struct binding *binding = &runner->bindings[index];
     runner->has_outputs = false;
@@ -175,7 +175,7 @@ oph_error *runner_check_inputs(oph_runner *runner) {
 }
 
 void runner_reset(oph_runner *runner) {
-    for (int64_t i = 0; runner->bindings && i < runner->session->program->block.inputs.count; i++)
+    for (int64_t i = 0; runner->bindings && i < runner->input_count; i++)
         unbind(&runner->bindings[i]);
     for (int64_t i = 0; runner->results && i < runner->route->plan->results.count; i++) {
         resource_release(runner->results[i].resource, HOLDER_RUN);

@@ -21,7 +21,8 @@ static void init_result(oph_runner *runner, int64_t index, const oph_runner_opti
 
 static oph_error *fill(oph_runner *runner, const oph_runner_options *options) {
     const struct plan *plan = runner->route->plan;
-    runner->bindings = ARENA_NEW(&runner->arena, struct binding, plan->block->inputs.count);
+    runner->input_count = plan->block->inputs.count;
+    runner->bindings = ARENA_NEW(&runner->arena, struct binding, runner->input_count);
     runner->results = ARENA_NEW(&runner->arena, struct result, plan->results.count);
     runner->parameter_values = ARENA_NEW(&runner->arena, oph_value *, plan->parameters.count);
     runner->lane.sizes = runner->sizes =

@@ -81,6 +81,8 @@ struct result {
 
 struct oph_runner {
     struct frame *frame;
+    struct binding *bindings;
+    int64_t input_count;      /* the program's, which is three cache misses away */
     bool is_ready;            /* nothing has happened that the start of a run must see to */
     bool has_ending;          /* some result needs attention after each run */
     bool has_outputs;         /* the last run succeeded */
@@ -92,7 +94,6 @@ struct oph_runner {
     struct arena arena;
     oph_session *session;
     struct route *route;
-    struct binding *bindings;
     struct result *results;
     oph_value **parameter_values;
     int64_t *sizes; /* the lane's */
