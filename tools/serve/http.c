@@ -16,8 +16,9 @@
 #include "routes.h"
 
 enum {
-    SPARE_CONNECTIONS = 64, /* past the limit, for health checks and for saying 503 */
-    LINGER_MILLISECONDS = 2000,
+    SPARE_CONNECTIONS = 64,     /* past the limit, for health checks and for saying 503 */
+    LINGER_MILLISECONDS = 2000, /* of silence */
+    LONGEST_LINGER_MILLISECONDS = 30000,
     KEPT_REPLY_BYTES = 8192,   /* a stream that grew past this goes with its request */
     DISCARD_LIMIT = 256 << 20, /* of a chunked body that is too large, before hanging up */
 };
@@ -236,21 +237,23 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
 }
 
 /* Closing a socket with input unread resets it, and a client that is still sending would never
- * see the refusal. */
-static void linger(struct MHD_Connection *connection) {
-    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+ * see the refusal. One that is past the limit on connections must soon make room. */
+static void linger(const http_client *client) {
+    int socket =
+        MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     shutdown(socket, SHUT_WR);
-    int64_t end = monotonic_nanoseconds() / 1000000 + LINGER_MILLISECONDS;
+    int64_t allowed = client->is_admitted ? LONGEST_LINGER_MILLISECONDS : LINGER_MILLISECONDS;
+    int64_t end = monotonic_nanoseconds() + allowed * 1000000;
     char dropped[16384];
-    for (int64_t left; (left = end - monotonic_nanoseconds() / 1000000) > 0;)
-        if (poll(&(struct pollfd){socket, POLLIN, 0}, 1, (int)left) <= 0 ||
+    while (monotonic_nanoseconds() < end)
+        if (poll(&(struct pollfd){socket, POLLIN, 0}, 1, LINGER_MILLISECONDS) <= 0 ||
             recv(socket, dropped, sizeof dropped, MSG_DONTWAIT) <= 0)
             break;
 }
 
 static void on_request_end(void *unused, struct MHD_Connection *connection, void **state,
                            enum MHD_RequestTerminationCode code) {
-    (void)unused;
+    (void)unused, (void)connection;
     http_client *client = *state;
     if (!client) return;
     *state = NULL;
@@ -262,7 +265,7 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     client->body = NULL;
     client->received = client->capacity = 0;
     client->server->in_flight--;
-    if (client->has_unread_input && code == MHD_REQUEST_TERMINATED_COMPLETED_OK) linger(connection);
+    if (client->has_unread_input && code == MHD_REQUEST_TERMINATED_COMPLETED_OK) linger(client);
 }
 
 /* The library calls this on its one accepting thread. */

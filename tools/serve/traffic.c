@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <time.h>
 
 #define BILLION INT64_C(1000000000)
 
@@ -18,16 +17,6 @@ void traffic_init(model_traffic *traffic, const server_settings *settings) {
 
 void traffic_destroy(model_traffic *traffic) {
     sem_destroy(&traffic->turns);
-}
-
-static int64_t nanoseconds_on(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * BILLION + now.tv_nsec;
-}
-
-int64_t monotonic_nanoseconds(void) {
-    return nanoseconds_on(CLOCK_MONOTONIC);
 }
 
 static bool wait_for_turn(model_traffic *traffic, problem *why) {

@@ -4,6 +4,7 @@
 
 #include <semaphore.h>
 
+#include "common/clock.h"
 #include "settings.h"
 
 /* The upper bounds of the histogram of latencies, in seconds. The last is infinite. */
@@ -28,9 +29,7 @@ void traffic_destroy(model_traffic *traffic);
 bool traffic_enter(model_traffic *traffic, problem *why);
 void traffic_leave(model_traffic *traffic);
 
-int64_t monotonic_nanoseconds(void);
-
-/* Counts a request that began at `start`, on that clock. */
+/* Counts a request that began at `start`, by monotonic_nanoseconds. */
 void traffic_count(model_traffic *traffic, int64_t start, bool failed);
 
 #endif

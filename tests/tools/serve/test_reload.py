@@ -161,21 +161,26 @@ def footprint(server):
 
 def reload_under_load(server, connections, reloads, seconds, pause=0):
     """Returns the footprint after each reload. A pause leaves the compiler some processor time."""
-    done = threading.Event()
+    started, done = threading.Barrier(connections + 1, timeout=60), threading.Event()
 
     def keep_asking():
-        seen = [0]
+        """Asks at least once before the first reload, and once after the last."""
         with server.connect() as connection:
-            while not done.wait(pause):
+            seen = [*server.stamps(connection=connection)]
+            started.wait()
+            is_last = False
+            while not is_last:
+                is_last = done.wait(pause)
                 (stamp,) = server.stamps(connection=connection)
                 assert stamp >= seen[-1]
                 seen += [stamp] * (stamp > seen[-1])
-        return seen[1:]
+        return seen[0], seen[-1]
 
     footprints = []
     with ThreadPoolExecutor(connections) as pool:
         clients = [pool.submit(keep_asking) for _ in range(connections)]
         try:
+            started.wait()
             begin = time.monotonic()
             for turn in range(1, reloads + 1):
                 server.folder.write_plugin(turn + 1)
@@ -185,7 +190,7 @@ def reload_under_load(server, connections, reloads, seconds, pause=0):
                 footprints.append(footprint(server))
         finally:
             done.set()
-        assert all(len(client.result()) > 1 for client in clients)
+        assert {client.result() for client in clients} == {(1, reloads + 1)}
     metrics = server.metrics()
     assert metrics['inference_errors_total{model="stamps"}'] == 0
     assert metrics["live_resources"] == 1
