@@ -15,6 +15,7 @@ libophost_bridges = shared_library(
     'common/draft.c',
     'common/error.c',
     'common/handles.c',
+    'common/infer.c',
     'common/node.c',
     'common/plugins.c',
   ),

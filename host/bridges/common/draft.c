@@ -1,4 +1,4 @@
-/* Drafts of nodes, and inference on them. */
+/* Drafts of nodes. */
 #include "draft.h"
 
 #include <inttypes.h>
@@ -14,7 +14,7 @@ struct draft_block {
     alignas(max_align_t) char data[];
 };
 
-static void *take(struct draft *draft, int64_t count, size_t size) {
+void *draft_allocate(struct draft *draft, int64_t count, size_t size) {
     struct draft_block *block = calloc(1, sizeof *block + (size_t)count * size);
     if (!block) return NULL;
     block->next = draft->blocks;
@@ -27,7 +27,7 @@ OPH_PRINTF(2, 3) static const char *take_text(struct draft *draft, const char *f
     va_start(arguments, format);
     int length = vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    char *text = take(draft, length + 1, 1);
+    char *text = draft_allocate(draft, length + 1, 1);
     if (!text) return NULL;
     va_start(arguments, format);
     vsnprintf(text, (size_t)length + 1, format, arguments);
@@ -63,7 +63,7 @@ static const char *name_value(struct draft *draft, bool is_output, int64_t posit
 
 static const char *const *name_values(struct draft *draft, bool is_output, int64_t count,
                                       const bool *present) {
-    const char **names = take(draft, count, sizeof *names);
+    const char **names = draft_allocate(draft, count, sizeof *names);
     for (int64_t i = 0; names && i < count; i++)
         if (!(names[i] = !present || present[i] ? name_value(draft, is_output, i) : ""))
             return NULL;
@@ -98,8 +98,8 @@ static bridge_error *make_absolute(struct draft *draft, const char *folder,
     oph_string path = (*attribute)->strings[0];
     const char *text = take_text(draft, "%s%s%s/%.*s", current, *current && folder ? "/" : "",
                                  folder ? folder : "", (int)path.length, path.data);
-    oph_string *string = take(draft, 1, sizeof *string);
-    oph_attribute *copy = take(draft, 1, sizeof *copy);
+    oph_string *string = draft_allocate(draft, 1, sizeof *string);
+    oph_attribute *copy = draft_allocate(draft, 1, sizeof *copy);
     if (!text || !string || !copy) return oph_bridge_no_memory();
     *string = (oph_string){text, (int64_t)strlen(text)};
     *copy = **attribute;
@@ -121,7 +121,8 @@ const char *draft_string(struct draft *draft, const char *name) {
 
 bridge_error *draft_fill(struct draft *draft, const bridge_node_spec *spec) {
     *draft = (struct draft){.op = spec->op};
-    const oph_attribute **attributes = take(draft, spec->attribute_count, sizeof *attributes);
+    const oph_attribute **attributes =
+        draft_allocate(draft, spec->attribute_count, sizeof *attributes);
     draft->node = (oph_node){
         .size = sizeof(oph_node),
         .domain = spec->op->info->domain,
@@ -151,45 +152,4 @@ bridge_error *draft_graph(const struct draft *draft, const oph_type *const *type
     if (error) oph_graph_release(graph);
     *out_graph = error ? NULL : graph;
     return oph_bridge_host_error(error);
-}
-
-/* ---- Inference ---- */
-
-static bridge_error *infer_draft(struct draft *draft, const oph_type *given,
-                                 oph_inference **out_inference) {
-    const oph_op_info *op = draft->op->info;
-    oph_type *copies = take(draft, draft->node.input_count, sizeof *copies);
-    const oph_type **types = take(draft, draft->node.input_count, sizeof *types);
-    if (!copies || !types) return oph_bridge_no_memory();
-    for (int64_t i = 0; i < draft->node.input_count; i++) {
-        if (!*draft->node.inputs[i]) continue;
-        const oph_argument_info *argument = bridge_argument_at(op->inputs, op->input_count, i);
-        copies[i] = given[i];
-        copies[i].size = sizeof(oph_type);
-        bool is_id = argument && argument->resource_type && given[i].dtype == OPH_INT64;
-        types[i] = is_id ? NULL : &copies[i];
-    }
-    oph_graph *graph = NULL;
-    BRIDGE_TRY(draft_graph(draft, types, &graph));
-    oph_error *error = oph_graph_infer(graph, out_inference);
-    oph_graph_release(graph);
-    return oph_bridge_host_error(error);
-}
-
-bridge_error *oph_bridge_infer(const bridge_node_spec *spec, const oph_type *input_types,
-                               oph_type *out_types, oph_inference **out_inference) {
-    *out_inference = NULL;
-    struct draft draft;
-    bridge_error *error = draft_fill(&draft, spec);
-    if (!error) error = infer_draft(&draft, input_types, out_inference);
-    draft_free(&draft);
-    if (error) return error;
-    const oph_value_info *const *next = oph_inference_describe(*out_inference)->outputs;
-    for (int64_t i = 0; i < spec->output_count; i++) {
-        out_types[i] = (oph_type){.size = sizeof(oph_type), .rank = OPH_RANK_UNKNOWN};
-        if (!spec->has_output || spec->has_output[i]) out_types[i] = *(*next++)->type;
-        if (out_types[i].dtype == OPH_HANDLE)
-            out_types[i] = (oph_type){.size = sizeof(oph_type), .dtype = OPH_INT64};
-    }
-    return NULL;
 }

@@ -2,6 +2,8 @@
 #ifndef OPHOST_BRIDGE_DRAFT_H
 #define OPHOST_BRIDGE_DRAFT_H
 
+#include <stddef.h>
+
 #include "bridge.h"
 
 /* Values are named after the signature, so that the host's messages read well, and paths are
@@ -15,6 +17,9 @@ struct draft {
 /* Call draft_free afterwards, also on failure. */
 bridge_error *draft_fill(struct draft *draft, const bridge_node_spec *spec);
 void draft_free(struct draft *draft);
+
+/* Zeroed memory that goes with the draft, or NULL. */
+void *draft_allocate(struct draft *draft, int64_t count, size_t size);
 
 /* A graph of the node alone, in its op's version. `types` has one per position, or is NULL. */
 bridge_error *draft_graph(const struct draft *draft, const oph_type *const *types,

@@ -190,7 +190,7 @@ static bridge_error *perform_and_clean_up(struct run *run) {
 }
 
 /* The run's arrays are on the stack, unless the node has many arguments. */
-static bridge_error *perform_with_room(struct run *run) {
+static bridge_error *perform_with_room(const struct run *run) {
     size_t inputs = (size_t)run->kernel->inputs.count;
     size_t bytes = inputs * (sizeof(oph_tensor) + sizeof(struct input)) +
                    (size_t)run->kernel->outputs.count * sizeof(struct output);

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from . import _bridges
+from ._bridged_gradients import Gradient, find_gradient
 from ._errors import Error, error_for
 from ._schema import Schema
 from ._torch_op import Call, Operator, is_recorded
@@ -31,9 +32,9 @@ class _Rule:
         self.argument_count = len(forward.schema.inputs) + len(forward.tensor_attributes)
 
     @functools.cached_property
-    def gradient(self) -> _bridges.Gradient:
+    def gradient(self) -> Gradient:
         """Found when first needed, since it may be in a plugin that is loaded later."""
-        return _bridges.find_gradient(self.forward.plugin, self.forward.schema)
+        return find_gradient(self.forward.plugin, self.forward.schema)
 
     @functools.cached_property
     def backward_operator(self) -> Operator:

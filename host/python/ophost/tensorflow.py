@@ -12,7 +12,8 @@ from ._errors import error_for
 from ._host import Host
 from ._paths import PathLike
 from ._schema import Schema
-from ._tensorflow_op import BridgedOp, op_definitions, tf
+from ._tensorflow_api import op_definitions, tf
+from ._tensorflow_op import BridgedOp
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 
@@ -39,7 +40,7 @@ class OpLibrary(BridgedLibrary):
         for schema in plugin.newest:
             op = BridgedOp(plugin, originals[schema.full_name], _name_of(schema), _op_of)
             self._ops[schema.full_name] = op
-            tf.RegisterGradient(_name_of(schema))(op.differentiate)
+            tf.RegisterGradient(_name_of(schema))(op.gradient.differentiate)
         super().__init__(plugin, lambda schema: self._ops[schema.full_name].function)
 
 
