@@ -23,7 +23,7 @@ protocol. The installed Python package can be imported.
 """
 
 from .memory import added_bytes, in_new_process, peak_bytes, weighed
-from .row import Row, Side, Skipped, close, timed
+from .row import Row, Side, Skipped, close, sampled, timed
 from .workspace import Driver, Workspace, require_file, require_module, require_program
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "require_file",
     "require_module",
     "require_program",
+    "sampled",
     "timed",
     "weighed",
 ]

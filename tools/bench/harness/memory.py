@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .row import Side
+from .row import Side, sampled
 
 Result = TypeVar("Result")
 
@@ -37,7 +37,9 @@ def added_bytes(work: Callable[[], Result]) -> tuple[Result, int]:
 
 def weighed(function: Callable[..., tuple[Any, int]], *arguments: Any, items: int = 1) -> Side:
     """The side that calls `function` in new processes. It returns what `added_bytes` does."""
-    return Side(
-        lambda: in_new_process(function, *arguments)[0],
-        lambda: in_new_process(function, *arguments)[1] / items,
-    )
+
+    def weigh() -> tuple[Any, float]:
+        result, added = in_new_process(function, *arguments)
+        return result, added / items
+
+    return sampled(weigh)

@@ -80,6 +80,18 @@ def repeated(seconds_for: Callable[[int], float], items: int = 1) -> Callable[[]
     return measure
 
 
+def sampled(work: Callable[[], tuple[Any, float]]) -> Side:
+    """The side for slow work that returns its result and its cost. The check is a sample too."""
+    costs: list[float] = []
+
+    def result() -> Any:
+        given, cost = work()
+        costs.append(cost)
+        return given
+
+    return Side(result, lambda: costs.pop() if costs else work()[1])
+
+
 def timed(work: Callable[[], Any], items: int = 1) -> Side:
     """The side that calls `work`, which does `items` items and returns its result."""
 

@@ -57,18 +57,19 @@ def torch_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
         torch.ops.load_library(
             native_library(workspace, "halve_torch.cc", torch.__version__, flags)
         )
-        plain = torch.ops.native.halve
+        plain = torch.ops.native.halve.default  # an overload is quicker than its packet
         torch.library.register_autograd("native::halve_with_gradient", lambda _, grad: plain(grad))
         return torch, require_module("ophost.torch").load_op_library(halve_so)
 
     def call() -> tuple[Side, Side]:
         torch, ops = load()
-        x, ours, peer = torch.ones(4), ops.halve, torch.ops.native.halve
+        x, ours, peer = torch.ones(4), ops.halve, torch.ops.native.halve.default
         return timed(lambda: ours(x)), timed(lambda: peer(x))
 
     def through_torch_ops() -> tuple[Side, Side]:
         torch, _ = load()
-        x, ours, peer = torch.ones(4), torch.ops.example.halve, torch.ops.native.halve_with_gradient
+        x, ours = torch.ones(4), torch.ops.example.halve.default
+        peer = torch.ops.native.halve_with_gradient.default
         return timed(lambda: ours(x)), timed(lambda: peer(x))
 
     def backward() -> tuple[Side, Side]:
@@ -78,7 +79,7 @@ def torch_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
         def side(function: Any) -> Side:
             return timed(lambda: torch.autograd.grad(function(x), x, seed))
 
-        return side(ops.halve), side(torch.ops.native.halve_with_gradient)
+        return side(ops.halve), side(torch.ops.native.halve_with_gradient.default)
 
     with_gradient = "a C++ op with register_autograd"
     yield Row("PyTorch: a call", "a C++ op with no gradient", TARGET, call)
@@ -97,13 +98,22 @@ def tensorflow_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
         ours = require_module("ophost.tensorflow").load_op_library(halve_so)
         return tf, ours.halve, tf.load_op_library(str(library)).native_halve
 
+    @cache
+    def on_c_interface() -> Any:
+        tf = load()[0]
+        flags = ["-w", f"-isystem{tf.sysconfig.get_include()}", *tf.sysconfig.get_link_flags()]
+        library = workspace.compile_plugin(
+            "halve_tensorflow_c.c", flags=[*flags, "-l:libtensorflow_cc.so.2"]
+        )
+        return tf.load_op_library(str(library)).plain_halve
+
     def eager() -> tuple[Side, Side]:
         tf, ours, peer = load()
         x = tf.ones(4)
         return timed(lambda: ours(x)), timed(lambda: peer(x))
 
-    def traced(length: int) -> tuple[Side, Side]:
-        tf, ours, peer = load()
+    def traced(length: int, peer: Any) -> tuple[Side, Side]:
+        tf, ours, _ = load()
         x = tf.ones(4)
 
         def side(op: Any) -> Side:
@@ -115,14 +125,20 @@ def tensorflow_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
 
         return side(ours), side(peer)
 
-    def each_node() -> tuple[Side, Side]:
-        ours, peer = map(further_nodes, traced(CHAIN_LENGTH), traced(1))
+    def each_node(op: Any) -> tuple[Side, Side]:
+        ours, peer = map(further_nodes, traced(CHAIN_LENGTH, op), traced(1, op))
         return ours, peer
 
     peer = "a custom op in C++"
     yield Row("TensorFlow: an eager call", peer, TARGET, eager)
-    yield Row("TensorFlow: a tf.function of one op", peer, TARGET, lambda: traced(1))
-    yield Row("TensorFlow: each further node", peer, TARGET, each_node)
+    yield Row("TensorFlow: a tf.function of one op", peer, TARGET, lambda: traced(1, load()[2]))
+    yield Row("TensorFlow: each further node", peer, TARGET, lambda: each_node(load()[2]))
+    yield Row(
+        "TensorFlow: each further node, beside its C interface",
+        "a custom op in C",
+        None,
+        lambda: each_node(on_c_interface()),
+    )
 
 
 def rows(workspace: Workspace) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -19,6 +20,7 @@ from harness import (
     peak_bytes,
     require_module,
     require_program,
+    sampled,
     timed,
 )
 
@@ -90,14 +92,18 @@ def compiling(workspace: Workspace) -> tuple[Side, Side]:
         library = workspace.scratch / f"{halve.__name__}.so"
         environment = {**os.environ, "CCACHE_DISABLE": "1"}
 
-        def build() -> None:
+        def build() -> tuple[None, float]:
+            start = time.perf_counter()
             subprocess.run([*command, "-o", library], env=environment, check=True)
+            return None, time.perf_counter() - start
+
+        built = sampled(build)
 
         def result() -> Any:
-            build()
+            built.result()
             return in_new_process(halve, library)
 
-        return replace(timed(build), result=result)
+        return replace(built, result=result)
 
     settings = require_module("tensorflow").sysconfig
     ours = ["cc", "-shared", "-fPIC", *workspace.pkg_config("ophost-plugin"), HALVE]

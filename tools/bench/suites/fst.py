@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from harness import Row, Side, Workspace, require_file, require_program
+from harness import Row, Side, Workspace, require_file, require_program, sampled
 
 BATCH = 1024
 DICTIONARY = "/usr/share/pocketsphinx/model/en-us/cmudict-en-us.dict"
@@ -57,15 +57,13 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         driver = workspace.start(program("fst.cc"), "transitions", path, environment=environment)
         return driver.side("ours", BATCH), driver.side("peer", BATCH)
 
-    def load(mode: str, field: str) -> Any:
+    def load(mode: str, unit: str) -> tuple[Any, float]:
         """Each load has a process of its own, so that none reuses another's memory."""
-        return json.loads(subprocess.check_output([program("fst.cc"), mode, large()]))[field]
+        report = json.loads(subprocess.check_output([program("fst.cc"), mode, large()]))
+        return report["description"], report[unit]
 
     def loading(unit: str) -> tuple[Side, Side]:
-        ours, peer = (
-            Side(partial(load, mode, "description"), partial(load, mode, unit))
-            for mode in ("load-ours", "load-peer")
-        )
+        ours, peer = (sampled(partial(load, mode, unit)) for mode in ("load-ours", "load-peer"))
         return ours, peer
 
     matcher, vector = "OpenFst ConstFst", "OpenFst VectorFst"

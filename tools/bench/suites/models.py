@@ -37,12 +37,12 @@ TIMED: list[tuple[str, Work, float]] = [
 ]
 
 
-def undisturbed(run: Callable[[], Any]) -> Side:
+def undisturbed(run: Callable[[], Any], threads: int) -> Side:
     """Times `run` once the other side's threads are asleep, and its own caches are warm."""
     side = timed(run)
 
     def measure() -> float:
-        time.sleep(SETTLING_SECONDS)
+        time.sleep(SETTLING_SECONDS if threads > 1 else 0)
         run()
         return side.measure()
 
@@ -53,7 +53,7 @@ def time_sides(work: Work, threads: int) -> tuple[Side, Side]:
     require_module("onnxruntime")
     path, feeds = work[0](), work[1]()
     ours, peer = (open_model(name, path, threads) for name in RUNTIMES)
-    return undisturbed(lambda: ours(feeds)), undisturbed(lambda: peer(feeds))
+    return undisturbed(lambda: ours(feeds), threads), undisturbed(lambda: peer(feeds), threads)
 
 
 def weigh(runtime: str, path: Path, feeds: networks.Feeds, threads: int) -> tuple[Any, int]:
@@ -83,4 +83,4 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         for batch in (1, 8):
             name = f"Peak memory of MiniLM, batch {batch}, {suffix}"
             sides = partial(memory_sides, minilm(batch), threads)
-            yield Row(name, PEER, 1.0, sides, close(1e-4), unit="B", rounds=3)
+            yield Row(name, PEER, 1.0, sides, close(1e-4), unit="B", rounds=2)
