@@ -23,6 +23,7 @@ def register_autograd(operator: Operator, find_operator: FindOperator) -> None:
     if schema.outputs and (takes_floats or operator.tensor_attributes):
         rule = _Rule(operator, find_operator)
         torch.library.register_autograd(operator.overload, rule.backward, setup_context=rule.save)
+        operator.differentiable = rule.call
 
 
 class _Rule:
@@ -72,6 +73,16 @@ class _Rule:
         has_gaps = any(item.is_optional for item in schemas[0].outputs)
         return None if has_lists or has_gaps or self.forward.tensor_attributes else _PlainRule(self)
 
+    def call(self, *inputs: Any, **keywords: Any) -> Any:
+        """Does what the operator would, without its trips between the dispatcher and Python."""
+        try:
+            plain = self.plain if torch.is_grad_enabled() else None
+        except Error:
+            plain = None
+        if plain:
+            return plain.apply(*inputs, keywords)
+        return self.forward.overload(*inputs, **keywords)
+
     def save(self, ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
         """Keeps only the tensors that the gradient op takes, or that those are computed from."""
         try:
@@ -97,7 +108,7 @@ class _Rule:
 
     def backward(self, ctx: Any, *received: Any) -> tuple[Any, ...]:
         if self.plain:
-            return self.plain.backward(ctx, received)
+            return self.plain.backward(ctx, received, ctx.needs_input_grad)
         gradient, forward = self.gradient, self.forward
         lengths, missing, keywords = ctx.notes
         values: list[Any] = [None] * (self.argument_count + len(received))
@@ -166,6 +177,23 @@ class _PlainRule:
             for item in rule.forward.plain_attributes
             if item.name in gradient.attributes
         ]
+        self.apply = self._make_function().apply
+
+    def _make_function(self) -> Any:
+        """It takes the inputs, and then a dict of the keywords."""
+        direct, gaps = self.rule.forward.direct._op, (None,) * self.rule.argument_count
+
+        def forward(ctx: Any, *arguments: Any) -> Any:
+            inputs, keywords = arguments[:-1], arguments[-1]
+            output = direct(*inputs, **keywords)
+            self.save(ctx, inputs + gaps[len(inputs) :], output, keywords)
+            return output
+
+        def backward(ctx: Any, *received: Any) -> tuple[Any, ...]:
+            return (*self.backward(ctx, received, ctx.needs_input_grad[:-1]), None)
+
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+        return type(self.rule.forward.schema.name, (torch.autograd.Function,), methods)
 
     def save(self, ctx: Any, inputs: Any, output: Any, keywords: Any) -> None:
         if self.saved:
@@ -174,8 +202,8 @@ class _PlainRule:
         if self.keywords:
             ctx.notes = {theirs: keywords.get(ours) for ours, theirs in self.keywords}
 
-    def backward(self, ctx: Any, received: tuple[Any, ...]) -> tuple[Any, ...]:
-        operator, needs = self.rule.backward_operator, ctx.needs_input_grad
+    def backward(self, ctx: Any, received: tuple[Any, ...], needs: Any) -> tuple[Any, ...]:
+        operator = self.rule.backward_operator
         values = (*ctx.saved_tensors, *received, None) if self.saved else (*received, None)
         arguments = [values[index] for index in self.sources]
         keywords = dict(ctx.notes) if self.keywords else {}

@@ -21,7 +21,7 @@ OLDEST_RELEASE = (2, 13)
 # Each op is here too, with no autograd. That kernel is in Python, and costs more than the op.
 DIRECT_NAMESPACE = "_ophost_direct"
 
-_PLAIN_TYPES = frozenset([torch.Tensor, type(None)])
+PLAIN_TYPES = frozenset([torch.Tensor, torch.nn.Parameter, type(None)])
 
 _OP_EFFECT, _OP_HAS_STATE = 1, 1 << 17
 
@@ -87,7 +87,7 @@ def is_recorded(inputs: Sequence[Any]) -> bool:
     """Whether autograd or a tracer may see a call, which must then go to the public operator."""
     if torch.compiler.is_compiling() or torch.is_grad_enabled() or torch._C._is_tracing():
         return True
-    return not _PLAIN_TYPES.issuperset(map(type, inputs))
+    return not PLAIN_TYPES.issuperset(map(type, inputs))
 
 
 class Call(NamedTuple):
@@ -130,6 +130,8 @@ class Operator:
         )
         self.overload = self._define(self.namespace, schema.function_name)
         self.direct = self._define(DIRECT_NAMESPACE, f"{self.namespace}__{schema.function_name}")
+        # For an eager call on plain tensors that need gradients; autograd may set a quicker one.
+        self.differentiable: Callable[..., Any] = self.overload
 
     def _signature(self) -> str:
         schema = self.schema

@@ -16,7 +16,7 @@ from ._schema import Schema
 from ._torch_arguments import bind
 from ._torch_autograd import register_autograd
 from ._torch_export import export, note_origin, register_export
-from ._torch_op import Operator, bridge, flatten, needs_strings
+from ._torch_op import PLAIN_TYPES, Operator, bridge, flatten, needs_strings
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 
@@ -77,16 +77,13 @@ def _refusal(schema: Schema) -> Callable[..., Any]:
 
 def _function(operator: Operator) -> Callable[..., Any]:
     schema, direct, public = operator.schema, operator.direct._op, operator.overload
-    tensor, is_compiling, is_tracing = (
-        torch.Tensor,
-        torch.compiler.is_compiling,
-        torch._C._is_tracing,
-    )
+    is_compiling, is_tracing = torch.compiler.is_compiling, torch._C._is_tracing
+    plain_types = PLAIN_TYPES - {type(None)}
     # The numbers of arguments, and the keywords, that mean the same to the operator as to us.
     is_plain = not schema.has_variadic_input and not schema.has_variadic_output
     is_plain &= any(not output.is_optional for output in schema.outputs)
     required = [index + 1 for index, item in enumerate(schema.inputs) if not item.is_optional]
-    counts = range(max(required, default=1), len(schema.inputs) + 1) if is_plain else range(0)
+    counts = set(range(max(required, default=1), len(schema.inputs) + 1) if is_plain else ())
     plain_keywords = {
         item.keyword for item in operator.plain_attributes if item.kind != _native.ATTRIBUTE_PATH
     }
@@ -98,13 +95,18 @@ def _function(operator: Operator) -> Callable[..., Any]:
             return _call(operator, arguments, keywords)
         target = direct
         for argument in arguments:
-            if not isinstance(argument, tensor):
-                return _call(operator, arguments, keywords)
-            if argument.requires_grad or type(argument) is not tensor:
+            if type(argument) not in plain_types:
+                if not isinstance(argument, torch.Tensor):
+                    return _call(operator, arguments, keywords)
                 target = public
-        if keywords and not keywords.keys() <= plain_keywords:
+            elif argument.requires_grad and target is direct:
+                target = operator.differentiable
+        if not keywords:
+            results = target(*arguments)
+        elif keywords.keys() <= plain_keywords:
+            results = target(*arguments, **keywords)
+        else:
             return _call(operator, arguments, keywords)
-        results = target(*arguments, **keywords)
         return _present(schema, results) if has_optional_outputs else results
 
     call.default = operator.overload  # type: ignore[attr-defined]

@@ -268,6 +268,12 @@ def test_gradients_of_ops_with_no_lists_or_optional_outputs(torch):
     assert check(lambda b: std.mul(a.detach(), b), b)
     assert check(lambda a, b: std.gemm(a, b, alpha=3, transA=1), (a, b))
     assert check(lambda a, b: std.gemm(a, b, a, beta=2), (a, b))
+    assert check(lambda a, b: torch.ops.std.gemm(a, b, alpha=3, transA=1), (a, b))
+    weight = torch.nn.Parameter(a.detach())
+    std.mul(weight, b.detach()).sum().backward()
+    assert torch.equal(weight.grad, b)
+    with torch.no_grad():
+        assert not std.mul(weight, b).requires_grad
 
 
 def test_a_missing_gradient_is_an_error(ops, doubles):
