@@ -52,6 +52,9 @@ class Session(_native.Session):
     `inputs` and `outputs` give the Type of each by name.
     """
 
+    inputs: dict[str, Type]
+    outputs: dict[str, Type]
+    host: Host
     _source: _pickling.Source | None = None  # while it is open
 
     def __init__(

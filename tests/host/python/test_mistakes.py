@@ -44,6 +44,7 @@ MISTAKES = {
     r'load_op_library\("std"\).relu': lambda: Dense(3, activation="relu"),
     "such as 0 for none": lambda: Convolution(2, 3, padding="valid"),
     r"a state \(h, c\), each \[batch, 3\]": lambda: LSTM(3).step(A, None),
+    "call the layer itself": lambda: Dense(3).forward(A),
     "one Sequential": lambda: nested(2000)(A),
     "learning_rate must be": lambda: Trainer(Dense(2), squared_error, learning_rate="1").step(A, A),
     "when it is first called": lambda: Trainer(Dense(2), parameters=Dense(2).parameters()),

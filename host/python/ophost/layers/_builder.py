@@ -1,13 +1,15 @@
 """One call of a layer, as a function of symbols that can be traced, or kept for a placeholder."""
 
 import copy
+import functools
 import types
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .. import _native
 from .._building import holding, placement
 from .._checks import check_call
+from .._errors import ArgumentError
 from .._functions import defer
 from .._nodes import Placement
 from .._symbols import Symbol, model_host
@@ -18,6 +20,8 @@ from ._sequences import Packing, call_with_lengths
 
 if TYPE_CHECKING:
     from ._base import Layer
+
+_Forward = TypeVar("_Forward", bound=Callable[..., Any])
 
 
 class Builder(Holder):
@@ -87,6 +91,18 @@ class Builder(Holder):
         method = types.MethodType(self.forward, self.layer)
         check_call(self.layer, method, values[: self.count], options)
         return method(*values[: self.count], **options)
+
+
+def on_symbols(forward: _Forward) -> _Forward:
+    """Marks a built-in layer's `forward`, which a habit from PyTorch would call on arrays."""
+
+    @functools.wraps(forward)
+    def checked(layer: "Layer", *inputs: Any, **options: Any) -> Any:
+        if not any(isinstance(value, Symbol) for value in inputs):
+            raise ArgumentError(f"{layer!r}: forward takes symbols; call the layer itself instead")
+        return forward(layer, *inputs, **options)
+
+    return cast(_Forward, checked)
 
 
 def option_values(options: dict[str, Any]) -> list[Any]:

@@ -13,6 +13,7 @@ from .._library import Op
 from .._nodes import Node
 from .._symbols import Symbol, as_symbol
 from ._base import Layer, fresh
+from ._builder import on_symbols
 from ._contents import parts_of
 from ._context import as_tuple
 from ._module import Module
@@ -32,6 +33,7 @@ class Function(Layer):
             raise ArgumentError(f"{function!r} is not a function, since it has no placeholder")
         self._function = function
 
+    @on_symbols
     def forward(self, *inputs: Any, **options: Any) -> Any:
         function = self._function
         if isinstance(function, Symbol):
@@ -94,6 +96,7 @@ class Sequential(Layer):
             raise ArgumentError(f"Sequential takes a list of layers, not {layers!r}")
         self._stages = tuple(map(as_layer, layers))
 
+    @on_symbols
     def forward(self, *inputs: Any, **options: Any) -> Any:
         if options:
             raise ArgumentError(f"Sequential takes no option {next(iter(options))!r}")

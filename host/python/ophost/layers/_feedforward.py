@@ -11,6 +11,7 @@ from .._host import Host
 from .._library import Op, OpLibrary
 from .._symbols import Symbol, as_symbol
 from . import _context
+from ._builder import on_symbols
 from ._composed import Function, as_layer
 from ._context import known_shape, std_for
 from ._weighted import Weighted, check_sizes, insisting
@@ -70,6 +71,7 @@ class Dense(_Activated):
     def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
         return std.mat_mul(x, x)
 
+    @on_symbols
     def forward(self, x: Symbol) -> Any:
         self._prepare(x, -1, "[..., features]", 1)
         with insisting():
@@ -115,6 +117,7 @@ class Embedding(Weighted):
     def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
         return std.gather(x, 0)
 
+    @on_symbols
     def forward(self, x: Symbol) -> Any:
         element = x.type.element or "int64"
         if "int" not in element:
@@ -177,6 +180,7 @@ class Convolution(_Activated):
     def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
         return std.conv(x, x)
 
+    @on_symbols
     def forward(self, x: Symbol) -> Any:
         layout = "[batch, channels, ...]"
         if x._packing:

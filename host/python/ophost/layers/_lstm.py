@@ -10,6 +10,7 @@ from .._host import Host
 from .._library import OpLibrary
 from .._symbols import Parameter, Symbol, as_symbol
 from . import _context
+from ._builder import on_symbols
 from ._context import State, size_of, std_for, zeros
 from ._weighted import Weighted, insisting
 
@@ -76,6 +77,7 @@ class LSTM(Weighted):
             )
         self._prepare(x, -1, "[batch, features]", 2)
 
+    @on_symbols
     def forward(self, x: Symbol) -> Any:
         self._check_step(x)
         states = _context.states.get()

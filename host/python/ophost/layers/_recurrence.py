@@ -6,6 +6,7 @@ from .._errors import ArgumentError
 from .._symbols import Symbol
 from . import _context
 from ._base import Layer
+from ._builder import on_symbols
 from ._composed import Sequential, as_layer
 from ._context import State, as_tuple, known_shape, size_of, std_for
 from ._loop import Loop, Outcome
@@ -29,6 +30,7 @@ class Recurrence(Layer):
         self.go_backwards = bool(go_backwards)
         self.initial_state = initial_state
 
+    @on_symbols
     def forward(self, *inputs: Any, initial_state: Any = None) -> Any:
         outcome, packing = self._run(inputs, initial_state)
         outputs = [packing.from_loop(y) if packing else _swap_axes(y) for y in outcome.outputs]
@@ -78,6 +80,7 @@ class Fold(Recurrence):
         super().__init__(cell, go_backwards=go_backwards, initial_state=initial_state)
         self.return_full_state = bool(return_full_state)
 
+    @on_symbols
     def forward(self, *inputs: Any, initial_state: Any = None) -> Any:
         outputs, states = self._run(inputs, initial_state)[0]
         return states if self.return_full_state else outputs[0] if len(outputs) == 1 else outputs
@@ -104,6 +107,7 @@ class Bidirectional(Layer):
                 f"{self!r} needs a layer that goes forwards, then one with go_backwards"
             )
 
+    @on_symbols
     def forward(self, *inputs: Any) -> Any:
         halves = (*as_tuple(self.forwards(*inputs)), *as_tuple(self.backwards(*inputs)))
         return std_for(*halves).concat(*halves, axis=-1)
