@@ -98,8 +98,12 @@ def test_publishing_rewrites_the_rows_of_a_run_and_no_others(row, publish):
     )
 
 
-@pytest.mark.parametrize(("name", "peer", "words"), [("Old", 2, "failed"), ("New", 1, "no table")])
-def test_what_cannot_be_published_says_why(row, publish, name, peer, words):
-    sides = row.Side(lambda: 1, lambda: 1), row.Side(lambda: peer, lambda: 1)
-    with pytest.raises(importlib.import_module("harness.page").PageError, match=words):
-        publish(row.Row(name, "them", 1, lambda: sides))
+def test_a_row_that_failed_is_not_published(row, publish):
+    sides = row.Side(lambda: 1, lambda: 1), row.Side(lambda: 2, lambda: 5)
+    assert publish(row.Row("Old", "them", 1, lambda: sides)) == PAGE
+
+
+def test_a_suite_with_no_table_says_how_to_start_one(row, publish):
+    side = row.Side(tuple, lambda: 1)
+    with pytest.raises(importlib.import_module("harness.page").PageError, match=r'"\| New \|"'):
+        publish(row.Row("New", "them", 1, lambda: (side, side)))

@@ -6,6 +6,7 @@ import json
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -24,8 +25,17 @@ def run_suite(name: str, only: str) -> Iterator[Outcome]:
         scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ophost-bench-"))
         suite = importlib.import_module(f"suites.{name}")
         for row in suite.rows(Workspace(Path(scratch), cleanup)):
-            if only.lower() in row.name.lower():
+            if only.lower() not in row.name.lower():
+                continue
+            try:
                 yield run_row(row)
+            except Exception as error:  # one broken peer must not end a long run
+                traceback.print_exc()
+                yield Outcome(row, "failed", f"{type(error).__name__}: {error}")
+
+
+def status_of(records: list[Record]) -> int:
+    return int(any(record["status"] == "failed" for record in records))
 
 
 def run_suites(names: list[str], only: str, as_json: bool) -> int:
@@ -42,10 +52,10 @@ def run_suites(names: list[str], only: str, as_json: bool) -> int:
                 records.append(record_of(name, outcome))
                 print(record_text(records[-1]), file=progress, flush=True)
             print(f"  in {time.monotonic() - start:.0f} s", file=progress, flush=True)
-    finally:  # an error or Ctrl-C must not cost the rows that are done
+    finally:  # Ctrl-C must not cost the rows that are done
         if as_json:
             print(json.dumps(records, indent=2))
-    return int(any(record["status"] == "failed" for record in records))
+    return status_of(records)
 
 
 def publish(path: Path) -> int:
@@ -60,9 +70,9 @@ def publish(path: Path) -> int:
     partial.write_text(text)
     partial.replace(PAGE)
     for record in records:
-        if record["status"] in ("missed", "skipped"):
+        if record["status"] in ("missed", "skipped", "failed"):
             print(f"{record['status']}: {record['name']}")
-    return 0
+    return status_of(records)
 
 
 def run_command(arguments: list[str]) -> int:
@@ -70,7 +80,7 @@ def run_command(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="tools/bench/run",
         description="Runs ours and a peer in turns, and prints the peer's cost over ours.",
-        epilog="The exit status is 1 if the two sides of a row give different results.",
+        epilog="The exit status is 1 if a row fails, as when its sides give different results.",
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of: {', '.join(known)}")
     parser.add_argument("--only", default="", metavar="TEXT", help="rows whose name has this")
