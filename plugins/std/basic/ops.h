@@ -41,8 +41,10 @@ std_callback std_reduce_infer, std_reduce_l1, std_reduce_l2, std_reduce_log_sum_
 std_callback std_cum_sum, std_cum_sum_infer;
 
 /* select.c */
-std_callback std_arg_max, std_arg_min, std_arg_infer, std_top_k, std_top_k_infer, std_non_zero,
-    std_non_zero_infer;
+std_callback std_arg_max, std_arg_min, std_arg_infer, std_top_k, std_top_k_infer;
+
+/* non_zero.c */
+std_callback std_non_zero, std_non_zero_infer;
 
 /* reshape.c */
 std_callback std_reshape_infer, std_flatten_infer, std_squeeze_infer, std_unsqueeze_infer,
@@ -63,7 +65,10 @@ std_callback std_depth_to_space, std_depth_to_space_infer, std_space_to_depth,
 std_callback std_concat, std_concat_infer, std_split, std_split_infer;
 
 /* pad.c */
-std_callback std_pad, std_pad_infer, std_trilu, std_trilu_infer;
+std_callback std_pad, std_pad_infer;
+
+/* trilu.c */
+std_callback std_trilu, std_trilu_infer;
 
 /* gather.c */
 std_callback std_gather, std_gather_infer, std_gather_elements, std_gather_elements_infer,

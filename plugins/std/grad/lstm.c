@@ -18,7 +18,7 @@
 /* The inputs after the forward op's, and the outputs. */
 enum { Y = NN_P + 1, Y_H_GRAD, Y_C_GRAD, KEPT_GATES, Y_GRAD, INPUT_COUNT };
 enum { X_GRAD, W_GRAD, R_GRAD, B_GRAD, H_GRAD, C_GRAD, P_GRAD, OUTPUT_COUNT };
-enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CELL_GATE, GATES };
+enum { GATES = NN_LSTM };
 
 static oph_code refuse(oph_call *call, const char *attribute) {
     return oph_fail(call, OPH_UNSUPPORTED, "LSTM has a gradient only with the default \"%s\"",
@@ -88,7 +88,7 @@ typedef struct run {
     oph_call *call;
     nn_layer layer;
     oph_dtype dtype;
-    int64_t steps, batch, features, hidden;
+    int64_t features, hidden;
     const void *in[INPUT_COUNT];
     void *out[OUTPUT_COUNT];
 
@@ -131,16 +131,14 @@ static int64_t time_of(const run *self, int64_t i, int64_t step) {
 
 static void *input_at(const run *self, const void *x, int64_t i, int64_t step) {
     const int64_t index = self->sequences[i].index, time = time_of(self, i, step);
-    const int64_t row =
-        self->layer.batch_first ? index * self->steps + time : time * self->batch + index;
+    const int64_t row = self->layer.batch_first ? index * self->layer.steps + time
+                                                : time * self->layer.batch + index;
     return nn_at(self->dtype, x, row * self->features);
 }
 
 static int64_t output_row(const run *self, int64_t i, int64_t step) {
-    const int64_t index = self->sequences[i].index, time = time_of(self, i, step);
-    const int64_t directions = self->layer.directions;
-    return self->layer.batch_first ? (index * self->steps + time) * directions + self->direction
-                                   : (time * directions + self->direction) * self->batch + index;
+    return nn_layer_output_row(&self->layer, self->direction, self->sequences[i].index,
+                               time_of(self, i, step));
 }
 
 static void *output_at(const run *self, const void *y, int64_t i, int64_t step) {
@@ -149,9 +147,7 @@ static void *output_at(const run *self, const void *y, int64_t i, int64_t step) 
 
 static void *state_at(const run *self, const void *state, int64_t i) {
     const int64_t index = self->sequences[i].index;
-    return row_at(self, state,
-                  self->layer.batch_first ? index * self->layer.directions + self->direction
-                                          : self->direction * self->batch + index);
+    return row_at(self, state, nn_layer_state_row(&self->layer, self->direction, index));
 }
 
 static const void *gates_at(const run *self, int64_t i, int64_t step) {
@@ -172,7 +168,7 @@ static void *weights_at(const run *self, const void *all, int64_t depth) {
 /* ---- Back through the steps ---- */
 
 static void gather_rows(const run *self) {
-    for (int64_t i = 0; i < self->batch; i++) {
+    for (int64_t i = 0; i < self->layer.batch; i++) {
         copy(self, row_at(self, self->h_grad, i), state_at(self, self->in[Y_H_GRAD], i),
              self->hidden);
         copy(self, row_at(self, self->c_grad, i), state_at(self, self->in[Y_C_GRAD], i),
@@ -263,8 +259,8 @@ static oph_code set_biases(const run *self) {
 static void add_to_peepholes(const run *self) {
     for (int64_t step = 0, row = 0; step < self->longest; step++) {
         for (int64_t i = 0; i < active_at(self, step); i++, row++) {
-            for (int gate = INPUT_GATE; gate < CELL_GATE; gate++) {
-                const void *c = cell_at(self, i, gate == OUTPUT_GATE ? step : step - 1);
+            for (int gate = NN_INPUT_GATE; gate < NN_CELL_GATE; gate++) {
+                const void *c = cell_at(self, i, gate == NN_OUTPUT_GATE ? step : step - 1);
                 reals_add_product(self->dtype, row_at(self, self->gates_grad, GATES * row + gate),
                                   c, row_at(self, self->out[P_GRAD], 3 * self->direction + gate),
                                   self->hidden);
@@ -318,16 +314,16 @@ static int longer_first(const void *left, const void *right) {
 }
 
 static oph_code order_sequences(run *self, const oph_tensor *lengths) {
-    self->sequences = std_scratch(self->call, self->batch, sizeof(sequence));
+    self->sequences = std_scratch(self->call, self->layer.batch, sizeof(sequence));
     self->starts =
-        self->sequences ? std_scratch(self->call, self->steps + 1, sizeof(int64_t)) : NULL;
+        self->sequences ? std_scratch(self->call, self->layer.steps + 1, sizeof(int64_t)) : NULL;
     if (!self->starts) return OPH_OUT_OF_MEMORY;
-    for (int64_t i = 0; i < self->batch; i++)
-        self->sequences[i] = (sequence){lengths ? oph_i32(lengths)[i] : self->steps, i};
-    qsort(self->sequences, (size_t)self->batch, sizeof(sequence), longer_first);
+    for (int64_t i = 0; i < self->layer.batch; i++)
+        self->sequences[i] = (sequence){lengths ? oph_i32(lengths)[i] : self->layer.steps, i};
+    qsort(self->sequences, (size_t)self->layer.batch, sizeof(sequence), longer_first);
     self->longest = self->sequences[0].length;
     self->starts[0] = 0;
-    for (int64_t step = 0, active = self->batch; step < self->longest; step++) {
+    for (int64_t step = 0, active = self->layer.batch; step < self->longest; step++) {
         while (self->sequences[active - 1].length <= step) active--;
         self->starts[step + 1] = self->starts[step] + active;
     }
@@ -336,7 +332,7 @@ static oph_code order_sequences(run *self, const oph_tensor *lengths) {
 }
 
 static oph_code allocate(run *self) {
-    const int64_t rows = self->row_count, batch = self->batch, hidden = self->hidden;
+    const int64_t rows = self->row_count, batch = self->layer.batch, hidden = self->hidden;
     const struct {
         void **data;
         int64_t rows, columns;
@@ -363,10 +359,7 @@ oph_code grad_lstm(oph_call *call) {
                 .dtype = nn_working_dtype(x->dtype),
                 .features = x->shape[2],
                 .hidden = oph_input(call, NN_R)->shape[2]};
-    STD_TRY(nn_layer_read(call, NN_LSTM, &self.layer));
-    self.steps = x->shape[self.layer.batch_first];
-    self.batch = x->shape[!self.layer.batch_first];
-    STD_TRY(nn_layer_check_lengths(call, lengths, self.steps));
+    STD_TRY(nn_layer_start(call, NN_LSTM, &self.layer));
     for (int i = 0; i < INPUT_COUNT; i++) STD_TRY(nn_read(call, oph_input(call, i), &self.in[i]));
     for (int i = 0; i < OUTPUT_COUNT; i++)
         STD_TRY(grad_zeros(call, oph_output(call, i), &self.out[i]));

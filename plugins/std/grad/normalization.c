@@ -38,32 +38,15 @@ oph_code grad_batch_normalization(oph_call *call) {
     return work->code;
 }
 
+enum { Y_GRAD = BIAS + 1, MEAN_GRAD, INVERSE_GRAD };
+
 /* With n for the normalised X, r for the inverse deviation, t for the gradient times the scale, and
  * means taken over a row, X's gradient is r t - mean(r t) - n mean(r t n). Gradients of the outputs
- * Mean and InvStdDev add to those two means. */
-oph_code grad_layer_normalization(oph_call *call) {
-    enum { Y_GRAD = BIAS + 1, MEAN_GRAD, INVERSE_GRAD };
-    const oph_tensor *x = oph_input(call, X), *gradient = oph_input(call, Y_GRAD);
-    const int32_t axis = std_front_axis(oph_int_attribute(call, AXIS), x->rank);
-    const std_shape kept = grad_collapsed(x, grad_axes(axis, x->rank));
-    const double share = 1 / (double)std_max(std_product(x->shape, axis, x->rank), 1);
-    grad_work state = grad_start(call, gradient), *work = &state;
-    const oph_tensor *row = grad_view(work, x, &kept);
-
-    const oph_tensor *mean =
-        grad_make(work, row, &grad_rule_scaled, (grad_terms){.g = x, .p = share});
-    const oph_tensor *centred = grad_make(work, x, &grad_rule_minus, (grad_terms){.g = x, mean});
-    const grad_terms variance = {.g = times(work, row, centred, centred, 1),
-                                 .p = share,
-                                 .q = oph_float_attribute(call, EPSILON)};
-    const oph_tensor *inverse = grad_make(work, row, &grad_rule_inverse_root, variance);
-    const oph_tensor *normal = times(work, x, centred, inverse, 1);
-    grad_set(work, oph_output(call, SCALE), &grad_rule_times_b,
-             (grad_terms){.g = gradient, .b = normal});
-    if (oph_input(call, BIAS))
-        grad_set(work, oph_output(call, BIAS), NULL, (grad_terms){.g = gradient});
-    if (!oph_output(call, X)) return work->code;
-
+ * Mean and InvStdDev add to those two means. `share` is one over the length of a row. */
+static void set_x(grad_work *work, const oph_tensor *normal, const oph_tensor *inverse,
+                  double share) {
+    oph_call *call = work->call;
+    const oph_tensor *x = oph_input(call, X), *gradient = oph_input(call, Y_GRAD), *row = inverse;
     const oph_tensor *direct =
         times(work, x, times(work, x, gradient, oph_input(call, SCALE), 1), inverse, 1);
     const oph_tensor *shift = grad_make(work, row, NULL, (grad_terms){.g = direct});
@@ -83,5 +66,28 @@ oph_code grad_layer_normalization(oph_call *call) {
     const oph_tensor one = {.data = &(float){1}, .dtype = OPH_FLOAT32};
     grad_set(work, oph_output(call, X), &grad_rule_add_product,
              (grad_terms){.g = direct, of_means, &one, .p = -share});
+}
+
+oph_code grad_layer_normalization(oph_call *call) {
+    const oph_tensor *x = oph_input(call, X), *gradient = oph_input(call, Y_GRAD);
+    const int32_t axis = std_front_axis(oph_int_attribute(call, AXIS), x->rank);
+    const std_shape kept = grad_collapsed(x, grad_axes(axis, x->rank));
+    const double share = 1 / (double)std_max(std_product(x->shape, axis, x->rank), 1);
+    grad_work state = grad_start(call, gradient), *work = &state;
+    const oph_tensor *row = grad_view(work, x, &kept);
+
+    const oph_tensor *mean =
+        grad_make(work, row, &grad_rule_scaled, (grad_terms){.g = x, .p = share});
+    const oph_tensor *centred = grad_make(work, x, &grad_rule_minus, (grad_terms){.g = x, mean});
+    const grad_terms variance = {.g = times(work, row, centred, centred, 1),
+                                 .p = share,
+                                 .q = oph_float_attribute(call, EPSILON)};
+    const oph_tensor *inverse = grad_make(work, row, &grad_rule_inverse_root, variance);
+    const oph_tensor *normal = times(work, x, centred, inverse, 1);
+    grad_set(work, oph_output(call, SCALE), &grad_rule_times_b,
+             (grad_terms){.g = gradient, .b = normal});
+    if (oph_input(call, BIAS))
+        grad_set(work, oph_output(call, BIAS), NULL, (grad_terms){.g = gradient});
+    if (oph_output(call, X)) set_x(work, normal, inverse, share);
     return work->code;
 }

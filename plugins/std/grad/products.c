@@ -150,16 +150,11 @@ oph_code grad_gemm(oph_call *call) {
 }
 
 /* The gradient of A takes B the other way round from the forward op. */
-static oph_code prepare_b(oph_call *call, int64_t input, const oph_tensor *value, bool transpose) {
-    if (input != B || value->rank != 2) return OPH_OK;
-    return nn_prepare_matrices(call, value, 1, transpose, value->shape[transpose],
-                               value->shape[!transpose]);
-}
-
 oph_code grad_matmul_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
-    return prepare_b(call, input, value, true);
+    return input == B ? nn_prepare_matrix(call, value, true) : OPH_OK;
 }
 
 oph_code grad_gemm_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
-    return prepare_b(call, input, value, !oph_int_attribute(call, TRANSPOSE_B));
+    return input == B ? nn_prepare_matrix(call, value, !oph_int_attribute(call, TRANSPOSE_B))
+                      : OPH_OK;
 }

@@ -89,8 +89,6 @@ void nn_rnn_step(const nn_cell *cell, void *gates, void *h) {
     memcpy(h, gates, (size_t)(cell->hidden * oph_dtype_size(cell->dtype)));
 }
 
-enum { INPUT_GATE, OUTPUT_GATE, FORGET_GATE, CELL_GATE };
-
 /* Peepholes are in the order of the gates. */
 static void *open_lstm_gate(const nn_cell *cell, void *gates, int64_t index, const void *c) {
     void *gate = row_of(cell, gates, index);
@@ -102,32 +100,31 @@ static void *open_lstm_gate(const nn_cell *cell, void *gates, int64_t index, con
 
 void nn_lstm_step(const nn_cell *cell, void *gates, void *h, void *c) {
     const oph_dtype dtype = cell->dtype;
-    const void *input = open_lstm_gate(cell, gates, INPUT_GATE, c);
-    void *forget = row_of(cell, gates, FORGET_GATE), *candidate = row_of(cell, gates, CELL_GATE);
+    const void *input = open_lstm_gate(cell, gates, NN_INPUT_GATE, c);
+    void *forget = row_of(cell, gates, NN_FORGET_GATE),
+         *candidate = row_of(cell, gates, NN_CELL_GATE);
     if (cell->input_forget)
         reals_standardize(simd_level_in_use(), dtype, input, forget, cell->hidden, 0, -1, 1);
     else
-        open_lstm_gate(cell, gates, FORGET_GATE, c);
+        open_lstm_gate(cell, gates, NN_FORGET_GATE, c);
     activate_gate(cell, G, candidate);
     reals_multiply(dtype, forget, c, c, cell->hidden);
     reals_add_product(dtype, input, candidate, c, cell->hidden);
 
-    const void *output = open_lstm_gate(cell, gates, OUTPUT_GATE, c);
+    const void *output = open_lstm_gate(cell, gates, NN_OUTPUT_GATE, c);
     nn_activate(cell->activations[H], dtype, c, h, cell->hidden);
     reals_multiply(dtype, output, h, h, cell->hidden);
 }
 
-enum { UPDATE_GATE, RESET_GATE, HIDDEN_GATE };
-
 void nn_gru_open_gates(const nn_cell *cell, void *gates) {
-    activate_gate(cell, F, row_of(cell, gates, UPDATE_GATE));
-    activate_gate(cell, F, row_of(cell, gates, RESET_GATE));
+    activate_gate(cell, F, row_of(cell, gates, NN_UPDATE_GATE));
+    activate_gate(cell, F, row_of(cell, gates, NN_RESET_GATE));
 }
 
 void nn_gru_step(const nn_cell *cell, void *gates, void *h) {
     const oph_dtype dtype = cell->dtype;
-    const void *update = row_of(cell, gates, UPDATE_GATE);
-    void *candidate = row_of(cell, gates, HIDDEN_GATE);
+    const void *update = row_of(cell, gates, NN_UPDATE_GATE);
+    void *candidate = row_of(cell, gates, NN_HIDDEN_GATE);
     activate_gate(cell, G, candidate);
     for (int64_t i = 0, hidden = cell->hidden; i < hidden; i++) {
         const double kept = real_get(dtype, update, i);

@@ -1,11 +1,14 @@
 /* The element-wise part of one step of RNN, GRU and LSTM, for one sequence of the batch.
  *
- * `gates` holds a row of `hidden` sums for each gate, in ONNX's order: input, output, forget and
- * cell for LSTM; update, reset and hidden for GRU. A step leaves them there activated. */
+ * `gates` holds a row of `hidden` sums for each gate, in ONNX's order. A step leaves them there
+ * activated. */
 #ifndef STD_NN_GATES_H
 #define STD_NN_GATES_H
 
 #include "operand.h"
+
+enum { NN_INPUT_GATE, NN_OUTPUT_GATE, NN_FORGET_GATE, NN_CELL_GATE }; /* of LSTM */
+enum { NN_UPDATE_GATE, NN_RESET_GATE, NN_HIDDEN_GATE };               /* of GRU */
 
 /* X(constant, name, default alpha, default beta), with NAN for a parameter that it does not take */
 #define NN_ACTIVATIONS(X)                                                                          \

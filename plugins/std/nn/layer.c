@@ -59,7 +59,11 @@ oph_code nn_layer_read(oph_call *call, nn_layer_kind kind, nn_layer *out_layer) 
     return read_activations(call, out_layer);
 }
 
-oph_code nn_layer_check_lengths(oph_call *call, const oph_tensor *lengths, int64_t steps) {
+oph_code nn_layer_start(oph_call *call, nn_layer_kind kind, nn_layer *out_layer) {
+    const oph_tensor *x = oph_input(call, NN_X), *lengths = oph_input(call, NN_SEQUENCE_LENS);
+    STD_TRY(nn_layer_read(call, kind, out_layer));
+    const int64_t steps = out_layer->steps = x->shape[out_layer->batch_first];
+    out_layer->batch = x->shape[!out_layer->batch_first];
     for (int64_t i = 0; lengths && i < lengths->shape[0]; i++) {
         const int32_t length = oph_i32(lengths)[i];
         if (length >= 0 && length <= steps) continue;

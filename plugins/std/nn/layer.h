@@ -22,13 +22,27 @@ typedef struct nn_layer {
     bool reverse; /* of the first direction; a second always runs backwards */
     bool batch_first;
     bool linear_before_reset;
-    nn_cell cells[2]; /* nn_layer_read leaves the type, size and peepholes to the caller */
+    nn_cell cells[2];     /* nn_layer_read leaves the type, size and peepholes to the caller */
+    int64_t steps, batch; /* from nn_layer_start */
 } nn_layer;
 
 /* Reads and checks the attributes. */
 oph_code nn_layer_read(oph_call *call, nn_layer_kind kind, nn_layer *out_layer);
 
-/* Checks that each of `sequence_lens`, which may be NULL, is from zero to `steps`. */
-oph_code nn_layer_check_lengths(oph_call *call, const oph_tensor *lengths, int64_t steps);
+/* nn_layer_read, with the sizes of X, against which it checks `sequence_lens`. [in `compute`] */
+oph_code nn_layer_start(oph_call *call, nn_layer_kind kind, nn_layer *out_layer);
+
+/* The row of a sequence in an initial or final state, and in Y. */
+static inline int64_t nn_layer_state_row(const nn_layer *layer, int64_t direction,
+                                         int64_t sequence) {
+    return layer->batch_first ? sequence * layer->directions + direction
+                              : direction * layer->batch + sequence;
+}
+
+static inline int64_t nn_layer_output_row(const nn_layer *layer, int64_t direction,
+                                          int64_t sequence, int64_t step) {
+    return layer->batch_first ? (sequence * layer->steps + step) * layer->directions + direction
+                              : (step * layer->directions + direction) * layer->batch + sequence;
+}
 
 #endif

@@ -34,12 +34,6 @@ static oph_code take_operands(oph_call *call, nn_product *product) {
     return nn_draft(call, oph_output(call, 0), &product->c);
 }
 
-static oph_code prepare_b(oph_call *call, int64_t input, const oph_tensor *value, bool transposed) {
-    if (input != B || value->rank != 2) return OPH_OK;
-    return nn_prepare_matrices(call, value, 1, transposed, value->shape[transposed],
-                               value->shape[!transposed]);
-}
-
 /* ---- MatMul ---- */
 
 static int32_t batch_rank(int32_t rank) {
@@ -62,7 +56,7 @@ oph_code nn_matmul_infer(oph_call *call) {
 }
 
 oph_code nn_matmul_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
-    return prepare_b(call, input, value, false);
+    return input == B ? nn_prepare_matrix(call, value, false) : OPH_OK;
 }
 
 /* Where the matrix of `operand` begins for each product of the output's batch, or NULL. */
@@ -125,7 +119,8 @@ oph_code nn_gemm_infer(oph_call *call) {
 }
 
 oph_code nn_gemm_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
-    return prepare_b(call, input, value, oph_int_attribute(call, TRANSPOSE_B));
+    return input == B ? nn_prepare_matrix(call, value, oph_int_attribute(call, TRANSPOSE_B))
+                      : OPH_OK;
 }
 
 /* y = alpha * y + beta * c along one row. `c` is NULL, or moves by `c_step`, which is 0 or 1. */

@@ -20,5 +20,6 @@ std_sources += files(
   'resizing.c',
   'softmax.c',
   'unfold.c',
+  'weights.c',
   'window.c',
 )

@@ -53,6 +53,12 @@ oph_code nn_prepare_matrices(oph_call *call, const oph_tensor *value, int64_t co
     return OPH_OK;
 }
 
+oph_code nn_prepare_matrix(oph_call *call, const oph_tensor *value, bool transposed) {
+    if (value->rank != 2) return OPH_OK;
+    return nn_prepare_matrices(call, value, 1, transposed, value->shape[transposed],
+                               value->shape[!transposed]);
+}
+
 /* ---- One block ---- */
 
 /* Runs one slice over all rows. `tile` has the slice, and the block's first row. Meanwhile the

@@ -58,4 +58,7 @@ void nn_pack(nn_matrix b, int64_t depth, int64_t columns, float *packed);
 oph_code nn_prepare_matrices(oph_call *call, const oph_tensor *value, int64_t count,
                              bool transposed, int64_t depth, int64_t columns);
 
+/* The same for a value that is one matrix; any other is left alone. */
+oph_code nn_prepare_matrix(oph_call *call, const oph_tensor *value, bool transposed);
+
 #endif

@@ -4,57 +4,9 @@
  * sequence sits out the steps beyond its length, in either direction. */
 #include <string.h>
 
-#include "layer.h"
 #include "ops.h"
-#include "product.h"
 #include "simd/reals.h"
-
-/* ---- Weights ---- */
-
-/* W and R are stored as [directions, gates * hidden, depth]. GRU multiplies by the last gate of its
- * R apart from the others, so that is packed in two parts. */
-typedef struct weights {
-    const void *data;
-    const float *packed; /* in place of `data` */
-    int64_t depth;
-    int64_t columns[2]; /* of each part */
-} weights;
-
-static weights weights_of(nn_layer_kind kind, int64_t input, const oph_tensor *tensor) {
-    const int64_t apart = kind == NN_GRU && input == NN_R ? tensor->shape[1] / 3 : 0;
-    return (weights){.depth = tensor->shape[2], .columns = {tensor->shape[1] - apart, apart}};
-}
-
-/* Where a part begins in the packed weights. */
-static int64_t packed_start(const weights *all, int64_t direction, int part) {
-    const int64_t first = nn_packed_count(OPH_FLOAT32, all->depth, all->columns[0]);
-    const int64_t second = nn_packed_count(OPH_FLOAT32, all->depth, all->columns[1]);
-    return direction * (first + second) + part * first;
-}
-
-static nn_matrix stored_part(const weights *all, oph_dtype dtype, int64_t direction, int part) {
-    const int64_t row = direction * (all->columns[0] + all->columns[1]) + part * all->columns[0];
-    return (nn_matrix){nn_at(dtype, all->data, row * all->depth), all->depth, .transposed = true};
-}
-
-static oph_code prepare(oph_call *call, nn_layer_kind kind, int64_t input,
-                        const oph_tensor *value) {
-    if ((input != NN_W && input != NN_R) || std_product(value->shape, 0, 3) == 0) return OPH_OK;
-    weights all = weights_of(kind, input, value);
-    const int parts = all.columns[1] ? 2 : 1;
-    if (!nn_packed_count(value->dtype, all.depth, all.columns[parts - 1])) return OPH_OK;
-    STD_TRY(nn_read(call, value, &all.data));
-    const int64_t count = packed_start(&all, value->shape[0], 0);
-    float *packed = oph_allocate_prepared(call, (uint64_t)count * sizeof(float));
-    if (!packed) return OPH_FAILED;
-    for (int64_t direction = 0; direction < value->shape[0]; direction++) {
-        for (int part = 0; part < parts; part++) {
-            nn_pack(stored_part(&all, OPH_FLOAT32, direction, part), all.depth, all.columns[part],
-                    packed + packed_start(&all, direction, part));
-        }
-    }
-    return OPH_OK;
-}
+#include "weights.h"
 
 /* ---- A run ---- */
 
@@ -65,10 +17,10 @@ typedef struct run {
     oph_call *call;
     nn_layer layer;
     oph_dtype dtype;
-    int64_t steps, batch, hidden, gate_count; /* the last is gates * hidden */
+    int64_t hidden, gate_count; /* the last is gates * hidden */
     int64_t chunk_steps;
     const void *x; /* [steps, batch, features], whatever the layout */
-    weights w, r;
+    nn_weights w, r;
     const void *biases, *peepholes, *initial[2];
     const int32_t *lengths;
     void *y, *final[2], *kept_gates;
@@ -102,41 +54,31 @@ static void copy_row(const run *self, void *to, const void *from) {
 }
 
 static int64_t length_of(const run *self, int64_t sequence) {
-    return self->lengths ? self->lengths[sequence] : self->steps;
+    return self->lengths ? self->lengths[sequence] : self->layer.steps;
 }
 
-/* The row of a sequence in an initial or final state, and in Y. */
 static int64_t state_row(const run *self, int64_t sequence) {
-    return self->layer.batch_first ? sequence * self->layer.directions + self->direction
-                                   : self->direction * self->batch + sequence;
+    return nn_layer_state_row(&self->layer, self->direction, sequence);
 }
 
 static int64_t output_row(const run *self, int64_t sequence) {
-    const int64_t directions = self->layer.directions;
-    return self->layer.batch_first
-               ? (sequence * self->steps + self->step) * directions + self->direction
-               : (self->step * directions + self->direction) * self->batch + sequence;
+    return nn_layer_output_row(&self->layer, self->direction, sequence, self->step);
 }
 
 /* The product of `rows` and a part of this direction's weights, which lacks only its result. */
-static nn_product times_weights(const run *self, const void *a, int64_t rows, const weights *all,
+static nn_product times_weights(const run *self, const void *a, int64_t rows, const nn_weights *all,
                                 int part) {
     nn_product product = {.dtype = self->dtype,
                           .rows = rows,
-                          .columns = all->columns[part],
-                          .depth = all->depth,
                           .a = {.data = a, .stride = all->depth},
                           .c_stride = self->gate_count};
-    if (all->packed)
-        product.packed_b = all->packed + packed_start(all, self->direction, part);
-    else
-        product.b = stored_part(all, self->dtype, self->direction, part);
+    nn_weights_select(all, self->direction, part, &product);
     return product;
 }
 
 /* Adds `state` times a part of R to that part's gates. */
 static oph_code add_recurrence(const run *self, const void *state, int part) {
-    nn_product product = times_weights(self, state, self->batch, &self->r, part);
+    nn_product product = times_weights(self, state, self->layer.batch, &self->r, part);
     product.c = nn_at(self->dtype, self->gates, part * self->r.columns[0]);
     product.accumulate = true;
     product.from_the_end = self->step % 2;
@@ -157,9 +99,10 @@ static void open_gru_gates(void *context, int64_t begin, int64_t end, int64_t wo
     for (int64_t i = begin; i < end; i++) {
         void *gates = gates_of(self, i), *reset = row_at(self, self->reset, i);
         nn_gru_open_gates(&self->layer.cells[self->direction], gates);
-        const void *gate = row_at(self, gates, 1);
+        const void *gate = row_at(self, gates, NN_RESET_GATE);
         if (self->layer.linear_before_reset)
-            reals_add_product(self->dtype, gate, reset, row_at(self, gates, 2), self->hidden);
+            reals_add_product(self->dtype, gate, reset, row_at(self, gates, NN_HIDDEN_GATE),
+                              self->hidden);
         else
             reals_multiply(self->dtype, gate, row_at(self, self->states[0], i), reset,
                            self->hidden);
@@ -193,18 +136,18 @@ static void update_states(void *context, int64_t begin, int64_t end, int64_t wor
 
 static oph_code sum_gru_hidden_gate(run *self) {
     if (self->layer.linear_before_reset) {
-        nn_product product = times_weights(self, self->states[0], self->batch, &self->r, 1);
+        nn_product product = times_weights(self, self->states[0], self->layer.batch, &self->r, 1);
         product.c = self->reset;
         product.c_stride = self->hidden;
-        if (self->biases) product.bias = row_at(self, bias_half(self, 1), 2);
+        if (self->biases) product.bias = row_at(self, bias_half(self, 1), NN_HIDDEN_GATE);
         STD_TRY(nn_multiply(self->call, &product));
     }
-    std_for(self->call, self->batch, 16 * self->gate_count, open_gru_gates, self);
+    std_for(self->call, self->layer.batch, 16 * self->gate_count, open_gru_gates, self);
     return self->layer.linear_before_reset ? OPH_OK : add_recurrence(self, self->reset, 1);
 }
 
 static bool state_is_zero(const run *self) {
-    for (int64_t i = 0; i < self->batch * self->hidden; i++)
+    for (int64_t i = 0; i < self->layer.batch * self->hidden; i++)
         if (real_get(self->dtype, self->states[0], i) != 0) return false;
     return true;
 }
@@ -213,7 +156,7 @@ static bool state_is_zero(const run *self) {
 static oph_code take_step(run *self, bool first) {
     if (!first || !state_is_zero(self)) STD_TRY(add_recurrence(self, self->states[0], 0));
     if (self->layer.kind == NN_GRU) STD_TRY(sum_gru_hidden_gate(self));
-    std_for(self->call, self->batch, 16 * self->gate_count, update_states, self);
+    std_for(self->call, self->layer.batch, 16 * self->gate_count, update_states, self);
     return OPH_OK;
 }
 
@@ -231,18 +174,19 @@ static void sum_biases(const run *self) {
 static oph_code run_steps(run *self) {
     const bool backwards = self->layer.reverse || self->direction == 1;
     if (self->biases) sum_biases(self);
-    for (int64_t done = 0; done < self->steps; done += self->chunk_steps) {
-        const int64_t count = std_min(self->chunk_steps, self->steps - done);
-        const int64_t first = backwards ? self->steps - done - count : done;
-        const void *x = nn_at(self->dtype, self->x, first * self->batch * self->w.depth);
-        nn_product product = times_weights(self, x, count * self->batch, &self->w, 0);
+    for (int64_t done = 0; done < self->layer.steps; done += self->chunk_steps) {
+        const int64_t count = std_min(self->chunk_steps, self->layer.steps - done);
+        const int64_t first = backwards ? self->layer.steps - done - count : done;
+        const void *x = nn_at(self->dtype, self->x, first * self->layer.batch * self->w.depth);
+        nn_product product = times_weights(self, x, count * self->layer.batch, &self->w, 0);
         product.c = self->chunk;
         product.bias = self->biases ? self->bias : NULL;
         STD_TRY(nn_multiply(self->call, &product));
         for (int64_t i = 0; i < count; i++) {
             const int64_t index = backwards ? count - 1 - i : i;
             self->step = first + index;
-            self->gates = nn_at(self->dtype, self->chunk, index * self->batch * self->gate_count);
+            self->gates =
+                nn_at(self->dtype, self->chunk, index * self->layer.batch * self->gate_count);
             STD_TRY(take_step(self, done + i == 0));
         }
         STD_TRY(oph_cancelled(self->call));
@@ -257,7 +201,7 @@ static oph_code run_direction(run *self) {
     cell->hidden = self->hidden;
     if (self->peepholes) cell->peepholes = row_at(self, self->peepholes, 3 * self->direction);
     for (int which = 0; which < 2; which++) {
-        for (int64_t i = 0; i < self->batch; i++) {
+        for (int64_t i = 0; i < self->layer.batch; i++) {
             const bool given = self->initial[which] && length_of(self, i) > 0;
             copy_row(self, row_at(self, self->states[which], i),
                      given ? row_at(self, self->initial[which], state_row(self, i)) : NULL);
@@ -265,7 +209,7 @@ static oph_code run_direction(run *self) {
     }
     STD_TRY(run_steps(self));
     for (int which = 0; which < 2; which++) {
-        for (int64_t i = 0; self->final[which] && i < self->batch; i++) {
+        for (int64_t i = 0; self->final[which] && i < self->layer.batch; i++) {
             copy_row(self, row_at(self, self->final[which], state_row(self, i)),
                      row_at(self, self->states[which], i));
         }
@@ -275,22 +219,15 @@ static oph_code run_direction(run *self) {
 
 /* ---- Arguments ---- */
 
-static oph_code read_weights(run *self, int64_t input, weights *out_weights) {
-    const oph_tensor *tensor = oph_input(self->call, input);
-    *out_weights = weights_of(self->layer.kind, input, tensor);
-    out_weights->packed = self->call->prepared[input];
-    return out_weights->packed ? OPH_OK : nn_read(self->call, tensor, &out_weights->data);
-}
-
 static oph_code put_steps_first(run *self) {
     const int64_t bytes = self->w.depth * oph_dtype_size(self->dtype);
     if (bytes == 0) return OPH_OK;
-    char *x = nn_scratch(self->call, OPH_UINT8, self->steps * self->batch, bytes);
+    char *x = nn_scratch(self->call, OPH_UINT8, self->layer.steps * self->layer.batch, bytes);
     if (!x) return OPH_FAILED;
-    for (int64_t step = 0; step < self->steps; step++) {
-        for (int64_t i = 0; i < self->batch; i++) {
-            memcpy(x + (step * self->batch + i) * bytes,
-                   (const char *)self->x + (i * self->steps + step) * bytes, (size_t)bytes);
+    for (int64_t step = 0; step < self->layer.steps; step++) {
+        for (int64_t i = 0; i < self->layer.batch; i++) {
+            memcpy(x + (step * self->layer.batch + i) * bytes,
+                   (const char *)self->x + (i * self->layer.steps + step) * bytes, (size_t)bytes);
         }
     }
     self->x = x;
@@ -300,8 +237,8 @@ static oph_code put_steps_first(run *self) {
 static oph_code take_arguments(run *self) {
     oph_call *call = self->call;
     STD_TRY(nn_read(call, oph_input(call, NN_X), &self->x));
-    STD_TRY(read_weights(self, NN_W, &self->w));
-    STD_TRY(read_weights(self, NN_R, &self->r));
+    STD_TRY(nn_weights_read(call, self->layer.kind, NN_W, &self->w));
+    STD_TRY(nn_weights_read(call, self->layer.kind, NN_R, &self->r));
     STD_TRY(nn_read(call, oph_input(call, NN_B), &self->biases));
     STD_TRY(nn_read(call, oph_input(call, NN_INITIAL_H), &self->initial[0]));
     STD_TRY(nn_draft(call, oph_output(call, NN_Y), &self->y));
@@ -316,13 +253,13 @@ static oph_code take_arguments(run *self) {
 }
 
 static oph_code allocate(run *self) {
-    self->chunk_steps = std_min(self->steps, nn_divide_up(CHUNK_ROWS, self->batch));
-    self->states[0] = nn_scratch(self->call, self->dtype, self->batch, 2 * self->hidden);
+    self->chunk_steps = std_min(self->layer.steps, nn_divide_up(CHUNK_ROWS, self->layer.batch));
+    self->states[0] = nn_scratch(self->call, self->dtype, self->layer.batch, 2 * self->hidden);
     if (!self->states[0]) return OPH_FAILED;
     /* No op has both a cell state and a reset gate. */
-    self->reset = self->states[1] = row_at(self, self->states[0], self->batch);
-    self->bias =
-        nn_scratch(self->call, self->dtype, 1 + self->chunk_steps * self->batch, self->gate_count);
+    self->reset = self->states[1] = row_at(self, self->states[0], self->layer.batch);
+    self->bias = nn_scratch(self->call, self->dtype, 1 + self->chunk_steps * self->layer.batch,
+                            self->gate_count);
     if (!self->bias) return OPH_FAILED;
     self->chunk = nn_at(self->dtype, self->bias, self->gate_count);
     return OPH_OK;
@@ -335,11 +272,8 @@ static oph_code compute(oph_call *call, nn_layer_kind kind) {
                 .hidden = oph_input(call, NN_R)->shape[2],
                 .gate_count = oph_input(call, NN_R)->shape[1],
                 .lengths = lengths ? oph_i32(lengths) : NULL};
-    STD_TRY(nn_layer_read(call, kind, &self.layer));
-    self.steps = x->shape[self.layer.batch_first];
-    self.batch = x->shape[!self.layer.batch_first];
-    STD_TRY(nn_layer_check_lengths(call, lengths, self.steps));
-    if (self.batch == 0 || self.hidden == 0) return OPH_OK;
+    STD_TRY(nn_layer_start(call, kind, &self.layer));
+    if (self.layer.batch == 0 || self.hidden == 0) return OPH_OK;
 
     STD_TRY(take_arguments(&self));
     STD_TRY(allocate(&self));
@@ -350,13 +284,14 @@ static oph_code compute(oph_call *call, nn_layer_kind kind) {
     return OPH_OK;
 }
 
-#define DEFINE_CALLBACKS(name, kind)                                                               \
-    oph_code name(oph_call *call) {                                                                \
-        return compute(call, kind);                                                                \
-    }                                                                                              \
-    oph_code name##_prepare(oph_call *call, int64_t input, const oph_tensor *value) {              \
-        return prepare(call, kind, input, value);                                                  \
-    }
-DEFINE_CALLBACKS(nn_rnn, NN_RNN)
-DEFINE_CALLBACKS(nn_gru, NN_GRU)
-DEFINE_CALLBACKS(nn_lstm, NN_LSTM)
+oph_code nn_rnn(oph_call *call) {
+    return compute(call, NN_RNN);
+}
+
+oph_code nn_gru(oph_call *call) {
+    return compute(call, NN_GRU);
+}
+
+oph_code nn_lstm(oph_call *call) {
+    return compute(call, NN_LSTM);
+}
