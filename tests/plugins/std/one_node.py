@@ -17,13 +17,14 @@ WAYS = ("constant", "sizes", "names", "rank", "nothing")
 
 @dataclass
 class Node:
-    """An op with its arguments. An input that is None is left out."""
+    """An op with its arguments. An input or attribute that is None is left out."""
 
     op: str
     inputs: list
     attributes: dict = field(default_factory=dict)
     output_count: int = 1
     opset: int = NEWEST
+    absent_outputs: list = field(default_factory=list)
 
     def model(self, ways=None):
         """Returns the model and what to feed it, given one of WAYS for each input."""
@@ -41,11 +42,15 @@ class Node:
                 declared.append(declare(names[-1], value, way))
                 feeds[names[-1]] = value
         outputs = [f"out{index}" for index in range(self.output_count)]
+        for index in self.absent_outputs:
+            outputs[index] = ""
         node = helper.make_node(self.op, names, outputs)
         for name, value in self.attributes.items():
+            if value is None:
+                continue
             kind = defs.OpSchema.AttrType.INTS.value if value == [] else None
             node.attribute.append(helper.make_attribute(name, value, attr_type=kind))
-        results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        results = [helper.make_empty_tensor_value_info(name) for name in outputs if name]
         graph = helper.make_graph([node], "one_node", declared, results, constants)
         imports = [helper.make_opsetid("", self.opset)]
         return helper.make_model(graph, opset_imports=imports, ir_version=10), feeds

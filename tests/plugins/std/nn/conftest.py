@@ -1,13 +1,11 @@
 """Runs one node in ophost and in an oracle."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
-import onnxruntime
-import ophost
 import pytest
-from onnx import helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
+
+from .. import one_node
 
 # ONNX Runtime lacks many float64 and float16 kernels, so it always computes in float32.
 TOLERANCES = {"float16": 2e-3, "float32": 1e-4, "float64": 1e-4}
@@ -23,37 +21,20 @@ class Node:
     attributes: dict = field(default_factory=dict)
     outputs: tuple = ("y",)
 
-    def feeds(self):
-        return {f"x{i}": x for i, x in enumerate(self.inputs) if x is not None}
+    def model(self, weights_are_constant=False):
+        """The model and what to feed it."""
+        ways = ["sizes"] + ["constant" if weights_are_constant else "sizes"] * len(self.inputs)
+        return self.plain(self.inputs).model(ways)
 
-    def model(self, constants=()):
-        feeds = self.feeds()
-        names = [f"x{i}" if x is not None else "" for i, x in enumerate(self.inputs)]
-        graph = helper.make_graph(
-            [helper.make_node(self.op, names, self.outputs, **self.attributes)],
-            "one_node",
-            [
-                helper.make_tensor_value_info(
-                    name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape
-                )
-                for name, x in feeds.items()
-                if name not in constants
-            ],
-            [helper.make_empty_tensor_value_info(name) for name in self.outputs if name],
-            [numpy_helper.from_array(feeds[name], name) for name in constants],
+    def plain(self, inputs):
+        absent = [index for index, name in enumerate(self.outputs) if not name]
+        return one_node.Node(
+            self.op, inputs, self.attributes, len(self.outputs), self.opset, absent
         )
-        opsets = [helper.make_opsetid("", self.opset)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
-
-    def session(self, weights_are_constant=False, **options):
-        constants = list(self.feeds())[1:] if weights_are_constant else []
-        return ophost.Session(self.model(constants).SerializeToString(), **options)
 
     def in_ophost(self, weights_are_constant=False, threads=1):
-        feeds = {"x0": self.inputs[0]} if weights_are_constant else self.feeds()
-        with self.session(weights_are_constant, threads=threads) as session:
-            results = session.run(feeds)
-        return [results[name] for name in self.outputs if name]
+        model, feeds = self.model(weights_are_constant)
+        return one_node.run_model(model.SerializeToString(), feeds, threads)
 
     def in_onnxruntime(self):
         inputs = [
@@ -61,15 +42,10 @@ class Node:
         ]
         while inputs[-1] is None:  # it crashes on LayerNormalization(x, scale, "")
             inputs.pop()
-        node = replace(self, inputs=inputs)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        session = onnxruntime.InferenceSession(node.model().SerializeToString(), options)
-        return session.run(None, node.feeds())
+        return self.plain(inputs).run_in_onnx_runtime()
 
     def in_reference(self):
-        return ReferenceEvaluator(self.model()).run(None, self.feeds())
+        return self.plain(self.inputs).run_in_reference()
 
     def check(self, expected=None, tolerance=None):
         """Compares with `expected`, or else ONNX Runtime: with variable weights on one thread,

@@ -31,6 +31,7 @@ def test_a_long_kernel_stops_at_the_deadline(node, op, dtype, shapes, attributes
     """Each is the only node, so only its own polling can end the run."""
     outputs = ("", "h") if op == "RNN" else ("y",)
     long = node(op, 22, [np.ones(shape, dtype) for shape in shapes], attributes, outputs)
-    session = long.session(weights_are_constant=True, threads=2, deadline=0.03)
+    model, feeds = long.model(weights_are_constant=True)
+    session = ophost.Session(model.SerializeToString(), threads=2, deadline=0.03)
     with session, pytest.raises(ophost.Error, match="deadline"):
-        session.run({"x0": long.inputs[0]})
+        session.run(feeds)
