@@ -14,7 +14,7 @@ void capped_host_release(oph_host *host);
 /* Releases the error, and says whether there was none. Aborts on one that has no message. */
 int succeeded(oph_error *error);
 
-/* Reads a model, infers its types and writes it. Aborts if what was written cannot be read. */
-void exercise_model(const uint8_t *data, size_t size, int32_t format);
+/* Prints a finding, and aborts. */
+_Noreturn void report(const char *finding, const char *detail);
 
 #endif

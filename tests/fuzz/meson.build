@@ -19,6 +19,8 @@ fuzzed_host = static_library(
   'fuzzed_host',
   host_sources,
   'capped_host.c',
+  'model_harness.c',
+  'toy_plugin.c',
   include_directories: [host_include, include_directories('../../host/src')],
   dependencies: [sdk_dep, threads_dep, dependency('dl')],
   c_args: host_args + fuzz_flags,

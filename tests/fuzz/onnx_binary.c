@@ -1,5 +1,5 @@
-/* Fuzzes binary ONNX, and the inference and writing of what was read. */
-#include "capped_host.h"
+/* Fuzzes binary ONNX, and all that can be done with the model. */
+#include "model_harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     exercise_model(data, size, OPH_FORMAT_ONNX);

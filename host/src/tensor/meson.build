@@ -3,4 +3,5 @@ host_sources += files(
   'parameter.c',
   'type.c',
   'value.c',
+  'view.c',
 )

@@ -114,17 +114,6 @@ uint64_t oph_type_format(const oph_type *type, char *text, uint64_t capacity) {
     return result.length;
 }
 
-oph_type type_with_axis(oph_type type, int32_t axis, oph_dim size, oph_dim *out_dims) {
-    for (int32_t i = 0; i <= type.rank; i++)
-        out_dims[i] = i == axis ? size : type.dims[i - (i > axis)];
-    return type_make(type.dtype, type.rank + 1, out_dims);
-}
-
-oph_type type_without_axis(oph_type type, int32_t axis, oph_dim *out_dims) {
-    for (int32_t i = 0; i + 1 < type.rank; i++) out_dims[i] = type.dims[i + (i >= axis)];
-    return type_make(type.dtype, type.rank - 1, out_dims);
-}
-
 oph_error *type_copy(struct arena *arena, const oph_type *type, const oph_type **out_copy) {
     *out_copy = NULL;
     if (!type) return NULL;

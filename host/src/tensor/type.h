@@ -63,8 +63,17 @@ static inline oph_type type_of_handle(const char *resource_type) {
 }
 
 /* A type of known rank with one axis more, or less. It borrows `out_dims`, which has the room. */
-oph_type type_with_axis(oph_type type, int32_t axis, oph_dim size, oph_dim *out_dims);
-oph_type type_without_axis(oph_type type, int32_t axis, oph_dim *out_dims);
+static inline oph_type type_with_axis(oph_type type, int32_t axis, oph_dim size,
+                                      oph_dim *out_dims) {
+    for (int32_t i = 0; i <= type.rank; i++)
+        out_dims[i] = i == axis ? size : type.dims[i - (i > axis)];
+    return type_make(type.dtype, type.rank + 1, out_dims);
+}
+
+static inline oph_type type_without_axis(oph_type type, int32_t axis, oph_dim *out_dims) {
+    for (int32_t i = 0; i + 1 < type.rank; i++) out_dims[i] = type.dims[i + (i >= axis)];
+    return type_make(type.dtype, type.rank - 1, out_dims);
+}
 
 /* Checks a type from the embedder or a file, and copies it. NULL stays NULL. */
 MUST_USE oph_error *type_copy(struct arena *arena, const oph_type *type, const oph_type **out_copy);

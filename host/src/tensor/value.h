@@ -1,8 +1,8 @@
-/* Counted tensors, and copies between views. */
+/* Counted tensors. */
 #ifndef OPHOST_TENSOR_VALUE_H
 #define OPHOST_TENSOR_VALUE_H
 
-#include "tensor/type.h"
+#include "tensor/view.h"
 
 struct oph_value {
     struct owner owner;
@@ -27,24 +27,5 @@ MUST_USE oph_error *value_copy(oph_host *host, const oph_tensor *view, oph_value
 /* Copies the bytes of one element of a string tensor into the value. */
 MUST_USE oph_error *value_set_string(oph_value *value, int64_t index, const char *data,
                                      int64_t length);
-
-/* Checks a view from outside, and gives the size of its dense form. */
-MUST_USE oph_error *tensor_check(const oph_tensor *view, size_t *out_bytes);
-
-/* Whether a checked view is row-major with no gaps, and aligned to its elements. */
-bool tensor_is_dense(const oph_tensor *view);
-
-static inline char *tensor_start(const oph_tensor *view) {
-    return view->byte_offset ? (char *)view->data + view->byte_offset : view->data;
-}
-
-/* Writes the elements of a checked view in row-major order. Strings are copied as pointers. */
-void tensor_gather(const oph_tensor *view, void *dense);
-
-/* Whether `view` can be the bytes of `source` under another shape, or another numeric type. */
-bool tensor_can_alias(const oph_tensor *view, const oph_tensor *source);
-
-/* Whether two dense tensors have the same type, shape and bytes. */
-bool tensor_equal(const oph_tensor *a, const oph_tensor *b);
 
 #endif
