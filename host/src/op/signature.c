@@ -272,7 +272,7 @@ static oph_error *parse_type(struct parser *parser, struct argument *argument, b
         return expect(parser, ">");
     }
     if (is_mutable) return fail(parser, "only a resource can be \"mut\"");
-    const char *name = NULL;
+    const char *name = "";
     TRY(parse_word(parser, "a type", false, &name));
     if (*name >= 'A' && *name <= 'Z')
         info->type_variable = name;

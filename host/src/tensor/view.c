@@ -36,6 +36,10 @@ bool tensor_is_dense(const oph_tensor *view) {
 
 void tensor_gather(const oph_tensor *view, void *dense) {
     if (oph_count(view) == 0) return;
+    if (!view->strides) {
+        memcpy(dense, tensor_start(view), (size_t)oph_bytes(view));
+        return;
+    }
     int64_t run = 0;
     int32_t outer = view->rank - dense_tail(view, &run);
     int64_t size = oph_dtype_size(view->dtype);

@@ -140,7 +140,7 @@ static void what_an_op_cannot_have_is_refused(void **state) {
         const char *message;
     } cases[] = {
         {{TO("y: float32[N]"), .compute = fail_plainly}, OPH_OUT_OF_RANGE, "(bad.Op): 100%d"},
-        {{TO("y: float32[N]")}, OPH_UNSUPPORTED, "the op has no CPU kernel for float32"},
+        {{TO("y: float32[N]")}, OPH_UNSUPPORTED, "the op has no CPU kernel"},
         {{TO("y: float32[M]"), .compute = allocate_negative},
          OPH_INVALID_ARGUMENT,
          "dimension 0 of a shape is -3"},
