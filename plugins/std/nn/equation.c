@@ -71,14 +71,29 @@ static void insert_ellipsis(nn_term *term, int32_t place, int32_t rank) {
     term->rank += rank;
 }
 
+static oph_code refuse_sizes(const nn_equation *equation, int32_t label, oph_dim a, oph_dim b) {
+    return refuse(equation, "\"%s\" stands for sizes of both %" PRId64 " and %" PRId64,
+                  name_of(label, (char[2]){0}), a, b);
+}
+
 static oph_code add_size(nn_equation *equation, int32_t label, oph_dim size) {
     oph_dim *known = &equation->sizes[label];
-    if (size != 1 && *known != 1 && std_dims_differ(size, *known)) {
-        return refuse(equation, "\"%s\" stands for sizes of both %" PRId64 " and %" PRId64,
-                      name_of(label, (char[2]){0}), *known, size);
-    }
+    if (size != 1 && *known != 1 && std_dims_differ(size, *known))
+        return refuse_sizes(equation, label, *known, size);
     *known = std_dim_broadcast(*known, size);
     equation->uses[label]++;
+    return OPH_OK;
+}
+
+/* Inputs broadcast against each other, but the axes of a diagonal do not. */
+static oph_code check_diagonals(const nn_equation *equation, const nn_term *term,
+                                const oph_dim *dims) {
+    for (int32_t i = 0; i < term->rank; i++) {
+        for (int32_t j = 0; j < i; j++) {
+            if (term->labels[j] == term->labels[i] && std_dims_differ(dims[j], dims[i]))
+                return refuse_sizes(equation, term->labels[i], dims[j], dims[i]);
+        }
+    }
     return OPH_OK;
 }
 
@@ -98,7 +113,7 @@ oph_code nn_equation_read_input(nn_equation *equation, int32_t rank, const oph_d
     if (unnamed > 0) insert_ellipsis(out_term, ellipsis, unnamed);
     if (unnamed > equation->ellipsis_rank) equation->ellipsis_rank = unnamed;
     for (int32_t i = 0; i < rank; i++) STD_TRY(add_size(equation, out_term->labels[i], dims[i]));
-    return OPH_OK;
+    return check_diagonals(equation, out_term, dims);
 }
 
 static oph_code check_output(const nn_equation *equation, const nn_term *term) {

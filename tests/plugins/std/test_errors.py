@@ -27,6 +27,7 @@ SHAPES = [
     case("needs a multiple of 2", "SpaceToDepth", np.zeros((1, 1, 2, 3)), blocksize=2),
     case('"blocksize" is 0', "SpaceToDepth", np.zeros((1, 1, 2, 2)), blocksize=0),
     case('"j" stands for sizes of both 3 and 4', "Einsum", X, ROW, equation="ij,j"),
+    case('"i" stands for sizes of both 1 and 4', "Einsum", ROW[None], equation="ii"),
     case("no term for input 1", "Einsum", X, ROW, equation="ij->i"),
     case("more terms than", "Einsum", X, equation="ij,j"),
     case("its term names 3 axes", "Einsum", X, equation="i...jk"),
