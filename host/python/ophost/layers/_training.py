@@ -1,5 +1,6 @@
 """Losses, and gradient descent."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -36,15 +37,18 @@ def _cross_entropy(logits: Symbol, labels: Symbol) -> Any:
 
 def squared_error(y: Any, target: Any) -> Any:
     """The mean of the squared differences."""
-    return _SQUARED_ERROR(y, target)
+    return _layer_of(_squared_error)(y, target)
 
 
 def cross_entropy(logits: Any, labels: Any) -> Any:
     """The mean of -log softmax(logits)[label], for logits of [..., classes] and labels of [...]."""
-    return _CROSS_ENTROPY(logits, labels)
+    return _layer_of(_cross_entropy)(logits, labels)
 
 
-_SQUARED_ERROR, _CROSS_ENTROPY = Function(_squared_error), Function(_cross_entropy)
+@functools.cache
+def _layer_of(loss: Callable[..., Any]) -> Function:
+    """As a global, it would count as part of each model that holds the loss, and move with it."""
+    return Function(loss)
 
 
 class Trainer:

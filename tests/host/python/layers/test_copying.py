@@ -72,6 +72,19 @@ def test_a_function_that_would_keep_the_original_s_parameters_is_refused(duplica
         duplicate(Sequential([lambda x: dense(x)]))
 
 
+@pytest.mark.parametrize(
+    ("loss", "target"), [(layers.squared_error, [[1.0, 0.0]]), (layers.cross_entropy, [1])]
+)
+def test_a_loss_is_no_part_of_the_trainer_or_model_that_holds_it(duplicate, normal, loss, target):
+    assert len(layers.Function(loss).layers()) == 1
+    trainer, x = layers.Trainer(Dense(3, 2), loss, learning_rate=0.1), normal(1, 3)
+    trainer.step(x, target)
+    twin = duplicate(trainer)
+    losses = [twin.step(x, target) for _ in range(2)]
+    assert losses == [trainer.step(x, target) for _ in range(2)]
+    assert losses[1] < losses[0]
+
+
 def test_a_local_python_op_is_copied_but_not_pickled(python_halve):
     model = Sequential([python_halve])
     assert copy.deepcopy(model)([2.0]) == [1]
