@@ -189,13 +189,13 @@ class Layer(Chainable, Holder):
         """Where it was put, or None if that is left to the layer or session around it."""
         return self._device
 
-    def to_device(self, device: str) -> Self:
+    def to_device(self, name: str) -> Self:
         """Puts this layer and those inside it on a device, and returns this same layer.
 
         If the device does not exist, or lacks the kernel that a layer needs, nothing changes.
         """
         host = host_or_default(self._host())
-        device = host._find_device(device)
+        device = host._find_device(name)
         # All that can fail comes first.
         for layer in self._layers() if device != "cpu" else ():
             layer._check_kernel(device, host)
