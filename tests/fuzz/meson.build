@@ -21,6 +21,7 @@ fuzzed_host = static_library(
   'capped_host.c',
   'model_harness.c',
   'toy_plugin.c',
+  '../host/devices/toy_device.c',
   include_directories: [host_include, include_directories('../../host/src')],
   dependencies: [sdk_dep, threads_dep, dependency('dl')],
   c_args: host_args + fuzz_flags,

@@ -1,6 +1,7 @@
-/* Ops and a device for fuzzed models: one for each feature of the host that a model can lean on. */
+/* Ops and kernels for fuzzed models: one for each feature of the host that a model can lean on. */
 #include <string.h>
 
+#include "../host/devices/toy_device.h"
 #include "model_harness.h"
 
 void touch(const oph_tensor *tensor) {
@@ -11,8 +12,6 @@ void touch(const oph_tensor *tensor) {
             last = oph_strings(tensor)[i].data[j];
     (void)last;
 }
-
-/* ---- Ops ---- */
 
 /* Reads every input, and gives zeros, or empty strings. */
 static oph_code clear(oph_call *call) {
@@ -100,54 +99,6 @@ static const oph_op *const ops[] = {
     NULL,
 };
 
-/* ---- Two devices, whose memory is the host's and whose work is done at once ---- */
-
-static oph_code count_devices(oph_call *call, int64_t *out_count) {
-    (void)call;
-    *out_count = 2;
-    return OPH_OK;
-}
-
-static oph_code allocate(oph_call *call, uint64_t bytes, void **out_memory) {
-    return (*out_memory = oph_allocate(call, bytes)) ? OPH_OK : OPH_OUT_OF_MEMORY;
-}
-
-static oph_code create_token(oph_call *call, void **out_token) {
-    return allocate(call, 1, out_token);
-}
-
-static oph_code synchronize(oph_call *call, void *stream) {
-    (void)call, (void)stream;
-    return OPH_OK;
-}
-
-static oph_code order(oph_call *call, void *event, void *stream) {
-    (void)event;
-    return synchronize(call, stream);
-}
-
-static oph_code copy(oph_call *call, void *stream, const oph_tensor *to, const oph_tensor *from) {
-    memcpy(to->data, from->data, (size_t)oph_bytes(from));
-    return synchronize(call, stream);
-}
-
-static const oph_device device = {
-    .size = sizeof device,
-    .name = "toy",
-    .type = 12,
-    .count = count_devices,
-    .allocate = allocate,
-    .free = oph_free,
-    .create_stream = create_token,
-    .destroy_stream = oph_free,
-    .synchronize = synchronize,
-    .copy = copy,
-    .create_event = create_token,
-    .destroy_event = oph_free,
-    .record_event = order,
-    .wait_event = order,
-};
-
 #define KERNEL(name, function)                                                                     \
     &(const oph_kernel) {                                                                          \
         .size = sizeof(oph_kernel), .op = (name), .device = "toy", .compute = (function)           \
@@ -171,6 +122,6 @@ oph_error *register_toy_plugin(oph_host *host) {
                                .ops = ops,
                                .kernels = kernels,
                                .resource_types = (const oph_resource_type *const[]){&thing, NULL},
-                               .devices = (const oph_device *const[]){&device, NULL}};
+                               .devices = (const oph_device *const[]){&toy_device, NULL}};
     return oph_host_register_plugin(host, "toy", &plugin, NULL);
 }

@@ -34,7 +34,7 @@ static oph_error *allocate(struct budget *budget, size_t header, size_t bytes, v
         bytes <= SIZE_MAX - header ? host_allocate_data(budget->host, header + bytes) : NULL;
     if (*out_block) return NULL;
     refund(budget, bytes);
-    return error_new(OPH_OUT_OF_MEMORY, "out of memory for %zu bytes", bytes);
+    return error_no_memory_for(bytes);
 }
 
 static void destroy_storage(struct owner *owner) {
@@ -81,8 +81,7 @@ struct scratch_chunk {
 oph_error *scratch_allocate(struct scratch *scratch, struct budget *budget, size_t bytes,
                             void **out_memory) {
     enum { SMALLEST_CHUNK = 2048, LARGEST_SPARE = 1 << 20 };
-    if (bytes > SIZE_MAX / 2)
-        return error_new(OPH_OUT_OF_MEMORY, "out of memory for %zu bytes", bytes);
+    if (bytes > SIZE_MAX / 2) return error_no_memory_for(bytes);
     bytes = (bytes + DATA_ALIGNMENT - 1) / DATA_ALIGNMENT * DATA_ALIGNMENT;
     struct scratch_chunk *chunk = scratch->chunks;
     if (!chunk || bytes > chunk->capacity - scratch->used) {

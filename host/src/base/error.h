@@ -15,6 +15,8 @@ COLD MUST_USE NON_NULL OPH_PRINTF(2, 3) oph_error *error_new(oph_code code, cons
 COLD MUST_USE NON_NULL oph_error *error_new_list(oph_code code, const char *format,
                                                  va_list arguments);
 COLD MUST_USE NON_NULL oph_error *error_no_memory(void);
+#define error_no_memory_for(bytes)                                                                 \
+    error_new(OPH_OUT_OF_MEMORY, "out of memory for %zu bytes", bytes)
 
 /* "<what>: <the system's words for `number`>", with a code to match. */
 COLD MUST_USE NON_NULL OPH_PRINTF(2, 3) oph_error *error_from_errno(int number, const char *format,

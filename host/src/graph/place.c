@@ -1,11 +1,6 @@
 /* Choosing the device of an operation. The planner then inserts the copies. */
 #include "graph/lowering.h"
 
-static bool is_integer(const struct variable *variable) {
-    oph_dtype dtype = variable->fact.type.dtype;
-    return dtype == OPH_INT64 || dtype == OPH_INT32 || dtype == OPH_BOOL;
-}
-
 /* Such values decide the shapes of others, which the host must know without waiting for a device.
  */
 static bool is_shape_arithmetic(const struct operation *operation) {
@@ -16,7 +11,8 @@ static bool is_shape_arithmetic(const struct operation *operation) {
         is &= !input || input->constant || input->is_shape || op_reads_only_shape(site->op, i);
     }
     for (int64_t i = 0; i < site->output_count; i++)
-        is &= !operation->outputs[i] || is_integer(operation->outputs[i]);
+        is &=
+            !operation->outputs[i] || dtype_can_hold_shape(operation->outputs[i]->fact.type.dtype);
     return is;
 }
 

@@ -10,4 +10,5 @@ host_sources += files(
   'signature.c',
   'site.c',
   'table.c',
+  'upload.c',
 )

@@ -5,6 +5,7 @@
 #include "base/pool.h"
 #include "op/infer.h"
 #include "op/load.h"
+#include "op/upload.h"
 
 static oph_code fail_format(oph_call *base, oph_code code, const char *format, va_list arguments) {
     return call_fail(call_of(base), error_new_list(error_known_code(code), format, arguments));
@@ -169,41 +170,12 @@ static void *device_scratch(oph_call *base, uint64_t bytes) {
     return memory;
 }
 
-static const void *find_upload(const oph_resource *resource, const struct device *device,
-                               const void *data, uint64_t bytes) {
-    for (const struct upload *upload = resource->uploads; upload; upload = upload->next)
-        if (upload->source == data && (uint64_t)upload->copy->shape[0] == bytes &&
-            tensor_is_on(&upload->copy->tensor, device))
-            return upload->copy->tensor.data;
-    return NULL;
-}
-
-static oph_error *add_upload(oph_resource *resource, struct device *device, const void *data,
-                             uint64_t bytes) {
-    const oph_tensor part = {
-        .data = (void *)data, .rank = 1, .dtype = OPH_UINT8, .shape = (const int64_t *)&bytes};
-    TRY(tensor_check(&part, &(size_t){0}));
-    struct upload *upload = host_allocate(resource->host, sizeof *upload);
-    NEED(upload);
-    *upload = (struct upload){resource->uploads, data, NULL};
-    oph_error *error = device_copy_value(resource->host, device, NULL, &part, &upload->copy);
-    if (error)
-        host_free(upload);
-    else
-        resource->uploads = upload;
-    return error;
-}
-
 static const void *upload(oph_call *base, oph_resource *resource, const void *data,
                           uint64_t bytes) {
     struct device *device = kernel_device(base, "oph_upload");
-    const void *copy = device ? find_upload(resource, device, data, bytes) : NULL;
-    if (copy || !device) return copy;
-    pthread_mutex_lock(&resource->upload_lock);
-    if (!find_upload(resource, device, data, bytes))
-        call_fail(call_of(base), add_upload(resource, device, data, bytes));
-    pthread_mutex_unlock(&resource->upload_lock);
-    return find_upload(resource, device, data, bytes);
+    const void *copy = NULL;
+    if (device) call_fail(call_of(base), upload_acquire(resource, device, data, bytes, &copy));
+    return copy;
 }
 
 const oph_api call_api = {

@@ -16,4 +16,5 @@ host_sources += files(
   'session.c',
   'slot.c',
   'step.c',
+  'transfer.c',
 )

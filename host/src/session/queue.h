@@ -27,6 +27,9 @@ MUST_USE oph_error *queue_renew_buffer(struct lane *lane, struct device *device,
 MUST_USE oph_error *queue_scratch(struct lane *lane, struct queue *queue, size_t bytes,
                                   void **out_memory);
 
+/* Waits for what has been queued. */
+MUST_USE oph_error *queue_drain(struct queue *queue);
+
 /* Waits for every queue, also after one has failed, and gives the first error. */
 MUST_USE oph_error *lane_drain(struct lane *lane);
 

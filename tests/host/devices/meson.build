@@ -10,6 +10,7 @@ test(
   executable(
     'test_placement',
     'test_placement.c',
+    'toy_device.c',
     link_with: [test_ops, mock_device],
     dependencies: core_test_deps,
   ),

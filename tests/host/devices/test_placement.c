@@ -1,6 +1,7 @@
 /* Placement, copies and streams, on the mock devices with kernels for the ops of "test". */
 #include "../core/ops.h"
 #include "mock_device.h"
+#include "toy_device.h"
 
 static void halve_later(const struct mock_work *work) {
     for (int64_t i = 0; i < oph_count(work->tensors); i++)
@@ -289,6 +290,87 @@ static void a_tensor_that_changes_device_is_read_by_a_stream_of_its_own(void **s
     oph_value_release(back);
 }
 
+static oph_code halve_at_once(oph_call *call) {
+    const oph_tensor *x = oph_input(call, 0);
+    for (int64_t i = 0; i < oph_count(x); i++) oph_f32(oph_output(call, 0))[i] = oph_f32(x)[i] / 2;
+    return OPH_OK;
+}
+
+static oph_error *register_toy(oph_test *test, const oph_device *device) {
+    const oph_kernel kernel = {
+        .size = sizeof kernel, .op = "test.Halve", .device = "toy", .compute = halve_at_once};
+    const oph_plugin plugin = {.size = sizeof plugin,
+                               .domain = "toy",
+                               .kernels = (const oph_kernel *const[]){&kernel, NULL},
+                               .devices = (const oph_device *const[]){device, NULL}};
+    return oph_host_register_plugin(test->host, "toy", &plugin, NULL);
+}
+
+static const struct placed two_kinds[] = {
+    {"a", "Halve", "mock:1", {"x"}},
+    {"b", "Halve", "toy:1", {"a"}},
+    {"y", "Halve", "mock:0", {"b"}},
+    {0},
+};
+
+static void a_value_goes_between_two_kinds_of_device_through_host_memory(void **state) {
+    oph_test *test = *state;
+    oph_session *session = NULL;
+    int32_t type = 0, index = 0;
+    oph_assert_ok(register_toy(test, &toy_device));
+    oph_assert_ok(oph_host_find_device(test->host, "toy:1", &type, &index));
+    assert_true(type == TOY_DEVICE_TYPE && index == 1);
+    oph_assert_ok(create_placed(test, two_kinds, NULL, &session));
+    oph_assert_run(session, OPH_VECTOR(float, 1, 2), OPH_INPUTS(OPH_VECTOR(float, 8, 16)));
+    assert_true(SINCE_BEFORE(uploads) == 2 && SINCE_BEFORE(downloads) == 2 &&
+                SINCE_BEFORE(device_copies) == 0);
+    oph_session_release(session);
+}
+
+static oph_code synchronize_unless_lost(oph_call *call, void *stream) {
+    (void)stream;
+    return *(const bool *)call->user_data ? oph_fail(call, OPH_FAILED, "it is lost") : OPH_OK;
+}
+
+static void a_device_that_fails_is_named_and_can_recover(void **state) {
+    bool is_lost = true;
+    oph_device device = toy_device;
+    device.synchronize = synchronize_unless_lost;
+    device.user_data = &is_lost;
+    oph_session *session = NULL;
+    oph_assert_ok(register_toy(*state, &device));
+    oph_assert_ok(create_placed(*state, two_kinds, NULL, &session));
+    oph_assert_error(test_run_error(session, OPH_INPUTS(OPH_VECTOR(float, 8))), OPH_FAILED,
+                     "toy:1: it is lost");
+    is_lost = false;
+    oph_assert_run(session, OPH_VECTOR(float, 1), OPH_INPUTS(OPH_VECTOR(float, 8)));
+    oph_session_release(session);
+}
+
+static void a_malformed_device_or_view_is_refused(void **state) {
+    oph_test *test = *state;
+    oph_device device = toy_device;
+    device.name = "toy:0";
+    oph_assert_error(register_toy(test, &device), OPH_INVALID_ARGUMENT,
+                     "a short name with no colon");
+    device.name = "toy";
+    device.copy = NULL;
+    oph_assert_error(register_toy(test, &device), OPH_INVALID_ARGUMENT,
+                     "device \"toy\" lacks a callback");
+
+    oph_value *value = NULL;
+    oph_tensor view = *OPH_VECTOR(float, 1, 2);
+    view.device_type = TOY_DEVICE_TYPE;
+    oph_assert_error(oph_value_copy(test->host, &view, NULL, &value), OPH_UNSUPPORTED,
+                     "DLPack device type 4, which no plugin serves");
+    view.strides = (int64_t[]){-1};
+    oph_assert_error(oph_value_copy(test->host, &view, NULL, &value), OPH_UNSUPPORTED,
+                     "must be numeric, dense and aligned");
+    oph_assert_error(
+        oph_value_copy(test->host, OPH_SCALAR(oph_string, OPH_TEXT("a")), "mock", &value),
+        OPH_UNSUPPORTED, "a string tensor cannot leave host memory");
+}
+
 static void running_out_of_device_memory_spares_the_next_run(void **state) {
     oph_test *test = *state;
     oph_session *session = NULL;
@@ -431,6 +513,9 @@ int main(void) {
         device_test(a_missing_device_or_kernel_is_named),
         device_test(inputs_and_outputs_may_stay_on_a_device),
         device_test(a_tensor_that_changes_device_is_read_by_a_stream_of_its_own),
+        device_test(a_value_goes_between_two_kinds_of_device_through_host_memory),
+        device_test(a_device_that_fails_is_named_and_can_recover),
+        device_test(a_malformed_device_or_view_is_refused),
         device_test(running_out_of_device_memory_spares_the_next_run),
         device_test(bodies_run_on_devices_and_resources_are_uploaded_once),
         device_test(a_resource_stays_with_the_device_that_made_it),
