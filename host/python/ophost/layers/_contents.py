@@ -64,7 +64,7 @@ def _held_by(nodes: Iterable[Node]) -> list[Any]:
 
 
 def _named_by(function: Any) -> dict[str, Any]:
-    """The variables that a function closes over, and the layers among the globals that it names."""
+    """A function's defaults, what it closes over, and the globals that may lead it to a layer."""
     names = function.__globals__
     codes = [function.__code__]
     for code in codes:
@@ -75,9 +75,18 @@ def _named_by(function: Any) -> dict[str, Any]:
         for name in (
             each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"
         )
-        if isinstance(names.get(name), Holder | Symbol | Op)
+        if _may_lead_to_layer(names.get(name), names)
     }
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # the variable has no value yet
             found[name] = cell.cell_contents
-    return found
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    defaults = zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
+    return found | dict(reversed(list(defaults))) | (function.__kwdefaults__ or {})
+
+
+def _may_lead_to_layer(value: Any, module: dict[str, Any]) -> bool:
+    """The functions of other modules are passed over, or a search would walk whole libraries."""
+    if inspect.isfunction(value):
+        return value.__globals__ is module
+    return isinstance(value, Holder | Symbol | Op | dict | list | tuple | functools.partial)

@@ -66,10 +66,25 @@ def test_a_layer_of_another_host_is_copied(duplicate, normal, close):
     close(duplicate(model)(x), expected, 0)
 
 
-def test_a_function_that_would_keep_the_original_s_parameters_is_refused(duplicate):
-    dense = Dense(3, 2)
+@pytest.mark.parametrize(
+    "source",
+    [
+        "f = lambda x: dense(x)",
+        "f = (lambda inner: lambda x: inner(x))(dense)",
+        "f = lambda x, inner=dense, scale=2: inner(x)",
+        "f = lambda x, *, inner=dense: inner(x)",
+        "several = [dense]; f = lambda x: several[0](x)",
+        "named = {'a': (dense,)}; f = lambda x: named['a'][0](x)",
+        "helper = lambda x: dense(x) if x is not None else f(x); f = lambda x: helper(x)",
+    ],
+)
+def test_a_function_that_would_keep_the_original_s_parameters_is_refused(duplicate, source):
+    module = {"dense": Dense(3, 2)}
+    exec(source, module)
+    model = Sequential([module["f"]])
+    assert set(model.parameters()) == set(module["dense"].parameters())
     with pytest.raises(ophost.Error, match=r"holds <lambda> .* make that function a Module"):
-        duplicate(Sequential([lambda x: dense(x)]))
+        duplicate(model)
 
 
 @pytest.mark.parametrize(
