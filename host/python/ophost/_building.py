@@ -4,7 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from ._emitter import Emitter
 from ._errors import ArgumentError
@@ -23,9 +23,6 @@ from ._nodes import (
 )
 from ._symbols import Symbol, as_symbol
 from ._types import Type
-
-if TYPE_CHECKING:
-    pass
 
 # Shape functions read only small constants, so inference need not copy the others.
 _READ_BY_INFERENCE = 4096

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from .._errors import ArgumentError
 from .._host import default_host
 from .._symbols import type_of
 from .._types import Type
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,19 +12,9 @@ from .._building import holding
 from .._host import Host
 from .._session import Session
 from .._symbols import Symbol, model_host
-from ._arguments import (
-    Argument,
-)
+from ._arguments import Argument
 from ._context import map_results
-from ._tracing import (
-    Trace,
-    candidate_types,
-    length_groups,
-    trace_for_call,
-)
-
-if TYPE_CHECKING:
-    pass
+from ._tracing import Trace, candidate_types, length_groups, trace_for_call
 
 _SESSION_LIMIT = 16  # for each layer
 
