@@ -1,7 +1,9 @@
 """What release 1.0 saved opens whole. These files never change."""
 
+import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,16 @@ from ophost import crosstalk
 from .interfaces import FILES, frozen_plugin
 
 MODELS = ["control", "devices", "external", "fst", "gradient", "layers", "text"]
+VERSION1_DIGEST = "f3e6bf21202ff2d13d44d0f6d11ac1c1ed4b49107c94514e00f46e9b77740b8b"
+
+
+def test_what_release_1_left_is_untouched():
+    """A break could otherwise be hidden by editing these headers and files to match it."""
+    digest = hashlib.sha256()
+    for path in sorted(filter(Path.is_file, FILES.parent.rglob("*"))):
+        digest.update(f"{path.relative_to(FILES.parent)}\0{path.stat().st_size}\0".encode())
+        digest.update(path.read_bytes())
+    assert digest.hexdigest() == VERSION1_DIGEST, f"now {digest.hexdigest()}; restore version1"
 
 
 def expected_of(name):

@@ -2,7 +2,7 @@
  * and allocation failure on demand. It is all in this header; link ophost and cmocka.
  *
  * List a test as oph_unit_test(function), and its `*state` is an oph_test with an open host. As
- * with cmocka's own, make assertions only on the test's thread. docs/check.md is the guide.
+ * with cmocka's own, make assertions only on the test's thread. docs/testing.md is the guide.
  *
  * Names with `detail` in them are this header's own, and may change. */
 #ifndef OPHOST_TESTING_H
