@@ -3,7 +3,7 @@
 //! The structs repeat those of <ophost/plugin.h>. One that starts with `size` may stop after the
 //! last field that the plugin uses, and the host takes the rest as zero.
 
-use std::ffi::{c_char, c_void};
+use std::os::raw::{c_char, c_void};
 use std::mem::size_of;
 
 #[repr(C)]
