@@ -3,8 +3,8 @@
 //! The structs repeat those of <ophost/plugin.h>. One that starts with `size` may stop after the
 //! last field that the plugin uses, and the host takes the rest as zero.
 
-use std::os::raw::{c_char, c_void};
 use std::mem::size_of;
+use std::os::raw::{c_char, c_void};
 
 #[repr(C)]
 struct Tensor {
