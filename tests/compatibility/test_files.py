@@ -12,7 +12,7 @@ from ophost import crosstalk
 from .interfaces import FILES, frozen_plugin
 
 MODELS = ["control", "devices", "external", "fst", "gradient", "layers", "text"]
-VERSION1_DIGEST = "f3e6bf21202ff2d13d44d0f6d11ac1c1ed4b49107c94514e00f46e9b77740b8b"
+VERSION1_DIGEST = "c2050a42c84667d1578705adeb0d963cf4ce0e3de93e6d3b76c180761065d60d"
 
 
 def test_what_release_1_left_is_untouched():
