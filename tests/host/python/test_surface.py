@@ -1,18 +1,12 @@
-"""The public names of the package, which every later release keeps.
-
-surface.txt lists them. It may gain lines, and a function may gain parameters that have defaults.
-"""
+"""Each public name of the package is documented. tests/compatibility keeps the list of them."""
 
 import importlib
-import inspect
 import pkgutil
 import re
-from pathlib import Path
 
 import ophost
 
 NEED_A_FRAMEWORK = ("ophost.tensorflow", "ophost.torch")
-MADE_BY_THE_PACKAGE = ("Handle", "Ledger", "Op", "OpLibrary", "Resource", "Symbol", "Comparison")
 
 
 def module_names():
@@ -36,26 +30,6 @@ def surface():
     for path, kind in classes.items():
         found |= {f"{path}.{n}": getattr(kind, n) for n in members(kind, classes.values())}
     return found
-
-
-def parameters(path, item):
-    is_class = isinstance(item, type) and path.rpartition(".")[2] not in MADE_BY_THE_PACKAGE
-    if not (is_class or inspect.isfunction(item) or inspect.ismethoddescriptor(item)):
-        return ""
-    if (is_class and issubclass(item, Exception)) or not callable(item):
-        return ""
-    listed = inspect.signature(item).parameters.values()
-    bare = [each.replace(annotation=each.empty) for each in listed if each.name != "self"]
-    return str(inspect.Signature(bare))
-
-
-def listing():
-    paths = (path + parameters(path, item) for path, item in surface().items())
-    return sorted([*module_names(), *paths])
-
-
-def test_the_public_names_are_those_that_are_listed():
-    assert listing() == Path(__file__).with_name("surface.txt").read_text().splitlines()
 
 
 def test_each_public_function_and_class_has_a_docstring():
