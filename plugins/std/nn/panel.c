@@ -92,6 +92,7 @@ void nn_multiply_block(const nn_block *block) {
     _Alignas(64) float slice[UNPACKED_DEPTH * SIMD_WIDEST_PANEL];
 
     simd_tile tile = {.rows = block->rows,
+                      .adjacent = block->step == 1,
                       .columns = block->columns,
                       .start = block->start,
                       .start_stride = block->start_stride,

@@ -9,7 +9,7 @@
 #define INLINE KERNEL inline __attribute__((always_inline, unused))
 
 /* A tile's sums take 12 of the 16 registers. */
-enum { LANES = 8, TILE_VECTORS = 2 };
+enum { LANES = 8, TILE_VECTORS = 2, GROUP_STEPS = 4 };
 typedef __m256 floats;
 
 INLINE floats splat(float x) {
@@ -51,6 +51,13 @@ INLINE void store_halves(uint16_t *y, floats x) {
 /* a * b + c, rounded once. */
 INLINE floats multiply_add(floats a, floats b, floats c) {
     return _mm256_fmadd_ps(a, b, c);
+}
+
+/* The same, with `sum` kept in its register. Given the intrinsic, gcc interleaves the steps of a
+ * group and spills their sums. */
+INLINE floats add_product(floats sum, floats a, floats b) {
+    __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
 }
 
 /* With a NaN on either side, these three give their last argument. */

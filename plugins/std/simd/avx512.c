@@ -9,7 +9,7 @@
 #define INLINE KERNEL inline __attribute__((always_inline, unused))
 
 /* A tile's sums take 24 of the 32 registers. */
-enum { LANES = 16, TILE_VECTORS = 4 };
+enum { LANES = 16, TILE_VECTORS = 4, GROUP_STEPS = 1 };
 typedef __m512 floats;
 
 INLINE floats splat(float x) {
@@ -47,6 +47,9 @@ INLINE void store_halves(uint16_t *y, floats x) {
 
 INLINE floats multiply_add(floats a, floats b, floats c) {
     return _mm512_fmadd_ps(a, b, c);
+}
+INLINE floats add_product(floats sum, floats a, floats b) {
+    return multiply_add(a, b, sum);
 }
 INLINE floats smaller(floats a, floats b) {
     return _mm512_min_ps(a, b);

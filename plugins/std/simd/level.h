@@ -35,6 +35,7 @@ typedef struct simd_tile {
      * is read in two places at once. That rounds differently, so a tile's own rows cannot decide.
      */
     bool thin;
+    bool adjacent; /* the offsets are 0, 1, 2 and so on */
 } simd_tile;
 
 /* What a slide may read past the last element that it needs. */

@@ -70,7 +70,7 @@ INLINE void add_step(tile_shape shape, const float *const *rows, int64_t offset,
     for (int i = 0; i < shape.rows; i++) {
         const floats a = splat(rows[i][offset]);
         UNROLLED
-        for (int j = 0; j < shape.vectors; j++) sums[i][j] = multiply_add(a, b[j], sums[i][j]);
+        for (int j = 0; j < shape.vectors; j++) sums[i][j] = add_product(sums[i][j], a, b[j]);
     }
 }
 
@@ -88,9 +88,28 @@ INLINE void add_steps(tile_shape shape, const simd_tile *tile, int64_t first,
     for (; offset < end; offset++, panel += width) add_step(shape, rows, *offset, panel, sums);
 }
 
-/* Takes all of the depth but an odd step. The second half goes to the spare rows of `sums`. */
-INLINE void add_steps_in_halves(tile_shape shape, const simd_tile *tile, const float *const *rows,
-                                tile_row *sums) {
+/* Takes whole groups of steps, and gives the depth that it reached. A group shares its counting and
+ * its prefetch, which saves time where the core is busy with other work too. */
+INLINE int64_t add_steps_in_groups(tile_shape shape, const simd_tile *tile, bool adjacent,
+                                   const float *const *rows, tile_row *sums) {
+    const int64_t width = shape.vectors * LANES, end = tile->depth / GROUP_STEPS * GROUP_STEPS;
+    const int64_t ahead_step = tile->ahead ? GROUP_STEPS * tile->ahead_step : 0;
+    const char *ahead = tile->ahead ? tile->ahead : tile->panel;
+    const float *panel = tile->panel;
+    for (int64_t k = 0; k < end; k += GROUP_STEPS) {
+        __builtin_prefetch(ahead, 0, 2);
+        ahead += ahead_step;
+        UNROLLED
+        for (int i = 0; i < GROUP_STEPS; i++, panel += width)
+            add_step(shape, rows, adjacent ? k + i : tile->offsets[k + i], panel, sums);
+    }
+    return end;
+}
+
+/* Takes all of the depth but an odd step, and gives the depth that it reached. The second half goes
+ * to the spare rows of `sums`. */
+INLINE int64_t add_steps_in_halves(tile_shape shape, const simd_tile *tile,
+                                   const float *const *rows, tile_row *sums) {
     const int64_t width = shape.vectors * LANES, half = tile->depth / 2;
     tile_row *spare = sums + shape.rows;
     for (int64_t k = 0; k < half; k++) {
@@ -102,6 +121,7 @@ INLINE void add_steps_in_halves(tile_shape shape, const simd_tile *tile, const f
         UNROLLED
         for (int j = 0; j < shape.vectors; j++) sums[i][j] += spare[i][j];
     }
+    return 2 * half;
 }
 
 /* It takes a copy of the tile, which its stores cannot change. */
@@ -129,9 +149,15 @@ INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector
         UNROLLED
         for (int j = 0; j < vector_count; j++) sums[i][j] = splat(0);
     }
-    const bool in_halves = row_count <= SIMD_THIN_ROWS && tile->thin;
-    if (in_halves) add_steps_in_halves(shape, tile, rows, sums);
-    add_steps(shape, tile, in_halves ? tile->depth / 2 * 2 : 0, rows, sums);
+    const bool one_prefetch = !tile->ahead || GROUP_STEPS * tile->ahead_step <= SIMD_LINE_BYTES;
+    int64_t done = 0;
+    if (row_count <= SIMD_THIN_ROWS && tile->thin) {
+        done = add_steps_in_halves(shape, tile, rows, sums);
+    } else if (GROUP_STEPS > 1 && row_count > SIMD_THIN_ROWS && one_prefetch) {
+        done = tile->adjacent ? add_steps_in_groups(shape, tile, true, rows, sums)
+                              : add_steps_in_groups(shape, tile, false, rows, sums);
+    }
+    add_steps(shape, tile, done, rows, sums);
     store_sums(shape, *tile, sums);
 }
 

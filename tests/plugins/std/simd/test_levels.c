@@ -164,8 +164,8 @@ static void rows_agree_at_every_length(void **state) {
 
 /* ---- Products and windows ---- */
 
-static void compare_tile(const simd_level *level, int rows, int columns, int depth,
-                         bool transposed) {
+static void compare_tile(const simd_level *level, int rows, int columns, int depth, bool transposed,
+                         bool adjacent, int ahead_step) {
     enum { STRIDE = SIMD_WIDEST_PANEL + 3, C_COUNT = SIMD_TILE_ROWS * STRIDE, MOST_DEPTH = 13 };
     static float a[C_COUNT], b[AREA], panel[AREA], bias[STRIDE], c[C_COUNT], expected[C_COUNT];
     fill_randomly(a, C_COUNT);
@@ -175,7 +175,7 @@ static void compare_tile(const simd_level *level, int rows, int columns, int dep
     fill(expected, C_COUNT, UNTOUCHED);
     const float *row_starts[SIMD_TILE_ROWS];
     int64_t offsets[MOST_DEPTH];
-    for (int k = 0; k < depth; k++) offsets[k] = k * k % 17;
+    for (int k = 0; k < depth; k++) offsets[k] = adjacent ? k : k * k % 17;
     for (int i = 0; i < rows; i++) {
         row_starts[i] = a + i * STRIDE;
         for (int j = 0; j < columns; j++) {
@@ -187,18 +187,25 @@ static void compare_tile(const simd_level *level, int rows, int columns, int dep
         }
     }
     level->pack(b, STRIDE, transposed, depth, columns, panel);
-    level->multiply(&(simd_tile){row_starts, rows, 2, offsets, depth, panel, columns, .ahead = b,
-                                 .start = transposed ? bias : NULL, .c = c, .c_stride = STRIDE,
-                                 .thin = rows <= SIMD_THIN_ROWS && columns % 3});
+    level->multiply(&(simd_tile){
+        row_starts, rows, 2, offsets, depth, panel, columns, .ahead = ahead_step ? b : NULL,
+        .ahead_step = ahead_step, .adjacent = adjacent, .start = transposed ? bias : NULL, .c = c,
+        .c_stride = STRIDE, .thin = rows <= SIMD_THIN_ROWS && columns % 3});
     assert_close(c, expected, C_COUNT);
 }
 
 static void tiles_of_every_shape_match_a_plain_product(void **state) {
     const simd_level *level = level_of(state);
+    const int ahead_steps[] = {0, 8, SIMD_LINE_BYTES};
     for (int rows = 1; rows <= SIMD_TILE_ROWS; rows++) {
         for (int columns = 1; columns <= level->panel_columns; columns++) {
-            compare_tile(level, rows, columns, 1 + (rows + columns) % 13, false);
-            compare_tile(level, rows, columns, 1 + (rows * columns) % 13, true);
+            for (int way = 0; way < 6; way++) {
+                const bool adjacent = way % 2;
+                const int step = ahead_steps[way / 2];
+                compare_tile(level, rows, columns, 1 + (rows + columns) % 13, false, adjacent,
+                             step);
+                compare_tile(level, rows, columns, 1 + (rows * columns) % 13, true, adjacent, step);
+            }
         }
     }
 }
