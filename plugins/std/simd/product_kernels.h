@@ -88,6 +88,11 @@ INLINE void add_steps(tile_shape shape, const simd_tile *tile, int64_t first,
     for (; offset < end; offset++, panel += width) add_step(shape, rows, *offset, panel, sums);
 }
 
+/* A group fetches at most one cache line ahead. */
+INLINE bool suits_groups(const simd_tile *tile) {
+    return GROUP_STEPS > 1 && (!tile->ahead || GROUP_STEPS * tile->ahead_step <= SIMD_LINE_BYTES);
+}
+
 /* Takes whole groups of steps, and gives the depth that it reached. A group shares its counting and
  * its prefetch, which saves time where the core is busy with other work too. */
 INLINE int64_t add_steps_in_groups(tile_shape shape, const simd_tile *tile, bool adjacent,
@@ -149,11 +154,10 @@ INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector
         UNROLLED
         for (int j = 0; j < vector_count; j++) sums[i][j] = splat(0);
     }
-    const bool one_prefetch = !tile->ahead || GROUP_STEPS * tile->ahead_step <= SIMD_LINE_BYTES;
     int64_t done = 0;
     if (row_count <= SIMD_THIN_ROWS && tile->thin) {
         done = add_steps_in_halves(shape, tile, rows, sums);
-    } else if (GROUP_STEPS > 1 && row_count > SIMD_THIN_ROWS && one_prefetch) {
+    } else if (row_count > SIMD_THIN_ROWS && suits_groups(tile)) {
         done = tile->adjacent ? add_steps_in_groups(shape, tile, true, rows, sums)
                               : add_steps_in_groups(shape, tile, false, rows, sums);
     }
