@@ -51,7 +51,7 @@ def walk(roots: Iterable[Node], after: float = -math.inf) -> list[Node]:
         if node.serial > after and node not in found:
             found.add(node)
             waiting += (symbol._node for symbol in node.uses)
-    return sorted(found, key=lambda node: node.serial)
+    return sorted(found, key=lambda node: node.order)
 
 
 def used_by(nodes: Iterable[Node]) -> list[Symbol]:

@@ -17,7 +17,7 @@ def placeholders_of(output: Symbol) -> list[Symbol]:
     """In the order of their making."""
     used = (output, *used_by(walk([output._node])))
     found = {symbol for symbol in used if isinstance(symbol._node, Placeholder)}
-    return sorted(found, key=lambda symbol: symbol._node.serial)
+    return sorted(found, key=lambda symbol: symbol._node.order)
 
 
 def defer(function: Callable[..., Any], inputs: Sequence[Symbol]) -> Symbol:

@@ -114,7 +114,7 @@ def _name_outputs(outputs: Outputs) -> dict[str, Symbol]:
 
 def _name_inputs(needed: set[Symbol], listed: Iterable[Symbol] | None) -> dict[str, Symbol]:
     if listed is None:
-        listed = sorted(needed, key=lambda symbol: symbol._node.serial)
+        listed = sorted(needed, key=lambda symbol: symbol._node.order)
     named: dict[str, Symbol] = {}
     for symbol in as_list(listed):
         if not isinstance(symbol, Symbol) or not isinstance(symbol._node, Input):

@@ -52,6 +52,7 @@ class Node:
     host: Host | None = None  # None while any host would do
     is_open: bool = False  # it depends on a placeholder
     serial: int = field(default_factory=next_serial)
+    copied: tuple[int, ...] = ()  # when, each time; it orders copies that have one serial
     identity: object = field(default_factory=object)  # a key that does not keep the node alive
 
     def __post_init__(self) -> None:
@@ -60,7 +61,12 @@ class Node:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Copies keep their order, and come before all that is made here, whatever their source."""
-        vars(self).update(state, serial=state["serial"] - 2**64)
+        copied = (*state["copied"], next_serial())
+        vars(self).update(state, serial=state["serial"] - 2**64, copied=copied)
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        return (self.serial, *self.copied)
 
     @property
     def uses(self) -> tuple["Symbol", ...]:

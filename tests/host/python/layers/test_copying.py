@@ -134,3 +134,12 @@ class Shift(ophost.layers.Module):
     """
     run_python(save, halve_path)
     assert run_python(load) == "[-40.]\n"
+
+
+def test_copies_of_one_function_take_arguments_in_the_order_of_copying(duplicate):
+    f = ophost.placeholder() * 2
+    for _ in range(40):
+        first, second = duplicate(f), duplicate(f)
+        difference = second - first
+        for each in (difference, duplicate(difference)):
+            assert each(np.float32([5]), np.float32([1])) == [-8]
