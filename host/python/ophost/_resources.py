@@ -51,5 +51,4 @@ class Ledger:
 def read_ledger(fields: dict[str, Any]) -> Ledger:
     """From the extension's description."""
     items = fields.pop("resources")
-    resources = (Resource(**{**item, "references": dict(item["references"])}) for item in items)
-    return Ledger(tuple(resources), **fields)
+    return Ledger(tuple(Resource(**item) for item in items), **fields)

@@ -145,7 +145,7 @@ class Session(_native.Session):
         self._source = _pickling.Source(model, description, options)
         self._names = model.names
         self._python_ops = model.python_ops  # also after `close`, for the runs in progress
-        origins = _origins(self.host, description, model.find_places(description))
+        origins = _origins(self.host, description, self._source.places)
         self._remember(model.handles, origins)
         self.inputs, self.outputs = (
             {name: Type(*type) for name, type, _ in description[side] if name not in model.handles}

@@ -8,9 +8,7 @@ import torch
 from . import _native
 from ._errors import error_for
 from ._schema import Schema
-from ._torch_op import Call, Operator, flatten
-
-_operators: dict[str, Operator] = {}  # by the op's full name
+from ._torch_op import Call, Operator, flatten, operators
 
 
 def note_origin(handle: Any, operator: Operator, call: Call) -> None:
@@ -31,7 +29,6 @@ def register_export(operator: Operator) -> None:
             values = iter(export(operator, call))
         return operator.pack([next(values) if on else None for on in call.wanted])
 
-    _operators[operator.schema.full_name] = operator
     torch.library.register_torch_dispatch(operator.overload, FunctionalTensorMode, dispatch)
 
 
@@ -82,7 +79,7 @@ def _export_handle(schema: Schema, handle: Any) -> Any:
     if handle is None or handle._ophost_origin is None:
         return handle
     name, attributes = handle._ophost_origin
-    return export(_operators[name], Call([], attributes, (True,)))[0]
+    return export(operators[name], Call([], attributes, (True,)))[0]
 
 
 def _onnx_attribute(kind: int, value: Any) -> Any:

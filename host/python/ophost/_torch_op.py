@@ -23,6 +23,8 @@ DIRECT_NAMESPACE = "_ophost_direct"
 
 PLAIN_TYPES = frozenset([torch.Tensor, torch.nn.Parameter, type(None)])
 
+operators: dict[str, "Operator"] = {}  # by the op's full name
+
 _OP_EFFECT, _OP_HAS_STATE = 1, 1 << 17
 
 _ATTRIBUTE_TYPES = {

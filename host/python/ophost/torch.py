@@ -16,13 +16,12 @@ from ._schema import Schema
 from ._torch_arguments import bind
 from ._torch_autograd import register_autograd
 from ._torch_export import export, note_origin, register_export
-from ._torch_op import PLAIN_TYPES, Operator, bridge, flatten, needs_strings
+from ._torch_op import PLAIN_TYPES, Operator, bridge, flatten, needs_strings, operators
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 
 _lock = threading.RLock()
 _libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
-_operators: dict[str, Operator] = {}  # by the op's full name
 
 
 def load_op_library(plugin: PathLike) -> "OpLibrary":
@@ -41,11 +40,11 @@ def _library_of(plugin: _bridges.Plugin) -> "OpLibrary":
 
 def _operator_for(plugin: _bridges.Plugin, schema: Schema) -> Operator:
     with _lock:
-        if schema.full_name not in _operators:
-            _operators[schema.full_name] = operator = Operator(plugin, schema)
+        if schema.full_name not in operators:
+            operators[schema.full_name] = operator = Operator(plugin, schema)
             register_autograd(operator, _operator_for)
             register_export(operator)
-        return _operators[schema.full_name]
+        return operators[schema.full_name]
 
 
 class OpLibrary(BridgedLibrary):

@@ -63,7 +63,7 @@ def _read(value: Any, what: str) -> Argument:
         return Argument(borrow(value, default_host()._native)[1], value)
     if isinstance(value, list | tuple) and not value:
         raise ArgumentError(f"{what} is an empty list, which shows no type or shape")
-    if isinstance(value, list | tuple) and not is_literal(value) or _is_ragged(value):
+    if is_list_of_arrays(value) or _is_ragged(value):
         return _pad(value, what)
     array = _array(value, what)
     return Argument(type_of(array), array, is_literal=is_literal(value))

@@ -196,10 +196,11 @@ class Layer(Chainable, Holder):
         """
         host = host_or_default(self._host())
         device = host._find_device(name)
+        layers = self._layers()
         # All that can fail comes first.
-        for layer in self._layers() if device != "cpu" else ():
+        for layer in layers if device != "cpu" else ():
             layer._check_kernel(device, host)
-        states = {layer: _moved(layer._state, device, host) for layer in self._layers()}
+        states = {layer: _moved(layer._state, device, host) for layer in layers}
         for layer, state in states.items():
             layer._device, layer._state = device, state
             layer._revision += 1
