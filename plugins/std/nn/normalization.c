@@ -105,7 +105,7 @@ typedef struct instance_job {
     oph_call *call;
     oph_dtype dtype;
     const void *x;
-    void *y, *ones;
+    void *y;
     int64_t channels, plane_count;
 } instance_job;
 
@@ -118,7 +118,7 @@ static void normalize_planes(void *context, int64_t begin, int64_t end, int64_t 
     for (int64_t i = begin, count = job->plane_count; i < end; i++) {
         void *y = nn_at(job->dtype, job->y, i * count);
         double mean, factor;
-        reals_normalize(level, job->dtype, nn_at(job->dtype, job->x, i * count), job->ones, NULL, y,
+        reals_normalize(level, job->dtype, nn_at(job->dtype, job->x, i * count), NULL, NULL, y,
                         count, epsilon, &mean, &factor);
         reals_standardize(level, job->dtype, y, y, count, 0, nn_element(scale, i % job->channels),
                           nn_element(bias, i % job->channels));
@@ -132,9 +132,6 @@ oph_code nn_instance_normalization(oph_call *call) {
                         .plane_count = std_product(x->shape, 2, x->rank)};
     STD_TRY(nn_read(call, x, &job.x));
     STD_TRY(nn_draft(call, y, &job.y));
-    job.ones = nn_scratch(call, job.dtype, 1, job.plane_count);
-    if (!job.ones) return OPH_FAILED;
-    for (int64_t i = 0; i < job.plane_count; i++) real_set(job.dtype, job.ones, i, 1);
     std_for(call, x->shape[0] * job.channels, 64 + 16 * job.plane_count, normalize_planes, &job);
     nn_commit(y, job.y);
     return OPH_OK;

@@ -52,7 +52,8 @@ void reals_normalize(const simd_level *level, oph_dtype dtype, const void *x, co
     }
     const double factor = 1 / sqrt(squares / (double)count + epsilon);
     for (int64_t i = 0; i < count; i++) {
-        const double scaled = (real_get(dtype, x, i) - mean) * factor * real_get(dtype, scale, i);
+        const double gain = scale ? real_get(dtype, scale, i) : 1;
+        const double scaled = (real_get(dtype, x, i) - mean) * factor * gain;
         real_set(dtype, y, i, bias ? scaled + real_get(dtype, bias, i) : scaled);
     }
     *out_mean = mean;

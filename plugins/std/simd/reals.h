@@ -32,7 +32,7 @@ void reals_standardize(const simd_level *level, oph_dtype dtype, const void *x, 
                        int64_t count, double mean, double factor, double bias);
 
 /* y = (x - mean) * factor * scale + bias, with the row's own mean, and a factor of
- * 1 / sqrt(variance + epsilon). `bias` may be NULL. */
+ * 1 / sqrt(variance + epsilon). `scale` and `bias` may be NULL. */
 void reals_normalize(const simd_level *level, oph_dtype dtype, const void *x, const void *scale,
                      const void *bias, void *y, int64_t count, float epsilon, double *out_mean,
                      double *out_factor);

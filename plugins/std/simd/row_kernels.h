@@ -32,7 +32,8 @@ KERNEL void normalize_row(const float *x, const float *scale, const float *bias,
         const int64_t left = count - i;
         const floats standard = (load_up_to(x + i, left, 0) - mean) * factor;
         const floats shift = bias ? load_up_to(bias + i, left, 0) : splat(0);
-        store_up_to(y + i, left, multiply_add(standard, load_up_to(scale + i, left, 0), shift));
+        const floats gain = scale ? load_up_to(scale + i, left, 0) : splat(1);
+        store_up_to(y + i, left, multiply_add(standard, gain, shift));
     }
     *out_mean = mean;
     *out_factor = factor;
