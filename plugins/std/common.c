@@ -113,3 +113,11 @@ oph_code std_choose(oph_call *call, const char *name, const char *text, const ch
     return oph_fail(call, OPH_INVALID_ARGUMENT, "\"%s\" is \"%.64s\", but must be %s", name, text,
                     list);
 }
+
+oph_code std_choose_attribute(oph_call *call, int64_t index, const char *const *choices,
+                              int32_t *out_choice) {
+    *out_choice = 0;
+    if (index >= call->attribute_count) return OPH_OK;
+    return std_choose(call, call->attributes[index]->name, oph_string_attribute(call, index),
+                      choices, out_choice);
+}

@@ -105,4 +105,8 @@ int64_t std_int_attribute_or(oph_call *call, const char *name, int64_t absent);
 oph_code std_choose(oph_call *call, const char *name, const char *text, const char *const *choices,
                     int32_t *out_choice);
 
+/* The same for attribute `index`. One that this version of the op lacks gives the first choice. */
+oph_code std_choose_attribute(oph_call *call, int64_t index, const char *const *choices,
+                              int32_t *out_choice);
+
 #endif

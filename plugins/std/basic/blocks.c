@@ -17,11 +17,6 @@ static const int32_t deep_orders[][AXES] = {
     {BATCH, CHANNEL, ROW_IN_BLOCK, COLUMN_IN_BLOCK, ROW, COLUMN},
 };
 
-static oph_code read_mode(oph_call *call, int32_t *out_mode) {
-    const char *mode = call->attribute_count > MODE ? oph_string_attribute(call, MODE) : modes[0];
-    return std_choose(call, "mode", mode, modes, out_mode);
-}
-
 static oph_code divide(oph_call *call, int32_t axis, int64_t divisor, oph_dim *dims) {
     if (oph_dim_is_known(dims[axis]) && dims[axis] % divisor != 0) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
@@ -42,7 +37,7 @@ static oph_code infer(oph_call *call, bool to_space) {
                         "\"blocksize\" is %" PRId64 ", but must be from 1 to %d", side, INT32_MAX);
     }
     int32_t mode;
-    STD_TRY(read_mode(call, &mode));
+    STD_TRY(std_choose_attribute(call, MODE, modes, &mode));
     if (input->rank == OPH_RANK_UNKNOWN) return OPH_OK;
     oph_dim dims[] = {input->dims[0], input->dims[1], input->dims[2], input->dims[3]};
     for (int32_t axis = 1; axis < 4; axis++) {
@@ -60,7 +55,7 @@ static oph_code rearrange(oph_call *call, bool to_space) {
     const int64_t *wide = (to_space ? output : input)->shape;
     const int64_t sizes[AXES] = {wide[0], wide[1], wide[2] / side, side, wide[3] / side, side};
     int32_t mode, order[AXES];
-    STD_TRY(read_mode(call, &mode));
+    STD_TRY(std_choose_attribute(call, MODE, modes, &mode));
     int64_t shape[AXES];
     for (int32_t i = 0; i < AXES; i++) {
         const int32_t axis = deep_orders[mode][i];

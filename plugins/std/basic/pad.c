@@ -109,7 +109,7 @@ oph_code std_pad(oph_call *call) {
         return OPH_OK;
     }
     job.constant = constant ? constant->data : std_zero(data->dtype);
-    STD_TRY(std_choose(call, "mode", oph_string_attribute(call, 0), mode_names, &job.mode));
+    STD_TRY(std_choose_attribute(call, 0, mode_names, &job.mode));
     std_list pads, axes;
     margins margin;
     std_tensor_list(oph_input(call, 1), &pads);
@@ -131,7 +131,7 @@ oph_code std_pad_infer(oph_call *call) {
     const oph_type *data = oph_input_type(call, 0);
     int32_t mode;
     std_list pads, axes = {.count = STD_LIST_ABSENT};
-    STD_TRY(std_choose(call, "mode", oph_string_attribute(call, 0), mode_names, &mode));
+    STD_TRY(std_choose_attribute(call, 0, mode_names, &mode));
     STD_TRY(std_check_single(call, 2, "constant_value"));
     if (data->rank == OPH_RANK_UNKNOWN) return OPH_OK;
     STD_TRY(std_input_list(call, 1, "pads", &pads));

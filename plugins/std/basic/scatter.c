@@ -12,10 +12,7 @@ static const std_binary *const operations[] = {[ADD] = &std_binary_add,
 
 /* `reduction` follows the attributes of opset 11, of which there are `earlier`. */
 static oph_code read_reduction(oph_call *call, int64_t earlier, int32_t *out_reduction) {
-    *out_reduction = NONE;
-    if (call->attribute_count == earlier) return OPH_OK;
-    return std_choose(call, "reduction", oph_string_attribute(call, earlier), reduction_names,
-                      out_reduction);
+    return std_choose_attribute(call, earlier, reduction_names, out_reduction);
 }
 
 /* ---- Means ---- */

@@ -245,7 +245,7 @@ oph_code std_is_inf(oph_call *call) {
 oph_code std_gelu_infer(oph_call *call) {
     static const char *const forms[] = {"none", "tanh", NULL};
     int32_t form;
-    return std_choose(call, "approximate", oph_string_attribute(call, 0), forms, &form);
+    return std_choose_attribute(call, 0, forms, &form);
 }
 
 oph_code std_gelu(oph_call *call) {

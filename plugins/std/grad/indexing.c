@@ -166,8 +166,7 @@ static int64_t target_of(const std_blocks *blocks, int64_t input, int64_t index)
 static oph_code scatter(oph_call *call, const std_blocks *blocks) {
     static const int64_t inputs[] = {DATA, UPDATES};
     int32_t reduction;
-    STD_TRY(std_choose(call, "reduction", oph_string_attribute(call, call->attribute_count - 1),
-                       reductions, &reduction));
+    STD_TRY(std_choose_attribute(call, call->attribute_count - 1, reductions, &reduction));
     const oph_tensor *gradient = gradient_of(call);
     tally *totals = std_scratch(call, oph_count(gradient), sizeof *totals);
     if (!totals) return OPH_OUT_OF_MEMORY;

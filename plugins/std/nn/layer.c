@@ -37,8 +37,7 @@ oph_code nn_layer_read(oph_call *call, nn_layer_kind kind, nn_layer *out_layer) 
     static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
     int32_t direction;
     *out_layer = (nn_layer){.kind = kind, .directions = 1};
-    STD_TRY(std_choose(call, "direction", oph_string_attribute(call, DIRECTION), directions,
-                       &direction));
+    STD_TRY(std_choose_attribute(call, DIRECTION, directions, &direction));
     if (direction == BIDIRECTIONAL) out_layer->directions = 2;
     out_layer->reverse = direction == REVERSE;
 

@@ -20,24 +20,15 @@ static const char *const coordinates[] = {
     "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
 static const char *const policies[] = {"stretch", "not_larger", "not_smaller", NULL};
 
-/* An attribute that this version lacks gives the first choice. */
-static oph_code choose(oph_call *call, int64_t index, const char *const *choices,
-                       int32_t *out_choice) {
-    *out_choice = 0;
-    if (index >= call->attribute_count) return OPH_OK;
-    return std_choose(call, call->attributes[index]->name, oph_string_attribute(call, index),
-                      choices, out_choice);
-}
-
 static oph_code read_attributes(oph_call *call, nn_resizing *self) {
     const bool is_recent = call->attribute_count > ANTIALIAS;
     self->cubic_coefficient = oph_float_attribute(call, CUBIC);
     self->extrapolation_value = oph_float_attribute(call, EXTRAPOLATION);
     self->excludes_outside = oph_int_attribute(call, EXCLUDE);
     self->antialiases = is_recent && oph_int_attribute(call, ANTIALIAS);
-    STD_TRY(choose(call, MODE, modes, &self->mode));
-    STD_TRY(choose(call, NEAREST_MODE, roundings, &self->rounding));
-    STD_TRY(choose(call, COORDINATES, coordinates, &self->coordinates));
+    STD_TRY(std_choose_attribute(call, MODE, modes, &self->mode));
+    STD_TRY(std_choose_attribute(call, NEAREST_MODE, roundings, &self->rounding));
+    STD_TRY(std_choose_attribute(call, COORDINATES, coordinates, &self->coordinates));
     return std_attribute_list(call, is_recent ? call->attributes[AXES] : NULL, &self->named);
 }
 
@@ -117,7 +108,7 @@ static oph_code apply_sizes(oph_call *call, const std_list *sizes, nn_resizing *
         axis->to = (double)axis->output;
     }
     int32_t policy;
-    STD_TRY(choose(call, POLICY, policies, &policy));
+    STD_TRY(std_choose_attribute(call, POLICY, policies, &policy));
     return policy == STRETCH ? OPH_OK : keep_aspect_ratio(call, policy, self);
 }
 
