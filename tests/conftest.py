@@ -88,3 +88,8 @@ def compile_plugin(tmp_path_factory):
         return output
 
     return build
+
+
+@pytest.fixture(scope="session")
+def halve_so(root, compile_plugin):
+    return compile_plugin(root / "sdk/examples/halve.c")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ..compatibility import declarations, interfaces
 from .pages import broken_links, links_of
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -40,23 +41,18 @@ def test_the_readme_lists_every_page():
 @each_page
 def test_each_name_exists(page):
     """Names of the C interface, of the Python package, and of the checkout's files."""
-    text, headers = page.read_text(), ROOT.glob("*/include/ophost/*")
-    declared = set(re.findall(r"\w+", "".join(path.read_text() for path in headers)))
+    text = page.read_text()
+    declared = set().union(*map(declarations.public_names, ROOT.glob("*/include")))
     in_c = re.findall(r"\b(?:oph|OPH)_\w*[^\W_]\b", text)
     in_python = set(re.findall(r"`(ophost(?:\.\w+)+)[`(]", text)) - NOT_PYTHON
     paths = re.findall(r"`((?:\.ci|docs|host|plugins|sdk|tests|tools)/[\w./-]*)[` ]", text)
     missing = [name for name in in_c if name not in declared]
-    missing += [name for name in in_python if not is_in_python(name)]
+    missing += sorted(in_python - python_names())
     assert missing + [path for path in paths if not (ROOT / path).exists()] == []
 
 
-def is_in_python(name):
-    """It reads the source, since importing some modules would import a large framework."""
-    path = ROOT / "host/python"
-    for part in name.split("."):
-        if (path / part).is_dir() or (path / f"{part}.py").is_file():
-            path /= part
-        else:
-            source = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-            return part in re.findall(r"\w+", source.read_text())
-    return True
+def python_names():
+    """The public names, and the modules that hold them."""
+    lines = interfaces.stored("python") | interfaces.stored("frameworks")
+    paths = [re.match(r"[\w.]+", line)[0].split(".") for line in lines]
+    return {".".join(path[: end + 1]) for path in paths for end in range(len(path))}

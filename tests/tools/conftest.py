@@ -11,8 +11,8 @@ def examples(root):
 
 
 @pytest.fixture(scope="session")
-def halve(compile_plugin, examples):
-    return compile_plugin(examples / "halve.c")
+def halve(halve_so):
+    return halve_so
 
 
 @pytest.fixture(scope="session")

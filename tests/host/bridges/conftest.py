@@ -10,11 +10,6 @@ HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="session")
-def halve_so(root, compile_plugin):
-    return compile_plugin(root / "sdk/examples/halve.c")
-
-
-@pytest.fixture(scope="session")
 def sampler_so(compile_plugin):
     return compile_plugin(HERE / "sampler.c")
 

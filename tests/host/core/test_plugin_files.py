@@ -5,11 +5,6 @@ import struct
 import pytest
 
 
-@pytest.fixture(scope="module")
-def halve(root, compile_plugin):
-    return compile_plugin(root / "sdk" / "examples" / "halve.c")
-
-
 def with_half_word(offset, value):
     return lambda data: data[:offset] + struct.pack("<H", value) + data[offset + 2 :]
 
@@ -24,8 +19,8 @@ def with_half_word(offset, value):
         (with_half_word(18, 9999), "another architecture, ELF machine 9999"),
     ],
 )
-def test_a_damaged_file(cli, halve, tmp_path, damage, message):
-    (tmp_path / "bad.so").write_bytes(damage(halve.read_bytes()))
+def test_a_damaged_file(cli, halve_so, tmp_path, damage, message):
+    (tmp_path / "bad.so").write_bytes(damage(halve_so.read_bytes()))
     assert message in cli("inspect", tmp_path / "bad.so", status=1).stderr
 
 

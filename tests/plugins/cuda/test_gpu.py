@@ -36,8 +36,8 @@ def keep_the_stream_busy(torch):
         square @ square
 
 
-def test_a_network_around_a_cpu_op_equals_the_cpu_in_outputs_and_gradients(compile_plugin, root):
-    halve = ophost.load_op_library(compile_plugin(root / "sdk/examples/halve.c")).halve
+def test_a_network_around_a_cpu_op_equals_the_cpu_in_outputs_and_gradients(halve_so):
+    halve = ophost.load_op_library(halve_so).halve
     first, middle, last = Linear(3000, 1000), Recurrence(LSTM(1000, 1000)), Linear(1000, 3000)
     model = Sequential([first, halve, middle, last])
     x = normal(2, 3, 3000)

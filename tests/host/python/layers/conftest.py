@@ -8,8 +8,8 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def halve_path(compile_plugin, root):
-    return compile_plugin(root / "sdk/examples/halve.c")
+def halve_path(halve_so):
+    return halve_so
 
 
 @pytest.fixture(scope="module")

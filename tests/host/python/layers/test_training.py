@@ -110,6 +110,7 @@ def test_the_example_learns_words_and_decodes_only_those(root, run_python, cli, 
     output = run_python(root / "docs/examples/spell/train.py", tmp_path / "out")
     losses = [float(line.split()[-1]) for line in output.splitlines() if "] loss" in line]
     assert losses[-1] < 0.6 * losses[0]
+    assert f"[{'#' * 30}] loss" in output
     lexicon = (root / "docs/examples/spell/words.txt").read_text().split()
     (tmp_path / "out").rename(tmp_path / "moved")
     for prefix in ("", "st", "qu", "water", "zz"):

@@ -58,7 +58,7 @@ def test_a_pytorch_decoder_that_upsamples(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
-def test_a_pytorch_model_runs_around_a_custom_node(root, compile_plugin, tmp_path):
+def test_a_pytorch_model_runs_around_a_custom_node(halve_so, tmp_path):
     """ONNX Runtime gets the same model with a division where the custom node is."""
     import onnx
     import torch
@@ -89,5 +89,4 @@ def test_a_pytorch_model_runs_around_a_custom_node(root, compile_plugin, tmp_pat
     torch.onnx.export(network, (image,), plain, output_names=["y"], verbose=False)
 
     assert [node.op_type for node in onnx.load(custom).graph.node if node.domain] == ["Halve"]
-    plugin = compile_plugin(root / "sdk" / "examples" / "halve.c")
-    assert_agreement(custom, [{"image": image.numpy()}], plain, plugins=[plugin])
+    assert_agreement(custom, [{"image": image.numpy()}], plain, plugins=[halve_so])
