@@ -2,7 +2,18 @@ host_include = include_directories('include')
 install_subdir('include/ophost', install_dir: get_option('includedir'))
 
 host_sources = []
-foreach layer : ['base', 'tensor', 'resource', 'op', 'loader', 'graph', 'formats', 'session', 'watch']
+foreach layer : [
+  'base',
+  'tensor',
+  'resource',
+  'op',
+  'loader',
+  'graph',
+  'formats',
+  'compile',
+  'session',
+  'watch',
+]
   subdir('src' / layer)
 endforeach
 

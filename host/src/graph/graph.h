@@ -1,5 +1,5 @@
 /* A graph as it was written: named values and unresolved nodes. The formats read into this and
- * write from it; graph/lower.c turns it into a program. */
+ * write from it; compile/ turns it into a program. */
 #ifndef OPHOST_GRAPH_GRAPH_H
 #define OPHOST_GRAPH_GRAPH_H
 

@@ -4,7 +4,7 @@
 #ifndef OPHOST_SESSION_PLAN_H
 #define OPHOST_SESSION_PLAN_H
 
-#include "graph/program.h"
+#include "compile/program.h"
 
 enum { NO_INDEX = -1 };
 

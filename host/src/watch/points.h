@@ -3,7 +3,7 @@
 #ifndef OPHOST_WATCH_POINTS_H
 #define OPHOST_WATCH_POINTS_H
 
-#include "graph/program.h"
+#include "compile/program.h"
 
 struct point {
     oph_watch_point info; /* with no tensor */

@@ -1,6 +1,6 @@
 /* Scopes: the names that lead to variables, and what a graph declares of them. */
 #include "base/suggestion.h"
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 /* Stands in a function's scope for an argument that was left out. */
 static const struct variable absent;

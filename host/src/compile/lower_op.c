@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 struct operation *operation_create(const struct use *use, int64_t input_count,
                                    int64_t output_count) {

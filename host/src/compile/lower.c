@@ -1,7 +1,7 @@
 /* Lowering: walking the model, its bodies and its functions, node by node. */
 #include <inttypes.h>
 
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 #include "graph/order.h"
 
 /* One graph that is being lowered into a scope. */

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/suggestion.h"
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 static int64_t find_argument(const struct scoped_attributes *arguments, const char *name) {
     for (int64_t i = 0; i < arguments->count; i++)

@@ -1,7 +1,7 @@
 /* Lowering If, Loop and Scan, as ONNX defines them. */
 #include <inttypes.h>
 
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 /* ---- Attributes ---- */
 

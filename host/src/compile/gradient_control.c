@@ -1,7 +1,7 @@
 /* Gradients of If, Loop and Scan. The gradient of an If is an If. That of a loop is a Scan that
  * runs the other way, and carries the gradients of the states and a running sum for each value that
  * the body captures. */
-#include "graph/backward.h"
+#include "compile/backward.h"
 
 /* ---- The backward operation ---- */
 

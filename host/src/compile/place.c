@@ -1,5 +1,5 @@
 /* Choosing the device of an operation. The planner then inserts the copies. */
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 /* Such values decide the shapes of others, which the host must know without waiting for a device.
  */

@@ -2,7 +2,7 @@
 #ifndef OPHOST_GRAPH_LOWERING_H
 #define OPHOST_GRAPH_LOWERING_H
 
-#include "graph/survey.h"
+#include "compile/survey.h"
 
 struct lowering {
     struct program *program;

@@ -1,6 +1,6 @@
 /* Constant folding. An op that fails here is left in place: the run may never reach it, and if it
  * does, it fails with the usual message. */
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 /* An op may make this much more than it was given. Larger results are cheaper to compute in a
  * buffer that is reused, and must count against the session's memory limit. */

@@ -3,7 +3,7 @@
 #ifndef OPHOST_GRAPH_SURVEY_H
 #define OPHOST_GRAPH_SURVEY_H
 
-#include "graph/program.h"
+#include "compile/program.h"
 
 /* What a node's domain, op and version come to. */
 struct callee {

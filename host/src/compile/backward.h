@@ -4,8 +4,8 @@
 #ifndef OPHOST_GRAPH_BACKWARD_H
 #define OPHOST_GRAPH_BACKWARD_H
 
-#include "graph/activity.h"
-#include "graph/lowering.h"
+#include "compile/activity.h"
+#include "compile/lowering.h"
 
 /* A forward block, and the block that gets its gradients: itself for the model, or else the body
  * of the backward operation. */

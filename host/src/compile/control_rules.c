@@ -1,5 +1,5 @@
 /* The rules of control flow. */
-#include "graph/control_rules.h"
+#include "compile/control_rules.h"
 
 #include <inttypes.h>
 

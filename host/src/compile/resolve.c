@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/suggestion.h"
-#include "graph/survey.h"
+#include "compile/survey.h"
 #include "loader/loader.h"
 
 static oph_error *read_catalog(struct survey *survey) {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/sized.h"
-#include "graph/program.h"
+#include "compile/program.h"
 
 /* The type with its symbols spelt out, or NULL. */
 static const oph_type *publish_type(struct program *program, const oph_type *type) {

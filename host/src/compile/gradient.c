@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/backward.h"
+#include "compile/backward.h"
 
 #define SUFFIX "_grad"
 

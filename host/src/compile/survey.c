@@ -1,5 +1,5 @@
 /* The survey. */
-#include "graph/survey.h"
+#include "compile/survey.h"
 
 #include <string.h>
 

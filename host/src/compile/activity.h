@@ -2,7 +2,7 @@
 #ifndef OPHOST_GRAPH_ACTIVITY_H
 #define OPHOST_GRAPH_ACTIVITY_H
 
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 /* Marks, with a number that no earlier gradient has used, what depends on `xs` and what `y`
  * depends on, in the model and in its bodies. */

@@ -1,5 +1,5 @@
 /* Variables. */
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 struct variable *variable_create(struct program *program, struct block *block, const char *name) {
     struct variable *variable = ARENA_NEW(&program->arena, struct variable, 1);

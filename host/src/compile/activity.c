@@ -1,6 +1,6 @@
 /* Activity: marks spread forwards from the x's and backwards from y, until they stop. Only loops
  * make more than one sweep necessary. */
-#include "graph/activity.h"
+#include "compile/activity.h"
 
 /* A visit to a variable is cheap beside the lowering of a node. */
 enum { VISITS_PER_WORK = 16 };

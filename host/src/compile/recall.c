@@ -3,7 +3,7 @@
  * number of steps. Only what is the same in every step is computed again. */
 #include <string.h>
 
-#include "graph/backward.h"
+#include "compile/backward.h"
 
 /* A copy of an array with room for more items, which are zero. */
 static void *lengthen(struct arena *arena, const void *items, int64_t count, int64_t more,

@@ -3,7 +3,7 @@
 #ifndef OPHOST_GRAPH_PROGRAM_H
 #define OPHOST_GRAPH_PROGRAM_H
 
-#include "graph/control_rules.h"
+#include "compile/control_rules.h"
 #include "graph/graph.h"
 #include "op/infer.h"
 

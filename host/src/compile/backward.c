@@ -1,5 +1,5 @@
 /* Appending operations to a backward block, and adding up the gradients of its variables. */
-#include "graph/backward.h"
+#include "compile/backward.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* The life of a program. It is lowered again whenever an input turns out to be a handle. */
-#include "graph/program.h"
+#include "compile/program.h"
 
 #include "base/suggestion.h"
-#include "graph/lowering.h"
+#include "compile/lowering.h"
 
 enum { FIRST_FOLD_ALLOWANCE = 64 << 20, WORK_LIMIT = 16 * NODE_LIMIT };
 
