@@ -11,7 +11,7 @@ typedef struct {
     PyObject ob_base;
     Host *host;
     PyObject *function;
-    PyObject *contract;    /* an ophost._contract.Contract, which words the failures */
+    PyObject *contract;    /* an ophost._runtime.contract.Contract, which words the failures */
     int always_mend;       /* the contract checks more than the frame can tell */
     uint64_t open_outputs; /* bit i: the signature leaves output i's shape to the function */
     struct link *link;

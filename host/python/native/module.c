@@ -26,12 +26,12 @@ static bool import(const char *module_name, const char *name, PyObject **out_obj
 static bool import_all(void) {
     return import("numpy", "ndarray", &imports.ndarray) &&
            import("numpy", "empty", &imports.empty) &&
-           import("ophost._errors", "error_for", &imports.error_for) &&
-           import("ophost._arrays", "convert", &imports.convert) &&
-           import("ophost._arrays", "from_device", &imports.from_device) &&
-           import("ophost._arrays", "from_strings", &imports.from_strings) &&
-           import("ophost._types", "to_dtype", &imports.to_dtype) &&
-           import("ophost._logging", "log_line", &imports.log_line);
+           import("ophost._values.errors", "error_for", &imports.error_for) &&
+           import("ophost._values.arrays", "convert", &imports.convert) &&
+           import("ophost._values.arrays", "from_device", &imports.from_device) &&
+           import("ophost._values.arrays", "from_strings", &imports.from_strings) &&
+           import("ophost._values.types", "to_dtype", &imports.to_dtype) &&
+           import("ophost._values.logging", "log_line", &imports.log_line);
 }
 
 static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out_type) {

@@ -44,9 +44,9 @@ NATIVE_TYPES(DECLARE_TYPE)
 /* Looked up once, when the module is imported. */
 extern struct imports {
     PyObject *ndarray, *empty;                                 /* numpy */
-    PyObject *error_for;                                       /* ophost._errors */
-    PyObject *convert, *from_strings, *from_device, *to_dtype; /* ophost._arrays */
-    PyObject *log_line;                                        /* ophost._logging */
+    PyObject *error_for;                                       /* ophost._values.errors */
+    PyObject *convert, *from_strings, *from_device, *to_dtype; /* ophost._values.arrays */
+    PyObject *log_line;                                        /* ophost._values.logging */
 } imports;
 
 /* A zeroed instance, and the last step of its deallocator. */

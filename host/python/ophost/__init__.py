@@ -5,21 +5,21 @@ import importlib as _importlib
 from typing import TYPE_CHECKING
 
 from . import _native
-from ._compiler import compile, get_include
-from ._devices import DeviceArray, on_device
-from ._errors import ArgumentError, Error
-from ._exports import publish
-from ._gradients import grad
-from ._graph import Graph, Step
-from ._host import Host, clear_container, default_host, ledger, load_op_library
-from ._library import Op, OpLibrary
-from ._mapping import map_fn, scan
+from ._graph.gradients import grad
+from ._graph.graph import Graph, Step
+from ._graph.mapping import map_fn, scan
+from ._graph.symbols import Parameter, Symbol, constant, input, placeholder
 from ._native import Handle
-from ._python_ops import op, py_func
-from ._resources import Ledger, Resource
-from ._session import Session
-from ._symbols import Parameter, Symbol, constant, input, placeholder
-from ._types import Type
+from ._runtime.compiler import compile, get_include
+from ._runtime.devices import DeviceArray, on_device
+from ._runtime.host import Host, clear_container, default_host, ledger, load_op_library
+from ._runtime.library import Op, OpLibrary
+from ._runtime.python_ops import op, py_func
+from ._runtime.resources import Ledger, Resource
+from ._session.session import Session
+from ._values.errors import ArgumentError, Error
+from ._values.exports import publish
+from ._values.types import Type
 
 __version__ = _native.VERSION
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeAlias, final
 
-from ._arrays import Array
-from ._attributes import Setting
-from ._contract import Contract
-from ._nodes import Operation
-from ._symbols import Symbol
-from ._types import Type
+from ._graph.nodes import Operation
+from ._graph.symbols import Symbol
+from ._runtime.attributes import Setting
+from ._runtime.contract import Contract
+from ._values.arrays import Array
+from ._values.types import Type
 
 VERSION: str
 ARGUMENT_OPTIONAL: int

@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from . import _bridges
-from ._bridges import clear_container, ledger, release, release_all
-from ._errors import ArgumentError, Error, error_for
-from ._paths import PathLike
+from ._bridges import common as _bridges
+from ._bridges.common import clear_container, ledger, release, release_all
+from ._values.errors import ArgumentError, Error, error_for
+from ._values.paths import PathLike
 
 __all__ = ["clear_container", "get_library_path", "ledger", "register", "release", "release_all"]
 

@@ -5,8 +5,8 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
-from ._errors import ArgumentError, error_for, suggest
-from ._session import Session
+from ._session.session import Session
+from ._values.errors import ArgumentError, error_for, suggest
 
 __all__ = ["Predictor"]
 

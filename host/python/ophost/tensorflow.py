@@ -5,15 +5,15 @@ import re
 import threading
 from ctypes import CDLL, c_char_p, c_int64, c_void_p
 
-from . import _bridges
-from ._bridged_library import BridgedLibrary
-from ._bridges import Plugin, clear_container, ledger, release, release_all
-from ._errors import error_for
-from ._host import Host
-from ._paths import PathLike
-from ._schema import Schema
-from ._tensorflow_api import op_definitions, tf
-from ._tensorflow_op import BridgedOp
+from ._bridges import common as _bridges
+from ._bridges.common import Plugin, clear_container, ledger, release, release_all
+from ._bridges.library import BridgedLibrary
+from ._bridges.tensorflow_api import op_definitions, tf
+from ._bridges.tensorflow_op import BridgedOp
+from ._runtime.host import Host
+from ._runtime.schema import Schema
+from ._values.errors import error_for
+from ._values.paths import PathLike
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 

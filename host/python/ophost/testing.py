@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from ._host import live_hosts
+from ._runtime.host import live_hosts
 
 __all__ = ["no_leaked_resources"]
 

@@ -7,16 +7,17 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from . import _bridges, _native
-from ._bridged_library import BridgedLibrary
-from ._bridges import clear_container, ledger, release, release_all
-from ._errors import error_for
-from ._paths import PathLike
-from ._schema import Schema
-from ._torch_arguments import bind
-from ._torch_autograd import register_autograd
-from ._torch_export import export, note_origin, register_export
-from ._torch_op import PLAIN_TYPES, Operator, bridge, flatten, needs_strings, operators
+from . import _native
+from ._bridges import common as _bridges
+from ._bridges.common import clear_container, ledger, release, release_all
+from ._bridges.library import BridgedLibrary
+from ._bridges.torch_arguments import bind
+from ._bridges.torch_autograd import register_autograd
+from ._bridges.torch_export import export, note_origin, register_export
+from ._bridges.torch_op import PLAIN_TYPES, Operator, bridge, flatten, needs_strings, operators
+from ._runtime.schema import Schema
+from ._values.errors import error_for
+from ._values.paths import PathLike
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 

@@ -78,7 +78,7 @@ def test_fst_gives_the_hosts_results_with_strings_and_optional_outputs(lexicon, 
 
 
 def test_every_type_goes_through(mode):
-    for name in ophost._types.NUMBERS:
+    for name in ophost._values.types.NUMBERS:
         x = np.array([[0, 1, 1]], name)
         assert_array_equal(mode(std.transpose)(tf.constant(x)), x.T, strict=True)
     strings = [[b"", b"a\0\xff", b"long" * 100]]

@@ -4,7 +4,7 @@ The adapters are the modules crosstalk_ophost, crosstalk_torch, crosstalk_keras 
 crosstalk_onnxruntime. Each has an `instance`.
 """
 
-from .._exports import publish
+from .._values.exports import publish
 from ._compare import Comparison
 from ._core import Crosstalk
 from ._tuples import Conv2DArgs, Conv2DAttr, EmbedAttr, RnnArgs, RnnAttr

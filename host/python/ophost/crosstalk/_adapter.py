@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ArgumentError, error_for
+from .._values.errors import ArgumentError, error_for
 from ._core import Crosstalk, Functions, WatchPoint
 from ._tuples import Conv2DArgs, Conv2DAttr, EmbedAttr, RnnArgs, RnnAttr
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._errors import ArgumentError
+from .._values.errors import ArgumentError
 
 
 class Comparison(int):

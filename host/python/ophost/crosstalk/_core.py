@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._checks import as_list, check_number
-from .._errors import ArgumentError, error_for, suggest
-from .._paths import encode_path
+from .._values.checks import as_list, check_number
+from .._values.errors import ArgumentError, error_for, suggest
+from .._values.paths import encode_path
 from ._compare import Comparison, compare_values
 from ._files import load_value, save_value
 

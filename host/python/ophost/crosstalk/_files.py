@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._errors import ArgumentError, error_for
+from .._values.errors import ArgumentError, error_for
 from ._pickles import load_pickle
 
 

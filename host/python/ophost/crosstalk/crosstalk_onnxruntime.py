@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .._errors import error_for, suggest
+from .._values.errors import error_for, suggest
 from ._adapter import need_data
 from ._core import Crosstalk
 

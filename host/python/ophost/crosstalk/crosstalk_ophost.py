@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import ArgumentError
-from .._graph import Graph
-from .._session import Session
-from .._symbols import Parameter, Symbol, input
+from .._graph.graph import Graph
+from .._graph.symbols import Parameter, Symbol, input
+from .._session.session import Session
+from .._values.errors import ArgumentError
 from ..layers import LSTM, Bidirectional, Convolution, Embedding, Layer, Recurrence
 from ._adapter import (
     Adapter,

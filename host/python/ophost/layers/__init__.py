@@ -1,6 +1,6 @@
 """Layers: functions with parameters, which compose with any op, train and save as ONNX."""
 
-from .._exports import publish
+from .._values.exports import publish
 from ._base import Layer
 from ._composed import Function, Sequential
 from ._feedforward import Convolution, Dense, Embedding, Linear

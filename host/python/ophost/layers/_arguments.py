@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._arrays import Array, is_literal, is_on_device, to_array
-from .._devices import borrow
-from .._errors import ArgumentError
-from .._host import default_host
-from .._symbols import type_of
-from .._types import Type
+from .._graph.symbols import type_of
+from .._runtime.devices import borrow
+from .._runtime.host import default_host
+from .._values.arrays import Array, is_literal, is_on_device, to_array
+from .._values.errors import ArgumentError
+from .._values.types import Type
 
 
 @dataclass(frozen=True)

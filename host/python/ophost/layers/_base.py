@@ -9,17 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._building import holding
-from .._checks import is_integer
-from .._contract import locate
-from .._devices import DeviceArray
-from .._errors import ArgumentError, error_for
-from .._functions import defer
-from .._graph import Graph
-from .._host import Host, host_or_default
-from .._library import Op
-from .._paths import PathLike
-from .._symbols import Chainable, Parameter, Symbol, as_symbol, model_host
+from .._graph.building import holding
+from .._graph.functions import defer
+from .._graph.graph import Graph
+from .._graph.symbols import Chainable, Parameter, Symbol, as_symbol, model_host
+from .._runtime.contract import locate
+from .._runtime.devices import DeviceArray
+from .._runtime.host import Host, host_or_default
+from .._runtime.library import Op
+from .._values.checks import is_integer
+from .._values.errors import ArgumentError, error_for
+from .._values.paths import PathLike
 from ._arguments import Argument, read_arguments
 from ._builder import Builder, option_values
 from ._calls import Calls

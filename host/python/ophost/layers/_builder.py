@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .. import _native
-from .._building import holding, placement
-from .._checks import check_call
-from .._errors import ArgumentError
-from .._functions import defer
-from .._nodes import Placement
-from .._symbols import Symbol, model_host
+from .._graph.building import holding, placement
+from .._graph.functions import defer
+from .._graph.nodes import Placement
+from .._graph.symbols import Symbol, model_host
+from .._values.checks import check_call
+from .._values.errors import ArgumentError
 from . import _context
 from ._contents import Holder
 from ._context import as_tuple

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import is_on_device
-from .._building import holding
-from .._host import Host
-from .._session import Session
-from .._symbols import Symbol, model_host
+from .._graph.building import holding
+from .._graph.symbols import Symbol, model_host
+from .._runtime.host import Host
+from .._session.session import Session
+from .._values.arrays import is_on_device
 from ._arguments import Argument
 from ._context import map_results
 from ._tracing import Trace, candidate_types, length_groups, trace_for_call

@@ -4,14 +4,14 @@ import copy
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from .._building import used_by, walk
-from .._checks import check_call, signature_of
-from .._contract import locate
-from .._errors import ArgumentError
-from .._functions import bind, placeholders_of
-from .._library import Op
-from .._nodes import Node
-from .._symbols import Symbol, as_symbol
+from .._graph.building import used_by, walk
+from .._graph.functions import bind, placeholders_of
+from .._graph.nodes import Node
+from .._graph.symbols import Symbol, as_symbol
+from .._runtime.contract import locate
+from .._runtime.library import Op
+from .._values.checks import check_call, signature_of
+from .._values.errors import ArgumentError
 from ._base import Layer, fresh
 from ._builder import on_symbols
 from ._contents import parts_of

@@ -7,10 +7,10 @@ import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._building import walk
-from .._library import Op
-from .._nodes import Apply, Deferred, Node
-from .._symbols import Parameter, Symbol
+from .._graph.building import walk
+from .._graph.nodes import Apply, Deferred, Node
+from .._graph.symbols import Parameter, Symbol
+from .._runtime.library import Op
 
 
 class Holder:

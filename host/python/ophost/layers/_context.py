@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._building import body_depth, common_host
-from .._errors import ArgumentError
-from .._host import Host, host_or_default
-from .._library import OpLibrary
-from .._symbols import Symbol, constant, model_host
+from .._graph.building import body_depth, common_host
+from .._graph.symbols import Symbol, constant, model_host
+from .._runtime.host import Host, host_or_default
+from .._runtime.library import OpLibrary
+from .._values.errors import ArgumentError
 
 if TYPE_CHECKING:
     from ._base import Layer

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._errors import ArgumentError
-from .._host import Host
-from .._library import Op, OpLibrary
-from .._symbols import Symbol, as_symbol
+from .._graph.symbols import Symbol, as_symbol
+from .._runtime.host import Host
+from .._runtime.library import Op, OpLibrary
+from .._values.errors import ArgumentError
 from . import _context
 from ._builder import on_symbols
 from ._composed import Function, as_layer

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import is_literal
-from .._building import apply, holding, placement
-from .._errors import ArgumentError
-from .._mapping import scan_operation, trace_steps
-from .._nodes import Apply, Body, Formal, Node, Placement
-from .._symbols import Symbol, as_symbol, constant
-from .._types import Type
+from .._graph.building import apply, holding, placement
+from .._graph.mapping import scan_operation, trace_steps
+from .._graph.nodes import Apply, Body, Formal, Node, Placement
+from .._graph.symbols import Symbol, as_symbol, constant
+from .._values.arrays import is_literal
+from .._values.errors import ArgumentError
+from .._values.types import Type
 from . import _context
 from ._arguments import is_list_of_arrays
 from ._base import Layer

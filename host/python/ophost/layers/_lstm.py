@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._building import body_depth
-from .._errors import ArgumentError
-from .._host import Host
-from .._library import OpLibrary
-from .._symbols import Parameter, Symbol, as_symbol
+from .._graph.building import body_depth
+from .._graph.symbols import Parameter, Symbol, as_symbol
+from .._runtime.host import Host
+from .._runtime.library import OpLibrary
+from .._values.errors import ArgumentError
 from . import _context
 from ._builder import on_symbols
 from ._context import State, size_of, std_for, zeros

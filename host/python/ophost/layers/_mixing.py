@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._mapping import count_states
-from .._nodes import Apply, Constant
+from .._graph.mapping import count_states
+from .._graph.nodes import Apply, Constant
 
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "Sum", "Mean", "Where"}
 

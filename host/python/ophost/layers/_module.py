@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import Error
-from .._symbols import Chainable, NoValueError, Symbol, type_of
+from .._graph.symbols import Chainable, NoValueError, Symbol, type_of
+from .._values.errors import Error
 from ._arguments import Argument, is_list_of_arrays
 from ._base import Layer
 from ._builder import Builder, is_value

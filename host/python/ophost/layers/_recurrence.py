@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._errors import ArgumentError
-from .._symbols import Symbol
+from .._graph.symbols import Symbol
+from .._values.errors import ArgumentError
 from . import _context
 from ._base import Layer
 from ._builder import on_symbols

@@ -8,10 +8,10 @@ real steps. A batch that needs no padding keeps the shape [batch, time, ...].
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._building import holding, placement
-from .._errors import ArgumentError
-from .._nodes import Apply, Placement
-from .._symbols import Symbol, constant
+from .._graph.building import holding, placement
+from .._graph.nodes import Apply, Placement
+from .._graph.symbols import Symbol, constant
+from .._values.errors import ArgumentError
 from ._context import known_shape, map_results, size_of, std_for
 from ._mixing import mixes_steps
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._building import body_depth, holding, placement
-from .._errors import ArgumentError
-from .._graph import Graph
-from .._symbols import Symbol, as_symbol, constant, input
-from .._types import Dim, Type
+from .._graph.building import body_depth, holding, placement
+from .._graph.graph import Graph
+from .._graph.symbols import Symbol, as_symbol, constant, input
+from .._values.errors import ArgumentError
+from .._values.types import Dim, Type
 from . import _context
 from ._arguments import (
     Argument,

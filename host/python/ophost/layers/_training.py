@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._arrays import Array
-from .._building import used_by, walk
-from .._checks import as_list, check_number
-from .._errors import ArgumentError
-from .._gradients import grad
-from .._symbols import Parameter, Symbol
+from .._graph.building import used_by, walk
+from .._graph.gradients import grad
+from .._graph.symbols import Parameter, Symbol
+from .._values.arrays import Array
+from .._values.checks import as_list, check_number
+from .._values.errors import ArgumentError
 from ._base import Layer
 from ._composed import Function, as_layer
 from ._context import known_shape, std_for

@@ -7,16 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arrays import is_literal, to_array
-from .._building import holding, placement
-from .._checks import is_integer
-from .._errors import ArgumentError, Error, error_for
-from .._graph import Graph
-from .._host import Host, host_or_default
-from .._library import OpLibrary
-from .._nodes import Placement
-from .._symbols import Parameter, Symbol, input
-from .._types import Type, make_type
+from .._graph.building import holding, placement
+from .._graph.graph import Graph
+from .._graph.nodes import Placement
+from .._graph.symbols import Parameter, Symbol, input
+from .._runtime.host import Host, host_or_default
+from .._runtime.library import OpLibrary
+from .._values.arrays import is_literal, to_array
+from .._values.checks import is_integer
+from .._values.errors import ArgumentError, Error, error_for
+from .._values.types import Type, make_type
 from ._base import Layer
 from ._context import host_for, known_shape
 

@@ -1,0 +1,1 @@
+"""What ophost.torch and ophost.tensorflow are made of."""

@@ -1,0 +1,148 @@
+"""What the Python faces of the bridges share: their libraries, plugins and handle ids."""
+
+import ctypes
+import functools
+import operator
+import os
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import _native
+from .._runtime.resources import Ledger, read_ledger
+from .._runtime.schema import Schema
+from .._values.errors import ArgumentError, error_for
+from .._values.paths import PathLike, encode_container, encode_plugin
+
+
+def structure(name: str, /, **fields: Any) -> Any:
+    """A C struct, with its fields in order."""
+    return type(name, (ctypes.Structure,), {"_fields_": list(fields.items())})
+
+
+_SymbolInfo = structure("Dl_info", file=c_char_p, base=c_void_p, name=c_char_p, address=c_void_p)
+_Error = structure("bridge_error", code=c_int32, message=c_char_p)
+_LibraryInfo = structure("oph_library_info", size=c_uint64, path=c_char_p)
+
+# The result and the parameters of each function that is used. ERROR is a bridge_error pointer.
+ERROR = POINTER(_Error)
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "oph_bridge_host": (c_void_p,),
+    "oph_bridge_release_handle": (c_int32, c_int64),
+    "oph_bridge_release_all_handles": (None,),
+    "oph_bridge_clear_container": (None, c_char_p),
+    "oph_bridge_host_error": (ERROR, c_void_p),
+    "oph_bridge_error_release": (None, ERROR),
+    "oph_bridge_load_plugin": (ERROR, c_char_p, c_void_p),
+    "oph_code_name": (c_char_p, c_int32),
+    "oph_inference_release": (None, c_void_p),
+}
+
+
+def library_path(name: str) -> Path:
+    """The file libophost-NAME.so, which lies beside the library that the package uses."""
+    info = _SymbolInfo()
+    ctypes.CDLL(None).dladdr(ctypes.CDLL(_native.__file__).oph_version, ctypes.byref(info))
+    soname = ".1" if name == "bridges" else ""  # a wheel has no links to the versioned file
+    return Path(os.fsdecode(info.file)).resolve().with_name(f"libophost-{name}.so{soname}")
+
+
+def open_library(name: str, prototypes: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(library_path(name)))
+    except OSError as error:
+        raise error_for("not found", f"cannot load the bridge: {error}") from None
+    for function, (result, *parameters) in prototypes.items():
+        getattr(library, function).restype = result
+        getattr(library, function).argtypes = parameters
+    return library
+
+
+@functools.cache
+def common() -> ctypes.CDLL:
+    return open_library("bridges", _PROTOTYPES)
+
+
+def check(error: Any) -> None:
+    """Raises a bridge_error, if there is one, and releases it."""
+    if error:
+        code = common().oph_code_name(error.contents.code).decode()
+        message = error.contents.message.decode(errors="replace")
+        common().oph_bridge_error_release(error)
+        raise error_for(code, message)
+
+
+# ---- Plugins ----
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A plugin in the bridges' host."""
+
+    address: int  # of its bridge_plugin
+    path: str
+    domain: str
+    schemas: tuple[Schema, ...]  # every version of each op, in the order of bridge_plugin.ops
+
+    def find(self, full_name: str, version: int | None = None) -> Schema | None:
+        """The newest form of an op, or its form in one version of its domain."""
+        forms = [
+            schema
+            for schema in self.schemas
+            if schema.full_name == full_name and schema.since <= (version or schema.since)
+        ]
+        return max(forms, key=lambda schema: schema.since, default=None)
+
+    @property
+    def newest(self) -> list[Schema]:
+        return [schema for schema in self.schemas if self.find(schema.full_name) is schema]
+
+
+_plugins: dict[int, Plugin] = {}
+
+
+def loaded_plugins() -> list[Plugin]:
+    return list(_plugins.values())
+
+
+def load_plugin(plugin: PathLike) -> Plugin:
+    """Loads a plugin, by domain or by path, for good. Loading it again gives the same object."""
+    name = encode_plugin(plugin)
+    loaded = POINTER(POINTER(_LibraryInfo))()  # a bridge_plugin starts with its library's info
+    check(common().oph_bridge_load_plugin(name, ctypes.byref(loaded)))
+    address = ctypes.addressof(loaded.contents)
+    if address not in _plugins:
+        path = loaded.contents.contents.path
+        # The extension describes only libraries of its own hosts, and a plugin may be in many.
+        fields = _native.Host(1, b"", False, False).load_plugin(path).describe()
+        schemas = tuple(map(Schema.read, fields["ops"]))
+        _plugins.setdefault(address, Plugin(address, os.fsdecode(path), fields["domain"], schemas))
+    return _plugins[address]
+
+
+# ---- Handles ----
+
+
+def release(handle: Any) -> bool:
+    """Ends a handle's id, given as a number or a scalar tensor, and says whether it was live."""
+    try:
+        number = operator.index(handle)
+    except TypeError:
+        raise ArgumentError(f"a handle is an int64 scalar, not {handle!r}") from None
+    return 0 < number < 2**63 and bool(common().oph_bridge_release_handle(number))
+
+
+def release_all() -> None:
+    """Ends every handle id, in all frameworks. Loading ops load again when they next run."""
+    common().oph_bridge_release_all_handles()
+
+
+def clear_container(container: str = "") -> None:
+    """Forgets the shared resources in a container, and ends their ids, in all frameworks."""
+    common().oph_bridge_clear_container(encode_container(container))
+
+
+def ledger() -> Ledger:
+    """The resources that are alive in all frameworks. An id counts as a handle."""
+    return read_ledger(_native.ledger_at(common().oph_bridge_host()))

@@ -1,0 +1,230 @@
+"""One op in TensorFlow: its Python function and its inferred shapes.
+
+host/bridges/tensorflow/tensorflow.h says what the op's definition looks like to TensorFlow.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from .._graph.building import apply
+from .._graph.nodes import Operation
+from .._runtime.attributes import make_setting
+from .._runtime.library import Op
+from .._values.arrays import is_literal
+from .._values.errors import error_for
+from .._values.types import Type
+from .common import Plugin
+from .tensorflow_api import (
+    eager_calls,
+    eager_context,
+    eager_core,
+    op_definitions,
+    op_messages,
+    tf,
+    wrapper_generator,
+)
+from .tensorflow_gradient import FindOp, GradientRule
+from .tensorflow_values import (
+    decode,
+    encode,
+    group,
+    is_list,
+    precedence,
+    spread,
+    to_symbol,
+    to_tensor,
+)
+
+_REMEMBERED = 256  # combinations of types and attributes, for each op
+
+
+class BridgedOp:
+    """Lists of values here have one item per position in the signature, or None for a gap."""
+
+    def __init__(self, plugin: Plugin, original: Op, name: str, find: FindOp) -> None:
+        self.schema = original._schema
+        self.original, self._name = original, name
+        self.gradient = GradientRule(plugin, self, find)
+        self._output_types: dict[Hashable, list[Type | None]] = {}
+        # The attributes, as names and values in turn, of eager calls on tensors alone. Reading a
+        # dtype takes a fifth as long as such a call, so fixed ones are left to TensorFlow.
+        self._shortcuts: dict[Hashable, tuple[Any, ...]] = {}
+        is_fixed = all(len(argument.elements) == 1 for argument in self.schema.inputs)
+        self._key_of: Callable[[Sequence[Any]], Hashable] = len if is_fixed else _dtypes_of
+        if _has_other_devices():
+            self._key_of = _dtypes_and_devices_of
+
+    @functools.cached_property
+    def function(self) -> Callable[..., Any]:
+        shortcuts, key_of, name = self._shortcuts, self._key_of, self._name
+        eager_tensor, execute = tf.__internal__.EagerTensor, eager_calls.TFE_Py_FastPathExecute
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            """An eager call like an earlier one does what the wrapper would, in its place."""
+            for argument in arguments:
+                if type(argument) is not eager_tensor:
+                    return self._call(arguments, keywords)
+            attributes, context = shortcuts.get(key_of(arguments)), eager_context._context
+            if not keywords and attributes is not None and context._thread_local_data.is_eager:
+                try:
+                    return execute(context, name, None, *arguments, *attributes)
+                except eager_core._NotOkStatusException as status:
+                    self._convert(arguments)  # which has better words for a wrong type
+                    raise eager_core._status_to_exception(status) from None
+                except eager_core._FallbackException:
+                    pass
+            return self._call(arguments, keywords)
+
+        call.__doc__ = self.original.__doc__
+        # The second tells AutoGraph that there is nothing to convert.
+        vars(call).update(__signature__=self._signature, autograph_info__=None)
+        return call
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return self.schema.python_signature()
+
+    @functools.cached_property
+    def _wrapper(self) -> Any:
+        """The function that tf.load_op_library would have made, had the op been there at once."""
+        definitions = op_messages.OpList(op=[op_definitions.get(self._name)])
+        scope: dict[str, Any] = {"__name__": __name__}
+        exec(wrapper_generator.GetPythonWrappers(definitions.SerializeToString()), scope)
+        fallback = next(name for name in scope if name.endswith("_eager_fallback"))
+        return scope[fallback.removesuffix("_eager_fallback")]
+
+    @functools.cached_property
+    def attribute_names(self) -> dict[str, str]:
+        """TensorFlow's name for each of the signature's."""
+        theirs = [item.name for item in op_definitions.get(self._name).attr]
+        ours = [item.name for item in self.schema.attributes]
+        return dict(
+            zip(ours, (name for name in theirs if name.startswith("attribute")), strict=True)
+        )
+
+    # ---- Calls ----
+
+    def _call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        schema = self.schema
+        if schema.has_variadic_input and len(arguments) == len(schema.inputs):
+            items = arguments[-1]  # ophost's own functions also take them as one list
+            if isinstance(items, list | tuple) and not all(map(is_literal, items)):
+                arguments = (*arguments[:-1], *items)
+        inputs, operation, name = self.original._bind(arguments, keywords)
+        values = {
+            item.name: encode(self.original, item, keywords[item.keyword])
+            for item in schema.attributes
+            if keywords.get(item.keyword) is not None
+        }
+        tensors = self._convert(inputs)
+        outputs, attributes = self.apply(tensors, values, operation.outputs, name)
+        if not schema.outputs:
+            return outputs
+        is_plain = not any(map(is_list, schema.inputs + schema.outputs))
+        is_repeatable = not keywords and all(isinstance(item, tf.Tensor) for item in arguments)
+        if is_plain and is_repeatable and operation.is_single and tf.executing_eagerly():
+            self._shortcuts[self._key_of(arguments)] = sum(attributes.items(), ())
+        results = [y for y, is_wanted in zip(outputs, operation.outputs, strict=True) if is_wanted]
+        return results[0] if operation.is_single else tuple(results)
+
+    def _convert(self, inputs: Sequence[Any]) -> list[Any]:
+        """Makes tensors. A literal follows a tensor with the same type variable."""
+        tensors, leaders = list(inputs), dict[str | None, Any]()
+        present = [position for position, value in enumerate(inputs) if value is not None]
+        for position in sorted(present, key=lambda position: precedence(inputs[position])):
+            argument = self.schema.input_at(position)
+            what = f'{self.schema.full_name}: input "{argument.name}"'
+            tensor = to_tensor(inputs[position], argument, leaders.get(argument.variable), what)
+            tensors[position] = tensor
+            if argument.variable:
+                leaders.setdefault(argument.variable, tensor.dtype.base_dtype.name)
+        return tensors
+
+    def apply(
+        self,
+        inputs: list[Any],
+        values: dict[str, tuple[Any, ...]],
+        wanted: Sequence[bool],
+        name: str | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
+        """Runs the op or adds its node. Gives its outputs, and the attributes that it got."""
+        schema, is_eager = self.schema, tf.executing_eagerly()
+        hidden = [index for index in self.gradient.kept_outputs if not wanted[index]]
+        wanted = [is_wanted or index in hidden for index, is_wanted in enumerate(wanted)]
+        types = (self._recall if is_eager else self._infer)(inputs, values, wanted)
+        attributes: dict[str, Any] = {self.attribute_names[k]: list(v) for k, v in values.items()}
+        if empty := [i for i, item in enumerate(schema.attributes) if values.get(item.name) == ()]:
+            attributes["empty_lists"] = empty
+        if hidden:
+            attributes["hidden_outputs"] = hidden
+        if schema.loads_resource:
+            attributes["is_eager"] = int(is_eager)
+        dtypes = [type and self._dtype_of(position, type) for position, type in enumerate(types)]
+        for index, dtype in enumerate(group(schema.outputs, dtypes)):
+            if is_list(schema.outputs[index]) or len(schema.outputs[index].elements) != 1:
+                attributes[f"output{index}_type"] = dtype
+        result = self._wrapper(*group(schema.inputs, inputs), name=name, **attributes)
+        if not schema.outputs:
+            return result, attributes
+        outputs = spread(schema.outputs, [result] if len(schema.outputs) == 1 else result)
+        for output, type in zip(outputs, types, strict=True):
+            if not is_eager and type and type.shape is not None:
+                output.set_shape([dim if isinstance(dim, int) else None for dim in type.shape])
+        return outputs, attributes
+
+    # ---- Inference ----
+
+    def _recall(
+        self, inputs: list[Any], values: dict[str, tuple[Any, ...]], wanted: Sequence[bool]
+    ) -> list[Type | None]:
+        """For an eager call, which needs only the element types."""
+        key = (_dtypes_of(inputs), tuple(values.items()), tuple(wanted))
+        types = self._output_types.get(key)
+        if types is None:
+            if len(self._output_types) >= _REMEMBERED:
+                self._output_types.clear()
+            types = self._output_types[key] = self._infer(inputs, values, wanted, is_eager=True)
+        return types
+
+    def _infer(
+        self,
+        inputs: list[Any],
+        values: dict[str, tuple[Any, ...]],
+        wanted: Sequence[bool],
+        is_eager: bool = False,
+    ) -> list[Type | None]:
+        schema = self.schema
+        operands = [
+            None if tensor is None else to_symbol(tensor, schema.input_at(at), at, is_eager)
+            for at, tensor in enumerate(inputs)
+        ]
+        settings = tuple(
+            make_setting(self.original._host._native, item.name, item.kind, value, schema.full_name)
+            for item in schema.attributes
+            if (value := decode(item, values.get(item.name))) is not None
+        )
+        operation = Operation(schema.domain, schema.name, settings, tuple(wanted), self.original)
+        types = iter(symbol.type for symbol in apply(operation, operands)[1])
+        return [next(types) if is_wanted else None for is_wanted in wanted]
+
+    def _dtype_of(self, position: int, type: Type) -> Any:
+        if type.element is None:
+            name = self.schema.output_at(position).name
+            message = f'{self.schema.full_name}: the type of "{name}" cannot be inferred'
+            raise error_for("unsupported", f"{message}, and TensorFlow needs it before the op runs")
+        return tf.as_dtype("int64" if type.element == "handle" else type.element)
+
+
+def _dtypes_of(values: Sequence[Any]) -> Hashable:
+    return tuple([getattr(value, "dtype", None) for value in values])
+
+
+def _dtypes_and_devices_of(tensors: Sequence[Any]) -> Hashable:
+    return tuple([(tensor.dtype, tensor.device) for tensor in tensors])
+
+
+@functools.cache
+def _has_other_devices() -> bool:
+    return any(device.device_type != "CPU" for device in tf.config.list_physical_devices())

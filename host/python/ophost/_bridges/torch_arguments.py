@@ -1,0 +1,90 @@
+"""Binds the arguments of a call in PyTorch. Dynamo traces this, so it keeps to simple Python."""
+
+import os
+from typing import Any
+
+import torch
+
+from .. import _native
+from .._runtime.schema import Argument, Attribute, Schema
+from .._values.arrays import to_array
+from .._values.errors import ArgumentError, suggest
+from .torch_op import Call, flatten
+
+
+def bind(schema: Schema, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
+    inputs: list[Any] = []
+    for index, formal in enumerate(schema.inputs):
+        if formal.is_variadic:
+            items = arguments[index:] or keywords.pop(formal.keyword, ())
+            is_list = len(items) == 1 and isinstance(items[0], list | tuple)
+            is_list = is_list and all(isinstance(item, torch.Tensor) for item in items[0])
+            inputs.append(list(items[0] if is_list else items))
+            continue
+        value = arguments[index] if index < len(arguments) else keywords.pop(formal.keyword, None)
+        if value is None and not formal.is_optional:
+            raise ArgumentError(f'{schema.full_name}: the input "{formal.name}" is missing')
+        inputs.append(value)
+    if len(arguments) > len(inputs) and not schema.has_variadic_input:
+        raise ArgumentError(
+            f"{schema.full_name} takes {len(inputs)} inputs, not {len(arguments)}; "
+            "attributes go by keyword"
+        )
+    attributes = {}
+    for item in schema.attributes:
+        if (value := keywords.pop(item.keyword, None)) is not None:
+            attributes[item.name] = _attribute(item, value)
+    request = keywords.pop(schema.spare_keyword("outputs"), None)
+    for keyword in keywords:
+        names = [item.keyword for item in (*schema.inputs, *schema.attributes)]
+        if keyword in names:
+            raise ArgumentError(f'{schema.full_name}: "{keyword}" is given twice')
+        raise ArgumentError(
+            f'{schema.full_name} has no argument "{keyword}"{suggest(keyword, names)}'
+        )
+    wanted = schema.choose_outputs(
+        request, len(flatten(inputs)) if schema.has_variadic_input else 0
+    )
+    return Call(_tensors(schema, inputs), attributes, wanted)
+
+
+def _tensors(schema: Schema, inputs: list[Any]) -> list[Any]:
+    dtypes = {
+        formal.variable: value.dtype
+        for formal, value in zip(schema.inputs, inputs, strict=True)
+        if formal.variable and isinstance(value, torch.Tensor)
+    }
+    return [
+        [_tensor(schema, formal, item, dtypes) for item in value]
+        if formal.is_variadic
+        else _tensor(schema, formal, value, dtypes)
+        for formal, value in zip(schema.inputs, inputs, strict=True)
+    ]
+
+
+def _tensor(schema: Schema, formal: Argument, value: Any, dtypes: dict[Any, torch.dtype]) -> Any:
+    """A number or a list takes the declared type, or that of a tensor with its type variable."""
+    if value is None or isinstance(value, torch.Tensor):
+        return value
+    elements = ("int64",) if formal.resource else formal.elements
+    if formal.variable in dtypes:
+        elements = (str(dtypes[formal.variable]).removeprefix("torch."),)
+    if torch.compiler.is_dynamo_compiling():  # which cannot trace the full rules below
+        natural = str(torch.tensor(value).dtype).removeprefix("torch.").replace("32", "64")
+        chosen = elements[0] if len(elements) == 1 else natural
+        if chosen in elements and ("float" in chosen or "float" not in natural):
+            return torch.tensor(value, dtype=getattr(torch, chosen))
+    what = f'{schema.full_name}: input "{formal.name}"'
+    if isinstance(value, _native.Handle):
+        raise ArgumentError(f"{what} is a handle of ophost's own; load the resource in PyTorch")
+    array = to_array(value, tuple(name for name in elements if name != "string"), what)
+    return torch.tensor(array)
+
+
+def _attribute(formal: Attribute, value: Any) -> Any:
+    if formal.kind == _native.ATTRIBUTE_PATH and not torch.compiler.is_dynamo_compiling():
+        return os.fspath(value) and os.path.join(os.getcwd(), value)
+    if formal.kind == _native.ATTRIBUTE_TENSOR:
+        return torch.as_tensor(value)
+    is_list = formal.kind >= _native.ATTRIBUTE_INTS
+    return [value] if is_list and isinstance(value, int | float | str) else value

@@ -1,0 +1,1 @@
+"""Symbols, and the graphs that are built from them."""

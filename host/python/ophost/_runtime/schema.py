@@ -1,0 +1,182 @@
+"""The parts of an op's signature, as the host parsed it."""
+
+import inspect
+import keyword
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._values.errors import ArgumentError
+from .._values.types import Type
+
+
+@dataclass(frozen=True)
+class Formal:
+    name: str
+    flags: int
+
+    @property
+    def keyword(self) -> str:
+        """Its name as a Python parameter."""
+        return f"{self.name}_" if keyword.iskeyword(self.name) else self.name
+
+    @property
+    def is_optional(self) -> bool:
+        return bool(self.flags & _native.ARGUMENT_OPTIONAL)
+
+
+@dataclass(frozen=True)
+class Argument(Formal):
+    """An input or an output."""
+
+    variable: str | None
+    resource: str | None
+    elements: tuple[str, ...]
+    dims: tuple[str, ...] | None
+
+    @property
+    def is_variadic(self) -> bool:
+        return bool(self.flags & _native.ARGUMENT_VARIADIC)
+
+
+@dataclass(frozen=True)
+class Attribute(Formal):
+    kind: int
+    default: Any
+
+
+@dataclass(frozen=True)
+class Schema:
+    domain: str
+    name: str
+    since: int
+    flags: int
+    signature: str
+    doc: str
+    gradient: str | None
+    inputs: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]
+    attributes: tuple[Attribute, ...]
+
+    @staticmethod
+    def read(fields: dict[str, Any]) -> "Schema":
+        parts = {"inputs": Argument, "outputs": Argument, "attributes": Attribute}
+        lists = {key: tuple(kind(**item) for item in fields[key]) for key, kind in parts.items()}
+        return Schema(**{**fields, **lists})
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.domain}.{self.name}" if self.domain else self.name
+
+    @property
+    def function_name(self) -> str:
+        """OpenFstLoad is open_fst_load, LSTMCell is lstm_cell, and And is and_."""
+        name = self.name.replace("NaN", "Nan")
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", name).lower()
+        return f"{name}_" if keyword.iskeyword(name) else name
+
+    @property
+    def loads_resource(self) -> bool:
+        return bool(self.flags & _native.OP_LOADS_RESOURCE)
+
+    @property
+    def remembers(self) -> bool:
+        """Whether a call can leave a trace: it has an effect, or a state."""
+        return bool(self.flags & (_native.OP_EFFECT | _native.OP_HAS_STATE))
+
+    @property
+    def has_variadic_input(self) -> bool:
+        return bool(self.inputs) and self.inputs[-1].is_variadic
+
+    @property
+    def has_variadic_output(self) -> bool:
+        return bool(self.outputs) and self.outputs[-1].is_variadic
+
+    def input_at(self, position: int) -> Argument:
+        return self.inputs[min(position, len(self.inputs) - 1)]
+
+    def output_at(self, position: int) -> Argument:
+        return self.outputs[min(position, len(self.outputs) - 1)]
+
+    def can_replace(
+        self, newer: "Schema", attributes: Iterable[str], inputs: Sequence[Type | None]
+    ) -> bool:
+        """Whether this version takes a node of the newer one, whatever its types leave open."""
+        defaults = {item.name: item.default for item in self.attributes}
+        if not set(attributes) <= defaults.keys() or len(self.inputs) != len(newer.inputs):
+            return False
+        if any(defaults.get(item.name, item.default) != item.default for item in newer.attributes):
+            return False
+        for position, type in enumerate(inputs):
+            own, new = self.input_at(position), newer.input_at(position)
+            if type is None:
+                continue
+            if not set([type.element] if type.element else new.elements) <= set(own.elements):
+                return False
+            if own.dims != new.dims and (
+                type.shape is None or len(type.shape) != len(own.dims or ())
+            ):
+                return False
+        return True
+
+    def spare_keyword(self, wanted: str) -> str:
+        """`wanted`, with underscores added while the op itself uses the name."""
+        while any(formal.keyword == wanted for formal in (*self.inputs, *self.attributes)):
+            wanted += "_"
+        return wanted
+
+    def python_signature(self) -> inspect.Signature:
+        """Inputs come by position or keyword, and all else by keyword."""
+        make, empty = inspect.Parameter, inspect.Parameter.empty
+        parameters = []
+        default: Any = empty
+        for argument in self.inputs:
+            # Python allows no required parameter after an optional one; the host checks those.
+            default = None if argument.is_optional else default
+            if argument.is_variadic:
+                parameters.append(make(argument.keyword, make.VAR_POSITIONAL))
+            else:
+                kind = make.POSITIONAL_OR_KEYWORD
+                parameters.append(make(argument.keyword, kind, default=default))
+        for attribute in self.attributes:
+            default = _as_written(attribute.default) if attribute.is_optional else empty
+            parameters.append(make(attribute.keyword, make.KEYWORD_ONLY, default=default))
+        if any(output.is_optional or output.is_variadic for output in self.outputs):
+            parameters.append(make(self.spare_keyword("outputs"), make.KEYWORD_ONLY, default=None))
+        parameters.append(make(self.spare_keyword("name"), make.KEYWORD_ONLY, default=None))
+        try:
+            return inspect.Signature(parameters)
+        except ValueError as error:
+            raise ArgumentError(f"{self.full_name} has no Python signature: {error}") from None
+
+    def choose_outputs(self, request: Any, input_count: int) -> tuple[bool, ...]:
+        """Which outputs a node has, given the `outputs` argument of a call."""
+        fixed = [output for output in self.outputs if not output.is_variadic]
+        items = input_count - len(self.inputs) + 1 if self.has_variadic_input else None
+        if self.has_variadic_output and isinstance(request, int) and 0 <= request < 2**20:
+            items, request = request, None
+        names = [request] if isinstance(request, str) else request or []
+        # In ONNX's domain, an underscore marks an output that only the op's gradient may take.
+        known = [output.name for output in fixed if self.domain or output.name[0] != "_"]
+        if not isinstance(names, list | tuple | set) or not all(name in known for name in names):
+            choices = ", ".join(known + ["a count"] * self.has_variadic_output)
+            raise ArgumentError(f"{self.full_name}: outputs={request!r}, but it takes {choices}")
+        wanted = [not output.is_optional or output.name in names for output in fixed]
+        if not self.has_variadic_output:
+            # An op whose outputs are all optional would otherwise give nothing.
+            return tuple(wanted if any(wanted) or not wanted else [True, *wanted[1:]])
+        if items is None:
+            option = self.spare_keyword("outputs")
+            raise ArgumentError(f"{self.full_name}: say how many outputs you want with {option}=N")
+        return (*wanted, *[True] * items)
+
+
+def _as_written(default: Any) -> Any:
+    """Attributes are float32, so 0.01 would otherwise be shown as 0.009999999776482582."""
+    if isinstance(default, list | tuple):
+        return type(default)(map(_as_written, default))
+    return float(str(np.float32(default))) if isinstance(default, float) else default

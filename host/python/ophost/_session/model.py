@@ -1,0 +1,69 @@
+"""What sessions are opened from: a graph of the host, and all that must go with it."""
+
+import codecs
+import os
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from .._graph.graph import Graph
+from .._runtime.host import Host, HostCopy
+from .._values.errors import ArgumentError
+from .._values.paths import PathLike, absolute, encode_path
+
+if TYPE_CHECKING:
+    from .._runtime.library import Op
+
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+@dataclass(eq=False)
+class Model:
+    """Sessions of one Model share its weights."""
+
+    native: _native.Graph
+    folder: bytes = b""  # where its relative paths start
+    places: dict[bytes, bytes] | None = None  # the absolute form of each path, once that is known
+    python_ops: "list[Op]" = field(default_factory=list)  # which stay registered while it lives
+
+    # Of one that was built from symbols:
+    names: dict[tuple[object, int], str] = field(default_factory=dict)  # by node and output
+    constants: list[HostCopy] = field(default_factory=list)
+    handles: dict[str, _native.Handle] = field(default_factory=dict)  # by their hidden inputs
+    with_handles: Graph | None = None  # from which those can be written as the ops that load them
+
+    def find_places(self, description: dict[str, Any]) -> dict[bytes, bytes]:
+        if self.places is None:
+            paths = description["paths"]
+            self.places = {path: absolute(os.path.join(self.folder, path)) for path in paths}
+        return self.places
+
+
+def build_model(graph: Graph) -> Model:
+    """Hold the host's lock until it has been opened, so that each op's name keeps its meaning."""
+    emitter = graph._emit()
+    return Model(
+        emitter.graph,
+        python_ops=[op for op in emitter.ops.values() if op._library is None],
+        names={(node.identity, index): name for (node, index), name in emitter.scope.items()},
+        constants=emitter.constants,
+        handles=emitter.handles,
+        with_handles=graph if emitter.handles else None,
+    )
+
+
+def load_model(host: Host, path: PathLike) -> Model:
+    encoded = encode_path(path, "the model")
+    if b"\n" in encoded and _is_text(encoded):
+        raise ArgumentError("a str is taken for a path; pass a model's text as text.encode()")
+    return Model(host._native.load_graph(encoded), os.path.dirname(encoded))
+
+
+def parse_model(host: Host, data: bytes, folder: PathLike | None) -> Model:
+    encoded = b"" if folder is None else encode_path(folder, "folder")
+    return Model(host._native.parse_graph(data, _is_text(data), encoded), encoded)
+
+
+def _is_text(data: bytes) -> bool:
+    """Text opens with its header or a comment. Neither character is a valid protobuf tag."""
+    return data.startswith(_BYTE_ORDER_MARKS) or data[:4096].lstrip().startswith((b"<", b"#"))

@@ -1,0 +1,175 @@
+"""Pickles a session as its model, its plugins and the files that its path attributes name.
+
+On the other side they are written to a cache, under the digest of their contents, and the model's
+paths are redirected there.
+"""
+
+import contextlib
+import hashlib
+import os
+import stat
+import tempfile
+import threading
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .._runtime.host import Host
+from .._values.errors import error_for
+from .._values.paths import cache_folder
+from .model import Model
+
+if TYPE_CHECKING:
+    from .session import Options, Session
+
+# Sessions that came with the same plugins and files get one host, and so share named resources.
+_hosts: "weakref.WeakValueDictionary[tuple[bytes, ...], Host]" = weakref.WeakValueDictionary()
+_hosts_lock = threading.Lock()
+
+
+class File(NamedTuple):
+    """A file as it travels. With no `data`, it must be found at `path` on the other side."""
+
+    path: bytes
+    data: bytes | None
+
+
+@dataclass(frozen=True)
+class Parcel:
+    model: bytes
+    plugins: list[File]
+    files: dict[bytes, File]  # by the path as the model writes it
+    missing: dict[bytes, bytes]  # likewise, the paths of what does not exist, such as an output
+    options: "Options"
+
+
+class Source:
+    """What a session was opened from. Nothing is read until it is pickled."""
+
+    def __init__(self, model: Model, description: dict[str, Any], options: "Options") -> None:
+        self.model, self.options = model, options
+        self.plugins = _plugin_paths(description)
+        self.places = model.find_places(description)
+        self.stamps = {path: _stamp(path) for path in (*self.plugins, *self.places.values())}
+
+    def pack(self) -> Parcel:
+        native, plugins, places = self.model.native, self.plugins, self.places
+        if graph := self.model.with_handles:
+            with graph.host._lock:
+                native = graph._emit(save_in=b"").graph
+                description = native.infer()
+            plugins, places = _plugin_paths(description), Model(native).find_places(description)
+        packed = [self._pack_plugin(path) for path in plugins]
+        return Parcel(native.serialize(), packed, *self._pack_files(places), self.options)
+
+    def _pack_plugin(self, path: bytes) -> File:
+        if os.path.isabs(path):
+            return self._read(path)
+        raise error_for(
+            "unsupported",
+            f"cannot pickle a session that uses the Python op {os.fsdecode(path)}; "
+            "register the op and open the session in each process",
+        )
+
+    def _pack_files(
+        self, places: dict[bytes, bytes]
+    ) -> tuple[dict[bytes, File], dict[bytes, bytes]]:
+        """The smallest files go first, so that one large one does not keep the others home."""
+        stamps = {place: self.stamps.get(place) or _stamp(place) for place in places.values()}
+        files: dict[bytes, File] = {}
+        room = self.options.pickle_limit
+        for stamp, place in sorted((stamp, place) for place, stamp in stamps.items() if stamp):
+            travels = stamp.is_file and stamp.size <= room
+            room -= stamp.size * travels
+            files[place] = self._read(place) if travels else File(place, None)
+        return (
+            {path: files[place] for path, place in places.items() if place in files},
+            {path: place for path, place in places.items() if place not in files},
+        )
+
+    def _read(self, path: bytes) -> File:
+        name = os.fsdecode(path)
+        try:
+            data = Path(name).read_bytes()
+        except OSError as error:
+            message = f"cannot pickle the session: cannot read {name}: {error.strerror}"
+            raise error_for("input or output error", message) from None
+        if self.stamps.get(path) not in (None, _stamp(path)):
+            message = f"cannot pickle the session: {name} has changed since it was opened"
+            raise error_for("failed", message)
+        return File(path, data)
+
+
+class _Stamp(NamedTuple):
+    size: int
+    modified: int
+    is_file: bool
+
+
+def _stamp(path: bytes) -> _Stamp | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return _Stamp(status.st_size, status.st_mtime_ns, stat.S_ISREG(status.st_mode))
+
+
+def _plugin_paths(description: dict[str, Any]) -> list[bytes]:
+    """The installed std.so is linked to its installation's libraries, so each side uses its own."""
+    paths = (os.fsencode(library.path) for library in description["libraries"])
+    return [path for path in paths if not path.endswith(b"/ophost/plugins/std.so")]
+
+
+def reduce(session: "Session") -> tuple[Any, ...]:
+    if session._source is None:
+        raise error_for("invalid argument", "cannot pickle a session that is closed")
+    return unpack, (type(session), session._source.pack())
+
+
+def unpack(kind: "type[Session]", parcel: Parcel) -> "Session":
+    plugins = [_place(file) for file in parcel.plugins]
+    files = {path: _place(file) for path, file in parcel.files.items()}
+    with _hosts_lock:
+        host = _hosts.setdefault((*plugins, *files.values()), Host())
+    graph = host._native.parse_graph(parcel.model, False, b"")
+    redirects = files | parcel.missing
+    for path, target in redirects.items():
+        graph.redirect_path(path, target)
+    session = kind.__new__(kind)
+    session._begin(
+        Model(graph, places=redirects), map(os.fsdecode, plugins), parcel.options, None, host
+    )
+    return session
+
+
+def _place(file: File) -> bytes:
+    """Where the file is on this side."""
+    if file.data is None:
+        if os.path.exists(file.path):
+            return file.path
+        raise error_for(
+            "not found",
+            f"the session needs {os.fsdecode(file.path)}, which is not on this machine. Folders, "
+            "and files past its pickle_limit, are not pickled; put it on shared storage",
+        )
+    folder = cache_folder("unpickled") / hashlib.sha256(file.data).hexdigest()[:32]
+    path = folder / os.fsdecode(os.path.basename(file.path))
+    try:
+        _write_once(path, file.data)
+    except OSError as error:
+        message = f"cannot write {path}: {error.strerror}; set XDG_CACHE_HOME to another folder"
+        raise error_for("input or output error", message) from None
+    return os.fsencode(path)
+
+
+def _write_once(path: Path, data: bytes) -> None:
+    """Workers race here, and any may be killed, so the file appears by renaming."""
+    with contextlib.suppress(FileNotFoundError):
+        if path.read_bytes() == data:
+            return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        partial = Path(scratch, path.name)
+        partial.write_bytes(data)
+        partial.replace(path)

@@ -1,0 +1,275 @@
+"""Sessions. `run` and `cancel` are in the extension; this is how one is opened and closed."""
+
+import math
+import os
+import weakref
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from .. import _native
+from .._graph.graph import Graph, Outputs
+from .._graph.nodes import Operation
+from .._graph.symbols import Symbol
+from .._runtime.attributes import make_setting
+from .._runtime.host import Host, Plugin, host_or_default
+from .._runtime.schema import Schema
+from .._values.checks import as_list, check_device_name, check_number, count_option
+from .._values.errors import ArgumentError, Error, error_for, suggest
+from .._values.paths import PathLike, as_paths
+from .._values.types import Type
+from . import pickling as _pickling
+from .model import Model, build_model, load_model, parse_model
+
+Description: TypeAlias = dict[str, Any]  # of a graph, from the extension
+_Bytes = bytes | bytearray | memoryview
+
+
+class Options(NamedTuple):
+    """Those that travel with a pickle, once checked. Zero is the host's default."""
+
+    threads: int
+    memory_limit: int
+    microseconds: int
+    device: str | None
+    keep_on_device: bool
+    pickle_limit: int
+
+    @property
+    def native(self) -> tuple[int, int, int, str | None, bool]:
+        return self[:5]
+
+
+class Session(_native.Session):
+    """A checked model, ready to run on any number of threads.
+
+    `model` is a path, the bytes of a file, a Graph, or the outputs to make one from; or else an
+    open session, whose model and weights this one then shares, with options of its own.
+
+    `plugins` stay loaded until it closes. `deadline` is in seconds for each run, and `memory_limit`
+    in bytes. `folder` is where a model given as bytes finds its files. `device` is for the nodes
+    that name none. With `keep_on_device`, an output that a device computed is a DeviceArray.
+    A pickle of the session takes up to `pickle_limit` bytes of the files that the model names.
+
+    `inputs` and `outputs` give the Type of each by name.
+    """
+
+    inputs: dict[str, Type]
+    outputs: dict[str, Type]
+    host: Host
+    _source: _pickling.Source | None = None  # while it is open
+
+    def __init__(
+        self,
+        model: "PathLike | bytes | Graph | Outputs | Session",
+        *,
+        plugins: PathLike | Iterable[PathLike] | None = None,
+        threads: int | None = None,
+        deadline: float | None = None,
+        memory_limit: int | None = None,
+        folder: PathLike | None = None,
+        device: str | None = None,
+        keep_on_device: bool = False,
+        pickle_limit: int = 64 << 20,
+        host: Host | None = None,
+    ) -> None:
+        options = Options(
+            count_option("threads", threads),
+            count_option("memory_limit", memory_limit),
+            _microseconds(deadline),
+            None if device is None else check_device_name(device),
+            bool(keep_on_device),
+            count_option("pickle_limit", pickle_limit),
+        )
+        if folder is not None and not isinstance(model, _Bytes):
+            raise ArgumentError("folder is only for a model that is given as bytes")
+        if not isinstance(model, str | os.PathLike | _Bytes | Graph | Session):
+            model = _as_graph(model, host)
+        if isinstance(model, Graph | Session):
+            if host not in (None, model.host):
+                raise ArgumentError("the model belongs to another host than the session")
+            host = model.host
+        self._begin(model, plugins, options, folder, host)
+
+    def _begin(
+        self, model: Any, plugins: Any, options: Options, folder: Any, host: Host | None
+    ) -> None:
+        self.host, borrowed = _borrow(host, plugins)
+        # At exit the plugins may as well stay loaded.
+        self._give_back = weakref.finalize(self, self.host._give_back, borrowed)
+        self._give_back.atexit = False
+        try:
+            self._adopt(*self._open_model(model, folder, options), options, borrowed)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open_model(self, given: Any, folder: Any, options: Options) -> tuple[Model, Description]:
+        host = self.host
+        if isinstance(given, Graph | Session):
+            with host._lock:
+                model = build_model(given) if isinstance(given, Graph) else given._shared_model()
+                return model, self._open(model.native, *options.native)
+        if isinstance(given, _Bytes):
+            model = parse_model(host, bytes(given), folder)
+        else:
+            model = given if isinstance(given, Model) else load_model(host, given)
+        # Held meanwhile, so that none dies between the host's finding it and our keeping it.
+        python_ops = dict(host._python_ops)
+        try:
+            description = self._open(model.native, *options.native)
+        except Error as error:
+            # The host knows only of plugins, and would send the user in search of python.so.
+            advice = "no plugin serves its domain: load one, or put python.so on OPHOST_PLUGIN_PATH"
+            better = "a model holds no Python code: register the function with @ophost.op first"
+            error.args = (str(error).replace(advice, better),)
+            raise
+        paths = [library.path for library in description["libraries"]]
+        model.python_ops = [python_ops[path] for path in paths if path in python_ops]
+        return model, description
+
+    def _shared_model(self) -> Model:
+        if self._source is None:
+            raise ArgumentError("a session that is closed has no model to share")
+        for op in self._source.model.python_ops:
+            op._make_current()
+        return self._source.model
+
+    def _adopt(
+        self, model: Model, description: Description, options: Options, borrowed: list[Plugin]
+    ) -> None:
+        """Keeps what the open session needs, and learns its inputs and outputs."""
+        with self.host._lock:
+            for library in description["libraries"]:
+                if os.path.isabs(library.path):
+                    borrowed.append(self.host._track(library, found=True))
+                    borrowed[-1].sessions += 1
+        self._source = _pickling.Source(model, description, options)
+        self._names = model.names
+        self._python_ops = model.python_ops  # also after `close`, for the runs in progress
+        origins = _origins(self.host, description, self._source.places)
+        self._remember(model.handles, origins)
+        self.inputs, self.outputs = (
+            {name: Type(*type) for name, type, _ in description[side] if name not in model.handles}
+            for side in ("inputs", "outputs")
+        )
+
+    def close(self) -> None:
+        """Lets go of the session's resources, once the runs in progress have ended."""
+        self._source = None
+        self._close()
+        self._give_back()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickling.reduce(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{name}: {type}" for name, type in getattr(self, side, {}).items())
+            for side in ("inputs", "outputs")
+        )
+        return f"<ophost.Session ({inputs}) -> ({outputs})>"
+
+    # `run` calls these for arguments that are not plain dicts, lists and strings.
+
+    def _name_of(self, item: Any) -> Any:
+        if not isinstance(item, Symbol):
+            return item
+        name = self._names.get((item._node.identity, item._index)) if self._names else item.name
+        if name is None:
+            raise error_for("not found", f"{item!r} is not a value of this session's model")
+        return name
+
+    def _feed_dict(self, feeds: Any) -> dict[Any, Any]:
+        if not isinstance(feeds, Mapping):
+            raise ArgumentError(
+                f"feeds must be a dict by input name ({', '.join(self.inputs) or 'there is none'}),"
+                f" not {type(feeds).__name__}"
+            )
+        return dict(feeds)
+
+    def _input_name(self, key: Any) -> str:
+        name = self._name_of(key)
+        if not isinstance(name, str) or name not in self.inputs:
+            raise error_for(
+                "not found",
+                f'the model has no input "{name}"{suggest(name, self.inputs)}; '
+                f"it takes {', '.join(self.inputs) or 'none'}",
+            )
+        return name
+
+    def _fetched_names(self, fetch: Any) -> tuple[str, ...]:
+        if isinstance(fetch, dict) and not all(
+            isinstance(x, Type | Symbol) for x in fetch.values()
+        ):
+            raise ArgumentError("run takes the feeds first, and then the names to fetch")
+        names = list(map(self._name_of, as_list(fetch)))
+        if not all(isinstance(name, str) for name in names):
+            raise ArgumentError(f"fetch takes the names of values, not {fetch!r}")
+        return tuple(map(str, names))
+
+
+def _as_graph(outputs: Any, host: Host | None) -> Graph:
+    if isinstance(outputs, Symbol | Mapping | list | tuple):
+        return Graph(outputs, host=host)
+    fixes = {"SerializeToString": "SerializeToString()", "read": "read()", "graph": "graph()"}
+    hint = next((f"; pass its {fixes[name]}" for name in fixes if hasattr(outputs, name)), "")
+    kind = type(outputs).__name__
+    raise ArgumentError(
+        f"a model is a path, bytes, a Graph, symbols or a Session, not {kind}{hint}"
+    )
+
+
+def _borrow(
+    host: Host | None, plugins: PathLike | Iterable[PathLike] | None
+) -> tuple[Host, list[Plugin]]:
+    """Loads the plugins, in a host of their own if none was chosen and the default has a rival."""
+    paths = as_paths(plugins)
+    chosen = host_or_default(host)
+    try:
+        return chosen, chosen._borrow(paths)
+    except Error as error:
+        if host is not None or error.code != "already exists":
+            raise
+    private = chosen._sibling()
+    return private, private._borrow(paths)
+
+
+def _microseconds(deadline: Any) -> int:
+    seconds = math.inf if deadline is None else check_number("deadline", deadline)
+    if seconds == math.inf:
+        return 0
+    if not 0 < seconds < 1e9:
+        raise ArgumentError(f"deadline must be a positive number of seconds, not {deadline!r}")
+    return math.ceil(seconds * 1e6)
+
+
+def _origins(
+    host: Host, description: dict[str, Any], places: dict[bytes, bytes]
+) -> dict[str, Operation]:
+    """The loading op behind each handle that the model makes, by the name of the value."""
+    if not description["sources"]:
+        return {}
+    loading = [
+        Schema.read(op)
+        for library in description["libraries"]
+        for op in library.describe()["ops"]
+        if op["flags"] & _native.OP_LOADS_RESOURCE
+    ]
+    schemas = {(s.domain, s.name): s for s in sorted(loading, key=lambda schema: schema.since)}
+    origins = {}
+    for value, domain, name, given in description["sources"]:
+        if schema := schemas.get((domain, name)):
+            settings = []
+            for item in schema.attributes:
+                if (setting := given.get(item.name)) is not None:
+                    if item.kind == _native.ATTRIBUTE_PATH and setting:
+                        setting = places[os.fsencode(setting)]
+                    settings.append(make_setting(host._native, item.name, item.kind, setting, name))
+            origins[value] = Operation(domain, name, tuple(settings), (True,), None)
+    return origins

@@ -1,0 +1,1 @@
+"""Errors, types, arrays and checks of arguments. Nothing here knows of a host."""

@@ -1,0 +1,177 @@
+"""Converts whatever a user passes into an array that the extension can borrow."""
+
+import reprlib
+from collections.abc import Sequence
+from numbers import Number
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import ArgumentError, Error, error_for
+from .types import NUMBERS, element_of
+
+Array: TypeAlias = NDArray[Any]
+
+_RANK_LIMIT = 32  # OPH_MAX_RANK
+CUDA = 2  # DLPack's type of device
+_IN_HOST_MEMORY = (1, 3, 11, 13)  # its types for plain, pinned and managed memory
+_PLAIN = (int, float, str, bytes, range)
+
+
+def is_literal(value: object) -> bool:
+    """Whether the value is written in Python, and so has no element type. A list of arrays has."""
+    for _ in range(_RANK_LIMIT):
+        if not isinstance(value, list | tuple):
+            return isinstance(value, _PLAIN) and not isinstance(value, np.generic)
+        if not value or isinstance(value[0], np.generic | type(None)):
+            break
+        value = value[0]
+    return True
+
+
+def has_floats(literal: Any) -> bool:
+    try:
+        return bool(np.asarray(literal).dtype.kind == "f" and np.size(literal))
+    except Exception:
+        return False  # to_array will say what is wrong with it
+
+
+def to_array(value: Any, allowed: Sequence[str], what: str) -> Array:
+    """Gives an array with one of the `allowed` element types, or any if there are none.
+
+    A literal takes a type that it fits. An array keeps its own, and its memory where it can.
+    Strings become an object array of bytes.
+    """
+    if tuple(allowed) == ("handle",):
+        raise ArgumentError(f"{what} must be a handle from an op, not {reprlib.repr(value)}")
+    array = _read(value, what)
+    if array.ndim > _RANK_LIMIT:
+        message = f"{what} has rank {array.ndim}, above the limit of {_RANK_LIMIT}"
+        raise error_for("limit exceeded", message)
+    if is_literal(value):
+        return _fit(value, array, allowed, what)
+    element = element_of(array.dtype)
+    if element == "string" and array.size and all(isinstance(v, Number) for v in array.flat):
+        element = None  # an object array of numbers, as a column of a table may be
+    if element == "string":
+        array = _encode(array, what)
+    if element is None or (allowed and element not in allowed):
+        raise ArgumentError(_wrong_type(element or str(array.dtype), allowed, what))
+    if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+        return array.astype(array.dtype.newbyteorder("="), order="C")
+    return array
+
+
+def is_on_device(value: Any) -> bool:
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        return False
+    return value.__dlpack_device__()[0] not in _IN_HOST_MEMORY
+
+
+def convert(value: Any, allowed: Sequence[str], what: str, host: Any) -> Any:
+    """What the extension can borrow: an array, or the capsule of a tensor on a device."""
+    if not is_on_device(value):
+        return to_array(value, allowed, what)
+    from .._runtime.devices import borrow
+
+    capsule, type = borrow(value, host)
+    if allowed and type.element not in allowed:
+        raise ArgumentError(f"{what} is {type.element}, but must be {_one_of(allowed)}")
+    return capsule
+
+
+def from_device(value: Any) -> Any:
+    from .._runtime.devices import DeviceArray
+
+    return DeviceArray._wrap(value)
+
+
+def from_strings(items: list[str], shape: tuple[int, ...]) -> Array:
+    return np.array(items, dtype=object).reshape(shape)
+
+
+def _read(value: Any, what: str) -> Array:
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ArgumentError(f"{what} has masked elements; choose their value with .filled()")
+    try:
+        if is_on_device(value):
+            from .._runtime.devices import download
+
+            return download(value)
+        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+            return np.from_dlpack(value)
+        return np.asarray(value)
+    except Error:
+        raise
+    except Exception as error:
+        raise ArgumentError(f"{what} cannot be read as an array: {error}") from None
+
+
+def _wrong_type(element: str, allowed: Sequence[str], what: str) -> str:
+    numbers = [name for name in allowed if name in NUMBERS]
+    if not allowed:
+        return f"{what} is {element}, which ophost does not have; convert it with .astype()"
+    message = f"{what} is {element}, but must be {_one_of(allowed)}"
+    if element == "string" or not numbers:
+        return message
+    safe = [name for name in numbers if element in NUMBERS and np.can_cast(element, name)]
+    floats = [name for name in ("float64", "float32") if name in numbers]
+    return f'{message}; convert it with .astype("{(safe or floats or numbers)[0]}")'
+
+
+def _one_of(names: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _encode(array: Array, what: str) -> Array:
+    encoded = np.empty(array.size, dtype=object)
+    for index, item in enumerate(array.ravel().tolist()):
+        if not isinstance(item, str | bytes):
+            raise ArgumentError(
+                f"{what} must hold only numbers or only strings, but has {reprlib.repr(item)}"
+            )
+        try:
+            encoded[index] = (
+                item.encode(errors="surrogateescape") if isinstance(item, str) else bytes(item)
+            )
+        except UnicodeError as error:
+            raise ArgumentError(f"{what} cannot be written in UTF-8: {error}") from None
+    return encoded.reshape(array.shape)
+
+
+def _fit(literal: Any, array: Array, allowed: Sequence[str], what: str) -> Array:
+    """`array` is NumPy's own reading of `literal`."""
+    if array.dtype.kind == "f" and array.size and array.min() >= 0 and array.max() >= 2.0**63:
+        # NumPy reads integers as floats if only some of them need uint64.
+        written = np.array(literal, dtype=object)
+        if all(isinstance(item, int) for item in written.flat):
+            array = written.astype(np.uint64)
+    element = element_of(array.dtype)
+    if array.size == 0 and tuple(allowed) == ("string",):
+        return array.astype(object)
+    if array.dtype.kind in "SU" and (not allowed or "string" in allowed):
+        # NumPy's reading drops trailing zero bytes, and turns numbers among strings into text.
+        return _encode(np.array(literal, dtype=object), what)
+    numbers = [name for name in NUMBERS if not allowed or name in allowed]
+    if array.dtype.kind in "biuf":
+        # A float stays a float if it can, even when its value is whole.
+        numbers.sort(key=lambda name: (name != element, np.dtype(name).kind != array.dtype.kind))
+        for name in numbers:
+            fitted = _convert_exactly(array, np.dtype(name))
+            if fitted is not None:
+                return fitted
+    wanted = _one_of(allowed) if allowed else "any element type"
+    raise ArgumentError(f"{what} is {reprlib.repr(literal)}, which does not fit {wanted}")
+
+
+def _convert_exactly(array: Array, dtype: np.dtype[Any]) -> Array | None:
+    """None if a value would change, other than a fraction by rounding to the nearest float."""
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+    if array.dtype.kind == dtype.kind == "f":
+        return converted if (np.isfinite(converted) == np.isfinite(array)).all() else None
+    # Python compares integers with floats exactly, which NumPy does not.
+    return converted if converted.tolist() == array.tolist() else None
