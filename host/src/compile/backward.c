@@ -39,16 +39,16 @@ oph_error *backward_append(struct backward *backward, const struct operation *se
         .scope = &backward->scope,
         .node = &node,
         .callee = &callee,
-        .place = served->site.place,
+        .location = served->site.location,
         .placement = {.device = appended->device},
         .attributes = appended->attributes,
         .inputs = appended->inputs,
         .outputs = appended->outputs,
     };
-    use.place.domain = appended->op->info.domain;
-    use.place.op = appended->op->info.name;
-    oph_error *error = place_error(&use.place, lower_op(&use));
-    backward->use->is_placed = error != NULL;
+    use.location.domain = appended->op->info.domain;
+    use.location.op = appended->op->info.name;
+    oph_error *error = location_error(&use.location, lower_op(&use));
+    backward->use->error_has_location = error != NULL;
     backward->use->has_effect |= use.has_effect;
     return error;
 }
@@ -187,16 +187,16 @@ oph_error *backward_accumulate(struct backward *backward, const struct operation
     if (!is_active(variable, backward->mark)) return NULL;
     struct program *program = program_of(backward);
     const oph_type *type = &variable->fact.type;
-    struct finding finding;
-    finding_init(&finding, type);
-    if (!type->dtype) finding.fact.type.dtype = gradient->fact.type.dtype;
-    if ((gradient->fact.type.dtype && gradient->fact.type.dtype != finding.fact.type.dtype) ||
-        !finding_merge_shape(&finding, gradient->fact.type.rank, gradient->fact.type.dims))
+    struct inferred_type inferred;
+    inferred_type_init(&inferred, type);
+    if (!type->dtype) inferred.fact.type.dtype = gradient->fact.type.dtype;
+    if ((gradient->fact.type.dtype && gradient->fact.type.dtype != inferred.fact.type.dtype) ||
+        !inferred_type_merge_shape(&inferred, gradient->fact.type.rank, gradient->fact.type.dims))
         return error_new(OPH_INVALID_ARGUMENT,
                          "the gradient of \"%s\" is %s, but must be %s like it", variable->name,
                          TYPE_TEXT(&gradient->fact.type, &program->symbols),
                          TYPE_TEXT(type, &program->symbols));
-    if (!gradient->constant) TRY(variable_set_type(program, gradient, &finding.fact.type));
+    if (!gradient->constant) TRY(variable_set_type(program, gradient, &inferred.fact.type));
     return backward_add(backward, operation, &backward->gradients[variable->index], gradient);
 }
 

@@ -180,7 +180,7 @@ oph_error *fold_operation(struct lowering *lowering, const struct operation *ope
     uint64_t attribute_bytes = 0;
     if (can_evaluate(operation, &input_bytes, &attribute_bytes)) {
         /* As for initializers, whose other form is a Constant node. */
-        if (!operation->site.place.caller) lowering->fold_allowance += 3 * attribute_bytes;
+        if (!operation->site.location.caller) lowering->fold_allowance += 3 * attribute_bytes;
         uint64_t wanted = input_bytes + attribute_bytes + GROWTH_LIMIT;
         return fold_by_running(lowering, operation, dtype,
                                wanted < lowering->fold_allowance ? wanted

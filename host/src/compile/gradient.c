@@ -171,8 +171,9 @@ oph_error *backward_run(struct backward *backward, int64_t count) {
         oph_error *error = operation->kind == OPERATION_OP ? backward_op(backward, operation)
                                                            : backward_control(backward, operation);
         if (!error) continue;
-        if (!backward->use->is_placed) error = place_error(&operation->site.place, error);
-        backward->use->is_placed = true;
+        if (!backward->use->error_has_location)
+            error = location_error(&operation->site.location, error);
+        backward->use->error_has_location = true;
         return error;
     }
     return NULL;
@@ -214,7 +215,7 @@ static oph_error *differentiate(struct use *use, struct variable *y, struct aren
     struct block *block = use->scope->block;
     struct backward backward = {
         .use = use, .temporary = temporary, .mark = ++lowering->gradient_count, .from = block};
-    const struct operation self = {.site.place = use->place};
+    const struct operation self = {.site.location = use->location};
     int64_t x_count = use->node->spec.output_count;
     int64_t operation_count = block->operations.count;
     TRY(activity_mark(lowering, use->inputs, x_count, y, backward.mark));

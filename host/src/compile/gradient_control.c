@@ -38,7 +38,7 @@ static oph_error *finish(const struct reversal *reversal, enum operation_kind ki
     NEED(operation && outputs);
     *operation = (struct operation){
         .kind = kind,
-        .site = {.place = reversal->forward->site.place,
+        .site = {.location = reversal->forward->site.location,
                  .input_count = reversal->inputs.count,
                  .output_count = reversal->targets.count},
         .inputs = reversal->inputs.items,

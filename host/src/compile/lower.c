@@ -10,7 +10,7 @@ struct pass {
     const oph_graph *graph;
     const struct node *last_effect;
     int64_t last_effect_index;
-    bool is_placed; /* as in struct use */
+    bool error_has_location; /* as in struct use */
 };
 
 static oph_error *lower_graph(struct pass *pass, struct variable *const *inputs,
@@ -29,7 +29,7 @@ static oph_error *expand_function(struct use *use, struct pass *pass) {
                          plural(spec->output_count), function->inputs.count,
                          function->outputs.count);
     NEED(pass->scope.caller =
-             arena_copy(program_arena(use->scope), &use->place, sizeof use->place));
+             arena_copy(program_arena(use->scope), &use->location, sizeof use->location));
     struct scoped_attributes *arguments =
         ARENA_NEW(&pass->scope.arena, struct scoped_attributes, 1);
     NEED(pass->scope.arguments = arguments);
@@ -64,7 +64,7 @@ static oph_error *enter_nest(const struct use *use, struct scope *inner, const c
 
 static oph_error *end_inner_pass(struct use *use, struct pass *pass, oph_error *error) {
     use->has_effect |= pass->last_effect != NULL;
-    use->is_placed = pass->is_placed;
+    use->error_has_location = pass->error_has_location;
     arena_free(&pass->scope.arena);
     return error;
 }
@@ -97,7 +97,7 @@ oph_error *lower_body(struct use *use, int64_t attribute, struct block *block,
             error = error_new(OPH_INVALID_ARGUMENT,
                               "its output \"%s\" is an argument that was left out",
                               pass.graph->outputs.items[i].name);
-    if (error && !pass.is_placed) error = error_prefix(error, "in \"%s\": ", body->name);
+    if (error && !pass.error_has_location) error = error_prefix(error, "in \"%s\": ", body->name);
     return end_inner_pass(use, &pass, error);
 }
 
@@ -154,8 +154,8 @@ static oph_error *lower_node(struct pass *pass, int64_t index) {
     struct use use = {
         .scope = &pass->scope,
         .node = node,
-        .place = {model->source, node->details.line, is_lone ? NULL : node_label(node),
-                  node->spec.domain, node->spec.op, pass->scope.caller},
+        .location = {model->source, node->details.line, is_lone ? NULL : node_label(node),
+                     node->spec.domain, node->spec.op, pass->scope.caller},
     };
     oph_error *error = lower_use(&use);
     if (!error && use.has_effect && pass->last_effect && pass->last_effect_index > index)
@@ -168,8 +168,8 @@ static oph_error *lower_node(struct pass *pass, int64_t index) {
         pass->last_effect = node;
         pass->last_effect_index = index;
     }
-    pass->is_placed = error != NULL;
-    return use.is_placed ? error : place_error(&use.place, error);
+    pass->error_has_location = error != NULL;
+    return use.error_has_location ? error : location_error(&use.location, error);
 }
 
 /* ---- Graphs ---- */
@@ -257,5 +257,5 @@ oph_error *lower_model(struct lowering *lowering, oph_graph *graph) {
                                    &program->block.outputs);
     program->names = pass.scope.names;
     arena_free(&pass.scope.arena);
-    return pass.is_placed ? error : graph_error(graph, error);
+    return pass.error_has_location ? error : graph_error(graph, error);
 }

@@ -109,9 +109,9 @@ static oph_error *add_either(const struct control *control, int64_t output, stru
                              struct variable *b) {
     notice_handle(control->use->scope->lowering, a, b->fact.type.resource_type);
     notice_handle(control->use->scope->lowering, b, a->fact.type.resource_type);
-    struct finding finding;
-    finding_init(&finding, &a->fact.type);
-    oph_type *type = &finding.fact.type;
+    struct inferred_type inferred;
+    inferred_type_init(&inferred, &a->fact.type);
+    oph_type *type = &inferred.fact.type;
     const oph_type *other = &b->fact.type;
     if ((type->dtype && other->dtype && type->dtype != other->dtype) ||
         resource_types_differ(type->resource_type, other->resource_type))
@@ -121,7 +121,7 @@ static oph_error *add_either(const struct control *control, int64_t output, stru
     if (!type->dtype) type->dtype = other->dtype;
     if (type->rank != other->rank) type->rank = type->dtype == OPH_HANDLE ? 0 : OPH_RANK_UNKNOWN;
     for (int32_t i = 0; i < type->rank; i++)
-        if (finding.dims[i] != other->dims[i]) finding.dims[i] = OPH_DIM_UNKNOWN;
+        if (inferred.dims[i] != other->dims[i]) inferred.dims[i] = OPH_DIM_UNKNOWN;
     TRY(operation_add_output(control->operation, control->use, output, type));
     control->operation->outputs[output]->origin = a->origin ? a->origin : b->origin;
     return NULL;
@@ -273,16 +273,16 @@ static oph_error *add_final_state(const struct control *control, const struct bl
     struct variable *before = body->inputs.items[index];
     struct variable *after = body->outputs.items[index];
     TRY(add_either(control, index, before, after));
-    struct finding finding;
-    finding_init(&finding, &before->fact.type);
-    if (!finding_merge_shape(&finding, after->fact.type.rank, after->fact.type.dims))
+    struct inferred_type inferred;
+    inferred_type_init(&inferred, &before->fact.type);
+    if (!inferred_type_merge_shape(&inferred, after->fact.type.rank, after->fact.type.dims))
         return error_new(
             OPH_INVALID_ARGUMENT,
             "the state \"%s\" is %s, but its next value \"%s\" is %s; a state keeps its shape",
             before->name, TYPE_OF(control, before), after->name, TYPE_OF(control, after));
     struct variable *output = control->operation->outputs[index];
-    finding.fact.type.dtype = output->fact.type.dtype;
-    return variable_set_type(control->program, output, &finding.fact.type);
+    inferred.fact.type.dtype = output->fact.type.dtype;
+    return variable_set_type(control->program, output, &inferred.fact.type);
 }
 
 static oph_error *check_scan_version(int64_t version) {

@@ -12,7 +12,9 @@ struct operation *operation_create(const struct use *use, int64_t input_count,
     if (!operation || !arguments) return NULL;
     *operation = (struct operation){
         .kind = use->callee->kind,
-        .site = {.place = use->place, .input_count = input_count, .output_count = output_count},
+        .site = {.location = use->location,
+                 .input_count = input_count,
+                 .output_count = output_count},
         .inputs = arguments,
         .outputs = arguments + input_count,
         .state_index = -1,
@@ -155,8 +157,8 @@ static oph_error *follow_paths(struct use *use, const struct site *site) {
 
 static oph_error *bind_site(struct use *use, struct site *site) {
     struct arena *arena = program_arena(use->scope);
-    *site =
-        (struct site){.place = use->place, .op = use->callee->op, .kernels = use->callee->kernels};
+    *site = (struct site){
+        .location = use->location, .op = use->callee->op, .kernels = use->callee->kernels};
     TRY(site_bind_counts(site, use->node->spec.input_count, use->node->spec.output_count));
     TRY(site_bind_attributes(site, arena, use->attributes.items, use->attributes.count,
                              use->scope->lowering->program->graph->folder));

@@ -48,7 +48,7 @@ struct scope {
 
     /* Of the function that it is in, if any. */
     const import_list *imports;
-    const struct place *caller;
+    const struct location *caller;
     const struct scoped_attributes *arguments;
 };
 
@@ -57,13 +57,13 @@ struct use {
     struct scope *scope;
     const struct node *node;
     const struct callee *callee;
-    struct place place;
+    struct location location;
     struct placement placement;
     struct scoped_attributes attributes;
     struct variable **inputs;  /* one for each of the node's; NULL if absent */
     struct variable **outputs; /* likewise, to be filled in */
     bool has_effect;
-    bool is_placed; /* the error being returned already says where it arose */
+    bool error_has_location; /* the error being returned already says where it arose */
 };
 
 static inline struct arena *program_arena(const struct scope *scope) {
@@ -155,7 +155,8 @@ MUST_USE oph_error *use_check_public(const struct use *use);
 /* Says that the variable is used as a resource of this type, unless NULL. See `handle_inputs`. */
 void notice_handle(struct lowering *lowering, struct variable *variable, const char *resource_type);
 
-/* An operation with the node's place and inputs, and room for `input_count` and `output_count`. */
+/* An operation with the node's location and inputs, and room for `input_count` and `output_count`.
+ */
 MUST_USE struct operation *operation_create(const struct use *use, int64_t input_count,
                                             int64_t output_count);
 

@@ -50,16 +50,16 @@ oph_error *scope_refine(struct scope *scope, struct variable *variable, const ch
     struct program *program = scope->lowering->program;
     oph_dim dims[OPH_MAX_RANK];
     TRY(read_declared_dims(scope, variable, declared, dims));
-    struct finding finding;
-    finding_init(&finding, &variable->fact.type);
-    oph_type *type = &finding.fact.type;
+    struct inferred_type inferred;
+    inferred_type_init(&inferred, &variable->fact.type);
+    oph_type *type = &inferred.fact.type;
     if (!type->dtype) type->dtype = declared->dtype;
     if (!type->resource_type && type->dtype == OPH_HANDLE)
         type->resource_type = declared->resource_type;
     bool dtypes_agree = !declared->dtype || declared->dtype == type->dtype ||
                         (type->dtype == OPH_HANDLE && declares_handle(declared));
     if (!dtypes_agree || resource_types_differ(type->resource_type, declared->resource_type) ||
-        !finding_merge_shape(&finding, declared->rank, dims))
+        !inferred_type_merge_shape(&inferred, declared->rank, dims))
         return error_new(OPH_INVALID_ARGUMENT, "\"%s\" is %s, but is declared as %s", name,
                          TYPE_TEXT(&variable->fact.type, &program->symbols),
                          TYPE_TEXT(declared, NULL));

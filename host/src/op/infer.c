@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-void finding_init(struct finding *finding, const oph_type *type) {
-    finding->fact = (struct fact){.type = {.size = sizeof(oph_type), .rank = OPH_RANK_UNKNOWN}};
-    if (type) finding->fact.type = *type;
-    for (int32_t i = 0; type && i < type->rank; i++) finding->dims[i] = type->dims[i];
-    finding->fact.type.dims = finding->dims;
+void inferred_type_init(struct inferred_type *inferred, const oph_type *type) {
+    inferred->fact = (struct fact){.type = {.size = sizeof(oph_type), .rank = OPH_RANK_UNKNOWN}};
+    if (type) inferred->fact.type = *type;
+    for (int32_t i = 0; type && i < type->rank; i++) inferred->dims[i] = type->dims[i];
+    inferred->fact.type.dims = inferred->dims;
 }
 
 bool shapes_agree(int32_t rank, const oph_dim *dims, int32_t other_rank,
@@ -20,14 +20,14 @@ bool shapes_agree(int32_t rank, const oph_dim *dims, int32_t other_rank,
     return true;
 }
 
-bool finding_merge_shape(struct finding *finding, int32_t rank, const oph_dim *dims) {
-    oph_type *type = &finding->fact.type;
-    if (!shapes_agree(type->rank, finding->dims, rank, dims)) return false;
+bool inferred_type_merge_shape(struct inferred_type *inferred, int32_t rank, const oph_dim *dims) {
+    oph_type *type = &inferred->fact.type;
+    if (!shapes_agree(type->rank, inferred->dims, rank, dims)) return false;
     /* A number says more than a name, and a name more than nothing. Of two names the first stays.
      */
     for (int32_t i = 0; i < rank; i++)
-        if (type->rank < 0 || dims[i] >= 0 || finding->dims[i] == OPH_DIM_UNKNOWN)
-            finding->dims[i] = dims[i];
+        if (type->rank < 0 || dims[i] >= 0 || inferred->dims[i] == OPH_DIM_UNKNOWN)
+            inferred->dims[i] = dims[i];
     if (rank >= 0) type->rank = rank;
     return true;
 }
@@ -48,14 +48,14 @@ oph_error *inferring_start(struct inferring *inferring, struct call *call,
     void *memory = NULL;
     TRY(call_scratch(call, bytes, &memory));
     *inferring = (struct inferring){.inputs = memset(memory, 0, bytes), .symbols = symbols};
-    inferring->outputs = (struct finding **)memory + call->site->input_count;
+    inferring->outputs = (struct inferred_type **)memory + call->site->input_count;
     return NULL;
 }
 
 oph_error *inferring_want(struct inferring *inferring, struct call *call, int64_t output) {
     void *memory = NULL;
-    TRY(call_scratch(call, sizeof(struct finding), &memory));
-    finding_init(inferring->outputs[output] = memory, NULL);
+    TRY(call_scratch(call, sizeof(struct inferred_type), &memory));
+    inferred_type_init(inferring->outputs[output] = memory, NULL);
     return NULL;
 }
 
@@ -68,8 +68,8 @@ static oph_error *assume_written_ranks(struct inferring *inferring, struct call 
         const struct argument *argument = argument_at(&call->site->op->signature.inputs, i);
         if (argument->info.dim_count < 0 || argument->has_pack) continue;
         void *memory = NULL;
-        TRY(call_scratch(call, sizeof(struct finding), &memory));
-        struct finding *ranked = memory;
+        TRY(call_scratch(call, sizeof(struct inferred_type), &memory));
+        struct inferred_type *ranked = memory;
         ranked->fact = *input;
         ranked->fact.type.rank = (int32_t)argument->info.dim_count;
         ranked->fact.type.dims = ranked->dims;
@@ -97,9 +97,9 @@ oph_error *inferring_run(struct inferring *inferring, struct call *call) {
         TRY(call_check(call, code));
     }
     for (int64_t i = 0; i < call->site->output_count; i++) {
-        struct finding *output = inferring->outputs[i];
+        struct inferred_type *output = inferring->outputs[i];
         if (output && output->fact.type.dtype == OPH_HANDLE &&
-            !finding_merge_shape(output, 0, NULL))
+            !inferred_type_merge_shape(output, 0, NULL))
             return error_new(OPH_INVALID_ARGUMENT,
                              "%s would be a handle of shape %s, but a handle is a scalar",
                              ARGUMENT_TEXT(&op->signature.outputs, i),
@@ -121,14 +121,14 @@ static const struct fact *input_fact(oph_call *base, int64_t input) {
     return inferring && input >= 0 && input < base->input_count ? inferring->inputs[input] : NULL;
 }
 
-static struct finding *output_finding(oph_call *base, int64_t output) {
+static struct inferred_type *inferred_output(oph_call *base, int64_t output) {
     const struct inferring *inferring = call_of(base)->inferring;
     return inferring && output >= 0 && output < base->output_count ? inferring->outputs[output]
                                                                    : NULL;
 }
 
 /* An absent output is ignored, but a call from the wrong callback is not. */
-static oph_code no_finding(oph_call *base) {
+static oph_code no_such_output(oph_call *base) {
     if (call_of(base)->inferring) return OPH_OK;
     return call_fail(
         call_of(base),
@@ -142,8 +142,8 @@ const oph_type *infer_input_type(oph_call *base, int64_t input) {
 }
 
 const oph_type *infer_output_type(oph_call *base, int64_t output) {
-    const struct finding *finding = output_finding(base, output);
-    return finding ? &finding->fact.type : NULL;
+    const struct inferred_type *inferred = inferred_output(base, output);
+    return inferred ? &inferred->fact.type : NULL;
 }
 
 const oph_tensor *infer_input_constant(oph_call *base, int64_t input) {
@@ -179,24 +179,24 @@ const oph_dim *infer_input_values(oph_call *base, int64_t input, int64_t *out_co
 }
 
 oph_code infer_set_output_dtype(oph_call *base, int64_t output, oph_dtype dtype) {
-    struct finding *finding = output_finding(base, output);
-    if (!finding) return no_finding(base);
+    struct inferred_type *inferred = inferred_output(base, output);
+    if (!inferred) return no_such_output(base);
     if (!dtype) return OPH_OK;
     const struct argument_list *outputs = &call_of(base)->site->op->signature.outputs;
     int index = dtype_index(dtype);
-    oph_dtype known = finding->fact.type.dtype;
+    oph_dtype known = inferred->fact.type.dtype;
     if (index < 0 || !(argument_at(outputs, output)->dtypes >> index & 1) ||
         (known && known != dtype))
         return oph_fail(base, OPH_INVALID_ARGUMENT,
                         "%s would be %s, which the signature does not allow",
                         ARGUMENT_TEXT(outputs, output), oph_dtype_name(dtype));
-    finding->fact.type.dtype = dtype;
+    inferred->fact.type.dtype = dtype;
     return OPH_OK;
 }
 
 oph_code infer_set_output_shape(oph_call *base, int64_t output, int32_t rank, const oph_dim *dims) {
-    struct finding *finding = output_finding(base, output);
-    if (!finding) return no_finding(base);
+    struct inferred_type *inferred = inferred_output(base, output);
+    if (!inferred) return no_such_output(base);
     const struct call *call = call_of(base);
     const struct argument_list *outputs = &call->site->op->signature.outputs;
     const symbol_list *symbols = call->inferring->symbols;
@@ -208,23 +208,23 @@ oph_code infer_set_output_shape(oph_call *base, int64_t output, int32_t rank, co
             return oph_fail(base, OPH_INVALID_ARGUMENT,
                             "%s would have the shape %s, with a negative size",
                             ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols));
-    if (finding_merge_shape(finding, rank, dims)) return OPH_OK;
+    if (inferred_type_merge_shape(inferred, rank, dims)) return OPH_OK;
     return call_fail(call_of(base),
                      error_fault(FAULT_SHAPE, OPH_INVALID_ARGUMENT,
                                  "the shape function gives %s the shape %s, but it must be %s",
                                  ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols),
-                                 SHAPE_TEXT(finding->fact.type.rank, finding->dims, symbols)));
+                                 SHAPE_TEXT(inferred->fact.type.rank, inferred->dims, symbols)));
 }
 
 oph_code infer_set_output_values(oph_call *base, int64_t output, int64_t count,
                                  const oph_dim *values) {
-    struct finding *finding = output_finding(base, output);
-    if (!finding) return no_finding(base);
+    struct inferred_type *inferred = inferred_output(base, output);
+    if (!inferred) return no_such_output(base);
     if (count < 0 || count > OPH_MAX_VALUES) return OPH_OK;
     oph_dim *copy = oph_scratch(base, (uint64_t)count * sizeof *copy);
     if (!copy) return OPH_FAILED;
     for (int64_t i = 0; i < count; i++) copy[i] = values[i];
-    finding->fact.values = copy;
-    finding->fact.value_count = count;
+    inferred->fact.values = copy;
+    inferred->fact.value_count = count;
     return OPH_OK;
 }

@@ -14,16 +14,17 @@ struct fact {
 };
 
 /* A fact that is being worked out, with room for its dimensions. */
-struct finding {
+struct inferred_type {
     struct fact fact;
     oph_dim dims[OPH_MAX_RANK];
 };
 
-/* Starts a finding from what is known, or from nothing for NULL. */
-void finding_init(struct finding *finding, const oph_type *type);
+/* Starts an inferred type from what is known, or from nothing for NULL. */
+void inferred_type_init(struct inferred_type *inferred, const oph_type *type);
 
 /* Adds a shape to what is known. False, with nothing changed, if the two contradict each other. */
-MUST_USE bool finding_merge_shape(struct finding *finding, int32_t rank, const oph_dim *dims);
+MUST_USE bool inferred_type_merge_shape(struct inferred_type *inferred, int32_t rank,
+                                        const oph_dim *dims);
 
 /* Whether two shapes can be the same. */
 bool shapes_agree(int32_t rank, const oph_dim *dims, int32_t other_rank, const oph_dim *other_dims);
@@ -43,10 +44,10 @@ COLD MUST_USE NON_NULL oph_error *shapes_clash(struct clashing value, struct cla
 bool shape_is_known(const oph_type *type);
 
 struct inferring {
-    const struct fact **inputs; /* NULL for one that is absent */
-    struct finding **outputs;   /* likewise */
-    const symbol_list *symbols; /* NULL during a run */
-    uint64_t contents_read;     /* the contents_bit of each input that the shape function read */
+    const struct fact **inputs;     /* NULL for one that is absent */
+    struct inferred_type **outputs; /* likewise */
+    const symbol_list *symbols;     /* NULL during a run */
+    uint64_t contents_read; /* the contents_bit of each input that the shape function read */
 };
 
 /* The last bit stands for all the later inputs too. */
@@ -58,10 +59,10 @@ static inline uint64_t contents_bit(int64_t input) {
 MUST_USE oph_error *inferring_start(struct inferring *inferring, struct call *call,
                                     const symbol_list *symbols);
 
-/* Says that an output is present. Its finding lies in scratch memory. */
+/* Says that an output is present. Its type lies in scratch memory. */
 MUST_USE oph_error *inferring_want(struct inferring *inferring, struct call *call, int64_t output);
 
-/* Checks the inputs, and fills in the findings. */
+/* Checks the inputs, and fills in the outputs' types. */
 MUST_USE oph_error *inferring_run(struct inferring *inferring, struct call *call);
 
 /* The type that chooses the kernel. */

@@ -92,15 +92,15 @@ static oph_error *find_site(struct arena *arena, const char *name,
     if (!op || !op_has(op, OPH_OP_LOADS_RESOURCE))
         return error_new(OPH_NOT_FOUND, "no loading op \"%s\" is registered", name);
     *site = (struct site){
-        .place = {.domain = op->info.domain, .op = op->info.name}, .op = op, .output_count = 1};
+        .location = {.domain = op->info.domain, .op = op->info.name}, .op = op, .output_count = 1};
     TRY(catalog_find_kernels(catalog, op, arena, &site->kernels));
     oph_attribute **copies = ARENA_NEW(arena, oph_attribute *, attribute_count);
     NEED(copies);
     for (int64_t i = 0; i < attribute_count; i++)
         TRY(attribute_copy(arena, attributes[i], &copies[i]));
-    return place_error(&site->place,
-                       site_bind_attributes(site, arena, (const oph_attribute *const *)copies,
-                                            attribute_count, NULL));
+    return location_error(&site->location,
+                          site_bind_attributes(site, arena, (const oph_attribute *const *)copies,
+                                               attribute_count, NULL));
 }
 
 oph_error *load_by_name(const struct call *caller, const char *name,
@@ -110,8 +110,8 @@ oph_error *load_by_name(const struct call *caller, const char *name,
     struct site site = {0};
     oph_error *error = find_site(&arena, name ? name : "", attributes, attribute_count, &site);
     if (!error)
-        error = place_error(&site.place, load_site(&site, caller->workspace,
-                                                   &(struct shared_memo){0}, out_resource));
+        error = location_error(&site.location, load_site(&site, caller->workspace,
+                                                         &(struct shared_memo){0}, out_resource));
     arena_free(&arena);
     return error;
 }

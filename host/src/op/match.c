@@ -13,7 +13,7 @@ struct matcher {
     uint32_t bound_names;
     int64_t variable_sources[SIGNATURE_LIMIT];
     int64_t name_sources[SIGNATURE_LIMIT];
-    struct finding names[SIGNATURE_LIMIT]; /* a single dimension is a shape of rank 1 */
+    struct inferred_type names[SIGNATURE_LIMIT]; /* a single dimension is a shape of rank 1 */
 };
 
 static const struct argument_list *inputs_of(const struct matcher *matcher) {
@@ -108,11 +108,11 @@ static oph_error *match_dtype(struct matcher *matcher, const struct argument *ar
 
 static oph_error *match_name(struct matcher *matcher, int64_t name, int64_t input, int32_t rank,
                              const oph_dim *dims) {
-    struct finding *finding = &matcher->names[name];
-    if (!(matcher->bound_names >> name & 1)) finding_init(finding, NULL);
+    struct inferred_type *inferred = &matcher->names[name];
+    if (!(matcher->bound_names >> name & 1)) inferred_type_init(inferred, NULL);
     matcher->bound_names |= 1U << name;
-    bool was_known = shape_is_known(&finding->fact.type);
-    if (!finding_merge_shape(finding, rank, dims))
+    bool was_known = shape_is_known(&inferred->fact.type);
+    if (!inferred_type_merge_shape(inferred, rank, dims))
         return shapes_differ(matcher, input, matcher->name_sources[name]);
     if (!was_known) matcher->name_sources[name] = input;
     return NULL;
@@ -171,14 +171,14 @@ static oph_error *match_input(struct matcher *matcher, int64_t input) {
 /* ---- Outputs ---- */
 
 static oph_error *derive_shape(const struct matcher *matcher, const struct argument *argument,
-                               struct finding *output) {
+                               struct inferred_type *output) {
     oph_dim dims[2 * OPH_MAX_RANK];
     int32_t rank = 0;
     for (int64_t i = 0; i < argument->info.dim_count; i++) {
         struct dimension dimension = argument->dims[i];
         bool is_name = dimension.kind == DIMENSION_NAME || dimension.kind == DIMENSION_PACK;
         if (is_name && matcher->bound_names >> dimension.value & 1) {
-            const struct finding *name = &matcher->names[dimension.value];
+            const struct inferred_type *name = &matcher->names[dimension.value];
             for (int32_t j = 0; j < name->fact.type.rank; j++) dims[rank++] = name->dims[j];
         } else if (dimension.kind == DIMENSION_PACK) {
             return NULL;
@@ -195,7 +195,7 @@ static oph_error *derive_shape(const struct matcher *matcher, const struct argum
 }
 
 static oph_error *derive_output(const struct matcher *matcher, int64_t position) {
-    struct finding *output = matcher->inferring->outputs[position];
+    struct inferred_type *output = matcher->inferring->outputs[position];
     if (!output) return NULL;
     const struct argument *argument = argument_at(&matcher->site->op->signature.outputs, position);
     oph_type *type = &output->fact.type;

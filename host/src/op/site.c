@@ -7,20 +7,20 @@
 #include <string.h>
 #include <unistd.h>
 
-static void format_node(struct text *text, const struct place *place) {
-    if (place->node) text_add(text, "node \"%s\" (", place->node);
-    text_add(text, "%s%s%s%s", place->domain, *place->domain ? "." : "", place->op,
-             place->node ? ")" : "");
+static void format_node(struct text *text, const struct location *location) {
+    if (location->node) text_add(text, "node \"%s\" (", location->node);
+    text_add(text, "%s%s%s%s", location->domain, *location->domain ? "." : "", location->op,
+             location->node ? ")" : "");
 }
 
-const char *place_format(struct text *text, const struct place *place) {
-    if (place->file && place->line)
-        text_add(text, "%s:%" PRId64 ": ", place->file, place->line);
-    else if (place->file)
-        text_add(text, "%s: ", place->file);
-    format_node(text, place);
+const char *location_format(struct text *text, const struct location *location) {
+    if (location->file && location->line)
+        text_add(text, "%s:%" PRId64 ": ", location->file, location->line);
+    else if (location->file)
+        text_add(text, "%s: ", location->file);
+    format_node(text, location);
     /* The outermost call is the one that the user can find in the graph. */
-    const struct place *caller = place->caller;
+    const struct location *caller = location->caller;
     while (caller && caller->caller) caller = caller->caller;
     if (caller) {
         text_add(text, " under ");
@@ -29,8 +29,8 @@ const char *place_format(struct text *text, const struct place *place) {
     return text->data;
 }
 
-oph_error *place_error(const struct place *place, oph_error *error) {
-    return error ? error_prefix(error, "%s: ", place_format(TEXT(1024), place)) : NULL;
+oph_error *location_error(const struct location *location, oph_error *error) {
+    return error ? error_prefix(error, "%s: ", location_format(TEXT(1024), location)) : NULL;
 }
 
 static oph_error *resolve_path(struct arena *arena, oph_attribute *attribute, const char *folder) {

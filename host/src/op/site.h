@@ -1,27 +1,27 @@
-/* A site: one use of an op, with its attributes bound and its place in the model. */
+/* A site: one use of an op, with its attributes bound and its location in the model. */
 #ifndef OPHOST_OP_SITE_H
 #define OPHOST_OP_SITE_H
 
 #include "op/device.h"
 
 /* Where a node is, for messages. */
-struct place {
+struct location {
     const char *file; /* or NULL */
     int64_t line;     /* or zero */
     const char *node; /* NULL for an op that is called with no graph */
     const char *domain;
     const char *op;
-    const struct place *caller; /* the node that calls the function that this one is in */
+    const struct location *caller; /* the node that calls the function that this one is in */
 };
 
 /* Appends `walk.onnxtxt:5: node "step" (fst.OpenFstTransition)`, and returns the whole text. */
-const char *place_format(struct text *text, const struct place *place);
+const char *location_format(struct text *text, const struct location *location);
 
-/* Consumes `error`, and returns it with the place in front. NULL stays NULL. */
-COLD MUST_USE oph_error *place_error(const struct place *place, oph_error *error);
+/* Consumes `error`, and returns it with the location in front. NULL stays NULL. */
+COLD MUST_USE oph_error *location_error(const struct location *location, oph_error *error);
 
 struct site {
-    struct place place;
+    struct location location;
     const struct op *op;
     kernel_list kernels;
     const oph_attribute *const *attributes; /* in the signature's order */

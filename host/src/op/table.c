@@ -115,7 +115,7 @@ static oph_code output_resource(oph_call *base, int64_t output, void *instance) 
         return call_fail(call, error);
     }
     struct resource_origin origin = load_origin(call->site);
-    origin.creator = place_format(TEXT(512), &call->site->place);
+    origin.creator = location_format(TEXT(512), &call->site->location);
     oph_resource *resource = NULL;
     error = resource_create(call_host(call), type, instance, origin, &resource);
     if (!error) call->outputs->keep_resource(call, output, resource);

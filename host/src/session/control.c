@@ -20,7 +20,7 @@ oph_error *control_enter(const struct step *step, int body, struct lane *lane, i
 
 static oph_error *run_body(struct step *step, struct frame *frame) {
     oph_error *error = frame_run(frame);
-    step->error_is_placed = error != NULL;
+    step->error_has_location = error != NULL;
     return error;
 }
 

@@ -101,7 +101,7 @@ void frame_free(struct frame *frame) {
 
 oph_error *step_error(struct step *step, oph_code code) {
     oph_error *error = call_error(&step->call, code);
-    if (!step->error_is_placed) error = place_error(&step->call.site->place, error);
-    step->error_is_placed = false;
+    if (!step->error_has_location) error = location_error(&step->call.site->location, error);
+    step->error_has_location = false;
     return error;
 }

@@ -118,7 +118,7 @@ struct step {
 
     /* Of control flow. */
     struct control *control;
-    bool error_is_placed;
+    bool error_has_location;
 };
 
 struct frame {
@@ -147,7 +147,7 @@ static inline struct slot *frame_result(const struct frame *frame, int64_t index
     return &frame->slots[frame->plan->results.items[index]];
 }
 
-/* The error of a step that returned `code`, with its place. */
+/* The error of a step that returned `code`, with its location. */
 COLD MUST_USE NON_NULL oph_error *step_error(struct step *step, oph_code code);
 MUST_USE oph_error *frame_run_observed(struct frame *frame);
 

@@ -101,7 +101,7 @@ static oph_error *place_clash(const oph_runner *runner, const struct slot *a, co
                 step_input(step, i) ? step_input(step, i)->planned->variable : NULL;
             found |= (input == a->planned->variable) | (input == b->planned->variable) << 1;
         }
-        if (found == 3) return place_error(&step->call.site->place, error);
+        if (found == 3) return location_error(&step->call.site->location, error);
     }
     return graph_error(graph_of(runner), error);
 }

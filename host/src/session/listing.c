@@ -10,11 +10,11 @@ oph_step_info step_describe(const struct plan *plan, const struct planned_step *
     bool is_copy = operation->kind == OPERATION_COPY;
     return (oph_step_info){
         .size = sizeof(oph_step_info),
-        .node = is_copy            ? names[0]
-                : site->place.node ? site->place.node
-                                   : site->place.op,
-        .domain = is_copy ? "" : site->place.domain,
-        .op = is_copy ? "Copy" : site->place.op,
+        .node = is_copy               ? names[0]
+                : site->location.node ? site->location.node
+                                      : site->location.op,
+        .domain = is_copy ? "" : site->location.domain,
+        .op = is_copy ? "Copy" : site->location.op,
         .depth = depth,
         .output_names = names,
         .output_count = site->output_count,

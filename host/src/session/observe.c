@@ -7,7 +7,7 @@ static oph_error *report(struct step *step, int64_t start) {
     const struct site *site = step->call.site;
     if (step->planned->operation->kind == OPERATION_COPY && !step->has_copied) return NULL;
     struct lane *lane = step->frame->lane;
-    TRY(place_error(&site->place, lane_drain(lane)));
+    TRY(location_error(&site->location, lane_drain(lane)));
     int64_t end = clock_precise();
     if (lane->watcher) TRY(lane->watcher->follow(lane->watcher, step));
     if (!lane->observe) return NULL;

@@ -14,8 +14,8 @@ static oph_error *check_promise(const oph_runner *runner, const struct slot *slo
         oph_dim dim = variable->promised_dims[axis];
         int64_t size = lane_size_of(&runner->lane, dim);
         if (size < 0 || size == tensor->shape[axis]) continue;
-        return place_error(
-            &variable->producer->site.place,
+        return location_error(
+            &variable->producer->site.location,
             error_new(
                 OPH_INVALID_ARGUMENT,
                 "\"%s\" has shape %s, but is declared as %s, and the inputs make %s = %" PRId64

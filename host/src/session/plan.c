@@ -101,7 +101,7 @@ static oph_error *find_slot(const struct planner *planner, const struct variable
 }
 
 static oph_error *add_copy(const struct planner *planner, int32_t from, struct device *device,
-                           const struct place *place, int32_t *out_slot) {
+                           const struct location *location, int32_t *out_slot) {
     struct plan *plan = planner->plan;
     const struct variable *variable = plan->slots.items[from].variable;
     struct operation *operation = ARENA_NEW(planner->arena, struct operation, 1);
@@ -110,7 +110,7 @@ static oph_error *add_copy(const struct planner *planner, int32_t from, struct d
     NEED(operation && ends && slots);
     *operation = (struct operation){
         .kind = OPERATION_COPY,
-        .site = {.place = *place, .input_count = 1, .output_count = 1, .device = device},
+        .site = {.location = *location, .input_count = 1, .output_count = 1, .device = device},
         .inputs = ends,
         .outputs = ends};
     slots[0] = from;
@@ -124,7 +124,7 @@ static oph_error *add_copy(const struct planner *planner, int32_t from, struct d
 
 /* Replaces a variable's first slot with its slot on a device, for the node at `place`. */
 static oph_error *bring(const struct planner *planner, struct device *device,
-                        const struct place *place, int32_t *slot) {
+                        const struct location *location, int32_t *slot) {
     int32_t last = *slot;
     for (int32_t i = *slot; i != NO_INDEX; i = planner->plan->slots.items[last = i].next_copy) {
         if (planner->plan->slots.items[i].device != device ||
@@ -133,7 +133,7 @@ static oph_error *bring(const struct planner *planner, struct device *device,
         *slot = i;
         return NULL;
     }
-    TRY(add_copy(planner, *slot, device, place, slot));
+    TRY(add_copy(planner, *slot, device, location, slot));
     planner->plan->slots.items[last].next_copy = *slot;
     return NULL;
 }
@@ -148,7 +148,7 @@ static oph_error *find_input(const struct planner *planner, const struct operati
     bool stays = !dtype_is_plain(variable->fact.type.dtype) ||
                  (site->op && argument_at(&site->op->signature.inputs, input)->resource) ||
                  (site->op && op_mask_has_input(site->op, site->host_inputs, input));
-    return bring(planner, stays ? NULL : site->device, &site->place, out_slot);
+    return bring(planner, stays ? NULL : site->device, &site->location, out_slot);
 }
 
 static bool is_skipped(const struct planner *planner, const struct operation *operation,
@@ -228,11 +228,11 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
             TRY(find_slot(planner, block->labels.items[i]->variable, &slot));
     for (int64_t i = 0; i < result_count; i++) {
         TRY(find_slot(planner, results[i], &slot));
-        const struct place place = {.file = planner->program->graph->source,
-                                    .node = results[i]->name,
-                                    .domain = "",
-                                    .op = "Copy"};
-        if (!(flags & PLAN_KEEP_ON_DEVICE)) TRY(bring(planner, NULL, &place, &slot));
+        const struct location location = {.file = planner->program->graph->source,
+                                          .node = results[i]->name,
+                                          .domain = "",
+                                          .op = "Copy"};
+        if (!(flags & PLAN_KEEP_ON_DEVICE)) TRY(bring(planner, NULL, &location, &slot));
         NEED(LIST_APPEND(planner->arena, &plan->results, slot));
     }
     return plan_assign_buffers(plan, planner->program, &planner->temporary);

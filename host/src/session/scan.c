@@ -23,7 +23,7 @@ struct scanner {
     struct lane lane;       /* unused by the first scanner, which is on the step's own */
     oph_error *error;
     int64_t failed_turn;
-    bool error_is_placed;
+    bool error_has_location;
 };
 
 struct scan {
@@ -166,7 +166,7 @@ static oph_error *run_turns(const struct scan *scan, struct scanner *scanner, in
         for (int64_t i = 0; i < scan->sequences; i++) feed(&sequences[i], turn);
         oph_error *error = frame_run(body);
         if (UNLIKELY(error)) {
-            scanner->error_is_placed = true;
+            scanner->error_has_location = true;
             return error;
         }
         if (UNLIKELY(checked != body->changes)) {
@@ -239,12 +239,12 @@ static oph_error *map_rest(struct scan *scan) {
             oph_error *later = own->error;
             own->error = helper->error;
             own->failed_turn = helper->failed_turn;
-            own->error_is_placed = helper->error_is_placed;
+            own->error_has_location = helper->error_has_location;
             helper->error = later;
         }
         oph_error_release(helper->error);
         helper->error = NULL;
-        helper->error_is_placed = false;
+        helper->error_has_location = false;
     }
     oph_error *error = own->error;
     own->error = NULL;
@@ -288,8 +288,8 @@ oph_error *scan_run(struct step *step) {
         .stacks = operation->site.output_count - operation->carried_count,
     };
     oph_error *error = run(&scan, control->scanners);
-    step->error_is_placed = control->scanners->error_is_placed;
-    control->scanners->error_is_placed = false;
+    step->error_has_location = control->scanners->error_has_location;
+    control->scanners->error_has_location = false;
     return error;
 }
 

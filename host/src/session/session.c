@@ -54,7 +54,7 @@ static oph_error *create_states(oph_session *session) {
     oph_error *error = NULL;
     for (int64_t i = 0; i < program->stateful.count && !error; i++) {
         const struct site *site = &program->stateful.items[i]->site;
-        error = place_error(&site->place, create_state(site, workspace, &session->states[i]));
+        error = location_error(&site->location, create_state(site, workspace, &session->states[i]));
     }
     workspace_free(workspace);
     return error;
@@ -76,7 +76,7 @@ static oph_error *prepare_constants(oph_session *session, const struct plan *pla
             if (!operation->inputs[j] || !operation->inputs[j]->constant) continue;
             oph_error *error = prepared_acquire(site, state, session->options.threads, j,
                                                 operation->inputs[j]->constant, &prepared);
-            if (error) return place_error(&site->place, error);
+            if (error) return location_error(&site->location, error);
             NEED(arena_adopt(&session->arena, &prepared->owner));
         }
     }
