@@ -22,6 +22,10 @@ host_args = [
   '-DOPHOST_PLUGIN_SUBDIR="@0@"'.format(plugin_subdir),
   '-fno-semantic-interposition',
 ]
+# A released library never aborts. Debug builds, as those for the sanitizers, check its asserts.
+if not get_option('debug')
+  host_args += '-DNDEBUG'
+endif
 # The ABI only grows, so the soname stays.
 abi_version = 1
 host_symbols = meson.current_source_dir() / 'linking/libophost.map'
