@@ -1,6 +1,7 @@
 """`ophost check` names the one fault in each plugin of faults/."""
 
 import json
+import platform
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,20 @@ def test_the_fault_is_named(cli, compile_plugin, fault):
     assert all(phrase in failures[0]["message"] for phrase in phrases), failures
     if fault != "resource_memory_leaked":  # there the op that makes the resource leaks it too
         assert {row["subject"] for row in failures} <= {"fault.Faulty", plugin.name}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("fesetround(FE_UPWARD)", "rounding mode"),
+        ("feenableexcept(FE_INEXACT)", "traps"),
+        ("_MM_SET_ROUNDING_MODE(_MM_ROUND_DOWN)", "rounding mode"),
+        ("_MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON)", "flush-to-zero"),
+    ],
+)
+def test_a_changed_floating_point_environment_is_named(cli, compile_plugin, change, words):
+    if change.startswith("_MM") and platform.machine() != "x86_64":
+        pytest.skip("it is an x86 instruction")
+    flags = ["-D_GNU_SOURCE", f"-DCHANGE={change}", "-Wl,--no-as-needed", "-lm"]
+    report = cli("check", compile_plugin(FAULTS.parent / "float_mode.c", *flags), status=1).stdout
+    assert "changed floating-point environment" in report and words in report

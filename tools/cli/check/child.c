@@ -17,6 +17,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "float_mode.h"
+
 _Static_assert(sizeof(struct verdict) <= PIPE_BUF, "a verdict must be written at once");
 
 /* Shared by both processes, so the parent knows where a child was however it ended. */
@@ -31,6 +33,7 @@ static struct progress {
 } * progress;
 
 static int verdict_pipe = -1;
+static struct float_mode first_float_mode;
 static _Thread_local bool is_first_thread;
 static _Thread_local const char *advice;
 
@@ -81,6 +84,8 @@ void child_begin(const char *subject) {
 
 void child_phase(const char *phase) {
     if (!is_first_thread) return;
+    const char *change = float_mode_restore(&first_float_mode);
+    if (change) child_fail_in_phase("changed floating-point environment: %s", change);
     (void)snprintf(progress->phase, sizeof progress->phase, "%s", phase);
     progress->phase_start = milliseconds();
     if (progress->phase_start - progress->check_start > progress->limit)
@@ -173,6 +178,7 @@ char *child_text(const char *format, ...) {
 static _Noreturn void become_child(const struct child_job *job, int pipe_end, int output) {
     verdict_pipe = pipe_end;
     is_first_thread = true;
+    first_float_mode = float_mode_read();
     handle_interruptions(SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});

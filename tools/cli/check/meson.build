@@ -9,6 +9,7 @@ check_sources = files(
   'check_shapes.c',
   'child.c',
   'example.c',
+  'float_mode.c',
   'guard.c',
   'invent.c',
   'isolation.c',
