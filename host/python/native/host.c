@@ -155,23 +155,22 @@ static PyObject *host_clear_container(Host *self, PyObject *arguments) {
     return succeeded(NULL) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *read_ledger(oph_host *host) {
+static PyObject *host_ledger(Host *self, PyObject *Py_UNUSED(unused)) {
     oph_ledger *ledger = NULL;
     oph_error *error = NULL;
-    WITHOUT_GIL(error = oph_ledger_create(host, &ledger));
+    WITHOUT_GIL(error = oph_ledger_create(self->native, &ledger));
     PyObject *result = succeeded(error) ? describe_ledger(oph_ledger_describe(ledger)) : NULL;
     WITHOUT_GIL(oph_ledger_release(ledger));
     return result;
 }
 
-static PyObject *host_ledger(Host *self, PyObject *Py_UNUSED(unused)) {
-    return read_ledger(self->native);
-}
-
-PyObject *host_ledger_at(PyObject *Py_UNUSED(module), PyObject *address) {
-    oph_host *host = PyLong_AsVoidPtr(address);
-    if (host) return read_ledger(host);
-    return PyErr_Occurred() ? NULL : PyErr_NoMemory();
+PyObject *host_at(PyObject *Py_UNUSED(module), PyObject *address) {
+    oph_host *native = PyLong_AsVoidPtr(address);
+    if (!native) return PyErr_Occurred() ? NULL : PyErr_NoMemory();
+    Host *self = object_new(host_type);
+    if (!self) return NULL;
+    self->native = native;
+    return Py_NewRef((PyObject *)self); /* one more, so that it never releases the host */
 }
 
 static PyObject *host_load_graph(Host *self, PyObject *arguments) {

@@ -63,7 +63,7 @@ static bool add_constants(PyObject *module) {
 }
 
 static PyMethodDef functions[] = {METHOD("exiting", interpreter_exiting, METH_NOARGS),
-                                  METHOD("ledger_at", host_ledger_at, METH_O),
+                                  METHOD("host_at", host_at, METH_O),
                                   METHOD("describe_capsule", dlpack_describe, METH_O),
                                   {0}};
 

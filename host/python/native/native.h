@@ -89,8 +89,8 @@ typedef struct {
 
 PyObject *library_wrap(oph_library *library); /* retains it */
 
-/* The ledger of the bridges' host, which Python knows only by its address. */
-PyObject *host_ledger_at(PyObject *module, PyObject *address);
+/* The bridges' host, which Python knows only by its address. The object lasts for good. */
+PyObject *host_at(PyObject *module, PyObject *address);
 
 /* ---- values.c ---- */
 

@@ -64,6 +64,12 @@ def common() -> ctypes.CDLL:
     return open_library("bridges", _PROTOTYPES)
 
 
+@functools.cache
+def host() -> _native.Host:
+    """The one host of all the bridges."""
+    return _native.host_at(common().oph_bridge_host() or 0)
+
+
 def check(error: Any) -> None:
     """Raises a bridge_error, if there is one, and releases it."""
     if error:
@@ -114,8 +120,7 @@ def load_plugin(plugin: PathLike) -> Plugin:
     address = ctypes.addressof(loaded.contents)
     if address not in _plugins:
         path = loaded.contents.contents.path
-        # The extension describes only libraries of its own hosts, and a plugin may be in many.
-        fields = _native.Host(1, b"", False, False).load_plugin(path).describe()
+        fields = host().load_plugin(path).describe()
         schemas = tuple(map(Schema.read, fields["ops"]))
         _plugins.setdefault(address, Plugin(address, os.fsdecode(path), fields["domain"], schemas))
     return _plugins[address]
@@ -145,4 +150,4 @@ def clear_container(container: str = "") -> None:
 
 def ledger() -> Ledger:
     """The resources that are alive in all frameworks. An id counts as a handle."""
-    return read_ledger(_native.ledger_at(common().oph_bridge_host()))
+    return read_ledger(host().ledger())

@@ -24,8 +24,14 @@ class BridgedLibrary:
         names = [function.__name__ for function in vars(self).get("_functions", {}).values()]
         raise AttributeError(f'the plugin has no op "{name}"{suggest(name, names)}')
 
+    def _find(self, name: object) -> Function | None:
+        return self._functions.get(str(name)) or self._functions.get(f"{self.domain}.{name}")
+
+    def __contains__(self, name: object) -> bool:
+        return self._find(name) is not None or name in self._functions.values()
+
     def __getitem__(self, name: str) -> Function:
-        function = self._functions.get(name) or self._functions.get(f"{self.domain}.{name}")
+        function = self._find(name)
         if function is None:
             hint = suggest(name, self._functions)
             raise error_for("not found", f'{self.path} has no op "{name}"{hint}')
