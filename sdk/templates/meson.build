@@ -1,7 +1,17 @@
-# What `ophost new` writes, by folder: the common files, and those of one other.
-template_dir = meson.current_source_dir()
-plugin_templates = {
-  'common': ['meson.build'],
-  'basic': ['NAME.c', 'NAME.onnxtxt', 'test_NAME.c'],
-  'resource': ['NAME.c', 'NAME.onnxtxt', 'test_NAME.c'],
+# What `ophost new` writes: the common files, and those of one other kind. Each is listed as its
+# kind, its name in the new folder, and its source.
+plugin_templates = []
+foreach kind, names : {
+  'common': ['meson.build', 'meson_options.txt', 'pyproject.toml'],
+  'basic': ['NAME.c', 'NAME.cc', 'NAME.onnxtxt', 'test_NAME.c'],
+  'resource': ['NAME.c', 'NAME.cc', 'NAME.onnxtxt', 'test_NAME.c'],
 }
+  foreach name : names
+    plugin_templates += [[kind, name, meson.current_source_dir() / kind / name]]
+  endforeach
+endforeach
+
+foreach header : ['device.h', 'plugin.h', 'plugin.hpp', 'tensor.h']
+  name = 'include/ophost' / header
+  plugin_templates += [['common', name, meson.current_source_dir() / '..' / name]]
+endforeach

@@ -6,25 +6,48 @@ import subprocess
 
 import pytest
 
+SCALED, SQUARED = "y: float32[3] = [3.0, 6.0, 9.0]\n", "y: int64[3] = [1, 4, 9]\n"
+
 
 @pytest.mark.parametrize(
-    ("options", "result"),
-    [([], "y: float32[3] = [3.0, 6.0, 9.0]\n"), (["--resource"], "y: int64[3] = [1, 4, 9]\n")],
+    ("folder", "options", "source", "result"),
+    [
+        ("my_op", [], "my_op.c", SCALED),
+        ("it's here/com.example.text", ["--resource"], "com.example.text.c", SQUARED),
+        ("example.text", ["--cpp"], "example.text.cc", SCALED),
+        ("my_op", ["--cpp", "--resource"], "my_op.cc", SQUARED),
+    ],
 )
-def test_the_printed_steps_build_test_and_run_the_plugin(cli, prefix, tmp_path, options, result):
-    steps = cli("new", "my_op", *options, cwd=tmp_path).stdout.split("\n\n")[1]
-    names = {path.name for path in (tmp_path / "my_op").iterdir()}
-    assert names == {"my_op.c", "my_op.onnxtxt", "test_my_op.c", "meson.build"}
+def test_the_printed_steps_build_test_and_run_the_plugin(
+    cli, prefix, tmp_path, folder, options, source, result
+):
+    project = tmp_path / folder
+    project.parent.mkdir(exist_ok=True)
+    steps = cli("new", folder, *options, cwd=tmp_path).stdout.split("\n\n")[1]
+    name = project.name
+    build = {"include", "meson.build", "meson_options.txt", "pyproject.toml"}
+    written = {path.name for path in project.iterdir()}
+    assert written == {source, f"{name}.onnxtxt", f"test_{name}.c", *build}
     environment = {
         **os.environ,
         "PATH": f"{prefix}/bin:/usr/bin:{os.environ['PATH']}",
         "CFLAGS": "-Werror",
+        "CXXFLAGS": "-Werror",
     }
     output = subprocess.check_output(["sh", "-ec", steps], cwd=tmp_path, env=environment, text=True)
     words = " ".join(output.split())
-    assert "/2 my_op OK" in words and "/2 check OK" in words
+    assert f"/2 {name} OK" in words and "/2 check OK" in words
     assert output.endswith(result)
-    cli("check", tmp_path / "my_op/build/my_op.so", "--strict")
+    assert "SKIP" not in (project / "build/meson-logs/testlog.txt").read_text()
+
+
+@pytest.mark.sanitized
+def test_the_folder_has_the_whole_sdk(cli, root, tmp_path):
+    def read(folder):
+        return {path.name: path.read_text() for path in (folder / "include/ophost").iterdir()}
+
+    cli("new", "mine", cwd=tmp_path)
+    assert read(tmp_path / "mine") == read(root / "sdk")
 
 
 @pytest.mark.sanitized
@@ -44,7 +67,7 @@ def test_an_existing_folder_is_left_alone(cli, tmp_path):
 
 @pytest.mark.sanitized
 def test_a_failed_write_leaves_nothing(cli, root, tmp_path):
-    limit = (root / "sdk/templates/basic/test_NAME.c").stat().st_size - 100
+    limit = (root / "sdk/include/ophost/plugin.h").stat().st_size - 100
     result = cli(
         "new",
         "mine",

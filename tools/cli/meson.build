@@ -1,13 +1,11 @@
 # The templates are compiled in, so that `ophost new` needs no file of the installed tree.
 template_rows = []
-foreach kind, names : plugin_templates
-  foreach name : names
-    text = import('fs').read(template_dir / kind / name)
-    foreach escape : [['\\', '\\\\'], ['"', '\\"'], ['?', '\\?'], ['\n', '\\n']]
-      text = text.replace(escape[0], escape[1])
-    endforeach
-    template_rows += '{"' + kind + '", "' + name + '", "' + text + '"},'
+foreach template : plugin_templates
+  text = import('fs').read(template[2])
+  foreach escape : [['\\', '\\\\'], ['"', '\\"'], ['?', '\\?'], ['\n', '\\n']]
+    text = text.replace(escape[0], escape[1])
   endforeach
+  template_rows += '{"' + template[0] + '", "' + template[1] + '", "' + text + '"},'
 endforeach
 configure_file(
   input: 'templates.inc.in',
