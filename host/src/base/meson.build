@@ -4,6 +4,7 @@ host_sources += files(
   'error.c',
   'host.c',
   'input.c',
+  'lock.c',
   'map.c',
   'output.c',
   'path.c',

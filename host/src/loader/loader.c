@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "base/path.h"
 #include "base/sized.h"
 #include "loader/module.h"
@@ -17,7 +18,7 @@
 
 struct loader {
     /* Makes looking for a file among the loaded ones, and adding it, one step. */
-    pthread_mutex_t lock;
+    struct lock lock;
     char folders[]; /* the embedder's, then those of the environment, then ours; colons between */
 };
 
@@ -46,14 +47,14 @@ struct loader *loader_create(oph_host *host) {
     size_t bytes = list_folders(text_in(NULL, 0), host->options.plugin_path, environment, own);
     struct loader *loader = host_allocate(host, sizeof *loader + bytes);
     if (!loader) return NULL;
-    pthread_mutex_init(&loader->lock, NULL);
+    lock_init(&loader->lock);
     list_folders(text_in(loader->folders, bytes), host->options.plugin_path, environment, own);
     return loader;
 }
 
 void loader_destroy(struct loader *loader) {
     if (!loader) return;
-    pthread_mutex_destroy(&loader->lock);
+    lock_destroy(&loader->lock);
     host_free(loader);
 }
 
@@ -163,11 +164,11 @@ static oph_error *load_file(oph_host *host, const char *given, const char *domai
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0) return error_from_errno(errno, "cannot open it");
     struct catalog *catalog = NULL;
-    pthread_mutex_lock(&host->loader->lock);
+    lock_acquire(&host->loader->lock);
     oph_error *error = registry_read(host, &catalog);
     if (!error && !(domain && catalog_domain_version(catalog, domain)))
         error = load_open_file(host, catalog, path, file, out_library);
-    pthread_mutex_unlock(&host->loader->lock);
+    lock_release(&host->loader->lock);
     /* Last, since this may run the destructors of the generation that went out. */
     if (catalog) owner_release(&catalog->owner);
     close(file);

@@ -91,32 +91,32 @@ struct device_block {
 static void return_block(struct owner *owner) {
     struct device_block *block = CONTAINER_OF(owner, struct device_block, storage.owner);
     struct device *device = block->device;
-    pthread_mutex_lock(&device->pool_lock);
+    lock_acquire(&device->pool_lock);
     block->next = device->free_blocks;
     device->free_blocks = block;
-    pthread_mutex_unlock(&device->pool_lock);
+    lock_release(&device->pool_lock);
     oph_library_release(device->kind->library);
 }
 
 /* The smallest free block that is large enough, and wastes no more than it uses. */
 static struct device_block *take_block(struct device *device, size_t bytes) {
     struct device_block **best = NULL;
-    pthread_mutex_lock(&device->pool_lock);
+    lock_acquire(&device->pool_lock);
     for (struct device_block **link = &device->free_blocks; *link; link = &(*link)->next)
         if ((*link)->capacity >= bytes && (*link)->capacity / 2 <= bytes &&
             (!best || (*link)->capacity < (*best)->capacity))
             best = link;
     struct device_block *block = best ? *best : NULL;
     if (block) *best = block->next;
-    pthread_mutex_unlock(&device->pool_lock);
+    lock_release(&device->pool_lock);
     return block;
 }
 
 static void empty_pool(struct device *device) {
-    pthread_mutex_lock(&device->pool_lock);
+    lock_acquire(&device->pool_lock);
     struct device_block *block = device->free_blocks;
     device->free_blocks = NULL;
-    pthread_mutex_unlock(&device->pool_lock);
+    lock_release(&device->pool_lock);
     for (struct device_block *next; block; block = next) {
         next = block->next;
         free_memory(device, block->storage.data);
@@ -178,12 +178,12 @@ oph_error *device_check_view(const oph_tensor *view, oph_tensor *out_dense) {
 }
 
 static oph_error *copy_now(struct device *device, const oph_tensor *to, const oph_tensor *from) {
-    pthread_mutex_lock(&device->stream_lock);
+    lock_acquire(&device->stream_lock);
     oph_error *error = device->has_stream ? NULL : device_create_stream(device, &device->stream);
     device->has_stream = !error;
     if (!error) error = device_copy(device, device->stream, to, from);
     if (!error) error = device_synchronize(device, device->stream);
-    pthread_mutex_unlock(&device->stream_lock);
+    lock_release(&device->stream_lock);
     return error;
 }
 
@@ -231,11 +231,11 @@ static void close_kind(void *object) {
         struct device *device = &kind->devices[i];
         if (device->has_stream) device_destroy_stream(device, device->stream);
         empty_pool(device);
-        pthread_mutex_destroy(&device->pool_lock);
-        pthread_mutex_destroy(&device->stream_lock);
+        lock_destroy(&device->pool_lock);
+        lock_destroy(&device->stream_lock);
     }
     host_free(kind->devices);
-    pthread_mutex_destroy(&kind->lock);
+    lock_destroy(&kind->lock);
 }
 
 oph_error *device_kind_add(oph_library *library, const oph_device *descriptor) {
@@ -256,7 +256,7 @@ oph_error *device_kind_add(oph_library *library, const oph_device *descriptor) {
                          "device \"%s\" lacks a callback; only `enter` and `leave` are optional",
                          ours->name);
     kind->library = library;
-    pthread_mutex_init(&kind->lock, NULL);
+    lock_init(&kind->lock);
     NEED((ours->name = arena_string(&library->arena, ours->name)) &&
          arena_defer(&library->arena, close_kind, kind) &&
          LIST_APPEND(&library->arena, &library->device_kinds, kind));
@@ -281,16 +281,16 @@ static oph_error *create_devices(struct device_kind *kind) {
              host_allocate(host_of(&whole_kind), (size_t)count * sizeof *kind->devices));
     for (int64_t i = 0; i < count; i++) {
         name_device(&kind->devices[i], kind, i);
-        pthread_mutex_init(&kind->devices[i].pool_lock, NULL);
-        pthread_mutex_init(&kind->devices[i].stream_lock, NULL);
+        lock_init(&kind->devices[i].pool_lock);
+        lock_init(&kind->devices[i].stream_lock);
     }
     kind->count = count;
     return NULL;
 }
 
 oph_error *device_kind_open(struct device_kind *kind) {
-    pthread_mutex_lock(&kind->lock);
+    lock_acquire(&kind->lock);
     oph_error *error = kind->devices ? NULL : create_devices(kind);
-    pthread_mutex_unlock(&kind->lock);
+    lock_release(&kind->lock);
     return error;
 }

@@ -4,6 +4,7 @@
 #define OPHOST_OP_DEVICE_H
 
 #include "base/budget.h"
+#include "base/lock.h"
 #include "op/registry.h"
 
 struct device {
@@ -11,9 +12,9 @@ struct device {
     int64_t index;
     char name[64]; /* such as "cuda:1" */
 
-    pthread_mutex_t pool_lock;
+    struct lock pool_lock;
     struct device_block *free_blocks;
-    pthread_mutex_t stream_lock;
+    struct lock stream_lock;
     void *stream; /* for copies outside any run */
     bool has_stream;
 };
@@ -21,7 +22,7 @@ struct device {
 struct device_kind {
     oph_device descriptor;
     oph_library *library;
-    pthread_mutex_t lock;
+    struct lock lock;
     struct device *devices; /* once they have been counted */
     int64_t count;
 };

@@ -2,19 +2,21 @@
  * a value form a digital search tree: each bit of a hash chooses the child at one level. */
 #include "op/prepared.h"
 
+#include "base/lock.h"
+
 struct prepared_cache {
-    pthread_mutex_t lock; /* guards the tree in each value */
+    struct lock lock; /* guards the tree in each value */
 };
 
 struct prepared_cache *prepared_cache_create(oph_host *host) {
     struct prepared_cache *cache = host_allocate(host, sizeof *cache);
-    if (cache) pthread_mutex_init(&cache->lock, NULL);
+    if (cache) lock_init(&cache->lock);
     return cache;
 }
 
 void prepared_cache_destroy(struct prepared_cache *cache) {
     if (!cache) return;
-    pthread_mutex_destroy(&cache->lock);
+    lock_destroy(&cache->lock);
     host_free(cache);
 }
 
@@ -37,9 +39,9 @@ static void take_out(const struct prepared *prepared) {
 static void destroy(struct owner *owner) {
     struct prepared *prepared = CONTAINER_OF(owner, struct prepared, owner);
     struct prepared_cache *cache = prepared->arena.host->prepared;
-    pthread_mutex_lock(&cache->lock);
+    lock_acquire(&cache->lock);
     take_out(prepared);
-    pthread_mutex_unlock(&cache->lock);
+    lock_release(&cache->lock);
     arena_free(&prepared->arena);
     host_free(prepared);
 }
@@ -67,7 +69,7 @@ static bool serves(const struct prepared *prepared, const struct request *reques
 static struct prepared *find_or_list(const struct request *request, oph_value *value,
                                      struct prepared *fresh) {
     struct prepared_cache *cache = value->arena.host->prepared;
-    pthread_mutex_lock(&cache->lock);
+    lock_acquire(&cache->lock);
     struct prepared **link = &value->prepared;
     for (uint64_t bits = request->hash; *link; bits >>= 1) {
         if (serves(*link, request) && owner_try_retain(&(*link)->owner)) break;
@@ -75,7 +77,7 @@ static struct prepared *find_or_list(const struct request *request, oph_value *v
     }
     if (!*link) *link = fresh;
     struct prepared *found = *link;
-    pthread_mutex_unlock(&cache->lock);
+    lock_release(&cache->lock);
     return found;
 }
 

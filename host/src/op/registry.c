@@ -4,23 +4,24 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/lock.h"
 #include "op/device.h"
 
 struct registry {
-    pthread_mutex_t lock;
+    struct lock lock;
     struct catalog *catalog; /* NULL while it is empty */
     bool closed;
 };
 
 struct registry *registry_create(oph_host *host) {
     struct registry *registry = host_allocate(host, sizeof *registry);
-    if (registry) pthread_mutex_init(&registry->lock, NULL);
+    if (registry) lock_init(&registry->lock);
     return registry;
 }
 
 void registry_destroy(struct registry *registry) {
     if (!registry) return;
-    pthread_mutex_destroy(&registry->lock);
+    lock_destroy(&registry->lock);
     host_free(registry);
 }
 
@@ -31,11 +32,11 @@ static void destroy_catalog(struct owner *owner) {
 }
 
 void registry_close(struct registry *registry) {
-    pthread_mutex_lock(&registry->lock);
+    lock_acquire(&registry->lock);
     struct catalog *catalog = registry->catalog;
     registry->catalog = NULL;
     registry->closed = true;
-    pthread_mutex_unlock(&registry->lock);
+    lock_release(&registry->lock);
     if (catalog) owner_release(&catalog->owner);
 }
 
@@ -123,9 +124,9 @@ static oph_error *replace(oph_host *host, const oph_library *old, oph_library *a
 
 oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *added) {
     struct catalog *previous = NULL;
-    pthread_mutex_lock(&host->registry->lock);
+    lock_acquire(&host->registry->lock);
     oph_error *error = replace(host, old, added, &previous);
-    pthread_mutex_unlock(&host->registry->lock);
+    lock_release(&host->registry->lock);
     if (previous) owner_release(&previous->owner);
     return error;
 }
@@ -133,13 +134,13 @@ oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library 
 oph_error *registry_read(oph_host *host, struct catalog **out_catalog) {
     struct registry *registry = host->registry;
     struct catalog *none = NULL;
-    pthread_mutex_lock(&registry->lock);
+    lock_acquire(&registry->lock);
     oph_error *error = registry->catalog ? NULL : replace(host, NULL, NULL, &none);
     if (!error) {
         *out_catalog = registry->catalog;
         owner_retain(&registry->catalog->owner);
     }
-    pthread_mutex_unlock(&registry->lock);
+    lock_release(&registry->lock);
     return error;
 }
 

@@ -29,11 +29,11 @@ static oph_error *add_upload(oph_resource *resource, struct device *device, cons
 oph_error *upload_acquire(oph_resource *resource, struct device *device, const void *data,
                           uint64_t bytes, const void **out_copy) {
     if ((*out_copy = find_upload(resource, device, data, bytes))) return NULL;
-    pthread_mutex_lock(&resource->upload_lock);
+    lock_acquire(&resource->upload_lock);
     oph_error *error = find_upload(resource, device, data, bytes)
                            ? NULL
                            : add_upload(resource, device, data, bytes);
-    pthread_mutex_unlock(&resource->upload_lock);
+    lock_release(&resource->upload_lock);
     *out_copy = find_upload(resource, device, data, bytes);
     return error;
 }

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/lock.h"
+
 struct shared_entry {
     struct shared_entry *next;
     struct arena arena;
@@ -114,7 +116,7 @@ static bool would_deadlock(const struct resource_manager *manager,
 static void wait_for(struct resource_manager *manager, const struct shared_entry *entry) {
     struct waiter self = {manager->waiters, pthread_self(), entry};
     manager->waiters = &self;
-    while (self.entry) pthread_cond_wait(&manager->loaded, &manager->lock);
+    while (self.entry) lock_wait(&manager->lock, &manager->loaded);
     struct waiter **link = &manager->waiters;
     while (*link != &self) link = &(*link)->next;
     *link = self.next;
@@ -130,9 +132,9 @@ static oph_error *create(oph_host *host, const struct shared_request *request,
     manager->entries = entry;
 
     oph_resource *resource = NULL;
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
     oph_error *error = request->create(request->context, &resource);
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
 
     for (struct waiter *waiter = manager->waiters; waiter; waiter = waiter->next)
         if (waiter->entry == entry) waiter->entry = NULL;
@@ -169,30 +171,30 @@ oph_error *container_acquire(oph_host *host, const struct shared_request *reques
                              struct shared_memo *memo, oph_resource **out_resource) {
     struct resource_manager *manager = host->resources;
     struct shared_entry *entry = NULL;
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
     oph_error *error = find_or_create(host, request, &entry);
     if (!error) {
         *memo = (struct shared_memo){entry->resource, manager->epoch};
         *out_resource = entry->resource;
         resource_retain(entry->resource, HOLDER_RUN);
     }
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
     return error;
 }
 
 oph_resource *container_recall(oph_host *host, const struct shared_memo *memo) {
     struct resource_manager *manager = host->resources;
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
     oph_resource *resource = memo->epoch == manager->epoch ? memo->resource : NULL;
     if (resource) resource_retain(resource, HOLDER_RUN);
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
     return resource;
 }
 
 void container_clear(oph_host *host, const void *scope, const char *container) {
     struct resource_manager *manager = host->resources;
     struct shared_entry *cleared = NULL;
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
     for (struct shared_entry **link = &manager->entries, *entry; (entry = *link);) {
         /* One that is still being made counts as loaded after this clear. */
         if (!entry->resource || entry->scope != scope ||
@@ -205,12 +207,24 @@ void container_clear(oph_host *host, const void *scope, const char *container) {
         cleared = entry;
         manager->epoch++;
     }
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
     for (struct shared_entry *next; cleared; cleared = next) {
         next = cleared->next;
         resource_release(cleared->resource, HOLDER_CONTAINER);
         arena_free(&cleared->arena);
     }
+}
+
+/* The entries are not freed, since the embedder's allocator may not work yet. */
+void container_forget_other_threads(struct lock *lock) {
+    struct resource_manager *manager = CONTAINER_OF(lock, struct resource_manager, lock);
+    manager->waiters = NULL;
+    manager->loaded = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    for (struct shared_entry **link = &manager->entries, *entry; (entry = *link);)
+        if (entry->resource || pthread_equal(entry->creator, pthread_self()))
+            link = &entry->next;
+        else
+            *link = entry->next;
 }
 
 void oph_host_clear_container(oph_host *host, const char *container) {

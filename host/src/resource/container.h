@@ -34,4 +34,7 @@ oph_resource *container_recall(oph_host *host, const struct shared_memo *memo);
 /* Clears one container of a scope, or all of them for NULL. */
 void container_clear(oph_host *host, const void *scope, const char *container);
 
+/* The `repair` of the manager's lock: what another thread was loading is loaded again. */
+void container_forget_other_threads(struct lock *lock);
+
 #endif

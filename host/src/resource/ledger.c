@@ -31,12 +31,12 @@ static const char *format_holders(struct text *text, const oph_resource *resourc
  * callbacks and the logger can then run with no lock held. */
 static oph_resource *advance(struct resource_manager *manager, oph_resource *resource,
                              struct text *holders) {
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
     oph_resource *next = resource ? resource->newer : manager->oldest;
     while (next && !owner_try_retain(&next->owner)) next = next->newer;
     *holders = text_in(holders->data, holders->capacity);
     if (next) format_holders(holders, next);
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
     if (resource) owner_release(&resource->owner);
     return next;
 }
@@ -82,7 +82,7 @@ static oph_resource_info *describe(struct arena *arena, oph_resource *resource,
 
 static oph_error *fill(oph_host *host, oph_ledger *ledger) {
     struct resource_manager *manager = host->resources;
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
     ledger->info = (oph_ledger_info){
         .size = sizeof ledger->info,
         .created_count = manager->created_count,
@@ -91,7 +91,7 @@ static oph_error *fill(oph_host *host, oph_ledger *ledger) {
         .session_count = host->session_count,
         .library_count = host->library_count,
     };
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
 
     LIST(const oph_resource_info *) list = {0};
     struct text *holders = TEXT(512);

@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "resource/container.h"
+
 struct resource_manager *resource_manager_create(oph_host *host) {
     struct resource_manager *manager = host_allocate(host, sizeof *manager);
     if (!manager) return NULL;
-    pthread_mutex_init(&manager->lock, NULL);
+    lock_init_repairable(&manager->lock, container_forget_other_threads);
     pthread_cond_init(&manager->loaded, NULL);
     manager->epoch = 1;
     return manager;
@@ -16,25 +18,25 @@ struct resource_manager *resource_manager_create(oph_host *host) {
 void resource_manager_destroy(struct resource_manager *manager) {
     if (!manager) return;
     pthread_cond_destroy(&manager->loaded);
-    pthread_mutex_destroy(&manager->lock);
+    lock_destroy(&manager->lock);
     host_free(manager);
 }
 
 static void destroy(struct owner *owner) {
     oph_resource *resource = CONTAINER_OF(owner, oph_resource, owner);
     struct resource_manager *manager = resource->host->resources;
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
     *(resource->older ? &resource->older->newer : &manager->oldest) = resource->newer;
     *(resource->newer ? &resource->newer->older : &manager->newest) = resource->older;
     manager->destroyed_count++;
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
 
     for (struct upload *upload = resource->uploads, *next; upload; upload = next) {
         next = upload->next;
         oph_value_release(upload->copy);
         host_free(upload);
     }
-    pthread_mutex_destroy(&resource->upload_lock);
+    lock_destroy(&resource->upload_lock);
     resource->type->destroy(resource->type, resource->instance);
     owner_release(resource->type->code);
     pthread_rwlock_destroy(&resource->lock);
@@ -64,7 +66,7 @@ oph_error *resource_create(oph_host *host, const struct resource_type *type, voi
     owner_retain(type->code);
     resource->references[HOLDER_RUN] = 1;
     pthread_rwlock_init(&resource->lock, NULL);
-    pthread_mutex_init(&resource->upload_lock, NULL);
+    lock_init(&resource->upload_lock);
     char *at = resource->strings;
     resource->creator = place(&at, origin.creator);
     resource->container = place(&at, origin.container);
@@ -72,12 +74,12 @@ oph_error *resource_create(oph_host *host, const struct resource_type *type, voi
     resource->device = place(&at, origin.device);
 
     struct resource_manager *manager = host->resources;
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
     resource->id = ++manager->created_count;
     resource->older = manager->newest;
     *(manager->newest ? &manager->newest->newer : &manager->oldest) = resource;
     manager->newest = resource;
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
     *out_resource = resource;
     return NULL;
 }
@@ -104,10 +106,10 @@ void resource_transfer(oph_resource *resource, int from, int to) {
 
 void resource_retain_for_plugin(oph_resource *resource, const char *plugin) {
     struct resource_manager *manager = resource->host->resources;
-    pthread_mutex_lock(&manager->lock);
+    lock_acquire(&manager->lock);
     (void)snprintf(resource->retainer, sizeof resource->retainer, "%s", plugin);
     resource_retain(resource, HOLDER_PLUGIN);
-    pthread_mutex_unlock(&manager->lock);
+    lock_release(&manager->lock);
 }
 
 bool resource_release_for_plugin(oph_resource *resource) {

@@ -2,8 +2,7 @@
 #ifndef OPHOST_RESOURCE_RESOURCE_H
 #define OPHOST_RESOURCE_RESOURCE_H
 
-#include <pthread.h>
-
+#include "base/lock.h"
 #include "tensor/attribute.h"
 
 /* Who can hold a reference. */
@@ -40,7 +39,7 @@ struct oph_resource {
     const char *creator;
     const char *device;               /* "" for the CPU */
     _Atomic(struct upload *) uploads; /* only grows */
-    pthread_mutex_t upload_lock;
+    struct lock upload_lock;
     /* Under the manager's lock: the list of live resources, and the last plugin to retain it. */
     oph_resource *older;
     oph_resource *newer;
@@ -49,7 +48,7 @@ struct oph_resource {
 };
 
 struct resource_manager {
-    pthread_mutex_t lock;
+    struct lock lock;
     oph_resource *oldest;
     oph_resource *newest;
     int64_t created_count;

@@ -4,7 +4,7 @@
 static void destroy(struct owner *owner) {
     oph_parameter *parameter = CONTAINER_OF(owner, oph_parameter, owner);
     oph_value_release(parameter->value);
-    pthread_mutex_destroy(&parameter->lock);
+    lock_destroy(&parameter->lock);
     host_free(parameter);
 }
 
@@ -12,7 +12,7 @@ oph_error *parameter_create(oph_value *initial, oph_parameter **out_parameter) {
     oph_parameter *parameter = host_allocate(initial->arena.host, sizeof *parameter);
     NEED(*out_parameter = parameter);
     owner_init(&parameter->owner, destroy);
-    pthread_mutex_init(&parameter->lock, NULL);
+    lock_init(&parameter->lock);
     oph_value_retain(initial);
     atomic_init(&parameter->value, initial);
     return NULL;
@@ -51,19 +51,19 @@ oph_error *oph_parameter_assign(oph_parameter *parameter, const oph_tensor *tens
     oph_error *error = copy_like(current, tensor, &copy);
     oph_value_release(current);
     if (error) return error;
-    pthread_mutex_lock(&parameter->lock);
+    lock_acquire(&parameter->lock);
     oph_value *old = atomic_exchange(&parameter->value, copy);
-    pthread_mutex_unlock(&parameter->lock);
+    lock_release(&parameter->lock);
     oph_value_release(old);
     return NULL;
 }
 
 oph_value *oph_parameter_read(oph_parameter *parameter) {
     if (!parameter) return NULL;
-    pthread_mutex_lock(&parameter->lock);
+    lock_acquire(&parameter->lock);
     oph_value *value = parameter->value;
     oph_value_retain(value);
-    pthread_mutex_unlock(&parameter->lock);
+    lock_release(&parameter->lock);
     return value;
 }
 

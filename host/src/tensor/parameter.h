@@ -2,13 +2,12 @@
 #ifndef OPHOST_TENSOR_PARAMETER_H
 #define OPHOST_TENSOR_PARAMETER_H
 
-#include <pthread.h>
-
+#include "base/lock.h"
 #include "tensor/value.h"
 
 struct oph_parameter {
     struct owner owner;
-    pthread_mutex_t lock;       /* makes reading and retaining `value` one step */
+    struct lock lock;           /* makes reading and retaining `value` one step */
     _Atomic(oph_value *) value; /* may be compared, but not followed, without the lock */
 };
 

@@ -34,7 +34,7 @@ bool tensor_is_dense(const oph_tensor *view) {
            (!view->strides || dense_tail(view, &count) == view->rank);
 }
 
-void tensor_gather(const oph_tensor *view, void *dense) {
+static void gather_bytes(const oph_tensor *view, void *dense) {
     if (oph_count(view) == 0) return;
     if (!view->strides) {
         memcpy(dense, tensor_start(view), (size_t)oph_bytes(view));
@@ -55,6 +55,13 @@ void tensor_gather(const oph_tensor *view, void *dense) {
         if (axis < 0) return;
         offset += view->strides[axis];
     }
+}
+
+void tensor_gather(const oph_tensor *view, void *dense) {
+    gather_bytes(view, dense);
+    uint8_t *bytes = dense;
+    int64_t bool_count = view->dtype == OPH_BOOL ? oph_count(view) : 0;
+    for (int64_t i = 0; i < bool_count; i++) bytes[i] = bytes[i] != 0;
 }
 
 bool tensor_can_alias(const oph_tensor *view, const oph_tensor *source) {

@@ -14,7 +14,8 @@ static inline char *tensor_start(const oph_tensor *view) {
     return view->byte_offset ? (char *)view->data + view->byte_offset : view->data;
 }
 
-/* Writes the elements of a checked view in row-major order. Strings are copied as pointers. */
+/* Writes the elements of a checked view in row-major order. Strings are copied as pointers, and
+ * a bool whose byte is not zero becomes 1. */
 void tensor_gather(const oph_tensor *view, void *dense);
 
 /* Whether `view` can be the bytes of `source` under another shape, or another numeric type. */

@@ -7,7 +7,7 @@ cells_library = static_library(
   dependencies: lifetime_deps,
 )
 
-foreach name, helpers : {'model': ['model.c'], 'reload': [], 'reload_under_load': [], 'sharing': [], 'kit': []}
+foreach name, helpers : {'model': ['model.c'], 'reload': [], 'reload_under_load': [], 'sharing': [], 'kit': [], 'fork': []}
   program = executable(
     'test_' + name,
     ['test_' + name + '.c', helpers],
