@@ -10,6 +10,8 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 SUFFIXES = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".inc"}
 SEARCHED = ("host/src", "host/include", "sdk/include", ".")
 PUBLIC = ("sdk/include", "host/include")
+# These need no host, so the tools build their sources too, in place of copies.
+SHARED_WITH_TOOLS = ("host/src/base/utf8.h",)
 
 
 def layer_order(root: Path) -> list[str]:
@@ -35,7 +37,7 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
         case ("sdk", *_):
             return ("sdk",)
         case _:
-            return (*PUBLIC, "tools")
+            return (*PUBLIC, "tools", *SHARED_WITH_TOOLS)
 
 
 def resolve(root: Path, source: Path, name: str) -> Path | None:

@@ -44,7 +44,7 @@ executable(
   serve_request_sources,
   common_sources,
   include_directories: common_include,
-  dependencies: [ophost_dep, jansson_dep, math_dep],
+  dependencies: [ophost_dep, yajl_dep, math_dep],
   c_args: fuzz_flags,
   link_args: fuzz_flags,
 )

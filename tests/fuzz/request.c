@@ -19,21 +19,22 @@ static void echo(const inference_request *request, int64_t input) {
     if (fclose(stream) != 0) abort();
     problem why;
     const request_body body = {text, json_length ? (size_t)json_length : length, NULL, 4};
-    json_t *json = request_parse_object(&body, &why);
+    json_value *json = request_parse_object(&body, &why);
     if (!json) abort();
-    json_decref(json);
+    json_release(json);
     free(text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    request_body body = {(const char *)data, size, NULL, 64};
+    char *text = memcpy(malloc(size), data, size);
+    request_body body = {text, size, NULL, 64};
     char header[32] = "";
     const uint8_t *end =
         size ? memchr(data, '\n', size < sizeof header ? size : sizeof header) : NULL;
     if (end && *data != '{') {
         size_t length = (size_t)(end - data);
-        body = (request_body){(const char *)end + 1, size - length - 1,
-                              memcpy(header, data, length), 64};
+        body =
+            (request_body){text + length + 1, size - length - 1, memcpy(header, data, length), 64};
     }
     oph_host *host = NULL;
     problem why = {""};
@@ -44,5 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (int64_t i = 0; read && i < request.input_count; i++) echo(&request, i);
     request_release(&request);
     oph_host_release(host);
+    if (memcmp(text, data, size) != 0) abort();
+    free(text);
     return 0;
 }

@@ -78,7 +78,7 @@ def test_without_sudo_the_command_is_given(install_packages):
 def test_elsewhere_the_packages_are_listed(install_packages):
     result, _ = install_packages()
     assert result.returncode == 0
-    assert "libjansson-dev meson" in result.stderr
+    assert "libyajl-dev meson" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -89,6 +89,7 @@ def test_elsewhere_the_packages_are_listed(install_packages):
         ("host/src/base/a.c", '"../graph/g.h"', False),
         ("tools/cli/a.c", "<ophost/host.h>", True),
         ("tools/cli/a.c", '"base/b.h"', False),
+        ("tools/cli/a.c", '"base/utf8.h"', True),
         ("plugins/fst/a.c", "<stdio.h>", True),
         ("plugins/fst/a.c", "<ophost/host.h>", False),
         ("plugins/cuda/a.c", '"../fst/lookup.h"', True),
@@ -100,6 +101,7 @@ def test_the_layer_check(root, tmp_path, source, include, allowed):
     files = {
         "host/meson.build": "foreach layer : ['base', 'graph']",
         "host/src/base/b.h": "",
+        "host/src/base/utf8.h": "",
         "host/src/graph/g.h": "",
         "host/include/ophost/host.h": "",
         "plugins/fst/lookup.h": "",

@@ -3,24 +3,11 @@
 
 #include <elf.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "commands.h"
-
-void list_append(json_t **list, json_t *item) {
-    if (json_array_append_new(*list, item) == 0) return;
-    json_decref(*list);
-    *list = NULL;
-}
-
-static bool print_json(json_t *json, problem *why) {
-    if (!json) return problem_set(why, "out of memory");
-    (void)json_dumpf(json, stdout, JSON_INDENT(2));
-    putchar('\n');
-    json_decref(json);
-    return true;
-}
 
 static bool is_file(const char *path) {
     struct stat status;
@@ -52,13 +39,12 @@ static bool inspect_plugin(oph_host *host, const arguments *given, problem *why)
     }
     oph_library *library = NULL;
     if (!succeeded(oph_host_load_plugin(host, name, &library), why)) return false;
-    bool printed = true;
     if (option_count(given, "json"))
-        printed = print_json(plugin_to_json(host, oph_library_describe(library)), why);
+        print_plugin_json(host, oph_library_describe(library));
     else
         print_plugin(host, oph_library_describe(library));
     oph_library_release(library);
-    return printed;
+    return true;
 }
 
 /* A model that is placed on devices which this machine lacks is still shown, without its steps. */
@@ -69,13 +55,19 @@ static bool show_model(oph_graph *graph, const oph_graph_info *info, const argum
         return true;
     }
     const char *device = option_text(given, "device", 0);
-    json_t *steps = steps_to_json(graph, device, why);
-    if (!steps && device) return false;
-    if (!steps) (void)fprintf(stderr, "ophost: warning: it cannot run here: %s\n", why->text);
-    if (option_count(given, "json")) return print_json(model_to_json(info, steps), why);
-    print_model(info);
-    if (device || steps_leave_cpu(steps)) print_steps(steps);
-    json_decref(steps);
+    bool as_json = option_count(given, "json");
+    step_listing steps;
+    if (!list_steps(graph, device, as_json, &steps, why)) {
+        if (device) return false;
+        (void)fprintf(stderr, "ophost: warning: it cannot run here: %s\n", why->text);
+    }
+    if (as_json) {
+        print_model_json(info, &steps);
+    } else {
+        print_model(info);
+        if (device || steps.leaves_cpu) printf("\nsteps\n%s", steps.text);
+    }
+    free(steps.text);
     return true;
 }
 

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/json_write.h"
 #include "inspect.h"
 
 static const char *or_empty(const char *text) {
@@ -46,59 +45,81 @@ void print_model(const oph_graph_info *graph) {
 /* ---- JSON ---- */
 
 /* Each dimension is a number, a name or null; so is the whole shape if its rank is not known. */
-static json_t *shape_to_json(const oph_type *type) {
-    if (type->rank == OPH_RANK_UNKNOWN) return json_null();
-    json_t *shape = json_array();
-    for (int32_t i = 0; i < type->rank; i++) {
-        const char *name = type->dim_names ? type->dim_names[i] : NULL;
-        list_append(&shape,
-                    type->dims[i] >= 0 ? json_integer(type->dims[i]) : json_from_text(name));
+static void print_shape(json_printer *out, const oph_type *type) {
+    if (type->rank == OPH_RANK_UNKNOWN) {
+        json_print_text(out, "shape", NULL);
+        return;
     }
-    return shape;
+    json_print_open(out, "shape", '[');
+    for (int32_t i = 0; i < type->rank; i++) {
+        if (type->dims[i] >= 0)
+            json_print_integer(out, NULL, type->dims[i]);
+        else
+            json_print_text(out, NULL, type->dim_names ? type->dim_names[i] : NULL);
+    }
+    json_print_close(out, ']');
 }
 
-static json_t *values_to_json(const oph_value_info *const *values, int64_t count) {
-    json_t *list = json_array();
+static void print_values_json(json_printer *out, const char *member,
+                              const oph_value_info *const *values, int64_t count) {
+    json_print_open(out, member, '[');
     for (int64_t i = 0; i < count; i++) {
         const oph_type *type = values[i]->type;
         char text[TYPE_TEXT_CAPACITY];
         oph_type_format(type, text, sizeof text);
-        list_append(&list, json_pack("{so so ss? so sb}", "name", json_from_text(values[i]->name),
-                                     "type", json_from_text(text), "dtype",
-                                     type->dtype ? oph_dtype_name(type->dtype) : NULL, "shape",
-                                     shape_to_json(type), "constant",
-                                     (values[i]->flags & OPH_VALUE_CONSTANT) != 0));
+        json_print_open(out, NULL, '{');
+        json_print_text(out, "name", values[i]->name);
+        json_print_text(out, "type", text);
+        json_print_text(out, "dtype", type->dtype ? oph_dtype_name(type->dtype) : NULL);
+        print_shape(out, type);
+        json_print_bool(out, "constant", values[i]->flags & OPH_VALUE_CONSTANT);
+        json_print_close(out, '}');
     }
-    return list;
+    json_print_close(out, ']');
 }
 
-static json_t *names_to_json(const char *const *names, int64_t count) {
-    json_t *list = json_array();
-    for (int64_t i = 0; i < count; i++) list_append(&list, json_from_text(or_empty(names[i])));
-    return list;
+static void print_names(json_printer *out, const char *member, const char *const *names,
+                        int64_t count) {
+    json_print_open(out, member, '[');
+    for (int64_t i = 0; i < count; i++) json_print_text(out, NULL, or_empty(names[i]));
+    json_print_close(out, ']');
 }
 
-static json_t *node_to_json(const oph_node *node) {
-    return json_pack("{so so so so so so}", "name", json_from_text(or_empty(node->name)), "domain",
-                     json_from_text(or_empty(node->domain)), "op", json_from_text(node->op),
-                     "inputs", names_to_json(node->inputs, node->input_count), "outputs",
-                     names_to_json(node->outputs, node->output_count), "device",
-                     json_from_text(or_empty(node->device)));
+static void print_node(json_printer *out, const oph_node *node) {
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "name", or_empty(node->name));
+    json_print_text(out, "domain", or_empty(node->domain));
+    json_print_text(out, "op", node->op);
+    print_names(out, "inputs", node->inputs, node->input_count);
+    print_names(out, "outputs", node->outputs, node->output_count);
+    json_print_text(out, "device", or_empty(node->device));
+    json_print_close(out, '}');
 }
 
-json_t *model_to_json(const oph_graph_info *graph, json_t *steps) {
-    json_t *nodes = json_array();
-    json_t *plugins = json_array();
-    for (int64_t i = 0; i < graph->node_count; i++)
-        list_append(&nodes, node_to_json(graph->nodes[i]));
-    for (int64_t i = 0; i < graph->library_count; i++) {
-        const oph_library_info *plugin = oph_library_describe(graph->libraries[i]);
-        list_append(&plugins, json_pack("{so so}", "domain", json_from_text(plugin->domain), "path",
-                                        json_from_text(plugin->path)));
-    }
-    return json_pack("{so so so so so so so?}", "name", json_from_text(or_empty(graph->name)),
-                     "inputs", values_to_json(graph->inputs, graph->input_count), "outputs",
-                     values_to_json(graph->outputs, graph->output_count), "values",
-                     values_to_json(graph->values, graph->value_count), "nodes", nodes, "plugins",
-                     plugins, "steps", steps);
+static void print_needed_plugin(json_printer *out, const oph_library_info *plugin) {
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "domain", plugin->domain);
+    json_print_text(out, "path", plugin->path);
+    json_print_close(out, '}');
+}
+
+void print_model_json(const oph_graph_info *graph, const step_listing *steps) {
+    json_printer *out = &(json_printer){.stream = stdout};
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "name", or_empty(graph->name));
+    print_values_json(out, "inputs", graph->inputs, graph->input_count);
+    print_values_json(out, "outputs", graph->outputs, graph->output_count);
+    print_values_json(out, "values", graph->values, graph->value_count);
+    json_print_open(out, "nodes", '[');
+    for (int64_t i = 0; i < graph->node_count; i++) print_node(out, graph->nodes[i]);
+    json_print_close(out, ']');
+    json_print_open(out, "plugins", '[');
+    for (int64_t i = 0; i < graph->library_count; i++)
+        print_needed_plugin(out, oph_library_describe(graph->libraries[i]));
+    json_print_close(out, ']');
+    if (steps->text)
+        (void)fputs(steps->text, stdout);
+    else
+        json_print_text(out, "steps", NULL);
+    json_print_close(out, '}');
 }

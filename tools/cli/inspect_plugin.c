@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "common/json_write.h"
 #include "inspect.h"
 
 static const struct {
@@ -85,49 +84,68 @@ void print_plugin(oph_host *host, const oph_library_info *plugin) {
 
 /* ---- JSON ---- */
 
-static json_t *op_to_json(const oph_op_info *op) {
-    json_t *traits = json_array();
+static void print_op_json(json_printer *out, const oph_op_info *op) {
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "name", op->name);
+    json_print_text(out, "domain", op->domain);
+    json_print_integer(out, "since", op->since);
+    json_print_text(out, "signature", op->signature);
+    json_print_text(out, "doc", op->doc);
+    json_print_open(out, "traits", '[');
     for (int i = 0; i < OP_TRAIT_COUNT; i++)
-        if (op->flags & op_traits[i].flag) list_append(&traits, json_string(op_traits[i].name));
-    return json_pack("{so so sI so so so so}", "name", json_from_text(op->name), "domain",
-                     json_from_text(op->domain), "since", (json_int_t)op->since, "signature",
-                     json_from_text(op->signature), "doc", json_from_text(op->doc), "traits",
-                     traits, "gradient", json_from_text(op->gradient));
+        if (op->flags & op_traits[i].flag) json_print_text(out, NULL, op_traits[i].name);
+    json_print_close(out, ']');
+    json_print_text(out, "gradient", op->gradient);
+    json_print_close(out, '}');
 }
 
-static json_t *resource_type_to_json(const oph_resource_type *type) {
-    return json_pack("{so sI sb}", "name", json_from_text(type->name), "version",
-                     (json_int_t)resource_version(type), "thread_safe",
-                     (type->flags & OPH_RESOURCE_THREAD_SAFE) != 0);
+static void print_resource_type_json(json_printer *out, const oph_resource_type *type) {
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "name", type->name);
+    json_print_integer(out, "version", resource_version(type));
+    json_print_bool(out, "thread_safe", type->flags & OPH_RESOURCE_THREAD_SAFE);
+    json_print_close(out, '}');
 }
 
-static json_t *kernel_to_json(const oph_kernel *kernel) {
-    return json_pack("{so sI so ss?}", "op", json_from_text(kernel->op), "since",
-                     (json_int_t)kernel->since, "device", json_from_text(kernel_device(kernel)),
-                     "dtype", kernel->dtype ? oph_dtype_name(kernel->dtype) : NULL);
+static void print_kernel_json(json_printer *out, const oph_kernel *kernel) {
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "op", kernel->op);
+    json_print_integer(out, "since", kernel->since);
+    json_print_text(out, "device", kernel_device(kernel));
+    json_print_text(out, "dtype", kernel->dtype ? oph_dtype_name(kernel->dtype) : NULL);
+    json_print_close(out, '}');
 }
 
-static json_t *device_kind_to_json(oph_host *host, const oph_device *kind) {
+static void print_device_kind_json(json_printer *out, oph_host *host, const oph_device *kind) {
     problem why;
     int64_t count = count_devices(host, kind, &why);
-    return json_pack("{so sI so}", "name", json_from_text(kind->name), "count", (json_int_t)count,
-                     "problem", json_from_text(count ? NULL : why.text));
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "name", kind->name);
+    json_print_integer(out, "count", count);
+    json_print_text(out, "problem", count ? NULL : why.text);
+    json_print_close(out, '}');
 }
 
-json_t *plugin_to_json(oph_host *host, const oph_library_info *plugin) {
-    json_t *ops = json_array();
-    json_t *types = json_array();
-    json_t *kernels = json_array();
-    json_t *devices = json_array();
-    for (int64_t i = 0; i < plugin->device_count; i++)
-        list_append(&devices, device_kind_to_json(host, plugin->devices[i]));
-    for (int64_t i = 0; i < plugin->op_count; i++) list_append(&ops, op_to_json(plugin->ops[i]));
+void print_plugin_json(oph_host *host, const oph_library_info *plugin) {
+    json_printer *out = &(json_printer){.stream = stdout};
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "path", plugin->path);
+    json_print_text(out, "domain", plugin->domain);
+    json_print_integer(out, "version", plugin->domain_version);
+    json_print_open(out, "ops", '[');
+    for (int64_t i = 0; i < plugin->op_count; i++) print_op_json(out, plugin->ops[i]);
+    json_print_close(out, ']');
+    json_print_open(out, "resource_types", '[');
     for (int64_t i = 0; i < plugin->resource_type_count; i++)
-        list_append(&types, resource_type_to_json(plugin->resource_types[i]));
-    for (int64_t i = 0; i < plugin->kernel_count; i++)
-        list_append(&kernels, kernel_to_json(plugin->kernels[i]));
-    return json_pack("{so so sI so so so so so}", "path", json_from_text(plugin->path), "domain",
-                     json_from_text(plugin->domain), "version", (json_int_t)plugin->domain_version,
-                     "ops", ops, "resource_types", types, "kernels", kernels, "devices", devices,
-                     "reload_warning", json_from_text(plugin->reload_warning));
+        print_resource_type_json(out, plugin->resource_types[i]);
+    json_print_close(out, ']');
+    json_print_open(out, "kernels", '[');
+    for (int64_t i = 0; i < plugin->kernel_count; i++) print_kernel_json(out, plugin->kernels[i]);
+    json_print_close(out, ']');
+    json_print_open(out, "devices", '[');
+    for (int64_t i = 0; i < plugin->device_count; i++)
+        print_device_kind_json(out, host, plugin->devices[i]);
+    json_print_close(out, ']');
+    json_print_text(out, "reload_warning", plugin->reload_warning);
+    json_print_close(out, '}');
 }

@@ -1,11 +1,13 @@
 /* Writes tensors and text as JSON. */
 #include "common/json_write.h"
 
+#include <fenv.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "common/elements.h"
 
 /* A summary shows a tensor of up to SUMMARY_LIMIT elements whole. */
@@ -13,26 +15,12 @@ enum { SUMMARY_LIMIT = 1000, SUMMARY_EDGE = 3 };
 
 /* ---- Text ---- */
 
-/* The length of the UTF-8 character at `bytes`, or 0. The ranges are those of RFC 3629. */
-static int character_length(const uint8_t *bytes, int64_t available) {
-    uint8_t first = bytes[0];
-    if (first < 0x80) return 1;
-    int length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
-    if (first < 0xc2 || first > 0xf4 || length > available) return 0;
-    uint8_t lowest = first == 0xe0 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80;
-    uint8_t highest = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
-    if (bytes[1] < lowest || bytes[1] > highest) return 0;
-    for (int i = 2; i < length; i++)
-        if ((bytes[i] & 0xc0) != 0x80) return 0;
-    return length;
-}
-
 static void write_string(FILE *stream, oph_string string) {
     const uint8_t *bytes = (const uint8_t *)string.data;
     int64_t written = 0;
     (void)fputc('"', stream);
     for (int64_t at = 0; at < string.length;) {
-        int length = character_length(bytes + at, string.length - at);
+        int length = utf8_decode(string.data + at, string.length - at, &(uint32_t){0});
         if (length && bytes[at] >= ' ' && bytes[at] != '"' && bytes[at] != '\\') {
             at += length;
             continue;
@@ -51,19 +39,6 @@ static void write_string(FILE *stream, oph_string string) {
 
 void write_json_text(FILE *stream, const char *text) {
     write_string(stream, (oph_string){text, (int64_t)strlen(text)});
-}
-
-json_t *json_from_text(const char *text) {
-    if (!text) return json_null();
-    json_t *json = json_string(text);
-    char *quoted = NULL;
-    size_t length = 0;
-    FILE *stream = json ? NULL : open_memstream(&quoted, &length);
-    if (!stream) return json;
-    write_json_text(stream, text);
-    if (fclose(stream) == 0) json = json_loadb(quoted, length, JSON_DECODE_ANY, NULL);
-    free(quoted);
-    return json;
 }
 
 /* ---- Elements ---- */
@@ -86,7 +61,8 @@ static void write_plain_float32(FILE *stream, double number) {
     double magnitude = fabs(number);
     double scale = 10;
     int decimals = 1;
-    for (; (float)(rint(magnitude * scale) / scale) != magnitude; scale *= 10) decimals++;
+    for (; (float)(rint(magnitude * scale) / scale) != magnitude && decimals < 12; scale *= 10)
+        decimals++;
     write_decimal(stream, signbit(number), (uint64_t)rint(magnitude * scale), decimals);
 }
 
@@ -108,7 +84,7 @@ static void write_float(FILE *stream, oph_dtype dtype, double number) {
     int digits = dtype == OPH_FLOAT64 ? DBL_DIG : dtype == OPH_FLOAT32 ? FLT_DIG : 3;
     char text[32];
     do (void)snprintf(text, sizeof text, "%.*g", digits++, number);
-    while (round_to_dtype(dtype, strtod(text, NULL)) != number);
+    while (round_to_dtype(dtype, strtod(text, NULL)) != number && digits <= DBL_DECIMAL_DIG);
     (void)fprintf(stream, strpbrk(text, ".e") ? "%s" : "%s.0", text);
 }
 
@@ -158,6 +134,8 @@ static void write_axis(FILE *stream, const oph_tensor *tensor, int32_t axis, int
 
 /* An empty tensor is written as [], since a shape such as [10^12, 0] has no bound on its text. */
 static void write_elements(FILE *stream, const oph_tensor *tensor, bool shorten) {
+    /* A kernel may have left another rounding mode, under which the digits would be wrong. */
+    if (dtype_is_float(tensor->dtype)) (void)fesetenv(FE_DFL_ENV);
     if (oph_count(tensor) == 0)
         (void)fputs("[]", stream);
     else

@@ -1,10 +1,15 @@
-jansson_dep = dependency('jansson', not_found_message: 'Install Jansson, on Debian as libjansson-dev')
-common_include = include_directories('..')
+yajl_dep = dependency('yajl', not_found_message: 'Install yajl, on Debian as libyajl-dev')
+common_include = include_directories('..', '../../host/src')
 
+# Of the host's own sources, the tools build those that .ci/layers.py lists as shared.
 common_sources = files(
+  '../../host/src/base/utf8.c',
   'command.c',
   'elements.c',
+  'json.c',
+  'json_print.c',
   'json_read.c',
+  'json_stream.c',
   'json_write.c',
   'openblas.c',
   'options.c',
@@ -16,10 +21,10 @@ common_library = static_library(
   'common',
   common_sources,
   include_directories: common_include,
-  dependencies: [ophost_dep, jansson_dep, math_dep],
+  dependencies: [ophost_dep, yajl_dep, math_dep],
 )
 common_dep = declare_dependency(
   link_with: common_library,
   include_directories: common_include,
-  dependencies: [ophost_dep, jansson_dep, math_dep],
+  dependencies: [ophost_dep, yajl_dep, math_dep],
 )

@@ -15,9 +15,9 @@ static void write_entry(FILE *stream, bool is_first, const served_model *model,
 
 http_status handle_index(http_exchange *exchange) {
     bool ready_only = false;
-    json_t *json = request_parse_object(&exchange->body, &exchange->why);
+    json_value *json = request_parse_object(&exchange->body, &exchange->why);
     bool read = json && request_read_flag(json, "ready", &ready_only, &exchange->why);
-    json_decref(json);
+    json_release(json);
     if (!read) return HTTP_BAD_REQUEST;
     if (!repository_scan(exchange->repository, &exchange->why)) return HTTP_INTERNAL_ERROR;
 
@@ -38,11 +38,12 @@ http_status handle_index(http_exchange *exchange) {
 
 /* In Triton, the parameters of a load carry a configuration and files. */
 static bool check_load_request(const request_body *body, problem *why) {
-    json_t *json = request_parse_object(body, why);
-    bool is_plain = json && !json_object_size(json_object_get(json, "parameters"));
+    json_value *json = request_parse_object(body, why);
+    const json_value *parameters = json_member(json, "parameters");
+    bool is_plain = json && !(json_is(parameters, JSON_OBJECT) && parameters->count);
     if (json && !is_plain)
         problem_set(why, "a load takes no parameters; models come only from the server's folder");
-    json_decref(json);
+    json_release(json);
     return is_plain;
 }
 
@@ -57,9 +58,9 @@ http_status handle_load(http_exchange *exchange) {
 
 /* Its one parameter, "unload_dependents", changes nothing: no model depends on another. */
 http_status handle_unload(http_exchange *exchange) {
-    json_t *json = request_parse_object(&exchange->body, &exchange->why);
+    json_value *json = request_parse_object(&exchange->body, &exchange->why);
     if (!json) return HTTP_BAD_REQUEST;
-    json_decref(json);
+    json_release(json);
     served_model *model = exchange_find_model(exchange);
     if (!model) return HTTP_NOT_FOUND;
     repository_unload(exchange->repository, model);

@@ -208,7 +208,7 @@ static enum MHD_Result finish(http_client *client, const char *method) {
     if (status != HTTP_OK) return send_error(client, status);
     http_exchange *exchange = &client->exchange;
     exchange->body =
-        (request_body){client->body ? client->body : "", client->received,
+        (request_body){client->body ? client->body : (char *)"", client->received,
                        header(client, JSON_LENGTH_HEADER), client->server->settings->json_depth};
     if (!start_reply(client)) return MHD_NO;
     status = client->route->handle(exchange);

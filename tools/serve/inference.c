@@ -1,4 +1,5 @@
 /* The inference route: takes a turn, reads the request, runs the session and writes the answer. */
+#include <fenv.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,6 +62,8 @@ static http_status run_and_reply(http_exchange *exchange, const model_version *v
     const oph_graph_info *info = oph_session_describe(version->session);
     oph_error *error = oph_session_run(version->session, request->input_names, request->inputs,
                                        request->input_count, NULL, values, info->output_count);
+    /* A rounding mode that a kernel has left must not reach this thread's next request. */
+    (void)fesetenv(FE_DFL_ENV);
     http_status status = status_for(oph_error_code(error));
     if (!succeeded(error, &exchange->why)) return status;
 
@@ -92,7 +95,7 @@ static http_status answer(http_exchange *exchange, const model_version *version)
     return status;
 }
 
-/* Parsing is part of the turn, since parsed JSON takes many times the memory of its text. */
+/* Parsing is part of the turn, since a tensor can take several times the memory of its text. */
 http_status handle_inference(http_exchange *exchange) {
     int64_t start = monotonic_nanoseconds();
     served_model *model = exchange_find_model(exchange);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "common/json_write.h"
+#include "base/utf8.h"
 #include "exchange.h"
 
 static void write_family(FILE *stream, const char *name, const char *type, const char *help) {
@@ -15,16 +15,20 @@ static void write_gauge(FILE *stream, const char *name, const char *help, int64_
     (void)fprintf(stream, "ophost_%s %" PRId64 "\n", name, value);
 }
 
-/* A label is UTF-8, as json_from_text makes it, and has just three escapes. */
+/* A label is UTF-8, so any other byte becomes U+FFFD, and it has just three escapes. */
 static void write_label(FILE *stream, const char *text) {
-    json_t *json = json_from_text(text);
     (void)fputc('"', stream);
-    for (const char *at = json ? json_string_value(json) : ""; *at; at++) {
-        if (strchr("\"\\\n", *at)) (void)fputc('\\', stream);
-        (void)fputc(*at == '\n' ? 'n' : *at, stream);
+    for (const char *end = text + strlen(text); text < end;) {
+        int length = utf8_decode(text, end - text, &(uint32_t){0});
+        if (!length)
+            (void)fputs("\xef\xbf\xbd", stream);
+        else if (strchr("\"\\\n", *text))
+            (void)fprintf(stream, "\\%c", *text == '\n' ? 'n' : *text);
+        else
+            (void)fwrite(text, 1, (size_t)length, stream);
+        text += length ? length : 1;
     }
     (void)fputc('"', stream);
-    json_decref(json);
 }
 
 /* Leaves the braces open for more labels. */

@@ -11,6 +11,10 @@
 /* Of inputs or outputs. It bounds what is allocated before their entries are checked. */
 enum { TENSOR_LIMIT = 4096 };
 
+/* Of JSON values, not counting the elements of tensors: enough for that many of the greatest rank.
+ */
+enum { VALUE_LIMIT = 48 * TENSOR_LIMIT };
+
 struct held_input {
     oph_value *value;
     oph_tensor view; /* the value's elements, in the request's shape */
@@ -31,65 +35,48 @@ static bytes take(bytes *from, int64_t length) {
 
 /* ---- JSON ---- */
 
-static bool nests_within(const char *text, size_t length, int64_t limit) {
-    int64_t depth = 0;
-    bool in_string = false;
-    for (size_t at = 0; at < length && depth <= limit; at++) {
-        char byte = text[at];
-        if (byte == '"') in_string = !in_string;
-        if (in_string)
-            at += byte == '\\';
-        else
-            depth += (byte == '[' || byte == '{') - (byte == ']' || byte == '}');
-    }
-    return depth <= limit;
-}
-
-json_t *request_parse_object(const request_body *body, problem *why) {
-    if (!nests_within(body->data, body->length, body->depth_limit)) {
-        problem_set(why, "the JSON nests more than %" PRId64 " deep", body->depth_limit);
-        return NULL;
-    }
-    json_error_t error = {.text = "out of memory"};
-    json_t *json = body->length ? json_load_wide(body->data, body->length, &error) : json_object();
-    if (json_is_object(json)) return json;
+json_value *request_parse_object(const request_body *body, problem *why) {
+    const json_limits limits = {body->depth_limit, VALUE_LIMIT, "data"};
+    json_value *json = body->length ? json_parse_in_place(body->data, body->length, &limits, why)
+                                    : json_parse("{}", 2, why);
+    if (json_is(json, JSON_OBJECT)) return json;
     if (json)
         problem_set(why, "the body must be a JSON object");
     else
-        problem_set(why, "malformed JSON at line %d: %s", error.line, error.text);
-    json_decref(json);
+        problem_prefix(why, "malformed JSON at ");
+    json_release(json);
     return NULL;
 }
 
-bool request_read_flag(const json_t *object, const char *key, bool *flag, problem *why) {
-    const json_t *json = json_object_get(object, key);
-    if (json && !json_is_boolean(json))
-        return problem_set(why, "\"%s\" must be true or false", key);
-    if (json) *flag = json_is_true(json);
-    return true;
+bool request_read_flag(const json_value *object, const char *key, bool *flag, problem *why) {
+    const json_value *json = json_member(object, key);
+    return !json || json_get_bool(json, flag) ||
+           problem_set(why, "\"%s\" must be true or false", key);
 }
 
 /* Some clients write null for what they leave out. */
-static const json_t *optional(const json_t *object, const char *key) {
-    const json_t *json = json_object_get(object, key);
-    return json_is_null(json) ? NULL : json;
+static const json_value *optional(const json_value *object, const char *key) {
+    const json_value *json = json_member(object, key);
+    return json_is(json, JSON_NULL) ? NULL : json;
 }
 
-static bool read_text(const json_t *object, const char *key, const char **out_text, problem *why) {
-    const json_t *json = json_object_get(object, key);
-    *out_text = json_string_value(json);
-    if (*out_text && strlen(*out_text) == json_string_length(json)) return true;
+static bool read_text(const json_value *object, const char *key, const char **out_text,
+                      problem *why) {
+    const json_value *json = json_member(object, key);
+    *out_text = json_text(json);
+    if (*out_text && strlen(*out_text) == json->length) return true;
     return problem_set(why, "\"%s\" must be a string%s", key, *out_text ? " with no \\u0000" : "");
 }
 
 /* Hints such as "priority" are ignored, but not the extensions that would change the answer. */
-static bool read_parameters(const json_t *object, const json_t **out_parameters, problem *why) {
+static bool read_parameters(const json_value *object, const json_value **out_parameters,
+                            problem *why) {
     static const char *const refused[] = {"shared_memory_region", "classification", "sequence_id"};
-    const json_t *parameters = *out_parameters = optional(object, "parameters");
-    if (parameters && !json_is_object(parameters))
+    const json_value *parameters = *out_parameters = optional(object, "parameters");
+    if (parameters && !json_is(parameters, JSON_OBJECT))
         return problem_set(why, "\"parameters\" must be an object");
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++)
-        if (json_object_get(parameters, refused[i]))
+        if (json_member(parameters, refused[i]))
             return problem_set(why, "the parameter \"%s\" is not supported", refused[i]);
     return true;
 }
@@ -97,17 +84,17 @@ static bool read_parameters(const json_t *object, const json_t **out_parameters,
 /* ---- Tensors ---- */
 
 /* Afterwards the tensor's size in bytes cannot overflow, in whatever order it is multiplied out. */
-static bool read_shape(const json_t *json, struct held_input *input, problem *why) {
-    if (!json_is_array(json) || json_array_size(json) > OPH_MAX_RANK)
+static bool read_shape(const json_value *json, struct held_input *input, problem *why) {
+    if (!json_is(json, JSON_LIST) || json_count(json) > OPH_MAX_RANK)
         return problem_set(why, "\"shape\" must be a list of at most %d sizes", OPH_MAX_RANK);
-    input->view.rank = (int32_t)json_array_size(json);
+    input->view.rank = (int32_t)json_count(json);
     input->view.shape = input->shape;
     int64_t bound = oph_dtype_size(input->view.dtype);
     for (int32_t axis = 0; axis < input->view.rank; axis++) {
-        const json_t *item = json_array_get(json, (size_t)axis);
-        int64_t size = input->shape[axis] = json_integer_value(item);
-        if (!json_is_integer(item) || size < 0)
+        int64_t size = 0;
+        if (!json_get_integer(json_item(json, (size_t)axis), &size) || size < 0)
             return problem_set(why, "the sizes in \"shape\" must be whole numbers from 0 up");
+        input->shape[axis] = size;
         if (size && __builtin_mul_overflow(bound, size, &bound))
             return problem_set(why, "\"shape\" is too large");
     }
@@ -115,7 +102,7 @@ static bool read_shape(const json_t *json, struct held_input *input, problem *wh
 }
 
 /* The elements are either in one flat list, or nested as the shape is. */
-static bool read_json_data(oph_host *host, const json_t *data, struct held_input *input,
+static bool read_json_data(oph_host *host, const json_value *data, struct held_input *input,
                            problem *why) {
     const oph_tensor *wanted = &input->view;
     const oph_type type = {.size = sizeof type, .dtype = wanted->dtype, .rank = OPH_RANK_UNKNOWN};
@@ -177,10 +164,10 @@ static bool read_binary_numbers(oph_host *host, bytes data, struct held_input *i
     return true;
 }
 
-static bool read_binary_data(oph_host *host, const json_t *size, bytes *binary,
+static bool read_binary_data(oph_host *host, const json_value *size, bytes *binary,
                              struct held_input *input, problem *why) {
-    int64_t length = json_integer_value(size);
-    if (!json_is_integer(size) || length < 0)
+    int64_t length = 0;
+    if (!json_get_integer(size, &length) || length < 0)
         return problem_set(why, "\"binary_data_size\" must be a whole number from 0 up");
     if (length > binary->length)
         return problem_set(why,
@@ -192,19 +179,19 @@ static bool read_binary_data(oph_host *host, const json_t *size, bytes *binary,
                                            : read_binary_numbers(host, data, input, why);
 }
 
-static bool read_tensor(oph_host *host, const json_t *json, bytes *binary, struct held_input *input,
-                        problem *why) {
+static bool read_tensor(oph_host *host, const json_value *json, bytes *binary,
+                        struct held_input *input, problem *why) {
     const char *datatype = NULL;
-    const json_t *parameters = NULL;
+    const json_value *parameters = NULL;
     if (!read_text(json, "datatype", &datatype, why)) return false;
     if (!(input->view.dtype = datatype_from_name(datatype)))
         return problem_set(why, "\"%.64s\" is not a datatype such as FP32, INT64 or BYTES",
                            datatype);
-    if (!read_shape(json_object_get(json, "shape"), input, why) ||
+    if (!read_shape(json_member(json, "shape"), input, why) ||
         !read_parameters(json, &parameters, why))
         return false;
-    const json_t *data = optional(json, "data");
-    const json_t *size = optional(parameters, "binary_data_size");
+    const json_value *data = optional(json, "data");
+    const json_value *size = optional(parameters, "binary_data_size");
     if (!data == !size)
         return problem_set(why, "it needs one of \"data\" and \"binary_data_size\", but has %s",
                            data ? "both" : "neither");
@@ -217,20 +204,20 @@ static bool read_tensor(oph_host *host, const json_t *json, bytes *binary, struc
 /* ---- Inference requests ---- */
 
 static bool read_inputs(oph_host *host, bytes binary, inference_request *request, problem *why) {
-    const json_t *list = json_object_get(request->json, "inputs");
-    if (!json_is_array(list)) return problem_set(why, "the request needs a list \"inputs\"");
-    size_t count = json_array_size(list);
+    const json_value *list = json_member(request->json, "inputs");
+    if (!json_is(list, JSON_LIST)) return problem_set(why, "the request needs a list \"inputs\"");
+    size_t count = json_count(list);
     if (count > TENSOR_LIMIT) return problem_set(why, "there are over %d inputs", TENSOR_LIMIT);
     request->input_names = calloc(count + 1, sizeof *request->input_names);
     request->inputs = calloc(count + 1, sizeof *request->inputs);
     request->held = calloc(count + 1, sizeof *request->held);
     if (!request->input_names || !request->inputs || !request->held)
         return problem_set(why, "out of memory");
-    for (size_t i = 0; i < count; i++) {
-        const json_t *json = json_array_get(list, i);
-        request->inputs[request->input_count++] = &request->held[i].view;
+    JSON_FOR_EACH (json, list) {
+        int64_t i = request->input_count++;
+        request->inputs[i] = &request->held[i].view;
         if (!read_text(json, "name", &request->input_names[i], why))
-            return problem_prefix(why, "input %zu: ", i);
+            return problem_prefix(why, "input %" PRId64 ": ", i);
         if (!read_tensor(host, json, &binary, &request->held[i], why))
             return problem_prefix(why, "input \"%.256s\": ", request->input_names[i]);
     }
@@ -239,21 +226,20 @@ static bool read_inputs(oph_host *host, bytes binary, inference_request *request
 }
 
 static bool read_outputs(inference_request *request, problem *why) {
-    const json_t *list = optional(request->json, "outputs");
-    if (list && !json_is_array(list)) return problem_set(why, "\"outputs\" must be a list");
-    size_t count = json_array_size(list);
+    const json_value *list = optional(request->json, "outputs");
+    if (list && !json_is(list, JSON_LIST)) return problem_set(why, "\"outputs\" must be a list");
+    size_t count = json_count(list);
     if (count > TENSOR_LIMIT) return problem_set(why, "there are over %d outputs", TENSOR_LIMIT);
     if (count && !(request->outputs = calloc(count, sizeof *request->outputs)))
         return problem_set(why, "out of memory");
-    for (size_t i = 0; i < count; i++) {
-        const json_t *json = json_array_get(list, i);
-        const json_t *parameters = NULL;
+    JSON_FOR_EACH (json, list) {
+        const json_value *parameters = NULL;
         requested_output *output = &request->outputs[request->output_count++];
         output->is_binary = request->binary_by_default;
         if (!read_text(json, "name", &output->name, why) ||
             !read_parameters(json, &parameters, why) ||
             !request_read_flag(parameters, "binary_data", &output->is_binary, why))
-            return problem_prefix(why, "output %zu: ", i);
+            return problem_prefix(why, "output %" PRId64 ": ", request->output_count - 1);
     }
     return true;
 }
@@ -272,9 +258,9 @@ bool request_parse(oph_host *host, const request_body *body, inference_request *
     *out_request = (inference_request){0};
     request_body head = *body;
     if (!find_json_length(body, &head.length, why)) return false;
-    const json_t *json = out_request->json = request_parse_object(&head, why);
+    const json_value *json = out_request->json = request_parse_object(&head, why);
     const bytes binary = {body->data + head.length, (int64_t)(body->length - head.length)};
-    const json_t *parameters = NULL;
+    const json_value *parameters = NULL;
     return json && (!optional(json, "id") || read_text(json, "id", &out_request->id, why)) &&
            read_parameters(json, &parameters, why) &&
            request_read_flag(parameters, "binary_data_output", &out_request->binary_by_default,
@@ -288,6 +274,6 @@ void request_release(inference_request *request) {
     free(request->inputs);
     free(request->held);
     free(request->outputs);
-    json_decref(request->json);
+    json_release(request->json);
     *request = (inference_request){0};
 }

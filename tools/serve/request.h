@@ -6,14 +6,12 @@
 #ifndef OPHOST_SERVE_REQUEST_H
 #define OPHOST_SERVE_REQUEST_H
 
-#include <jansson.h>
-
-#include "common/problem.h"
+#include "common/json.h"
 
 #define JSON_LENGTH_HEADER "Inference-Header-Content-Length"
 
 typedef struct request_body {
-    const char *data;
+    char *data; /* written to while it is read, and left as it was */
     size_t length;
     const char *json_length; /* the value of JSON_LENGTH_HEADER, or NULL */
     int64_t depth_limit;
@@ -33,19 +31,20 @@ typedef struct inference_request {
     int64_t output_count; /* zero asks for all */
     bool binary_by_default;
 
-    json_t *json;            /* holds the names */
+    json_value *json;        /* holds the names */
     struct held_input *held; /* holds the tensors */
 } inference_request;
 
-/* The caller releases `out_request`, whatever the outcome. It does not borrow from the body. */
+/* The caller releases `out_request`, whatever the outcome. It does not read the body afterwards. */
 bool request_parse(oph_host *host, const request_body *body, inference_request *out_request,
                    problem *why);
 void request_release(inference_request *request);
 
-/* Reads a body that is one JSON object, which the caller releases. An empty body counts as {}. */
-json_t *request_parse_object(const request_body *body, problem *why);
+/* Reads a body that is one JSON object, which borrows from it and which the caller releases. An
+ * empty body counts as {}. */
+json_value *request_parse_object(const request_body *body, problem *why);
 
 /* Leaves `flag` as it is if `object` is NULL or has no such key. */
-bool request_read_flag(const json_t *object, const char *key, bool *flag, problem *why);
+bool request_read_flag(const json_value *object, const char *key, bool *flag, problem *why);
 
 #endif

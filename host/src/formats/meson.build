@@ -1,4 +1,5 @@
 host_sources += files(
+  '../base/utf8.c',
   'draft.c',
   'draft_tensor.c',
   'load.c',
@@ -12,7 +13,6 @@ host_sources += files(
   'save.c',
   'scanner.c',
   'schema.c',
-  'utf8.c',
   'wire_reader.c',
   'wire_writer.c',
   'write_model.c',

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "formats/npy.h"
-#include "formats/utf8.h"
 
 static void swap_bytes(void *data, int64_t count, int64_t size) {
     uint16_t *halves = data;

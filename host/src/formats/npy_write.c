@@ -1,8 +1,8 @@
 /* Saving a tensor as a .npy file. */
 #include <inttypes.h>
 
+#include "base/utf8.h"
 #include "formats/npy.h"
-#include "formats/utf8.h"
 
 /* Chooses U if every string is UTF-8 and S if not, and the width of the longest. */
 static oph_error *measure_strings(const oph_tensor *tensor, char *out_letter, int64_t *out_width) {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "formats/utf8.h"
+#include "base/utf8.h"
 
 /* ---- Files as editors save them ---- */
 

@@ -2,7 +2,7 @@
  * its length. */
 #include <string.h>
 
-#include "formats/utf8.h"
+#include "base/utf8.h"
 #include "formats/wire.h"
 
 enum { LONGEST_VARINT = 10, SPLICED_FROM = 256 };

@@ -7,7 +7,7 @@
 
 #include "base/output.h"
 #include "base/text.h"
-#include "formats/utf8.h"
+#include "base/utf8.h"
 
 /* A file's name may have 255 bytes, of which a number and the suffix need some. */
 enum { STEM_LIMIT = 224 };

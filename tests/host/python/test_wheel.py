@@ -91,8 +91,8 @@ def check_missing_libraries_are_named(installed):
     lose("libmicrohttpd", "ophost/bin/ophost-serve")
     assert "package libmicrohttpd12" in installed.ophost("serve", ".", status=1)
     assert "cat" in installed.ophost(*WALK)
-    lose("libjansson", "ophost/bin/ophost")
-    assert "package libjansson4" in installed.ophost(*WALK, status=1)
+    lose("libyajl", "ophost/bin/ophost")
+    assert "package libyajl2" in installed.ophost(*WALK, status=1)
     installed.check_sample("call_ops")
 
 

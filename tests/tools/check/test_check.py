@@ -121,7 +121,7 @@ def test_the_forms_of_a_tensor(check, with_samples, x):
     [
         ("[{", "line 1, column 2"),
         ("{}", "must be in an array"),
-        ([3], "Expected object"),
+        ([3], "must be an object"),
         ([{"input": {}}], '"input" is not one of "op", "attributes", "files", "inputs"'),
         ([{"inputs": {"x": {"type": "int8"}}}], '"type" is not one of "dtype"'),
         ([{"inputs": {"z": 1}}], '"z": there is no such argument'),

@@ -39,6 +39,12 @@ def asking(*outputs):
         ('{"inputs": [', "malformed JSON at line 1"),
         ('{"inputs": []} x', "malformed JSON"),
         (b'{"id": "\xff"}', "malformed JSON"),
+        (b'{"id": "\xc0\xaf"}', "not valid Unicode"),
+        ("{NaN: 1}", "malformed JSON"),
+        ('{"inputs\\u0000": []}', "a name holds"),
+        pytest.param(
+            {"inputs": [GOOD], "padding": [{}] * 200_000}, "over 196608 values", id="wide"
+        ),
         ("[]", "must be a JSON object"),
         pytest.param('{"inputs": ' + "[" * 100000, "nests more than 64 deep", id="deep"),
         ({"inputs": [GOOD], "id": 7}, '"id" must be a string'),
@@ -126,6 +132,13 @@ def test_nested_data_and_nulls_are_taken(server):
     assert server.infer("echo", tensor, id=None, outputs=None, parameters=None)[1]["outputs"] == [
         {"name": "y", "datatype": "INT8", "shape": [2, 2], "data": [1, 2, 3, 4]}
     ]
+
+
+def test_data_may_come_before_its_type_and_be_of_any_length(server):
+    data = [[i, float("inf")] for i in range(110_000)]
+    tensor = {"data": data, "shape": [len(data), 2], "datatype": "FP32", "name": "x"}
+    answer = server.infer("echo", tensor)[1]["outputs"][0]["data"]
+    assert np.array_equal(np.array(answer, np.float32), np.ravel(data))
 
 
 @pytest.mark.parametrize(("number", "answer"), [("1.5", 1.5), ("NaN", "NaN")])

@@ -13,13 +13,16 @@ enum { MADE_UP_VARIADIC_COUNT = 2 };
 struct draft {
     const struct subject *subject;
     struct example *example;
-    json_t *sample;
+    const json_value *sample;
     int depth; /* of makers */
+    bool is_made_up;
 };
 
+static const char made_up[] = "made up";
+
 static struct example *assemble(const struct subject *subject, const oph_op_info *op,
-                                json_t *sample, const char *origin, const struct recipe *recipe,
-                                int depth);
+                                const json_value *sample, const char *origin,
+                                const struct recipe *recipe, int depth);
 
 static _Noreturn void reject(const struct draft *draft, const char *name, const char *reason) {
     child_example("");
@@ -27,39 +30,57 @@ static _Noreturn void reject(const struct draft *draft, const char *name, const 
                draft->example->origin, name, reason);
 }
 
-/* `members` ends in NULL. Jansson would refuse others too, but in its own terms. */
-static void require_members(const struct draft *draft, const char *name, json_t *object,
-                            const char *const *members) {
-    const char *key = NULL;
-    json_t *value = NULL;
-    json_object_foreach(object, key, value) {
-        const char *const *member = members, *known = "";
-        for (; *member && strcmp(*member, key) != 0; member++)
-            known = child_text("%s%s\"%s\"", known, *known ? ", " : "", *member);
-        if (!*member) reject(draft, name, child_text("\"%s\" is not one of %s", key, known));
+struct member {
+    const char *name;
+    int kind; /* a json_kind, or ANY_KIND */
+};
+enum { ANY_KIND = -1 };
+
+/* `members` ends in one with no name. */
+static void require_members(const struct draft *draft, const char *name, const json_value *object,
+                            const struct member *members) {
+    static const char *const kinds[] = {
+        [JSON_STRING] = "a string", [JSON_LIST] = "a list", [JSON_OBJECT] = "an object"};
+    if (object && object->kind != JSON_OBJECT) reject(draft, name, "it must be an object");
+    JSON_FOR_EACH (given, object) {
+        const struct member *member = members;
+        const char *known = "";
+        for (; member->name && strcmp(member->name, given->name) != 0; member++)
+            known = child_text("%s%s\"%s\"", known, *known ? ", " : "", member->name);
+        if (!member->name)
+            reject(draft, name, child_text("\"%s\" is not one of %s", given->name, known));
+        if (member->kind != ANY_KIND && member->kind != (int)given->kind)
+            reject(draft, name, child_text("\"%s\" must be %s", given->name, kinds[member->kind]));
     }
 }
 
-static json_t *parse_samples(const oph_op_info *op) {
-    json_error_t error;
-    json_t *samples = json_loads(op->samples ? op->samples : "[]", JSON_REJECT_DUPLICATES, &error);
-    if (!samples)
-        child_fail("bad sample for %s: line %d, column %d: %s", op->name, error.line, error.column,
-                   error.text);
-    if (!json_is_array(samples)) child_fail("bad sample for %s: it must be in an array", op->name);
+/* A made-up example takes only the attributes and files of its sample. */
+static const json_value *operands_of(const struct draft *draft, const char *member) {
+    return draft->is_made_up ? NULL : json_member(draft->sample, member);
+}
+
+static json_value *parse_samples(const oph_op_info *op) {
+    problem why;
+    const char *text = op->samples ? op->samples : "[]";
+    json_value *samples = json_parse(text, strlen(text), &why);
+    if (!samples) child_fail("bad sample for %s: %s", op->name, why.text);
+    const char *repeated = json_repeated_name(samples);
+    if (repeated) child_fail("bad sample for %s: \"%s\" is given twice", op->name, repeated);
+    if (!json_is(samples, JSON_LIST))
+        child_fail("bad sample for %s: it must be in an array", op->name);
     return samples;
 }
 
 int64_t sample_count(const oph_op_info *op) {
-    json_t *samples = parse_samples(op);
-    size_t count = json_array_size(samples);
-    json_decref(samples);
+    json_value *samples = parse_samples(op);
+    size_t count = json_count(samples);
+    json_release(samples);
     return (int64_t)count;
 }
 
 /* ---- Tensors ---- */
 
-static const oph_tensor *parse_literal(const struct draft *draft, const json_t *literal,
+static const oph_tensor *parse_literal(const struct draft *draft, const json_value *literal,
                                        oph_dtype dtype, problem *why) {
     oph_type type = {.size = sizeof type, .dtype = dtype, .rank = OPH_RANK_UNKNOWN};
     oph_value **value = child_keep(sizeof *value);
@@ -70,7 +91,7 @@ static const oph_tensor *parse_literal(const struct draft *draft, const json_t *
 
 /* Without a dtype, it takes the first of the argument's that can hold it. */
 static const oph_tensor *read_literal(const struct draft *draft, const char *name,
-                                      const json_t *literal, const oph_argument_info *argument,
+                                      const json_value *literal, const oph_argument_info *argument,
                                       oph_dtype dtype) {
     problem why;
     int choices = argument && !dtype ? variant_count(draft->example->op) : 0;
@@ -86,17 +107,15 @@ static const oph_tensor *read_literal(const struct draft *draft, const char *nam
 }
 
 /* Returns NULL for {}, which leaves it all to be made up. `argument` is NULL for an attribute. */
-static const oph_tensor *read_tensor(const struct draft *draft, const char *name, json_t *written,
-                                     const oph_argument_info *argument) {
-    if (!json_is_object(written)) return read_literal(draft, name, written, argument, 0);
-    if (argument && !json_object_size(written)) return NULL;
-    const char *dtype_name = NULL;
-    json_t *shape = NULL, *data = NULL;
-    json_error_t error;
-    require_members(draft, name, written, (const char *[]){"dtype", "shape", "data", NULL});
-    if (json_unpack_ex(written, &error, 0, "{s?s s?o s?o}", "dtype", &dtype_name, "shape", &shape,
-                       "data", &data) != 0)
-        reject(draft, name, error.text);
+static const oph_tensor *read_tensor(const struct draft *draft, const char *name,
+                                     const json_value *written, const oph_argument_info *argument) {
+    if (!json_is(written, JSON_OBJECT)) return read_literal(draft, name, written, argument, 0);
+    if (argument && !json_count(written)) return NULL;
+    require_members(
+        draft, name, written,
+        (struct member[]){{"dtype", JSON_STRING}, {"shape", ANY_KIND}, {"data", ANY_KIND}, {0}});
+    const char *dtype_name = json_text(json_member(written, "dtype"));
+    const json_value *shape = json_member(written, "shape"), *data = json_member(written, "data");
     oph_dtype dtype = dtype_name ? oph_dtype_from_name(dtype_name) : OPH_DTYPE_UNKNOWN;
     if (dtype_name && (!dtype || dtype == OPH_HANDLE)) reject(draft, name, "unknown dtype");
     if (!shape && !data) reject(draft, name, "it needs \"shape\" or \"data\"");
@@ -120,7 +139,7 @@ static const oph_tensor *read_tensor(const struct draft *draft, const char *name
 
 /* ---- Attributes ---- */
 
-static void set_attribute(const struct draft *draft, const char *name, json_t *written) {
+static void set_attribute(const struct draft *draft, const char *name, const json_value *written) {
     const oph_op_info *op = draft->example->op;
     int64_t index = op_find_attribute(op, name);
     if (index < 0) reject(draft, name, "there is no such attribute");
@@ -147,21 +166,20 @@ static void set_attribute(const struct draft *draft, const char *name, json_t *w
 }
 
 static void set_text_attribute(const struct draft *draft, const char *name, const char *text) {
-    json_t *written = json_string_nocheck(text);
-    set_attribute(draft, name, written);
-    json_decref(written);
+    set_attribute(draft, name,
+                  &(json_value){JSON_STRING, .text = (char *)text, .length = strlen(text)});
 }
 
 /* The current folder is a temporary one. */
-static void set_file(const struct draft *draft, const char *name, const json_t *contents) {
+static void set_file(const struct draft *draft, const char *name, const json_value *contents) {
     static int file_count;
-    if (!json_is_string(contents)) reject(draft, name, "a file must be a string");
+    if (!json_is(contents, JSON_STRING)) reject(draft, name, "a file must be a string");
     const char *path = child_text("sample-file-%d", ++file_count);
     set_text_attribute(draft, name, path);
     whole_file file;
     problem why;
     if (!whole_file_open(&file, path, &why)) child_give_up("%s", why.text);
-    (void)fwrite(json_string_value(contents), 1, json_string_length(contents), file.stream);
+    (void)fwrite(json_text(contents), 1, contents->length, file.stream);
     if (!whole_file_commit(&file, &why)) child_give_up("%s", why.text);
 }
 
@@ -176,19 +194,17 @@ static void set_override(const struct draft *draft, const struct override *overr
         set_text_attribute(draft, override->name, value);
         return;
     }
-    json_t *written = json_loads(value, JSON_DECODE_ANY, NULL);
+    json_value *written = json_parse(value, strlen(value), &(problem){0});
     if (!written) reject(draft, override->name, "it must be JSON, such as 3 or [1, 2]");
     set_attribute(draft, override->name, written);
-    json_decref(written);
+    json_release(written);
 }
 
 static void read_attributes(const struct draft *draft) {
-    const char *name = NULL;
-    json_t *written = NULL;
-    json_object_foreach(json_object_get(draft->sample, "attributes"), name, written)
-        set_attribute(draft, name, written);
-    json_object_foreach(json_object_get(draft->sample, "files"), name, written)
-        set_file(draft, name, written);
+    JSON_FOR_EACH (written, json_member(draft->sample, "attributes"))
+        set_attribute(draft, written->name, written);
+    JSON_FOR_EACH (written, json_member(draft->sample, "files"))
+        set_file(draft, written->name, written);
     const struct settings *settings = draft->subject->settings;
     for (int i = 0; i < settings->override_count; i++)
         if (op_is_called(draft->example->op, settings->overrides[i].op))
@@ -222,19 +238,19 @@ static const oph_op_info *find_maker(const struct subject *subject, const char *
 }
 
 static const struct example *read_maker(const struct draft *draft, const struct operand *input,
-                                        json_t *written) {
+                                        const json_value *written) {
     const char *type = input->argument->resource_type;
-    const char *named = json_string_value(json_object_get(written, "op"));
+    const char *named = json_text(json_member(written, "op"));
     const oph_op_info *op = find_maker(draft->subject, type, named);
     if (!op && named) reject(draft, named, "no op of that name outputs the resource");
     if (!op || draft->depth == MOST_DEPTH)
         child_give_up("no op makes a resource<%s>; add one, or name its plugin with -p", type);
-    json_t *samples = parse_samples(op);
-    bool has_own = written && (!json_is_object(written) || json_object_size(written) > !!named);
+    json_value *samples = parse_samples(op);
+    bool has_own = written && (!json_is(written, JSON_OBJECT) || json_count(written) > !!named);
     const struct example *maker =
-        assemble(draft->subject, op, has_own ? written : json_array_get(samples, 0),
+        assemble(draft->subject, op, has_own ? written : json_item(samples, 0),
                  child_text("for \"%s\"", input->name), &plain_recipe, draft->depth + 1);
-    json_decref(samples);
+    json_release(samples);
     if (!maker) child_give_up("%s needs a sample, to make a resource<%s>", op->name, type);
     return maker;
 }
@@ -261,19 +277,19 @@ static void require_argument(const struct draft *draft, const oph_argument_info 
 }
 
 static void read_input(const struct draft *draft, const oph_argument_info *argument,
-                       json_t *written) {
+                       const json_value *written) {
     struct example *example = draft->example;
     bool variadic = argument->flags & OPH_ARGUMENT_VARIADIC;
     size_t count = variadic ? MADE_UP_VARIADIC_COUNT : 1;
-    if (written && variadic && !json_is_array(written))
+    if (written && variadic && !json_is(written, JSON_LIST))
         reject(draft, argument->name, "a variadic input is a list of tensors");
-    if (written && variadic) count = json_array_size(written);
+    if (written && variadic) count = json_count(written);
     if (!written && argument->flags & OPH_ARGUMENT_OPTIONAL && !example->recipe.optional_inputs)
         count = 0;
     struct operand *input =
         add_operands(draft, example->inputs, &example->input_count, argument, count);
     for (size_t i = 0; i < count; i++, input++) {
-        json_t *item = variadic ? json_array_get(written, i) : written;
+        const json_value *item = variadic ? json_item(written, i) : written;
         if (argument->resource_type)
             input->maker = read_maker(draft, input, item);
         else if (item)
@@ -283,21 +299,20 @@ static void read_input(const struct draft *draft, const oph_argument_info *argum
 
 static void read_inputs(const struct draft *draft) {
     const oph_op_info *op = draft->example->op;
-    json_t *inputs = json_object_get(draft->sample, "inputs"), *written = NULL;
-    const char *name = NULL;
-    json_object_foreach(inputs, name, written)
-        require_argument(draft, op->inputs, op->input_count, name);
+    const json_value *inputs = operands_of(draft, "inputs");
+    JSON_FOR_EACH (written, inputs)
+        require_argument(draft, op->inputs, op->input_count, written->name);
     for (int64_t i = 0; i < op->input_count; i++)
-        read_input(draft, op->inputs[i], json_object_get(inputs, op->inputs[i]->name));
+        read_input(draft, op->inputs[i], json_member(inputs, op->inputs[i]->name));
 }
 
 static size_t count_outputs(const struct draft *draft, const oph_argument_info *argument) {
     const struct example *example = draft->example;
-    const json_t *names = json_object_get(draft->sample, "outputs");
+    const json_value *names = operands_of(draft, "outputs");
     size_t least = argument->flags & OPH_ARGUMENT_OPTIONAL ? 0 : 1, count = 0;
     if (names) {
-        for (size_t i = 0; i < json_array_size(names); i++)
-            count += strcmp(json_string_value(json_array_get(names, i)), argument->name) == 0;
+        for (size_t i = 0; i < json_count(names); i++)
+            count += strcmp(json_text(json_item(names, i)), argument->name) == 0;
         return count > least ? count : least;
     }
     if (!example->recipe.optional_outputs) return argument == example->op->outputs[0] ? 1 : least;
@@ -310,10 +325,9 @@ static size_t count_outputs(const struct draft *draft, const oph_argument_info *
 static void read_outputs(const struct draft *draft) {
     struct example *example = draft->example;
     const oph_op_info *op = example->op;
-    const json_t *names = json_object_get(draft->sample, "outputs");
-    for (size_t i = 0; i < json_array_size(names); i++)
-        require_argument(draft, op->outputs, op->output_count,
-                         json_string_value(json_array_get(names, i)));
+    const json_value *names = operands_of(draft, "outputs");
+    for (size_t i = 0; i < json_count(names); i++)
+        require_argument(draft, op->outputs, op->output_count, json_text(json_item(names, i)));
     for (int64_t i = 0; i < op->output_count; i++)
         add_operands(draft, example->outputs, &example->output_count, op->outputs[i],
                      count_outputs(draft, op->outputs[i]));
@@ -323,19 +337,20 @@ static void read_outputs(const struct draft *draft) {
 
 /* `sample` may be NULL. Returns NULL if an input would be too large. */
 static struct example *assemble(const struct subject *subject, const oph_op_info *op,
-                                json_t *sample, const char *origin, const struct recipe *recipe,
-                                int depth) {
+                                const json_value *sample, const char *origin,
+                                const struct recipe *recipe, int depth) {
     struct example *example = child_keep(sizeof *example);
     example->op = op;
     example->origin = origin;
     example->recipe = *recipe;
-    struct draft draft = {subject, example, sample, depth};
-    json_error_t error;
+    struct draft draft = {subject, example, sample, depth, origin == made_up};
     require_members(&draft, "the sample", sample,
-                    (const char *[]){"op", "attributes", "files", "inputs", "outputs", NULL});
-    if (sample && json_unpack_ex(sample, &error, JSON_VALIDATE_ONLY, "{s?s s?{} s?{} s?{} s?[]}",
-                                 "op", "attributes", "files", "inputs", "outputs") != 0)
-        reject(&draft, "the sample", error.text);
+                    (struct member[]){{"op", JSON_STRING},
+                                      {"attributes", JSON_OBJECT},
+                                      {"files", JSON_OBJECT},
+                                      {"inputs", JSON_OBJECT},
+                                      {"outputs", JSON_LIST},
+                                      {0}});
     read_attributes(&draft);
     read_inputs(&draft);
     read_outputs(&draft);
@@ -344,20 +359,19 @@ static struct example *assemble(const struct subject *subject, const oph_op_info
 
 struct example *example_from_sample(const struct subject *subject, int64_t index,
                                     const struct recipe *recipe) {
-    json_t *samples = parse_samples(subject->op);
-    struct example *example = assemble(subject, subject->op, json_array_get(samples, (size_t)index),
+    json_value *samples = parse_samples(subject->op);
+    struct example *example = assemble(subject, subject->op, json_item(samples, (size_t)index),
                                        child_text("sample %" PRId64, index + 1), recipe, 0);
-    json_decref(samples);
+    json_release(samples);
     if (!example) child_give_up("the inputs that a sample leaves out are too large to make up");
     example->is_sample = true;
     return example;
 }
 
 struct example *example_from_recipe(const struct subject *subject, const struct recipe *recipe) {
-    json_t *samples = parse_samples(subject->op), *first = json_array_get(samples, 0);
-    json_object_del(first, "inputs");
-    json_object_del(first, "outputs");
-    struct example *example = assemble(subject, subject->op, first, "made up", recipe, 0);
-    json_decref(samples);
+    json_value *samples = parse_samples(subject->op);
+    struct example *example =
+        assemble(subject, subject->op, json_item(samples, 0), made_up, recipe, 0);
+    json_release(samples);
     return example;
 }

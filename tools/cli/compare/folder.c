@@ -5,6 +5,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,25 +16,57 @@
 
 enum { INDEX_VERSION = 1, SUFFIX_LENGTH = sizeof ".npy" - 1 };
 
+/* ---- The values ---- */
+
+static int by_name(const void *left, const void *right) {
+    return strcmp(((const folder_entry *)left)->name, ((const folder_entry *)right)->name);
+}
+
+folder_entry *folder_find(const value_folder *folder, const char *name) {
+    folder_entry **found = tfind(&(folder_entry){.name = (char *)name}, &folder->by_name, by_name);
+    return found ? *found : NULL;
+}
+
+static bool name_value(value_folder *folder, folder_entry *entry, const char *name, problem *why) {
+    return ((entry->name = strdup(name)) && tsearch(entry, &folder->by_name, by_name)) ||
+           problem_set(why, "out of memory");
+}
+
 /* ---- The files ---- */
 
 /* Hidden files are temporary ones, or those that macOS adds to an archive. */
-static bool is_value_file(const char *name) {
+static int is_value_file(const struct dirent *file) {
+    const char *name = file->d_name;
     return name[0] != '.' && (has_suffix(name, ".npy") || has_suffix(name, ".pkl"));
 }
 
-/* Gives each file's name the time at which it was written. */
-static bool list_files(DIR *stream, json_t *files, problem *why) {
-    for (const struct dirent *file; errno = 0, (file = readdir(stream));) {
-        if (!is_value_file(file->d_name)) continue;
-        struct stat status = {0}; /* a file that cannot be reached fails when it is compared */
-        (void)fstatat(dirfd(stream), file->d_name, &status, 0);
-        uint64_t time =
-            (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
-        if (json_object_set_new_nocheck(files, file->d_name, json_integer((json_int_t)time)) != 0)
-            return problem_set(why, "out of memory");
+static int by_file(const void *left, const void *right) {
+    return strcmp(((const folder_entry *)left)->file, ((const folder_entry *)right)->file);
+}
+
+static bool add_file(value_folder *folder, int descriptor, const char *file) {
+    struct stat status = {0}; /* a file that cannot be reached fails when it is compared */
+    (void)fstatat(descriptor, file, &status, 0);
+    folder_entry *entry = &folder->files[folder->file_count++];
+    *entry = (folder_entry){.file = strdup(file), .written = status.st_mtim};
+    return entry->file;
+}
+
+static bool list_files(value_folder *folder, int descriptor, problem *why) {
+    struct dirent **found = NULL;
+    int count = scandirat(descriptor, ".", &found, is_value_file, NULL);
+    if (count < 0) return problem_from_errno(why, "%s: cannot list the folder", folder->path);
+    folder->files = calloc((size_t)count + 1, sizeof *folder->files);
+    folder->values = calloc((size_t)count + 1, sizeof(folder_entry *));
+    bool listed = folder->files && folder->values;
+    for (int i = 0; i < count; i++) {
+        listed = listed && add_file(folder, descriptor, found[i]->d_name);
+        free(found[i]);
     }
-    return !errno || problem_from_errno(why, "cannot list the folder");
+    free(found);
+    if (!listed) return problem_set(why, "out of memory");
+    qsort(folder->files, folder->file_count, sizeof *folder->files, by_file);
+    return true;
 }
 
 /* Undoes %XX, and drops the suffix. */
@@ -46,60 +80,61 @@ static void name_of_file(const char *file, char name[NAME_MAX + 1]) {
     *name = '\0';
 }
 
-static int by_time(const void *left, const void *right, void *files) {
-    const char *a = *(const char *const *)left;
-    const char *b = *(const char *const *)right;
-    json_int_t a_time = json_integer_value(json_object_get(files, a));
-    json_int_t b_time = json_integer_value(json_object_get(files, b));
-    return a_time != b_time ? (a_time > b_time) - (a_time < b_time) : strverscmp(a, b);
-}
-
-static bool add_file(json_t *values, const char *file) {
-    char name[NAME_MAX + 1];
-    name_of_file(file, name);
-    json_t *entry = json_pack("{so}", "file", json_string_nocheck(file));
-    return json_object_set_new_nocheck(values, json_object_get(values, name) ? file : name,
-                                       entry) == 0;
+static int by_time(const void *left, const void *right) {
+    const folder_entry *a = *(folder_entry *const *)left, *b = *(folder_entry *const *)right;
+    if (a->written.tv_sec != b->written.tv_sec)
+        return a->written.tv_sec < b->written.tv_sec ? -1 : 1;
+    if (a->written.tv_nsec != b->written.tv_nsec)
+        return (int)(a->written.tv_nsec - b->written.tv_nsec);
+    return strverscmp(a->file, b->file);
 }
 
 static bool take_all_files(value_folder *folder, problem *why) {
-    json_t *files = folder->unlisted;
-    const char **names = calloc(json_object_size(files) + 1, sizeof *names);
-    if (!names) return problem_set(why, "out of memory");
-    size_t count = 0;
-    for (void *at = json_object_iter(files); at; at = json_object_iter_next(files, at))
-        names[count++] = json_object_iter_key(at);
-    qsort_r(names, count, sizeof *names, by_time, files);
-    bool added = true;
-    for (size_t i = 0; added && i < count; i++) added = add_file(folder->values, names[i]);
-    free(names);
-    json_object_clear(files);
-    return added || problem_set(why, "out of memory");
+    for (size_t i = 0; i < folder->file_count; i++)
+        folder->values[folder->value_count++] = &folder->files[i];
+    qsort(folder->values, folder->value_count, sizeof(folder_entry *), by_time);
+    for (size_t i = 0; i < folder->value_count; i++) {
+        folder_entry *entry = folder->values[i];
+        char name[NAME_MAX + 1];
+        name_of_file(entry->file, name);
+        if (!name_value(folder, entry, folder_find(folder, name) ? entry->file : name, why))
+            return false;
+    }
+    return true;
 }
 
 /* ---- The index ---- */
 
 /* An entry counts only if its file is among the folder's own, so none leads elsewhere. */
-static bool take_listed_files(value_folder *folder, json_t *index, problem *why) {
-    json_int_t version = json_integer_value(json_object_get(index, "version"));
-    json_t *values = json_object_get(index, "values");
+static bool take_listed_file(value_folder *folder, const json_value *listed, size_t position,
+                             problem *why) {
+    const char *name = json_text(json_member(listed, "name"));
+    const char *file = json_text(json_member(listed, "file"));
+    if (!name || !file)
+        return problem_set(why, "value %zu needs a \"name\" and a \"file\"", position);
+    if (folder_find(folder, name)) return problem_set(why, "\"%s\" is listed twice", name);
+    folder_entry *entry = bsearch(&(folder_entry){.file = (char *)file}, folder->files,
+                                  folder->file_count, sizeof *entry, by_file);
+    if (!entry || entry->name) return true;
+    entry->listed = listed;
+    folder->values[folder->value_count++] = entry;
+    return name_value(folder, entry, name, why);
+}
+
+static bool take_listed_files(value_folder *folder, problem *why) {
+    int64_t version = 0;
+    (void)json_get_integer(json_member(folder->index, "version"), &version);
+    const json_value *values = json_member(folder->index, "values");
     if (version > INDEX_VERSION)
-        return problem_set(why, "it has version %" JSON_INTEGER_FORMAT ", and needs a newer ophost",
-                           version);
-    if (version < 1 || !json_is_array(values))
+        return problem_set(why, "it has version %" PRId64 ", and needs a newer ophost", version);
+    if (version < 1 || !json_is(values, JSON_LIST))
         return problem_set(why, "expected an object with \"version\" and a list of \"values\"");
-    folder->is_unfinished = json_is_false(json_object_get(index, "complete"));
-    for (size_t i = 0; i < json_array_size(values); i++) {
-        json_t *entry = json_array_get(values, i);
-        const char *name = entry_text(entry, "name");
-        const char *file = entry_text(entry, "file");
-        if (!name || !file) return problem_set(why, "value %zu needs a \"name\" and a \"file\"", i);
-        if (json_object_get(folder->values, name))
-            return problem_set(why, "\"%s\" is listed twice", name);
-        if (json_object_del(folder->unlisted, file) == 0 &&
-            json_object_set(folder->values, name, entry) != 0)
-            return problem_set(why, "out of memory");
-    }
+    bool is_complete = true;
+    (void)json_get_bool(json_member(folder->index, "complete"), &is_complete);
+    folder->is_unfinished = !is_complete;
+    size_t position = 0;
+    JSON_FOR_EACH (listed, values)
+        if (!take_listed_file(folder, listed, position++, why)) return false;
     return true;
 }
 
@@ -110,38 +145,43 @@ static bool read_index(value_folder *folder, int descriptor, problem *why) {
         if (descriptor >= 0) (void)close(descriptor);
         return false;
     }
-    char start[4] = {0};
-    if (fread(start, 1, 3, stream) < 3 || strcmp(start, "\xEF\xBB\xBF") != 0) rewind(stream);
-    json_error_t error;
-    json_t *index = json_loadf(stream, 0, &error);
+    char *text = NULL;
+    ssize_t length = getdelim(&text, &(size_t){0}, '\0', stream); /* JSON holds no zero byte */
+    if (length < 0 && !feof(stream))
+        problem_from_errno(why, "cannot read");
+    else
+        folder->index = json_parse(length < 0 ? "" : text, length < 0 ? 0 : (size_t)length, why);
+    free(text);
     (void)fclose(stream);
-    bool read = index ? take_listed_files(folder, index, why)
-                      : problem_set(why, "line %d: %s", error.line, error.text);
-    json_decref(index);
-    return read;
+    return folder->index && take_listed_files(folder, why);
 }
 
-static bool take_values(value_folder *folder, DIR *stream, problem *why) {
-    if (!list_files(stream, folder->unlisted, why))
-        return problem_prefix(why, "%s: ", folder->path);
-    int descriptor = openat(dirfd(stream), "watch.json", O_RDONLY | O_CLOEXEC);
-    folder->has_index = descriptor >= 0 || errno != ENOENT;
-    if (!folder->has_index) return take_all_files(folder, why);
-    return read_index(folder, descriptor, why) ||
-           problem_prefix(why, "%s/watch.json: ", folder->path);
+static bool take_values(value_folder *folder, int descriptor, problem *why) {
+    int index = openat(descriptor, "watch.json", O_RDONLY | O_CLOEXEC);
+    if (index < 0 && errno == ENOENT) return take_all_files(folder, why);
+    return read_index(folder, index, why) || problem_prefix(why, "%s/watch.json: ", folder->path);
 }
 
 bool folder_open(value_folder *folder, const char *path, problem *why) {
-    *folder = (value_folder){.path = path, .values = json_object(), .unlisted = json_object()};
-    if (!folder->values || !folder->unlisted) return problem_set(why, "out of memory");
-    DIR *stream = opendir(path);
-    if (!stream) return problem_from_errno(why, "%s: cannot open the folder", path);
-    bool taken = take_values(folder, stream, why);
-    (void)closedir(stream);
+    *folder = (value_folder){.path = path};
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0) return problem_from_errno(why, "%s: cannot open the folder", path);
+    bool taken = list_files(folder, descriptor, why) && take_values(folder, descriptor, why);
+    (void)close(descriptor);
     return taken;
 }
 
+static void keep_entry(void *entry) {
+    (void)entry;
+}
+
 void folder_close(value_folder *folder) {
-    json_decref(folder->values);
-    json_decref(folder->unlisted);
+    tdestroy(folder->by_name, keep_entry);
+    for (size_t i = 0; i < folder->file_count; i++) {
+        free(folder->files[i].name);
+        free(folder->files[i].file);
+    }
+    free(folder->files);
+    free(folder->values);
+    json_release(folder->index);
 }

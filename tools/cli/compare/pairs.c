@@ -17,48 +17,44 @@ const char *verdict_name(verdict which) {
 /* ---- Pairing ---- */
 
 /* Crosstalk puts the number of the pass before each name. Its first pass goes with a folder that
- * has no passes. `unpaired` holds what is left of the other side. */
-static json_t *take_partner(const char *name, const json_t *ours, json_t *unpaired) {
+ * has no passes. */
+static const folder_entry *take_partner(const char *name, const value_folder *ours,
+                                        const value_folder *theirs) {
     char *other = NULL;
     if (asprintf(&other, "0_%s", name) < 0) other = NULL;
     const char *candidates[] = {name, other, strncmp(name, "0_", 2) == 0 ? name + 2 : NULL};
-    json_t *partner = NULL;
+    folder_entry *partner = NULL;
     for (int i = 0; i < 3 && !partner; i++) {
-        if (!candidates[i] || (i > 0 && json_object_get(ours, candidates[i]))) continue;
-        partner = json_object_get(unpaired, candidates[i]);
-        if (partner) json_object_del(unpaired, candidates[i]);
+        if (!candidates[i] || (i > 0 && folder_find(ours, candidates[i]))) continue;
+        folder_entry *found = folder_find(theirs, candidates[i]);
+        if (found && !found->is_paired) partner = found;
     }
     free(other);
+    if (partner) partner->is_paired = true;
     return partner;
 }
 
-static void add_pair(comparison *whole, const char *name, int side, const json_t *entry,
-                     const json_t *partner) {
+static void add_pair(comparison *whole, int side, const folder_entry *entry,
+                     const folder_entry *partner) {
     value_pair *pair = &whole->pairs[whole->pair_count++];
-    *pair = (value_pair){.name = name, .origin = entry};
+    *pair = (value_pair){.name = entry->name, .origin = entry};
     pair->entries[side] = entry;
     pair->entries[!side] = partner;
 }
 
 /* The side that knows the order of computation leads. */
 static bool pair_values(comparison *whole, problem *why) {
-    int lead = !whole->folders[0].has_index && whole->folders[1].has_index;
-    json_t *leading = whole->folders[lead].values;
-    json_t *others = whole->folders[!lead].values;
-    json_t *unpaired = json_copy(others);
-    whole->pairs =
-        calloc(json_object_size(leading) + json_object_size(others) + 1, sizeof(value_pair));
-    bool has_room = whole->pairs && json_object_size(unpaired) == json_object_size(others);
-    const char *name = NULL;
-    json_t *entry = NULL;
-    if (has_room) {
-        json_object_foreach(leading, name, entry)
-            add_pair(whole, name, lead, entry, take_partner(name, leading, unpaired));
-        json_object_foreach(others, name, entry) if (json_object_get(unpaired, name))
-            add_pair(whole, name, !lead, entry, NULL);
+    int lead = !whole->folders[0].index && whole->folders[1].index;
+    const value_folder *leading = &whole->folders[lead], *others = &whole->folders[!lead];
+    whole->pairs = calloc(leading->value_count + others->value_count + 1, sizeof(value_pair));
+    if (!whole->pairs) return problem_set(why, "out of memory");
+    for (size_t i = 0; i < leading->value_count; i++) {
+        const folder_entry *entry = leading->values[i];
+        add_pair(whole, lead, entry, take_partner(entry->name, leading, others));
     }
-    json_decref(unpaired);
-    return has_room || problem_set(why, "out of memory");
+    for (size_t i = 0; i < others->value_count; i++)
+        if (!others->values[i]->is_paired) add_pair(whole, !lead, others->values[i], NULL);
+    return true;
 }
 
 /* ---- One pair ---- */
@@ -66,8 +62,7 @@ static bool pair_values(comparison *whole, problem *why) {
 static bool open_side(const comparison *whole, oph_host *host, value_pair *pair, int side,
                       oph_npy **out_file, problem *why) {
     char *path = NULL;
-    if (asprintf(&path, "%s/%s", whole->folders[side].path,
-                 entry_text(pair->entries[side], "file")) < 0)
+    if (asprintf(&path, "%s/%s", whole->folders[side].path, pair->entries[side]->file) < 0)
         return problem_set(why, "out of memory");
     bool opened = succeeded(oph_npy_open(host, path, out_file), why);
     free(path);
@@ -132,8 +127,8 @@ static bool judge_files(const comparison *whole, value_pair *pair, oph_npy *cons
     return true;
 }
 
-static bool is_pickle(const json_t *entry) {
-    return entry && has_suffix(entry_text(entry, "file"), ".pkl");
+static bool is_pickle(const folder_entry *entry) {
+    return entry && has_suffix(entry->file, ".pkl");
 }
 
 /* A file that cannot be read is a finding about its pair, and the others are still compared. */

@@ -24,8 +24,8 @@ const char *verdict_name(verdict which);
 
 typedef struct value_pair {
     const char *name;
-    const json_t *entries[2]; /* NULL on a side that lacks the value */
-    const json_t *origin;     /* the entry that says most of where it comes from */
+    const folder_entry *entries[2]; /* NULL on a side that lacks the value */
+    const folder_entry *origin;     /* the entry that says most of where it comes from */
     verdict verdict;
     char *types[2]; /* such as "float32[2, 3]", or NULL */
     int32_t rank;

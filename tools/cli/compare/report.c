@@ -76,13 +76,13 @@ static void write_first_difference(FILE *stream, const value_pair *pair) {
 }
 
 static void write_folder_notes(FILE *stream, const value_folder *folder) {
-    size_t unlisted = json_object_size(folder->unlisted);
+    size_t unlisted = folder->file_count - folder->value_count, first = 0;
+    while (unlisted && folder->files[first].name) first++;
     if (folder->is_unfinished)
         (void)fprintf(stream, "The run that wrote %s did not finish.\n", folder->path);
     if (unlisted)
         (void)fprintf(stream, "Left out, since %s/watch.json does not list %s: %s", folder->path,
-                      unlisted == 1 ? "it" : "them",
-                      json_object_iter_key(json_object_iter(folder->unlisted)));
+                      unlisted == 1 ? "it" : "them", folder->files[first].file);
     if (unlisted > 1) (void)fprintf(stream, " and %zu more", unlisted - 1);
     if (unlisted) (void)fputc('\n', stream);
 }
@@ -110,7 +110,7 @@ void write_comparison_summary(FILE *stream, const comparison *whole) {
     if (has_rest) (void)fputs(".\n", stream);
     if (whole->verdict_counts[VERDICT_PICKLE])
         (void)fputs("Compare .pkl files from Python, with ophost.crosstalk.\n", stream);
-    if (whole->differing_count > 1 && !whole->folders[0].has_index && !whole->folders[1].has_index)
+    if (whole->differing_count > 1 && !whole->folders[0].index && !whole->folders[1].index)
         (void)fprintf(stream, "The order is that in which the files of %s were written.\n",
                       whole->folders[0].path);
     for (int side = 0; side < 2; side++) write_folder_notes(stream, &whole->folders[side]);

@@ -1,6 +1,6 @@
 /* UTF-8, one character at a time. */
-#ifndef OPHOST_FORMATS_UTF8_H
-#define OPHOST_FORMATS_UTF8_H
+#ifndef OPHOST_BASE_UTF8_H
+#define OPHOST_BASE_UTF8_H
 
 #include <ophost/tensor.h>
 

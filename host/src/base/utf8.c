@@ -1,5 +1,5 @@
 /* UTF-8. */
-#include "formats/utf8.h"
+#include "base/utf8.h"
 
 /* Zero for what is not a character. */
 static int encoded_length(uint32_t character) {
