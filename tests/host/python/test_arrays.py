@@ -191,3 +191,17 @@ def test_torch_tensors_pass_both_ways_with_no_copy(probe):
     assert (source, target) == (x.data_ptr(), torch.from_dlpack(y).data_ptr())
     with pytest.raises(ophost.Error, match="detach"):
         probe.copy(x.requires_grad_())
+
+
+@pytest.mark.parametrize("data", [b"", b"7", b"\0\xff\x80a\0", bytearray(b"\0\xff")])
+def test_bytes_feed_a_uint8_input(std, text_model, data):
+    model = text_model("g (uint8[N] x) => (uint8[N] y) { y = Identity(x) }", "")
+    with ophost.Session(model) as session:
+        results = [session.run({"x": data})["y"], std.abs(data)]
+    assert [(each.dtype, each.tolist()) for each in results] == [(np.uint8, list(data))] * 2
+
+
+def test_bytes_stay_a_string_where_one_will_do(std):
+    assert std.identity(b"ab").tolist() == "ab"
+    with pytest.raises(ophost.ArgumentError, match="does not fit"):
+        std.sqrt(b"ab")

@@ -41,8 +41,10 @@ def to_array(value: Any, allowed: Sequence[str], what: str) -> Array:
     """Gives an array with one of the `allowed` element types, or any if there are none.
 
     A literal takes a type that it fits. An array keeps its own, and its memory where it can.
-    Strings become an object array of bytes.
+    Strings become an object array of bytes, but `bytes` is a uint8 vector where no string will do.
     """
+    if isinstance(value, bytes) and "uint8" in allowed and "string" not in allowed:
+        return np.frombuffer(value, np.uint8)
     if tuple(allowed) == ("handle",):
         raise ArgumentError(f"{what} must be a handle from an op, not {reprlib.repr(value)}")
     array = _read(value, what)
