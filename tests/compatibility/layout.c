@@ -408,6 +408,14 @@ FIELD(oph_runner_options, 40, interrupted, int32_t (*)(void *));
 FIELD(oph_runner_options, 48, observe, void (*)(void *, const oph_step_info *));
 FIELD(oph_runner_options, 56, user_data, void *);
 
+SIZE(oph_caller_options, 48);
+FIELD(oph_caller_options, 0, size, uint64_t);
+FIELD(oph_caller_options, 8, output_names, const char *const *);
+FIELD(oph_caller_options, 16, output_count, int64_t);
+FIELD(oph_caller_options, 24, allocate_output, void *(*)(void *, int64_t, const oph_tensor *));
+FIELD(oph_caller_options, 32, interrupted, int32_t (*)(void *));
+FIELD(oph_caller_options, 40, receive, void (*)(void *, oph_runner *));
+
 SIZE(oph_watch_point, 64);
 FIELD(oph_watch_point, 0, size, uint64_t);
 FIELD(oph_watch_point, 8, name, const char *);

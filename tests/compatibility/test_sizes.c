@@ -64,20 +64,36 @@ static oph_error *use_attribute(oph_host *host, const void *attribute) {
     return create_op(host, &with_it, NULL);
 }
 
-static oph_error *create_runner(oph_host *host, const oph_session_options *session_options,
-                                const oph_runner_options *options, const oph_watch_options *watch) {
+static oph_error *create_session(oph_host *host, const oph_session_options *options,
+                                 oph_session **out_session) {
     static const char model[] = "g (float x) => (x) {}";
     oph_graph *graph = NULL;
+    oph_assert_ok(oph_graph_parse(host, model, strlen(model), OPH_FORMAT_ONNX_TEXT, NULL, &graph));
+    oph_error *error = oph_session_create(graph, options, out_session);
+    oph_graph_release(graph);
+    return error;
+}
+
+static oph_error *create_runner(oph_host *host, const oph_session_options *session_options,
+                                const oph_runner_options *options, const oph_watch_options *watch) {
     oph_session *session = NULL;
     oph_runner *runner = NULL;
-    oph_assert_ok(oph_graph_parse(host, model, strlen(model), OPH_FORMAT_ONNX_TEXT, NULL, &graph));
-    oph_error *error = oph_session_create(graph, session_options, &session);
+    oph_error *error = create_session(host, session_options, &session);
     if (!error)
         error = watch ? oph_runner_create_watched(session, options, watch, &runner)
                       : oph_runner_create(session, options, &runner);
     oph_runner_release(runner);
     oph_session_release(session);
-    oph_graph_release(graph);
+    return error;
+}
+
+static oph_error *use_caller_options(oph_host *host, const void *options) {
+    oph_session *session = NULL;
+    oph_caller *caller = NULL;
+    oph_assert_ok(create_session(host, NULL, &session));
+    oph_error *error = oph_caller_create(session, options, &caller);
+    oph_caller_release(caller);
+    oph_session_release(session);
     return error;
 }
 
@@ -127,6 +143,7 @@ static const struct sample {
     SAMPLE(oph_attribute, use_attribute, kind, .name = "none", .kind = OPH_ATTRIBUTE_INTS),
     SAMPLE(oph_session_options, use_session_options, threads, .threads = 1),
     SAMPLE(oph_runner_options, use_runner_options, output_names, .output_names = NULL),
+    SAMPLE(oph_caller_options, use_caller_options, output_names, .output_names = NULL),
     SAMPLE(oph_watch_options, use_watch_options, patterns, .patterns = NULL),
 };
 

@@ -31,6 +31,7 @@ typedef struct oph_graph oph_graph;         /* a model, a function or the body o
 typedef struct oph_inference oph_inference; /* the inferred types of a graph's values */
 typedef struct oph_session oph_session;     /* a checked graph, ready to run */
 typedef struct oph_runner oph_runner;       /* one thread's bindings and buffers for a session */
+typedef struct oph_caller oph_caller;       /* calls a session from any number of threads */
 typedef struct oph_npy oph_npy;             /* an open .npy file */
 typedef struct oph_ledger oph_ledger;       /* a snapshot of the live resources */
 
@@ -536,6 +537,36 @@ oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value *
 /* Makes the run in progress, or else the next one, fail with OPH_CANCELLED. [any thread, and
  * signal handlers] */
 void oph_runner_cancel(oph_runner *runner);
+
+/* ---- Callers ---- */
+
+/* The callbacks run on the thread of the call, and get that call's `user_data`. */
+typedef struct oph_caller_options {
+    uint64_t size;
+    const char *const *output_names; /* as in oph_session_run; NULL means a full run */
+    int64_t output_count;
+    /* Both as in oph_runner_options. */
+    void *(*allocate_output)(void *user_data, int64_t output, const oph_tensor *like);
+    int32_t (*interrupted)(void *user_data);
+    /* Called after a run that succeeded, to read outputs that are not in your own memory. Until it
+     * returns, the runner may be given to oph_runner_output and oph_runner_take_output alone. */
+    void (*receive)(void *user_data, oph_runner *runner);
+} oph_caller_options;
+
+/* A caller is for calling one op, or a whole model, with new tensors each time. For one op, make
+ * its session from oph_graph_create_op. The caller retains the session. No call may be in progress
+ * when it is released. */
+oph_error *oph_caller_create(oph_session *session, const oph_caller_options *options,
+                             oph_caller **out_caller);
+void oph_caller_release(oph_caller *caller);
+
+/* Runs once. Any number of threads may do so at once, and so may a kernel. `inputs` has a view, or
+ * NULL, for each input of the graph. `outputs` has a buffer as for oph_runner_bind_output, or NULL,
+ * for each output; with an `output_count` of zero, none has a buffer. Afterwards the caller holds
+ * no handle, and never touches that memory again. With the shapes of the last call, nothing is
+ * inferred and no lock is taken. */
+oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, int64_t input_count,
+                           const oph_tensor *const *outputs, int64_t output_count, void *user_data);
 
 /* ---- Watch points ---- */
 

@@ -1,15 +1,15 @@
 /* Sharing buffers between the slots of a plan that are never live together. */
-#include "session/plan.h"
+#include "session/buffers.h"
 
 /* Free buffers are kept by the power of two of their likely size, so that a small value does not
  * take a large buffer just before a large value needs it. */
 enum { SIZE_CLASSES = 64, NEVER = INT32_MAX };
 
-struct shelf {
-    struct shelf *next;
+struct free_list {
+    struct free_list *next;
     const struct device *device;
-    int32_t tops[SIZE_CLASSES]; /* 1 + a buffer, or zero */
-    int32_t *below;             /* by buffer, likewise */
+    int32_t tops[SIZE_CLASSES]; /* a stack for each class: 1 + its top buffer, or zero */
+    int32_t *below;             /* by buffer: the next one down its stack, likewise */
     uint8_t *classes;           /* by buffer */
 };
 
@@ -23,34 +23,34 @@ static int size_class(const oph_type *type) {
 }
 
 /* The nearest in size: a little larger if there is one, or else a smaller one that will grow. */
-static int32_t take_buffer(struct plan *plan, struct shelf *shelf, int wanted) {
+static int32_t take_buffer(struct plan *plan, struct free_list *list, int wanted) {
     enum { MOST_LARGER = 3 };
     int found = wanted;
-    while (found < SIZE_CLASSES && found <= wanted + MOST_LARGER && !shelf->tops[found]) found++;
+    while (found < SIZE_CLASSES && found <= wanted + MOST_LARGER && !list->tops[found]) found++;
     if (found == SIZE_CLASSES || found > wanted + MOST_LARGER)
-        for (found = wanted; found >= 0 && !shelf->tops[found];) found--;
-    int32_t buffer = found < 0 ? plan->buffer_count++ : shelf->tops[found] - 1;
-    if (found >= 0) shelf->tops[found] = shelf->below[buffer];
-    shelf->classes[buffer] = (uint8_t)(found > wanted ? found : wanted);
+        for (found = wanted; found >= 0 && !list->tops[found];) found--;
+    int32_t buffer = found < 0 ? plan->buffer_count++ : list->tops[found] - 1;
+    if (found >= 0) list->tops[found] = list->below[buffer];
+    list->classes[buffer] = (uint8_t)(found > wanted ? found : wanted);
     return buffer;
 }
 
-/* Each device has a shelf of its own; all share the arrays. */
-static struct shelf *shelf_for(struct shelf *shelf, const struct device *device) {
-    while (shelf->next && shelf->device != device) shelf = shelf->next;
-    return shelf;
+/* Each device has a free list of its own. They share `below` and `classes`. */
+static struct free_list *free_list_for(struct free_list *list, const struct device *device) {
+    while (list->next && list->device != device) list = list->next;
+    return list;
 }
 
-static void free_if_dead(const struct plan *plan, struct shelf *shelves, int32_t *last_uses,
+static void free_if_dead(const struct plan *plan, struct free_list *lists, int32_t *last_uses,
                          int32_t slot, int32_t step) {
     if (slot == NO_INDEX) return;
     int32_t root = plan->slots.items[slot].root;
     int32_t buffer = plan->slots.items[root].buffer;
     if (buffer == NO_INDEX || last_uses[root] > step) return;
     last_uses[root] = NEVER;
-    struct shelf *shelf = shelf_for(shelves, plan->slots.items[root].device);
-    shelf->below[buffer] = shelf->tops[shelf->classes[buffer]];
-    shelf->tops[shelf->classes[buffer]] = buffer + 1;
+    struct free_list *list = free_list_for(lists, plan->slots.items[root].device);
+    list->below[buffer] = list->tops[list->classes[buffer]];
+    list->tops[list->classes[buffer]] = buffer + 1;
 }
 
 /* Results keep their buffers to themselves, since they are read, bound or given away after the run.
@@ -65,21 +65,22 @@ static void find_last_uses(const struct plan *plan, int32_t *last_uses) {
     for (int64_t i = 0; i < plan->slots.count; i++) {
         oph_dtype dtype = plan->slots.items[i].variable->fact.type.dtype;
         if (!dtype || !dtype_is_plain(dtype)) last_uses[i] = NEVER;
-        /* Such a copy may show its source, or a replica, instead of using its buffer. */
+        /* The copy of an input or a constant to a device may point at that, or at its shared
+         * upload. A buffer that grew for another user would point it away from there. */
         if (plan->slots.items[i].producer != NO_INDEX && !plan->slots.items[i].variable->producer)
             last_uses[i] = NEVER;
     }
 }
 
-oph_error *plan_assign_buffers(struct plan *plan, const struct program *program,
-                               struct arena *temporary) {
+oph_error *buffers_assign(struct plan *plan, const struct program *program,
+                          struct arena *temporary) {
     int32_t *last_uses = ARENA_NEW(temporary, int32_t, plan->slots.count);
-    struct shelf shelf = {.below = ARENA_NEW(temporary, int32_t, plan->slots.count),
-                          .classes = ARENA_NEW(temporary, uint8_t, plan->slots.count)};
-    NEED(last_uses && shelf.below && shelf.classes);
+    struct free_list list = {.below = ARENA_NEW(temporary, int32_t, plan->slots.count),
+                             .classes = ARENA_NEW(temporary, uint8_t, plan->slots.count)};
+    NEED(last_uses && list.below && list.classes);
     for (int64_t i = 0; i < program->devices.count; i++) {
-        NEED(shelf.next = arena_copy(temporary, &shelf, sizeof shelf));
-        shelf.next->device = program->devices.items[i];
+        NEED(list.next = arena_copy(temporary, &list, sizeof list));
+        list.next->device = program->devices.items[i];
     }
     find_last_uses(plan, last_uses);
     for (int32_t i = 0; i < plan->steps.count; i++) {
@@ -90,11 +91,11 @@ oph_error *plan_assign_buffers(struct plan *plan, const struct program *program,
             struct planned_slot *slot = &plan->slots.items[step->outputs[j]];
             slot->buffer = last_uses[step->outputs[j]] == NEVER
                                ? plan->buffer_count++
-                               : take_buffer(plan, shelf_for(&shelf, slot->device),
+                               : take_buffer(plan, free_list_for(&list, slot->device),
                                              size_class(&slot->variable->fact.type));
         }
         for (int64_t j = 0; j < step->input_count + output_count; j++)
-            free_if_dead(plan, &shelf, last_uses, step->inputs[j], i);
+            free_if_dead(plan, &list, last_uses, step->inputs[j], i);
     }
     return NULL;
 }

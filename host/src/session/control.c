@@ -1,14 +1,18 @@
 /* Running If and Loop, and the parts that Scan shares with them. */
 #include "session/control.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
-oph_error *control_enter(const struct step *step, int body, struct lane *lane, int64_t cell_count,
-                         struct frame **frame) {
+#include "session/scan.h"
+
+oph_error *control_enter(const struct step *step, int body, struct thread_context *thread,
+                         int64_t temporary_count, struct frame **frame) {
     const struct plan *plan = step->planned->bodies[body];
-    if (!*frame) TRY(frame_create(plan, lane, cell_count, step->frame->depth + 1, frame));
+    if (!*frame) TRY(frame_create(plan, thread, temporary_count, step->frame->depth + 1, frame));
     const struct operation *operation = step->planned->operation;
     int64_t first = operation->site.input_count + (body ? operation->bodies[0]->captures.count : 0);
+    assert((*frame)->thread == thread && (*frame)->temporary_count == temporary_count);
     for (int64_t i = 0; i < plan->block->captures.count; i++) {
         struct slot *inner = &(*frame)->slots[plan->block->inputs.count + i];
         const struct slot *outer = step_input(step, first + i);
@@ -56,7 +60,7 @@ static int64_t size_of_symbol(const struct step *step, oph_dim dim) {
         for (int32_t j = 0; type && j < type->rank; j++)
             if (type->dims[j] == dim) return slot->tensor.shape[j];
     }
-    int64_t size = lane_size_of(step->frame->lane, dim);
+    int64_t size = thread_size_of(step->frame->thread, dim);
     return size < 0 ? 0 : size;
 }
 
@@ -86,12 +90,12 @@ oph_error *control_stack_nothing(const struct step *step, struct slot *output,
     return slot_resize(output, type->dtype, declared->rank, shape);
 }
 
-oph_error *control_changed(const struct slot *item, int64_t turn, const oph_type *before) {
+oph_error *control_changed(const struct slot *item, int64_t iteration, const oph_type *before) {
     oph_type now = type_of(&item->tensor);
     return error_new(
         OPH_INVALID_ARGUMENT,
         "\"%s\" is %s in step %" PRId64 ", but was %s before; it must keep its type and shape",
-        item->planned->variable->name, TYPE_TEXT(&now, NULL), turn, TYPE_TEXT(before, NULL));
+        item->planned->variable->name, TYPE_TEXT(&now, NULL), iteration, TYPE_TEXT(before, NULL));
 }
 
 /* Whether the steps that a blank counts are the leading dimensions of the other value. */
@@ -101,14 +105,14 @@ static bool blank_fits(const oph_type *blank, const oph_type *other, bool other_
            shapes_agree(rank, blank->dims, rank, other->dims);
 }
 
-oph_error *control_fit_item(const struct slot *item, int64_t turn, const oph_type *before,
+oph_error *control_fit_item(const struct slot *item, int64_t iteration, const oph_type *before,
                             bool were_blank, bool *out_starts_again) {
     oph_type now = type_of(&item->tensor);
     bool fits = item->is_blank ? blank_fits(&now, before, were_blank)
                                : !were_blank && slot_has_shape(item, before->dtype, before->rank,
                                                                before->dims);
     *out_starts_again = !fits && were_blank && blank_fits(before, &now, item->is_blank);
-    return fits || *out_starts_again ? NULL : control_changed(item, turn, before);
+    return fits || *out_starts_again ? NULL : control_changed(item, iteration, before);
 }
 
 /* ---- If ---- */
@@ -117,10 +121,10 @@ static oph_error *run_if(struct step *step) {
     uint8_t condition = 0;
     TRY(read_condition(step_input(step, 0), &condition));
     struct frame **branch = &step->control->bodies[!condition];
-    TRY(control_enter(step, !condition, step->frame->lane, 0, branch));
+    TRY(control_enter(step, !condition, step->frame->thread, 0, branch));
     TRY(run_body(step, *branch));
     for (int64_t i = 0; i < step->call.site->output_count; i++) {
-        TRY(slot_assign(step_output(step, i), frame_result(*branch, i)));
+        TRY(slot_copy(step_output(step, i), frame_result(*branch, i)));
         control_set_blank(step_output(step, i), frame_result(*branch, i)->is_blank);
     }
     return NULL;
@@ -128,44 +132,44 @@ static oph_error *run_if(struct step *step) {
 
 /* ---- Loop ---- */
 
-/* The number of steps is not known ahead, so a stacked output piles up in a cell, whose shape is
- * that of one item. */
-static oph_error *pile(struct slot *cell, const struct slot *item, int64_t turn) {
+/* The number of steps is not known ahead, so the items of a stacked output are gathered in a
+ * temporary, which has the shape of one item. */
+static oph_error *push_item(struct slot *temporary, const struct slot *item, int64_t iteration) {
     const oph_tensor *tensor = &item->tensor;
-    struct budget *budget = cell->frame->lane->workspace.budget;
-    bool starts = turn == 0;
-    if (!starts &&
-        (cell->is_blank || !slot_has_shape(cell, tensor->dtype, tensor->rank, tensor->shape))) {
-        oph_type before = type_of(&cell->tensor);
-        TRY(control_fit_item(item, turn, &before, cell->is_blank, &starts));
+    struct budget *budget = temporary->frame->thread->workspace.budget;
+    bool starts = iteration == 0;
+    if (!starts && (temporary->is_blank ||
+                    !slot_has_shape(temporary, tensor->dtype, tensor->rank, tensor->shape))) {
+        oph_type before = type_of(&temporary->tensor);
+        TRY(control_fit_item(item, iteration, &before, temporary->is_blank, &starts));
     }
     if (starts) {
         TRY(stack_check_item(item->planned->variable->name, tensor->dtype, tensor->rank));
-        TRY(slot_set_shape(cell, tensor->dtype, tensor->rank, tensor->shape));
-        scratch_reset(&cell->strings, budget);
-        cell->is_blank = item->is_blank;
+        TRY(slot_set_shape(temporary, tensor->dtype, tensor->rank, tensor->shape));
+        scratch_reset(&temporary->strings, budget);
+        temporary->is_blank = item->is_blank;
     }
-    if (!cell->bytes) return NULL;
-    struct buffer *buffer = &cell->home->buffer;
-    size_t used = (size_t)turn * cell->bytes;
-    if (buffer->capacity < used + cell->bytes)
-        TRY(buffer_replace(buffer, budget, 2 * used + cell->bytes, starts ? 0 : used));
+    if (!temporary->bytes) return NULL;
+    struct buffer *buffer = &temporary->shared->buffer;
+    size_t used = (size_t)iteration * temporary->bytes;
+    if (buffer->capacity < used + temporary->bytes)
+        TRY(buffer_replace(buffer, budget, 2 * used + temporary->bytes, starts ? 0 : used));
     if (starts) memset(buffer->storage->data, 0, used);
     char *at = buffer->storage->data + used;
-    if (item->is_blank) memset(at, 0, cell->bytes);
+    if (item->is_blank) memset(at, 0, temporary->bytes);
     copy_bytes(at, tensor->data, item->bytes);
     return tensor->dtype == OPH_STRING
-               ? slot_keep_strings(cell, (oph_string *)at, item->bytes / sizeof(oph_string))
+               ? slot_keep_strings(temporary, (oph_string *)at, item->bytes / sizeof(oph_string))
                : NULL;
 }
 
-static oph_error *unpile(struct slot *output, const struct slot *cell, const char *name,
-                         int64_t turns) {
+static oph_error *finish_stack(struct slot *output, const struct slot *temporary, const char *name,
+                               int64_t iterations) {
     int32_t axis = 0;
-    TRY(control_size_stack(output, &cell->tensor, name, 0, turns, &axis));
-    control_set_blank(output, cell->is_blank);
+    TRY(control_size_stack(output, &temporary->tensor, name, 0, iterations, &axis));
+    control_set_blank(output, temporary->is_blank);
     if (!output->bytes) return NULL;
-    memcpy(output->tensor.data, cell->home->buffer.storage->data, output->bytes);
+    memcpy(output->tensor.data, temporary->shared->buffer.storage->data, output->bytes);
     if (output->tensor.dtype != OPH_STRING) return NULL;
     return slot_keep_strings(output, output->tensor.data, output->bytes / sizeof(oph_string));
 }
@@ -173,7 +177,7 @@ static oph_error *unpile(struct slot *output, const struct slot *cell, const cha
 struct loop {
     struct frame *body;
     int64_t limit;
-    int64_t turn;
+    int64_t iteration;
     uint8_t condition;
     bool has_condition; /* without one, the body's is ignored */
 };
@@ -189,12 +193,12 @@ static oph_error *start_loop(struct step *step, struct loop *loop) {
                           .has_condition = condition};
     if (condition) TRY(read_condition(condition, &loop->condition));
 
-    int64_t cells =
-        carried_cell_count(operation) + operation->site.output_count - operation->carried_count;
-    TRY(control_enter(step, 0, step->frame->lane, cells, &step->control->bodies[0]));
+    int64_t temporaries = carried_temporary_count(operation) + operation->site.output_count -
+                          operation->carried_count;
+    TRY(control_enter(step, 0, step->frame->thread, temporaries, &step->control->bodies[0]));
     loop->body = step->control->bodies[0];
     struct slot *inputs = loop->body->slots;
-    void *const singles[] = {&loop->turn, &loop->condition};
+    void *const singles[] = {&loop->iteration, &loop->condition};
     for (int i = 0; i < 2; i++) {
         const oph_type *type = &inputs[i].planned->variable->fact.type;
         TRY(slot_bind(&inputs[i], &(oph_tensor){.data = singles[i],
@@ -213,22 +217,23 @@ static oph_error *run_loop(struct step *step) {
     struct loop loop = {0};
     TRY(start_loop(step, &loop));
     struct frame *body = loop.body;
-    struct slot *piles = body->cells + carried_cell_count(step->planned->operation) - carried;
-    for (; loop.turn < loop.limit && loop.condition; loop.turn++) {
+    struct slot *stacks =
+        body->temporaries + carried_temporary_count(step->planned->operation) - carried;
+    for (; loop.iteration < loop.limit && loop.condition; loop.iteration++) {
         TRY(run_body(step, body));
         uint8_t condition = 1;
         if (loop.has_condition) TRY(read_condition(frame_result(body, 0), &condition));
         for (int64_t i = carried; i < output_count; i++)
-            TRY(pile(&piles[i], frame_result(body, 1 + i), loop.turn));
-        TRY(control_carry(body, 2, 1, carried, loop.turn));
+            TRY(push_item(&stacks[i], frame_result(body, 1 + i), loop.iteration));
+        TRY(control_carry(body, 2, 1, carried, loop.iteration));
         loop.condition = condition;
     }
-    for (int64_t i = 0; i < carried; i++)
-        TRY(slot_assign(step_output(step, i), &body->slots[2 + i]));
+    for (int64_t i = 0; i < carried; i++) TRY(slot_copy(step_output(step, i), &body->slots[2 + i]));
     for (int64_t i = carried; i < output_count; i++) {
         const struct variable *item = frame_result(body, 1 + i)->planned->variable;
-        TRY(loop.turn ? unpile(step_output(step, i), &piles[i], item->name, loop.turn)
-                      : control_stack_nothing(step, step_output(step, i), item, 0));
+        TRY(loop.iteration
+                ? finish_stack(step_output(step, i), &stacks[i], item->name, loop.iteration)
+                : control_stack_nothing(step, step_output(step, i), item, 0));
     }
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* What the steps for If, Loop and Scan share. */
+/* The steps for If, Loop and Scan, and what the three share. */
 #ifndef OPHOST_SESSION_CONTROL_H
 #define OPHOST_SESSION_CONTROL_H
 
@@ -8,39 +8,44 @@
 struct control {
     struct arena arena;
     struct frame *bodies[2];
-    struct scanner *scanners; /* of Scan: one for each thread */
-    int64_t scanner_count;
+    struct scan_part *parts; /* of Scan: one for each thread */
+    int64_t part_count;
 };
 
-/* The first cells of a loop's frame hold its carried values, two for each, used in turn: a body may
- * pass one carried value on as another, so the old ones must last until all the new are written. */
-static inline int64_t carried_cell_count(const struct operation *operation) {
+oph_code control_run(oph_call *base);
+void control_free(struct step *step);
+
+/* The first temporaries of a loop's frame hold its carried values, two for each, used in turn: a
+ * body may pass one carried value on as another, so the old ones must last until all the new are
+ * written. */
+static inline int64_t carried_temporary_count(const struct operation *operation) {
     return 2 * operation->carried_count;
 }
 
 /* Creates the frame of a body unless it exists, and shows it the values that it captures. */
-MUST_USE oph_error *control_enter(const struct step *step, int body, struct lane *lane,
-                                  int64_t cell_count, struct frame **frame);
+MUST_USE oph_error *control_enter(const struct step *step, int body, struct thread_context *thread,
+                                  int64_t temporary_count, struct frame **frame);
 
-/* Hands `count` of a body's results to its inputs for the next turn. All are copied before any
+/* Hands `count` of a body's results to its inputs for the next iteration. All are copied before any
  * input changes, since a result may be one of the inputs. One that is passed on as it is stays. */
 MUST_USE static inline oph_error *control_carry(struct frame *body, int64_t first_input,
-                                                int64_t first_result, int64_t count, int64_t turn) {
+                                                int64_t first_result, int64_t count,
+                                                int64_t iteration) {
     struct slot *inputs = body->slots + first_input;
-    struct slot *cells = body->cells + (turn & 1) * count;
+    struct slot *temporaries = body->temporaries + (iteration & 1) * count;
     for (int64_t i = 0; i < count; i++) {
         const struct slot *result = frame_result(body, first_result + i);
         const oph_tensor *tensor = &result->tensor;
         if (result == &inputs[i]) continue;
-        if (UNLIKELY(!slot_has_shape(&cells[i], tensor->dtype, tensor->rank, tensor->shape) ||
-                     !cells[i].tensor.data || !dtype_is_plain(tensor->dtype)))
-            TRY(slot_assign(&cells[i], result));
+        if (UNLIKELY(!slot_has_shape(&temporaries[i], tensor->dtype, tensor->rank, tensor->shape) ||
+                     !temporaries[i].tensor.data || !dtype_is_plain(tensor->dtype)))
+            TRY(slot_copy(&temporaries[i], result));
         else
-            copy_bytes(cells[i].tensor.data, tensor->data, result->bytes);
+            copy_bytes(temporaries[i].tensor.data, tensor->data, result->bytes);
     }
     for (int64_t i = 0; i < count; i++)
         if (frame_result(body, first_result + i) != &inputs[i])
-            TRY(slot_bind(&inputs[i], &cells[i].tensor));
+            TRY(slot_bind(&inputs[i], &temporaries[i].tensor));
     return NULL;
 }
 
@@ -54,8 +59,9 @@ static inline void control_set_blank(struct slot *slot, bool is_blank) {
 
 /* Says whether the stack must start again in the shape of `item`, since it has only blanks so far.
  * It is an error if the item does not go with those before it. */
-MUST_USE oph_error *control_fit_item(const struct slot *item, int64_t turn, const oph_type *before,
-                                     bool were_blank, bool *out_starts_again);
+MUST_USE oph_error *control_fit_item(const struct slot *item, int64_t iteration,
+                                     const oph_type *before, bool were_blank,
+                                     bool *out_starts_again);
 
 /* Sizes `output` as `length` items like `item`, stacked along `axis`; and gives that axis. */
 MUST_USE oph_error *control_size_stack(struct slot *output, const oph_tensor *item,
@@ -67,10 +73,7 @@ MUST_USE oph_error *control_stack_nothing(const struct step *step, struct slot *
                                           const struct variable *item, int64_t axis);
 
 /* The error for an item that is not like the first, or a state that is not like the last. */
-COLD MUST_USE NON_NULL oph_error *control_changed(const struct slot *item, int64_t turn,
+COLD MUST_USE NON_NULL oph_error *control_changed(const struct slot *item, int64_t iteration,
                                                   const oph_type *before);
-
-MUST_USE oph_error *scan_run(struct step *step);
-void scan_free(struct control *control);
 
 #endif

@@ -1,7 +1,7 @@
-/* A runner's inputs: binding them, and checking them against each other. */
-#include "session/session.h"
+/* A runner's inputs: binding them, and checking them before a run. */
+#include "session/inputs.h"
 
-const int64_t no_data = 0;
+#include "session/session.h"
 
 static const oph_graph *graph_of(const oph_runner *runner) {
     return runner->session->program->graph;
@@ -26,7 +26,7 @@ static oph_error *bind_on_device(struct slot *slot, struct binding *binding,
     oph_tensor dense;
     oph_error *error = device_check_view(tensor, &dense);
     struct device *device =
-        slot->planned->is_anywhere ? lane_device_of(slot->frame->lane, tensor) : NULL;
+        slot->planned->is_on_any_device ? thread_device_of(slot->frame->thread, tensor) : NULL;
     if (!error && !device)
         error = oph_value_copy(slot->frame->arena.host, tensor, NULL, &binding->copy);
     if (error) return error_prefix(error, "\"%s\": ", slot->planned->variable->name);
@@ -55,45 +55,87 @@ static oph_error *bind_view(struct slot *slot, struct binding *binding, const op
 
 static void unbind(struct binding *binding) {
     oph_value_release(binding->copy);
+    oph_value_release(binding->mended);
     *binding = (struct binding){0};
 }
 
-/* Whether a view differs from the one that is bound only in where its data is. */
-static bool only_moves(const struct slot *slot, const struct binding *binding,
-                       const oph_tensor *tensor) {
-    return binding->is_bound && !binding->copy && tensor->data && tensor->dtype != OPH_HANDLE &&
-           tensor_is_on_host(tensor) && tensor_is_on_host(&slot->tensor) &&
-           (tensor->shape || !tensor->rank) &&
-           slot_has_shape(slot, tensor->dtype, tensor->rank, tensor->shape) &&
-           tensor_is_dense(tensor);
+static void note_bound(oph_runner *runner, struct slot *slot, struct binding *binding) {
+    const oph_tensor *tensor = &slot->tensor;
+    binding->is_bound = true;
+    slot_set_source(slot, NULL);
+    runner->holds_values |= binding->copy != NULL;
+    if (!tensor_is_on_host(tensor) || tensor->dtype == OPH_HANDLE) return;
+    if (tensor->dtype == OPH_STRING || tensor->dtype == OPH_BOOL)
+        binding->elements = tensor->data;
+    else
+        binding->is_in_place = !binding->copy;
+}
+
+oph_error *inputs_rebind(oph_runner *runner, int64_t index, const oph_tensor *view) {
+    struct slot *slot = &runner->frame->slots[index];
+    struct binding *binding = &runner->bindings[index];
+    if (!view && !binding->is_bound) return NULL;
+    bool was_bound = binding->is_bound;
+    uint64_t changes = runner->frame->changes;
+    unbind(binding);
+    tensor_set_device(&slot->tensor, NULL);
+    oph_error *error = view ? bind_view(slot, binding, view) : NULL;
+    if (view && !error)
+        note_bound(runner, slot, binding);
+    else
+        unbind(binding);
+    runner->is_ready &= was_bound && binding->is_bound && changes == runner->frame->changes;
+    return error ? graph_error(graph_of(runner), error_prefix(error, "input ")) : NULL;
 }
 
 oph_error *oph_runner_bind_input(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
     REQUIRE(runner);
     TRY(runner_check_index("input", index, runner->input_count));
-    struct slot *slot = &runner->frame->slots[index];
-    struct binding *binding = &runner->bindings[index];
     runner->has_outputs = false;
-    if (tensor && only_moves(slot, binding, tensor)) {
-        slot->tensor.data = tensor_start(tensor);
-        return NULL;
+    return inputs_bind(runner, index, tensor);
+}
+
+void inputs_release_copies(oph_runner *runner) {
+    for (int64_t i = 0; i < runner->input_count; i++) {
+        struct binding *binding = &runner->bindings[i];
+        if (binding->copy || binding->mended) unbind(binding);
     }
-    bool was_bound = binding->is_bound;
-    uint64_t changes = runner->frame->changes;
-    unbind(binding);
-    tensor_set_device(&slot->tensor, NULL);
-    oph_error *error = tensor ? bind_view(slot, binding, tensor) : NULL;
-    binding->is_bound = tensor && !error;
-    if (binding->is_bound) slot_set_source(slot, NULL);
-    runner->is_ready &= was_bound && binding->is_bound && changes == runner->frame->changes;
-    return error ? graph_error(graph_of(runner), error_prefix(error, "input ")) : NULL;
+}
+
+/* ---- Elements that a kernel could misread ---- */
+
+static oph_error *check_strings(const struct slot *slot) {
+    const oph_string *strings = slot->tensor.data;
+    for (size_t i = 0; i < slot->bytes / sizeof *strings; i++)
+        if (strings[i].length < 0 || (strings[i].length && !strings[i].data))
+            return error_new(OPH_INVALID_ARGUMENT,
+                             "input \"%s\": string %zu has length %" PRId64 "%s",
+                             slot->planned->variable->name, i, strings[i].length,
+                             strings[i].data ? "" : " and no data");
+    return NULL;
+}
+
+/* To NumPy and to C any byte but zero is true, while kernels may count on 0 and 1. */
+static oph_error *mend_bools(oph_runner *runner, struct slot *slot, struct binding *binding) {
+    const uint8_t *fed = binding->elements;
+    uint8_t bits = 0;
+    for (size_t i = 0; i < slot->bytes; i++) bits |= fed[i];
+    slot->tensor.data = (void *)fed;
+    if (bits <= 1) return NULL;
+    if (!binding->mended)
+        TRY(value_allocate(runner->arena.host, OPH_BOOL, slot->tensor.rank, slot->tensor.shape,
+                           &binding->mended));
+    runner->holds_values = true;
+    uint8_t *mended = slot->tensor.data = binding->mended->tensor.data;
+    for (size_t i = 0; i < slot->bytes; i++) mended[i] = fed[i] != 0;
+    return NULL;
 }
 
 /* ---- Before a run ---- */
 
-/* A step that reads both slots says best where the two clash. */
-static oph_error *place_clash(const oph_runner *runner, const struct slot *a, const struct slot *b,
-                              oph_error *error) {
+/* Two inputs disagree. The error names a step that reads both, if there is one. */
+static oph_error *locate_clash(const oph_runner *runner, const struct slot *a, const struct slot *b,
+                               oph_error *error) {
     for (const struct step *step = runner->frame->steps; step < runner->frame->end; step++) {
         int found = 0;
         for (int64_t i = 0; i < step->planned->input_count; i++) {
@@ -122,7 +164,7 @@ static oph_error *check_pair(const oph_runner *runner, const struct axis_pair *p
                      (struct clashing){text_add(TEXT(256), "\"%s\"", a->name),
                                        SHAPE_TEXT(first->tensor.rank, first->tensor.shape, NULL),
                                        SHAPE_TEXT(a->fact.type.rank, a->fact.type.dims, symbols)});
-    return place_clash(runner, first, second, error);
+    return locate_clash(runner, first, second, error);
 }
 
 static oph_error *missing_inputs(const oph_runner *runner) {
@@ -157,12 +199,19 @@ static void note_sizes(oph_runner *runner) {
     }
 }
 
-oph_error *runner_check_inputs(oph_runner *runner) {
+oph_error *inputs_check(oph_runner *runner, bool *out_must_repeat) {
     const oph_session *session = runner->session;
     for (int64_t i = 0; i < session->program->block.inputs.count; i++) {
         struct slot *slot = &runner->frame->slots[i];
         oph_value *fallback = slot->planned->variable->fallback;
-        if (runner->bindings[i].is_bound || !slot->planned->is_needed) continue;
+        struct binding *binding = &runner->bindings[i];
+        if (binding->elements) {
+            *out_must_repeat = true;
+            TRY(slot->tensor.dtype == OPH_BOOL
+                    ? mend_bools(runner, slot, binding)
+                    : graph_error(graph_of(runner), check_strings(slot)));
+        }
+        if (binding->is_bound || !slot->planned->is_needed) continue;
         if (!fallback) return missing_inputs(runner);
         tensor_set_device(&slot->tensor, NULL);
         TRY(slot_bind(slot, &fallback->tensor));
@@ -172,14 +221,4 @@ oph_error *runner_check_inputs(oph_runner *runner) {
         TRY(check_pair(runner, &session->axis_pairs.items[i]));
     note_sizes(runner);
     return NULL;
-}
-
-void runner_reset(oph_runner *runner) {
-    for (int64_t i = 0; runner->bindings && i < runner->input_count; i++)
-        unbind(&runner->bindings[i]);
-    for (int64_t i = 0; runner->results && i < runner->route->plan->results.count; i++) {
-        resource_release(runner->results[i].resource, HOLDER_RUN);
-        runner->results[i].resource = NULL;
-    }
-    runner->is_ready = runner->has_outputs = false;
 }

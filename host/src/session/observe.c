@@ -1,16 +1,19 @@
 /* Running a frame while the embedder or a watcher is told of each step. */
+#include "session/observe.h"
+
 #include "base/clock.h"
+#include "session/frame.h"
 #include "session/listing.h"
 #include "session/queue.h"
 
 static oph_error *report(struct step *step, int64_t start) {
     const struct site *site = step->call.site;
     if (step->planned->operation->kind == OPERATION_COPY && !step->has_copied) return NULL;
-    struct lane *lane = step->frame->lane;
-    TRY(location_error(&site->location, lane_drain(lane)));
+    struct thread_context *thread = step->frame->thread;
+    TRY(location_error(&site->location, queue_drain_all(thread)));
     int64_t end = clock_precise();
-    if (lane->watcher) TRY(lane->watcher->follow(lane->watcher, step));
-    if (!lane->observe) return NULL;
+    if (thread->watcher) TRY(thread->watcher->follow(thread->watcher, step));
+    if (!thread->observe) return NULL;
     void *names = NULL;
     TRY(call_scratch(&step->call, (size_t)site->output_count * sizeof(char *), &names));
     oph_step_info info = step_describe(step->frame->plan, step->planned, step->frame->depth, names);
@@ -18,25 +21,25 @@ static oph_error *report(struct step *step, int64_t start) {
     info.end_nanoseconds = end;
     info.outputs = step->call.base.outputs;
     if (info.source_device)
-        info.source_device = device_name(lane_device_of(lane, step->call.base.inputs[0]));
-    lane->observe(lane->user_data, &info);
+        info.source_device = device_name(thread_device_of(thread, step->call.base.inputs[0]));
+    thread->observe(thread->user_data, &info);
     return NULL;
 }
 
 static oph_error *run_and_report(struct frame *frame) {
-    struct stop *stop = frame->lane->workspace.stop;
+    struct stop *stop = frame->thread->workspace.stop;
     for (struct step *step = frame->steps;; step++) {
         oph_code code = stop_check(stop);
         if (code) return stop_error(stop, code);
         if (step == frame->end) return NULL;
         int64_t start = clock_precise();
-        if ((code = step->run(&step->call.base))) return step_error(step, code);
+        if ((code = step->run(&step->call.base))) return frame_step_error(step, code);
         TRY(report(step, start));
     }
 }
 
-oph_error *frame_run_observed(struct frame *frame) {
-    struct watcher *watcher = frame->lane->watcher;
+oph_error *observe_run(struct frame *frame) {
+    struct watcher *watcher = frame->thread->watcher;
     oph_error *error = watcher ? watcher->enter(watcher, frame) : NULL;
     if (!error) error = run_and_report(frame);
     oph_error *last = watcher && !frame->depth ? watcher->finish(watcher, !error) : NULL;

@@ -1,10 +1,30 @@
-/* A runner's outputs: checking, binding and taking them. */
-#include <inttypes.h>
+/* A runner's outputs: binding, checking, delivering and taking them. */
+#include "session/outputs.h"
 
 #include "session/session.h"
 
 /* A result of this size or more is handed over in its buffer rather than copied. */
 enum { SHARED_FROM = 16384 };
+
+void outputs_init(oph_runner *runner) {
+    bool is_allocated = runner->thread.allocate_output;
+    for (int64_t i = 0; i < runner->output_count; i++) {
+        struct result *result = &runner->results[i];
+        struct slot *slot = result->slot = frame_result(runner->frame, i);
+        /* A value may be fetched twice. Its destination marks a slot that is a target already. */
+        result->target = slot->shared && !slot->destination ? slot : &runner->frame->temporaries[i];
+        result->destination.output = i;
+        result->target->destination = &result->destination;
+        result->handle = (oph_tensor){
+            .data = &result->resource, .device_type = OPH_DEVICE_CPU, .dtype = OPH_HANDLE};
+        oph_dtype dtype = slot->planned->variable->fact.type.dtype;
+        runner->needs_delivery |= dtype == OPH_HANDLE || (is_allocated && result->target != slot);
+    }
+    for (int64_t i = 0; !is_allocated && i < runner->output_count; i++)
+        runner->results[i].target->destination = NULL;
+}
+
+/* ---- After a run ---- */
 
 static oph_error *check_promise(const oph_runner *runner, const struct slot *slot) {
     const struct variable *variable = slot->planned->variable;
@@ -12,7 +32,7 @@ static oph_error *check_promise(const oph_runner *runner, const struct slot *slo
     const oph_tensor *tensor = &slot->tensor;
     for (int32_t axis = 0; variable->promised_dims && axis < tensor->rank; axis++) {
         oph_dim dim = variable->promised_dims[axis];
-        int64_t size = lane_size_of(&runner->lane, dim);
+        int64_t size = thread_size_of(&runner->thread, dim);
         if (size < 0 || size == tensor->shape[axis]) continue;
         return location_error(
             &variable->producer->site.location,
@@ -27,20 +47,47 @@ static oph_error *check_promise(const oph_runner *runner, const struct slot *slo
     return NULL;
 }
 
-oph_error *runner_check_promises(oph_runner *runner) {
+oph_error *outputs_check_promises(oph_runner *runner) {
     const struct frame *frame = runner->frame;
     for (int64_t i = 0; i < frame->plan->slots.count; i++)
         TRY(check_promise(runner, &frame->slots[i]));
+    /* An output whose type was not inferred may have become a handle. */
+    for (int64_t i = 0; i < runner->output_count; i++)
+        runner->needs_delivery |= runner->results[i].slot->tensor.dtype == OPH_HANDLE;
     runner->checked_changes = frame->changes;
     return NULL;
 }
 
-oph_error *session_check_host_outputs(const oph_session *session) {
-    if (!(session->options.flags & OPH_SESSION_KEEP_ON_DEVICE)) return NULL;
-    return error_new(
-        OPH_INVALID_ARGUMENT,
-        "the session keeps its outputs on their devices, so they cannot be given memory");
+oph_error *outputs_deliver(oph_runner *runner) {
+    for (int64_t i = 0; i < runner->output_count; i++) {
+        struct result *result = &runner->results[i];
+        const struct destination *destination = result->target->destination;
+        if (result->target != result->slot && destination &&
+            (destination->is_bound || dtype_is_plain(result->slot->tensor.dtype)))
+            TRY(graph_error(runner->thread.program->graph,
+                            slot_copy(result->target, result->slot)));
+    }
+    for (int64_t i = 0; i < runner->output_count; i++) {
+        struct result *result = &runner->results[i];
+        if (result->slot->tensor.dtype != OPH_HANDLE) continue;
+        resource_retain(result->resource = handle_of(&result->slot->tensor), HOLDER_RUN);
+        runner->holds_values = true;
+        runner->is_ready = false;
+    }
+    return NULL;
 }
+
+void outputs_release(oph_runner *runner) {
+    for (int64_t i = 0; i < runner->output_count; i++) {
+        struct result *result = &runner->results[i];
+        struct slot *root = &runner->frame->slots[result->slot->planned->root];
+        if (root->shared) slot_unshare(root);
+        resource_release(result->resource, HOLDER_RUN);
+        result->resource = NULL;
+    }
+}
+
+/* ---- Binding ---- */
 
 static oph_error *check_buffer(const oph_tensor *tensor) {
     size_t bytes = 0;
@@ -49,39 +96,39 @@ static oph_error *check_buffer(const oph_tensor *tensor) {
     return error_new(OPH_INVALID_ARGUMENT, "a bound output must be numeric, dense and aligned");
 }
 
-oph_error *oph_runner_bind_output(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
-    REQUIRE(runner);
-    TRY(runner_check_index("output", index, runner->route->plan->results.count));
+oph_error *outputs_rebind(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
     if (tensor) TRY(check_buffer(tensor));
     if (tensor) TRY(session_check_host_outputs(runner->session));
     struct result *result = &runner->results[index];
     struct destination *destination = &result->destination;
     struct slot *target = result->target;
-    void *data = !tensor ? NULL : tensor->data ? tensor_start(tensor) : (void *)&no_data;
-    runner->has_outputs = false;
-    /* Another buffer of the same shape, as in a loop over batches, costs no inference. */
-    if (tensor && destination->is_bound && destination->bound.dtype == tensor->dtype &&
-        shape_equal(&destination->bound, tensor->rank, tensor->shape)) {
-        target->tensor.data = destination->bound.data = data;
-        return NULL;
-    }
     destination->is_bound = tensor != NULL;
     if (tensor) {
         for (int32_t i = 0; i < tensor->rank; i++) result->bound_shape[i] = tensor->shape[i];
-        destination->bound = (oph_tensor){.data = data,
-                                          .rank = tensor->rank,
-                                          .dtype = tensor->dtype,
-                                          .shape = result->bound_shape};
+        destination->bound =
+            (oph_tensor){.data = tensor->data ? tensor_start(tensor) : (void *)&no_data,
+                         .rank = tensor->rank,
+                         .dtype = tensor->dtype,
+                         .shape = result->bound_shape};
     }
-    target->destination = tensor || destination->allocate ? destination : NULL;
-    runner->has_ending |= target != result->slot;
+    target->destination = tensor || runner->thread.allocate_output ? destination : NULL;
+    runner->needs_delivery |= target != result->slot;
     slot_invalidate(target);
     return NULL;
 }
 
+oph_error *oph_runner_bind_output(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
+    REQUIRE(runner);
+    TRY(runner_check_index("output", index, runner->output_count));
+    TRY(outputs_bind(runner, index, tensor));
+    runner->has_outputs = false;
+    return NULL;
+}
+
+/* ---- Reading ---- */
+
 const oph_tensor *oph_runner_output(const oph_runner *runner, int64_t index) {
-    if (!runner || !runner->has_outputs || index < 0 || index >= runner->route->plan->results.count)
-        return NULL;
+    if (!runner || !runner->has_outputs || index < 0 || index >= runner->output_count) return NULL;
     const struct result *result = &runner->results[index];
     if (result->slot->tensor.dtype == OPH_HANDLE) return result->resource ? &result->handle : NULL;
     return result->target->destination && dtype_is_plain(result->slot->tensor.dtype)
@@ -91,11 +138,11 @@ const oph_tensor *oph_runner_output(const oph_runner *runner, int64_t index) {
 
 /* The storage that a result fills, if nobody else has it yet. */
 static struct storage *storage_to_share(const struct slot *slot, const oph_tensor *tensor) {
-    const struct home *home = slot->frame->slots[slot->planned->root].home;
-    struct storage *storage = home ? home->buffer.storage : NULL;
+    const struct shared_buffer *shared = slot->frame->slots[slot->planned->root].shared;
+    struct storage *storage = shared ? shared->buffer.storage : NULL;
     bool fits = storage && storage->data == tensor->data &&
                 (slot->bytes >= SHARED_FROM || !tensor_is_on_host(tensor)) &&
-                home->buffer.capacity / 2 <= slot->bytes;
+                shared->buffer.capacity / 2 <= slot->bytes;
     return fits && dtype_is_plain(tensor->dtype) && owner_is_sole(&storage->owner) ? storage : NULL;
 }
 
@@ -103,7 +150,7 @@ oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value *
     REQUIRE(out_value);
     *out_value = NULL;
     REQUIRE(runner);
-    TRY(runner_check_index("output", index, runner->route->plan->results.count));
+    TRY(runner_check_index("output", index, runner->output_count));
     const oph_tensor *tensor = oph_runner_output(runner, index);
     if (!tensor)
         return error_new(OPH_INVALID_ARGUMENT, "output %" PRId64 " is not there: %s", index,
@@ -117,7 +164,7 @@ oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value *
         return NULL;
     }
     struct storage *storage = storage_to_share(result->slot, tensor);
-    struct device *device = lane_device_of(&runner->lane, tensor);
+    struct device *device = thread_device_of(&runner->thread, tensor);
     if (!storage && device)
         return device_copy_value(runner->arena.host, device, device, tensor, out_value);
     if (!storage) return value_copy(runner->arena.host, tensor, out_value);

@@ -1,6 +1,10 @@
 /* Planning: choosing the operations that must run, and giving them steps and slots. */
 #include "session/plan.h"
 
+#include <assert.h>
+
+#include "session/buffers.h"
+
 struct planner {
     struct arena *arena;
     struct arena temporary;
@@ -40,7 +44,7 @@ static bool is_watched_inside(const bool *watched, const struct operation *opera
     return false;
 }
 
-/* Watching an input is no reason for it to be fed. */
+/* Only computed values are marked, so an input that is merely watched need not be fed. */
 static void need_watched(const struct planner *planner) {
     const label_list *labels = &planner->plan->block->labels;
     for (int64_t i = 0; planner->watched && i < labels->count; i++) {
@@ -75,9 +79,9 @@ static oph_error *add_slot(const struct planner *planner, const struct variable 
         .buffer = NO_INDEX,
         .is_needed = planner->needed[variable->index],
         .device = device,
-        .is_anywhere = planner->program->devices.count && !plan->block->parent &&
-                       plan->slots.count < plan->block->inputs.count &&
-                       dtype_is_plain(variable->fact.type.dtype),
+        .is_on_any_device = planner->program->devices.count && !plan->block->parent &&
+                            plan->slots.count < plan->block->inputs.count &&
+                            dtype_is_plain(variable->fact.type.dtype),
         .next_copy = NO_INDEX,
     };
     NEED(LIST_APPEND(planner->arena, &plan->slots, slot));
@@ -122,13 +126,13 @@ static oph_error *add_copy(const struct planner *planner, int32_t from, struct d
     return NULL;
 }
 
-/* Replaces a variable's first slot with its slot on a device, for the node at `place`. */
-static oph_error *bring(const struct planner *planner, struct device *device,
-                        const struct location *location, int32_t *slot) {
+/* Replaces a variable's first slot with its slot on a device, for the node at `location`. */
+static oph_error *find_slot_on_device(const struct planner *planner, struct device *device,
+                                      const struct location *location, int32_t *slot) {
     int32_t last = *slot;
     for (int32_t i = *slot; i != NO_INDEX; i = planner->plan->slots.items[last = i].next_copy) {
         if (planner->plan->slots.items[i].device != device ||
-            planner->plan->slots.items[i].is_anywhere)
+            planner->plan->slots.items[i].is_on_any_device)
             continue;
         *slot = i;
         return NULL;
@@ -148,7 +152,7 @@ static oph_error *find_input(const struct planner *planner, const struct operati
     bool stays = !dtype_is_plain(variable->fact.type.dtype) ||
                  (site->op && argument_at(&site->op->signature.inputs, input)->resource) ||
                  (site->op && op_mask_has_input(site->op, site->host_inputs, input));
-    return bring(planner, stays ? NULL : site->device, &site->location, out_slot);
+    return find_slot_on_device(planner, stays ? NULL : site->device, &site->location, out_slot);
 }
 
 static bool is_skipped(const struct planner *planner, const struct operation *operation,
@@ -169,7 +173,9 @@ static oph_error *add_step(const struct planner *planner, const struct operation
         TRY(find_input(planner, operation, i, &step.inputs[i]));
     int32_t index = (int32_t)plan->steps.count;
     for (int64_t i = 0; i < step.input_count; i++) {
-        if (step.inputs[i] != NO_INDEX && operation->kind == OPERATION_OP)
+        if (step.inputs[i] == NO_INDEX) continue;
+        assert(plan->slots.items[step.inputs[i]].producer < index);
+        if (operation->kind == OPERATION_OP)
             NEED(LIST_APPEND(planner->arena, &plan->slots.items[step.inputs[i]].consumers, index));
     }
     for (int64_t i = 0; i < operation->site.output_count; i++) {
@@ -190,7 +196,7 @@ static oph_error *add_step(const struct planner *planner, const struct operation
 
 /* ---- The plan ---- */
 
-/* Room for all but copies, and values that nothing needs. */
+/* Makes room at once for the values that are needed and for their steps. Copies may add more. */
 static oph_error *reserve(const struct planner *planner, const bool *chosen) {
     struct plan *plan = planner->plan;
     int64_t slots = 0;
@@ -220,6 +226,7 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
         TRY(find_slot(planner, block->inputs.items[i], &slot));
     for (int64_t i = 0; i < block->captures.count; i++)
         TRY(find_slot(planner, block->captures.items[i], &slot));
+    assert(plan->slots.count == block->inputs.count + block->captures.count);
     for (int64_t i = 0; i < block->operations.count; i++)
         if (chosen[i]) TRY(add_step(planner, block->operations.items[i]));
     for (int64_t i = 0; planner->watched && i < block->labels.count; i++)
@@ -232,10 +239,11 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
                                           .node = results[i]->name,
                                           .domain = "",
                                           .op = "Copy"};
-        if (!(flags & PLAN_KEEP_ON_DEVICE)) TRY(bring(planner, NULL, &location, &slot));
+        if (!(flags & PLAN_KEEP_ON_DEVICE))
+            TRY(find_slot_on_device(planner, NULL, &location, &slot));
         NEED(LIST_APPEND(planner->arena, &plan->results, slot));
     }
-    return plan_assign_buffers(plan, planner->program, &planner->temporary);
+    return buffers_assign(plan, planner->program, &planner->temporary);
 }
 
 oph_error *plan_create(struct arena *arena, const struct program *program,

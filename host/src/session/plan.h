@@ -11,12 +11,13 @@ enum { NO_INDEX = -1 };
 struct planned_slot {
     const struct variable *variable;
     struct device *device;
-    int32_t producer;  /* a step, or NO_INDEX */
-    int32_t root;      /* the slot whose bytes it aliases, or itself */
-    int32_t buffer;    /* NO_INDEX if its bytes lie elsewhere */
-    int32_t next_copy; /* another slot of the same variable, or NO_INDEX */
-    bool is_needed;    /* an input has a slot even if nothing uses it */
-    bool is_anywhere;  /* an input of a model that uses devices, which may be fed on any of them */
+    int32_t producer;      /* a step, or NO_INDEX */
+    int32_t root;          /* the slot whose bytes it aliases, or itself */
+    int32_t buffer;        /* NO_INDEX if its bytes lie elsewhere */
+    int32_t next_copy;     /* another slot of the same variable, or NO_INDEX */
+    bool is_needed;        /* an input has a slot even if nothing uses it */
+    bool is_on_any_device; /* an input of a model that uses devices, which may be fed on any of them
+                            */
     LIST(int32_t) consumers; /* the kernel steps that must infer again if its shape changes */
 };
 
@@ -45,16 +46,11 @@ enum {
     PLAN_KEEP_ON_DEVICE = 2, /* leave results where they are computed */
 };
 
-/* `watched` is NULL, or says for each of the program's labels whether its value must be computed.
- */
+/* `watched` is NULL, or says for each of the program's labels whether to compute its value. */
 MUST_USE oph_error *plan_create(struct arena *arena, const struct program *program,
                                 const struct block *block, struct variable *const *results,
                                 int64_t result_count, int flags, const bool *watched,
                                 const struct plan **out_plan);
-
-/* The last part of that, in buffers.c. */
-MUST_USE oph_error *plan_assign_buffers(struct plan *plan, const struct program *program,
-                                        struct arena *temporary);
 
 /* Whether output 0 of the operation is the bytes of its input 0. */
 static inline bool operation_aliases(const struct operation *operation) {

@@ -1,11 +1,10 @@
-/* A runner's streams, and the steps that copy between devices. */
+/* Queues: a thread's stream on each device, and the device memory that its work uses. */
 #ifndef OPHOST_SESSION_QUEUE_H
 #define OPHOST_SESSION_QUEUE_H
 
-#include "session/frame.h"
+#include "session/thread_context.h"
 
-/* A lane's stream on one device. Buffers on a device are reused in the order of that stream, so
- * only freeing one needs a wait. */
+/* Buffers on a device are reused in the order of the stream, so only freeing one needs a wait. */
 struct queue {
     struct queue *next;
     struct device *device;
@@ -16,31 +15,26 @@ struct queue {
     struct buffer scratch;
 };
 
-/* Finds or opens the lane's queue on a device. */
-MUST_USE oph_error *queue_find(struct lane *lane, struct device *device, struct queue **out_queue);
+/* Finds or opens the thread's queue on a device. */
+MUST_USE oph_error *queue_find(struct thread_context *thread, struct device *device,
+                               struct queue **out_queue);
 
-/* Gives the buffer new memory on a device, and its old back. A failure leaves it empty. */
-MUST_USE oph_error *queue_renew_buffer(struct lane *lane, struct device *device,
+/* Frees the buffer's memory on a device, and gives it new memory. A failure leaves it empty. */
+MUST_USE oph_error *queue_renew_buffer(struct thread_context *thread, struct device *device,
                                        struct buffer *buffer, size_t capacity);
 
 /* Device memory for one kernel. */
-MUST_USE oph_error *queue_scratch(struct lane *lane, struct queue *queue, size_t bytes,
+MUST_USE oph_error *queue_scratch(struct thread_context *thread, struct queue *queue, size_t bytes,
                                   void **out_memory);
 
 /* Waits for what has been queued. */
 MUST_USE oph_error *queue_drain(struct queue *queue);
 
 /* Waits for every queue, also after one has failed, and gives the first error. */
-MUST_USE oph_error *lane_drain(struct lane *lane);
+MUST_USE oph_error *queue_drain_all(struct thread_context *thread);
 
-/* Frees the scratch memory of queues that have been drained, or closes them. */
-void lane_trim_queues(struct lane *lane);
-void lane_close_queues(struct lane *lane);
-
-/* The device of the program that a tensor is on; NULL if it is on none of them. */
-struct device *lane_device_of(const struct lane *lane, const oph_tensor *tensor);
-
-/* The step that brings a value to the device of its output. */
-oph_code transfer_run(oph_call *base);
+/* For queues that have been drained: frees their scratch memory, or closes them. */
+void queue_trim_all(struct thread_context *thread);
+void queue_close_all(struct thread_context *thread);
 
 #endif

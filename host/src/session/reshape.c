@@ -1,8 +1,12 @@
-/* Readying a kernel's step for new shapes: inferring, placing its outputs, and choosing how it
- * runs. */
+/* Readying a kernel's step for new shapes: inferring, finding memory for its outputs, and choosing
+ * how it runs. */
+#include "session/reshape.h"
+
 #include <string.h>
 
-#include "session/step.h"
+#include "op/prepared.h"
+#include "session/kernel.h"
+#include "session/queue.h"
 
 /* ---- Shapes ---- */
 
@@ -46,17 +50,18 @@ static oph_error *shape_output(struct step *step, int64_t output, const oph_type
         return error_fault(FAULT_SHAPE, OPH_INVALID_ARGUMENT,
                            "neither the signature nor the shape function gives the type of %s",
                            ARGUMENT_TEXT(&signature_of(step)->outputs, output));
-    if (output == 0 && step->cares & CARE_ALIAS) return shape_alias(step, type);
+    if (output == 0 && step->slow_path_flags & SLOW_PATH_ALIAS) return shape_alias(step, type);
     slot->is_dynamic = !shape_is_known(type);
     if (slot->is_dynamic) {
-        /* The kernel may read the type before it allocates. With no rank, any shape is a change. */
+        /* The kernel may read the element type before it allocates. Forgetting the rank makes the
+         * shape that it then gives count as a change, so that the slot's readers infer again. */
         if (slot->tensor.dtype != type->dtype) slot->tensor.rank = OPH_RANK_UNKNOWN;
         slot->tensor.dtype = type->dtype;
     } else {
         TRY(slot_set_shape(slot, type->dtype, type->rank, type->dims));
     }
-    if (!output_needs_care(slot) || step->memo) return slot_place(slot);
-    step->cares |= CARE_OUTPUTS;
+    if (!output_is_reset_each_run(slot) || step->memo) return slot_assign_buffer(slot);
+    step->slow_path_flags |= SLOW_PATH_OUTPUTS;
     return NULL;
 }
 
@@ -80,10 +85,10 @@ static oph_code run_if_contents_same(oph_call *base) {
     for (int64_t i = 0; i < base->input_count; i++) {
         const struct slot *slot = deciding_input(step, i);
         if (!slot || !slot->bytes) continue;
-        if (memcmp(seen, slot->tensor.data, slot->bytes) != 0) return step_reshape(base);
+        if (memcmp(seen, slot->tensor.data, slot->bytes) != 0) return reshape_run(base);
         seen += slot->bytes;
     }
-    return step_run_with_care(base);
+    return kernel_run_checked(base);
 }
 
 /* Copies the inputs that decided the shapes, and says whether comparing with that copy will do. */
@@ -92,7 +97,7 @@ static oph_error *remember_contents(struct step *step, bool *out_comparable) {
     for (int64_t i = 0; i < step->call.base.input_count; i++) {
         const struct slot *slot = deciding_input(step, i);
         if (!slot) continue;
-        step->cares |= CARE_CONTENTS;
+        step->slow_path_flags |= SLOW_PATH_CONTENTS;
         *out_comparable =
             dtype_is_plain(slot->tensor.dtype) && slot->bytes <= CONTENTS_LIMIT - total;
         if (!*out_comparable) break;
@@ -116,10 +121,10 @@ static oph_error *refresh_prepared(struct step *step) {
         *kept = NULL;
         ((const void **)base->prepared)[i] = NULL;
         if (!source) continue;
-        if (step->cares & CARE_STATE) pthread_mutex_lock(&state_of(step)->lock);
+        if (step->slow_path_flags & SLOW_PATH_STATE) pthread_mutex_lock(&state_of(step)->lock);
         oph_error *error =
             prepared_acquire(step->call.site, base->state, base->thread_count, i, source, kept);
-        if (step->cares & CARE_STATE) pthread_mutex_unlock(&state_of(step)->lock);
+        if (step->slow_path_flags & SLOW_PATH_STATE) pthread_mutex_unlock(&state_of(step)->lock);
         TRY(error);
         ((const void **)base->prepared)[i] = (*kept)->blob;
     }
@@ -128,8 +133,8 @@ static oph_error *refresh_prepared(struct step *step) {
 
 static oph_error *join_queue(struct step *step) {
     struct device *device = step->call.site->device;
-    TRY(queue_find(step->frame->lane, device, &step->queue));
-    step->cares |= CARE_DEVICE;
+    TRY(queue_find(step->frame->thread, device, &step->queue));
+    step->slow_path_flags |= SLOW_PATH_DEVICE;
     step->call.base.stream = step->queue->stream;
     step->call.base.device_index = device->index;
     return NULL;
@@ -137,10 +142,11 @@ static oph_error *join_queue(struct step *step) {
 
 static oph_error *reshape(struct step *step) {
     const struct site *site = step->call.site;
-    step->cares = (op_has(site->op, OPH_OP_ALIASES_INPUT) ? CARE_ALIAS : 0) |
-                  (op_is_serial(site->op) ? CARE_STATE : 0);
+    step->slow_path_flags = (op_has(site->op, OPH_OP_ALIASES_INPUT) ? SLOW_PATH_ALIAS : 0) |
+                            (op_is_serial(site->op) ? SLOW_PATH_STATE : 0);
     for (int64_t i = 0; i < site->input_count; i++)
-        if (argument_at(&signature_of(step)->inputs, i)->resource) step->cares |= CARE_RESOURCES;
+        if (argument_at(&signature_of(step)->inputs, i)->resource)
+            step->slow_path_flags |= SLOW_PATH_RESOURCES;
     struct inferring inferring;
     TRY(infer(step, &inferring));
     struct compute compute;
@@ -156,22 +162,22 @@ static oph_error *reshape(struct step *step) {
     if (step->contents_read) TRY(remember_contents(step, &comparable));
 
     if (step->memo)
-        step->run = step_run_load;
-    else if (step->cares & CARE_CONTENTS)
-        step->run = comparable ? run_if_contents_same : step_reshape;
-    else if (step->cares == CARE_ALIAS && !step->compute)
-        step->run = step_run_alias;
+        step->run = kernel_run_load;
+    else if (step->slow_path_flags & SLOW_PATH_CONTENTS)
+        step->run = comparable ? run_if_contents_same : reshape_run;
+    else if (step->slow_path_flags == SLOW_PATH_ALIAS && !step->compute)
+        step->run = kernel_run_alias;
     else
-        step->run = step->cares ? step_run_with_care : step->compute;
+        step->run = step->slow_path_flags ? kernel_run_checked : step->compute;
     return NULL;
 }
 
-oph_code step_reshape(oph_call *base) {
+oph_code reshape_run(oph_call *base) {
     struct step *step = step_of(base);
-    step->run = step_reshape;
+    step->run = reshape_run;
     oph_error *error = reshape(step);
     if (error) return call_fail(&step->call, error);
-    /* The kernel starts with all of the scratch memory, as it will from now on. */
+    /* A new round frees the scratch memory that inference used, for the kernel. */
     step->call.workspace->round++;
-    return step->memo ? step_run_load(base) : step_run_with_care(base);
+    return step->memo ? kernel_run_load(base) : kernel_run_checked(base);
 }

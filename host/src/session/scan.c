@@ -1,9 +1,11 @@
 /* Running Scan. One that carries no state, and whose body is pure, is a map: its items then run on
  * the pool's threads, each with a frame of its own. */
+#include "session/scan.h"
+
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/pool.h"
-#include "session/control.h"
 
 /* Where item t of a sequence lies: `rows` runs of `width` bytes, `pitch` apart, from
  * `first + t * stride`. Along axis 0 there is one row, and an input needs no copy. */
@@ -17,12 +19,13 @@ struct cursor {
     int32_t axis;
 };
 
-struct scanner {
+/* The items that one thread runs. The first part is on the step's own thread. */
+struct scan_part {
     struct frame *body;
-    struct cursor *cursors; /* the scanned inputs, then the scanned outputs */
-    struct lane lane;       /* unused by the first scanner, which is on the step's own */
+    struct cursor *cursors;       /* the scanned inputs, then the scanned outputs */
+    struct thread_context thread; /* not used by the first part */
     oph_error *error;
-    int64_t failed_turn;
+    int64_t failed_iteration;
     bool error_has_location;
 };
 
@@ -38,7 +41,8 @@ struct scan {
     atomic_bool cancelled;
 };
 
-static void aim(struct cursor *cursor, const oph_tensor *sequence, int32_t axis, bool reversed) {
+static void cursor_init(struct cursor *cursor, const oph_tensor *sequence, int32_t axis,
+                        bool reversed) {
     int64_t length = sequence->shape[axis];
     cursor->axis = axis;
     cursor->rows = 1;
@@ -67,46 +71,47 @@ static oph_error *measure(struct scan *scan) {
     return NULL;
 }
 
-/* Readies a scanner's frame and its cursors on the inputs. */
-static oph_error *start(const struct scan *scan, struct scanner *scanner, struct lane *lane) {
+/* Readies a part's frame and its cursors on the inputs. */
+static oph_error *start(const struct scan *scan, struct scan_part *part,
+                        struct thread_context *thread) {
     const struct step *step = scan->step;
-    int64_t carried_cells = carried_cell_count(step->planned->operation);
-    if (!scanner->cursors)
-        NEED(scanner->cursors =
+    int64_t carried_temporaries = carried_temporary_count(step->planned->operation);
+    if (!part->cursors)
+        NEED(part->cursors =
                  ARENA_NEW(&step->control->arena, struct cursor, scan->sequences + scan->stacks));
-    TRY(control_enter(step, 0, lane, carried_cells + scan->sequences, &scanner->body));
-    struct frame *body = scanner->body;
+    TRY(control_enter(step, 0, thread, carried_temporaries + scan->sequences, &part->body));
+    struct frame *body = part->body;
     for (int64_t i = 0; i < scan->carried; i++)
         TRY(slot_bind(&body->slots[i], &step_input(step, i)->tensor));
     for (int64_t i = 0; i < scan->sequences; i++) {
         const oph_tensor *sequence = &step_input(step, scan->carried + i)->tensor;
-        struct cursor *cursor = &scanner->cursors[i];
-        aim(cursor, sequence,
-            (int32_t)(scan->axes[i].axis + (scan->axes[i].axis < 0 ? sequence->rank : 0)),
-            scan->axes[i].reversed);
+        struct cursor *cursor = &part->cursors[i];
+        cursor_init(cursor, sequence,
+                    (int32_t)(scan->axes[i].axis + (scan->axes[i].axis < 0 ? sequence->rank : 0)),
+                    scan->axes[i].reversed);
         cursor->item = &body->slots[scan->carried + i];
         int64_t dims[OPH_MAX_RANK];
         oph_type type = type_without_axis(type_of(sequence), cursor->axis, dims);
         TRY(slot_set_shape(cursor->item, type.dtype, type.rank, dims));
         if (cursor->rows == 1 || !scan->length) continue;
-        struct slot *cell = &body->cells[carried_cells + i];
-        TRY(slot_resize(cell, type.dtype, type.rank, dims));
-        cursor->item->tensor.data = cell->tensor.data;
+        struct slot *temporary = &body->temporaries[carried_temporaries + i];
+        TRY(slot_resize(temporary, type.dtype, type.rank, dims));
+        cursor->item->tensor.data = temporary->tensor.data;
     }
     return NULL;
 }
 
 /* Sizes a stack once an item has shown its shape, or checks a later item against it. */
-static oph_error *fit_stack(const struct scan *scan, const struct scanner *scanner, int64_t index,
-                            int64_t turn) {
-    struct cursor *cursor = &scanner->cursors[scan->sequences + index];
+static oph_error *fit_stack(const struct scan *scan, const struct scan_part *part, int64_t index,
+                            int64_t iteration) {
+    struct cursor *cursor = &part->cursors[scan->sequences + index];
     struct slot *output = step_output(scan->step, scan->carried + index);
-    struct slot *item = cursor->item = frame_result(scanner->body, scan->carried + index);
-    bool starts = turn == 0;
+    struct slot *item = cursor->item = frame_result(part->body, scan->carried + index);
+    bool starts = iteration == 0;
     if (!starts) {
         int64_t dims[OPH_MAX_RANK];
         oph_type before = type_without_axis(type_of(&output->tensor), cursor->axis, dims);
-        TRY(control_fit_item(item, turn, &before, output->is_blank, &starts));
+        TRY(control_fit_item(item, iteration, &before, output->is_blank, &starts));
     }
     if (!starts) return NULL;
     struct scan_axis along = scan->axes[scan->sequences + index];
@@ -115,25 +120,25 @@ static oph_error *fit_stack(const struct scan *scan, const struct scanner *scann
                            scan->length, &axis));
     control_set_blank(output, item->is_blank);
     if (item->planned->variable->may_be_blank) memset(output->tensor.data, 0, output->bytes);
-    aim(cursor, &output->tensor, axis, along.reversed);
+    cursor_init(cursor, &output->tensor, axis, along.reversed);
     return NULL;
 }
 
-/* Needed only after the first turn, and one in which some shape in the body changed. */
-static oph_error *fit_results(const struct scan *scan, const struct scanner *scanner,
-                              int64_t turn) {
+/* Needed only after the first iteration, and one in which some shape in the body changed. */
+static oph_error *fit_results(const struct scan *scan, const struct scan_part *part,
+                              int64_t iteration) {
     for (int64_t i = 0; i < scan->carried; i++) {
         oph_type before = type_of(&step_input(scan->step, i)->tensor);
-        const struct slot *result = frame_result(scanner->body, i);
+        const struct slot *result = frame_result(part->body, i);
         if (!slot_has_shape(result, before.dtype, before.rank, before.dims))
-            return control_changed(result, turn, &before);
+            return control_changed(result, iteration, &before);
     }
-    for (int64_t i = 0; i < scan->stacks; i++) TRY(fit_stack(scan, scanner, i, turn));
+    for (int64_t i = 0; i < scan->stacks; i++) TRY(fit_stack(scan, part, i, iteration));
     return NULL;
 }
 
-static inline void feed(const struct cursor *cursor, int64_t turn) {
-    char *at = cursor->first + turn * cursor->stride;
+static inline void feed(const struct cursor *cursor, int64_t iteration) {
+    char *at = cursor->first + iteration * cursor->stride;
     if (cursor->rows == 1) {
         cursor->item->tensor.data = at;
         return;
@@ -143,8 +148,9 @@ static inline void feed(const struct cursor *cursor, int64_t turn) {
                    at + row * cursor->pitch, cursor->width);
 }
 
-static inline oph_error *collect(const struct cursor *cursor, struct slot *output, int64_t turn) {
-    char *at = cursor->first + turn * cursor->stride;
+static inline oph_error *collect(const struct cursor *cursor, struct slot *output,
+                                 int64_t iteration) {
+    char *at = cursor->first + iteration * cursor->stride;
     const char *from = cursor->item->tensor.data;
     if (UNLIKELY(cursor->item->is_blank)) return NULL;
     for (int64_t row = 0; cursor->width && row < cursor->rows;
@@ -156,57 +162,59 @@ static inline oph_error *collect(const struct cursor *cursor, struct slot *outpu
     return NULL;
 }
 
-static oph_error *run_turns(const struct scan *scan, struct scanner *scanner, int64_t begin,
-                            int64_t end) {
-    struct frame *body = scanner->body;
-    const struct cursor *sequences = scanner->cursors;
+static oph_error *run_iterations(const struct scan *scan, struct scan_part *part, int64_t begin,
+                                 int64_t end) {
+    struct frame *body = part->body;
+    const struct cursor *sequences = part->cursors;
     const struct cursor *stacks = sequences + scan->sequences;
     uint64_t checked = body->changes - 1;
-    for (int64_t turn = begin; turn < end && !scan->cancelled; turn++) {
-        for (int64_t i = 0; i < scan->sequences; i++) feed(&sequences[i], turn);
+    for (int64_t iteration = begin; iteration < end && !scan->cancelled; iteration++) {
+        for (int64_t i = 0; i < scan->sequences; i++) feed(&sequences[i], iteration);
         oph_error *error = frame_run(body);
         if (UNLIKELY(error)) {
-            scanner->error_has_location = true;
+            part->error_has_location = true;
             return error;
         }
         if (UNLIKELY(checked != body->changes)) {
-            TRY(fit_results(scan, scanner, turn));
+            TRY(fit_results(scan, part, iteration));
             checked = body->changes;
         }
         for (int64_t i = 0; i < scan->stacks; i++)
-            TRY(collect(&stacks[i], step_output(scan->step, scan->carried + i), turn));
-        TRY(control_carry(body, 0, 0, scan->carried, turn));
+            TRY(collect(&stacks[i], step_output(scan->step, scan->carried + i), iteration));
+        TRY(control_carry(body, 0, 0, scan->carried, iteration));
     }
     return NULL;
 }
 
 /* ---- In parallel ---- */
 
-static void map_items(void *context, int64_t begin, int64_t end, int64_t worker) {
+static void map_items(void *context, int64_t begin, int64_t end, int64_t index) {
     struct scan *scan = context;
-    struct scanner *scanner = &scan->step->control->scanners[worker];
+    struct scan_part *part = &scan->step->control->parts[index];
+    assert(index < scan->step->control->part_count);
     if (scan->failed) return;
-    scanner->failed_turn = begin;
-    scanner->error = run_turns(scan, scanner, begin + 1, end + 1);
-    if (scanner->error) scan->failed = true;
-    if (oph_error_code(scanner->error) == OPH_CANCELLED) scan->cancelled = true;
+    part->failed_iteration = begin;
+    part->error = run_iterations(scan, part, begin + 1, end + 1);
+    if (part->error) scan->failed = true;
+    if (oph_error_code(part->error) == OPH_CANCELLED) scan->cancelled = true;
 }
 
 static bool can_map(const struct scan *scan) {
     const struct step *step = scan->step;
-    bool can = !scan->carried && scan->length > 2 && step->control->scanner_count > 1 &&
-               !step->frame->lane->is_observed && !step->planned->bodies[0]->block->is_serial;
-    /* The bytes of strings go to one pile for the whole output, and a stack of blanks may move. */
+    bool can = !scan->carried && scan->length > 2 && step->control->part_count > 1 &&
+               !step->frame->thread->is_observed && !step->planned->bodies[0]->block->is_serial;
+    /* Threads cannot share an output whose strings are copied into one scratch area, nor one that
+     * is resized when the first item that is not a blank arrives. */
     for (int64_t i = 0; i < scan->stacks; i++)
         can &= step_output(step, i)->tensor.dtype != OPH_STRING &&
                !step_output(step, i)->planned->variable->may_be_blank;
     return can;
 }
 
-static oph_error *start_helper(const struct scan *scan, struct scanner *scanner) {
-    const struct lane *own = scan->step->frame->lane;
-    if (!scanner->body)
-        scanner->lane = (struct lane){
+static oph_error *start_helper(const struct scan *scan, struct scan_part *part) {
+    const struct thread_context *own = scan->step->frame->thread;
+    if (!part->body)
+        part->thread = (struct thread_context){
             .workspace = {.stop = own->workspace.stop,
                           .scope = own->workspace.scope,
                           .budget = own->workspace.budget,
@@ -215,11 +223,11 @@ static oph_error *start_helper(const struct scan *scan, struct scanner *scanner)
             .states = own->states,
             .sizes = own->sizes,
         };
-    TRY(start(scan, scanner, &scanner->lane));
+    TRY(start(scan, part, &part->thread));
     for (int64_t i = 0; i < scan->stacks; i++) {
-        struct cursor *cursor = &scanner->cursors[scan->sequences + i];
-        *cursor = scan->step->control->scanners[0].cursors[scan->sequences + i];
-        cursor->item = frame_result(scanner->body, i);
+        struct cursor *cursor = &part->cursors[scan->sequences + i];
+        *cursor = scan->step->control->parts[0].cursors[scan->sequences + i];
+        cursor->item = frame_result(part->body, i);
     }
     return NULL;
 }
@@ -228,17 +236,17 @@ static oph_error *start_helper(const struct scan *scan, struct scanner *scanner)
 static oph_error *map_rest(struct scan *scan) {
     struct control *control = scan->step->control;
     int64_t threads =
-        control->scanner_count < scan->length - 1 ? control->scanner_count : scan->length - 1;
-    for (int64_t i = 1; i < threads; i++) TRY(start_helper(scan, &control->scanners[i]));
+        control->part_count < scan->length - 1 ? control->part_count : scan->length - 1;
+    for (int64_t i = 1; i < threads; i++) TRY(start_helper(scan, &control->parts[i]));
     pool_run(control->arena.host->pool, threads, scan->length - 1, 1, map_items, scan);
-    struct scanner *own = control->scanners;
+    struct scan_part *own = control->parts;
     for (int64_t i = 1; i < threads; i++) {
-        struct scanner *helper = &control->scanners[i];
-        lane_release(&helper->lane);
-        if (helper->error && (!own->error || helper->failed_turn < own->failed_turn)) {
+        struct scan_part *helper = &control->parts[i];
+        slot_release_held(&helper->thread);
+        if (helper->error && (!own->error || helper->failed_iteration < own->failed_iteration)) {
             oph_error *later = own->error;
             own->error = helper->error;
-            own->failed_turn = helper->failed_turn;
+            own->failed_iteration = helper->failed_iteration;
             own->error_has_location = helper->error_has_location;
             helper->error = later;
         }
@@ -253,21 +261,21 @@ static oph_error *map_rest(struct scan *scan) {
 
 /* ---- The step ---- */
 
-static oph_error *run(struct scan *scan, struct scanner *scanner) {
+static oph_error *run(struct scan *scan, struct scan_part *part) {
     struct step *step = scan->step;
     TRY(measure(scan));
-    TRY(start(scan, scanner, step->frame->lane));
+    TRY(start(scan, part, step->frame->thread));
     if (scan->length) {
-        bool may_map = !scan->carried && step->control->scanner_count > 1;
-        TRY(run_turns(scan, scanner, 0, may_map ? 1 : scan->length));
+        bool may_map = !scan->carried && step->control->part_count > 1;
+        TRY(run_iterations(scan, part, 0, may_map ? 1 : scan->length));
         if (may_map)
-            TRY(can_map(scan) ? map_rest(scan) : run_turns(scan, scanner, 1, scan->length));
+            TRY(can_map(scan) ? map_rest(scan) : run_iterations(scan, part, 1, scan->length));
     }
     for (int64_t i = 0; i < scan->carried; i++)
-        TRY(slot_assign(step_output(step, i), &scanner->body->slots[i]));
+        TRY(slot_copy(step_output(step, i), &part->body->slots[i]));
     for (int64_t i = 0; !scan->length && i < scan->stacks; i++)
         TRY(control_stack_nothing(step, step_output(step, scan->carried + i),
-                                  frame_result(scanner->body, scan->carried + i)->planned->variable,
+                                  frame_result(part->body, scan->carried + i)->planned->variable,
                                   scan->axes[scan->sequences + i].axis));
     return NULL;
 }
@@ -275,10 +283,10 @@ static oph_error *run(struct scan *scan, struct scanner *scanner) {
 oph_error *scan_run(struct step *step) {
     const struct operation *operation = step->planned->operation;
     struct control *control = step->control;
-    if (!control->scanners) {
-        int64_t count = operation->carried_count ? 1 : step->frame->lane->workspace.threads;
-        NEED(control->scanners = ARENA_NEW(&control->arena, struct scanner, count));
-        control->scanner_count = count;
+    if (!control->parts) {
+        int64_t count = operation->carried_count ? 1 : step->frame->thread->workspace.threads;
+        NEED(control->parts = ARENA_NEW(&control->arena, struct scan_part, count));
+        control->part_count = count;
     }
     struct scan scan = {
         .step = step,
@@ -287,15 +295,15 @@ oph_error *scan_run(struct step *step) {
         .sequences = operation->site.input_count - operation->carried_count,
         .stacks = operation->site.output_count - operation->carried_count,
     };
-    oph_error *error = run(&scan, control->scanners);
-    step->error_has_location = control->scanners->error_has_location;
-    control->scanners->error_has_location = false;
+    oph_error *error = run(&scan, control->parts);
+    step->error_has_location = control->parts->error_has_location;
+    control->parts->error_has_location = false;
     return error;
 }
 
 void scan_free(struct control *control) {
-    for (int64_t i = 0; i < control->scanner_count; i++) {
-        frame_free(control->scanners[i].body);
-        if (control->scanners[i].lane.program) workspace_free(&control->scanners[i].lane.workspace);
+    for (int64_t i = 0; i < control->part_count; i++) {
+        frame_free(control->parts[i].body);
+        if (control->parts[i].thread.program) workspace_free(&control->parts[i].thread.workspace);
     }
 }

@@ -1,25 +1,20 @@
-/* Sessions: their life, and the plain way to run one. */
+/* The life of a session. */
 #include "session/session.h"
 
-#include <inttypes.h>
-#include <string.h>
+#include <assert.h>
 
 #include "base/pool.h"
 #include "base/sized.h"
-#include "base/suggestion.h"
-#include "op/load.h"
+#include "op/prepared.h"
+#include "resource/container.h"
+#include "session/plan_cache.h"
 
 static void destroy(struct owner *owner) {
     oph_session *session = CONTAINER_OF(owner, oph_session, owner);
     oph_host *host = session->arena.host;
-    route_free_all(session);
-    for (int64_t i = session->states ? session->program->stateful.count : 0; i-- > 0;) {
-        struct node_state *state = &session->states[i];
-        if (state->has_state)
-            call_destroy_state(&session->program->stateful.items[i]->site, state->state);
-        resource_release(state->resource, HOLDER_SESSION);
-        pthread_mutex_destroy(&state->lock);
-    }
+    plan_cache_clear(session);
+    assert(!session->runners); /* the others retain it */
+    states_destroy(session->program, session->states);
     if (session->scope) container_clear(host, session->scope, NULL);
     arena_free(&session->arena);
     oph_inference_release(session->inference);
@@ -29,33 +24,12 @@ static void destroy(struct owner *owner) {
     host_free(session);
 }
 
-static oph_error *create_state(const struct site *site, struct workspace *workspace,
-                               struct node_state *state) {
-    if (op_has(site->op, OPH_OP_HAS_STATE)) {
-        TRY(call_create_state(site, workspace, &state->state));
-        state->has_state = true;
-        return NULL;
-    }
-    oph_resource *resource = NULL;
-    TRY(load_site(site, workspace, &(struct shared_memo){0}, &resource));
-    if (!*load_origin(site).name) resource_retain(state->resource = resource, HOLDER_SESSION);
-    resource_release(resource, HOLDER_RUN);
-    return NULL;
-}
-
 static oph_error *create_states(oph_session *session) {
-    const struct program *program = session->program;
-    NEED(session->states = ARENA_NEW(&session->arena, struct node_state, program->stateful.count));
-    for (int64_t i = 0; i < program->stateful.count; i++)
-        pthread_mutex_init(&session->states[i].lock, NULL);
     struct workspace *workspace = WORKSPACE(session->arena.host);
     workspace->threads = session->options.threads;
     workspace->scope = session->scope;
-    oph_error *error = NULL;
-    for (int64_t i = 0; i < program->stateful.count && !error; i++) {
-        const struct site *site = &program->stateful.items[i]->site;
-        error = location_error(&site->location, create_state(site, workspace, &session->states[i]));
-    }
+    oph_error *error =
+        states_create(&session->arena, session->program, workspace, &session->states);
     workspace_free(workspace);
     return error;
 }
@@ -103,8 +77,16 @@ static oph_error *pair_axes(oph_session *session) {
     return NULL;
 }
 
+/* Before the memory limit refuses a run: frees the buffers of the runners that wait in pools. */
 static void reclaim(struct budget *budget) {
-    route_free_idle(CONTAINER_OF(budget, oph_session, budget));
+    oph_session *session = CONTAINER_OF(budget, oph_session, budget);
+    pthread_mutex_lock(&session->lock);
+    for (oph_runner *runner = session->runners; runner; runner = runner->next) {
+        if (!runner_try_claim(runner)) continue;
+        runner_trim(runner);
+        runner_unclaim(runner);
+    }
+    pthread_mutex_unlock(&session->lock);
 }
 
 static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session_options *options) {
@@ -126,8 +108,8 @@ static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session
     session->program = session->inference->program;
     TRY(pair_axes(session));
     TRY(create_states(session));
-    struct route *full = NULL;
-    TRY(route_acquire(session, NULL, 0, &full));
+    struct cached_plan *full = NULL;
+    TRY(plan_cache_acquire(session, NULL, 0, &full));
     oph_error *error = prepare_constants(session, full->plan);
     owner_release(&full->owner);
     return error;
@@ -178,67 +160,9 @@ void oph_session_cancel(oph_session *session) {
     pthread_mutex_unlock(&session->lock);
 }
 
-/* ---- Running ---- */
-
-static oph_error *find_input(const struct program *program, const char *name, int64_t *out_index) {
-    const variable_list *inputs = &program->block.inputs;
-    const struct variable *variable = name ? map_get(&program->names, name) : NULL;
-    /* The inputs are the block's first variables. */
-    if (variable && variable->index < inputs->count && strcmp(variable->name, name) == 0) {
-        *out_index = variable->index;
-        return NULL;
-    }
-    struct suggestion suggestion = {.wanted = name ? name : ""};
-    struct text *names = TEXT(512);
-    for (int64_t i = 0; i < inputs->count; i++) {
-        suggestion_offer(&suggestion, inputs->items[i]->name);
-        text_separate(names, ", ");
-        text_add(names, "%s", inputs->items[i]->name);
-    }
-    return graph_error(program->graph,
-                       error_new(OPH_NOT_FOUND, "no input \"%s\"%s; the graph takes %s",
-                                 suggestion.wanted, suggestion_text(&suggestion, TEXT(128)),
-                                 inputs->count ? names->data : "none"));
-}
-
-static oph_error *feed(oph_runner *runner, const char *const *names,
-                       const oph_tensor *const *inputs, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        int64_t index = i;
-        if (names) TRY(find_input(runner->session->program, names[i], &index));
-        if (names && runner->bindings[index].is_bound)
-            return error_new(OPH_INVALID_ARGUMENT, "input \"%s\" is given twice", names[i]);
-        TRY(oph_runner_bind_input(runner, index, inputs[i]));
-    }
-    return NULL;
-}
-
-oph_error *oph_session_run(oph_session *session, const char *const *input_names,
-                           const oph_tensor *const *inputs, int64_t input_count,
-                           const char *const *output_names, oph_value **out_outputs,
-                           int64_t output_count) {
-    if (output_count > 0) REQUIRE(out_outputs);
-    for (int64_t i = 0; i < output_count; i++) out_outputs[i] = NULL;
-    REQUIRE(session);
-    if (input_count > 0) REQUIRE(inputs);
-    int64_t graph_outputs = session->program->block.outputs.count;
-    if (!output_names && output_count != graph_outputs)
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "the graph has %" PRId64 " output%s, but there is room for %" PRId64,
-                         graph_outputs, plural(graph_outputs), output_count);
-
-    oph_session_retain(session);
-    oph_runner *runner = NULL;
-    oph_error *error = route_borrow_runner(session, output_names, output_count, &runner);
-    if (!error) error = feed(runner, input_names, inputs, input_count);
-    if (!error) error = oph_runner_run(runner);
-    for (int64_t i = 0; !error && i < output_count; i++)
-        error = oph_runner_take_output(runner, i, &out_outputs[i]);
-    for (int64_t i = 0; error && i < output_count; i++) {
-        oph_value_release(out_outputs[i]);
-        out_outputs[i] = NULL;
-    }
-    if (runner) route_return_runner(runner);
-    oph_session_release(session);
-    return error;
+oph_error *session_check_host_outputs(const oph_session *session) {
+    if (!(session->options.flags & OPH_SESSION_KEEP_ON_DEVICE)) return NULL;
+    return error_new(
+        OPH_INVALID_ARGUMENT,
+        "the session keeps its outputs on their devices, so they cannot be given memory");
 }

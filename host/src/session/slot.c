@@ -1,21 +1,26 @@
 /* Slots: their shapes, their memory, and the strings and resources that they keep. */
+#include "session/slot.h"
+
+#include <assert.h>
 #include <inttypes.h>
 
+#include "session/frame.h"
 #include "session/queue.h"
+#include "session/reshape.h"
 
 static struct budget *budget_of(const struct slot *slot) {
-    return slot->frame->lane->workspace.budget;
+    return slot->frame->thread->workspace.budget;
 }
 
 static void invalidate_consumers(const struct slot *slot) {
     for (int64_t i = 0; slot->planned && i < slot->planned->consumers.count; i++)
-        slot->frame->steps[slot->planned->consumers.items[i]].run = step_reshape;
+        slot->frame->steps[slot->planned->consumers.items[i]].run = reshape_run;
 }
 
 void slot_invalidate(const struct slot *slot) {
     if (!slot->planned || slot->planned->producer == NO_INDEX) return;
     struct step *step = &slot->frame->steps[slot->planned->producer];
-    if (step->planned->operation->kind == OPERATION_OP) step->run = step_reshape;
+    if (step->planned->operation->kind == OPERATION_OP) step->run = reshape_run;
 }
 
 static oph_error *check_type(const struct slot *slot, const oph_type *given) {
@@ -29,7 +34,7 @@ static oph_error *check_type(const struct slot *slot, const oph_type *given) {
         variable->producer ? FAULT_SHAPE : NULL, OPH_INVALID_ARGUMENT, "\"%s\" is %s, but %s %s%s",
         *variable->name ? variable->name : "an unnamed output", TYPE_TEXT(given, NULL),
         variable->producer ? "was declared or inferred to be" : "must be",
-        TYPE_TEXT(type, &slot->frame->lane->program->symbols),
+        TYPE_TEXT(type, &slot->frame->thread->program->symbols),
         is_integer ? "; a plain integer is never taken for a handle" : "");
 }
 
@@ -57,26 +62,26 @@ void slot_set_source(struct slot *slot, oph_value *source) {
     slot->source = source;
 }
 
-/* Nothing in the home is live, so its contents need not be kept. */
-static oph_error *renew_home(const struct slot *slot, size_t capacity) {
-    struct home *home = slot->home;
+/* The slot is about to be written, so no user of its buffer is live, and nothing need be kept. */
+static oph_error *renew_shared_buffer(const struct slot *slot, size_t capacity) {
+    struct shared_buffer *shared = slot->shared;
     struct device *device = slot->planned ? slot->planned->device : NULL;
-    oph_error *error = device
-                           ? queue_renew_buffer(slot->frame->lane, device, &home->buffer, capacity)
-                           : buffer_replace(&home->buffer, budget_of(slot), capacity, 0);
-    for (struct slot *resident = home->residents; resident; resident = resident->next_resident) {
-        resident->tensor.data = error ? NULL : home->buffer.storage->data;
-        if (error) slot_invalidate(resident);
+    oph_error *error =
+        device ? queue_renew_buffer(slot->frame->thread, device, &shared->buffer, capacity)
+               : buffer_replace(&shared->buffer, budget_of(slot), capacity, 0);
+    for (struct slot *user = shared->users; user; user = user->next_user) {
+        user->tensor.data = error ? NULL : shared->buffer.storage->data;
+        if (error) slot_invalidate(user);
     }
     return error;
 }
 
-static oph_error *place_at_destination(struct slot *slot) {
+static oph_error *use_destination(struct slot *slot) {
     const struct destination *destination = slot->destination;
     const oph_tensor *tensor = &slot->tensor;
     if (!destination->is_bound) {
-        slot->tensor.data =
-            destination->allocate(destination->user_data, destination->output, tensor);
+        const struct thread_context *thread = slot->frame->thread;
+        slot->tensor.data = thread->allocate_output(thread->user_data, destination->output, tensor);
         if (tensor->data || !slot->bytes) return NULL;
         return error_new(OPH_OUT_OF_MEMORY, "the embedder gave no memory for output %" PRId64,
                          destination->output);
@@ -93,20 +98,21 @@ static oph_error *place_at_destination(struct slot *slot) {
                      destination->output, TYPE_TEXT(&ours, NULL), TYPE_TEXT(&theirs, NULL));
 }
 
-oph_error *slot_place(struct slot *slot) {
+oph_error *slot_assign_buffer(struct slot *slot) {
     oph_dtype dtype = slot->tensor.dtype;
     slot->is_pending = false;
     if (slot->destination && (slot->destination->is_bound || dtype_is_plain(dtype)))
-        return place_at_destination(slot);
+        return use_destination(slot);
     if (!dtype_is_plain(dtype) && !tensor_is_on_host(&slot->tensor))
         return error_new(OPH_UNSUPPORTED,
                          "\"%s\" is a %s, which cannot be on a device; declare its type",
                          slot->planned->variable->name, oph_dtype_name(dtype));
-    const struct buffer *buffer = &slot->home->buffer;
+    assert(slot->shared);
+    const struct buffer *buffer = &slot->shared->buffer;
     if (buffer->storage && buffer->capacity >= slot->bytes)
         slot->tensor.data = buffer->storage->data;
     else
-        TRY(renew_home(slot, slot->bytes));
+        TRY(renew_shared_buffer(slot, slot->bytes));
     if (dtype == OPH_HANDLE) *(oph_resource **)slot->tensor.data = NULL;
     if (dtype != OPH_STRING) return NULL;
     scratch_reset(&slot->strings, budget_of(slot));
@@ -117,14 +123,15 @@ oph_error *slot_place(struct slot *slot) {
 
 oph_error *slot_resize(struct slot *slot, oph_dtype dtype, int32_t rank, const int64_t *shape) {
     TRY(slot_set_shape(slot, dtype, rank, shape));
-    return slot_place(slot);
+    return slot_assign_buffer(slot);
 }
 
 void slot_unshare(struct slot *slot) {
-    const struct buffer *buffer = &slot->home->buffer;
+    const struct buffer *buffer = &slot->shared->buffer;
     if (!buffer->storage || owner_is_sole(&buffer->storage->owner)) return;
+    assert(slot->shared->users == slot && !slot->next_user); /* a result has a buffer to itself */
     /* The producer allocates anew, once it knows the size of this run's result. */
-    buffer_free(&slot->home->buffer, budget_of(slot));
+    buffer_free(&slot->shared->buffer, budget_of(slot));
     slot_invalidate(slot);
 }
 
@@ -149,27 +156,28 @@ oph_error *slot_keep_strings(struct slot *slot, oph_string *strings, size_t coun
 }
 
 void slot_hold(struct slot *slot, oph_resource *resource) {
-    /* A kernel that uses the old one may still be queued. */
-    struct lane *lane = slot->frame->lane;
-    if (UNLIKELY(lane->queues) && slot->held) lane->device_error = lane_drain(lane);
+    assert(slot->tensor.dtype == OPH_HANDLE);
+    struct thread_context *thread = slot->frame->thread;
+    /* A kernel that uses the old resource may still be queued. */
+    if (UNLIKELY(thread->queues) && slot->held) thread->device_error = queue_drain_all(thread);
     resource_release(slot->held, HOLDER_RUN);
     *(oph_resource **)slot->tensor.data = slot->held = resource;
     if (slot->is_holding) return;
     slot->is_holding = true;
-    slot->next_holding = lane->holding;
-    lane->holding = slot;
+    slot->next_holding = thread->holding;
+    thread->holding = slot;
 }
 
-void lane_release(struct lane *lane) {
-    for (struct slot *slot; (slot = lane->holding);) {
-        lane->holding = slot->next_holding;
+void slot_release_held(struct thread_context *thread) {
+    for (struct slot *slot; (slot = thread->holding);) {
+        thread->holding = slot->next_holding;
         slot->is_holding = false;
         resource_release(slot->held, HOLDER_RUN);
         slot->held = NULL;
     }
 }
 
-oph_error *slot_assign(struct slot *slot, const struct slot *source) {
+oph_error *slot_copy(struct slot *slot, const struct slot *source) {
     const oph_tensor *tensor = &source->tensor;
     TRY(slot_resize(slot, tensor->dtype, tensor->rank, tensor->shape));
     copy_bytes(slot->tensor.data, tensor->data, slot->bytes);

@@ -1,39 +1,44 @@
-/* What the files behind a kernel's step share: reshape.c works out how it must run, and step.c has
- * the ways to run it. */
+/* A step: one operation of a frame, as a function and its prebuilt call. The operation is a kernel
+ * (session/kernel.h), control flow (session/control.h) or a copy (session/transfer.h). */
 #ifndef OPHOST_SESSION_STEP_H
 #define OPHOST_SESSION_STEP_H
 
-#include "session/queue.h"
+#include "session/slot.h"
 
-/* Why a step cannot be a bare call of its kernel. */
-enum {
-    CARE_ALIAS = 1,     /* output 0 follows input 0 */
-    CARE_CONTENTS = 2,  /* its shapes depend on the contents of inputs */
-    CARE_RESOURCES = 4, /* it takes resources, to be checked and perhaps locked */
-    CARE_STATE = 8,     /* its state must be locked */
-    CARE_OUTPUTS = 16,  /* an output is placed in each run, or holds strings or a handle */
-    CARE_DEVICE = 32,   /* its kernel queues work on a device */
+struct step {
+    oph_code (*run)(oph_call *call);
+    struct call call;
+    struct frame *frame;
+    const struct planned_step *planned;
+
+    /* Of a kernel. */
+    oph_code (*compute)(oph_call *call);
+    uint32_t slow_path_flags;
+    uint64_t contents_read;     /* the contents_bit of each input that the shape function read */
+    char *contents;             /* what it saw in those inputs */
+    struct prepared **prepared; /* by input, if the op has `prepare` */
+    struct shared_memo *memo;   /* of a loading op */
+    struct queue *queue;        /* on a device */
+
+    /* Of a copy. */
+    struct prepared *replica; /* a constant's upload, which all runners share */
+    bool has_copied;          /* in this run */
+
+    /* Of control flow. */
+    struct control *control;
+    bool error_has_location; /* its error came from a step of a body, and names that one */
 };
 
-static inline const struct signature *signature_of(const struct step *step) {
-    return &step->call.site->op->signature;
+static inline struct step *step_of(oph_call *base) {
+    return CONTAINER_OF(base, struct step, call.base);
 }
 
-static inline struct node_state *state_of(const struct step *step) {
-    return &step->frame->lane->states[step->planned->operation->state_index];
+/* NULL for an argument that is absent. */
+static inline struct slot *step_input(const struct step *step, int64_t index) {
+    return (struct slot *)step->call.base.inputs[index];
 }
-
-/* Whether it is placed anew in each run, or holds strings or a handle. */
-static inline bool output_needs_care(const struct slot *slot) {
-    return slot->is_dynamic || !dtype_is_plain(slot->tensor.dtype) ||
-           (slot->destination && !slot->destination->is_bound);
+static inline struct slot *step_output(const struct step *step, int64_t index) {
+    return (struct slot *)step->call.base.outputs[index];
 }
-
-/* The kernel, with what its `cares` call for. */
-oph_code step_run_with_care(oph_call *base);
-
-/* For an op that only gives its input another shape, and for a loading op. */
-oph_code step_run_alias(oph_call *base);
-oph_code step_run_load(oph_call *base);
 
 #endif

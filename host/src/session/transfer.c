@@ -1,4 +1,8 @@
 /* The step that copies a value between devices. */
+#include "session/transfer.h"
+
+#include "op/prepared.h"
+#include "session/frame.h"
 #include "session/queue.h"
 
 /* Makes what `later` is given from now on wait for what `earlier` has been given so far. */
@@ -9,12 +13,12 @@ static oph_error *order(struct queue *earlier, struct queue *later) {
     return device_wait_event(later->device, earlier->event, later->stream);
 }
 
-static oph_error *copy(struct lane *lane, struct device *to, const oph_tensor *target,
+static oph_error *copy(struct thread_context *thread, struct device *to, const oph_tensor *target,
                        struct device *from, const oph_tensor *source) {
     struct queue *queue = NULL;
     struct queue *origin = NULL;
-    TRY(queue_find(lane, to ? to : from, &queue));
-    if (to && from) TRY(queue_find(lane, from, &origin));
+    TRY(queue_find(thread, to ? to : from, &queue));
+    if (to && from) TRY(queue_find(thread, from, &origin));
     queue->is_busy = true;
     if (origin) TRY(order(origin, queue));
     TRY(device_copy(queue->device, queue->stream, target, source));
@@ -35,7 +39,7 @@ static oph_error *show_replica(struct step *step, struct slot *to, oph_value *va
 }
 
 static oph_error *transfer(struct step *step) {
-    struct lane *lane = step->frame->lane;
+    struct thread_context *thread = step->frame->thread;
     const struct slot *from = step_input(step, 0);
     const oph_tensor *source = &from->tensor;
     struct slot *to = step_output(step, 0);
@@ -44,7 +48,7 @@ static oph_error *transfer(struct step *step) {
     /* An input of the model may have been fed on this very device. */
     if (tensor_is_on(source, device)) {
         slot_set_source(to, from->source);
-        return to->destination ? slot_assign(to, from) : slot_bind(to, source);
+        return to->destination ? slot_copy(to, from) : slot_bind(to, source);
     }
     if (!dtype_is_plain(source->dtype))
         return error_new(OPH_UNSUPPORTED, "\"%s\" is a %s, which cannot go to %s",
@@ -54,18 +58,22 @@ static oph_error *transfer(struct step *step) {
     step->has_copied = true;
     slot_set_source(to, NULL);
     TRY(slot_resize(to, source->dtype, source->rank, source->shape));
-    struct device *origin = lane_device_of(lane, source);
+    struct device *origin = thread_device_of(thread, source);
     if (!device || !origin || device->kind == origin->kind)
-        return copy(lane, device, &to->tensor, origin, source);
+        return copy(thread, device, &to->tensor, origin, source);
     /* Two kinds of device know only the host in common. */
     oph_tensor staged = *source;
     tensor_set_device(&staged, NULL);
     TRY(call_scratch(&step->call, from->bytes, &staged.data));
-    TRY(copy(lane, NULL, &staged, origin, source));
-    return copy(lane, device, &to->tensor, NULL, &staged);
+    TRY(copy(thread, NULL, &staged, origin, source));
+    return copy(thread, device, &to->tensor, NULL, &staged);
 }
 
 oph_code transfer_run(oph_call *base) {
     struct step *step = step_of(base);
     return call_fail(&step->call, transfer(step));
+}
+
+void transfer_free(struct step *step) {
+    if (step->replica) owner_release(&step->replica->owner);
 }

@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/sized.h"
+#include "session/inputs.h"
 #include "session/session.h"
 #include "watch/folder.h"
 #include "watch/points.h"

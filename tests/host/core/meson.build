@@ -1,7 +1,17 @@
 core_test_deps = [ophost_dep, cmocka_dep, threads_dep]
 test_ops = static_library('test_ops', 'ops.c', dependencies: core_test_deps)
 
-core_tests = ['registry', 'contract', 'builder', 'graph', 'control', 'session', 'runner', 'memory']
+core_tests = [
+  'builder',
+  'caller',
+  'contract',
+  'control',
+  'graph',
+  'memory',
+  'registry',
+  'runner',
+  'session',
+]
 if openblas_dep.found()
   core_tests += 'gradient' # put together with standard ops
 endif

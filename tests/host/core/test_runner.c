@@ -197,6 +197,43 @@ static void an_observer_sees_every_step(void **state) {
     oph_runner_release(runner);
 }
 
+static void any_byte_but_zero_is_true_in_each_run(void **state) {
+    oph_runner *runner =
+        create_runner(*state, MODEL "g (bool[N] x) => (y) { y = test.Forward(x) }", NULL);
+    uint8_t bytes[] = {0, 255, 2, 1};
+    oph_tensor x = {.data = bytes, .dtype = OPH_BOOL, .rank = 1, .shape = (const int64_t[]){2}};
+    oph_assert_ok(oph_runner_bind_input(runner, 0, &x));
+    const uint8_t seconds[] = {255, 0, 1, 128};
+    for (size_t i = 0; i < sizeof seconds; i++) {
+        bytes[1] = seconds[i];
+        oph_assert_ok(oph_runner_run(runner));
+        assert_memory_equal(oph_runner_output(runner, 0)->data, ((uint8_t[]){0, bytes[1] != 0}), 2);
+        assert_int_equal(bytes[1], seconds[i]);
+    }
+    x.strides = (const int64_t[]){2};
+    oph_assert_ok(oph_runner_bind_input(runner, 0, &x));
+    oph_assert_ok(oph_runner_run(runner));
+    assert_memory_equal(oph_runner_output(runner, 0)->data, ((uint8_t[]){0, 1}), 2);
+    oph_runner_release(runner);
+}
+
+static void a_bad_string_that_is_fed_is_no_fault_of_an_op(void **state) {
+    const char *const models[] = {
+        MODEL "g (string[N] x) => (y) { y = test.Forward(x) }", MODEL
+        "g (string[N] x) => (y) { y = Scan(x) <num_scan_inputs = 1, body = b (s) => (s) {}> }"};
+    for (size_t i = 0; i < sizeof models / sizeof *models; i++) {
+        oph_runner *runner = create_runner(*state, models[i], NULL);
+        const oph_tensor *x = OPH_VECTOR(oph_string, OPH_TEXT("a"), OPH_TEXT("b"));
+        oph_assert_ok(oph_runner_bind_input(runner, 0, x));
+        oph_assert_ok(oph_runner_run(runner));
+        oph_strings(x)[1].length = -1;
+        oph_error *error = oph_runner_run(runner);
+        assert_null(oph_error_fault(error));
+        oph_assert_error(error, OPH_INVALID_ARGUMENT, "input \"x\": string 1 has length -1");
+        oph_runner_release(runner);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ops_test(a_warm_run_allocates_nothing),
@@ -206,6 +243,8 @@ int main(void) {
         ops_test(a_runner_holds_a_handle_until_it_is_taken_or_runs_again),
         ops_test(a_run_is_cancelled_ahead_or_by_its_poll),
         ops_test(an_observer_sees_every_step),
+        ops_test(any_byte_but_zero_is_true_in_each_run),
+        ops_test(a_bad_string_that_is_fed_is_no_fault_of_an_op),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

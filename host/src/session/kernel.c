@@ -1,10 +1,14 @@
 /* Running a kernel's step that needs more than the bare call. */
-#include "session/step.h"
+#include "session/kernel.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "op/load.h"
+#include "op/prepared.h"
+#include "resource/container.h"
+#include "session/queue.h"
 
 /* ---- What kernels ask of their outputs ---- */
 
@@ -27,12 +31,12 @@ static void keep_resource(struct call *call, int64_t output, oph_resource *resou
 
 static oph_error *device_scratch(struct call *call, size_t bytes, void **out_memory) {
     struct step *step = step_of(&call->base);
-    oph_error *error = queue_scratch(step->frame->lane, step->queue, bytes, out_memory);
+    oph_error *error = queue_scratch(step->frame->thread, step->queue, bytes, out_memory);
     step->queue->is_busy = true;
     return error;
 }
 
-oph_error *step_init(struct step *step) {
+oph_error *kernel_init(struct step *step) {
     static const struct call_outputs hooks = {allocate_output, keep_resource, device_scratch};
     const struct op *op = step->call.site->op;
     struct arena *arena = &step->frame->arena;
@@ -47,8 +51,7 @@ oph_error *step_init(struct step *step) {
     return NULL;
 }
 
-void step_free(struct step *step) {
-    if (step->replica) owner_release(&step->replica->owner);
+void kernel_free(struct step *step) {
     for (int64_t i = 0; step->prepared && i < step->call.base.input_count; i++)
         if (step->prepared[i]) owner_release(&step->prepared[i]->owner);
 }
@@ -108,7 +111,7 @@ static void unlock_resources(const struct step *step, const oph_resource *end) {
         pthread_rwlock_unlock(&resource->lock);
 }
 
-static oph_error *enter_resources(const struct step *step, bool *out_locked) {
+static oph_error *lock_resources(const struct step *step, bool *out_locked) {
     const struct argument_list *inputs = &signature_of(step)->inputs;
     for (int64_t i = 0; i < step->call.base.input_count; i++) {
         const struct slot *slot = step_input(step, i);
@@ -131,18 +134,23 @@ static oph_error *enter_resources(const struct step *step, bool *out_locked) {
 
 /* ---- Outputs ---- */
 
-static oph_error *open_outputs(const struct step *step) {
-    for (int64_t i = step->cares & CARE_ALIAS; i < step->call.base.output_count; i++) {
+/* An output that is an alias belongs to its input. */
+static int64_t first_own_output(const struct step *step) {
+    return step->slow_path_flags & SLOW_PATH_ALIAS ? 1 : 0;
+}
+
+static oph_error *reset_outputs(const struct step *step) {
+    for (int64_t i = first_own_output(step); i < step->call.base.output_count; i++) {
         struct slot *slot = step_output(step, i);
-        if (!slot || !output_needs_care(slot)) continue;
+        if (!slot || !output_is_reset_each_run(slot)) continue;
         slot->is_pending = true;
         slot->tensor.data = NULL;
-        if (!slot->is_dynamic) TRY(slot_place(slot));
+        if (!slot->is_dynamic) TRY(slot_assign_buffer(slot));
     }
     return NULL;
 }
 
-static oph_error *settle_handle(const struct step *step, int64_t output, struct slot *slot) {
+static oph_error *retain_handle(const struct step *step, int64_t output, struct slot *slot) {
     const struct argument_list *outputs = &signature_of(step)->outputs;
     oph_resource *resource = handle_of(&slot->tensor);
     if (!resource)
@@ -159,8 +167,8 @@ static oph_error *settle_handle(const struct step *step, int64_t output, struct 
     return check_resource(outputs, output, resource);
 }
 
-static oph_error *settle_outputs(const struct step *step) {
-    for (int64_t i = step->cares & CARE_ALIAS; i < step->call.base.output_count; i++) {
+static oph_error *keep_outputs(const struct step *step) {
+    for (int64_t i = first_own_output(step); i < step->call.base.output_count; i++) {
         struct slot *slot = step_output(step, i);
         if (!slot) continue;
         if (slot->is_pending)
@@ -170,14 +178,14 @@ static oph_error *settle_outputs(const struct step *step) {
                                ARGUMENT_TEXT(&signature_of(step)->outputs, i));
         if (slot->tensor.dtype == OPH_STRING)
             TRY(slot_keep_strings(slot, slot->tensor.data, slot->bytes / sizeof(oph_string)));
-        if (slot->tensor.dtype == OPH_HANDLE) TRY(settle_handle(step, i, slot));
+        if (slot->tensor.dtype == OPH_HANDLE) TRY(retain_handle(step, i, slot));
     }
     return NULL;
 }
 
 /* ---- Ways to run ---- */
 
-oph_code step_run_alias(oph_call *base) {
+oph_code kernel_run_alias(oph_call *base) {
     struct step *step = step_of(base);
     step_output(step, 0)->tensor.data = step_input(step, 0)->tensor.data;
     return OPH_OK;
@@ -185,6 +193,7 @@ oph_code step_run_alias(oph_call *base) {
 
 static oph_code run_on_device(struct step *step) {
     const struct device *device = step->queue->device;
+    assert(device == step->call.site->device);
     int64_t saved = 0;
     oph_code code = call_fail(&step->call, device_enter(device, &saved));
     if (code) return code;
@@ -196,25 +205,26 @@ static oph_code run_on_device(struct step *step) {
     return code ? code : left;
 }
 
-/* Strings and handles are settled under the locks, since they may point into what those guard. */
-oph_code step_run_with_care(oph_call *base) {
+/* Strings are copied and handles retained before the locks are released, since a kernel may give
+ * ones that lie in its state or its resource. */
+oph_code kernel_run_checked(oph_call *base) {
     struct step *step = step_of(base);
-    uint32_t cares = step->cares;
-    if (cares & CARE_ALIAS) step_run_alias(base);
+    uint32_t flags = step->slow_path_flags;
+    if (flags & SLOW_PATH_ALIAS) kernel_run_alias(base);
     if (!step->compute) return OPH_OK;
     bool locked = false;
-    oph_error *error = cares & CARE_OUTPUTS ? open_outputs(step) : NULL;
-    if (!error && cares & CARE_RESOURCES) error = enter_resources(step, &locked);
+    oph_error *error = flags & SLOW_PATH_OUTPUTS ? reset_outputs(step) : NULL;
+    if (!error && flags & SLOW_PATH_RESOURCES) error = lock_resources(step, &locked);
     if (UNLIKELY(error)) return call_fail(&step->call, error);
-    if (cares & CARE_STATE) pthread_mutex_lock(&state_of(step)->lock);
-    oph_code code = cares & CARE_DEVICE ? run_on_device(step) : step->compute(base);
-    if (!code && cares & CARE_OUTPUTS) code = call_fail(&step->call, settle_outputs(step));
-    if (cares & CARE_STATE) pthread_mutex_unlock(&state_of(step)->lock);
+    if (flags & SLOW_PATH_STATE) pthread_mutex_lock(&state_of(step)->lock);
+    oph_code code = flags & SLOW_PATH_DEVICE ? run_on_device(step) : step->compute(base);
+    if (!code && flags & SLOW_PATH_OUTPUTS) code = call_fail(&step->call, keep_outputs(step));
+    if (flags & SLOW_PATH_STATE) pthread_mutex_unlock(&state_of(step)->lock);
     if (locked) unlock_resources(step, NULL);
     return code;
 }
 
-oph_code step_run_load(oph_call *base) {
+oph_code kernel_run_load(oph_call *base) {
     struct step *step = step_of(base);
     struct slot *slot = step_output(step, 0);
     /* The session keeps a private resource for as long as any of its runners exists. */

@@ -1,0 +1,78 @@
+/* What a run does around its steps: reading parameters, waiting for devices, and recovering. */
+#include "session/run.h"
+
+#include "session/inputs.h"
+#include "session/outputs.h"
+#include "session/queue.h"
+#include "session/session.h"
+
+static oph_error *read_parameters(oph_runner *runner) {
+    const struct plan *plan = runner->plan;
+    for (int64_t i = 0; i < plan->parameters.count; i++) {
+        struct slot *slot = &runner->frame->slots[plan->parameters.items[i]];
+        oph_parameter *parameter = slot->planned->variable->parameter;
+        oph_value **kept = &runner->parameter_values[i];
+        if (*kept && slot->source == atomic_load_explicit(&parameter->value, memory_order_relaxed))
+            continue;
+        oph_value *value = oph_parameter_read(parameter);
+        slot_set_source(slot, NULL);
+        oph_value_release(*kept);
+        *kept = value;
+        TRY(slot_bind(slot, &value->tensor));
+        slot_set_source(slot, value);
+    }
+    return NULL;
+}
+
+oph_error *run_prepare(oph_runner *runner) {
+    bool must_repeat = runner->plan->parameters.count > 0;
+    outputs_release(runner);
+    TRY(inputs_check(runner, &must_repeat));
+    TRY(read_parameters(runner));
+    runner->is_ready = !must_repeat;
+    return NULL;
+}
+
+oph_error *run_finish(oph_runner *runner) {
+    struct thread_context *thread = &runner->thread;
+    struct workspace *workspace = &thread->workspace;
+    if (runner->checked_changes != runner->frame->changes) TRY(outputs_check_promises(runner));
+    if (thread->queues) TRY(graph_error(thread->program->graph, queue_drain_all(thread)));
+    if (runner->needs_delivery) TRY(outputs_deliver(runner));
+    if (workspace->scratch.has_outgrown)
+        TRY(scratch_settle(&workspace->scratch, workspace->budget));
+    if (thread->holding) slot_release_held(thread);
+    return NULL;
+}
+
+/* After a failure for want of memory, what the run took is given back, or the session could be
+ * left too full for a smaller one. */
+static oph_error *clean_up(oph_runner *runner, oph_error *error) {
+    oph_code code = oph_error_code(error);
+    if (code == OPH_CANCELLED) runner->stop.flags &= ~STOP_REQUESTED;
+    oph_error_release(queue_drain_all(&runner->thread));
+    slot_release_held(&runner->thread);
+    runner->is_warm = true;
+    if (code == OPH_OUT_OF_MEMORY || code == OPH_LIMIT_EXCEEDED) runner_trim(runner);
+    return error;
+}
+
+/* Whether the buffers of earlier runs may be what filled the memory, and nobody would see a second
+ * attempt without them. */
+static bool may_repeat(const oph_runner *runner, const oph_error *error) {
+    const oph_session *session = runner->session;
+    return oph_error_code(error) == OPH_LIMIT_EXCEEDED && session->budget.limit &&
+           runner->is_warm && !session->program->block.is_serial && !runner->thread.is_observed;
+}
+
+oph_error *run_recover(oph_runner *runner, oph_error *error) {
+    if (!may_repeat(runner, error)) return clean_up(runner, error);
+    oph_error_release(clean_up(runner, error));
+    error = run_attempt(runner);
+    return error ? clean_up(runner, error) : NULL;
+}
+
+oph_error *oph_runner_run(oph_runner *runner) {
+    REQUIRE(runner);
+    return run(runner);
+}

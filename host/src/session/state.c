@@ -1,0 +1,39 @@
+/* Creating and destroying the states of a session's nodes. */
+#include "session/state.h"
+
+#include "op/load.h"
+
+static oph_error *create_state(const struct site *site, struct workspace *workspace,
+                               struct node_state *state) {
+    if (op_has(site->op, OPH_OP_HAS_STATE)) {
+        TRY(call_create_state(site, workspace, &state->state));
+        state->has_state = true;
+        return NULL;
+    }
+    oph_resource *resource = NULL;
+    TRY(load_site(site, workspace, &(struct shared_memo){0}, &resource));
+    if (!*load_origin(site).name) resource_retain(state->resource = resource, HOLDER_SESSION);
+    resource_release(resource, HOLDER_RUN);
+    return NULL;
+}
+
+oph_error *states_create(struct arena *arena, const struct program *program,
+                         struct workspace *workspace, struct node_state **out_states) {
+    struct node_state *states = ARENA_NEW(arena, struct node_state, program->stateful.count);
+    NEED(*out_states = states);
+    for (int64_t i = 0; i < program->stateful.count; i++) pthread_mutex_init(&states[i].lock, NULL);
+    for (int64_t i = 0; i < program->stateful.count; i++) {
+        const struct site *site = &program->stateful.items[i]->site;
+        TRY(location_error(&site->location, create_state(site, workspace, &states[i])));
+    }
+    return NULL;
+}
+
+void states_destroy(const struct program *program, struct node_state *states) {
+    for (int64_t i = states ? program->stateful.count : 0; i-- > 0;) {
+        if (states[i].has_state)
+            call_destroy_state(&program->stateful.items[i]->site, states[i].state);
+        resource_release(states[i].resource, HOLDER_SESSION);
+        pthread_mutex_destroy(&states[i].lock);
+    }
+}
