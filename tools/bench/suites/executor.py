@@ -1,4 +1,4 @@
-"""What the executor adds to a trivial custom op, beside ONNX Runtime's C API, on one thread."""
+"""What the executor adds to a trivial custom op, beside ONNX Runtime and TVM-FFI, from C."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from halving import CHAIN_LENGTH, HALVE, chain, further_nodes, write_model
-from harness import Row, Side, Workspace
+from harness import Driver, Row, Side, Workspace, require_module
 
 SCAN_STEPS = 1000
 SCAN = """y = Scan<num_scan_inputs = 1, body = step (float[1] item) => (float[1] half) {
@@ -48,6 +48,27 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         ours, peer = map(further_nodes, sides("chain", chain(CHAIN_LENGTH)), one_op())
         return ours, peer
 
+    @cache
+    def callers() -> Driver:
+        package = Path(str(require_module("tvm_ffi").__file__)).parent
+        library = package / "lib"
+        flags = [
+            f"-isystem{package / 'include'}",
+            f"-L{library}",
+            f"-Wl,-rpath,{library}",
+            "-ltvm_ffi",
+        ]
+        return workspace.start(
+            workspace.compile("caller.cc", flags=flags),
+            workspace.compile_plugin(HALVE),
+            workspace.compile_plugin("halve_tvm_ffi.cc", flags=flags),
+        )
+
+    def call(peer: str) -> tuple[Side, Side]:
+        return callers().side("ours"), callers().side(peer)
+
+    yield Row("One op, new buffers in each call", "TVM-FFI", 1, lambda: call("checked"))
+    yield Row("The same, if the peer checks nothing", "TVM-FFI", None, lambda: call("unchecked"))
     peer = "ONNX Runtime"
     yield Row("One trivial op, outputs bound", peer, 10, one_op)
     yield Row(f"Each further node in a chain of {CHAIN_LENGTH}", peer, 15, each_node)
