@@ -8,6 +8,8 @@
 
 struct oph_caller {
     struct runner_pool runners;
+    int64_t input_count;
+    int64_t output_count;
     void (*receive)(void *user_data, oph_runner *runner);
     struct cached_plan *cached_plan;
 };
@@ -33,6 +35,8 @@ oph_error *oph_caller_create(oph_session *session, const oph_caller_options *opt
         .session = session,
         .plan = caller->cached_plan->plan,
         .options = {.allocate_output = ours.allocate_output, .interrupted = ours.interrupted}};
+    caller->input_count = session->program->block.inputs.count;
+    caller->output_count = caller->runners.plan->results.count;
     caller->receive = ours.receive;
     *out_caller = caller;
     return NULL;
@@ -52,16 +56,21 @@ COLD static oph_error *wrong_count(const char *what, int64_t given, int64_t expe
                      given, what, plural(given), expected);
 }
 
-static inline oph_error *bind_all(oph_runner *runner, const oph_tensor *const *inputs,
-                                  int64_t input_count, const oph_tensor *const *outputs,
-                                  int64_t output_count) {
-    if (UNLIKELY(input_count != runner->input_count))
-        return wrong_count("input", input_count, runner->input_count);
-    if (UNLIKELY(output_count != runner->output_count && output_count))
-        return wrong_count("output", output_count, runner->output_count);
-    for (int64_t i = 0; i < input_count; i++) TRY(inputs_bind(runner, i, inputs[i]));
+/* Whether the call is like the runner's last but for the addresses, which are then bound. */
+static inline bool move_all(oph_runner *runner, const oph_tensor *const *inputs,
+                            const oph_tensor *const *outputs) {
+    for (int64_t i = 0; i < runner->input_count; i++)
+        if (UNLIKELY(!inputs_move(runner, i, inputs[i]))) return false;
     for (int64_t i = 0; i < runner->output_count; i++)
-        TRY(outputs_bind(runner, i, output_count ? outputs[i] : NULL));
+        if (UNLIKELY(!outputs_move(runner, i, outputs ? outputs[i] : NULL))) return false;
+    return true;
+}
+
+static oph_error *bind_all(oph_runner *runner, const oph_tensor *const *inputs,
+                           const oph_tensor *const *outputs) {
+    for (int64_t i = 0; i < runner->input_count; i++) TRY(inputs_bind(runner, i, inputs[i]));
+    for (int64_t i = 0; i < runner->output_count; i++)
+        TRY(outputs_bind(runner, i, outputs ? outputs[i] : NULL));
     return NULL;
 }
 
@@ -69,14 +78,24 @@ oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, 
                            const oph_tensor *const *outputs, int64_t output_count,
                            void *user_data) {
     REQUIRE(caller);
-    if (UNLIKELY(!inputs) && input_count) REQUIRE(inputs);
-    if (!outputs && output_count) REQUIRE(outputs);
-    oph_runner *runner = NULL;
-    TRY(runner_pool_borrow(&caller->runners, &runner));
+    if (UNLIKELY(input_count != caller->input_count))
+        return wrong_count("input", input_count, caller->input_count);
+    if (UNLIKELY(output_count != caller->output_count) && output_count)
+        return wrong_count("output", output_count, caller->output_count);
+    if (input_count) REQUIRE(inputs);
+    if (output_count) REQUIRE(outputs);
+    if (!output_count) outputs = NULL;
+
+    oph_runner *runner = runner_pool_try_first(&caller->runners);
+    if (UNLIKELY(!runner)) {
+        oph_runner *other = NULL;
+        TRY(runner_pool_borrow(&caller->runners, &other));
+        runner = other;
+    }
     runner->thread.user_data = runner->stop.user_data = user_data;
-    oph_error *error = bind_all(runner, inputs, input_count, outputs, output_count);
+    oph_error *error = move_all(runner, inputs, outputs) ? NULL : bind_all(runner, inputs, outputs);
     if (!error) error = run(runner);
-    if (caller->receive && !error) caller->receive(user_data, runner);
+    if (caller->receive && !error) caller->receive(runner->thread.user_data, runner);
     runner_pool_return(runner);
     return error;
 }

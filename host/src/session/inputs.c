@@ -71,7 +71,8 @@ static void note_bound(oph_runner *runner, struct slot *slot, struct binding *bi
         binding->is_in_place = !binding->copy;
 }
 
-oph_error *inputs_rebind(oph_runner *runner, int64_t index, const oph_tensor *view) {
+oph_error *inputs_bind(oph_runner *runner, int64_t index, const oph_tensor *view) {
+    if (inputs_move(runner, index, view)) return NULL;
     struct slot *slot = &runner->frame->slots[index];
     struct binding *binding = &runner->bindings[index];
     if (!view && !binding->is_bound) return NULL;

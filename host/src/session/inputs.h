@@ -13,18 +13,18 @@ struct binding {
     oph_resource *resource; /* the one element of a handle */
 };
 
-MUST_USE oph_error *inputs_rebind(oph_runner *runner, int64_t index, const oph_tensor *view);
+/* Binds a view that differs from the bound one only in where its data is, and says if it was so. */
+static inline bool inputs_move(oph_runner *runner, int64_t index, const oph_tensor *view) {
+    if (UNLIKELY(!view || !runner->bindings[index].is_in_place)) return false;
+    oph_tensor *bound = &runner->frame->slots[index].tensor;
+    void *data = runner_same_layout(bound, view);
+    if (UNLIKELY(!data)) return false;
+    bound->data = data;
+    return true;
+}
 
 /* oph_runner_bind_input, for an index that is valid. */
-MUST_USE static inline oph_error *inputs_bind(oph_runner *runner, int64_t index,
-                                              const oph_tensor *view) {
-    oph_tensor *bound = &runner->frame->slots[index].tensor;
-    void *data =
-        view && runner->bindings[index].is_in_place ? runner_same_layout(bound, view) : NULL;
-    if (UNLIKELY(!data)) return inputs_rebind(runner, index, view);
-    bound->data = data;
-    return NULL;
-}
+MUST_USE oph_error *inputs_bind(oph_runner *runner, int64_t index, const oph_tensor *view);
 
 /* Checks that the inputs that the plan needs are bound, and agree with each other. Sets
  * `*out_must_repeat` if the next run must check again, even with the same bindings. */

@@ -96,7 +96,8 @@ static oph_error *check_buffer(const oph_tensor *tensor) {
     return error_new(OPH_INVALID_ARGUMENT, "a bound output must be numeric, dense and aligned");
 }
 
-oph_error *outputs_rebind(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
+oph_error *outputs_bind(oph_runner *runner, int64_t index, const oph_tensor *tensor) {
+    if (outputs_move(runner, index, tensor)) return NULL;
     if (tensor) TRY(check_buffer(tensor));
     if (tensor) TRY(session_check_host_outputs(runner->session));
     struct result *result = &runner->results[index];

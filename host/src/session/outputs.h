@@ -18,19 +18,19 @@ struct result {
 /* Fills in the `results` of a runner that has its frame. */
 void outputs_init(oph_runner *runner);
 
-MUST_USE oph_error *outputs_rebind(oph_runner *runner, int64_t index, const oph_tensor *view);
-
-/* oph_runner_bind_output, for an index that is valid. */
-MUST_USE static inline oph_error *outputs_bind(oph_runner *runner, int64_t index,
-                                               const oph_tensor *view) {
+/* As inputs_move. An output that has no buffer, and is given none, counts as moved. */
+static inline bool outputs_move(oph_runner *runner, int64_t index, const oph_tensor *view) {
     struct result *result = &runner->results[index];
     struct destination *destination = &result->destination;
-    if (!destination->is_bound) return view ? outputs_rebind(runner, index, view) : NULL;
-    void *data = view ? runner_same_layout(&destination->bound, view) : NULL;
-    if (UNLIKELY(!data)) return outputs_rebind(runner, index, view);
+    if (!view || !destination->is_bound) return !view && !destination->is_bound;
+    void *data = runner_same_layout(&destination->bound, view);
+    if (UNLIKELY(!data)) return false;
     result->target->tensor.data = destination->bound.data = data;
-    return NULL;
+    return true;
 }
+
+/* oph_runner_bind_output, for an index that is valid. */
+MUST_USE oph_error *outputs_bind(oph_runner *runner, int64_t index, const oph_tensor *tensor);
 
 /* After a run in which some shape changed: checks the values that are declared with the name of an
  * input's dimension. */

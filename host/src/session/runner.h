@@ -74,9 +74,13 @@ static inline void *runner_same_layout(const oph_tensor *bound, const oph_tensor
     if (UNLIKELY(view->dtype != bound->dtype || view->rank != bound->rank ||
                  !tensor_is_on_host(view) || !view->data || (!view->shape && view->rank)))
         return NULL;
-    for (int32_t i = 0; i < view->rank; i++)
-        if (UNLIKELY(view->shape[i] != bound->shape[i])) return NULL;
-    if (view->strides && !tensor_is_dense(view)) return NULL;
+    int64_t dense_stride = 1;
+    for (int64_t i = view->rank; i-- > 0;) {
+        int64_t size = view->shape[i];
+        if (UNLIKELY(size != bound->shape[i])) return NULL;
+        if (view->strides && UNLIKELY(view->strides[i] != dense_stride) && size != 1) return NULL;
+        dense_stride *= size;
+    }
     char *start = (char *)view->data + view->byte_offset;
     return (uintptr_t)start & (uintptr_t)(oph_dtype_size(view->dtype) - 1) ? NULL : start;
 }

@@ -1,7 +1,7 @@
 /* Growing and freeing a pool of runners. */
 #include "session/runner_pool.h"
 
-oph_error *runner_pool_search(struct runner_pool *pool, oph_runner **out_runner) {
+oph_error *runner_pool_borrow(struct runner_pool *pool, oph_runner **out_runner) {
     _Atomic(oph_runner *) *link = &pool->first;
     for (oph_runner *runner; (runner = *link); link = &runner->next_in_pool) {
         /* Reading first spares a busy runner's cache line a write. */

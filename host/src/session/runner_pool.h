@@ -15,15 +15,13 @@ struct runner_pool {
     oph_runner_options options;
 };
 
-MUST_USE oph_error *runner_pool_search(struct runner_pool *pool, oph_runner **out_runner);
-
 /* Gives a runner, for runner_pool_return to take back. */
-MUST_USE static inline oph_error *runner_pool_borrow(struct runner_pool *pool,
-                                                     oph_runner **out_runner) {
+MUST_USE oph_error *runner_pool_borrow(struct runner_pool *pool, oph_runner **out_runner);
+
+/* The same if the first runner is free, and otherwise NULL. */
+static inline oph_runner *runner_pool_try_first(struct runner_pool *pool) {
     oph_runner *first = atomic_load_explicit(&pool->first, memory_order_acquire);
-    if (UNLIKELY(!first || !runner_try_claim(first))) return runner_pool_search(pool, out_runner);
-    *out_runner = first;
-    return NULL;
+    return first && runner_try_claim(first) ? first : NULL;
 }
 
 /* The runner's bindings stay, so that the next borrower's views of the same shapes cost no
