@@ -6,6 +6,8 @@ install_subdir(
   install_tag: 'python-runtime',
 )
 
+python.install_sources('_ophost_plugins.py', pure: false)
+
 # The package has its own copy of the headers, so that get_include() works wherever it is.
 foreach headers : ['../../sdk/include/ophost', '../include/ophost']
   install_subdir(headers, install_dir: package_dir / 'include')

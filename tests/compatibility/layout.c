@@ -245,7 +245,7 @@ FIELD(oph_api, 232, load_resource,
       oph_code (*)(oph_call *, const char *, const oph_attribute *const *, int64_t,
                    oph_resource **));
 
-SIZE(oph_host_options, 64);
+SIZE(oph_host_options, 72);
 FIELD(oph_host_options, 0, size, uint64_t);
 FIELD(oph_host_options, 8, flags, uint64_t);
 FIELD(oph_host_options, 16, threads, int64_t);
@@ -254,6 +254,7 @@ FIELD(oph_host_options, 32, allocate, void *(*)(void *, uint64_t, uint64_t));
 FIELD(oph_host_options, 40, free, void (*)(void *, void *, uint64_t));
 FIELD(oph_host_options, 48, log, void (*)(void *, int32_t, const char *));
 FIELD(oph_host_options, 56, user_data, void *);
+FIELD(oph_host_options, 64, find_plugin, uint64_t (*)(void *, const char *, char *, uint64_t));
 
 SIZE(oph_argument_info, 72);
 FIELD(oph_argument_info, 0, size, uint64_t);

@@ -1,5 +1,9 @@
 """Plugins and models for the tests of the tools."""
 
+import os
+import shutil
+import sys
+
 import pytest
 
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "probe" : 1]>\n'
@@ -35,3 +39,26 @@ def probe_model(tmp_path, probe):
         return [path, "-p", probe]
 
     return write
+
+
+@pytest.fixture
+def install_plugin(prefix, tmp_path, monkeypatch):
+    """Puts a plugin among the packages of the programs that the test starts, as pip would."""
+    packages = tmp_path / "packages"
+    packages.mkdir()
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(prefix / "python"), str(packages)]))
+    monkeypatch.setenv("OPHOST_PYTHON", sys.executable)
+
+    def install(domain, plugin, package="first", named="ops.so"):
+        for folder in (package, f"{package}-1.dist-info"):
+            (packages / folder).mkdir()
+        (packages / package / "__init__.py").write_text("raise SystemExit('imported')")
+        for name, text in {
+            "METADATA": f"Name: {package}\nVersion: 1\n",
+            "RECORD": f"{package}/__init__.py,,\n{package}/ops.so,,\n",
+            "entry_points.txt": f"[ophost.plugins]\n{domain} = {named}\n",
+        }.items():
+            (packages / f"{package}-1.dist-info" / name).write_text(text)
+        return shutil.copy(plugin, packages / package / "ops.so")
+
+    return install

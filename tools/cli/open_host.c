@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "common/pip_plugins.h"
 
 static void explain_crash(int signal_number) {
     static const char advice[] =
@@ -32,8 +33,13 @@ static void log_line(void *user_data, int32_t level, const char *message) {
 }
 
 bool open_host(const arguments *given, int64_t threads, oph_host **out_host, problem *why) {
+    static pip_plugins installed = PIP_PLUGINS(log_line);
     explain_crashes();
-    oph_host_options options = {.size = sizeof options, .threads = threads, .log = log_line};
+    oph_host_options options = {.size = sizeof options,
+                                .threads = threads,
+                                .log = log_line,
+                                .user_data = &installed,
+                                .find_plugin = pip_plugins_find};
     if (!succeeded(oph_host_create(&options, out_host), why)) return false;
     for (int i = 0; i < option_count(given, "plugin"); i++) {
         const char *plugin = option_text(given, "plugin", i);

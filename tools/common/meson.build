@@ -13,6 +13,7 @@ common_sources = files(
   'json_write.c',
   'openblas.c',
   'options.c',
+  'pip_plugins.c',
   'problem.c',
   'spelling.c',
   'whole_file.c',
@@ -21,10 +22,10 @@ common_library = static_library(
   'common',
   common_sources,
   include_directories: common_include,
-  dependencies: [ophost_dep, yajl_dep, math_dep],
+  dependencies: [ophost_dep, yajl_dep, math_dep, threads_dep],
 )
 common_dep = declare_dependency(
   link_with: common_library,
   include_directories: common_include,
-  dependencies: [ophost_dep, yajl_dep, math_dep],
+  dependencies: [ophost_dep, yajl_dep, math_dep, threads_dep],
 )

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "common/pip_plugins.h"
 #include "log.h"
 
 #define PLUGIN_FOLDER "plugins"
@@ -31,6 +32,7 @@ struct model_repository {
     pthread_mutex_t adding;
     _Atomic(served_model *) first;
     pthread_mutex_t loading; /* one load at a time; no inference waits for it */
+    pip_plugins installed;
     plugin_list plugins;
 };
 
@@ -135,6 +137,7 @@ static void set_allocator(bool is_loading) {
 static void refresh_plugins(model_repository *repository) {
     char folder[PATH_MAX];
     (void)find_folder(repository, PLUGIN_FOLDER, folder);
+    pip_plugins_forget(&repository->installed);
     plugins_refresh(&repository->plugins, folder);
 }
 
@@ -214,12 +217,15 @@ bool repository_open(const server_settings *settings, model_repository **out_rep
     model_repository *repository = calloc(1, sizeof *repository);
     if (!repository) return problem_set(why, "out of memory");
     repository->settings = settings;
+    repository->installed = (pip_plugins)PIP_PLUGINS(log_from_host);
     pthread_mutex_init(&repository->adding, NULL);
     pthread_mutex_init(&repository->loading, NULL);
     const oph_host_options options = {.size = sizeof options,
                                       .flags = OPH_HOST_RELOAD,
                                       .threads = settings->threads,
-                                      .log = log_from_host};
+                                      .log = log_from_host,
+                                      .user_data = &repository->installed,
+                                      .find_plugin = pip_plugins_find};
     bool created = succeeded(oph_host_create(&options, &repository->host), why);
     repository->plugins.host = repository->host;
     if (created && repository_reload(repository, why))
@@ -252,6 +258,7 @@ void repository_close(model_repository *repository) {
     plugins_release(&repository->plugins);
     if (had_models) log_what_is_alive(repository->host);
     oph_host_release(repository->host);
+    pip_plugins_forget(&repository->installed);
     pthread_mutex_destroy(&repository->adding);
     pthread_mutex_destroy(&repository->loading);
     free(repository);

@@ -81,6 +81,9 @@ typedef struct oph_host_options {
     /* Gets one line, with no newline. Without a logger, lines are dropped. [as `allocate`] */
     void (*log)(void *user_data, int32_t level, const char *message);
     void *user_data;
+    /* Asked for the plugin of a domain that no folder has. Writes its path as snprintf does, and
+     * returns the length, or zero if there is none. [as `allocate`] */
+    uint64_t (*find_plugin)(void *user_data, const char *domain, char *path, uint64_t capacity);
 } oph_host_options;
 
 /* The options and their strings are copied. */

@@ -1,6 +1,8 @@
 /* Host and Library. */
 #include "native.h"
 
+#include <stdio.h>
+
 /* ---- Library ---- */
 
 typedef struct {
@@ -58,8 +60,25 @@ PyType_Spec library_spec = {"ophost._native.Library", sizeof(Library), 0, MADE_I
 
 /* ---- Host ---- */
 
+/* The host's `find_plugin`, among those that pip has installed. [any thread] */
+static uint64_t find_plugin(void *Py_UNUSED(user_data), const char *domain, char *path,
+                            uint64_t capacity) {
+    PyGILState_STATE state;
+    if (!interpreter_enter(&state)) return 0;
+    PyObject *module = PyImport_ImportModule("_ophost_plugins");
+    PyObject *found = module ? PyObject_CallMethod(module, "find", "y", domain) : NULL;
+    const char *text = found ? PyBytes_AsString(found) : NULL;
+    if (!text) PyErr_WriteUnraisable(module);
+    int length = snprintf(path, capacity, "%s", text ? text : "");
+    Py_XDECREF(found);
+    Py_XDECREF(module);
+    PyGILState_Release(state);
+    return (uint64_t)length;
+}
+
 static PyObject *host_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
-    oph_host_options options = {.size = sizeof options, .log = log_later};
+    oph_host_options options = {
+        .size = sizeof options, .log = log_later, .find_plugin = find_plugin};
     int reload = 0;
     int search = 0;
     if (!PyArg_ParseTuple(arguments, "lypp", &options.threads, &options.plugin_path, &reload,

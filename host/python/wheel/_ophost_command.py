@@ -31,4 +31,6 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    # The program asks this Python for the plugins that pip has installed, if it misses one.
+    os.environ["OPHOST_PYTHON"] = sys.executable
     os.execv(program, [program, *sys.argv[1:]])

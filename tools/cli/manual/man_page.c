@@ -9,6 +9,9 @@ static const struct {
     {"OPHOST_PLUGIN_PATH",
      "Folders, separated by colons, in which to look for DOMAIN.so before the installed plugins. "
      "The current folder is never searched unless it is listed."},
+    {"OPHOST_PYTHON",
+     "The Python whose packages are searched for a plugin that no folder has. The command that pip "
+     "installs sets it to its own."},
     {"OPHOST_SERVE_TOKEN", "The server's token, unless --token-file is given."},
     {"TMPDIR", "Where \"ophost check\" makes the folder in which its checks run."},
 };

@@ -112,11 +112,28 @@ def loaded_plugins() -> list[Plugin]:
     return list(_plugins.values())
 
 
+def _find_installed(domain: bytes, error: Any) -> bytes:
+    """The path of a plugin that pip has installed, if `error` says that no folder has one.
+
+    The bridges' host does not ask Python itself, since a framework may call it under locks that
+    must not wait for the GIL.
+    """
+    if common().oph_code_name(error.contents.code) != b"not found":
+        return b""
+    import _ophost_plugins
+
+    return _ophost_plugins.find(domain)
+
+
 def load_plugin(plugin: PathLike) -> Plugin:
     """Loads a plugin, by domain or by path, for good. Loading it again gives the same object."""
     name = encode_plugin(plugin)
     loaded = POINTER(POINTER(_LibraryInfo))()  # a bridge_plugin starts with its library's info
-    check(common().oph_bridge_load_plugin(name, ctypes.byref(loaded)))
+    error = common().oph_bridge_load_plugin(name, ctypes.byref(loaded))
+    if error and (installed := _find_installed(name, error)):
+        common().oph_bridge_error_release(error)
+        error = common().oph_bridge_load_plugin(installed, ctypes.byref(loaded))
+    check(error)
     address = ctypes.addressof(loaded.contents)
     if address not in _plugins:
         path = loaded.contents.contents.path
