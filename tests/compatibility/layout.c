@@ -291,6 +291,15 @@ FIELD(oph_op_info, 96, output_count, int64_t);
 FIELD(oph_op_info, 104, attributes, const oph_attribute_info *const *);
 FIELD(oph_op_info, 112, attribute_count, int64_t);
 
+CONSTANT(OPH_MATCH_NOTHING, 0);
+CONSTANT(OPH_MATCH_INPUT, 1);
+CONSTANT(OPH_MATCH_OUTPUT, 2);
+CONSTANT(OPH_MATCH_OUTPUT_GRADIENT, 3);
+CONSTANT(OPH_MATCH_INPUT_GRADIENT, 4);
+SIZE(oph_match, 8);
+FIELD(oph_match, 0, kind, int32_t);
+FIELD(oph_match, 4, index, int32_t);
+
 SIZE(oph_library_info, 120);
 FIELD(oph_library_info, 0, size, uint64_t);
 FIELD(oph_library_info, 8, path, const char *);

@@ -181,6 +181,25 @@ typedef struct oph_library_info {
 /* It lasts as long as the library. */
 const oph_library_info *oph_library_describe(const oph_library *library);
 
+/* What an argument of a gradient op is, to the op that it serves. */
+enum {
+    OPH_MATCH_NOTHING = 0, /* it is optional, and is left out */
+    OPH_MATCH_INPUT = 1,
+    OPH_MATCH_OUTPUT = 2,
+    OPH_MATCH_OUTPUT_GRADIENT = 3,
+    OPH_MATCH_INPUT_GRADIENT = 4
+};
+
+typedef struct oph_match {
+    int32_t kind;
+    int32_t index; /* among the inputs, or the outputs, in the signature of the op */
+} oph_match;
+
+/* Fills `matches` for each input of `gradient` and then each output, which are paired by name
+ * with the arguments of `op`. The two may be of different plugins. */
+oph_error *oph_op_match_gradient(const oph_op_info *op, const oph_op_info *gradient,
+                                 oph_match *matches);
+
 /* ---- Devices ---- */
 
 /* Checks that a device such as "cuda:1" exists, loading the plugin of its kind if need be, and

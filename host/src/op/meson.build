@@ -1,6 +1,7 @@
 host_sources += files(
   'call.c',
   'device.c',
+  'gradient.c',
   'infer.c',
   'library.c',
   'load.c',

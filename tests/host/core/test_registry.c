@@ -43,6 +43,24 @@ static void a_signature_is_described_in_full(void **state) {
     oph_library_release(library);
 }
 
+static void a_gradient_ops_arguments_are_matched_by_name(void **state) {
+    oph_library *library = NULL;
+    oph_assert_ok(register_ops(*state, "one", OP("Op(a: T, bs: T...) -> (y: T, z?: T)"),
+                               OP("OpGrad(z: T, y_grad: T, other?: T, bs: T...)"
+                                  " -> (bs_grad?: T, a_grad: T)"),
+                               &library));
+    const oph_op_info *const *ops = oph_library_describe(library)->ops;
+    const oph_match expected[] = {{OPH_MATCH_OUTPUT, 1},  {OPH_MATCH_OUTPUT_GRADIENT, 0},
+                                  {OPH_MATCH_NOTHING, 0}, {OPH_MATCH_INPUT, 1},
+                                  {OPH_MATCH_NOTHING, 0}, {OPH_MATCH_INPUT_GRADIENT, 0}};
+    oph_match matches[6];
+    oph_assert_ok(oph_op_match_gradient(ops[0], ops[1], matches));
+    assert_memory_equal(matches, expected, sizeof expected);
+    oph_assert_error(oph_op_match_gradient(ops[1], ops[0], matches), OPH_INVALID_ARGUMENT,
+                     "\"mine.Op\" has the input \"a\", which is not the name");
+    oph_library_release(library);
+}
+
 static void a_bad_signature_is_refused_with_its_column(void **state) {
     static const char *const cases[][2] = {
         {"Op(x: float32) (y: float32)", "column 16: expected \"->\""},
@@ -205,6 +223,7 @@ static void hosts_share_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         oph_unit_test(a_signature_is_described_in_full),
+        oph_unit_test(a_gradient_ops_arguments_are_matched_by_name),
         oph_unit_test(a_bad_signature_is_refused_with_its_column),
         oph_unit_test(an_op_whose_parts_do_not_fit_is_refused),
         oph_unit_test(a_clash_names_both_and_registers_nothing),
