@@ -11,7 +11,8 @@ SUFFIXES = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".inc"}
 SEARCHED = ("host/src", "host/include", "sdk/include", ".")
 PUBLIC = ("sdk/include", "host/include")
 # These need no host, so the tools build their sources too, in place of copies.
-SHARED_WITH_TOOLS = ("host/src/base/utf8.h",)
+ENCODING = "host/src/base/encoding.h"
+SHARED_WITH_TOOLS = (ENCODING, "host/src/base/staged_file.h", "host/src/base/utf8.h")
 
 
 def layer_order(root: Path) -> list[str]:
@@ -30,6 +31,8 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
             return (*PUBLIC, f"host/{part}")
         case ("plugins", "cuda", *_):
             return ("sdk/include", "plugins/cuda", "plugins/fst/lookup.h")
+        case ("plugins", "fst", *_):
+            return ("sdk/include", "plugins/fst", ENCODING)
         case ("plugins", plugin, *_):
             return ("sdk/include", f"plugins/{plugin}")
         case ("sdk", "templates" | "examples", *_, name) if name.startswith("test_"):

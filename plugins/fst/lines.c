@@ -6,52 +6,32 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "../../host/src/base/encoding.h"
+
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { DOS_END_OF_FILE = 0x1a };
 
-static char *put_utf8(char *out, uint32_t point) {
-    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    *out++ = (char)(leads[trailing] | point >> 6 * trailing);
-    while (trailing--) *out++ = (char)(0x80 | (point >> 6 * trailing & 0x3f));
-    return out;
-}
-
-static uint32_t utf16_unit(const char *text, uint64_t index) {
-    int is_big_endian = text[0] == '\xfe';
-    return (uint8_t)text[2 * index + is_big_endian] | (uint8_t)text[2 * index + !is_big_endian]
-                                                          << 8;
-}
-
-static oph_code convert_utf16(line_reader *lines, uint64_t *bytes) {
-    uint64_t units = *bytes / 2;
-    char *converted = array_create(lines->file->call, units + 1, 3);
+static oph_code convert_utf16(line_reader *lines, size_t *bytes) {
+    const source *file = lines->file;
+    char *converted = array_create(file->call, *bytes + 1, 2);
     if (!converted) return OPH_OUT_OF_MEMORY;
-    char *out = converted;
-    for (uint64_t i = 0; i < units; i++) {
-        uint32_t point = utf16_unit(lines->text, i);
-        uint32_t low = i + 1 < units ? utf16_unit(lines->text, i + 1) : 0;
-        if ((point & 0xfc00) == 0xd800 && (low & 0xfc00) == 0xdc00) {
-            point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff));
-            i++;
-        }
-        out = put_utf8(out, point);
-    }
-    oph_free(lines->file->call, lines->text);
+    bool is_valid = utf16_to_utf8(lines->text, bytes, converted);
+    oph_free(file->call, lines->text);
     lines->text = converted;
-    *bytes = out - converted;
-    return OPH_OK;
+    if (is_valid) return OPH_OK;
+    return FAIL(file->call, OPH_BAD_FILE, "%s starts as UTF-16, but is not valid UTF-16",
+                file->path);
 }
 
 oph_code lines_open(source *file, const char *expected, line_reader *lines) {
-    uint64_t bytes = file->size;
+    size_t bytes = file->size;
     *lines = (line_reader){.file = file, .text = array_create(file->call, bytes + 1, 1)};
     if (!lines->text) return OPH_OUT_OF_MEMORY;
     TRY(source_read(file, lines->text, bytes, "the text"));
-    if (bytes && bytes % 2 == 0 && utf16_unit(lines->text, 0) == 0xfeff) {
-        TRY(convert_utf16(lines, &bytes));
-    }
+    const char *advice = compression_advice(lines->text, bytes);
+    if (advice) return FAIL(file->call, OPH_UNSUPPORTED, "%s %s", file->path, advice);
+    if (starts_with_utf16_mark(lines->text, bytes)) TRY(convert_utf16(lines, &bytes));
     if (bytes && lines->text[bytes - 1] == DOS_END_OF_FILE) bytes--;
     if (memchr(lines->text, '\0', bytes)) {
         return FAIL(file->call, OPH_BAD_FILE,

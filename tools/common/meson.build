@@ -3,6 +3,7 @@ common_include = include_directories('..', '../../host/src')
 
 # Of the host's own sources, the tools build those that .ci/layers.py lists as shared.
 common_sources = files(
+  '../../host/src/base/staged_file.c',
   '../../host/src/base/utf8.c',
   'command.c',
   'elements.c',

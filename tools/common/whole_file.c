@@ -1,30 +1,18 @@
-/* A file that appears under its name only when it is whole. */
+/* Streams to staged files, and the folders for them. */
 #include "common/whole_file.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* The stream has a descriptor of its own to close. */
 static bool open_stream(whole_file *file, const char *path) {
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
-    bool in_place = exists && !S_ISREG(status.st_mode);
-    /* Replace what a link points to, and not the link. */
-    file->path = exists && !in_place ? realpath(path, NULL) : strdup(path);
-    if (!file->path) return false;
-    if (in_place) {
-        file->stream = fopen(path, "we");
-        return file->stream;
-    }
-    char *temporary = NULL;
-    if (asprintf(&temporary, "%s.%d.part", file->path, (int)getpid()) < 0) return false;
-    file->stream = fopen(temporary, "wxe");
-    if (file->stream)
-        file->temporary = temporary;
-    else
-        free(temporary);
+    if (!(file->path = strdup(path)) || !staged_file_open(&file->staged, path)) return false;
+    int descriptor = fcntl(file->staged.descriptor, F_DUPFD_CLOEXEC, 0);
+    if (descriptor >= 0 && !(file->stream = fdopen(descriptor, "w"))) (void)close(descriptor);
     return file->stream;
 }
 
@@ -40,7 +28,7 @@ bool whole_file_commit(whole_file *file, problem *why) {
     bool written = !ferror(file->stream);
     written &= fclose(file->stream) == 0;
     file->stream = NULL;
-    if (written && file->temporary) written = rename(file->temporary, file->path) == 0;
+    written = written && staged_file_finish(&file->staged) && staged_file_publish(&file->staged);
     if (!written) problem_from_errno(why, "cannot write %s", file->path);
     whole_file_discard(file);
     return written;
@@ -48,8 +36,7 @@ bool whole_file_commit(whole_file *file, problem *why) {
 
 void whole_file_discard(whole_file *file) {
     if (file->stream) (void)fclose(file->stream);
-    if (file->temporary) unlink(file->temporary);
-    free(file->temporary);
+    staged_file_discard(&file->staged);
     free(file->path);
     *file = (whole_file){0};
 }

@@ -1,16 +1,17 @@
-/* A file that appears under its name only when it is whole. */
+/* A stream to a staged file, which appears under its name only when it is whole. */
 #ifndef OPHOST_COMMON_WHOLE_FILE_H
 #define OPHOST_COMMON_WHOLE_FILE_H
 
 #include <stdio.h>
 
+#include "base/staged_file.h"
 #include "common/problem.h"
 
 /* Zero is a closed one. */
 typedef struct whole_file {
     FILE *stream;
-    char *path;
-    char *temporary; /* NULL for a device or a pipe, which is written in place */
+    char *path; /* as it was given */
+    struct staged_file staged;
 } whole_file;
 
 bool whole_file_open(whole_file *file, const char *path, problem *why);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/encoding.h"
+
 #define TOKEN_VARIABLE "OPHOST_SERVE_TOKEN"
 #define DEFAULT_ADDRESS "127.0.0.1"
 
@@ -32,17 +34,16 @@ const command serve_description = {
                 NUMBER_SETTINGS(NUMBER_OPTION)},
 };
 
-/* Keeps the one word in `text`. A token is ASCII, so leaving out byte-order marks and zero bytes
- * reads it from UTF-8 and UTF-16 alike. */
+enum { TOKEN_FILE_CAPACITY = 4 * TOKEN_CAPACITY };
+
+/* Keeps the one word in `text`. */
 static bool take_token(const char *text, size_t length, char *token, problem *why) {
-    size_t at = 0;
-    if (length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3)) at = 3;
-    if (length >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2))) at = 2;
+    size_t at = starts_with_magic(text, length, "\xef\xbb\xbf") ? 3 : 0;
     size_t used = 0;
     for (bool ended = false; at < length; at++) {
         unsigned char byte = (unsigned char)text[at];
         ended |= used && isspace(byte);
-        if (!byte || isspace(byte)) continue;
+        if (isspace(byte)) continue;
         if (ended || !isgraph(byte) || used == TOKEN_CAPACITY - 1)
             return problem_set(why, "a token is one word of at most %d visible ASCII characters",
                                TOKEN_CAPACITY - 1);
@@ -52,14 +53,23 @@ static bool take_token(const char *text, size_t length, char *token, problem *wh
     return used || problem_set(why, "the token is empty");
 }
 
+static bool decode_token(const char *data, size_t length, char *token, problem *why) {
+    const char *advice = compression_advice(data, length);
+    if (advice) return problem_set(why, "the file %s", advice);
+    if (!starts_with_utf16_mark(data, length)) return take_token(data, length, token, why);
+    char text[2 * TOKEN_FILE_CAPACITY];
+    return utf16_to_utf8(data, &length, text) ? take_token(text, length, token, why)
+                                              : problem_set(why, "it is not valid UTF-16");
+}
+
 static bool read_token_file(const char *path, char *token, problem *why) {
-    char text[4 * TOKEN_CAPACITY];
+    char text[TOKEN_FILE_CAPACITY];
     FILE *file = fopen(path, "rbe");
     if (!file) return problem_from_errno(why, "cannot open %s", path);
     size_t length = fread(text, 1, sizeof text, file);
     bool read = !ferror(file) || problem_from_errno(why, "cannot read %s", path);
     (void)fclose(file);
-    return read && (take_token(text, length, token, why) || problem_prefix(why, "%s: ", path));
+    return read && (decode_token(text, length, token, why) || problem_prefix(why, "%s: ", path));
 }
 
 static bool find_token(const char *path, char *token, problem *why) {

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/path.h"
 
 enum { BLOCK = 64 * 1024 };
@@ -65,6 +66,8 @@ static oph_error *measure(struct input *input, bool takes_pipes) {
                          : S_ISFIFO(status.st_mode) ? "a pipe"
                                                     : "a device");
     input->size = (uint64_t)status.st_size;
+    input->device = status.st_dev;
+    input->inode = status.st_ino;
     return NULL;
 }
 
@@ -89,8 +92,15 @@ static int open_without_links(const char *folder, char *relative_path) {
     return descriptor;
 }
 
-oph_error *input_open_inside(oph_host *host, const char *folder, const char *relative_path,
-                             struct input *out_input) {
+/* The rest of `path` if it lies under `folder`, which may be NULL; otherwise NULL. */
+static char *path_under(const char *folder, char *path) {
+    if (!folder) return NULL;
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length + 1 : NULL;
+}
+
+oph_error *input_open_inside(oph_host *host, const char *folder, const char *other_folder,
+                             const char *relative_path, struct input *out_input) {
     *out_input = input_in_memory(host, NULL, 0);
     if (path_climbs_out(relative_path))
         return error_new(OPH_BAD_FILE, "the path must be relative, and stay inside the folder %s",
@@ -99,14 +109,15 @@ oph_error *input_open_inside(oph_host *host, const char *folder, const char *rel
     char *resolved = arena_allocate(&out_input->arena, PATH_MAX, 1);
     NEED(joined && resolved);
     if (!realpath(joined, resolved)) return error_from_errno(errno, "cannot open");
-    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
     if (strcmp(resolved, folder) == 0)
         return error_new(OPH_BAD_FILE, "this is a folder, not a file");
-    if (strncmp(resolved, folder, length) != 0 || resolved[length] != '/')
+    const char *root = path_under(other_folder, resolved) ? other_folder : folder;
+    char *rest = path_under(root, resolved);
+    if (!rest)
         return error_new(OPH_BAD_FILE,
                          "a symbolic link leads outside the folder %s; copy the file into it",
                          folder);
-    out_input->descriptor = open_without_links(folder, resolved + length + 1);
+    out_input->descriptor = open_without_links(root, rest);
     return measure(out_input, false);
 }
 
@@ -153,4 +164,12 @@ oph_error *input_read(struct input *input, uint64_t offset, void *to, uint64_t b
         bytes -= part;
     }
     return NULL;
+}
+
+oph_error *input_refuse_compressed(struct input *input) {
+    char start[COMPRESSION_MAGIC_LENGTH];
+    uint64_t length = least(input->size, sizeof start);
+    TRY(input_read(input, 0, start, length));
+    const char *advice = compression_advice(start, length);
+    return advice ? error_new(OPH_BAD_FILE, "the file %s", advice) : NULL;
 }

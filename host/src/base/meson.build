@@ -10,7 +10,9 @@ host_sources += files(
   'path.c',
   'pool.c',
   'sized.c',
+  'staged_file.c',
   'stop.c',
   'suggestion.c',
   'text.c',
+  'utf8.c',
 )

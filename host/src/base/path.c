@@ -5,26 +5,13 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-
-const char *path_file_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-bool path_names_descriptor(const char *path) {
-    return starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") ||
-           starts_with(path, "/proc/self/fd/");
-}
+#include <sys/stat.h>
 
 bool path_climbs_out(const char *path) {
     int64_t depth = 0;
     for (const char *name = path; *name && depth >= 0; name += strspn(name, "/")) {
         size_t length = strcspn(name, "/");
-        if (length == 2 && starts_with(name, ".."))
+        if (length == 2 && strncmp(name, "..", 2) == 0)
             depth--;
         else if (length != 1 || *name != '.')
             depth++;
@@ -47,4 +34,13 @@ oph_error *folder_of(struct arena *arena, const char *path, const char **out_fol
     const char *folder = arena_copy(arena, path, (size_t)(path_file_name(path) - path));
     NEED(folder);
     return folder_resolve(arena, folder, out_folder);
+}
+
+oph_error *real_folder_of(struct arena *arena, const char *path, const char **out_folder) {
+    *out_folder = NULL;
+    struct stat status;
+    char resolved[PATH_MAX];
+    bool is_link = lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+    if (!is_link || path_names_descriptor(path) || !realpath(path, resolved)) return NULL;
+    return folder_of(arena, resolved, out_folder);
 }

@@ -141,6 +141,7 @@ static oph_error *follow_paths(struct use *use, const struct site *site) {
     for (int64_t i = 0; i < use->attributes.count; i++) {
         const oph_attribute *given = use->attributes.items[i];
         int64_t index = signature_find_attribute(&site->op->signature, given->name);
+        if (index < 0) continue; /* a note, which binding ignored */
         /* Binding gave the site a copy of its own of each path. */
         oph_attribute *bound = (oph_attribute *)site->attributes[index];
         if (bound->kind != OPH_ATTRIBUTE_PATH || !given->strings[0].length) continue;

@@ -183,6 +183,7 @@ static oph_error *map_types(struct scope *scope, const declaration_list *list, s
 }
 
 oph_error *scope_open(struct scope *scope, const oph_graph *graph) {
+    TRY(graph_check_supported(graph));
     NEED(map_reserve(names_arena(scope), &scope->names,
                      graph->inputs.count + graph->initializers.count + graph->nodes.count));
     TRY(map_types(scope, &graph->declared, &scope->declared_types));

@@ -37,10 +37,19 @@ static oph_error *view_attribute(const struct attribute_draft *draft, oph_attrib
     return NULL;
 }
 
+const char *node_draft_label(const struct node_draft *node) {
+    return *node->name || !node->outputs.count ? node->name : node->outputs.items[0];
+}
+
+bool node_draft_is_constant(const struct node_draft *node) {
+    return strcmp(node->op, "Constant") == 0 && !*domain_canonical(node->domain) &&
+           node->outputs.count == 1;
+}
+
 oph_error *node_draft_add_attribute(struct node_draft *node,
                                     const struct attribute_draft *attribute) {
+    TRY(check_attribute_type(attribute));
     if (attribute->reference) {
-        TRY(check_attribute_type(attribute));
         if (!*attribute->name) return error_new(OPH_BAD_FILE, "an attribute has no name");
         struct attribute_reference reference = {attribute->name, attribute->reference,
                                                 attribute->type ? attribute->type->kind : 0};
@@ -73,30 +82,35 @@ oph_error *graph_draft_set_name(struct graph_draft *draft, const char *name) {
     return NULL;
 }
 
-static oph_error *refuse_type(const char *value, const char *type) {
-    return error_new(OPH_UNSUPPORTED, "\"%s\" has the type %s, which is not supported", value,
-                     type);
-}
-
 oph_error *graph_draft_add_value(struct graph_draft *draft, enum value_role role, const char *name,
                                  const struct type_draft *type) {
-    if (type->unsupported) {
-        if (role != ROLE_DECLARED) return refuse_type(name, type->unsupported);
-        NEED(name = arena_string(draft->arena, name));
-        NEED(map_put(draft->arena, &draft->unsupported, name, type->unsupported));
-        return NULL;
-    }
+    if (type->unsupported) TRY(graph_draft_note_type(draft, role, name, type->unsupported));
     oph_type view = {sizeof view, type->dtype, type->rank, type->dims, type->dim_names, NULL};
-    const oph_type *given = type->is_present ? &view : NULL;
-    if (role == ROLE_INPUT) return oph_graph_add_input(draft->graph, name, given);
-    if (role == ROLE_OUTPUT) return oph_graph_add_output(draft->graph, name, given);
-    return given && *name ? oph_graph_declare(draft->graph, name, given) : NULL;
+    const oph_type *given = type->is_present && !type->unsupported ? &view : NULL;
+    if (role == ROLE_DECLARED && (!given || !*name)) return NULL;
+    oph_graph *graph = draft->graph;
+    TRY((role == ROLE_INPUT    ? oph_graph_add_input
+         : role == ROLE_OUTPUT ? oph_graph_add_output
+                               : oph_graph_declare)(graph, name, given));
+    declaration_list *list = role == ROLE_INPUT    ? &graph->inputs
+                             : role == ROLE_OUTPUT ? &graph->outputs
+                                                   : &graph->declared;
+    list->items[list->count - 1].is_hint = role != ROLE_INPUT || draft->depth > 0;
+    return NULL;
 }
 
 oph_error *graph_draft_add_node(struct graph_draft *draft, const struct node_draft *node) {
     if (++draft->model->node_count > NODE_LIMIT)
         return error_new(OPH_LIMIT_EXCEEDED, "the model has more nodes than the limit of %d",
                          NODE_LIMIT);
+    if (node->refusal) {
+        oph_error *error = error_new(OPH_UNSUPPORTED, "node \"%s\" (%s): %s",
+                                     node_draft_label(node), node->op, node->refusal);
+        draft->line = node->line;
+        if (node_draft_is_constant(node))
+            return graph_draft_leave_out(draft, node->outputs.items[0], error);
+        TRY(graph_draft_refuse(draft, error));
+    }
     oph_node spec = {
         .size = sizeof spec,
         .domain = node->domain,
@@ -144,15 +158,6 @@ oph_error *graph_draft_add_parameter(struct graph_draft *draft, const char *name
     return oph_graph_add_parameter(draft->graph, name, parameter);
 }
 
-static oph_error *refuse_left_out(const struct graph_draft *draft, const char *const *names,
-                                  int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        const char *type = map_get(&draft->unsupported, names[i]);
-        if (type && *names[i]) return refuse_type(names[i], type);
-    }
-    return NULL;
-}
-
 /* Before IR version 4 an initializer had to be listed as an input, without being one. */
 static oph_error *drop_constant_inputs(struct graph_draft *draft) {
     oph_graph *graph = draft->graph;
@@ -168,11 +173,7 @@ static oph_error *drop_constant_inputs(struct graph_draft *draft) {
 }
 
 oph_error *graph_draft_finish(struct graph_draft *draft) {
-    for (int64_t i = 0; draft->unsupported.count && i < draft->graph->nodes.count; i++) {
-        const oph_node *node = &draft->graph->nodes.items[i]->spec;
-        TRY(refuse_left_out(draft, node->inputs, node->input_count));
-        TRY(refuse_left_out(draft, node->outputs, node->output_count));
-    }
+    TRY(graph_draft_settle_unsupported(draft));
     int64_t ir_version = draft->model->graph->ir_version;
     return ir_version > 0 && ir_version < 4 ? drop_constant_inputs(draft) : NULL;
 }

@@ -7,10 +7,23 @@
 #include "formats/schema.h"
 #include "graph/graph.h"
 
+struct model_draft {
+    oph_graph *graph;
+    struct arena *arena;     /* for what lasts until the model has been read */
+    const char *real_folder; /* of the file that the model's name is a link to, or NULL */
+    int64_t node_count;
+    struct map ties; /* to the first parameter that had each */
+
+    /* What bounds the memory of tensors that are not stored whole in the model's own file. */
+    struct map external_files, external_tensors;
+    uint64_t external_size, external_read;
+    uint64_t sparse_stored, sparse_made;
+};
+
 /* The readers. They fill in an empty graph whose folder is set. Text errors start with the line and
  * column; binary ones with no place. */
-MUST_USE oph_error *read_binary_model(struct input *input, oph_graph *model);
-MUST_USE oph_error *read_text_model(struct input *input, oph_graph *model);
+MUST_USE oph_error *read_binary_model(struct input *input, struct model_draft *model);
+MUST_USE oph_error *read_text_model(struct input *input, struct model_draft *model);
 
 /* ---- Types and tensors ---- */
 
@@ -49,8 +62,10 @@ struct external_draft {
     const char *length;
 };
 void external_draft_set(struct external_draft *external, const char *key, const char *value);
-MUST_USE oph_error *external_draft_read(struct arena *arena, const struct type_draft *type,
-                                        const struct external_draft *external, const char *folder,
+
+/* The model's arena holds the result. */
+MUST_USE oph_error *external_draft_read(struct model_draft *model, const struct type_draft *type,
+                                        const struct external_draft *external,
                                         oph_value **out_value);
 
 /* ---- Attributes and nodes ---- */
@@ -66,7 +81,7 @@ struct attribute_draft {
     oph_graph *graph;
 };
 
-/* Start one as `{.arena = {.host = host}}`, and free the arena afterwards. */
+/* Start one as `{.arena = {.host = host}, .op = "", .name = ""}`, and free the arena afterwards. */
 struct node_draft {
     struct arena arena;
     const char *domain;
@@ -74,6 +89,7 @@ struct node_draft {
     const char *name;
     const char *overload;
     const char *device;
+    const char *refusal; /* why an attribute was left out, or NULL */
     int64_t line;
     name_list inputs;
     name_list outputs;
@@ -81,25 +97,23 @@ struct node_draft {
     LIST(struct attribute_reference) references;
 };
 
+/* Its name, or else its first output's. */
+const char *node_draft_label(const struct node_draft *node);
+bool node_draft_is_constant(const struct node_draft *node);
+
 /* The lists of the attribute must last as long as the node's arena. */
 MUST_USE oph_error *node_draft_add_attribute(struct node_draft *node,
                                              const struct attribute_draft *attribute);
 
 /* ---- Graphs ---- */
 
-struct model_draft {
-    oph_graph *graph;
-    struct arena *arena; /* for what lasts until the model has been read */
-    int64_t node_count;
-    struct map ties; /* to the first parameter that had each */
-};
-
 struct graph_draft {
     struct model_draft *model;
     oph_graph *graph;
     int32_t depth;
     struct arena *arena;    /* for what lasts until the graph has been read */
-    struct map unsupported; /* the names of the types that were left out, by value */
+    int64_t line;           /* of the part of a text that is being read, or zero */
+    struct map unsupported; /* the values of types that we lack, by name */
 };
 
 /* Starts a body or a function inside `outer`. `arena` holds its graph. */
@@ -123,5 +137,22 @@ MUST_USE oph_error *graph_draft_finish(struct graph_draft *draft);
 /* An entry that holds a zero byte is left out. */
 MUST_USE oph_error *model_draft_add_metadata(struct model_draft *model, oph_string key,
                                              oph_string value);
+
+/* ---- Types that we lack ---- */
+
+/* Each consumes `error`. One that is not OPH_UNSUPPORTED is returned. Otherwise reading goes on:
+ * with the graph refused, without the constant `name`, or without an attribute of the node. */
+MUST_USE oph_error *graph_draft_refuse(struct graph_draft *draft, oph_error *error);
+MUST_USE oph_error *graph_draft_leave_out(struct graph_draft *draft, const char *name,
+                                          oph_error *error);
+MUST_USE oph_error *node_draft_refuse(struct node_draft *node, const char *attribute,
+                                      oph_error *error);
+
+/* Notes that a value is declared with such a type. */
+MUST_USE oph_error *graph_draft_note_type(struct graph_draft *draft, enum value_role role,
+                                          const char *name, const char *type);
+
+/* Refuses the graph, or the body in it, that uses any of those values. */
+MUST_USE oph_error *graph_draft_settle_unsupported(struct graph_draft *draft);
 
 #endif

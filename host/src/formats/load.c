@@ -4,6 +4,14 @@
 #include "base/path.h"
 #include "formats/draft.h"
 
+/* As "name (" does, in text with no header. */
+static bool starts_as_graph(const char *text) {
+    text += strspn(text, " \t\r\n");
+    if (!is_letter(*text)) return false;
+    while (is_letter(*text) || is_digit(*text)) text++;
+    return text[strspn(text, " ")] == '(';
+}
+
 /* Explains why a file is not binary ONNX, if its first bytes tell. Otherwise returns `error`. */
 static oph_error *explain(struct input *input, oph_error *error) {
     static const char text_hint[] = "this looks like ONNX's text syntax, which is read only from a "
@@ -20,9 +28,11 @@ static oph_error *explain(struct input *input, oph_error *error) {
         {"\x93NUMPY", "this is a .npy file, and not an ONNX model"},
         {"\177ELF", "this is a program or a plugin, and not an ONNX model"},
     };
-    char start[32] = {0};
-    oph_error_release(input_read(input, 0, start, input->size < 32 ? input->size : 32));
-    const char *hint = input->size ? NULL : "the file is empty";
+    char start[64 + 1] = {0};
+    oph_error_release(input_read(input, 0, start, input->size < 64 ? input->size : 64));
+    const char *hint = !input->size             ? "the file is empty"
+                       : starts_as_graph(start) ? text_hint
+                                                : NULL;
     for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
         if (strncmp(start, signs[i].start, strlen(signs[i].start)) == 0) hint = signs[i].hint;
     if (!hint || oph_error_code(error) != OPH_BAD_FILE) return error;
@@ -30,12 +40,16 @@ static oph_error *explain(struct input *input, oph_error *error) {
     return error_new(OPH_BAD_FILE, "%s", hint);
 }
 
-static oph_error *read_model(struct input *input, bool is_text, oph_graph *graph) {
-    if (is_text) {
-        oph_error *error = read_text_model(input, graph);
+/* `real_folder` may be NULL. */
+static oph_error *read_model(struct input *input, bool is_text, const char *real_folder,
+                             oph_graph *graph) {
+    struct model_draft model = {.graph = graph, .arena = &input->arena, .real_folder = real_folder};
+    oph_error *error = input_refuse_compressed(input);
+    if (!error && is_text) {
+        error = read_text_model(input, &model);
         return error ? error_prefix(error, "%s:", graph->source ? graph->source : "<text>") : NULL;
     }
-    oph_error *error = read_binary_model(input, graph);
+    if (!error) error = read_binary_model(input, &model);
     if (error) error = explain(input, error);
     return error && graph->source ? error_prefix(error, "%s: ", graph->source) : error;
 }
@@ -63,9 +77,12 @@ oph_error *oph_graph_load(oph_host *host, const char *path, oph_graph **out_grap
     REQUIRE(path);
     struct input input;
     oph_error *error = input_open(host, path, &input);
+    const char *real_folder = NULL;
     if (!error) error = create_for_file(host, path, out_graph);
+    if (!error) error = real_folder_of(&input.arena, path, &real_folder);
     if (error) return finish(&input, error_prefix(error, "%s: ", path), out_graph);
-    return finish(&input, read_model(&input, names_text_model(path), *out_graph), out_graph);
+    return finish(&input, read_model(&input, names_text_model(path), real_folder, *out_graph),
+                  out_graph);
 }
 
 oph_error *oph_graph_parse(oph_host *host, const void *data, uint64_t bytes, int32_t format,
@@ -80,6 +97,6 @@ oph_error *oph_graph_parse(oph_host *host, const void *data, uint64_t bytes, int
     oph_graph *graph = *out_graph;
     struct input input = input_in_memory(host, data, bytes);
     oph_error *error = folder ? folder_resolve(&graph->arena, folder, &graph->folder) : NULL;
-    if (!error) error = read_model(&input, format == OPH_FORMAT_ONNX_TEXT, graph);
+    if (!error) error = read_model(&input, format == OPH_FORMAT_ONNX_TEXT, NULL, graph);
     return finish(&input, error, out_graph);
 }

@@ -135,6 +135,7 @@ static oph_error *check_magic(struct input *input) {
     char start[MAGIC_LENGTH] = {0};
     size_t length = input->size < MAGIC_LENGTH ? input->size : MAGIC_LENGTH;
     if (!length) return error_new(OPH_BAD_FILE, "the file is empty");
+    TRY(input_refuse_compressed(input));
     TRY(input_read(input, 0, start, length));
     if (memcmp(start, "PK", 2) == 0)
         return error_new(OPH_BAD_FILE, "this is a .npz archive; unzip it to get its .npy files");

@@ -21,17 +21,10 @@ bool sees_type(struct scanner *scanner) {
     return next != ',' && next != ')' && next != '>';
 }
 
-/* Counts parentheses rather than recursing, so that depth does not matter. */
-static oph_error *skip_parentheses(struct scanner *scanner) {
-    TRY(scan_expect(scanner, "("));
-    for (int64_t depth = 1; depth > 0;) {
-        if (scan_skip_string(scanner)) continue;
-        char next = scan_peek(scanner);
-        if (!next || next == '"') return scan_unexpected(scanner, "')'");
-        depth += (next == '(') - (next == ')');
-        scanner->at++;
-    }
-    return NULL;
+/* `closing` ends a list whose opening has been taken. */
+static oph_error *skip_list(struct scanner *scanner, const char *closing) {
+    (void)scan_skip_to(scanner, closing);
+    return scan_expect(scanner, closing);
 }
 
 static oph_error *parse_dim(struct scanner *scanner, struct arena *arena, struct type_draft *type) {
@@ -56,7 +49,10 @@ oph_error *parse_type(struct scanner *scanner, struct arena *arena, struct type_
     *out_type = (struct type_draft){.is_present = true};
     oph_string word = scan_word(scanner);
     out_type->unsupported = container_type_named(word);
-    if (out_type->unsupported) return skip_parentheses(scanner);
+    if (out_type->unsupported) {
+        TRY(scan_expect(scanner, "("));
+        return skip_list(scanner, ")");
+    }
     type_draft_set_element(out_type, element_type_named(word));
     if (sees_external_data(scanner) || !scan_accept(scanner, "[")) return NULL;
     if (scan_accept(scanner, "]")) {
@@ -72,7 +68,7 @@ oph_error *parse_type(struct scanner *scanner, struct arena *arena, struct type_
 /* ---- Tensors ---- */
 
 static oph_error *parse_external(struct scanner *scanner, struct arena *arena,
-                                 const struct type_draft *type, const char *folder,
+                                 const struct type_draft *type, struct model_draft *model,
                                  oph_value **out_value) {
     const char *start = scanner->token;
     struct external_draft external = {0};
@@ -86,7 +82,7 @@ static oph_error *parse_external(struct scanner *scanner, struct arena *arena,
     } while (scan_accept(scanner, ","));
     TRY(parse_list_end(scanner, "]"));
     scanner->token = start;
-    return external_draft_read(arena, type, &external, folder, out_value);
+    return external_draft_read(model, type, &external, out_value);
 }
 
 static oph_error *parse_element(struct scanner *scanner, oph_value *value, int64_t index) {
@@ -110,10 +106,14 @@ static oph_error *wrong_count(const struct type_draft *type, uint64_t count, con
 }
 
 oph_error *parse_tensor(struct scanner *scanner, struct arena *arena, const struct type_draft *type,
-                        const char *folder, oph_value **out_value) {
+                        struct model_draft *model, oph_value **out_value) {
+    if (type->unsupported && scan_accept(scanner, "{"))
+        TRY(skip_list(scanner, "}"));
+    else if (type->unsupported && scan_accept(scanner, "["))
+        TRY(skip_list(scanner, "]"));
     uint64_t count = 0;
     TRY(type_draft_count(type, &count));
-    if (scan_accept(scanner, "[")) return parse_external(scanner, arena, type, folder, out_value);
+    if (scan_accept(scanner, "[")) return parse_external(scanner, arena, type, model, out_value);
     /* An element takes at least a character, so the text's size bounds the allocation. */
     if (count > (uint64_t)(scanner->end - scanner->at)) return wrong_count(type, count, "fewer");
     TRY(tensor_draft_create(arena, type, out_value));

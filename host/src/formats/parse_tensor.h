@@ -13,9 +13,10 @@ bool sees_type(struct scanner *scanner);
 MUST_USE oph_error *parse_type(struct scanner *scanner, struct arena *arena,
                                struct type_draft *out_type);
 
-/* `{1, 2}`, or `["location": "file"]` for external data in `folder`. `arena` holds the result. */
+/* `{1, 2}`, or `["location": "file"]` for external data. The result lasts as long as `arena`. After
+ * OPH_UNSUPPORTED, the data has been passed over. */
 MUST_USE oph_error *parse_tensor(struct scanner *scanner, struct arena *arena,
-                                 const struct type_draft *type, const char *folder,
+                                 const struct type_draft *type, struct model_draft *model,
                                  oph_value **out_value);
 
 /* Ends a list: fails with "expected ',' or <closing>" unless the closing comes next. */

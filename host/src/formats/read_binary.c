@@ -27,8 +27,9 @@ static oph_error *read_dim(struct wire_reader *reader, struct span message, stru
     oph_dim dim = OPH_DIM_UNKNOWN;
     const char *name = NULL;
     for (struct field field; wire_next(reader, &message, &field);) {
-        if (field.number == DIM_VALUE) dim = wire_integer(reader, &field);
-        if (field.number == DIM_NAME) name = wire_name(reader, &field, scratch);
+        if (field.number != DIM_VALUE && field.number != DIM_NAME) continue;
+        dim = field.number == DIM_VALUE ? wire_integer(reader, &field) : OPH_DIM_UNKNOWN;
+        name = field.number == DIM_NAME ? wire_name(reader, &field, scratch) : NULL;
     }
     return type_draft_add_dim(type, dim, name);
 }
@@ -82,6 +83,15 @@ static oph_error *add_initializer(struct graph_draft *draft, const struct named_
                : oph_graph_add_constant(draft->graph, tensor->name, tensor->value);
 }
 
+static oph_error *read_initializer(struct wire_reader *reader, const struct field *field,
+                                   struct graph_draft *draft, struct arena *scratch) {
+    struct named_tensor tensor;
+    oph_error *error = (field->number == GRAPH_INITIALIZER ? read_tensor : read_sparse_tensor)(
+        reader, wire_message(reader, field), scratch, draft->model, &tensor);
+    return error ? graph_draft_leave_out(draft, tensor.name, error)
+                 : add_initializer(draft, &tensor);
+}
+
 /* ---- Attributes and nodes ---- */
 
 struct binary_attribute {
@@ -104,6 +114,9 @@ static oph_error *read_attribute_value(struct wire_reader *reader, const struct 
                                        const struct graph_draft *outer, struct arena *arena,
                                        struct binary_attribute *attribute) {
     struct attribute_draft *draft = &attribute->draft;
+    /* Of a single value that is given twice, the last counts. */
+    if (field->number <= ATTRIBUTE_STRING)
+        draft->ints.count = draft->floats.count = draft->strings.count = 0;
     switch (field->number) {
     case ATTRIBUTE_INT:
     case ATTRIBUTE_INTS: {
@@ -125,9 +138,10 @@ static oph_error *read_attribute_value(struct wire_reader *reader, const struct 
         NEED(LIST_APPEND(arena, &draft->strings, element));
         return NULL;
     }
-    case ATTRIBUTE_TENSOR: {
-        oph_error *error = read_tensor(reader, wire_message(reader, field), arena,
-                                       outer->model->graph->folder, &attribute->tensor);
+    case ATTRIBUTE_TENSOR:
+    case ATTRIBUTE_SPARSE_TENSOR: {
+        oph_error *error = (field->number == ATTRIBUTE_TENSOR ? read_tensor : read_sparse_tensor)(
+            reader, wire_message(reader, field), arena, outer->model, &attribute->tensor);
         draft->tensor = attribute->tensor.value;
         return error_prefix(error, "attribute \"%s\": ", draft->name);
     }
@@ -160,6 +174,12 @@ static oph_error *read_attribute(struct wire_reader *reader, struct span message
         return error_new(OPH_BAD_FILE, "attribute \"%s\" has the type %s, but its value is %s",
                          draft->name, stated->name, draft->type->name);
     if (stated) draft->type = stated;
+    /* ONNX's one sparse attribute is a form of Constant's value. */
+    if (draft->tensor && draft->type->field == ATTRIBUTE_SPARSE_TENSOR &&
+        strcmp(draft->name, "sparse_value") == 0) {
+        draft->name = "value";
+        draft->type = attribute_type_of(OPH_ATTRIBUTE_TENSOR);
+    }
     return NULL;
 }
 
@@ -186,9 +206,11 @@ static oph_error *read_node_field(struct wire_reader *reader, const struct field
     }
     case NODE_ATTRIBUTE: {
         struct binary_attribute attribute;
-        TRY(read_attribute(reader, wire_message(reader, field), draft, arena, &attribute));
-        if (attribute.tensor.is_parameter) *out_parameter = attribute.tensor;
-        return node_draft_add_attribute(node, &attribute.draft);
+        oph_error *error =
+            read_attribute(reader, wire_message(reader, field), draft, arena, &attribute);
+        if (!error && attribute.tensor.is_parameter) *out_parameter = attribute.tensor;
+        if (!error) error = node_draft_add_attribute(node, &attribute.draft);
+        return error ? node_draft_refuse(node, attribute.draft.name, error) : NULL;
     }
     default: break;
     }
@@ -201,9 +223,7 @@ static oph_error *read_node_into(struct wire_reader *reader, struct span message
     for (struct field field; wire_next(reader, &message, &field);)
         TRY(read_node_field(reader, &field, draft, node, &parameter));
     /* A function has no initializers, so its parameters are saved as Constant nodes. */
-    if (!parameter.value || node->outputs.count != 1 || strcmp(node->op, "Constant") != 0 ||
-        *domain_canonical(node->domain))
-        return graph_draft_add_node(draft, node);
+    if (!parameter.value || !node_draft_is_constant(node)) return graph_draft_add_node(draft, node);
     parameter.name = node->outputs.items[0];
     return add_initializer(draft, &parameter);
 }
@@ -213,10 +233,8 @@ static oph_error *read_node(struct wire_reader *reader, const struct field *fiel
     struct node_draft node = {.arena = {.host = draft->arena->host}, .op = "", .name = ""};
     oph_error *error = read_node_into(reader, wire_message(reader, field), draft, &node);
     /* Only the outermost node is named, so that the message stays short. */
-    if (error && draft->depth == 0 && *node.op) {
-        const char *name = *node.name || !node.outputs.count ? node.name : node.outputs.items[0];
-        error = error_prefix(error, "node \"%s\" (%s): ", name, node.op);
-    }
+    if (error && draft->depth == 0 && *node.op)
+        error = error_prefix(error, "node \"%s\" (%s): ", node_draft_label(&node), node.op);
     arena_free(&node.arena);
     return error;
 }
@@ -231,14 +249,8 @@ static oph_error *read_graph_field(struct wire_reader *reader, const struct fiel
     case GRAPH_INPUT: return read_value(reader, field, draft, scratch, ROLE_INPUT);
     case GRAPH_OUTPUT: return read_value(reader, field, draft, scratch, ROLE_OUTPUT);
     case GRAPH_VALUE_INFO: return read_value(reader, field, draft, scratch, ROLE_DECLARED);
-    case GRAPH_INITIALIZER: {
-        struct named_tensor tensor;
-        TRY(read_tensor(reader, wire_message(reader, field), scratch, draft->model->graph->folder,
-                        &tensor));
-        return add_initializer(draft, &tensor);
-    }
-    case GRAPH_SPARSE_INITIALIZER:
-        return error_new(OPH_UNSUPPORTED, "sparse initializers are not supported");
+    case GRAPH_INITIALIZER:
+    case GRAPH_SPARSE_INITIALIZER: return read_initializer(reader, field, draft, scratch);
     default: return NULL;
     }
 }
@@ -251,7 +263,8 @@ static oph_error *read_import(struct wire_reader *reader, const struct field *ou
         if (field.number == IMPORT_DOMAIN) import.domain = wire_name(reader, &field, scratch);
         if (field.number == IMPORT_VERSION) import.version = wire_integer(reader, &field);
     }
-    return oph_graph_import(graph, import.domain, import.version);
+    /* One with no version does no harm until a node needs it, and is then missing. */
+    return import.version < 1 ? NULL : graph_import_last(graph, import.domain, import.version);
 }
 
 static oph_error *read_function_field(struct wire_reader *reader, const struct field *field,
@@ -267,8 +280,10 @@ static oph_error *read_function_field(struct wire_reader *reader, const struct f
     case FUNCTION_ATTRIBUTE: return graph_add_formal(body, wire_name(reader, field, scratch), NULL);
     case FUNCTION_DEFAULT: {
         struct binary_attribute attribute;
-        TRY(read_attribute(reader, wire_message(reader, field), draft, scratch, &attribute));
-        return graph_draft_add_default(draft, &attribute.draft);
+        oph_error *error =
+            read_attribute(reader, wire_message(reader, field), draft, scratch, &attribute);
+        return graph_draft_refuse(draft,
+                                  error ? error : graph_draft_add_default(draft, &attribute.draft));
     }
     default: return NULL;
     }
@@ -351,10 +366,9 @@ static oph_error *read_model(struct wire_reader *reader, struct graph_draft *dra
     return check_imports(model, model);
 }
 
-oph_error *read_binary_model(struct input *input, oph_graph *model) {
+oph_error *read_binary_model(struct input *input, struct model_draft *model) {
     struct wire_reader reader = {.input = input};
-    struct model_draft model_draft = {.graph = model, .arena = &input->arena};
-    struct graph_draft draft = {.model = &model_draft, .graph = model, .arena = &input->arena};
+    struct graph_draft draft = {.model = model, .graph = model->graph, .arena = model->arena};
     oph_error *error = read_model(&reader, &draft);
     if (!reader.error) return error;
     oph_error_release(error); /* a mere consequence */

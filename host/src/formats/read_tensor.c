@@ -9,6 +9,7 @@ struct tensor_fields {
     struct type_draft type;
     struct span raw_data;
     bool is_external;
+    bool is_segment;
     struct external_draft external;
 };
 
@@ -31,18 +32,21 @@ void read_element_type(struct wire_reader *reader, const struct field *field,
     if (number && !element) type->unsupported = "of an unknown version of ONNX";
 }
 
+oph_error *read_dims(struct wire_reader *reader, const struct field *field,
+                     struct type_draft *type) {
+    struct span dims = wire_elements(reader, field, WIRE_VARINT);
+    for (int64_t dim; wire_next_integer(reader, &dims, &dim);)
+        TRY(type_draft_add_dim(type, dim, NULL));
+    return NULL;
+}
+
 static oph_error *read_field(struct wire_reader *reader, const struct field *field,
                              struct arena *arena, struct tensor_fields *fields,
                              struct named_tensor *tensor) {
     switch (field->number) {
-    case TENSOR_DIMS: {
-        struct span dims = wire_elements(reader, field, WIRE_VARINT);
-        for (int64_t dim; wire_next_integer(reader, &dims, &dim);)
-            TRY(type_draft_add_dim(&fields->type, dim, NULL));
-        break;
-    }
+    case TENSOR_DIMS: return read_dims(reader, field, &fields->type);
     case TENSOR_ELEMENT_TYPE: read_element_type(reader, field, &fields->type); break;
-    case TENSOR_SEGMENT: return error_new(OPH_UNSUPPORTED, "segments are not supported");
+    case TENSOR_SEGMENT: fields->is_segment = true; break;
     case TENSOR_NAME: tensor->name = wire_name(reader, field, arena); break;
     case TENSOR_RAW_DATA: fields->raw_data = wire_message(reader, field); break;
     case TENSOR_IS_EXTERNAL: fields->is_external = wire_integer(reader, field) == 1; break;
@@ -115,14 +119,15 @@ static oph_error *read_typed_data(struct wire_reader *reader, struct span messag
 }
 
 static oph_error *read_fields_and_data(struct wire_reader *reader, struct span message,
-                                       struct arena *arena, const char *folder,
+                                       struct arena *arena, struct model_draft *model,
                                        struct named_tensor *tensor) {
     struct tensor_fields fields = {0};
     struct span rest = message;
     for (struct field field; wire_next(reader, &rest, &field);)
         TRY(read_field(reader, &field, arena, &fields, tensor));
+    if (fields.is_segment) return error_new(OPH_UNSUPPORTED, "segments are not supported");
     if (fields.is_external && !reader->error)
-        return external_draft_read(arena, &fields.type, &fields.external, folder, &tensor->value);
+        return external_draft_read(model, &fields.type, &fields.external, &tensor->value);
     if (span_size(fields.raw_data))
         return tensor_draft_read(arena, &fields.type, reader->input, fields.raw_data.at,
                                  span_size(fields.raw_data), &tensor->value);
@@ -130,9 +135,9 @@ static oph_error *read_fields_and_data(struct wire_reader *reader, struct span m
 }
 
 oph_error *read_tensor(struct wire_reader *reader, struct span message, struct arena *arena,
-                       const char *folder, struct named_tensor *out_tensor) {
+                       struct model_draft *model, struct named_tensor *out_tensor) {
     *out_tensor = (struct named_tensor){.name = ""};
-    oph_error *error = read_fields_and_data(reader, message, arena, folder, out_tensor);
+    oph_error *error = read_fields_and_data(reader, message, arena, model, out_tensor);
     if (!error || !*out_tensor->name) return error;
     return error_prefix(error, "tensor \"%s\": ", out_tensor->name);
 }

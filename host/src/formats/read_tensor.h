@@ -12,10 +12,15 @@ struct named_tensor {
     const char *tie; /* or NULL */
 };
 
-/* `arena` holds the result. `folder` is where external data lies, or NULL. */
+/* The result lasts as long as `arena`. After OPH_UNSUPPORTED it still has its name. */
 MUST_USE oph_error *read_tensor(struct wire_reader *reader, struct span message,
-                                struct arena *arena, const char *folder,
+                                struct arena *arena, struct model_draft *model,
                                 struct named_tensor *out_tensor);
+
+/* The same for a SparseTensorProto, which it makes dense. */
+MUST_USE oph_error *read_sparse_tensor(struct wire_reader *reader, struct span message,
+                                       struct arena *arena, struct model_draft *model,
+                                       struct named_tensor *out_tensor);
 
 struct entry {
     oph_string key;
@@ -26,5 +31,9 @@ struct entry read_entry(struct wire_reader *reader, const struct field *field, s
 /* Takes the element type of a tensor, or of a tensor's type, from its field. */
 void read_element_type(struct wire_reader *reader, const struct field *field,
                        struct type_draft *type);
+
+/* Adds the sizes that a field holds. */
+MUST_USE oph_error *read_dims(struct wire_reader *reader, const struct field *field,
+                              struct type_draft *type);
 
 #endif

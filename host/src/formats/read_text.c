@@ -52,7 +52,8 @@ static oph_error *parse_tensor_item(struct scanner *scanner, const struct graph_
     const char *unused_name = NULL;
     if (scan_sees_name(scanner)) TRY(scan_name(scanner, arena, &unused_name));
     (void)scan_accept(scanner, "=");
-    return parse_tensor(scanner, arena, type, outer->model->graph->folder, &attribute->tensor);
+    oph_error *error = parse_tensor(scanner, arena, type, outer->model, &attribute->tensor);
+    return error_prefix(error, "attribute \"%s\": ", attribute->name);
 }
 
 static oph_error *parse_item(struct scanner *scanner, const struct graph_draft *outer,
@@ -89,7 +90,7 @@ static const struct attribute_type *list_type(const struct attribute_type *item)
     return list ? list : item;
 }
 
-/* Leaves the scanner inside a value whose type we do not support; the caller then refuses it. */
+/* Passes over a value whose type we do not support; the caller then refuses it. */
 static oph_error *parse_attribute_value(struct scanner *scanner, const struct graph_draft *outer,
                                         struct arena *arena, struct attribute_draft *attribute) {
     if (scan_accept(scanner, "@")) return scan_name(scanner, arena, &attribute->reference);
@@ -102,7 +103,10 @@ static oph_error *parse_attribute_value(struct scanner *scanner, const struct gr
     if (!attribute->type)
         return scan_unexpected(scanner, "a number, a string in double quotes, a tensor or a graph");
     if (is_list) attribute->type = list_type(attribute->type);
-    if (!attribute->type->kind) return NULL;
+    if (!attribute->type->kind) {
+        (void)scan_skip_to(scanner, is_list ? "]" : ",>");
+        return is_list ? scan_expect(scanner, "]") : NULL;
+    }
     if (!is_list && list_type(attribute->type) == attribute->type)
         return scan_unexpected(scanner, "'['");
     for (bool more = !is_empty; more; more = is_list && scan_accept(scanner, ","))
@@ -132,9 +136,12 @@ static oph_error *parse_node_attributes(struct scanner *scanner, const struct gr
         struct attribute_draft attribute = {0};
         TRY(scan_name(scanner, &node->arena, &attribute.name));
         const char *start = scanner->token;
-        TRY(parse_attribute(scanner, draft, &node->arena, &attribute));
-        scanner->token = start;
-        TRY(node_draft_add_attribute(node, &attribute));
+        oph_error *error = parse_attribute(scanner, draft, &node->arena, &attribute);
+        if (!error) {
+            scanner->token = start;
+            error = node_draft_add_attribute(node, &attribute);
+        }
+        if (error) TRY(node_draft_refuse(node, attribute.name, error));
     } while (scan_accept(scanner, ","));
     return parse_list_end(scanner, ">");
 }
@@ -196,7 +203,7 @@ static oph_error *parse_node(struct scanner *scanner, struct graph_draft *draft,
 static oph_error *parse_nodes(struct scanner *scanner, struct graph_draft *draft) {
     TRY(scan_expect(scanner, "{"));
     while (!scan_accept(scanner, "}")) {
-        struct node_draft node = {.arena = {.host = draft->arena->host}};
+        struct node_draft node = {.arena = {.host = draft->arena->host}, .op = "", .name = ""};
         oph_error *error = parse_node(scanner, draft, &node);
         arena_free(&node.arena);
         TRY(error);
@@ -218,6 +225,7 @@ static oph_error *parse_value(struct scanner *scanner, struct graph_draft *draft
                               struct arena *scratch, enum value_role role, bool in_function) {
     struct type_draft *type = ARENA_NEW(scratch, struct type_draft, 1);
     NEED(type);
+    draft->line = scanner_line(scanner);
     bool has_type = sees_type(scanner);
     const char *start = scanner->token;
     if (has_type) TRY(parse_type(scanner, scratch, type));
@@ -235,8 +243,9 @@ static oph_error *parse_value(struct scanner *scanner, struct graph_draft *draft
     if (!has_data || role == ROLE_INPUT) TRY(graph_draft_add_value(draft, role, name, type));
     if (!has_data) return NULL;
     oph_value *value = NULL;
-    oph_error *error = parse_tensor(scanner, scratch, type, draft->model->graph->folder, &value);
-    if (error) return error_prefix(error, "tensor \"%s\": ", name);
+    oph_error *error = parse_tensor(scanner, scratch, type, draft->model, &value);
+    if (error)
+        return graph_draft_leave_out(draft, name, error_prefix(error, "tensor \"%s\": ", name));
     return oph_graph_add_constant(draft->graph, name, value);
 }
 
@@ -287,7 +296,7 @@ static oph_error *parse_import(struct scanner *scanner, struct graph_draft *draf
     TRY(scan_name(scanner, draft->arena, &domain));
     TRY(scan_expect(scanner, ":"));
     TRY(scan_integer(scanner, true, &version));
-    return oph_graph_import(draft->graph, domain, version);
+    return graph_import_last(draft->graph, domain, version);
 }
 
 static oph_error *parse_metadata(struct scanner *scanner, struct graph_draft *draft) {
@@ -358,8 +367,10 @@ static oph_error *parse_formals(struct scanner *scanner, struct graph_draft *dra
         struct attribute_draft attribute = {0};
         TRY(scan_name(scanner, draft->arena, &attribute.name));
         if (scan_peek(scanner) == ':' || scan_peek(scanner) == '=') {
-            TRY(parse_attribute(scanner, draft, draft->arena, &attribute));
-            TRY(graph_draft_add_default(draft, &attribute));
+            draft->line = scanner_line(scanner);
+            oph_error *error = parse_attribute(scanner, draft, draft->arena, &attribute);
+            TRY(graph_draft_refuse(draft,
+                                   error ? error : graph_draft_add_default(draft, &attribute)));
         } else {
             TRY(graph_add_formal(draft->graph, attribute.name, NULL));
         }
@@ -386,13 +397,9 @@ static oph_error *parse_model(struct scanner *scanner, struct graph_draft *draft
     return NULL;
 }
 
-oph_error *read_text_model(struct input *input, oph_graph *model) {
+oph_error *read_text_model(struct input *input, struct model_draft *model) {
     struct scanner scanner;
-    struct graph_draft draft = {
-        .model = &(struct model_draft){.graph = model, .arena = &input->arena},
-        .graph = model,
-        .arena = &input->arena,
-    };
+    struct graph_draft draft = {.model = model, .graph = model->graph, .arena = model->arena};
     oph_error *error = scanner_open(input, &scanner);
     if (!error) error = parse_model(&scanner, &draft);
     return error ? scanner_locate(&scanner, error) : NULL;

@@ -69,7 +69,7 @@ static oph_error *save(struct saving *saving, oph_graph *graph, const char *path
                          "even without its large tensors, the model is past ONNX's limit of 2 GiB");
 
     TRY(output_open(saving->arena.host, path, &saving->model_file));
-    if (encoding->external_parts.count && !saving->model_file.temporary_path)
+    if (encoding->external_parts.count && !*saving->model_file.file.temporary_path)
         return error_new(OPH_INVALID_ARGUMENT,
                          "external data cannot lie beside a pipe or a device");
     wire_emit(&encoding->wire, to_file, &saving->model_file);

@@ -5,37 +5,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "base/utf8.h"
 
 /* ---- Files as editors save them ---- */
-
-static uint32_t utf16_unit(const char *bytes, bool is_big_endian) {
-    return (uint32_t)(uint8_t)bytes[!is_big_endian] << 8 | (uint8_t)bytes[is_big_endian];
-}
-
-static oph_error *convert_utf16(struct arena *arena, char **text, size_t *length) {
-    const char *from = *text;
-    bool is_big_endian = from[0] == '\xfe';
-    char *to = arena_allocate(arena, *length + 1, 2);
-    NEED(to);
-    size_t written = 0;
-    for (size_t at = 2; at < *length; at += 2) {
-        uint32_t character = utf16_unit(from + at, is_big_endian);
-        uint32_t next = at + 3 < *length ? utf16_unit(from + at + 2, is_big_endian) : 0;
-        if ((character & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-            character = 0x10000 + ((character & 0x3ff) << 10 | (next & 0x3ff));
-            at += 2;
-        }
-        int size = utf8_encode(character, to + written);
-        if (!size || *length % 2)
-            return error_new(OPH_BAD_FILE, "the file starts as UTF-16, but is not valid UTF-16");
-        written += (size_t)size;
-    }
-    *text = to;
-    *length = written;
-    return NULL;
-}
 
 /* The first line says how lines end. In a file of plain newlines, a carriage return inside a string
  * is part of its value. */
@@ -58,8 +32,12 @@ oph_error *scanner_open(struct input *input, struct scanner *out_scanner) {
     char *text = arena_allocate(&input->arena, length + 1, 1);
     NEED(text);
     TRY(input_read(input, 0, text, length));
-    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
-        TRY(convert_utf16(&input->arena, &text, &length));
+    if (starts_with_utf16_mark(text, length)) {
+        const char *wide = text;
+        NEED(text = arena_allocate(&input->arena, length + 1, 2));
+        if (!utf16_to_utf8(wide, &length, text))
+            return error_new(OPH_BAD_FILE, "the file starts as UTF-16, but is not valid UTF-16");
+    }
     if (strncmp(text, "\xef\xbb\xbf", 3) == 0) {
         text += 3;
         length -= 3;
@@ -163,6 +141,19 @@ bool scan_skip_string(struct scanner *scanner) {
     if (at >= scanner->end) return false;
     scanner->at = at + 1;
     return true;
+}
+
+/* Counts brackets rather than recursing, so that depth does not matter. */
+bool scan_skip_to(struct scanner *scanner, const char *stops) {
+    for (int64_t depth = 0;;) {
+        if (scan_skip_string(scanner)) continue;
+        char next = scan_peek(scanner);
+        if (!next || next == '"') return false;
+        if (!depth && strchr(stops, next)) return true;
+        depth += (strchr("([{", next) != NULL) - (strchr(")]}", next) != NULL);
+        if (depth < 0) return false;
+        scanner->at++;
+    }
 }
 
 /* A backslash only protects the character after it: "\n" is the letter n. */

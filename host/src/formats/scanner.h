@@ -47,6 +47,10 @@ MUST_USE oph_error *scan_string(struct scanner *scanner, struct arena *arena,
 /* Passes over a quoted string if one comes next and is closed. */
 bool scan_skip_string(struct scanner *scanner);
 
+/* Passes over anything up to one of the characters in `stops` that is outside strings and brackets.
+ * Returns false if the text ends, or a bracket closes, before that. */
+bool scan_skip_to(struct scanner *scanner, const char *stops);
+
 /* What comes next. inf, infinity and nan, in any case, are real numbers. */
 enum number_kind { NOT_A_NUMBER, WHOLE_NUMBER, REAL_NUMBER };
 enum number_kind scan_peek_number(struct scanner *scanner);

@@ -45,7 +45,7 @@ static const struct attribute_type attribute_types[] = {
     {"strings", 8, ATTRIBUTE_STRINGS, OPH_ATTRIBUTE_STRINGS},
     {"tensors", 9, 10, 0},
     {"graphs", 10, 11, 0},
-    {"sparse_tensor", 11, 22, 0},
+    {"sparse_tensor", 11, ATTRIBUTE_SPARSE_TENSOR, 0},
     {"sparse_tensors", 12, 23, 0},
     {"type_proto", 13, 14, 0},
     {"type_protos", 14, 15, 0},

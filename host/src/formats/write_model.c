@@ -128,11 +128,13 @@ static const struct attribute_type *reference_type(const struct written_scope *s
     return map_get(scope->kinds, reference->source);
 }
 
-static oph_error *note_kinds(struct written_scope *scope, const struct node *node) {
+static oph_error *note_call(struct written_scope *scope, const struct node *node) {
     struct model_writer *writer = scope->writer;
     const oph_node *spec = &node->spec;
     int64_t callee = functions_find(&writer->functions, node);
     if (callee < 0) return NULL;
+    const struct function *function = writer->functions.entries[callee].value;
+    TRY(graph_check_supported(function->body));
     struct map *kinds = &writer->kinds[callee];
     for (int64_t i = 0; i < spec->attribute_count; i++)
         NEED(map_put(writer->arena, kinds, spec->attributes[i]->name,
@@ -164,7 +166,7 @@ static oph_error *write_node(struct written_scope *scope, const struct node *nod
         return error_new(OPH_LIMIT_EXCEEDED, "the model has more nodes than the limit of %d",
                          NODE_LIMIT);
     TRY(note_domain(scope, spec->domain));
-    TRY(note_kinds(scope, node));
+    TRY(note_call(scope, node));
     struct wire_mark mark = wire_begin(wire, scope->node_field);
     const char *name = NULL;
     for (int64_t i = 0; i < spec->input_count; i++) {
@@ -318,6 +320,7 @@ static void write_declared(struct written_scope *scope, int number,
 
 static oph_error *write_graph(struct written_scope *scope, int number, const oph_graph *graph) {
     struct wire_writer *wire = scope->writer->wire;
+    TRY(graph_check_supported(graph));
     TRY(names_reserve(&scope->names, graph));
     struct wire_mark mark = wire_begin(wire, number);
     wire_put_string(wire, GRAPH_NAME,
@@ -421,6 +424,7 @@ static oph_error *write_all(struct model_writer *writer) {
     TRY(write_graph(&scope, MODEL_GRAPH, model));
     for (int64_t i = 0; i < writer->functions.count; i++) {
         const struct function *function = writer->functions.entries[i].value;
+        if (function->body->refusal) continue; /* a call of it fails instead */
         oph_error *error = write_function(writer, function, &writer->kinds[i]);
         if (error) return error_prefix(error, "function \"%s\": ", function->name);
     }

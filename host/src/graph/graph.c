@@ -289,6 +289,10 @@ oph_error *graph_add_formal(oph_graph *body, const char *name, const oph_attribu
     return NULL;
 }
 
+oph_error *graph_check_supported(const oph_graph *graph) {
+    return graph->refusal ? error_new(OPH_UNSUPPORTED, "%s", graph->refusal) : NULL;
+}
+
 int64_t import_version(const import_list *imports, const char *domain) {
     for (int64_t i = 0; i < imports->count; i++)
         if (strcmp(imports->items[i].domain, domain) == 0) return imports->items[i].version;
@@ -324,4 +328,11 @@ oph_error *oph_graph_import(oph_graph *graph, const char *domain, int64_t versio
                          IMPORT_LIMIT);
     NEED(keep(graph, &import.domain) && LIST_APPEND(&graph->arena, &graph->imports, import));
     return NULL;
+}
+
+oph_error *graph_import_last(oph_graph *graph, const char *domain, int64_t version) {
+    for (int64_t i = 0; i < graph->imports.count; i++)
+        if (strcmp(graph->imports.items[i].domain, domain_canonical(domain)) == 0)
+            graph->imports.items[i].version = version;
+    return oph_graph_import(graph, domain, version);
 }

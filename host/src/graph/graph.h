@@ -20,6 +20,7 @@ enum {
 struct declaration {
     const char *name;
     const oph_type *type; /* or NULL */
+    bool is_hint; /* its shape came from a file, and promises nothing; its element type does */
 };
 typedef LIST(struct declaration) declaration_list;
 
@@ -95,9 +96,10 @@ struct oph_graph {
     bool is_lone_op; /* it stands for one op that is called with no graph */
 
     const char *name;
-    const char *source; /* the file's name as the user gave it, for messages; or NULL */
-    const char *folder; /* absolute; NULL means the current folder */
-    int64_t ir_version; /* as read, or zero */
+    const char *source;  /* the file's name as the user gave it, for messages; or NULL */
+    const char *folder;  /* absolute; NULL means the current folder */
+    int64_t ir_version;  /* as read, or zero */
+    const char *refusal; /* why it cannot be used, if its file had a type that we lack; or NULL */
 
     declaration_list inputs;
     declaration_list outputs;
@@ -117,6 +119,12 @@ MUST_USE oph_error *graph_add_node(oph_graph *graph, const oph_node *spec,
 MUST_USE oph_error *graph_add_function(oph_graph *graph, struct function function);
 MUST_USE oph_error *graph_add_formal(oph_graph *body, const char *name,
                                      const oph_attribute *default_value);
+
+/* Fails with the graph's own refusal, if it has one. Those of its bodies do not count. */
+MUST_USE oph_error *graph_check_supported(const oph_graph *graph);
+
+/* oph_graph_import, for a file: of a domain's imports the last counts, as in ONNX Runtime. */
+MUST_USE oph_error *graph_import_last(oph_graph *graph, const char *domain, int64_t version);
 
 /* The version that `imports` gives a domain, or zero. */
 int64_t import_version(const import_list *imports, const char *domain);

@@ -108,6 +108,10 @@ const oph_attribute *attribute_find(const oph_attribute *const *attributes, int6
     return NULL;
 }
 
+bool attribute_is_note(const char *name) {
+    return strncmp(name, "__", 2) == 0;
+}
+
 static oph_error *unknown_attribute(const oph_attribute_info *taken, int64_t count,
                                     const char *name) {
     struct suggestion suggestion = {.wanted = name};
@@ -129,6 +133,7 @@ oph_error *attributes_match(const oph_attribute_info *taken, int64_t taken_count
         const char *name = given[index]->name;
         int64_t i = 0;
         while (i < taken_count && strcmp(taken[i].name, name) != 0) i++;
+        if (i == taken_count && attribute_is_note(name)) continue;
         if (i == taken_count) return unknown_attribute(taken, taken_count, name);
         if (out_indexes[i] >= 0)
             return error_new(OPH_INVALID_ARGUMENT, "attribute \"%s\" is given twice", name);

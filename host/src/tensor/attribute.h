@@ -36,4 +36,7 @@ uint64_t attribute_hash(uint64_t hash, const oph_attribute *attribute);
 /* Appends the value, and returns the whole text. */
 const char *attribute_format(struct text *text, const oph_attribute *attribute);
 
+/* ONNX leaves names that start with "__" to tools. Whatever does not declare one ignores it. */
+bool attribute_is_note(const char *name);
+
 #endif

@@ -1,5 +1,6 @@
 """.npy files mean to us what they mean to NumPy."""
 
+import gzip
 import io
 import os
 import re
@@ -76,6 +77,7 @@ REFUSED = {
     "complex element type '<c8'": saved(np.complex64([1])),
     "datetime element type '<M8[s]'": saved(np.zeros(1, "M8[s]")),
     ".npz archive": saved(np.zeros(1), np.savez),
+    "gzipped": gzip.compress(saved(np.zeros(1))),
     "not a .npy file": b"1,2,3\n4,5,6\n",
     "the file is empty": b"",
     "version 4.0": b"\x93NUMPY\x04\x00" + bytes(8),

@@ -1,5 +1,8 @@
 """Reading binary ONNX: encodings, limits, refusals and external data."""
 
+import bz2
+import gzip
+import lzma
 import os
 import re
 import threading
@@ -81,12 +84,6 @@ def with_tensor(element_type=TensorProto.FLOAT, **fields):
     return small_model(TensorProto(name="w", data_type=element_type, **fields))
 
 
-def with_sparse_initializer():
-    model = small_model()
-    model.graph.sparse_initializer.add()
-    return model
-
-
 FLOAT = helper.make_tensor_type_proto(TensorProto.FLOAT, [])
 REFUSED = {
     '"odd" has the type sequence': with_input(helper.make_sequence_type_proto(FLOAT)),
@@ -97,8 +94,6 @@ REFUSED = {
     '"odd": the rank is above': with_input(helper.make_tensor_type_proto(1, [1] * 33)),
     'attribute "odd" has the type type_proto': with_attribute(FLOAT),
     'attribute "odd" has the type graphs': with_attribute([onnx.GraphProto()]),
-    "sparse initializers": with_sparse_initializer(),
-    'tensor "w": the type bfloat16': with_tensor(TensorProto.BFLOAT16),
     "has 1000000000000 elements, but the data has fewer": with_tensor(dims=[10**12]),
     "has 2 elements, but the data has fewer": with_tensor(dims=[2], float_data=[1]),
     "has 1 element, but the data has more": with_tensor(TensorProto.INT64, int64_data=[1, 2]),
@@ -109,6 +104,10 @@ REFUSED = {
     "strings cannot be raw": with_tensor(TensorProto.STRING, raw_data=bytes(16)),
     "name holds a zero byte": small_model(numpy_helper.from_array(np.int8(1), "a\0b")),
     "ends in .onnxtxt": onnx.printer.to_text(small_model()).encode(),
+    "looks like ONNX's text syntax": b"\ng (float x) => (float x) {}",
+    "gzipped": gzip.compress(small_model().SerializeToString()),
+    "unpack it with unxz": lzma.compress(b"any"),
+    "unpack it with bunzip2": bz2.compress(b"any"),
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\n",
 }
 
@@ -119,7 +118,7 @@ def test_a_refusal_names_the_file_and_the_cause(host, tmp_path, message):
     data = model if isinstance(model, bytes) else model.SerializeToString()
     (tmp_path / "m.onnx").write_bytes(data)
     with pytest.raises(host.Refusal, match=r"m\.onnx: .*" + re.escape(message)):
-        host.load(tmp_path / "m.onnx")
+        host.proto(host.load(tmp_path / "m.onnx"))
 
 
 def test_value_info_of_an_unsupported_type_matters_only_if_it_is_used(host, meaning):
@@ -128,7 +127,7 @@ def test_value_info_of_an_unsupported_type_matters_only_if_it_is_used(host, mean
     assert meaning(host.proto(host.parse(model))) == meaning(small_model())
     model.graph.node[0].output.append("list")
     with pytest.raises(host.Refusal, match='"list" has the type sequence'):
-        host.parse(model)
+        host.proto(host.parse(model))
 
 
 @pytest.mark.parametrize(("ir_version", "inputs"), [(3, ["x"]), (4, ["x", "w"])])
@@ -191,6 +190,61 @@ def test_external_data_inside_the_folder_is_read(host, folder, monkeypatch, loca
     monkeypatch.chdir(folder.parent)
     weights = host.proto(host.load("link/m.onnx")).graph.initializer[0]
     assert numpy_helper.to_array(weights).tolist() == [2, 3]
+
+
+@pytest.fixture
+def cache(tmp_path):
+    """Hugging Face's layout: a snapshot of links into one store."""
+    store, snapshot = tmp_path / "blobs", tmp_path / "snapshots/main/onnx"
+    store.mkdir()
+    snapshot.mkdir(parents=True)
+    (store / "model").write_bytes(external("data").SerializeToString())
+    for path in store / "data", tmp_path / "secret", tmp_path / "blobs-other":
+        path.write_bytes(np.float32([4, 5]).tobytes())
+    (store / "leak").symlink_to("../secret")
+    (snapshot / "m.onnx").symlink_to("../../../blobs/model")
+    return snapshot
+
+
+def test_a_linked_model_reads_data_that_is_linked_into_the_same_store(host, cache):
+    (cache / "data").symlink_to("../../../blobs/data")
+    weights = host.proto(host.load(cache / "m.onnx")).graph.initializer[0]
+    assert numpy_helper.to_array(weights).tolist() == [4, 5]
+    (cache / "copy.onnx").write_bytes((cache / "m.onnx").read_bytes())
+    with pytest.raises(host.Refusal, match="leads outside"):
+        host.load(cache / "copy.onnx")
+
+
+@pytest.mark.parametrize("target", ["secret", "blobs-other", "blobs/leak"])
+def test_a_linked_model_reads_nothing_outside_its_store(host, cache, target):
+    (cache / "data").symlink_to(f"../../../{target}")
+    with pytest.raises(host.Refusal, match="leads outside"):
+        host.load(cache / "m.onnx")
+
+
+def test_a_small_model_cannot_make_many_copies_of_its_external_data(host, tmp_path):
+    def load(offsets):
+        model = small_model()
+        for i, offset in enumerate(offsets):
+            os.link(tmp_path / "data", tmp_path / f"data{len(offsets)}-{i}")
+            pairs = {"location": f"data{len(offsets)}-{i}", "offset": str(offset)}
+            tensor = model.graph.initializer.add(name=f"w{i}", data_type=2, dims=[2**20])
+            tensor.data_location = TensorProto.EXTERNAL
+            for key, value in pairs.items():
+                tensor.external_data.add(key=key, value=value)
+        return host.parse(model, tmp_path)
+
+    (tmp_path / "data").write_bytes(bytes(2**20 + 100))
+    load([0] * 100)
+    load(range(20))
+    with pytest.raises(host.Refusal, match="past the limit of 8 times"):
+        load(range(30))
+
+
+def test_gzipped_external_data_is_called_so(host, tmp_path):
+    (tmp_path / "data").write_bytes(gzip.compress(bytes(1000)))
+    with pytest.raises(host.Refusal, match="gzipped"):
+        host.parse(external("data", offset="900"), tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The text syntax means to us what it means to ONNX's parser and printer."""
 
+import gzip
 import re
 
 import numpy as np
@@ -119,8 +120,6 @@ REFUSED = [
     ("g (float x) §-> (float y) {}", "expected '=>', but found '-'"),
     ("g (§float32[2] x) => () {}", "is not a type in ONNX's syntax; write float"),
     ("g (§flaot x) => () {}", '"flaot" is not a type'),
-    ("g (§seq(seq(float)) x) => () {}", '"x" has the type sequence, which is not supported'),
-    ("g () => (§bfloat16 y) {}", '"y" has the type bfloat16'),
     ("g (float[" + "1," * 32 + "§1] x) => () {}", "limit of 32"),
     ("g () => () {} §}", "expected a function or the end of the text"),
     (with_nodes('"é" = a.Op(x §y)'), "expected ',' or ')', but found 'y'"),
@@ -134,8 +133,6 @@ REFUSED = [
     (with_attributes("i = [1, §2.5]"), "expected an integer"),
     (with_attributes("i: ints = §1"), "expected '['"),
     (with_attributes("i = [§]"), "an empty list needs its type"),
-    (with_attributes("§t = float[2]"), 'attribute "t" has the type type_proto'),
-    (with_attributes("§t = [float {1}]"), 'attribute "t" has the type tensors'),
     (with_values("float[3] w = {1, 2§}"), "has 3 elements, but the list has 2"),
     (with_values("float[1] w = {1, §2}"), "has 1 element, but the list has more"),
     (with_values("float[100000000000] w = §{1}"), "but the list has fewer"),
@@ -153,6 +150,36 @@ def test_an_error_gives_the_file_line_column_and_cause(host, tmp_path, marked, m
     place = f"m.onnxtxt:{len(before)}:{len(before[-1]) + 1}: "
     with pytest.raises(host.Refusal, match=re.escape(place) + ".*" + re.escape(message)):
         host.load(tmp_path / "m.onnxtxt")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("g (\nseq(seq(float)) x) => () {}", '"x" has the type sequence, which is not supported'),
+        ("g () => (\nbfloat16 y) {}", '"y" has the type bfloat16'),
+        ("g () => (y) <\nint4[2] y = {1, 2}> {}", 'tensor "y": the type int4'),
+        ("g () => () {\ny = a.Op<t = float[2]>() }", 'attribute "t" has the type type_proto'),
+        ("g () => () {\ny = a.Op<t = [float {1}]>() }", 'attribute "t" has the type tensors'),
+    ],
+)
+def test_a_type_that_we_lack_is_refused_with_its_line(host, tmp_path, text, message):
+    (tmp_path / "m.onnxtxt").write_text(text)
+    graph = host.load(tmp_path / "m.onnxtxt")
+    with pytest.raises(host.Refusal, match=r"m\.onnxtxt:2: .*" + re.escape(message)):
+        host.proto(graph)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (gzip.compress(b"g () => () {}"), "gzipped"),
+        ("g () => () {}".encode("utf-16") + b"\0", "not valid UTF-16"),
+        ("g () => () {} #".encode("utf-16") + b"\0\xd8", "not valid UTF-16"),
+    ],
+)
+def test_a_file_that_is_not_text_is_called_what_it_is(host, data, message):
+    with pytest.raises(host.Refusal, match=message):
+        host.parse(data, text=True)
 
 
 def test_a_node_knows_its_line(host, tmp_path):

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "../commands.h"
+#include "base/encoding.h"
 
 enum { INDEX_VERSION = 1, SUFFIX_LENGTH = sizeof ".npy" - 1 };
 
@@ -149,6 +150,8 @@ static bool read_index(value_folder *folder, int descriptor, problem *why) {
     ssize_t length = getdelim(&text, &(size_t){0}, '\0', stream); /* JSON holds no zero byte */
     if (length < 0 && !feof(stream))
         problem_from_errno(why, "cannot read");
+    else if (length > 0 && compression_advice(text, (size_t)length))
+        problem_set(why, "the file %s", compression_advice(text, (size_t)length));
     else
         folder->index = json_parse(length < 0 ? "" : text, length < 0 ? 0 : (size_t)length, why);
     free(text);
