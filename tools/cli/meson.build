@@ -13,6 +13,12 @@ configure_file(
   configuration: {'TEMPLATE_FILES': '\n'.join(template_rows)},
 )
 
+minizip_dep = dependency(
+  'minizip',
+  not_found_message: 'Install minizip, on Debian as libminizip-dev',
+)
+cli_deps = [common_dep, minizip_dep, threads_dep]
+
 subdir('check')
 subdir('compare')
 cli_sources = check_sources + compare_sources + files(
@@ -23,6 +29,7 @@ cli_sources = check_sources + compare_sources + files(
   'inspect_plugin.c',
   'inspect_steps.c',
   'new.c',
+  'npz.c',
   'open_host.c',
   'profile.c',
   'run.c',
@@ -36,7 +43,7 @@ ophost_cli = executable(
   cli_sources,
   'main.c',
   c_args: '-DPKG_CONFIG_FOLDER="@0@"'.format(libdir_from_tools / 'pkgconfig'), # from the program's
-  dependencies: [common_dep, threads_dep],
+  dependencies: cli_deps,
   install: true,
   install_dir: command_install_dir,
   install_rpath: tool_rpath,

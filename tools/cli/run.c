@@ -168,7 +168,8 @@ const command run_command = {
     .options =
         {
             PLUGIN_OPTION,
-            {"input", 'i', true, "NAME=VALUE", "feed an input"},
+            {"input", 'i', true, "NAME=VALUE",
+             "feed an input; or FILE.npz, to feed each array by its name"},
             {"output", 'o', false, "DIR", "also write each tensor as DIR/NAME.npy"},
             JSON_OPTION,
             {"fetch", 0, true, "NAME", "compute just this value"},

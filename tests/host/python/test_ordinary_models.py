@@ -3,10 +3,9 @@
 import numpy as np
 import onnx
 import onnxruntime
+import ophost
 import pytest
 from onnx import helper, numpy_helper
-
-import ophost
 
 X = np.arange(8, dtype=np.float32).reshape(2, 2, 2)
 LACKED = ["bfloat16[1] {} {{1}}", "float8e5m2[2] {} {{1, 2}}", "int4[2] {} {{1}}"]

@@ -6,7 +6,7 @@ write_manual = executable(
   'man_page.c',
   '../../serve/settings.c',
   objects: ophost_cli.extract_objects(cli_sources),
-  dependencies: [common_dep, threads_dep],
+  dependencies: cli_deps,
 )
 
 # Where the kernel places mappings very widely, a sanitized program cannot start as it is.
