@@ -26,6 +26,7 @@ host_args = [
 if not get_option('debug')
   host_args += '-DNDEBUG'
 endif
+fenv_dep = host_machine.cpu_family() == 'x86_64' ? [] : math_dep # see base/float_mode.h
 # The ABI only grows, so the soname stays.
 abi_version = 1
 host_symbols = meson.current_source_dir() / 'linking/libophost.map'
@@ -34,7 +35,7 @@ libophost = shared_library(
   host_sources,
   c_args: host_args,
   include_directories: [host_include, include_directories('src')],
-  dependencies: [sdk_dep, threads_dep, dependency('dl')],
+  dependencies: [sdk_dep, threads_dep, dependency('dl'), fenv_dep],
   gnu_symbol_visibility: 'hidden',
   link_args: '-Wl,--version-script=' + host_symbols,
   link_depends: host_symbols,

@@ -7,6 +7,7 @@ if get_option('fuzz')
   subdir('fuzz')
 endif
 subdir('host/lifetimes')
+subdir('host/loader')
 subdir('host/bridges')
 subdir('host/core')
 

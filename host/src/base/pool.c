@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/float_mode.h"
 
 enum {
     /* Loops come in bursts, one for each node, and waking a thread costs more than a small one. */
@@ -31,6 +32,7 @@ struct pool {
     void *context;
     int64_t count;
     int64_t part;
+    struct float_mode mode; /* the caller's, so that no result depends on who took which part */
 
     pid_t process;
     int32_t started;
@@ -75,6 +77,7 @@ static void *serve(void *argument) {
     struct pool *pool = argument;
     for (int32_t seat; (seat = wait_for_seats(pool)) != STOPPING;) {
         if (!atomic_compare_exchange_strong(&pool->seats, &seat, seat - 1)) continue;
+        float_mode_set(pool->mode);
         work(pool, seat);
         pool->finished++;
     }
@@ -125,6 +128,7 @@ void pool_run(struct pool *pool, int64_t threads, int64_t count, int64_t grain, 
     pool->task = task;
     pool->context = context;
     pool->count = count;
+    pool->mode = float_mode_get();
     pool->part = part > grain ? part : grain;
     atomic_store_explicit(&pool->next, 0, memory_order_relaxed);
     atomic_store_explicit(&pool->finished, 0, memory_order_relaxed);

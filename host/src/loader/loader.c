@@ -3,13 +3,13 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/float_mode.h"
 #include "base/lock.h"
 #include "base/path.h"
 #include "base/sized.h"
@@ -75,7 +75,10 @@ static bool search(const oph_host *host, const char *domain, char path[PATH_MAX]
         if (length && text.length < PATH_MAX && access(path, F_OK) == 0) return true;
         folder += length + (folder[length] == ':');
     }
-    return false;
+    const oph_host_options *options = &host->options;
+    if (!options->find_plugin) return false;
+    uint64_t length = options->find_plugin(options->user_data, domain, path, PATH_MAX);
+    return length > 0 && length < PATH_MAX;
 }
 
 /* The last part stays as it is, so that a link that is turned to a new build is a reload. */
@@ -93,20 +96,46 @@ static struct module *module_of(const oph_library *library) {
     return library->module ? CONTAINER_OF(library->module, struct module, owner) : NULL;
 }
 
-static oph_library *find_loaded(const struct catalog *catalog, const char *path,
-                                struct file_identity identity) {
-    oph_library *same_file = NULL;
+static oph_library *find_by_path(const struct catalog *catalog, const char *path) {
+    for (int64_t i = 0; i < catalog->count; i++)
+        if (catalog->libraries[i]->module && strcmp(catalog->libraries[i]->info.path, path) == 0)
+            return catalog->libraries[i];
+    return NULL;
+}
+
+/* The loaded plugin whose own file has the same contents, whatever its libraries have. */
+static oph_library *find_twin(const struct catalog *catalog, const struct bundle *bundle) {
     for (int64_t i = 0; i < catalog->count; i++) {
-        oph_library *library = catalog->libraries[i];
-        const struct module *module = module_of(library);
-        if (!module) continue;
-        if (strcmp(library->info.path, path) == 0) return library;
-        /* The inode of a file that was only copied can pass to another, hence the digest. */
-        if (module->identity.device == identity.device &&
-            module->identity.inode == identity.inode && module->identity.digest == identity.digest)
-            same_file = library;
+        const struct module *module = module_of(catalog->libraries[i]);
+        if (module && module->plugin_digest == bundle->objects.items[0]->elf.digest)
+            return catalog->libraries[i];
     }
-    return same_file;
+    return NULL;
+}
+
+static oph_error *refuse_twin(const oph_library *twin, const struct bundle *bundle) {
+    struct text *names = TEXT(512);
+    for (int64_t i = 1; i < bundle->objects.count; i++) {
+        text_separate(names, ", ");
+        text_append(names, bundle->objects.items[i]->name);
+    }
+    return error_new(OPH_ALREADY_EXISTS,
+                     "it is already registered as %s, but with other libraries than it finds here "
+                     "(%s); nothing was loaded",
+                     twin->info.path, names->length ? names->data : "none");
+}
+
+/* NULL if nothing in the plugin would outlive its generation. */
+static const char *reload_warning(struct text *text, const struct elf *elf) {
+    for (const Elf64_Sym *symbol = elf->symbols; symbol < elf->symbols + elf->symbol_count;
+         symbol++)
+        if (ELF64_ST_BIND(symbol->st_info) == STB_GNU_UNIQUE && symbol->st_shndx != SHN_UNDEF)
+            return text_add(text,
+                            "it exports STB_GNU_UNIQUE symbols such as %.95s, which keep it mapped "
+                            "and may carry C++ statics into the next generation; build it with "
+                            "-fvisibility=hidden or -fno-gnu-unique",
+                            elf_symbol_name(elf, symbol));
+    return NULL;
 }
 
 static oph_error *enter(struct module *module, const oph_plugin **out_plugin) {
@@ -125,34 +154,43 @@ static oph_error *enter(struct module *module, const oph_plugin **out_plugin) {
     return NULL;
 }
 
-static oph_error *open_library(oph_host *host, const char *path, int file,
-                               struct file_identity identity, int64_t generation,
+/* A plugin that is linked with -Ofast or -mpc32 changes the floating-point environment as it loads.
+ */
+static oph_error *open_library(struct bundle *bundle, const char *path, int64_t generation,
                                oph_library **out_library) {
-    struct text *warning = TEXT(512);
     struct module *module = NULL;
-    TRY(module_open(host, path, file, identity, warning, &module));
     const oph_plugin *plugin = NULL;
-    oph_error *error = enter(module, &plugin);
+    fenv_t environment = float_environment_get();
+    oph_error *error = module_open(bundle, &module);
+    if (!error) error = enter(module, &plugin);
+    float_environment_set(&environment);
     if (error) {
-        owner_release(&module->owner);
+        if (module) owner_release(&module->owner);
         return error;
     }
-    struct library_source source = {path, generation, warning->length ? warning->data : NULL,
+    struct library_source source = {path, generation,
+                                    reload_warning(TEXT(512), &bundle->objects.items[0]->elf),
                                     &module->owner};
-    return library_create(host, plugin, source, out_library);
+    return library_create(bundle->arena.host, plugin, source, out_library);
 }
 
 /* Called with the loader's lock held. On failure `*out_library` may still need releasing. */
-static oph_error *load_open_file(oph_host *host, const struct catalog *catalog, const char *path,
-                                 int file, oph_library **out_library) {
-    struct file_identity identity;
-    TRY(module_identify(host, file, &identity));
-    oph_library *old = find_loaded(catalog, path, identity);
-    if (old && module_of(old)->identity.digest == identity.digest) {
+static oph_error *load_path(struct bundle *bundle, const struct catalog *catalog, const char *path,
+                            oph_library **out_library) {
+    oph_host *host = bundle->arena.host;
+    oph_library *old = find_by_path(catalog, path);
+    if (old && !(host->options.flags & OPH_HOST_RELOAD)) {
         oph_library_retain(*out_library = old);
         return NULL;
     }
-    TRY(open_library(host, path, file, identity, old ? old->info.generation + 1 : 1, out_library));
+    TRY(bundle_read(bundle, path));
+    oph_library *known = old ? old : find_twin(catalog, bundle);
+    if (known && module_of(known)->digest == bundle->digest) {
+        oph_library_retain(*out_library = known);
+        return NULL;
+    }
+    if (known != old) return refuse_twin(known, bundle);
+    TRY(open_library(bundle, path, old ? old->info.generation + 1 : 1, out_library));
     return registry_replace(host, old, *out_library);
 }
 
@@ -161,17 +199,16 @@ static oph_error *load_file(oph_host *host, const char *given, const char *domai
                             oph_library **out_library) {
     char path[PATH_MAX];
     TRY(make_absolute(given, path));
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0) return error_from_errno(errno, "cannot open it");
+    struct bundle bundle = {.arena = {.host = host}};
     struct catalog *catalog = NULL;
     lock_acquire(&host->loader->lock);
     oph_error *error = registry_read(host, &catalog);
     if (!error && !(domain && catalog_domain_version(catalog, domain)))
-        error = load_open_file(host, catalog, path, file, out_library);
+        error = load_path(&bundle, catalog, path, out_library);
+    arena_free(&bundle.arena);
     lock_release(&host->loader->lock);
     /* Last, since this may run the destructors of the generation that went out. */
     if (catalog) owner_release(&catalog->owner);
-    close(file);
     return error;
 }
 

@@ -1,140 +1,103 @@
-/* Mapping shared objects so that each state of a file gives its own code. glibc hands back what it
- * already has if either the path's spelling or the inode matches. */
+/* Modules, and the choice of the files that they are mapped from. The dynamic linker maps a file
+ * once, so one that is mapped already, but linked to other files than it is now to be, is copied.
+ */
 #include "loader/module.h"
-
-#include <dirent.h>
-#include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/sendfile.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/hash.h"
 #include "base/path.h"
-#include "loader/elf.h"
-
-/* A copy of NAME is called ".NAME.ophost-PID-XXXXXX". */
-#define COPY_MARK ".ophost-"
-
-oph_error *module_identify(oph_host *host, int file, struct file_identity *out_identity) {
-    struct stat status;
-    if (fstat(file, &status) != 0) return error_from_errno(errno, "cannot read it");
-    if (!S_ISREG(status.st_mode))
-        return error_new(OPH_BAD_FILE, "it is %s, not a shared object",
-                         S_ISDIR(status.st_mode) ? "a folder" : "a special file");
-    *out_identity = (struct file_identity){status.st_dev, status.st_ino, 0};
-    /* Times are too coarse to tell two quick builds apart. */
-    for (off_t offset = 0; host->options.flags & OPH_HOST_RELOAD;) {
-        uint64_t words[1024] = {0};
-        ssize_t got = pread(file, words, sizeof words, offset);
-        if (got < 0) return error_from_errno(errno, "cannot read it");
-        if (got == 0) break;
-        out_identity->digest = hash_add(out_identity->digest, (uint64_t)got);
-        for (ssize_t i = 0; i * 8 < got; i++)
-            out_identity->digest = hash_add(out_identity->digest, words[i]);
-        offset += got;
-    }
-    return NULL;
-}
+#include "loader/bind.h"
+#include "loader/copy.h"
+#include "loader/link.h"
 
 static void destroy(struct owner *owner) {
     struct module *module = CONTAINER_OF(owner, struct module, owner);
-    if (module->handle && module->unloadable) dlclose(module->handle);
-    if (*module->copy && module->copier == getpid()) unlink(module->copy);
+    if (module->handle && module->unloadable) mapped_close(module->handle);
+    arena_free(&module->arena);
     host_free(module);
 }
 
-/* Removes the copies of this plugin that dead processes left behind. */
-static void sweep(const char *path, const char *name) {
-    const char *prefix = text_add(TEXT(NAME_MAX + 16), ".%s" COPY_MARK, name);
-    DIR *folder = opendir(text_add(TEXT(PATH_MAX), "%.*s", (int)(name - path), path));
-    if (!folder) return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (strncmp(entry->d_name, prefix, strlen(prefix)) != 0) continue;
-        char *end = NULL;
-        long process = strtol(entry->d_name + strlen(prefix), &end, 10);
-        if (*end == '-' && process > 0 && process <= INT_MAX && kill((pid_t)process, 0) != 0 &&
-            errno == ESRCH)
-            unlinkat(dirfd(folder), entry->d_name, 0);
-    }
-    closedir(folder);
+/* Leaves the object as it is if its folder cannot be written. */
+static oph_error *use_copy(struct module *module, struct bundle *bundle, struct object *object) {
+    const char *path = NULL;
+    int file = -1;
+    TRY(copy_create(&module->arena, object->path, object->elf.file, &path, &file));
+    if (file < 0) return NULL;
+    uint64_t digest = object->elf.digest;
+    object->is_copy = true;
+    TRY(bundle_read_object(bundle, object, path, file));
+    return object->elf.digest == digest
+               ? NULL
+               : error_new(OPH_BAD_FILE, "the file changed while it was read; load it again");
 }
 
-/* The copy lies beside the original, which keeps $ORIGIN, debuggers and profilers working. In a
- * folder that cannot be written there is none, and `*out_copy` is -1. */
-static oph_error *make_copy(struct module *module, size_t capacity, const char *path, int file,
-                            int *out_copy) {
-    const char *name = path_file_name(path);
-    sweep(path, name);
-    module->copier = getpid();
-    struct text text = text_in(module->copy, capacity);
-    text_add(&text, "%.*s.%s" COPY_MARK "%d-XXXXXX", (int)(name - path), path, name,
-             (int)module->copier);
-    if ((*out_copy = mkostemp(module->copy, O_CLOEXEC)) < 0) {
-        *module->copy = '\0';
-        if (errno == EACCES || errno == EROFS || errno == EPERM) return NULL;
-        return error_from_errno(errno, "cannot make a copy beside it");
+/* Sets the object's `reach` and `links_digest`. `reached` has room for all the bundle's objects. */
+static void follow_links(struct object *object, const struct object **reached) {
+    reached[0] = object;
+    object->reach = 1;
+    object->links_digest = 0;
+    for (int64_t i = 0; i < object->reach; i++) {
+        /* A sum, since another bundle may reach the same files in another order. */
+        object->links_digest += hash_add(reached[i]->elf.digest, reached[i]->file.inode);
+        for (int64_t j = 0; j < reached[i]->uses.count; j++) {
+            int64_t k = 0;
+            while (k < object->reach && reached[k] != reached[i]->uses.items[j]) k++;
+            if (k == object->reach) reached[object->reach++] = reached[i]->uses.items[j];
+        }
     }
-    off_t offset = 0;
-    for (ssize_t sent; (sent = sendfile(*out_copy, file, &offset, 1 << 30));)
-        if (sent < 0 && errno != EINTR)
-            return error_from_errno(errno, "cannot make a copy beside it");
+}
+
+static bool is_stale(const struct object *object) {
+    struct mapping mapping;
+    return mapped_find(object->file, &mapping) && mapping.links_digest != object->links_digest;
+}
+
+static oph_error *replace_stale(struct module *module, struct bundle *bundle, struct object *stale,
+                                const struct object **reached) {
+    TRY(use_copy(module, bundle, stale));
+    if (stale->is_copy) return NULL;
+    struct text *names = TEXT(512);
+    for (int64_t i = 0; i < stale->reach; i++) {
+        text_separate(names, ", ");
+        text_append(names, path_file_name(reached[i]->path));
+    }
+    return error_new(OPH_ALREADY_EXISTS,
+                     "it is in use with other builds of some of these files: %s; a second copy "
+                     "cannot be made, since its folder cannot be written",
+                     names->data);
+}
+
+/* A copy is another file, so those that use it are looked at again. */
+static oph_error *choose_files(struct module *module, struct bundle *bundle) {
+    const struct object **reached =
+        ARENA_NEW(&bundle->arena, const struct object *, bundle->objects.count);
+    NEED(reached);
+    for (int64_t i = 0; i < bundle->objects.count;) {
+        struct object *object = bundle->objects.items[i++];
+        follow_links(object, reached);
+        if (!is_stale(object)) continue;
+        TRY(object_error(object, replace_stale(module, bundle, object, reached)));
+        i = 0;
+    }
     return NULL;
 }
 
-/* A spelling of the path that belongs to this inode: its bits as "/" and "./" before the name. */
-static const char *respell(struct text *text, const char *path, struct file_identity identity) {
-    const char *name = path_file_name(path);
-    text_add(text, "%.*s", (int)(name - path), path);
-    for (uint64_t bits = identity.inode; bits; bits >>= 1)
-        text_add(text, "%s", bits & 1 ? "./" : "/");
-    return text_add(text, "%s", name);
+static oph_error *map(struct module *module, struct bundle *bundle) {
+    if (module->arena.host->options.flags & OPH_HOST_RELOAD)
+        TRY(use_copy(module, bundle, bundle->objects.items[0]));
+    bool needs_binding = false;
+    TRY(bind_prepare(bundle, &needs_binding));
+    TRY(choose_files(module, bundle));
+    return link_bundle(bundle, needs_binding, &module->handle);
 }
 
-static oph_error *map(struct module *module, const char *path, int file, struct text *warning) {
-    TRY(elf_check(file, warning));
-    struct text *other = TEXT(PATH_MAX + 128);
-    void *known = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
-    if (known) {
-        dlclose(known);
-        path = respell(other, path, module->identity);
-    }
-    if ((module->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return NULL;
-    const char *reason = dlerror();
-    if (!reason) reason = "dlopen failed";
-    size_t length = strlen(path);
-    if (strncmp(reason, path, length) == 0 && strncmp(reason + length, ": ", 2) == 0)
-        return error_new(OPH_BAD_FILE, "cannot load it: %s", reason + length + 2);
-    /* A wheel brings std.so, but not the library that it links. */
-    const char *fix = strstr(reason, "libopenblas") == reason
-                          ? "; install OpenBLAS, on Debian as the package libopenblas0"
-                          : "";
-    return error_new(OPH_NOT_FOUND, "cannot load a library that it needs: %s%s", reason, fix);
-}
-
-oph_error *module_open(oph_host *host, const char *path, int file, struct file_identity identity,
-                       struct text *warning, struct module **out_module) {
-    size_t capacity = strlen(path) + sizeof "." COPY_MARK "2147483647-XXXXXX";
-    struct module *module = host_allocate(host, sizeof *module + capacity);
+oph_error *module_open(struct bundle *bundle, struct module **out_module) {
+    struct module *module = host_allocate(bundle->arena.host, sizeof *module);
     NEED(module);
     owner_init(&module->owner, destroy);
-    module->identity = identity;
-    int copy = -1;
-    oph_error *error = NULL;
-    if (host->options.flags & OPH_HOST_RELOAD)
-        error = make_copy(module, capacity, path, file, &copy);
-    /* The original may have changed since it was identified; the copy is what runs. */
-    struct file_identity copied = identity;
-    if (!error && copy >= 0) error = module_identify(host, copy, &copied);
-    module->identity.digest = copied.digest;
-    if (!error)
-        error = map(module, copy < 0 ? path : module->copy, copy < 0 ? file : copy, warning);
-    if (copy >= 0) close(copy);
+    module->arena.host = bundle->arena.host;
+    module->digest = bundle->digest;
+    module->plugin_digest = bundle->objects.items[0]->elf.digest;
+    oph_error *error = map(module, bundle);
     if (error)
         owner_release(&module->owner);
     else

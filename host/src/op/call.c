@@ -31,6 +31,7 @@ struct call call_for(const struct site *site, struct workspace *workspace) {
                  .attribute_count = site->op->signature.attributes.count,
                  .user_data = site->op->descriptor.user_data,
                  .thread_count = workspace->threads},
+        .mode = float_mode_get(),
         .workspace = workspace,
         .library = site->op->library,
         .site = site,
@@ -48,18 +49,39 @@ oph_code call_fail(struct call *call, oph_error *error) {
     return code;
 }
 
+oph_code call_refuse(struct call *call, oph_error *error) {
+    if (error) call->refusal = CALL_REFUSED;
+    return call_fail(call, error);
+}
+
 oph_error *call_error(struct call *call, oph_code code) {
     struct workspace *workspace = claim(call);
-    bool allocation_failed = atomic_exchange(&workspace->allocation_failed, false);
+    bool was_refused = call->refusal;
+    call->refusal = 0;
     oph_error *error = workspace->error;
     workspace->error = NULL;
     if (error) return error;
-    if (allocation_failed || code == OPH_OUT_OF_MEMORY) return error_no_memory();
+    /* Of all refusals, only that of oph_allocate leaves no message. */
+    if (was_refused || code == OPH_OUT_OF_MEMORY) return error_no_memory();
     if (workspace->stop && (code == OPH_CANCELLED || code == OPH_DEADLINE_EXCEEDED))
         return stop_error(workspace->stop, code);
     return error_fault(FAULT_SILENT, error_known_code(code),
                        "the op failed with code %d (%s) and gave no message", code,
                        oph_code_name(code));
+}
+
+void call_restore_mode(const struct call *call) {
+    if (!float_mode_set(call->mode) || atomic_exchange(&call->library->changes_float_mode, true))
+        return;
+    host_log(call_host(call), OPH_LOG_WARNING,
+             "%s changed the floating-point mode (rounding mode, traps or flush-to-zero) and did "
+             "not restore it; the host does that from now on, which slows the plugin's ops",
+             call_name(call));
+}
+
+void call_end(const struct call *call) {
+    call_restore_mode(call);
+    workspace_free(call->workspace);
 }
 
 void oph_call_set_cause(oph_call *call, void *cause, void (*release)(void *cause)) {
@@ -74,16 +96,19 @@ oph_error *call_scratch(struct call *call, size_t bytes, void **out_memory) {
 oph_error *call_create_state(const struct site *site, struct workspace *workspace,
                              void **out_state) {
     struct call call = call_for(site, workspace);
-    TRY(call_check(&call, site->op->descriptor.create(&call.base, out_state)));
+    oph_code code = site->op->descriptor.create(&call.base, out_state);
+    oph_error *error = call_check(&call, code);
+    if (code != OPH_OK) return error;
     call_host(&call)->state_count++;
-    return NULL;
+    if (error) call_destroy_state(site, *out_state); /* it ignored a refusal */
+    return error;
 }
 
 void call_destroy_state(const struct site *site, void *state) {
     oph_host *host = site->op->library->arena.host;
     struct call call = call_for(site, WORKSPACE(host));
     if (site->op->descriptor.destroy) site->op->descriptor.destroy(&call.base, state);
-    workspace_free(call.workspace);
+    call_end(&call);
     host->state_count--;
 }
 
@@ -97,6 +122,7 @@ struct call call_for_library(oph_library *library, void *user_data, struct works
                  .api = &call_api,
                  .user_data = user_data,
                  .thread_count = 1},
+        .mode = float_mode_get(),
         .workspace = workspace,
         .library = library,
     };
@@ -109,20 +135,20 @@ static struct call call_for_type(const struct resource_type *type, struct worksp
 static void destroy_instance(const struct resource_type *type, void *instance) {
     struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
     if (type->descriptor.destroy) type->descriptor.destroy(&call.base, instance);
-    workspace_free(call.workspace);
+    call_end(&call);
 }
 
 static void describe_instance(const struct resource_type *type, const void *instance, char *text,
                               size_t capacity) {
     struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
     if (type->descriptor.describe) type->descriptor.describe(&call.base, instance, text, capacity);
-    workspace_free(call.workspace);
+    call_end(&call);
 }
 
 static uint64_t measure_instance(const struct resource_type *type, const void *instance) {
     struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
     uint64_t bytes = type->descriptor.bytes ? type->descriptor.bytes(&call.base, instance) : 0;
-    workspace_free(call.workspace);
+    call_end(&call);
     return bytes;
 }
 

@@ -3,6 +3,7 @@
 #define OPHOST_OP_CALL_H
 
 #include "base/budget.h"
+#include "base/float_mode.h"
 #include "base/stop.h"
 #include "op/site.h"
 
@@ -22,7 +23,6 @@ struct workspace {
     uint64_t user_round;
     struct scratch scratch;
     oph_error *error;
-    atomic_bool allocation_failed; /* tasks on other threads cannot record a message */
 };
 
 /* For callbacks outside any run: one thread, no deadline and no memory limit. It lasts until the
@@ -41,8 +41,12 @@ struct call_outputs {
     oph_error *(*device_scratch)(struct call *call, size_t bytes, void **out_memory);
 };
 
+enum { CALL_REFUSED = 1 << 30 };
+
 struct call {
     oph_call base;
+    oph_code refusal;       /* zero, or CALL_REFUSED once the host has refused it something */
+    struct float_mode mode; /* the thread's before the callback */
     struct workspace *workspace;
     oph_library *library;
     const struct site *site; /* NULL in the callbacks of a resource type or a device */
@@ -68,6 +72,11 @@ static inline oph_host *call_host(const struct call *call) {
     return call->library->arena.host;
 }
 
+/* The op's name, or else the plugin's. */
+static inline const char *call_name(const struct call *call) {
+    return call->site ? call->site->op->full_name : call->library->name;
+}
+
 /* Points the frame at a kernel. */
 static inline void call_use_kernel(struct call *call, struct compute compute) {
     call->base.user_data = compute.user_data;
@@ -77,12 +86,31 @@ static inline void call_use_kernel(struct call *call, struct compute compute) {
 /* Keeps `error` as the callback's, unless it has one, and returns its code. NULL gives OPH_OK. */
 oph_code call_fail(struct call *call, oph_error *error);
 
-/* The error of a callback that returned `code`, which is not OPH_OK; without its place. */
+/* The same for the host's answer to a request, after which the callback fails whatever it returns.
+ */
+oph_code call_refuse(struct call *call, oph_error *error);
+
+/* Zero if a callback that returned `code` has succeeded. On the hot path it costs no more than
+ * testing the code. */
+static inline oph_code call_outcome(const struct call *call, oph_code code) {
+    return code | call->refusal;
+}
+
+/* The error for an outcome that is not zero; without its location. */
 COLD MUST_USE NON_NULL oph_error *call_error(struct call *call, oph_code code);
 
+/* Puts `mode` back. If the callback had changed it, marks the library, and warns the first time. */
+void call_restore_mode(const struct call *call);
+
+/* Ends a callback that returned `code`. */
 MUST_USE static inline oph_error *call_check(struct call *call, oph_code code) {
+    call_restore_mode(call);
+    code = call_outcome(call, code);
     return code == OPH_OK ? NULL : call_error(call, code);
 }
+
+/* Ends a callback that cannot fail, and frees its workspace. */
+void call_end(const struct call *call);
 
 /* Scratch memory that lasts as the plugin's own does. */
 MUST_USE oph_error *call_scratch(struct call *call, size_t bytes, void **out_memory);

@@ -33,7 +33,7 @@ static oph_error *finish(const struct device *device, struct call *call, oph_cod
 #define FORWARD_VOID(device, callback, ...)                                                        \
     struct call call = start(device, WORKSPACE(host_of(device)));                                  \
     (device)->kind->descriptor.callback(&call.base, __VA_ARGS__);                                  \
-    workspace_free(call.workspace)
+    call_end(&call)
 
 static oph_error *count_devices(const struct device *device, int64_t *out_count) {
     FORWARD(device, count, out_count);

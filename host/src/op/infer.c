@@ -92,9 +92,10 @@ oph_error *inferring_run(struct inferring *inferring, struct call *call) {
         call->base.values_wanted = inferring->symbols != NULL;
         call->outputs = NULL;
         call->inferring = inferring;
-        oph_code code = op->descriptor.infer(&call->base);
+        call->mode = float_mode_get();
+        oph_error *error = call_check(call, op->descriptor.infer(&call->base));
         *call = saved;
-        TRY(call_check(call, code));
+        TRY(error);
     }
     for (int64_t i = 0; i < call->site->output_count; i++) {
         struct inferred_type *output = inferring->outputs[i];
@@ -130,7 +131,7 @@ static struct inferred_type *inferred_output(oph_call *base, int64_t output) {
 /* An absent output is ignored, but a call from the wrong callback is not. */
 static oph_code no_such_output(oph_call *base) {
     if (call_of(base)->inferring) return OPH_OK;
-    return call_fail(
+    return call_refuse(
         call_of(base),
         error_misuse(
             "outputs can be described only in `infer`; `compute` has oph_allocate_output"));
@@ -187,9 +188,10 @@ oph_code infer_set_output_dtype(oph_call *base, int64_t output, oph_dtype dtype)
     oph_dtype known = inferred->fact.type.dtype;
     if (index < 0 || !(argument_at(outputs, output)->dtypes >> index & 1) ||
         (known && known != dtype))
-        return oph_fail(base, OPH_INVALID_ARGUMENT,
-                        "%s would be %s, which the signature does not allow",
-                        ARGUMENT_TEXT(outputs, output), oph_dtype_name(dtype));
+        return call_refuse(call_of(base),
+                           error_new(OPH_INVALID_ARGUMENT,
+                                     "%s would be %s, which the signature does not allow",
+                                     ARGUMENT_TEXT(outputs, output), oph_dtype_name(dtype)));
     inferred->fact.type.dtype = dtype;
     return OPH_OK;
 }
@@ -201,19 +203,22 @@ oph_code infer_set_output_shape(oph_call *base, int64_t output, int32_t rank, co
     const struct argument_list *outputs = &call->site->op->signature.outputs;
     const symbol_list *symbols = call->inferring->symbols;
     if (rank > OPH_MAX_RANK)
-        return oph_fail(base, OPH_LIMIT_EXCEEDED, "%s would have rank %d, above the limit of %d",
-                        ARGUMENT_TEXT(outputs, output), rank, OPH_MAX_RANK);
+        return call_refuse(call_of(base),
+                           error_new(OPH_LIMIT_EXCEEDED,
+                                     "%s would have rank %d, above the limit of %d",
+                                     ARGUMENT_TEXT(outputs, output), rank, OPH_MAX_RANK));
     for (int32_t i = 0; i < rank; i++)
         if (dims[i] < 0 && oph_dim_is_known(dims[i]))
-            return oph_fail(base, OPH_INVALID_ARGUMENT,
-                            "%s would have the shape %s, with a negative size",
-                            ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols));
+            return call_refuse(
+                call_of(base),
+                error_new(OPH_INVALID_ARGUMENT, "%s would have the shape %s, with a negative size",
+                          ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols)));
     if (inferred_type_merge_shape(inferred, rank, dims)) return OPH_OK;
-    return call_fail(call_of(base),
-                     error_fault(FAULT_SHAPE, OPH_INVALID_ARGUMENT,
-                                 "the shape function gives %s the shape %s, but it must be %s",
-                                 ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols),
-                                 SHAPE_TEXT(inferred->fact.type.rank, inferred->dims, symbols)));
+    return call_refuse(call_of(base),
+                       error_fault(FAULT_SHAPE, OPH_INVALID_ARGUMENT,
+                                   "the shape function gives %s the shape %s, but it must be %s",
+                                   ARGUMENT_TEXT(outputs, output), SHAPE_TEXT(rank, dims, symbols),
+                                   SHAPE_TEXT(inferred->fact.type.rank, inferred->dims, symbols)));
 }
 
 oph_code infer_set_output_values(oph_call *base, int64_t output, int64_t count,

@@ -310,7 +310,9 @@ static bool adopt_user_data(struct arena *arena, const oph_plugin *plugin) {
 static void destroy(struct owner *owner) {
     oph_library *library = CONTAINER_OF(owner, oph_library, owner);
     oph_host *host = library->arena.host;
-    arena_free(&library->arena);
+    struct float_mode mode = float_mode_get();
+    arena_free(&library->arena); /* calls each release_user_data */
+    float_mode_set(mode);
     owner_release(library->module);
     host->library_count--;
     host_free(library);

@@ -30,7 +30,8 @@ struct oph_library {
     LIST(struct kernel) kernels;
     LIST(struct resource_type *) resource_types;
     LIST(struct device_kind *) device_kinds;
-    struct owner *module; /* the loader's mapping, or NULL for an embedder's ops */
+    struct owner *module;           /* the loader's mapping, or NULL for an embedder's ops */
+    atomic_bool changes_float_mode; /* a callback has been caught at it */
 };
 
 /* Where a descriptor came from. */

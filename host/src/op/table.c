@@ -25,7 +25,8 @@ static void log_message(oph_call *base, int32_t level, const char *message) {
 
 static void *allocate(oph_call *base, uint64_t bytes) {
     void *memory = host_allocate_data(call_host(call_of(base)), bytes);
-    if (!memory) call_of(base)->workspace->allocation_failed = true;
+    /* Tasks on several threads may be here at once, so there is no message. */
+    if (!memory) __atomic_store_n(&call_of(base)->refusal, CALL_REFUSED, __ATOMIC_RELAXED);
     return memory;
 }
 
@@ -36,7 +37,7 @@ static void free_memory(oph_call *base, void *memory) {
 
 static void *scratch(oph_call *base, uint64_t bytes) {
     void *memory = NULL;
-    call_fail(call_of(base), call_scratch(call_of(base), bytes, &memory));
+    call_refuse(call_of(base), call_scratch(call_of(base), bytes, &memory));
     return memory;
 }
 
@@ -65,19 +66,19 @@ static const oph_tensor *allocate_output(oph_call *base, int64_t output, int32_t
     struct call *call = call_of(base);
     oph_error *error = check_output(call, "oph_allocate_output", output);
     if (!error) error = call->outputs->allocate(call, output, rank, shape);
-    return call_fail(call, error) ? NULL : base->outputs[output];
+    return call_refuse(call, error) ? NULL : base->outputs[output];
 }
 
 static void *allocate_prepared(oph_call *base, uint64_t bytes) {
     struct call *call = call_of(base);
     if (!call->prepared || call->prepared->storage) {
-        call_fail(call_of(base),
-                  error_misuse("oph_allocate_prepared can be called only in `prepare`, once"));
+        call_refuse(call_of(base),
+                    error_misuse("oph_allocate_prepared can be called only in `prepare`, once"));
         return NULL;
     }
     /* A blob is shared between sessions, so it counts against none of them. */
     struct budget unlimited = {.host = call_host(call)};
-    if (call_fail(call, buffer_replace(call->prepared, &unlimited, bytes, 0))) return NULL;
+    if (call_refuse(call, buffer_replace(call->prepared, &unlimited, bytes, 0))) return NULL;
     return call->prepared->storage->data;
 }
 
@@ -105,21 +106,21 @@ static oph_code output_resource(oph_call *base, int64_t output, void *instance) 
     struct call *call = call_of(base);
     const struct resource_type *type = output_resource_type(call, output);
     if (!type)
-        return call_fail(call_of(base),
-                         error_misuse("oph_output_resource was called for output %" PRId64
-                                      ", which is not a resource",
-                                      output));
+        return call_refuse(call_of(base),
+                           error_misuse("oph_output_resource was called for output %" PRId64
+                                        ", which is not a resource",
+                                        output));
     oph_error *error = check_output(call, "oph_output_resource", output);
     if (error) {
         type->destroy(type, instance);
-        return call_fail(call, error);
+        return call_refuse(call, error);
     }
     struct resource_origin origin = load_origin(call->site);
     origin.creator = location_format(TEXT(512), &call->site->location);
     oph_resource *resource = NULL;
     error = resource_create(call_host(call), type, instance, origin, &resource);
     if (!error) call->outputs->keep_resource(call, output, resource);
-    return call_fail(call, error);
+    return call_refuse(call, error);
 }
 
 static void *resource_instance(oph_call *base, oph_resource *resource) {
@@ -127,18 +128,14 @@ static void *resource_instance(oph_call *base, oph_resource *resource) {
     return resource ? resource->instance : NULL;
 }
 
-static const char *caller_name(const struct call *call) {
-    return call->site ? call->site->op->full_name : call->library->name;
-}
-
 static void retain(oph_call *base, oph_resource *resource) {
-    if (resource) resource_retain_for_plugin(resource, caller_name(call_of(base)));
+    if (resource) resource_retain_for_plugin(resource, call_name(call_of(base)));
 }
 
 static void release(oph_call *base, oph_resource *resource) {
     if (!resource || resource_release_for_plugin(resource)) return;
     oph_log(base, OPH_LOG_ERROR, "%s released %s #%" PRId64 ", to which it holds no reference",
-            caller_name(call_of(base)), resource->type->descriptor.name, resource->id);
+            call_name(call_of(base)), resource->type->descriptor.name, resource->id);
 }
 
 static oph_code load_resource(oph_call *base, const char *op,
@@ -147,7 +144,9 @@ static oph_code load_resource(oph_call *base, const char *op,
     struct call *call = call_of(base);
     *out_resource = NULL;
     oph_error *error = load_by_name(call, op, attributes, attribute_count, out_resource);
-    if (error) return call_fail(call, error);
+    /* A plugin may well do without a resource that is not to be had. */
+    if (error)
+        return (oph_error_code(error) == OPH_OUT_OF_MEMORY ? call_refuse : call_fail)(call, error);
     retain(base, *out_resource);
     resource_release(*out_resource, HOLDER_RUN);
     return OPH_OK;
@@ -157,8 +156,8 @@ static oph_code load_resource(oph_call *base, const char *op,
 static struct device *kernel_device(oph_call *base, const char *function) {
     const struct call *call = call_of(base);
     if (call->outputs && call->site->device) return call->site->device;
-    call_fail(call_of(base),
-              error_misuse("%s can be called only by a kernel on a device", function));
+    call_refuse(call_of(base),
+                error_misuse("%s can be called only by a kernel on a device", function));
     return NULL;
 }
 
@@ -166,7 +165,7 @@ static void *device_scratch(oph_call *base, uint64_t bytes) {
     struct call *call = call_of(base);
     void *memory = NULL;
     if (kernel_device(base, "oph_device_scratch"))
-        call_fail(call, call->outputs->device_scratch(call, bytes, &memory));
+        call_refuse(call, call->outputs->device_scratch(call, bytes, &memory));
     return memory;
 }
 
@@ -174,7 +173,7 @@ static const void *upload(oph_call *base, oph_resource *resource, const void *da
                           uint64_t bytes) {
     struct device *device = kernel_device(base, "oph_upload");
     const void *copy = NULL;
-    if (device) call_fail(call_of(base), upload_acquire(resource, device, data, bytes, &copy));
+    if (device) call_refuse(call_of(base), upload_acquire(resource, device, data, bytes, &copy));
     return copy;
 }
 

@@ -47,7 +47,7 @@ MUST_USE static inline oph_error *frame_run(struct frame *frame) {
         oph_code code = stop_check(stop);
         if (UNLIKELY(code)) return stop_error(stop, code);
         if (step == end) return NULL;
-        code = step->run(&step->call.base);
+        code = call_outcome(&step->call, step->run(&step->call.base));
         if (UNLIKELY(code)) return frame_step_error(step, code);
     }
 }

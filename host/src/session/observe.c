@@ -33,7 +33,8 @@ static oph_error *run_and_report(struct frame *frame) {
         if (code) return stop_error(stop, code);
         if (step == frame->end) return NULL;
         int64_t start = clock_precise();
-        if ((code = step->run(&step->call.base))) return frame_step_error(step, code);
+        code = call_outcome(&step->call, step->run(&step->call.base));
+        if (code) return frame_step_error(step, code);
         TRY(report(step, start));
     }
 }

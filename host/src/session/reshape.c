@@ -179,5 +179,11 @@ oph_code reshape_run(oph_call *base) {
     if (error) return call_fail(&step->call, error);
     /* A new round frees the scratch memory that inference used, for the kernel. */
     step->call.workspace->round++;
-    return step->memo ? kernel_run_load(base) : kernel_run_checked(base);
+    /* Only here is a kernel watched for leaving the floating-point mode changed, which would cost
+     * too much on the hot path. A plugin that has been caught comes this way in every run. */
+    step->call.mode = float_mode_get();
+    oph_code code = step->memo ? kernel_run_load(base) : kernel_run_checked(base);
+    call_restore_mode(&step->call);
+    if (step->call.library->changes_float_mode) step->run = reshape_run;
+    return code;
 }

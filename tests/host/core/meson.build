@@ -1,9 +1,10 @@
-core_test_deps = [ophost_dep, cmocka_dep, threads_dep]
+core_test_deps = [ophost_dep, cmocka_dep, threads_dep, math_dep]
 test_ops = static_library('test_ops', 'ops.c', dependencies: core_test_deps)
 
 core_tests = [
   'builder',
   'caller',
+  'careless_ops',
   'contract',
   'control',
   'graph',

@@ -79,6 +79,8 @@ static void watch_log(void *user_data, int32_t level, const char *message) {
     (void)user_data;
     if (level == OPH_LOG_ERROR && strstr(message, "holds no reference"))
         child_fail_in_phase("released twice: %s", message);
+    if (level == OPH_LOG_WARNING && strstr(message, "changed the floating-point mode"))
+        child_fail_in_phase("changed floating-point environment: %s", message);
 }
 
 oph_host *subject_open_host(const struct subject *subject) {

@@ -2,6 +2,7 @@
 
 import struct
 
+import ophost
 import pytest
 
 
@@ -44,3 +45,29 @@ def test_statics_that_would_outlive_a_reload_are_warned_of(cli, root, compile_pl
     plugin = compile_plugin(root / "sdk" / "examples" / "halve.c", tmp_path / "unique.cc")
     result = cli("inspect", plugin)
     assert "STB_GNU_UNIQUE symbols such as _ZZ7countervE5count" in result.stdout + result.stderr
+
+
+def blanked(data, start, end):
+    return data[:start] + bytes(len(data[start:end])) + data[end:]
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O2 -s -fuse-ld=gold", "-Wl,--hash-style=sysv,-z,now"])
+def test_a_half_written_file_is_refused_or_else_works(build, get, flags):
+    """Its constants are in its code, since zeros in data cannot be told from the data's own."""
+    source = """
+    #include <stdlib.h>
+    static volatile int early;
+    __attribute__((constructor)) static void start(void) { early = 1; }
+    int step(int x) { return abs(x) + early + !getenv("UNSET_VARIABLE"); }"""
+    whole = build.plugin("whole.so", source, "step(-5)", *flags.split()).read_bytes()
+    starts = range(0, len(whole), 256)
+    cut = [whole[:start] for start in starts]
+    tails = [blanked(whole, start, len(whole)) for start in range(0, len(whole) - 64, 100)]
+    holes = [blanked(whole, start, start + size) for start in starts for size in (256, 4096)]
+    for i, data in enumerate(cut + tails + [data for data in holes if data != whole]):
+        path = build.folder / f"part{i}.so"
+        path.write_bytes(data)
+        try:
+            assert get(path) == 7 and i >= len(cut + tails)
+        except ophost.Error as error:
+            assert path.name in str(error)
