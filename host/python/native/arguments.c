@@ -1,5 +1,5 @@
 /* Python objects as tensors: arrays are borrowed through the buffer protocol, and whatever else
- * comes is first converted by ophost._values.arrays. */
+ * comes is first converted by ophost._runtime.transfer. */
 #include "native.h"
 
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape serves as a tensor's");

@@ -27,8 +27,6 @@ static bool import_all(void) {
     return import("numpy", "ndarray", &imports.ndarray) &&
            import("numpy", "empty", &imports.empty) &&
            import("ophost._values.errors", "error_for", &imports.error_for) &&
-           import("ophost._values.arrays", "convert", &imports.convert) &&
-           import("ophost._values.arrays", "from_device", &imports.from_device) &&
            import("ophost._values.arrays", "from_strings", &imports.from_strings) &&
            import("ophost._values.types", "to_dtype", &imports.to_dtype) &&
            import("ophost._values.logging", "log_line", &imports.log_line);
@@ -55,14 +53,24 @@ static bool add_constants(PyObject *module) {
         CONSTANT(ATTRIBUTE_INT),     CONSTANT(ATTRIBUTE_FLOAT),   CONSTANT(ATTRIBUTE_STRING),
         CONSTANT(ATTRIBUTE_PATH),    CONSTANT(ATTRIBUTE_TENSOR),  CONSTANT(ATTRIBUTE_INTS),
         CONSTANT(ATTRIBUTE_FLOATS),  CONSTANT(ATTRIBUTE_STRINGS), CONSTANT(ATTRIBUTE_GRAPH),
-        CONSTANT(OP_EFFECT),         CONSTANT(OP_HAS_STATE),
+        CONSTANT(OP_EFFECT),         CONSTANT(OP_HAS_STATE),      CONSTANT(ARGUMENT_MUTABLE),
     };
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value)) return false;
     return PyModule_AddStringConstant(module, "VERSION", oph_version()) == 0;
 }
 
-static PyMethodDef functions[] = {METHOD("exiting", interpreter_exiting, METH_NOARGS),
+/* Takes what the package builds on this module, and the module needs in turn. */
+static PyObject *connect(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    if (!PyArg_ParseTuple(arguments, "O!OO", &PyType_Type, &handle_type, &imports.convert,
+                          &imports.from_device))
+        return NULL;
+    Py_INCREF(arguments); /* they last for good */
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {METHOD("connect", connect, METH_VARARGS),
+                                  METHOD("exiting", interpreter_exiting, METH_NOARGS),
                                   METHOD("host_at", host_at, METH_O),
                                   METHOD("describe_capsule", dlpack_describe, METH_O),
                                   {0}};

@@ -41,12 +41,11 @@
 NATIVE_TYPES(DECLARE_TYPE)
 #undef DECLARE_TYPE
 
-/* Looked up once, when the module is imported. */
+/* Looked up once, when the module is imported, or given to `connect`. */
 extern struct imports {
-    PyObject *ndarray, *empty;                                 /* numpy */
-    PyObject *error_for;                                       /* ophost._values.errors */
-    PyObject *convert, *from_strings, *from_device, *to_dtype; /* ophost._values.arrays */
-    PyObject *log_line;                                        /* ophost._values.logging */
+    PyObject *ndarray, *empty;                                /* numpy */
+    PyObject *error_for, *from_strings, *to_dtype, *log_line; /* ophost._values */
+    PyObject *convert, *from_device;                          /* ophost._runtime */
 } imports;
 
 /* A zeroed instance, and the last step of its deallocator. */

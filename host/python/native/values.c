@@ -84,7 +84,7 @@ static PyType_Slot value_slots[] = {
 PyType_Spec value_spec = {"ophost._native.Value", sizeof(Value), 0, Py_TPFLAGS_DEFAULT,
                           value_slots};
 
-/* ---- Handle ---- */
+/* ---- The base of ophost.Handle ---- */
 
 static oph_resource *resource_of(const Value *handle) {
     return tensor_resource(oph_value_tensor(handle->native));
@@ -118,38 +118,18 @@ static int handle_set_origin(Value *self, PyObject *origin, void *Py_UNUSED(clos
     return 0;
 }
 
-static PyObject *handle_reduce(Value *self, PyObject *Py_UNUSED(unused)) {
-    return raise_new(OPH_UNSUPPORTED, "%R cannot be pickled; load it again in the other process",
-                     self);
-}
-
-static PyObject *handle_itself(PyObject *self, PyObject *Py_UNUSED(arguments)) {
-    return Py_NewRef(self);
-}
-
 static PyGetSetDef handle_properties[] = {
     {.name = "_origin", .get = (getter)handle_get_origin, .set = (setter)handle_set_origin},
     {0},
 };
 
-static PyMethodDef handle_methods[] = {
-    METHOD("__reduce__", handle_reduce, METH_NOARGS),
-    METHOD("__copy__", handle_itself, METH_NOARGS),
-    METHOD("__deepcopy__", handle_itself, METH_O),
-    {0},
-};
-
 static PyType_Slot handle_slots[] = {
-    {Py_tp_doc, "A reference to a resource. Two handles are equal if they share the resource."},
-    {Py_tp_dealloc, value_dealloc},
-    {Py_tp_repr, handle_repr},
-    {Py_tp_hash, handle_hash},
-    {Py_tp_richcompare, handle_compare},
-    {Py_tp_getset, handle_properties},
-    {Py_tp_methods, handle_methods},
-    {0},
+    {Py_tp_dealloc, value_dealloc},    {Py_tp_repr, handle_repr},
+    {Py_tp_hash, handle_hash},         {Py_tp_richcompare, handle_compare},
+    {Py_tp_getset, handle_properties}, {0},
 };
-PyType_Spec handle_spec = {"ophost.Handle", sizeof(Value), 0, MADE_IN_C, handle_slots};
+PyType_Spec handle_spec = {"ophost._native.Handle", sizeof(Value), 0,
+                           MADE_IN_C | Py_TPFLAGS_BASETYPE, handle_slots};
 
 /* ---- Parameter ---- */
 

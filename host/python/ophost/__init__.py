@@ -5,20 +5,27 @@ import importlib as _importlib
 from typing import TYPE_CHECKING
 
 from . import _native
+from ._graph.building import add_call
 from ._graph.gradients import grad
 from ._graph.graph import Graph, Step
-from ._graph.mapping import map_fn, scan
+from ._graph.placement import on_device
+from ._graph.py_func import py_func
 from ._graph.symbols import Parameter, Symbol, constant, input, placeholder
-from ._native import Handle
+from ._moved import keep_old_names
 from ._runtime.compiler import compile, get_include
-from ._runtime.devices import DeviceArray, on_device
+from ._runtime.devices import DeviceArray, wrap_device_value
+from ._runtime.handles import Handle
 from ._runtime.host import Host, clear_container, default_host, ledger, load_op_library
-from ._runtime.library import Op, OpLibrary
-from ._runtime.python_ops import op, py_func
+from ._runtime.library import OpLibrary
+from ._runtime.ops import Op, node_builder
+from ._runtime.python_ops import op
 from ._runtime.resources import Ledger, Resource
+from ._runtime.transfer import convert
+from ._session.mapping import map_fn, scan
 from ._session.session import Session
 from ._values.errors import ArgumentError, Error
 from ._values.exports import publish
+from ._values.hooks import composition
 from ._values.types import Type
 
 __version__ = _native.VERSION
@@ -60,7 +67,13 @@ __all__ = [
 _SUBMODULES = ("crosstalk", "layers", "onnxruntime", "ray", "tensorflow", "torch")
 
 publish(globals())
+keep_old_names(globals())
 atexit.register(_native.exiting)
+
+# Imports run one way. These are all the calls that go the other way.
+_native.connect(Handle, convert, wrap_device_value)
+node_builder.install(add_call)
+composition.install_on_first_use(lambda: _importlib.import_module(f"{__name__}.layers._hook"))
 
 if TYPE_CHECKING:
     from . import crosstalk as crosstalk
@@ -77,4 +90,5 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-del atexit, publish, TYPE_CHECKING
+del TYPE_CHECKING, add_call, atexit, composition, convert, keep_old_names, node_builder, publish
+del wrap_device_value

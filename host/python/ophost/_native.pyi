@@ -1,18 +1,15 @@
-"""The C extension. Only Handle, and the public methods of Session, are for users."""
+"""The C extension. Only the public methods of Session, are for users."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, TypeAlias, final
 
-from ._graph.nodes import Operation
-from ._graph.symbols import Symbol
-from ._runtime.attributes import Setting
-from ._runtime.contract import Contract
 from ._values.arrays import Array
 from ._values.types import Type
 
 VERSION: str
 ARGUMENT_OPTIONAL: int
 ARGUMENT_VARIADIC: int
+ARGUMENT_MUTABLE: int
 OP_EFFECT: int
 OP_HAS_STATE: int
 OP_LOADS_RESOURCE: int
@@ -27,13 +24,16 @@ ATTRIBUTE_STRINGS: int
 ATTRIBUTE_GRAPH: int
 
 # domain, op, name, inputs, outputs, attributes, and perhaps a device
-_Unplaced: TypeAlias = tuple[
-    str, str, str | None, tuple[str, ...], tuple[str, ...], tuple[Setting, ...]
+Unplaced: TypeAlias = tuple[
+    str, str, str | None, tuple[str, ...], tuple[str, ...], tuple[tuple[str, int, Any], ...]
 ]
-_Node: TypeAlias = _Unplaced | tuple[*_Unplaced, str | None]
+_Node: TypeAlias = Unplaced | tuple[*Unplaced, str | None]
 # signature, doc, gradient, whether it has an effect, kernel
 _Descriptor: TypeAlias = tuple[str, str, str | None, bool, Kernel]
 
+def connect(
+    handle: type[Handle], convert: Callable[..., Any], from_device: Callable[[Value], Any], /
+) -> None: ...
 def exiting() -> None: ...
 def host_at(address: int, /) -> Host: ...
 def describe_capsule(capsule: object, /) -> tuple[str, tuple[int, ...], int, int]: ...
@@ -89,9 +89,8 @@ class Value:
     def read(self) -> Array: ...
     def export(self, is_versioned: bool, /) -> object: ...
 
-@final
 class Handle:
-    _origin: Operation | None
+    _origin: Any
 
 @final
 class Parameter:
@@ -109,7 +108,7 @@ class Kernel:
         cls,
         host: Host,
         function: Callable[..., Any] | None,
-        contract: Contract | None,
+        contract: object,
         always_mend: bool,
         open_outputs: int,
         /,
@@ -124,8 +123,8 @@ class Op:
 class Session:
     def run(
         self,
-        feeds: Mapping[str, Any] | Mapping[Symbol, Any] | None = None,
-        fetch: str | Symbol | Iterable[str | Symbol] | None = None,
+        feeds: Mapping[Any, Any] | None = None,
+        fetch: Any = None,
     ) -> dict[str, Any]: ...
     def cancel(self) -> None: ...
     def _open(
@@ -138,5 +137,5 @@ class Session:
         keep_on_device: bool = ...,
         /,
     ) -> dict[str, Any]: ...
-    def _remember(self, bound: dict[str, Handle], origins: dict[str, Operation], /) -> None: ...
+    def _remember(self, bound: dict[str, Handle], origins: dict[str, Any], /) -> None: ...
     def _close(self) -> None: ...

@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
-from ._session.session import Session
+from ._session.session import Session, input_name
 from ._values.errors import ArgumentError, error_for, suggest
 
 __all__ = ["Predictor"]
@@ -31,7 +31,7 @@ class Predictor:
             raise ArgumentError(f"a Predictor needs an ophost.Session, not {session!r}")
         if not isinstance(columns, Mapping | None):
             raise ArgumentError(f"columns is a dict from inputs to columns, not {columns!r}")
-        self._columns = {session._input_name(name): to for name, to in (columns or {}).items()}
+        self._columns = {input_name(session, name): to for name, to in (columns or {}).items()}
         self._session: Session | bytes = session
 
     def __getstate__(self) -> dict[str, Any]:

@@ -9,9 +9,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from .._graph.building import apply
-from .._graph.nodes import Operation
 from .._runtime.attributes import make_setting
-from .._runtime.library import Op
+from .._runtime.ops import Op, Operation, definition_of
 from .._values.arrays import is_literal
 from .._values.errors import error_for
 from .._values.types import Type
@@ -44,7 +43,7 @@ class BridgedOp:
     """Lists of values here have one item per position in the signature, or None for a gap."""
 
     def __init__(self, plugin: Plugin, original: Op, name: str, find: FindOp) -> None:
-        self.schema = original._schema
+        self.schema = definition_of(original).schema
         self.original, self._name = original, name
         self.gradient = GradientRule(plugin, self, find)
         self._output_types: dict[Hashable, list[Type | None]] = {}
@@ -112,7 +111,7 @@ class BridgedOp:
             items = arguments[-1]  # ophost's own functions also take them as one list
             if isinstance(items, list | tuple) and not all(map(is_literal, items)):
                 arguments = (*arguments[:-1], *items)
-        inputs, operation, name = self.original._bind(arguments, keywords)
+        operation, inputs, name = self.original._bind(arguments, keywords)
         values = {
             item.name: encode(self.original, item, keywords[item.keyword])
             for item in schema.attributes
@@ -201,7 +200,13 @@ class BridgedOp:
             for at, tensor in enumerate(inputs)
         ]
         settings = tuple(
-            make_setting(self.original._host._native, item.name, item.kind, value, schema.full_name)
+            make_setting(
+                definition_of(self.original).runtime.native,
+                item.name,
+                item.kind,
+                value,
+                schema.full_name,
+            )
             for item in schema.attributes
             if (value := decode(item, values.get(item.name))) is not None
         )

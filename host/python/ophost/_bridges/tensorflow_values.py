@@ -9,7 +9,7 @@ import numpy as np
 from .. import _native
 from .._graph import symbols as _symbols
 from .._runtime.attributes import make_setting
-from .._runtime.library import Op
+from .._runtime.ops import Op, definition_of
 from .._runtime.schema import Argument, Attribute
 from .._values.arrays import has_floats, is_literal, to_array
 from .._values.errors import ArgumentError, error_for
@@ -104,12 +104,14 @@ def to_symbol(tensor: Any, argument: Argument, position: int, is_eager: bool) ->
 
 def encode(op: Op, attribute: Attribute, value: Any) -> tuple[Any, ...]:
     """The items of the list that TensorFlow gets."""
-    owner = op._schema.full_name
+    owner = definition_of(op).schema.full_name
     if attribute.kind == _native.ATTRIBUTE_TENSOR:
         array = to_array(value, (), f'{owner}: attribute "{attribute.name}"')
         np.save(file := io.BytesIO(), array.astype("S") if array.dtype == object else array)
         return (file.getvalue(),)
-    payload = make_setting(op._host._native, attribute.name, attribute.kind, value, owner).payload
+    payload = make_setting(
+        definition_of(op).runtime.native, attribute.name, attribute.kind, value, owner
+    ).payload
     packed = _PACKED.get(attribute.kind)
     return tuple(np.frombuffer(payload, packed).tolist() if packed else payload)
 

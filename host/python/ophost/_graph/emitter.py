@@ -1,13 +1,17 @@
 """The one place where symbols become a graph of the host, to be inferred, run or saved."""
 
 import os
+import weakref
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 from .. import _native
 from .._runtime.attributes import Setting
-from .._runtime.host import Host, HostCopy
+from .._runtime.handles import origin_of
+from .._runtime.host import Host, runtime_of
+from .._runtime.ops import Definition, definition_of
 from .._values.errors import ArgumentError
 from .._values.types import Type
 from .nodes import (
@@ -21,15 +25,15 @@ from .nodes import (
     Node,
     Placeholder,
     Placement,
+    Source,
+    Value,
     Weights,
+    is_declared,
+    node_of,
+    source_of,
 )
-from .symbols import Symbol
 
-if TYPE_CHECKING:
-    from .._runtime.library import Op
-
-
-Scope: TypeAlias = ChainMap[tuple[Node, int], str]  # the name of each value that a graph can see
+Scope: TypeAlias = ChainMap[Source, str]  # the name of each value that a graph can see
 
 
 # A model imports no later version of ONNX's own domain than it needs, since other tools lag.
@@ -37,6 +41,18 @@ _OLDEST_OPSET = 21
 
 # Only a call of a function can ask for a device without insisting on it. These are such functions.
 _PLACED_DOMAIN = "ophost.placed"
+
+
+@dataclass(eq=False)
+class HostCopy:
+    """A constant in a host's memory. Sessions that hold the same one also share its packed form."""
+
+    value: _native.Value
+
+
+# By the host, and the identity of the constant's node.
+_host_copies: "weakref.WeakValueDictionary[tuple[_native.Host, object], HostCopy]"
+_host_copies = weakref.WeakValueDictionary()
 
 
 class Emitter:
@@ -47,10 +63,10 @@ class Emitter:
 
     def __init__(self, host: Host, name: str, save_in: bytes | None = None) -> None:
         """With `save_in`, the model is to be saved in that folder, or in none if it is empty."""
-        self.host = host
-        self.graph = _native.Graph(host._native, name)
+        self._host = runtime_of(host).native
+        self.graph = _native.Graph(self._host, name)
         self.scope: Scope = ChainMap()
-        self.ops: dict[str, Op] = {}  # by full name
+        self.ops: dict[str, Definition] = {}  # by full name
         self.handles: dict[str, _native.Handle] = {}  # by the hidden input that each is fed to
         self.constants: list[HostCopy] = []
         self._handle_names: dict[_native.Handle, str] = {}
@@ -59,10 +75,10 @@ class Emitter:
         self._taken: dict[str, int] = {}  # each name, and the last number tried after it
 
     def _host_copy(self, node: Constant) -> _native.Value:
-        copy = self.host._constants.get(node.identity)
+        copy = _host_copies.get((self._host, node.identity))
         if copy is None:
-            copy = HostCopy(_native.Value(self.host._native, node.array))
-            self.host._constants[node.identity] = copy
+            copy = HostCopy(_native.Value(self._host, node.array))
+            _host_copies[self._host, node.identity] = copy
         self.constants.append(copy)
         return copy.value
 
@@ -76,35 +92,33 @@ class Emitter:
 
     def add_model(
         self,
-        inputs: Sequence[Symbol],
-        outputs: Mapping[str, Symbol],
+        inputs: Sequence[Value],
+        outputs: Mapping[str, Value],
         nodes: Sequence[Node],
         opset: int = 0,
     ) -> None:
         for symbol in inputs:
             name = self.fresh_name(str(symbol.name))
             self.add_input(symbol, name)
-            if isinstance(symbol._node, Input) and symbol._node.default is not None:
-                self.graph.add_constant(
-                    name, _native.Value(self.host._native, symbol._node.default)
-                )
+            if isinstance(node := node_of(symbol), Input) and node.default is not None:
+                self.graph.add_constant(name, _native.Value(self._host, node.default))
         for name, symbol in outputs.items():
-            is_input = self.scope.get((symbol._node, symbol._index)) == name
+            is_input = self.scope.get(source_of(symbol)) == name
             if not is_input and self.fresh_name(name) != name:
                 raise ArgumentError(f'"{name}" is the name of both an input and an output')
         for symbol in dict.fromkeys((*(s for node in nodes for s in node.uses), *outputs.values())):
-            if not isinstance(symbol._node, Input | Apply | Deferred):
+            if not isinstance(node_of(symbol), Input | Apply | Deferred):
                 self.add_leaf(symbol)
         self.add_nodes(self.graph, self.scope, nodes, list(outputs.items()))
         if opset or self._opset:
             self.graph.add_import("", opset or self._opset)
 
-    def add_input(self, symbol: Symbol, name: str) -> None:
-        self.scope[symbol._node, symbol._index] = name
+    def add_input(self, symbol: Value, name: str) -> None:
+        self.scope[source_of(symbol)] = name
         self.graph.add_input(name, symbol.type)
 
-    def add_leaf(self, symbol: Symbol) -> None:
-        node = symbol._node
+    def add_leaf(self, symbol: Value) -> None:
+        node = node_of(symbol)
         if isinstance(node, Loaded):
             self.scope[node, 0] = self._handle_names.get(node.handle) or self._add_handle(node)
             return
@@ -122,7 +136,7 @@ class Emitter:
 
     def _add_handle(self, node: Loaded) -> str:
         name = self._handle_names[node.handle] = self.fresh_name("handle")
-        origin = node.handle._origin
+        origin = origin_of(node.handle)
         if self._save_in is None:
             self.handles[name] = node.handle
             self.graph.add_input(name, Type("handle", ()))
@@ -141,7 +155,7 @@ class Emitter:
         graph: _native.Graph,
         scope: Scope,
         nodes: Sequence[Node],
-        outputs: Sequence[tuple[str, Symbol]],
+        outputs: Sequence[tuple[str, Value]],
         around: Placement | None = None,
     ) -> None:
         """An output's name goes to the value itself where it can, and otherwise to a copy.
@@ -150,28 +164,28 @@ class Emitter:
         """
         own = dict.fromkeys(node for node in nodes if isinstance(node, Apply))
         for name, symbol in outputs:
-            if symbol._node in own and symbol.name in (None, name):
-                scope.maps[0].setdefault((symbol._node, symbol._index), name)
+            if node_of(symbol) in own and symbol.name in (None, name):
+                scope.maps[0].setdefault(source_of(symbol), name)
         for node in own:
             self._add_node(graph, scope, node, around)
         used = (*(s for node in nodes for s in node.uses), *(symbol for _, symbol in outputs))
         for symbol in dict.fromkeys(used):
-            if symbol._is_declared and symbol._node in own:
-                graph.declare(scope[symbol._node, symbol._index], symbol.type)
+            if is_declared(symbol) and node_of(symbol) in own:
+                graph.declare(scope[source_of(symbol)], symbol.type)
         for name, symbol in outputs:
-            source = scope[symbol._node, symbol._index]
+            source = scope[source_of(symbol)]
             if source != name:
                 graph.add_node(("", "Identity", None, (source,), (name,), ()))
-            graph.add_output(name, symbol.type if symbol._is_declared else Type())
+            graph.add_output(name, symbol.type if is_declared(symbol) else Type())
 
     def _add_node(
         self, graph: _native.Graph, scope: Scope, node: Apply, around: Placement | None
     ) -> None:
         operation, place = node.operation, node.placement or around
         if operation.op:
-            self._use(operation.op, node)
+            self._use(definition_of(operation.op), node)
         settings = tuple(self._setting(item, scope, place) for item in operation.settings)
-        inputs = tuple("" if s is None else scope[s._node, s._index] for s in node.inputs)
+        inputs = tuple("" if s is None else scope[source_of(s)] for s in node.inputs)
         if operation[:2] == GRADIENT:
             names = tuple(name.encode() for name in inputs)
             settings = (
@@ -194,11 +208,11 @@ class Emitter:
         else:
             graph.add_node((*self._as_function(spec), place.device))
 
-    def _as_function(self, spec: "_native._Unplaced") -> "_native._Unplaced":
+    def _as_function(self, spec: "_native.Unplaced") -> "_native.Unplaced":
         """Makes a function of the one node, and gives the node that calls it."""
         domain, op, name, inputs, outputs, settings = spec
         function = self.fresh_name(f"Placed{op}")
-        body = _native.Graph(self.host._native, function)
+        body = _native.Graph(self._host, function)
         taken, given = (tuple(dict.fromkeys(filter(None, side))) for side in (inputs, outputs))
         for value in taken:
             body.add_input(value, Type())
@@ -208,12 +222,12 @@ class Emitter:
         self.graph.add_function(_PLACED_DOMAIN, function, body)
         return _PLACED_DOMAIN, function, name, taken, given, ()
 
-    def _use(self, op: "Op", node: Apply) -> None:
-        name = op._schema.full_name
+    def _use(self, op: Definition, node: Apply) -> None:
+        name = op.schema.full_name
         if self.ops.setdefault(name, op) is not op:
             raise ArgumentError(f"the graph uses two different ops that are both called {name}")
-        op._make_current()
-        if not op._schema.domain:
+        op.make_current()
+        if not op.schema.domain:
             self._opset = max(self._opset, _oldest_opset(op, node))
 
     def _setting(self, setting: Setting, scope: Scope, place: Placement | None = None) -> Setting:
@@ -226,22 +240,22 @@ class Emitter:
         return setting
 
     def _body(self, body: Body, scope: Scope, place: Placement | None) -> _native.Graph:
-        graph = _native.Graph(self.host._native, self.fresh_name("body"))
+        graph = _native.Graph(self._host, self.fresh_name("body"))
         for formal in body.formals:
-            scope[formal._node, 0] = name = self.fresh_name("item")
-            graph.add_input(name, formal.type if formal._is_declared else Type())
+            scope[source_of(formal)] = name = self.fresh_name("item")
+            graph.add_input(name, formal.type if is_declared(formal) else Type())
         outputs = [(self.fresh_name("result"), symbol) for symbol in body.outputs]
         self.add_nodes(graph, scope, body.nodes, outputs, place)
         return graph
 
 
-def _oldest_opset(op: "Op", node: Apply) -> int:
+def _oldest_opset(op: Definition, node: Apply) -> int:
     """The first opset, from the preferred one on, whose version of the op takes this node."""
     attributes = [item.name for item in node.operation.settings]
     types = [symbol.type if symbol is not None else None for symbol in node.inputs]
-    opset = op._schema.since
-    for schema in sorted(op._versions, key=lambda schema: -schema.since):
-        if opset <= _OLDEST_OPSET or not schema.can_replace(op._schema, attributes, types):
+    opset = op.schema.since
+    for schema in sorted(op.versions, key=lambda schema: -schema.since):
+        if opset <= _OLDEST_OPSET or not schema.can_replace(op.schema, attributes, types):
             break
         opset = schema.since
     return max(opset, _OLDEST_OPSET)

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._runtime.ops import Operation
 from .._values.errors import ArgumentError
 from .building import apply, body_depth
-from .graph import Graph
-from .nodes import GRADIENT, Operation
+from .graph import Graph, emitting
+from .nodes import GRADIENT
 from .symbols import Symbol
 
 
@@ -35,7 +36,7 @@ def grad(y: Symbol, wrt: Symbol | Iterable[Symbol] | Mapping[Any, Symbol]) -> An
     if not node.is_open:
         # Only the whole graph shows whether each op on the path has a gradient.
         graph = Graph({f"gradient {index}": each for index, each in enumerate(gradients)})
-        with graph.host._lock:
-            graph._emit().graph.infer()
+        with emitting(graph) as emitter:
+            emitter.graph.infer()
     by_x = dict(zip(xs, gradients, strict=True))
     return [by_x[x] for x in listed]

@@ -1,17 +1,17 @@
 """A model built from symbols."""
 
+import contextlib
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from .._runtime.host import Host, host_or_default
+from .._runtime.host import Host, host_or_default, runtime_of
 from .._values.checks import as_list, check_device_name, check_name, count_option
 from .._values.errors import ArgumentError
 from .._values.paths import PathLike, absolute, encode_path
-from .building import common_host, used_by, walk
 from .emitter import Emitter
-from .nodes import Input, Node
+from .nodes import Input, Node, common_host, node_of, used_by, walk
 from .symbols import Symbol, as_symbol
 
 Outputs: TypeAlias = Symbol | Mapping[str, Any] | Iterable[Symbol]
@@ -53,37 +53,30 @@ class Graph:
         effects = [item if isinstance(item, Node) else as_symbol(item) for item in as_list(effects)]
         given = [item for item in (*self.outputs.values(), *effects) if isinstance(item, Symbol)]
         roots = [item for item in effects if isinstance(item, Node)]
-        self._nodes = walk([*roots, *(symbol._node for symbol in given)])
+        self._nodes = walk([*roots, *map(node_of, given)])
         used = (*given, *used_by(self._nodes))
-        needed = {symbol for symbol in used if isinstance(symbol._node, Input)}
+        needed = {x for x in used if isinstance(x, Symbol) and isinstance(node_of(x), Input)}
         self.inputs = _name_inputs(needed, inputs)
         self.host = host_or_default(common_host(self._nodes, host and host_or_default(host)))
 
     def save(self, path: PathLike, *, external_data: bool = False) -> None:
         """Writes binary ONNX. With `external_data`, large tensors go in a file beside it."""
         encoded = encode_path(path, "the model's file")
-        with self.host._lock:
-            emitter = self._emit(save_in=os.path.dirname(absolute(encoded)))
+        with emitting(self, os.path.dirname(absolute(encoded))) as emitter:
             emitter.graph.save(encoded, external_data)
         _say_what_loading_needs(emitter, os.fspath(path))
 
     def serialize(self) -> bytes:
         """The model as binary ONNX."""
-        with self.host._lock:
-            emitter = self._emit(save_in=b"")
+        with emitting(self, b"") as emitter:
             data = emitter.graph.serialize()
         _say_what_loading_needs(emitter, "the model")
         return data
 
     def steps(self, *, device: str = "cpu") -> list[Step]:
         """What a full run does, in order, in a session with that default device."""
-        with self.host._lock:
-            return list(map(Step._make, self._emit().graph.list_steps(check_device_name(device))))
-
-    def _emit(self, save_in: bytes | None = None) -> Emitter:
-        emitter = Emitter(self.host, self.name, save_in)
-        emitter.add_model(list(self.inputs.values()), self.outputs, self._nodes, self._opset)
-        return emitter
+        with emitting(self) as emitter:
+            return list(map(Step._make, emitter.graph.list_steps(check_device_name(device))))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_symbols": used_by(self._nodes), **vars(self)}
@@ -94,6 +87,15 @@ class Graph:
             for side in (self.inputs, self.outputs)
         )
         return f"<ophost.Graph {self.name}({inputs}) -> ({outputs})>"
+
+
+@contextlib.contextmanager
+def emitting(graph: Graph, save_in: bytes | None = None) -> Iterator[Emitter]:
+    """The graph in the host's form, in which each op's name keeps its meaning until the end."""
+    with runtime_of(graph.host).lock:
+        emitter = Emitter(graph.host, graph.name, save_in)
+        emitter.add_model(list(graph.inputs.values()), graph.outputs, graph._nodes, graph._opset)
+        yield emitter
 
 
 def _name_outputs(outputs: Outputs) -> dict[str, Symbol]:
@@ -114,10 +116,10 @@ def _name_outputs(outputs: Outputs) -> dict[str, Symbol]:
 
 def _name_inputs(needed: set[Symbol], listed: Iterable[Symbol] | None) -> dict[str, Symbol]:
     if listed is None:
-        listed = sorted(needed, key=lambda symbol: symbol._node.order)
+        listed = sorted(needed, key=lambda symbol: node_of(symbol).order)
     named: dict[str, Symbol] = {}
     for symbol in as_list(listed):
-        if not isinstance(symbol, Symbol) or not isinstance(symbol._node, Input):
+        if not isinstance(symbol, Symbol) or not isinstance(node_of(symbol), Input):
             raise ArgumentError(f"{symbol!r} is not from ophost.input()")
         if named.setdefault(str(symbol.name), symbol) is not symbol:
             raise ArgumentError(f'two inputs are called "{symbol.name}"')
@@ -128,11 +130,11 @@ def _name_inputs(needed: set[Symbol], listed: Iterable[Symbol] | None) -> dict[s
 
 def _say_what_loading_needs(emitter: Emitter, model: str) -> None:
     for op in emitter.ops.values():
-        if op._library is None:
-            domain = "" if op._schema.domain == "python" else f", domain={op._schema.domain!r}"
+        if op.library is None:
+            domain = "" if op.schema.domain == "python" else f", domain={op.schema.domain!r}"
             warnings.warn(
-                f"{model} names the Python op {op._schema.full_name}, but does not hold its code. "
+                f"{model} names the Python op {op.schema.full_name}, but does not hold its code. "
                 f"Before loading it, register the function in that process: "
-                f"@ophost.op({op._schema.signature!r}{domain})",
+                f"@ophost.op({op.schema.signature!r}{domain})",
                 stacklevel=3,
             )

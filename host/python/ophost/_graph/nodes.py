@@ -1,39 +1,25 @@
 """What symbols stand for: an immutable graph of nodes, in which each points to those it uses."""
 
 import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
 
 from .. import _native
-from .._runtime.attributes import Setting
-from .._runtime.host import Host
+from .._runtime.host import Host, runtime_of
+from .._runtime.operands import Symbolic
+from .._runtime.ops import Operation
 from .._values.arrays import Array
 from .._values.checks import check_name
-
-if TYPE_CHECKING:
-    from .._runtime.library import Op
-    from .symbols import Symbol
-
+from .._values.errors import ArgumentError
+from .._values.types import Shape, ShapeLike, Type, make_shape, merge_types
 
 # A node is made after those that it uses, so the order of making is an order of computation. It is
 # also the order in which the user expects effects to happen.
 next_serial = itertools.count().__next__
-
-
-class Operation(NamedTuple):
-    """An op with its attributes: all of a node but its inputs."""
-
-    domain: str
-    name: str
-    settings: tuple[Setting, ...]  # the payload of a graph attribute is a Body
-    outputs: tuple[bool, ...]  # whether each is computed
-    op: "Op | None"  # keeps the op registered; None for the host's own, and in a handle's origin
-
-    @property
-    def is_single(self) -> bool:
-        """Whether a call gives one value, and not a tuple."""
-        return sum(self.outputs) == 1 and not (self.op and self.op._schema.has_variadic_output)
 
 
 GRADIENT = ("ai.onnx.preview.training", "Gradient")
@@ -69,7 +55,7 @@ class Node:
         return (self.serial, *self.copied)
 
     @property
-    def uses(self) -> tuple["Symbol", ...]:
+    def uses(self) -> tuple["Value", ...]:
         return ()
 
     def __repr__(self) -> str:
@@ -108,7 +94,7 @@ class Weights(Node):
         return {**vars(self), "native": self.native.read()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        native = _native.Parameter(state["host"]._native, state["native"])
+        native = _native.Parameter(runtime_of(state["host"]).native, state["native"])
         super().__setstate__({**state, "native": native})
 
 
@@ -122,7 +108,7 @@ class Loaded(Node):
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply(Node):
     operation: Operation
-    inputs: tuple["Symbol | None", ...]  # of a gradient: each x, and then y
+    inputs: tuple["Value | None", ...]  # of a gradient: each x, and then y
     placement: Placement | None = None
 
     @property
@@ -130,7 +116,7 @@ class Apply(Node):
         return [item.payload for item in self.operation.settings if isinstance(item.payload, Body)]
 
     @property
-    def uses(self) -> tuple["Symbol", ...]:
+    def uses(self) -> tuple["Value", ...]:
         captured = (symbol for body in self.bodies for symbol in body.captures)
         return (*(symbol for symbol in self.inputs if symbol is not None), *captured)
 
@@ -143,10 +129,10 @@ class Deferred(Node):
     """A call that waits until its placeholders are bound, since it needs to know their types."""
 
     function: Callable[..., Any]
-    inputs: tuple["Symbol", ...]
+    inputs: tuple["Value", ...]
 
     @property
-    def uses(self) -> tuple["Symbol", ...]:
+    def uses(self) -> tuple["Value", ...]:
         return self.inputs
 
 
@@ -154,7 +140,112 @@ class Deferred(Node):
 class Body:
     """A subgraph: the nodes that a function made when it was called on `formals`."""
 
-    formals: tuple["Symbol", ...]
-    outputs: tuple["Symbol", ...]
+    formals: tuple["Value", ...]
+    outputs: tuple["Value", ...]
     nodes: tuple[Apply | Deferred, ...]  # in the order of computation
-    captures: tuple["Symbol", ...]  # the values from outside that it uses
+    captures: tuple["Value", ...]  # the values from outside that it uses
+
+
+class Value(Symbolic):
+    """One output of a node: all of a Symbol but its operators."""
+
+    __slots__ = ("_index", "_is_declared", "_mark", "_node")
+
+    def __init__(self, node: Node, type: Type, index: int = 0) -> None:
+        self._node = node
+        self._index = index  # which of the node's outputs
+        self.type = type
+        self._is_declared = False
+        self._mark: Any = None
+
+    @property
+    def name(self) -> str | None:
+        """The name that the user gave. Further outputs of a node "n" are "n:1" and so on."""
+        name = self._node.name
+        return f"{name}:{self._index}" if name and self._index else name
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """The NumPy type of its elements, or None if that is not known yet."""
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """Sizes, names and None; or None if not even the rank is known."""
+        return self.type.shape
+
+    def set_shape(self, shape: ShapeLike) -> Self:
+        """Promises more about the shape than was inferred, and returns this same symbol.
+
+        It is the one change that a symbol allows, since it can only add to what is known. Sessions
+        made afterwards check the promise each time they run.
+        """
+        promised = Type(None, make_shape(shape))
+        merged = merge_types(self.type, promised)
+        if merged is None:
+            raise ArgumentError(f"set_shape: {self!r} cannot have the shape {str(promised)[1:]}")
+        self.type, self._is_declared = merged, True
+        return self
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name or self._node}: {self.type}>"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        return None, {name: getattr(self, name) for name in ("type", *Value.__slots__)}
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """A pickle of release 1.0 has other slots too, and no mark."""
+        for name in ("type", *Value.__slots__):
+            setattr(self, name, state[1].get(name))
+
+
+Source: TypeAlias = tuple[Node, int]  # a node, and the number of one of its outputs
+
+
+def node_of(value: Value) -> Node:
+    return value._node
+
+
+def source_of(value: Value) -> Source:
+    return value._node, value._index
+
+
+def is_declared(value: Value) -> bool:
+    """Whether its type is a promise, to be checked when the graph runs."""
+    return value._is_declared
+
+
+def mark_of(value: Value) -> Any:
+    """What the `composition` hook has noted of the value, or None."""
+    return value._mark
+
+
+def set_mark(value: Value, mark: Any) -> None:
+    value._mark = mark
+
+
+def walk(roots: Iterable[Node], after: float = -math.inf) -> list[Node]:
+    """The roots and all that they use, in the order of computation, back to serial `after`."""
+    found: set[Node] = set()
+    waiting = list(roots)
+    while waiting:
+        node = waiting.pop()
+        if node.serial > after and node not in found:
+            found.add(node)
+            waiting += map(node_of, node.uses)
+    return sorted(found, key=lambda node: node.order)
+
+
+def used_by(nodes: Iterable[Node]) -> list[Value]:
+    """In the nodes' order. A pickle that starts with these need not recurse along a chain."""
+    return [symbol for node in nodes for symbol in node.uses]
+
+
+def common_host(nodes: Iterable[Node], host: Host | None = None) -> Host | None:
+    hosts = {node.host for node in nodes} | {host}
+    if len(hosts - {None}) > 1:
+        raise ArgumentError("ops and parameters of different hosts cannot be used together")
+    return next(filter(None, hosts), None)

@@ -4,6 +4,7 @@ An entry of the cache is a folder named for the source, the compiler and the fla
 headers that the source included, and has a subfolder for each state of those headers.
 """
 
+import contextlib
 import fcntl
 import hashlib
 import json
@@ -15,20 +16,21 @@ import subprocess
 import tempfile
 import textwrap
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._values.checks import as_list
 from .._values.errors import ArgumentError, error_for
 from .._values.paths import PathLike, cache_folder, encode_path
-from .host import Host, host_or_default
+from .host import Host, host_or_default, runtime_of
 from .library import OpLibrary
+from .runtime import Runtime
 
 _CPP_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
 
 # For each host, the plugin that each source file gave last.
-_compiled: "weakref.WeakKeyDictionary[Host, dict[Path, str]]" = weakref.WeakKeyDictionary()
+_compiled: "weakref.WeakKeyDictionary[Runtime, dict[Path, str]]" = weakref.WeakKeyDictionary()
 
 
 def get_include() -> str:
@@ -63,11 +65,12 @@ def compile(
     except OSError as error:
         code = "not found" if isinstance(error, FileNotFoundError) else "input or output error"
         raise error_for(code, f"cannot compile {os.fspath(source)}: {error}") from None
-    with host._lock:
-        last = _compiled.setdefault(host, {})
-        for old in list(host._plugins.values()):
+    runtime = runtime_of(host)
+    with runtime.lock:
+        last = _compiled.setdefault(runtime, {})
+        for old in runtime.plugins:
             if os.path.realpath(old.native.path) == last.get(path) != plugin:
-                host._unload(old)
+                runtime.unload(old)
         last[path] = plugin
         return host.load_op_library(plugin)
 
@@ -87,6 +90,16 @@ def _digest(parts: Iterable[bytes]) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()[:24]
 
 
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with open(path, "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # closing would not do it if a fork has the file too
+
+
 def _build(source: Path, command: list[str], flags: list[str]) -> Path:
     # A relative folder among the flags means another one after a change of folder.
     place = os.getcwd() if any(re.match(r"-[IL](?!/)|[^-/]", flag) for flag in flags) else ""
@@ -95,8 +108,7 @@ def _build(source: Path, command: list[str], flags: list[str]) -> Path:
     entry = cache_folder("plugins") / _digest([text, *settings])
     entry.mkdir(parents=True, exist_ok=True)
     # Plugins appear by renaming, so the lock only saves a second process from doing the same work.
-    with open(entry / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _locked(entry / "lock"):
         try:
             plugin = _plugin_path(entry, source, json.loads((entry / "headers.json").read_text()))
             if plugin.exists():

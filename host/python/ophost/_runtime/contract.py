@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._graph.symbols import type_of
-from .._values.arrays import is_literal, to_array
+from .._values.arrays import is_literal
 from .._values.errors import ArgumentError
-from .._values.types import NUMBERS, Shape, Type, format_shape
+from .._values.types import NUMBERS, Shape, Type, format_shape, merge_types
+from .operands import type_of
 from .schema import Argument, Schema
+from .transfer import read_array
 
 
 def locate(function: Callable[..., Any]) -> str:
@@ -103,7 +104,7 @@ class Contract:
             return result
         is_cast = self.cast and element in NUMBERS
         allowed = (element,) if is_literal(result) and not is_cast else ()
-        array = to_array(result, allowed, f"{self.where}: {label}")
+        array = read_array(result, allowed, f"{self.where}: {label}")
         found = type_of(array).element
         if found != element and not (is_cast and found in NUMBERS):
             fixes = f';\nreturn result.astype("{element}"), or pass cast=True to have it converted'
@@ -112,7 +113,7 @@ class Contract:
                 + (fixes if "string" not in (found, element) else "")
             )
         declared = written_shape(output) if shape is None else shape
-        if Type(None, declared)._merge(Type(None, array.shape)) is None:
+        if merge_types(Type(None, declared), Type(None, array.shape)) is None:
             raise ArgumentError(
                 f"{self.where} returned shape {format_shape(array.shape)} for {label}, "
                 f"but {format_shape(declared)} was declared;\n"

@@ -1,39 +1,28 @@
-"""Tensors on a device, and the placing of nodes."""
+"""Tensors on a device, as users see them."""
 
-import contextlib
-from collections.abc import Iterator
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .. import _native
-from .._graph.building import holding, placement
-from .._graph.nodes import Placement
 from .._values.arrays import CUDA, Array
 from .._values.errors import ArgumentError, error_for
 from .._values.types import Type
-from .host import Host, host_or_default
+from .host import Host, host_or_default, runtime_of
+from .transfer import DeviceValue
 
-_LEGACY_DEFAULT_STREAM = 1  # as DLPack numbers it; the CUDA plugin's streams wait for that one
 
-
-class DeviceArray:
+class DeviceArray(DeviceValue):
     """A tensor in a device's memory. It can be fed to a session, and passes by DLPack.
 
     `DeviceArray(value, "cuda:0")` makes a copy there. `numpy.asarray` copies it back.
     """
 
     def __init__(self, value: Any, device: str, *, host: Host | None = None) -> None:
-        host = host_or_default(host)
-        if host._find_device(device) == "cpu":
+        runtime = runtime_of(host_or_default(host))
+        if runtime.find_device(device) == "cpu":
             raise ArgumentError("a DeviceArray is not for the CPU; use numpy.asarray")
-        self._adopt(_native.Value(host._native, value, device))
-
-    @classmethod
-    def _wrap(cls, value: _native.Value) -> Self:
-        array = cls.__new__(cls)
-        array._adopt(value)
-        return array
+        self._adopt(_native.Value(runtime.native, value, device))
 
     def _adopt(self, value: _native.Value) -> None:
         self._value = value
@@ -58,10 +47,6 @@ class DeviceArray:
             raise BufferError(f"{self!r} passes as it is, or as a copy in host memory")
         return self._value.export(max_version is not None and max_version[0] >= 1)
 
-    def numpy(self) -> Array:
-        """A copy in host memory."""
-        return self._value.read()
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ArgumentError(f"{self!r} can be read only as a copy")
@@ -76,32 +61,7 @@ class DeviceArray:
         return f"<ophost.DeviceArray {Type(self.dtype.name, self.shape)} on {device}>"
 
 
-@contextlib.contextmanager
-def on_device(device: str, *, host: Host | None = None) -> Iterator[None]:
-    """The nodes that are made inside must run on that device."""
-    with holding(
-        placement, Placement(host_or_default(host)._find_device(device), is_required=True)
-    ):
-        yield
-
-
-def borrow(value: Any, host: _native.Host) -> tuple[object, Type]:
-    """A capsule of a tensor on a device, whose producer's work comes before ours; and its type."""
-    kind, index = value.__dlpack_device__()
-    if kind == CUDA:
-        host.find_device(f"cuda:{index}")  # loads the plugin
-    stream = _LEGACY_DEFAULT_STREAM if kind == CUDA else None
-    try:
-        try:
-            capsule = value.__dlpack__(stream=stream, max_version=(1, 0))
-        except TypeError:  # a producer from before DLPack 1.0
-            capsule = value.__dlpack__(stream=stream)
-    except Exception as error:
-        raise ArgumentError(f"a tensor on a device cannot be read: {error}") from None
-    return capsule, Type(*_native.describe_capsule(capsule)[:2])
-
-
-def download(value: Any) -> Array:
-    if isinstance(value, DeviceArray):
-        return value.numpy()
-    return _native.Value(host_or_default(None)._native, value).read()
+def wrap_device_value(value: _native.Value) -> DeviceArray:
+    array = DeviceArray.__new__(DeviceArray)
+    array._adopt(value)
+    return array

@@ -3,14 +3,15 @@
 import inspect
 import keyword
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _native
-from .._values.errors import ArgumentError
+from .._values.arrays import is_literal
+from .._values.errors import ArgumentError, suggest
 from .._values.types import Type
 
 
@@ -49,6 +50,15 @@ class Attribute(Formal):
     default: Any
 
 
+class Binding(NamedTuple):
+    """The arguments of a call, sorted out."""
+
+    inputs: list[Any]  # by position; None where one is left out, but not at the end
+    attributes: dict[str, Any]  # those that were given, by name
+    outputs: tuple[bool, ...]  # whether each is computed
+    name: str | None  # of the node
+
+
 @dataclass(frozen=True)
 class Schema:
     domain: str
@@ -82,6 +92,15 @@ class Schema:
     @property
     def loads_resource(self) -> bool:
         return bool(self.flags & _native.OP_LOADS_RESOURCE)
+
+    @property
+    def has_state(self) -> bool:
+        return bool(self.flags & _native.OP_HAS_STATE)
+
+    @property
+    def changes_own_data(self) -> bool:
+        """Whether a session that has the op may hold what its earlier runs left."""
+        return self.has_state or any(item.flags & _native.ARGUMENT_MUTABLE for item in self.inputs)
 
     @property
     def remembers(self) -> bool:
@@ -131,6 +150,13 @@ class Schema:
 
     def python_signature(self) -> inspect.Signature:
         """Inputs come by position or keyword, and all else by keyword."""
+        # Not a cached_property, whose lock a fork could leave held.
+        kept: inspect.Signature | None = vars(self).get("_signature")
+        if kept is None:
+            kept = vars(self)["_signature"] = self._make_signature()
+        return kept
+
+    def _make_signature(self) -> inspect.Signature:
         make, empty = inspect.Parameter, inspect.Parameter.empty
         parameters = []
         default: Any = empty
@@ -153,6 +179,45 @@ class Schema:
         except ValueError as error:
             raise ArgumentError(f"{self.full_name} has no Python signature: {error}") from None
 
+    def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Binding:
+        signature = self.python_signature()
+        for word in keywords:
+            if word not in signature.parameters:
+                names = list(signature.parameters)
+                raise ArgumentError(
+                    f'{self.full_name} has no argument "{word}"{suggest(word, names)}; '
+                    f"it takes {', '.join(names)}"
+                )
+        try:
+            given = signature.bind(*arguments, **keywords).arguments
+        except TypeError as error:
+            message = f"{self.function_name}{signature}: {error}"
+            if self.attributes and len(arguments) > len(self.inputs):
+                message += "; attributes go by keyword"
+            raise ArgumentError(message) from None
+        inputs: list[Any] = []
+        for argument in self.inputs:
+            if argument.is_variadic:
+                inputs += _items(given.get(argument.keyword, ()))
+            else:
+                inputs.append(given.get(argument.keyword))
+        attributes = {
+            item.name: value
+            for item in self.attributes
+            if (value := given.get(item.keyword)) is not None
+        }
+        wanted = self.choose_outputs(given.get(self.spare_keyword("outputs")), len(inputs))
+        while inputs and inputs[-1] is None:
+            inputs.pop()
+        return Binding(inputs, attributes, wanted, given.get(self.spare_keyword("name")))
+
+    def name_values(
+        self, inputs: Sequence[bool], outputs: Sequence[bool]
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Names for the values that a lone node has, as in the signature, so errors read well."""
+        taken = [item.name for item in self.inputs]
+        return _names(self.input_at, inputs, ()), _names(self.output_at, outputs, taken)
+
     def choose_outputs(self, request: Any, input_count: int) -> tuple[bool, ...]:
         """Which outputs a node has, given the `outputs` argument of a call."""
         fixed = [output for output in self.outputs if not output.is_variadic]
@@ -173,6 +238,23 @@ class Schema:
             option = self.spare_keyword("outputs")
             raise ArgumentError(f"{self.full_name}: say how many outputs you want with {option}=N")
         return (*wanted, *[True] * items)
+
+
+def _items(values: tuple[Any, ...]) -> Sequence[Any]:
+    """The items of a variadic input, which may also come as one list of arrays or symbols."""
+    is_list = len(values) == 1 and isinstance(values[0], list | tuple) and not is_literal(values[0])
+    return list(values[0]) if is_list else values
+
+
+def _names(
+    argument_at: Callable[[int], Argument], present: Sequence[bool], taken: Sequence[str]
+) -> tuple[str, ...]:
+    names = []
+    for position, is_present in enumerate(present):
+        argument = argument_at(position)
+        name = f"{argument.name}[{position}]" if argument.is_variadic else argument.name
+        names.append("" if not is_present else f"{name}'" if argument.name in taken else name)
+    return tuple(names)
 
 
 def _as_written(default: Any) -> Any:

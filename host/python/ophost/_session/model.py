@@ -3,16 +3,15 @@
 import codecs
 import os
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _native
-from .._graph.graph import Graph
-from .._runtime.host import Host, HostCopy
+from .._graph.emitter import HostCopy
+from .._graph.graph import Graph, emitting
+from .._runtime.host import Host, runtime_of
+from .._runtime.ops import Definition
 from .._values.errors import ArgumentError
 from .._values.paths import PathLike, absolute, encode_path
-
-if TYPE_CHECKING:
-    from .._runtime.library import Op
 
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -24,7 +23,9 @@ class Model:
     native: _native.Graph
     folder: bytes = b""  # where its relative paths start
     places: dict[bytes, bytes] | None = None  # the absolute form of each path, once that is known
-    python_ops: "list[Op]" = field(default_factory=list)  # which stay registered while it lives
+    python_ops: list[Definition] = field(
+        default_factory=list
+    )  # which stay registered while it lives
 
     # Of one that was built from symbols:
     names: dict[tuple[object, int], str] = field(default_factory=dict)  # by node and output
@@ -41,29 +42,32 @@ class Model:
 
 def build_model(graph: Graph) -> Model:
     """Hold the host's lock until it has been opened, so that each op's name keeps its meaning."""
-    emitter = graph._emit()
-    return Model(
-        emitter.graph,
-        python_ops=[op for op in emitter.ops.values() if op._library is None],
-        names={(node.identity, index): name for (node, index), name in emitter.scope.items()},
-        constants=emitter.constants,
-        handles=emitter.handles,
-        with_handles=graph if emitter.handles else None,
-    )
+    with emitting(graph) as emitter:
+        return Model(
+            emitter.graph,
+            python_ops=[op for op in emitter.ops.values() if op.library is None],
+            names={(node.identity, index): name for (node, index), name in emitter.scope.items()},
+            constants=emitter.constants,
+            handles=emitter.handles,
+            with_handles=graph if emitter.handles else None,
+        )
 
 
 def load_model(host: Host, path: PathLike) -> Model:
     encoded = encode_path(path, "the model")
-    if b"\n" in encoded and _is_text(encoded):
+    if b"=>" in encoded and not os.path.lexists(encoded):
         raise ArgumentError("a str is taken for a path; pass a model's text as text.encode()")
-    return Model(host._native.load_graph(encoded), os.path.dirname(encoded))
+    return Model(runtime_of(host).native.load_graph(encoded), os.path.dirname(encoded))
 
 
 def parse_model(host: Host, data: bytes, folder: PathLike | None) -> Model:
     encoded = b"" if folder is None else encode_path(folder, "folder")
-    return Model(host._native.parse_graph(data, _is_text(data), encoded), encoded)
+    return Model(runtime_of(host).native.parse_graph(data, _is_text(data), encoded), encoded)
 
 
 def _is_text(data: bytes) -> bool:
-    """Text opens with its header or a comment. Neither character is a valid protobuf tag."""
-    return data.startswith(_BYTE_ORDER_MARKS) or data[:4096].lstrip().startswith((b"<", b"#"))
+    """Every binary model holds the byte 8, the tag of ir_version. Text that has one too opens with
+    a header or a comment, and neither character is a valid protobuf tag."""
+    if data.startswith(_BYTE_ORDER_MARKS) or data[:4096].lstrip().startswith((b"<", b"#")):
+        return True
+    return bool(data) and b"\x08" not in data

@@ -9,23 +9,36 @@ import hashlib
 import os
 import stat
 import tempfile
-import threading
 import weakref
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from .._runtime.host import Host
+from .._graph.graph import emitting
+from .._runtime.host import Host, runtime_of
 from .._values.errors import error_for
+from .._values.locks import Locked
 from .._values.paths import cache_folder
 from .model import Model
 
-if TYPE_CHECKING:
-    from .session import Options, Session
-
 # Sessions that came with the same plugins and files get one host, and so share named resources.
 _hosts: "weakref.WeakValueDictionary[tuple[bytes, ...], Host]" = weakref.WeakValueDictionary()
-_hosts_lock = threading.Lock()
+_hosts_guard = Locked()
+
+
+class Options(NamedTuple):
+    """Those that travel with a pickle, once checked. Zero is the host's default."""
+
+    threads: int
+    memory_limit: int
+    microseconds: int
+    device: str | None
+    keep_on_device: bool
+    pickle_limit: int
+
+    @property
+    def native(self) -> tuple[int, int, int, str | None, bool]:
+        return self[:5]
 
 
 class File(NamedTuple):
@@ -41,13 +54,13 @@ class Parcel:
     plugins: list[File]
     files: dict[bytes, File]  # by the path as the model writes it
     missing: dict[bytes, bytes]  # likewise, the paths of what does not exist, such as an output
-    options: "Options"
+    options: Options
 
 
 class Source:
     """What a session was opened from. Nothing is read until it is pickled."""
 
-    def __init__(self, model: Model, description: dict[str, Any], options: "Options") -> None:
+    def __init__(self, model: Model, description: dict[str, Any], options: Options) -> None:
         self.model, self.options = model, options
         self.plugins = _plugin_paths(description)
         self.places = model.find_places(description)
@@ -56,8 +69,8 @@ class Source:
     def pack(self) -> Parcel:
         native, plugins, places = self.model.native, self.plugins, self.places
         if graph := self.model.with_handles:
-            with graph.host._lock:
-                native = graph._emit(save_in=b"").graph
+            with emitting(graph, save_in=b"") as emitter:
+                native = emitter.graph
                 description = native.infer()
             plugins, places = _plugin_paths(description), Model(native).find_places(description)
         packed = [self._pack_plugin(path) for path in plugins]
@@ -121,26 +134,17 @@ def _plugin_paths(description: dict[str, Any]) -> list[bytes]:
     return [path for path in paths if not path.endswith(b"/ophost/plugins/std.so")]
 
 
-def reduce(session: "Session") -> tuple[Any, ...]:
-    if session._source is None:
-        raise error_for("invalid argument", "cannot pickle a session that is closed")
-    return unpack, (type(session), session._source.pack())
-
-
-def unpack(kind: "type[Session]", parcel: Parcel) -> "Session":
+def unpack(parcel: Parcel) -> tuple[Model, list[str], Host]:
+    """The model on this side, the plugins to load for it, and its host."""
     plugins = [_place(file) for file in parcel.plugins]
     files = {path: _place(file) for path, file in parcel.files.items()}
-    with _hosts_lock:
+    with _hosts_guard.lock:
         host = _hosts.setdefault((*plugins, *files.values()), Host())
-    graph = host._native.parse_graph(parcel.model, False, b"")
+    graph = runtime_of(host).native.parse_graph(parcel.model, False, b"")
     redirects = files | parcel.missing
     for path, target in redirects.items():
         graph.redirect_path(path, target)
-    session = kind.__new__(kind)
-    session._begin(
-        Model(graph, places=redirects), map(os.fsdecode, plugins), parcel.options, None, host
-    )
-    return session
+    return Model(graph, places=redirects), list(map(os.fsdecode, plugins)), host
 
 
 def _place(file: File) -> bytes:

@@ -4,39 +4,26 @@ import math
 import os
 import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from .. import _native
 from .._graph.graph import Graph, Outputs
-from .._graph.nodes import Operation
+from .._graph.nodes import source_of
 from .._graph.symbols import Symbol
 from .._runtime.attributes import make_setting
-from .._runtime.host import Host, Plugin, host_or_default
+from .._runtime.host import Host, host_or_default, host_over, runtime_of
+from .._runtime.ops import Operation
+from .._runtime.runtime import Plugin, Runtime
 from .._runtime.schema import Schema
 from .._values.checks import as_list, check_device_name, check_number, count_option
 from .._values.errors import ArgumentError, Error, error_for, suggest
 from .._values.paths import PathLike, as_paths
 from .._values.types import Type
-from . import pickling as _pickling
 from .model import Model, build_model, load_model, parse_model
+from .pickling import Options, Parcel, Source, unpack
 
 Description: TypeAlias = dict[str, Any]  # of a graph, from the extension
 _Bytes = bytes | bytearray | memoryview
-
-
-class Options(NamedTuple):
-    """Those that travel with a pickle, once checked. Zero is the host's default."""
-
-    threads: int
-    memory_limit: int
-    microseconds: int
-    device: str | None
-    keep_on_device: bool
-    pickle_limit: int
-
-    @property
-    def native(self) -> tuple[int, int, int, str | None, bool]:
-        return self[:5]
 
 
 class Session(_native.Session):
@@ -56,7 +43,7 @@ class Session(_native.Session):
     inputs: dict[str, Type]
     outputs: dict[str, Type]
     host: Host
-    _source: _pickling.Source | None = None  # while it is open
+    _source: Source | None = None  # while it is open
 
     def __init__(
         self,
@@ -95,7 +82,7 @@ class Session(_native.Session):
     ) -> None:
         self.host, borrowed = _borrow(host, plugins)
         # At exit the plugins may as well stay loaded.
-        self._give_back = weakref.finalize(self, self.host._give_back, borrowed)
+        self._give_back = weakref.finalize(self, runtime_of(self.host).give_back, borrowed)
         self._give_back.atexit = False
         try:
             self._adopt(*self._open_model(model, folder, options), options, borrowed)
@@ -106,7 +93,7 @@ class Session(_native.Session):
     def _open_model(self, given: Any, folder: Any, options: Options) -> tuple[Model, Description]:
         host = self.host
         if isinstance(given, Graph | Session):
-            with host._lock:
+            with runtime_of(host).lock:
                 model = build_model(given) if isinstance(given, Graph) else given._shared_model()
                 return model, self._open(model.native, *options.native)
         if isinstance(given, _Bytes):
@@ -114,7 +101,8 @@ class Session(_native.Session):
         else:
             model = given if isinstance(given, Model) else load_model(host, given)
         # Held meanwhile, so that none dies between the host's finding it and our keeping it.
-        python_ops = dict(host._python_ops)
+        with runtime_of(host).lock:
+            python_ops = dict(runtime_of(host).python_ops)
         try:
             description = self._open(model.native, *options.native)
         except Error as error:
@@ -131,19 +119,16 @@ class Session(_native.Session):
         if self._source is None:
             raise ArgumentError("a session that is closed has no model to share")
         for op in self._source.model.python_ops:
-            op._make_current()
+            op.make_current()
         return self._source.model
 
     def _adopt(
         self, model: Model, description: Description, options: Options, borrowed: list[Plugin]
     ) -> None:
         """Keeps what the open session needs, and learns its inputs and outputs."""
-        with self.host._lock:
-            for library in description["libraries"]:
-                if os.path.isabs(library.path):
-                    borrowed.append(self.host._track(library, found=True))
-                    borrowed[-1].sessions += 1
-        self._source = _pickling.Source(model, description, options)
+        files = (each for each in description["libraries"] if os.path.isabs(each.path))
+        borrowed += map(runtime_of(self.host).borrow_found, files)
+        self._source = Source(model, description, options)
         self._names = model.names
         self._python_ops = model.python_ops  # also after `close`, for the runs in progress
         origins = _origins(self.host, description, self._source.places)
@@ -160,7 +145,9 @@ class Session(_native.Session):
         self._give_back()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _pickling.reduce(self)
+        if self._source is None:
+            raise ArgumentError("cannot pickle a session that is closed")
+        return unpickle, (type(self), self._source.pack())
 
     def __enter__(self) -> Self:
         return self
@@ -180,7 +167,8 @@ class Session(_native.Session):
     def _name_of(self, item: Any) -> Any:
         if not isinstance(item, Symbol):
             return item
-        name = self._names.get((item._node.identity, item._index)) if self._names else item.name
+        node, index = source_of(item)
+        name = self._names.get((node.identity, index)) if self._names else item.name
         if name is None:
             raise error_for("not found", f"{item!r} is not a value of this session's model")
         return name
@@ -214,6 +202,18 @@ class Session(_native.Session):
         return tuple(map(str, names))
 
 
+def unpickle(kind: type[Session], parcel: Parcel) -> Session:
+    model, plugins, host = unpack(parcel)
+    session = kind.__new__(kind)
+    session._begin(model, plugins, parcel.options, None, host)
+    return session
+
+
+def input_name(session: Session, key: Any) -> str:
+    """Of an input that is given by name or by symbol. The error lists those there are."""
+    return session._input_name(key)
+
+
 def _as_graph(outputs: Any, host: Host | None) -> Graph:
     if isinstance(outputs, Symbol | Mapping | list | tuple):
         return Graph(outputs, host=host)
@@ -232,12 +232,12 @@ def _borrow(
     paths = as_paths(plugins)
     chosen = host_or_default(host)
     try:
-        return chosen, chosen._borrow(paths)
+        return chosen, runtime_of(chosen).borrow(paths)
     except Error as error:
         if host is not None or error.code != "already exists":
             raise
-    private = chosen._sibling()
-    return private, private._borrow(paths)
+    private = Runtime(runtime_of(chosen).options)
+    return host_over(private), private.borrow(paths)
 
 
 def _microseconds(deadline: Any) -> int:
@@ -270,6 +270,8 @@ def _origins(
                 if (setting := given.get(item.name)) is not None:
                     if item.kind == _native.ATTRIBUTE_PATH and setting:
                         setting = places[os.fsencode(setting)]
-                    settings.append(make_setting(host._native, item.name, item.kind, setting, name))
+                    settings.append(
+                        make_setting(runtime_of(host).native, item.name, item.kind, setting, name)
+                    )
             origins[value] = Operation(domain, name, tuple(settings), (True,), None)
     return origins

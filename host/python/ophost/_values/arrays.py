@@ -71,22 +71,11 @@ def is_on_device(value: Any) -> bool:
     return value.__dlpack_device__()[0] not in _IN_HOST_MEMORY
 
 
-def convert(value: Any, allowed: Sequence[str], what: str, host: Any) -> Any:
-    """What the extension can borrow: an array, or the capsule of a tensor on a device."""
-    if not is_on_device(value):
-        return to_array(value, allowed, what)
-    from .._runtime.devices import borrow
-
-    capsule, type = borrow(value, host)
-    if allowed and type.element not in allowed:
-        raise ArgumentError(f"{what} is {type.element}, but must be {_one_of(allowed)}")
-    return capsule
-
-
-def from_device(value: Any) -> Any:
-    from .._runtime.devices import DeviceArray
-
-    return DeviceArray._wrap(value)
+def with_flags_applied(value: Any) -> Any:
+    """PyTorch may negate or conjugate a tensor by a flag alone, which DLPack does not carry."""
+    for method in ("resolve_conj", "resolve_neg"):
+        value = getattr(value, method)() if hasattr(value, method) else value
+    return value
 
 
 def from_strings(items: list[str], shape: tuple[int, ...]) -> Array:
@@ -97,12 +86,8 @@ def _read(value: Any, what: str) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ArgumentError(f"{what} has masked elements; choose their value with .filled()")
     try:
-        if is_on_device(value):
-            from .._runtime.devices import download
-
-            return download(value)
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-            return np.from_dlpack(value)
+            return np.from_dlpack(with_flags_applied(value))
         return np.asarray(value)
     except Error:
         raise
@@ -114,7 +99,7 @@ def _wrong_type(element: str, allowed: Sequence[str], what: str) -> str:
     numbers = [name for name in allowed if name in NUMBERS]
     if not allowed:
         return f"{what} is {element}, which ophost does not have; convert it with .astype()"
-    message = f"{what} is {element}, but must be {_one_of(allowed)}"
+    message = f"{what} is {element}, but must be {one_of(allowed)}"
     if element == "string" or not numbers:
         return message
     safe = [name for name in numbers if element in NUMBERS and np.can_cast(element, name)]
@@ -122,7 +107,7 @@ def _wrong_type(element: str, allowed: Sequence[str], what: str) -> str:
     return f'{message}; convert it with .astype("{(safe or floats or numbers)[0]}")'
 
 
-def _one_of(names: Sequence[str]) -> str:
+def one_of(names: Sequence[str]) -> str:
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -163,7 +148,7 @@ def _fit(literal: Any, array: Array, allowed: Sequence[str], what: str) -> Array
             fitted = _convert_exactly(array, np.dtype(name))
             if fitted is not None:
                 return fitted
-    wanted = _one_of(allowed) if allowed else "any element type"
+    wanted = one_of(allowed) if allowed else "any element type"
     raise ArgumentError(f"{what} is {reprlib.repr(literal)}, which does not fit {wanted}")
 
 

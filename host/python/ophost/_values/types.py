@@ -32,25 +32,26 @@ class Type(NamedTuple):
         """The NumPy type of the elements, which is `object` for strings and handles."""
         return to_dtype(self.element) if self.element else None
 
-    def _merge(self, other: "Type") -> "Type | None":
-        """All that the two say together, or None if they contradict each other."""
-        element, resource = self.element or other.element, self.resource or other.resource
-        if other.element not in (None, element) or other.resource not in (None, resource):
-            return None
-        if self.shape is None or other.shape is None:
-            return Type(element, other.shape if self.shape is None else self.shape, resource)
-        if len(self.shape) != len(other.shape):
-            return None
-        pairs = list(zip(self.shape, other.shape, strict=True))
-        if any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs):
-            return None
-        shape = tuple(a if isinstance(a, int) or b is None else b for a, b in pairs)
-        return Type(element, shape, resource)
-
     def __repr__(self) -> str:
         if self.element == "handle":
             return f"resource<{self.resource}>" if self.resource else "handle"
         return (self.element or "?") + format_shape(self.shape)
+
+
+def merge_types(one: Type, other: Type) -> Type | None:
+    """All that the two say together, or None if they contradict each other."""
+    element, resource = one.element or other.element, one.resource or other.resource
+    if other.element not in (None, element) or other.resource not in (None, resource):
+        return None
+    if one.shape is None or other.shape is None:
+        return Type(element, other.shape if one.shape is None else one.shape, resource)
+    if len(one.shape) != len(other.shape):
+        return None
+    pairs = list(zip(one.shape, other.shape, strict=True))
+    if any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs):
+        return None
+    shape = tuple(a if isinstance(a, int) or b is None else b for a, b in pairs)
+    return Type(element, shape, resource)
 
 
 def format_shape(shape: Shape) -> str:

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._graph.graph import Graph
-from .._graph.symbols import Parameter, Symbol, input
+from .._graph.symbols import Parameter, Symbol
 from .._session.session import Session
 from .._values.errors import ArgumentError
 from ..layers import LSTM, Bidirectional, Convolution, Embedding, Layer, Recurrence
+from ..layers._base import layers_in
+from ..layers._parts import set_state, state_of
+from ..layers._weighted import make_parameters
 from ._adapter import (
     Adapter,
     DictParameterType,
@@ -39,12 +42,12 @@ def _cells(layer: Any) -> list[LSTM]:
 
 def _call_in_place(layer: Layer, data: Any) -> Any:
     """Looking at a layer must not move its LSTMs on by a step."""
-    states = {each: each._state for each in layer._layers()}
+    states = {each: state_of(each) for each in layers_in(layer)}
     try:
         return layer(*data.values()) if isinstance(data, Mapping) else layer(data)
     finally:
         for each, state in states.items():
-            each._state = state
+            set_state(each, state)
 
 
 class OphostCrosstalk(Adapter):
@@ -103,15 +106,14 @@ class OphostCrosstalk(Adapter):
         """A layer that has seen no input yet takes its number of channels from the value."""
         shape: Sequence[int] = np.shape(value.W) if isinstance(value, Conv2DArgs) else ()
         if len(shape) in (3, 4) and not hasattr(expect_layer(layer, Convolution), "weight"):
-            channels = layer._groups * (shape[1] if len(shape) == 4 else 1)
-            layer(input("x", layer._element or "float32", ["batch", channels, None, None]))
+            make_parameters(layer, shape[1] if len(shape) == 4 else 1)
         super()._set_convolution(layer, value, attr)
 
     def _get_lstm(self, layer: Any, attr: RnnAttr | None) -> RnnArgs:
         """A cell that has seen no input yet takes its size from `attr`."""
         for cell in _cells(layer):
             if attr and not hasattr(cell, "weight"):
-                cell._make(attr.input_dim, cell._element or "float32", cell._own_host)
+                make_parameters(cell, attr.input_dim)
         return super()._get_lstm(layer, attr)
 
     def _read_lstm(self, layer: Any) -> list[Any]:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._graph.symbols import type_of
-from .._runtime.devices import borrow
-from .._runtime.host import default_host
-from .._values.arrays import Array, is_literal, is_on_device, to_array
+from .._runtime.operands import type_of
+from .._runtime.runtime import default_runtime
+from .._runtime.transfer import borrow, read_array
+from .._values.arrays import Array, is_literal, is_on_device
 from .._values.errors import ArgumentError
 from .._values.types import Type
 
@@ -40,7 +40,7 @@ def read_arguments(values: Sequence[Any], lengths: Any = None) -> list[Argument]
         return arguments
     if any(argument.is_list for argument in arguments):
         raise ArgumentError("a list of sequences has its own lengths; give lengths with an array")
-    sizes = to_array(lengths, (), "lengths")
+    sizes = read_array(lengths, (), "lengths")
     shape = arguments[0].type.shape or ()
     if len(shape) < 2 or sizes.shape != shape[:1] or sizes.dtype.kind not in "iu":
         raise ArgumentError(
@@ -60,7 +60,7 @@ def _read(value: Any, what: str) -> Argument:
     if isinstance(value, _native.Handle):
         return Argument(type_of(value), value)
     if is_on_device(value):
-        return Argument(borrow(value, default_host()._native)[1], value)
+        return Argument(borrow(value, default_runtime.native)[1], value)
     if isinstance(value, list | tuple) and not value:
         raise ArgumentError(f"{what} is an empty list, which shows no type or shape")
     if is_list_of_arrays(value) or _is_ragged(value):
@@ -76,7 +76,7 @@ def _is_ragged(value: Any) -> bool:
 
 
 def _array(value: Any, what: str) -> Array:
-    array = to_array(value, (), what)
+    array = read_array(value, (), what)
     return array.astype(np.float32) if is_literal(value) and array.dtype.kind == "f" else array
 
 

@@ -9,21 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._graph.building import holding
 from .._graph.functions import defer
 from .._graph.graph import Graph
-from .._graph.symbols import Chainable, Parameter, Symbol, as_symbol, model_host
+from .._graph.nodes import mark_of, node_of
+from .._graph.operators import model_host
+from .._graph.symbols import Parameter, Symbol, as_symbol
 from .._runtime.contract import locate
 from .._runtime.devices import DeviceArray
-from .._runtime.host import Host, host_or_default
-from .._runtime.library import Op
+from .._runtime.host import Host, host_or_default, runtime_of
 from .._values.checks import is_integer
+from .._values.context import holding
 from .._values.errors import ArgumentError, error_for
+from .._values.hooks import Chainable
 from .._values.paths import PathLike
 from ._arguments import Argument, read_arguments
 from ._builder import Builder, option_values
 from ._calls import Calls
-from ._contents import Holder, search
+from ._contents import search
+from ._parts import Part, find_in, host_in, set_state
 from ._tracing import graph_to_save
 
 _OWN_FIELDS = {"_calls", "_device", "_examples", "_revision", "_state"}
@@ -34,7 +37,7 @@ _TOO_DEEP = (
 )
 
 
-class Layer(Chainable, Holder):
+class Layer(Chainable, Part):
     """A function with parameters. On arrays or lists it runs at once; on symbols it adds nodes.
 
     This is what all layers have. For one of your own, derive from Module.
@@ -44,9 +47,6 @@ class Layer(Chainable, Holder):
     _is_rowwise = False  # each row of its result depends on that row of its input alone
     _has_own_call = False  # a subclass may replace `__call__`, and not only `forward`
 
-    _device: str | None = None
-    _state: tuple[Any, ...] | None = None  # what it keeps from call to call
-    _revision = 0  # counts its changes
     _examples: list[Argument] | None = None  # the types of its last inputs
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
@@ -78,8 +78,9 @@ class Layer(Chainable, Holder):
     def _on_arrays(self, build: Builder, values: list[Any], lengths: Any) -> Any:
         count = build.count
         arguments = read_arguments(values[:count], lengths) + read_arguments(values[count:])
-        result = self._calls.run(build, arguments, build.key, self._host)
-        if build.is_own_call:
+        calls = vars(self).get("_calls") or vars(self).setdefault("_calls", Calls())
+        result = calls.run(build, arguments, build.key, functools.partial(host_in, self))
+        if self._is_own_call(build):
             self._examples = [replace(each, value=None) for each in arguments[:count]]
         return result
 
@@ -88,17 +89,17 @@ class Layer(Chainable, Holder):
         if lengths is not None:
             values = [*values, as_symbol(lengths)]
             build = build.with_lengths()
-        if any(value._node.is_open for value in values):
+        if any(node_of(value).is_open for value in values):
             return defer(build, values)
         result = build(*values)
-        are_known = all(x.shape and not x._packing for x in values[:count])
-        if self._examples is None and are_known and build.is_own_call:
+        are_known = all(x.shape and not mark_of(x) for x in values[:count])
+        if self._examples is None and are_known and self._is_own_call(build):
             self._examples = [Argument(x.type) for x in values[:count]]
         return result
 
-    @functools.cached_property
-    def _calls(self) -> Calls:
-        return Calls()
+    def _is_own_call(self, build: Builder) -> bool:
+        """Whether its inputs are those of the model that the layer would save."""
+        return self._has_own_call or build.forward is type(self).forward
 
     def __setattr__(self, name: str, value: Any) -> None:
         """An array that is assigned to a parameter's attribute becomes its value."""
@@ -110,10 +111,6 @@ class Layer(Chainable, Holder):
         if not name.startswith("_"):
             self._revision += 1
 
-    def _stamp(self) -> object:
-        """Sessions that were made under another are stale."""
-        return self._revision
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
@@ -122,13 +119,9 @@ class Layer(Chainable, Holder):
     def _contents(self) -> Iterator[tuple[str, Any]]:
         return ((name, value) for name, value in vars(self).items() if name not in _OWN_FIELDS)
 
-    def _find(self, kind: Any) -> dict[str, Any]:
-        """Each object of that kind that this layer holds, at any depth, by its first path."""
-        return {path: item for path, item in search(self) if isinstance(item, kind)}
-
     def named_parameters(self) -> dict[str, Parameter]:
         """By paths such as "0.weight". A layer has none until it knows the size of its input."""
-        return self._find(Parameter)
+        return find_in(self, Parameter)
 
     def parameters(self) -> list[Parameter]:
         """Its own and those of the layers inside it, each once."""
@@ -136,22 +129,12 @@ class Layer(Chainable, Holder):
 
     def layers(self) -> list["Layer"]:
         """This layer and all inside it, each once."""
-        return self._layers()
-
-    def _layers(self) -> list["Layer"]:
-        """The package calls this, since a Module may well have an attribute `layers` of its own."""
-        return list(self._find(Layer).values())
+        return layers_in(self)
 
     def reset_state(self) -> None:
         """Makes each LSTM in it start its next step from zeros."""
-        for layer in self._layers():
-            layer._state = None
-
-    def _host(self) -> Host | None:
-        held = self._find(Op | Symbol).values()
-        return next(
-            filter(None, (x._host if isinstance(x, Op) else x._node.host for x in held)), None
-        )
+        for layer in layers_in(self):
+            set_state(layer, None)
 
     # ---- Copies ----
 
@@ -178,7 +161,7 @@ class Layer(Chainable, Holder):
     def _fresh_copy(self) -> Self:
         """A layer like this one, with new parameters."""
         twin = copy.copy(self)
-        twin._examples = None
+        vars(twin).pop("_examples", None)
         vars(twin).update((name, fresh(value)) for name, value in self._contents())
         return twin
 
@@ -194,18 +177,24 @@ class Layer(Chainable, Holder):
 
         If the device does not exist, or lacks the kernel that a layer needs, nothing changes.
         """
-        host = host_or_default(self._host())
-        device = host._find_device(name)
-        layers = self._layers()
+        host = host_or_default(host_in(self))
+        device = runtime_of(host).find_device(name)
         # All that can fail comes first.
-        for layer in layers if device != "cpu" else ():
-            layer._check_kernel(device, host)
-        states = {layer: _moved(layer._state, device, host) for layer in layers}
-        for layer, state in states.items():
-            layer._device, layer._state = device, state
-            layer._revision += 1
-            vars(layer).pop("_calls", None)  # with its sessions goes their memory on the old device
+        for finish in [layer._prepare_move(device, host) for layer in layers_in(self)]:
+            finish()
         return self
+
+    def _prepare_move(self, device: str, host: Host) -> Callable[[], None]:
+        if device != "cpu":
+            self._check_kernel(device, host)
+        state = _moved(self._state, device, host)
+
+        def finish() -> None:
+            self._device, self._state = device, state
+            self._revision += 1
+            vars(self).pop("_calls", None)  # with its sessions goes their memory on the old device
+
+        return finish
 
     def _check_kernel(self, device: str, host: Host) -> None:
         """Fails if the layer's own work cannot be done there."""
@@ -231,13 +220,22 @@ class Layer(Chainable, Holder):
             raise ArgumentError(
                 f"{self!r} does not know the types of its inputs; call it first, or give examples"
             )
-        reads_time = any(layer._reads_time for layer in self._layers())
-        with holding(model_host, self._host()):
+        reads_time = any(layer._reads_time for layer in layers_in(self))
+        with holding(model_host, host_in(self)):
             return graph_to_save(self, given or self._examples or [], reads_time)
 
     def save(self, path: PathLike, *examples: Any, external_data: bool = False) -> None:
         """Writes ONNX, with the input "x", perhaps an optional "lengths", and the output "y"."""
         Layer.graph(self, *examples).save(path, external_data=external_data)
+
+
+def layers_in(layer: Layer) -> list[Layer]:
+    """The package calls this, since a Module may well have an attribute `layers` of its own."""
+    return list(find_in(layer, Layer).values())
+
+
+def is_rowwise(layer: Layer) -> bool:
+    return layer._is_rowwise
 
 
 def _moved(state: tuple[Any, ...] | None, device: str, host: Host | None) -> tuple[Any, ...] | None:
@@ -263,7 +261,7 @@ def fresh(value: Any) -> Any:
     if isinstance(value, Layer):
         return value._fresh_copy()
     if isinstance(value, Parameter):
-        return Parameter(value.value, name=value.name, host=value._node.host)
+        return Parameter(value.value, name=value.name, host=node_of(value).host)
     if isinstance(value, dict):
         return {key: fresh(item) for key, item in value.items()}
     return type(value)(map(fresh, value)) if type(value) in (list, tuple) else value

@@ -4,22 +4,18 @@ import copy
 import functools
 import types
 from collections.abc import Callable, Hashable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from .. import _native
-from .._graph.building import holding, placement
 from .._graph.functions import defer
-from .._graph.nodes import Placement
-from .._graph.symbols import Symbol, model_host
+from .._graph.nodes import node_of
+from .._graph.symbols import Symbol
 from .._values.checks import check_call
 from .._values.errors import ArgumentError
-from . import _context
 from ._contents import Holder
 from ._context import as_tuple
+from ._parts import Part, inside
 from ._sequences import Packing, call_with_lengths
-
-if TYPE_CHECKING:
-    from ._base import Layer
 
 _Forward = TypeVar("_Forward", bound=Callable[..., Any])
 
@@ -31,7 +27,7 @@ class Builder(Holder):
     """
 
     def __init__(
-        self, layer: "Layer", forward: Callable[..., Any], count: int, options: dict[str, Any]
+        self, layer: Part, forward: Callable[..., Any], count: int, options: dict[str, Any]
     ) -> None:
         self.layer, self.forward, self.count = layer, forward, count
         self.fixed: dict[str, Any] = {}
@@ -48,11 +44,6 @@ class Builder(Holder):
         """Calls of a layer with equal keys build the same graph, for inputs of the same types."""
         return self.forward, self.count, tuple(self.layout), repr(self.fixed)
 
-    @property
-    def is_own_call(self) -> bool:
-        """Whether its inputs are those of the model that the layer would save."""
-        return self.layer._has_own_call or self.forward is type(self.layer).forward
-
     def with_lengths(self) -> "Builder":
         """One that takes padded inputs, and their lengths last."""
         builder = copy.copy(self)
@@ -66,14 +57,9 @@ class Builder(Holder):
         return repr(self.layer)
 
     def __call__(self, *values: Symbol) -> Any:
-        layer = self.layer
-        if any(value._node.is_open for value in values):
+        if any(node_of(value).is_open for value in values):
             return defer(self, values)
-        if (entered := _context.entered.get()) is not None:
-            entered[layer] = layer._stamp()
-        place = Placement(layer._device, is_required=False) if layer._device else placement.get()
-        host = model_host.get() or layer._host()
-        with holding(placement, place), holding(model_host, host):
+        with inside(self.layer):
             if not self.takes_lengths:
                 return self._build(*values)
             *padded, lengths = values
@@ -97,7 +83,7 @@ def on_symbols(forward: _Forward) -> _Forward:
     """Marks a built-in layer's `forward`, which a habit from PyTorch would call on arrays."""
 
     @functools.wraps(forward)
-    def checked(layer: "Layer", *inputs: Any, **options: Any) -> Any:
+    def checked(layer: Part, *inputs: Any, **options: Any) -> Any:
         if not any(isinstance(value, Symbol) for value in inputs):
             raise ArgumentError(f"{layer!r}: forward takes symbols; call the layer itself instead")
         return forward(layer, *inputs, **options)

@@ -4,15 +4,14 @@ import copy
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from .._graph.building import used_by, walk
 from .._graph.functions import bind, placeholders_of
-from .._graph.nodes import Node
+from .._graph.nodes import Node, node_of, used_by, walk
 from .._graph.symbols import Symbol, as_symbol
 from .._runtime.contract import locate
-from .._runtime.library import Op
+from .._runtime.ops import Op
 from .._values.checks import check_call, signature_of
 from .._values.errors import ArgumentError
-from ._base import Layer, fresh
+from ._base import Layer, fresh, layers_in
 from ._builder import on_symbols
 from ._contents import parts_of
 from ._context import as_tuple
@@ -29,7 +28,7 @@ class Function(Layer):
                 function, str
             )
             raise ArgumentError(f"{function!r} is not a layer, an op or a function{hint}")
-        if isinstance(function, Symbol) and not function._node.is_open:
+        if isinstance(function, Symbol) and not node_of(function).is_open:
             raise ArgumentError(f"{function!r} is not a function, since it has no placeholder")
         self._function = function
 
@@ -51,11 +50,11 @@ class Function(Layer):
         yield "", self._function
 
     def __getstate__(self) -> dict[str, Any]:
-        nodes = walk([self._function._node]) if isinstance(self._function, Symbol) else ()
+        nodes = walk([node_of(self._function)]) if isinstance(self._function, Symbol) else ()
         return {"_symbols": used_by(nodes), **super().__getstate__()}
 
     def _fresh_copy(self) -> Self:
-        if self.parameters() or len(self._layers()) > 1:
+        if self.parameters() or len(layers_in(self)) > 1:
             raise ArgumentError(f"{self!r} cannot be copied with new parameters; make a second one")
         return type(self)(self._function)
 
@@ -70,9 +69,14 @@ def as_layer(value: Any) -> Layer:
     return value if isinstance(value, Layer) else Function(value)
 
 
+def function_in(layer: Any) -> Any:
+    """What a Function was made from; None for any other layer."""
+    return layer._function if isinstance(layer, Function) else None
+
+
 def arity(layer: Layer) -> int | None:
     """How many inputs a layer needs, or None if it takes any number."""
-    function = layer._function if isinstance(layer, Function) else layer.forward
+    function = function_in(layer) if isinstance(layer, Function) else layer.forward
     if isinstance(layer, Module) and type(layer).__call__ is not Module.__call__:
         function = layer.__call__
     if isinstance(function, Symbol):
@@ -110,7 +114,7 @@ class Sequential(Layer):
 
     def _fresh_copy(self) -> Self:
         twin = copy.copy(self)
-        twin._stages = fresh(self._stages)
+        vars(twin)["_stages"] = fresh(self._stages)
         return twin
 
     def __getitem__(self, position: int | slice) -> Layer:

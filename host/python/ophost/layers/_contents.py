@@ -7,10 +7,9 @@ import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._graph.building import walk
-from .._graph.nodes import Apply, Deferred, Node
+from .._graph.nodes import Apply, Deferred, Node, node_of, walk
 from .._graph.symbols import Parameter, Symbol
-from .._runtime.library import Op
+from .._runtime.ops import Op
 
 
 class Holder:
@@ -43,8 +42,8 @@ def parts_of(item: Any) -> Iterable[tuple[str, Any]]:
         return ((str(position), value) for position, value in enumerate(item))
     if isinstance(item, functools.partial):
         return [("", item.func), *parts_of(item.args), *item.keywords.items()]
-    if isinstance(item, Symbol) and item._node.is_open:
-        return parts_of(_held_by(walk([item._node])))
+    if isinstance(item, Symbol) and node_of(item).is_open:
+        return parts_of(_held_by(walk([node_of(item)])))
     if inspect.ismethod(item):
         return [("", item.__self__)]
     if inspect.isfunction(item):

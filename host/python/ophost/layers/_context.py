@@ -1,22 +1,28 @@
 """What a layer knows of its surroundings while it builds its part of a graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .._graph.building import body_depth, common_host
-from .._graph.symbols import Symbol, constant, model_host
-from .._runtime.host import Host, host_or_default
+from .._graph.building import body_depth
+from .._graph.nodes import Apply, Node, Value, common_host, node_of
+from .._graph.operators import model_host
+from .._graph.symbols import Symbol, constant
+from .._runtime.host import Host, host_or_default, standard_ops
 from .._runtime.library import OpLibrary
+from .._runtime.schema import Schema
 from .._values.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from ._base import Layer
-    from ._lstm import LSTM
+from ._parts import Part
 
 State = tuple[Symbol, ...]
+
+
+class Cell(Part):
+    """A layer that takes one step from a state, as an LSTM does."""
+
+    units: int
 
 
 class States:
@@ -25,26 +31,24 @@ class States:
     `start` gives the state of one that has not been called yet, for the input that it got.
     """
 
-    def __init__(self, start: Callable[["LSTM", Symbol], State]) -> None:
+    def __init__(self, start: Callable[[Cell, Symbol], State]) -> None:
         self.start = start
-        self.current: dict[LSTM, State] = {}
+        self.current: dict[Cell, State] = {}
         self.depth = body_depth.get()
 
 
 states: ContextVar[States | None] = ContextVar("states", default=None)
-# Each layer that a trace has entered, with its stamp then.
-entered: ContextVar["dict[Layer, object] | None"] = ContextVar("entered", default=None)
 
 
 def host_for(*symbols: Symbol) -> Host:
-    return host_or_default(common_host((symbol._node for symbol in symbols), model_host.get()))
+    return host_or_default(common_host((map(node_of, symbols)), model_host.get()))
 
 
 def std_for(*symbols: Symbol) -> OpLibrary:
-    return host_for(*symbols)._standard_ops
+    return standard_ops(host_for(*symbols))
 
 
-def known_shape(x: Symbol, least_rank: int, owner: object, layout: str) -> tuple[Any, ...]:
+def known_shape(x: Value, least_rank: int, owner: object, layout: str) -> tuple[Any, ...]:
     if x.shape is None or len(x.shape) < least_rank or not x.type.element:
         hint = "; give py_func its shapes, or promise one with set_shape" * (x.shape is None)
         raise ArgumentError(
@@ -65,6 +69,14 @@ def zeros(rows: Symbol, shape: Sequence[int], element: Any) -> Symbol:
     sizes = std.concat(rows, constant(shape, "int64"), axis=0) if shape else rows
     result: Symbol = std.constant_of_shape(sizes, value=np.zeros(1, element))
     return result
+
+
+def schemas_in(nodes: Iterable[Node]) -> Iterator[Schema]:
+    """Of the ops of these nodes, and of those in their bodies."""
+    for node in nodes:
+        if isinstance(node, Apply):
+            yield from filter(None, [node.operation.schema])
+            yield from schemas_in(inner for body in node.bodies for inner in body.nodes)
 
 
 def as_tuple(result: Any) -> tuple[Any, ...]:

@@ -6,15 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._graph.symbols import Symbol, as_symbol
+from .._graph.symbols import Symbol, as_symbol, input
 from .._runtime.host import Host
-from .._runtime.library import Op, OpLibrary
+from .._runtime.library import OpLibrary
+from .._runtime.ops import Op, definition_of
 from .._values.errors import ArgumentError
-from . import _context
 from ._builder import on_symbols
-from ._composed import Function, as_layer
-from ._context import known_shape, std_for
-from ._weighted import Weighted, check_sizes, insisting
+from ._composed import as_layer, function_in
+from ._context import as_tuple, known_shape, std_for
+from ._sequences import packing_of
+from ._weighted import Weighted, check_sizes, insisting, make_parameters
 
 _ELEMENTWISE = {
     "Gelu",
@@ -57,9 +58,9 @@ class Dense(_Activated):
 
     @property
     def _is_rowwise(self) -> bool:  # type: ignore[override]
-        op = self.activation._function if isinstance(self.activation, Function) else None
+        op = function_in(self.activation)
         return self.activation is None or (
-            isinstance(op, Op) and op._schema.full_name in _ELEMENTWISE
+            isinstance(op, Op) and definition_of(op).schema.full_name in _ELEMENTWISE
         )
 
     def _shapes(self, inputs: int) -> dict[str, tuple[int, ...]]:
@@ -111,7 +112,7 @@ class Embedding(Weighted):
 
     def _fresh_copy(self) -> Self:
         twin = super()._fresh_copy()
-        twin._take_sizes((*self._given, self.units))
+        make_parameters(twin, self._given[0])
         return twin
 
     def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
@@ -160,14 +161,14 @@ class Convolution(_Activated):
         if self.units % self._groups:
             raise ArgumentError(f"{filters} filters cannot be shared between {groups} groups")
         self._size, self._stride, self._dilation = (
-            check_sizes("Convolution", _context.as_tuple(each)) for each in (size, stride, dilation)
+            check_sizes("Convolution", as_tuple(each)) for each in (size, stride, dilation)
         )
         is_same = isinstance(padding, str)
         if is_same and padding != "same":
             raise ArgumentError(
                 f'padding is "same" or numbers, such as 0 for none, not {padding!r}'
             )
-        self._padding = None if is_same else check_sizes("padding", _context.as_tuple(padding), 0)
+        self._padding = None if is_same else check_sizes("padding", as_tuple(padding), 0)
         self._window = self._size
 
     def _shapes(self, inputs: int) -> dict[str, tuple[int, ...]]:
@@ -177,13 +178,17 @@ class Convolution(_Activated):
     def _draw(self, random: np.random.Generator, shape: tuple[int, ...], inputs: int) -> Any:
         return super()._draw(random, shape, inputs // self._groups * math.prod(self._window))
 
+    def _make_for(self, inputs: int) -> None:
+        """For two spatial axes, and `inputs` channels in each group."""
+        self(input("x", self._element or "float32", ["batch", self._groups * inputs, None, None]))
+
     def _main_op(self, std: OpLibrary, x: Symbol) -> Any:
         return std.conv(x, x)
 
     @on_symbols
     def forward(self, x: Symbol) -> Any:
         layout = "[batch, channels, ...]"
-        if x._packing:
+        if packing_of(x):
             raise ArgumentError(f"{self!r} takes {layout}, not sequences of different lengths")
         shape = known_shape(x, 3, self, layout)
         if not isinstance(shape[1], int) or shape[1] % self._groups:

@@ -2,29 +2,36 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._graph.building import apply, holding, placement
-from .._graph.mapping import scan_operation, trace_steps
-from .._graph.nodes import Apply, Body, Formal, Node, Placement
+from .._graph.building import apply
+from .._graph.nodes import Body, Formal, Placement
+from .._graph.placement import placement
+from .._graph.scanning import scan_operation, trace_steps
 from .._graph.symbols import Symbol, as_symbol, constant
 from .._values.arrays import is_literal
+from .._values.context import holding
 from .._values.errors import ArgumentError
-from .._values.types import Type
+from .._values.types import Type, merge_types
 from . import _context
 from ._arguments import is_list_of_arrays
-from ._base import Layer
-from ._builder import Builder
+from ._base import Layer, layers_in
 from ._composed import arity
-from ._context import State, States, as_tuple, known_shape, size_of, std_for, zeros
-from ._lstm import LSTM
+from ._context import (
+    Cell,
+    State,
+    States,
+    as_tuple,
+    known_shape,
+    schemas_in,
+    size_of,
+    std_for,
+    zeros,
+)
+from ._lstm import LSTM, run_over_time
 from ._sequences import Packing, check_axes
-
-if TYPE_CHECKING:
-    from ._recurrence import Recurrence
-
 
 # Gives a cell its next `count` states, which are of this type unless the user said otherwise.
 Supply = Callable[[int, Type], State]
@@ -43,9 +50,17 @@ class Loop:
     """Builds the loop of one use of a Recurrence."""
 
     def __init__(
-        self, layer: "Recurrence", packing: Packing | None, initial: Any, x: Symbol
+        self,
+        layer: Layer,
+        packing: Packing | None,
+        initial: Any,
+        x: Symbol,
+        *,
+        go_backwards: bool,
+        is_fold: bool,
     ) -> None:
-        self.layer = layer
+        self.layer = layer  # for messages
+        self.go_backwards, self.is_fold = go_backwards, is_fold
         self.packing = packing
         self.std = std_for(x)
         self.batch = packing.batch if packing else size_of(x, 0)
@@ -121,9 +136,9 @@ class Loop:
         self, stages: Sequence[Layer], items: State, supply: Supply, may_guess: bool
     ) -> Outcome:
         """Applies the stages. The first that needs more inputs than it gets is given states."""
-        order: list[LSTM | None] = []  # whose states were supplied; None for the cell function's
+        order: list[Cell | None] = []  # whose states were supplied; None for the cell function's
 
-        def start(cell: LSTM, x: Symbol) -> State:
+        def start(cell: Cell, x: Symbol) -> State:
             order.append(cell)
             return supply(2, Type(x.type.element, ((x.shape or (None,))[0], cell.units)))
 
@@ -182,16 +197,12 @@ class Loop:
         lengths = None
         if self.packing:
             lengths = self.std.cast_like(self.packing.lengths, constant(0, "int32"))
-
-        def run(_: LSTM, x: Symbol) -> Any:
-            return cell._run(x, initial, lengths, self.layer.go_backwards)
-
-        y, last = Builder(cell, run, 1, {})(*sequences)
-        if initial and self.layer._is_fold:
+        y, last = run_over_time(cell, sequences[0], initial, lengths, self.go_backwards)
+        if initial and self.is_fold:
             # The op gives zeros for a sequence with no steps.
             counts = self.packing.lengths if self.packing else size_of(sequences[0], 0)
             last = tuple(map(functools.partial(self._choose, counts > 0), last, initial))
-        return Outcome(last[:1] if self.layer._is_fold else (y,), last)
+        return Outcome(last[:1] if self.is_fold else (y,), last)
 
     def with_scan(self, stages: Sequence[Layer], sequences: State) -> Outcome:
         body, types = self.probe(stages, sequences, may_guess=True)
@@ -202,7 +213,7 @@ class Loop:
             )
         self._check_count(len(types))
         for before, after in zip(types, body.outputs, strict=False):
-            if before._merge(after.type) is None:
+            if merge_types(before, after.type) is None:
                 raise ArgumentError(
                     f"{self.layer!r} starts from a state of {before}, but its cell gives "
                     f"{after.type}; give an initial_state of that type and size"
@@ -216,7 +227,7 @@ class Loop:
         initial = [self._start(position, type) for position, type in enumerate(types)]
         results = probed.outputs[count:]
         # A Fold carries its outputs too, unless they are states already.
-        is_fold = self.layer._is_fold and bool(count)
+        is_fold = self.is_fold and bool(count)
         extra = [y for y in results if is_fold and y not in probed.outputs[:count]]
         for y in extra:
             item = known_shape(y, 1, self.layer, "steps of [batch, ...]")[1:]
@@ -233,7 +244,9 @@ class Loop:
             pairs = zip(outputs, results, strict=True)
             return Outcome((), (*after, *(y for y, probed_y in pairs if probed_y in extra)))
 
-        final = self._apply_scan(advance, initial, sequences, _sees_each_call(probed.nodes))
+        # To an op with an effect or a state, a row that it need not see would matter.
+        sees_each_call = any(schema.remembers for schema in schemas_in(probed.nodes))
+        final = self._apply_scan(advance, initial, sequences, sees_each_call)
         if not is_fold:
             return Outcome(final[carried:], final[:count])
         kept = [*probed.outputs[:count], *extra]
@@ -253,7 +266,7 @@ class Loop:
             return (*after, *outputs)
 
         body = trace_steps(step, initial, sequences)
-        operation = scan_operation(body, len(initial), self.layer.go_backwards)
+        operation = scan_operation(body, len(initial), self.go_backwards)
         return apply(operation, [*initial, *sequences])[1]
 
     # ---- Steps in which some sequences have ended ----
@@ -299,14 +312,4 @@ class Loop:
 
 
 def _has_lstm(layer: Layer) -> bool:
-    return any(isinstance(each, LSTM) for each in layer._layers())
-
-
-def _sees_each_call(nodes: Iterable[Node]) -> bool:
-    """Whether an op has an effect or a state, so that a row which it need not see would matter."""
-    for node in nodes:
-        if isinstance(node, Apply):
-            op = node.operation.op
-            if (op and op._schema.remembers) or any(_sees_each_call(b.nodes) for b in node.bodies):
-                return True
-    return False
+    return any(isinstance(each, LSTM) for each in layers_in(layer))

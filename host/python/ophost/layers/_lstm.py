@@ -11,11 +11,13 @@ from .._runtime.library import OpLibrary
 from .._values.errors import ArgumentError
 from . import _context
 from ._builder import on_symbols
-from ._context import State, size_of, std_for, zeros
+from ._context import Cell, State, size_of, std_for, zeros
+from ._parts import inside
+from ._sequences import packing_of
 from ._weighted import Weighted, insisting
 
 
-class LSTM(Weighted):
+class LSTM(Weighted, Cell):
     """One step of a long short-term memory, on [batch, features]. Recurrence runs it over time.
 
     Its parameters are laid out as in ONNX, with the gates in the order input, output, forget, cell:
@@ -48,17 +50,6 @@ class LSTM(Weighted):
         """The (h, c) that its last step left, each [batch, units]; or None after `reset_state`."""
         return self._state
 
-    def _check_state(self, rows: int | None) -> None:
-        """Before a step on arrays."""
-        h = (self._state or ())[0]
-        if isinstance(h, Symbol):
-            raise ArgumentError(f"{self!r} last stepped on symbols; call reset_state() first")
-        if rows not in (None, h.shape[0]):
-            raise ArgumentError(
-                f"{self!r} has the state of a batch of {h.shape[0]}, but its input is a batch of "
-                f"{rows}; call reset_state() before a new sequence"
-            )
-
     def step(self, x: Any, state: tuple[Any, Any]) -> Any:
         """The next (h, c), from a state that the caller keeps. Its own `state` is not touched."""
         if not isinstance(state, tuple | list) or len(state) != 2:
@@ -70,7 +61,7 @@ class LSTM(Weighted):
         return self._step(x, (h, c))
 
     def _check_step(self, x: Symbol) -> None:
-        if x._packing or len(x.shape or "??") != 2:
+        if packing_of(x) or len(x.shape or "??") != 2:
             raise ArgumentError(
                 f"{self!r} takes one step, of [batch, features], not {x.type}; "
                 f"for sequences, use Recurrence({self!r})"
@@ -118,3 +109,11 @@ class LSTM(Weighted):
 
     def __repr__(self) -> str:
         return f"LSTM({', '.join(map(str, (*self._given, self.units)))})"
+
+
+def run_over_time(
+    cell: LSTM, x: Symbol, state: State | None, lengths: Symbol | None, backwards: bool
+) -> tuple[Symbol, State]:
+    """Each step's h, and the last state, for [time, batch, features]."""
+    with inside(cell):
+        return cell._run(x, state, lengths, backwards)

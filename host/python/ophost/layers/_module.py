@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._graph.symbols import Chainable, NoValueError, Symbol, type_of
+from .._graph.symbols import NoValueError, Symbol
+from .._runtime.operands import type_of
 from .._values.errors import Error
+from .._values.hooks import Chainable
 from ._arguments import Argument, is_list_of_arrays
 from ._base import Layer
 from ._builder import Builder, is_value

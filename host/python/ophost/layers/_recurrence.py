@@ -2,16 +2,17 @@
 
 from typing import Any
 
+from .._graph.nodes import node_of
 from .._graph.symbols import Symbol
 from .._values.errors import ArgumentError
-from . import _context
-from ._base import Layer
+from ._base import Layer, fresh, is_rowwise
 from ._builder import on_symbols
 from ._composed import Sequential, as_layer
 from ._context import State, as_tuple, known_shape, size_of, std_for
 from ._loop import Loop, Outcome
 from ._lstm import LSTM
-from ._sequences import Packing, check_axes, different_lengths
+from ._parts import note_use
+from ._sequences import Packing, check_axes, different_lengths, packing_of
 
 
 class Recurrence(Layer):
@@ -44,7 +45,9 @@ class Recurrence(Layer):
         stages = _stages(self.cell)
         while len(stages) > 1 and len(inputs) == 1 and _takes_all_steps(stages[0], inputs[0]):
             inputs = as_tuple(stages.pop(0)(*inputs))
-        loop = Loop(self, packing, initial, inputs[0])
+        loop = Loop(
+            self, packing, initial, inputs[0], go_backwards=self.go_backwards, is_fold=self._is_fold
+        )
         sequences = tuple(packing.to_loop(x) if packing else _swap_axes(x) for x in inputs)
         *before, cell = stages
         if type(cell) is LSTM and not loop.probe(before, sequences)[1]:
@@ -55,10 +58,10 @@ class Recurrence(Layer):
         first = inputs[0]
         for x in inputs:
             shape = known_shape(x, 2, self, "[batch, time, ...]")
-            if x._packing is not first._packing:
-                raise different_lengths(*filter(None, (first._packing, x._packing)))
+            if packing_of(x) is not packing_of(first):
+                raise different_lengths(*filter(None, (packing_of(first), packing_of(x))))
             check_axes(repr(first), first.shape or (), repr(x), shape)
-        return first._packing
+        return packing_of(first)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.cell!r}{', go_backwards=True' * self.go_backwards})"
@@ -95,7 +98,7 @@ class Bidirectional(Layer):
 
     def __init__(self, forwards: Any, backwards: Any = None) -> None:
         first = as_layer(forwards)
-        second = first._fresh_copy() if backwards is None else as_layer(backwards)
+        second = fresh(first) if backwards is None else as_layer(backwards)
         if backwards is None and isinstance(second, Recurrence):
             second.go_backwards = not second.go_backwards
         self.forwards = first if isinstance(first, Recurrence) else Recurrence(first)
@@ -118,7 +121,7 @@ class Bidirectional(Layer):
 
 def _checked_against(first: Symbol, x: Symbol) -> Symbol:
     """`x`, once the run has found its batch and time to be those of `first`, and not broadcast."""
-    std, names = std_for(first, x), f"{first.name or first._node} and {x.name or x._node}"
+    std, names = std_for(first, x), f"{first.name or node_of(first)} and {x.name or node_of(x)}"
     shape = x.shape or ()
     for axis, word in enumerate(("batch", "time")):
         if shape[axis] is None or shape[axis] != (first.shape or ())[axis]:
@@ -136,13 +139,12 @@ def _swap_axes(x: Symbol) -> Symbol:
 
 def _stages(layer: Layer) -> list[Layer]:
     """The layers of a chain. Each knows its device, since placing a layer places all in it."""
-    if type(layer) is not Sequential or not layer._stages:
+    if type(layer) is not Sequential or not len(layer):
         return [layer]
-    if (entered := _context.entered.get()) is not None:
-        entered[layer] = layer._stamp()
-    return [each for stage in layer._stages for each in _stages(stage)]
+    note_use(layer)
+    return [each for stage in layer for each in _stages(stage)]
 
 
 def _takes_all_steps(stage: Layer, x: Symbol) -> bool:
     """Whether one call on the whole batch gives what a call for each step would."""
-    return stage._is_rowwise and (len(x.shape or ()) > 2 or "int" in (x.type.element or ""))
+    return is_rowwise(stage) and (len(x.shape or ()) > 2 or "int" in (x.type.element or ""))

@@ -6,16 +6,20 @@ real steps. A batch that needs no padding keeps the shape [batch, time, ...].
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
-from .._graph.building import holding, placement
-from .._graph.nodes import Apply, Placement
-from .._graph.symbols import Symbol, constant
+from .._graph.nodes import Apply, Node, Placement, Value, mark_of, node_of, set_mark
+from .._graph.placement import placement
+from .._graph.symbols import NoValueError, Symbol, constant
+from .._values.context import holding
 from .._values.errors import ArgumentError
 from ._context import known_shape, map_results, size_of, std_for
-from ._mixing import mixes_steps
+from ._following import follow
+from ._layouts import PACKED, PLAIN, Layout, Mixing
 
 _ON_CPU = Placement("cpu", is_required=False)
+_is_unpacking: ContextVar[bool] = ContextVar("is_unpacking", default=False)
 
 
 class MixedStepsError(ArgumentError):
@@ -23,7 +27,7 @@ class MixedStepsError(ArgumentError):
 
 
 class Packing:
-    """Where the steps of each sequence lie. A symbol's `packing` says that it is laid out so."""
+    """Where the steps of each sequence lie."""
 
     def __init__(self, lengths: Symbol, padded: Symbol, label: str) -> None:
         """`padded` is any of the batches that have these lengths, and `label` is for messages."""
@@ -32,7 +36,7 @@ class Packing:
         if not is_vector or "int" not in (lengths.type.element or "int"):
             raise ArgumentError(f"lengths must be a vector of integers, not {lengths.type}")
         self.label = label
-        suffix = lengths.name or str(lengths._node.serial)
+        suffix = lengths.name or str(node_of(lengths).serial)
         self.axes = (f"rows_by_{suffix}", f"steps_by_{suffix}")
         self.std = std_for(lengths, padded)
         self._padded_sizes = padded.shape[:2] if padded.shape else ()
@@ -99,39 +103,71 @@ class Packing:
     def _flatten(self, x: Symbol, rows: Symbol) -> Symbol:
         """Joins the first two axes, which is an error unless that gives so many rows."""
         item = known_shape(x, 2, "a batch of sequences", "[batch, time, ...]")[2:]
-        packing, x._packing = x._packing, None
-        try:
+        with holding(_is_unpacking, True):
             is_known = all(isinstance(size, int) for size in item)
             sizes = constant(item, "int64") if is_known else self.std.shape(x, start=2)
             with holding(placement, _ON_CPU):
                 shape = self.std.concat(rows, sizes, axis=0)
             flat: Symbol = self.std.reshape(x, shape, allowzero=1)
-        finally:
-            x._packing = packing
         return flat.set_shape([None, *item])
 
     def _take(self, flat: Symbol, indices: Symbol, is_packed: bool) -> Symbol:
         result: Symbol = self.std.gather(flat, indices)
-        result._packing = self if is_packed else None
+        set_mark(result, Mark(self, PACKED) if is_packed else None)
         return result
 
-    def pass_on(self, node: Apply, outputs: Sequence[Symbol]) -> None:
-        """Marks the outputs that still have the steps, of a node that uses packed values."""
-        for other in (symbol._packing for symbol in node.uses):
-            if other not in (None, self):
-                raise different_lengths(self, other)
-        for output in outputs:
-            shape = output.shape
-            if shape is None or (
-                len(shape) > 1 and all(shape[i] in (self.axes[i], None) for i in (0, 1))
-            ):
-                output._packing = self
-            is_mixed = not output._packing and any(name in self.axes for name in shape or ())
-            if is_mixed or mixes_steps(node, self.axes):
-                raise MixedStepsError(
-                    f"{node!r} works along the batch or time axis of {self.label}, whose sequences "
-                    "have different lengths; use Recurrence or Fold for that"
-                )
+
+class Mark(NamedTuple):
+    """On each symbol that has the steps of some sequences, or sizes that depend on them."""
+
+    packing: Packing
+    layout: Layout
+
+
+def _layout_of(value: Value) -> Layout:
+    mark: Mark | None = mark_of(value)
+    if mark is None:
+        return PLAIN
+    if value.shape is None or all(axis < len(value.shape) for axis in mark.layout.axes):
+        return mark.layout
+    # A custom op's result of unknown rank has since been promised to have no steps.
+    if not all(isinstance(size, int) for size in value.shape):
+        raise _mixed(node_of(value), mark.packing)
+    return PLAIN
+
+
+def packing_of(value: Value) -> Packing | None:
+    """If its first two axes are the batch and time of sequences of different lengths."""
+    return mark_of(value).packing if _layout_of(value).axes == PACKED.axes else None
+
+
+def pass_marks(node: Apply, outputs: Sequence[Value]) -> None:
+    if _is_unpacking.get() or node.is_open:  # an open node is made again once it is bound
+        return
+    first, *others = dict.fromkeys(mark.packing for mark in map(mark_of, node.uses) if mark)
+    if others:
+        raise different_lengths(first, others[0])
+    try:
+        layouts = follow(node, [output.shape for output in outputs], _layout_of, first.axes)
+    except Mixing as mixing:
+        raise _mixed(node, first, *mixing.args) from None
+    for output, layout in zip(outputs, layouts, strict=True):
+        set_mark(output, Mark(first, layout) if layout else None)
+
+
+def check_index(symbol: Value, key: Any) -> None:
+    if packing_of(symbol) and not isinstance(key, tuple) and key is not Ellipsis:
+        raise NoValueError(
+            f"{symbol!r} stands for a list of sequences, and cannot be indexed like one"
+        )
+
+
+def _mixed(node: Node, packing: Packing, advice: str | None = None) -> MixedStepsError:
+    return MixedStepsError(
+        f"{node!r} {'may work' if advice else 'works'} along the batch or time axis of "
+        f"{packing.label}, whose sequences have different lengths; "
+        f"{advice or 'use Recurrence or Fold for that'}"
+    )
 
 
 def different_lengths(first: Packing, second: Packing | None = None) -> ArgumentError:
@@ -159,10 +195,13 @@ def call_with_lengths(
     sequences: dict[Symbol, Packing] = {}
 
     def pad(value: Any) -> Any:
-        if not isinstance(value, Symbol) or not value._packing or value._packing not in packings:
+        mark: Mark | None = mark_of(value) if isinstance(value, Symbol) else None
+        if mark is None or mark.packing not in packings or not _layout_of(value):
             return value
-        padded = value._packing.pad(value)
-        sequences[padded] = value._packing
+        if not packing_of(value):
+            raise _mixed(node_of(value), mark.packing)
+        padded = mark.packing.pad(value)
+        sequences[padded] = mark.packing
         return padded
 
     return map_results(pad, result), sequences

@@ -3,26 +3,22 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .._graph.building import body_depth, holding, placement
+from .._graph.building import body_depth
 from .._graph.graph import Graph
+from .._graph.placement import placement
 from .._graph.symbols import Symbol, as_symbol, constant, input
+from .._values.context import holding
 from .._values.errors import ArgumentError
 from .._values.types import Dim, Type
 from . import _context
-from ._arguments import (
-    Argument,
-    input_name,
-)
-from ._context import State, States, map_results, size_of, std_for
+from ._arguments import Argument, input_name
+from ._context import Cell, State, States, map_results, size_of, std_for
+from ._parts import Stamps, entered
 from ._sequences import MixedStepsError, Packing, call_with_lengths
-
-if TYPE_CHECKING:
-    from ._base import Layer
-    from ._lstm import LSTM
 
 
 def _with_free_axes(arguments: Sequence[Argument], count: int) -> list[Type]:
@@ -67,12 +63,12 @@ class Trace:
     ) -> None:
         self.inputs = [input(input_name(i), *type[:2]) for i, type in enumerate(types)]
         self.lengths: dict[int, Symbol] = {}  # by the position of the first input that has them
-        self.state_inputs: dict[LSTM, State] = {}
-        self.entered: dict[Layer, object] = {}
+        self.state_inputs: dict[Cell, State] = {}
+        self.entered: Stamps = {}
         self._for_saving = for_saving
         with holding(body_depth, 0), holding(placement, None):
             self.states = States(self._start)
-            with holding(_context.states, self.states), holding(_context.entered, self.entered):
+            with holding(_context.states, self.states), holding(entered, self.entered):
                 groups = length_groups(arguments)
                 made = {
                     g: self._pack(g, arguments[g]) for g in dict.fromkeys(groups) if g is not None
@@ -103,7 +99,7 @@ class Trace:
         more = ", ..." * (len(argument.lengths or ()) > 8)
         return Packing(lengths, x, f'"{x.name}" (lengths {shown}{more})')
 
-    def _start(self, cell: "LSTM", x: Symbol) -> State:
+    def _start(self, cell: Cell, x: Symbol) -> State:
         suffix = f"_{len(self.state_inputs)}" if self.state_inputs else ""
         # The default is one row of zeros, which serves any batch.
         default = np.zeros((1, cell.units), x.dtype)

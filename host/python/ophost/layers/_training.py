@@ -4,19 +4,20 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._graph.building import used_by, walk
 from .._graph.gradients import grad
+from .._graph.nodes import node_of, used_by, walk
 from .._graph.symbols import Parameter, Symbol
 from .._values.arrays import Array
 from .._values.checks import as_list, check_number
 from .._values.errors import ArgumentError
+from .._values.types import merge_types
 from ._base import Layer
 from ._composed import Function, as_layer
 from ._context import known_shape, std_for
 
 
 def _squared_error(y: Symbol, target: Symbol) -> Any:
-    if y.shape is not None and y.type._merge(target.type) is None:
+    if y.shape is not None and merge_types(y.type, target.type) is None:
         raise ArgumentError(f"squared_error: the output is {y.type}, but the target {target.type}")
     difference = y - target
     return std_for(y).reduce_mean(difference * difference, keepdims=0)
@@ -25,7 +26,7 @@ def _squared_error(y: Symbol, target: Symbol) -> Any:
 def _cross_entropy(logits: Symbol, labels: Symbol) -> Any:
     shape = known_shape(logits, 1, "cross_entropy", "logits of [..., classes]")
     is_integer = labels.type.element in ("int32", "int64")
-    if not is_integer or labels.type._merge(labels.type._replace(shape=shape[:-1])) is None:
+    if not is_integer or merge_types(labels.type, labels.type._replace(shape=shape[:-1])) is None:
         raise ArgumentError(
             f"cross_entropy: the logits are {logits.type}, but the labels {labels.type}; "
             "it needs an int32 or int64 for each row of logits"
@@ -115,7 +116,7 @@ class _Objective(Layer):
             raise ArgumentError(f"a loss is one symbol, not {loss!r}")
         if loss.shape != ():
             loss = std_for(loss).reduce_sum(loss, keepdims=0)
-        used = used_by(walk([loss._node]))
+        used = used_by(walk([node_of(loss)]))
         found = (x for x in used if isinstance(x, Parameter) and "float" in str(x.type.element))
         parameters = dict.fromkeys(found if self.chosen is None else self.chosen)
         if not parameters:

@@ -7,14 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._graph.building import holding, placement
 from .._graph.graph import Graph
-from .._graph.nodes import Placement
+from .._graph.nodes import Placement, node_of
+from .._graph.placement import placement
 from .._graph.symbols import Parameter, Symbol, input
-from .._runtime.host import Host, host_or_default
+from .._runtime.host import Host, host_or_default, standard_ops
 from .._runtime.library import OpLibrary
-from .._values.arrays import is_literal, to_array
+from .._runtime.transfer import read_array
+from .._values.arrays import is_literal
 from .._values.checks import is_integer
+from .._values.context import holding
 from .._values.errors import ArgumentError, Error, error_for
 from .._values.types import Type, make_type
 from ._base import Layer
@@ -72,7 +74,10 @@ class Weighted(Layer):
             raise ArgumentError(f"write {name}(units) or {name}(inputs, units)")
         *self._given, self.units = check_sizes(name, sizes)
         for inputs in self._given:
-            self._make(inputs, self._element or "float32", self._own_host)
+            self._make_for(inputs)
+
+    def _make_for(self, inputs: int) -> None:
+        self._make(inputs, self._element or "float32", self._own_host)
 
     def _shapes(self, inputs: int) -> dict[str, tuple[int, ...]]:
         raise NotImplementedError
@@ -84,14 +89,14 @@ class Weighted(Layer):
     def _check_kernel(self, device: str, host: Host) -> None:
         element = self.weight.type.element if "weight" in vars(self) else self._element or "float32"
         with holding(placement, Placement(device, is_required=True)):
-            y = self._main_op(host._standard_ops, input("x", element))
+            y = self._main_op(standard_ops(host), input("x", element))
         try:
             Graph(y).steps()
         except Error as error:
             raise error_for(
                 error.code,
-                f"{self!r} cannot go to {device}, which has no {element} kernel for {y._node!r}; "
-                "leave it on the CPU, and move the other layers one by one",
+                f"{self!r} cannot go to {device}, which has no {element} kernel for "
+                f"{node_of(y)!r}; leave it on the CPU, and move the other layers one by one",
             ) from error
 
     def _draw(self, random: np.random.Generator, shape: tuple[int, ...], inputs: int) -> Any:
@@ -138,7 +143,7 @@ class Weighted(Layer):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._names and name not in vars(self) and not isinstance(value, Symbol):
             allowed = ("float32",) if is_literal(value) else ()
-            self._keep(name, to_array(value, allowed, f"the {name} of {self!r}"), self._own_host)
+            self._keep(name, read_array(value, allowed, f"the {name} of {self!r}"), self._own_host)
         else:
             super().__setattr__(name, value)
 
@@ -150,5 +155,10 @@ class Weighted(Layer):
         twin = super()._fresh_copy()
         for name in (*self._names, "_state"):
             vars(twin).pop(name, None)
-        twin._seed = self._seed.spawn(1)[0]
+        vars(twin)["_seed"] = self._seed.spawn(1)[0]
         return twin
+
+
+def make_parameters(layer: Weighted, inputs: int) -> None:
+    """Makes those that a layer lacks, for that many inputs, without a call."""
+    layer._make_for(inputs)

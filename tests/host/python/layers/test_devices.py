@@ -214,5 +214,5 @@ def test_a_cuda_producer_is_asked_for_the_legacy_default_stream():
             asked.append(stream)
             return np.zeros(2).__dlpack__(max_version=max_version)
 
-    ophost._runtime.devices.borrow(Producer(), Host())
+    ophost._runtime.transfer.borrow(Producer(), Host())
     assert asked == ["cuda:1", 1]

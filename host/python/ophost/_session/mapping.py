@@ -1,23 +1,23 @@
-"""ONNX's Scan: `scan`, and `map_fn`, which is one with no state."""
+"""`scan`, and `map_fn`, which is one with no state. On arrays they run at once, in a session."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from .. import _native
-from .._runtime.attributes import Setting
+from .._graph.building import apply
+from .._graph.graph import Graph
+from .._graph.nodes import Constant, Loaded, Weights, node_of
+from .._graph.scanning import scan_operation, trace_steps
+from .._graph.symbols import Symbol, as_symbol, input
 from .._runtime.contract import locate
-from .._runtime.library import Op
-from .._session.session import Session
-from .._values.arrays import is_literal, to_array
+from .._runtime.operands import type_of
+from .._runtime.ops import Op, Operation, definition_of
+from .._runtime.schema import Schema
+from .._runtime.transfer import read_array
+from .._values.arrays import is_literal
 from .._values.checks import check_call
 from .._values.errors import ArgumentError
-from .._values.types import Type
-from .building import apply, trace
-from .graph import Graph
-from .nodes import Body, Constant, Loaded, Operation, Weights
-from .symbols import Symbol, as_symbol, input, type_of
+from .session import Session
 
 
 def map_fn(fn: Callable[..., Any], x: Any, *more: Any, name: str | None = None) -> Any:
@@ -30,17 +30,17 @@ def map_fn(fn: Callable[..., Any], x: Any, *more: Any, name: str | None = None) 
     if not callable(fn):
         raise ArgumentError(f"map_fn takes a function and then a batch, not {type(fn).__name__}")
     batches = [x, *more]
-    if isinstance(fn, Op) and fn._schema.inputs:
-        batches = [_for_input(fn, position, batch) for position, batch in enumerate(batches)]
+    if isinstance(fn, Op) and (schema := definition_of(fn).schema).inputs:
+        batches = [_for_input(schema, position, batch) for position, batch in enumerate(batches)]
     return _scan("map_fn", fn, (), batches, False, name)
 
 
-def _for_input(op: Op, position: int, batch: Any) -> Any:
+def _for_input(schema: Schema, position: int, batch: Any) -> Any:
     """A list takes a type that the op declares, as in a direct call."""
     if not is_literal(batch):
         return batch
-    argument = op._schema.input_at(position)
-    return to_array(batch, argument.elements, f'{op._schema.full_name}: input "{argument.name}"')
+    argument = schema.input_at(position)
+    return read_array(batch, argument.elements, f'{schema.full_name}: input "{argument.name}"')
 
 
 def scan(
@@ -63,33 +63,6 @@ def scan(
     return _scan("scan", fn, states, sequences, go_backwards, name)
 
 
-def trace_steps(
-    step: Callable[..., Iterable[Any]], states: Sequence[Any], sequences: Sequence[Any]
-) -> Body:
-    types = [*map(type_of, states), *(_item_type(type_of(each)) for each in sequences)]
-    is_open = any(isinstance(v, Symbol) and v._node.is_open for v in (*states, *sequences))
-    return trace(step, types, is_open)
-
-
-def scan_operation(body: Body, state_count: int, go_backwards: bool = False) -> Operation:
-    counts = {"input": len(body.formals) - state_count, "output": len(body.outputs) - state_count}
-    settings = [
-        Setting("body", _native.ATTRIBUTE_GRAPH, body),
-        Setting("num_scan_inputs", _native.ATTRIBUTE_INT, np.int64(counts["input"]).tobytes()),
-    ]
-    for side, count in counts.items():
-        if go_backwards and count:
-            ones = np.ones(count, np.int64).tobytes()
-            settings.append(Setting(f"scan_{side}_directions", _native.ATTRIBUTE_INTS, ones))
-    return Operation("", "Scan", tuple(settings), (True,) * len(body.outputs), None)
-
-
-def count_states(operation: Operation) -> int:
-    """Of an operation from `scan_operation`."""
-    body, sequence_count = (setting.payload for setting in operation.settings[:2])
-    return len(body.formals) - int(np.frombuffer(sequence_count, np.int64)[0])
-
-
 def _scan(
     what: str,
     fn: Callable[..., Any],
@@ -99,7 +72,7 @@ def _scan(
     name: str | None,
 ) -> Any:
     values = [
-        value if isinstance(value, Symbol | _native.Handle) else to_array(value, (), f"{what}: x")
+        value if isinstance(value, Symbol | _native.Handle) else read_array(value, (), f"{what}: x")
         for value in (*states, *sequences)
     ]
     is_single = True
@@ -121,18 +94,12 @@ def _scan(
 
     body = trace_steps(traced, values[: len(states)], values[len(states) :])
     operation = scan_operation(body, len(states), go_backwards)
-    is_concrete = all(isinstance(s._node, Constant | Loaded | Weights) for s in body.captures)
+    is_concrete = all(isinstance(node_of(s), Constant | Loaded | Weights) for s in body.captures)
     if is_concrete and not any(isinstance(value, Symbol) for value in values):
         results = _run_now(operation, values)
     else:
         results = apply(operation, list(map(as_symbol, values)), name)[1]
     return results[0] if is_single else results
-
-
-def _item_type(batch: Type) -> Type:
-    if batch.shape == ():
-        raise ArgumentError(f"a map or scan walks the first axis, which {batch} does not have")
-    return Type(batch.element, batch.shape and batch.shape[1:])
 
 
 def _run_now(operation: Operation, values: list[Any]) -> tuple[Any, ...]:

@@ -1,20 +1,49 @@
-"""NumPy's basic indexing of a symbol, as standard ops."""
+"""Python's operators on symbols, as standard ops."""
 
 import operator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from .._runtime.host import host_or_default
+from .._runtime.host import Host, host_or_default, standard_ops
+from .._runtime.library import OpLibrary
+from .._runtime.transfer import read_array
+from .._values.arrays import is_literal
 from .._values.errors import ArgumentError
-from .symbols import NoValueError, Symbol, model_host
+from .._values.hooks import composition
+from .nodes import Value, mark_of, node_of
 
 _END = 2**63 - 1
 
 
-def index_symbol(x: Symbol, key: Any) -> Symbol:
-    if x._packing and not isinstance(key, tuple) and key is not Ellipsis:
-        raise NoValueError(f"{x!r} stands for a list of sequences, and cannot be indexed like one")
+# The host for the ops on symbols that any host would suit, while a model of one host is built.
+model_host: ContextVar[Host | None] = ContextVar("model_host", default=None)
+
+
+def _std(*operands: Any) -> OpLibrary:
+    hosts = (node_of(value).host for value in operands if isinstance(value, Value))
+    return standard_ops(host_or_default(next(filter(None, hosts), model_host.get())))
+
+
+def operator_method(op: str, reflected: bool = False) -> Any:
+    def method(*operands: Any) -> Any:
+        std = _std(*operands)
+        if op == "Pow" and reflected and is_literal(operands[1]):
+            # ONNX's Pow takes its type from the base alone, which would make 2**x an integer.
+            exponent, base = operands
+            if element := exponent.type.element:
+                return std.pow(read_array(base, (element,), "a constant"), exponent)
+            return std.pow(std.cast_like(base, exponent), exponent)
+        return std[op](*(operands[::-1] if reflected else operands))
+
+    return method
+
+
+def index_value(x: Value, key: Any) -> Any:
+    """NumPy's basic indexing."""
+    if mark_of(x):
+        composition.get().check_index(x, key)
     items = key if isinstance(key, tuple) else (key,)
     ellipses = [position for position, item in enumerate(items) if item is Ellipsis]
     count = sum(item is not None and item is not Ellipsis for item in items)
@@ -30,8 +59,8 @@ def index_symbol(x: Symbol, key: Any) -> Symbol:
     return x
 
 
-def _index_axis(x: Symbol, item: Any, axis: int) -> Any:
-    std = host_or_default(x._node.host or model_host.get())._standard_ops
+def _index_axis(x: Value, item: Any, axis: int) -> Any:
+    std = _std(x)
     if item is None:
         return std.unsqueeze(x, [axis])
     if not isinstance(item, slice):

@@ -1,0 +1,184 @@
+"""What lies behind an ophost.Host: the extension's host, and who keeps each plugin loaded in it."""
+
+import gc
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple, Protocol
+
+from .. import _native
+from .._values.checks import check_device_name
+from .._values.errors import Error
+from .._values.locks import Locked
+from .._values.paths import PathLike, encode_plugin
+from .resources import Ledger, read_ledger
+
+
+class Plugin:
+    """A generation of a plugin. It stays while sessions use it, and for good if it is `kept`."""
+
+    def __init__(self, native: _native.Library, kept: bool) -> None:
+        self.native = native
+        self.kept = kept
+        self.sessions = 0
+        # Of the direct calls of its ops that have a state, which lasts as long as the plugin.
+        self.stateful_plans: dict[Hashable, _native.Plan] = {}
+        self._followers: list[weakref.WeakMethod[Callable[[Plugin | None], None]]] = []
+
+    def follow(self, method: "Callable[[Plugin | None], None]") -> None:
+        """While its object lives, `method` is given the next generation, or None at the end."""
+        self._followers = [
+            *(each for each in self._followers if each()),
+            weakref.WeakMethod(method),
+        ]
+
+    @property
+    def followers(self) -> list[Any]:
+        """The methods that were given to `follow`."""
+        return [method for each in self._followers if (method := each())]
+
+    def retire(self, successor: "Plugin | None") -> None:
+        self.stateful_plans.clear()
+        followers, self._followers = self.followers, []
+        for method in followers:
+            method(successor)
+
+
+class Cache(Protocol):
+    """Whatever keeps sessions between direct calls."""
+
+    def forget(self) -> None: ...
+
+
+class HostOptions(NamedTuple):
+    threads: int = 0
+    plugin_path: bytes = b""
+    reload: bool = False
+    search: bool = True
+
+
+live_runtimes: "weakref.WeakSet[Runtime]" = weakref.WeakSet()
+
+
+class Runtime(Locked):
+    """While its lock is held, the name of each op keeps its meaning."""
+
+    def __init__(self, options: HostOptions) -> None:
+        super().__init__()
+        self.options = options
+        self.native = _native.Host(*options)
+        # The registered Python ops, by the names of their libraries.
+        self.python_ops: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._plugins: dict[int, Plugin] = {}  # by the identity of the native library
+        self._caches: weakref.WeakSet[Cache] = weakref.WeakSet()
+        live_runtimes.add(self)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """The default one stays that. Any other comes back as a new one with its options."""
+        return "default_runtime" if self is default_runtime else (Runtime, (self.options,))
+
+    def find_device(self, device: str) -> str:
+        """The full name of a device, as "cuda:0" for "cuda". The error lists those there are."""
+        with self.lock:
+            index = self.native.find_device(check_device_name(device))[1]
+        kind = device.partition(":")[0]
+        return kind if kind == "cpu" else f"{kind}:{index}"
+
+    def ledger(self) -> Ledger:
+        return read_ledger(self.native.ledger())
+
+    def add_cache(self, cache: Cache) -> None:
+        self._caches.add(cache)
+
+    def forget_calls(self) -> None:
+        for cache in list(self._caches):
+            cache.forget()
+        for plugin in self.plugins:
+            plugin.stateful_plans.clear()
+
+    # ---- Plugins ----
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        return list(self._plugins.values())
+
+    def load(self, plugin: PathLike) -> Plugin:
+        """For good, or until it is unloaded."""
+        with self.lock:
+            loaded = self._load(plugin)
+            loaded.kept = True
+            return loaded
+
+    def unload(self, plugin: Plugin) -> None:
+        with self.lock:
+            self._plugins.pop(plugin.native.identity, None)
+            self.native.unload_plugin(plugin.native)
+            plugin.retire(None)
+
+    def borrow(self, plugins: Iterable[PathLike]) -> list[Plugin]:
+        """Loads all of a session's plugins, or none."""
+        borrowed: list[Plugin] = []
+        with self.lock:
+            try:
+                for plugin in plugins:
+                    borrowed.append(self._load(plugin))
+                    borrowed[-1].sessions += 1
+            except BaseException:
+                self.give_back(borrowed)
+                raise
+        return borrowed
+
+    def borrow_found(self, native: _native.Library) -> Plugin:
+        """A plugin that a session uses. One that the host found by itself is kept."""
+        with self.lock:
+            plugin = self._track(native, kept=True)
+            plugin.sessions += 1
+            return plugin
+
+    def give_back(self, borrowed: list[Plugin]) -> None:
+        with self.lock:
+            while borrowed:
+                plugin = borrowed.pop()
+                plugin.sessions -= 1
+                if not plugin.sessions and not plugin.kept:
+                    self.unload(plugin)
+
+    def _load(self, plugin: PathLike) -> Plugin:
+        name = encode_plugin(plugin)
+        try:
+            native = self.native.load_plugin(name)
+        except Error as error:
+            if error.code != "already exists" or not self._make_room(name):
+                raise
+            native = self.native.load_plugin(name)
+        return self._track(native)
+
+    def _track(self, native: _native.Library, kept: bool = False) -> Plugin:
+        """Notes a plugin that the host has now, perhaps in place of an older generation."""
+        if native.identity in self._plugins:
+            return self._plugins[native.identity]
+        plugin = self._plugins[native.identity] = Plugin(native, kept)
+        for old in self.plugins:
+            if old is not plugin and old.native.path == native.path:
+                del self._plugins[old.native.identity]
+                plugin.kept |= old.kept
+                old.retire(plugin)
+        return plugin
+
+    def _make_room(self, name: bytes) -> bool:
+        """Unloads the plugins that clash with a file, if nothing refers to them any more."""
+        wanted = _op_keys(_native.Host(*self.options).load_plugin(name))
+        rivals = [old for old in self.plugins if wanted & _op_keys(old.native)]
+        if any(rival.followers or rival.sessions for rival in rivals):
+            gc.collect()
+        if not rivals or any(rival.followers or rival.sessions for rival in rivals):
+            return False
+        for rival in rivals:
+            self.unload(rival)
+        return True
+
+
+def _op_keys(library: _native.Library) -> set[tuple[str, str, int]]:
+    return {(op["domain"], op["name"], op["since"]) for op in library.describe()["ops"]}
+
+
+default_runtime = Runtime(HostOptions())
