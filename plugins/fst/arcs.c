@@ -33,7 +33,11 @@ oph_code compute_arcs(oph_call *call) {
     TRY(check_states(call, machine));
 
     int64_t total = 0;
-    for (int64_t i = 0; i < count; i++) total += find_matches(machine, states[i], labels[i]).count;
+    poller poll = {.call = call};
+    for (int64_t i = 0; i < count; i++) {
+        TRY(poll_after(&poll, LOOKUP_WORK));
+        total += find_matches(machine, states[i], labels[i]).count;
+    }
     const oph_tensor *outputs[OUTPUT_COUNT];
     for (int i = 0; i < OUTPUT_COUNT; i++) {
         outputs[i] = oph_allocate_output(call, i, 1, &total);
@@ -43,6 +47,7 @@ oph_code compute_arcs(oph_call *call) {
     int64_t row = 0;
     for (int32_t i = 0; i < count; i++) {
         matches found = find_matches(machine, states[i], labels[i]);
+        TRY(poll_after(&poll, LOOKUP_WORK + found.count * (int64_t)sizeof(fst_arc)));
         for (int64_t k = 0; k < found.count; k++, row++) {
             const fst_arc *arc = k ? &found.repeats[k - 1] : &found.first;
             oph_i32(outputs[PARENT])[row] = i;

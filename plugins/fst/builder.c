@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { INSERTION_SORT_LIMIT = 32, STATES_BETWEEN_POLLS = 1 << 14 };
+enum { INSERTION_SORT_LIMIT = 32 };
 
 oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start) {
     oph_call *call = builder->call;
@@ -19,6 +19,7 @@ oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start)
                     builder->path, start, state_count);
     }
     fst *machine = builder->machine;
+    builder->poll = (poller){.call = call};
     machine->start = (int32_t)start;
     machine->table.state_count = (int32_t)state_count;
     machine->table.is_acceptor = 1;
@@ -137,9 +138,11 @@ static const fst_arc *sort_arcs(fst_arc *arcs, uint32_t count) {
     return from;
 }
 
-static void insert(fst_bucket *buckets, fst_state state, const fst_arc *arc) {
+/* Returns how many buckets it read, which is many if a file's labels all have one home. */
+static int64_t insert(fst_bucket *buckets, fst_state state, const fst_arc *arc) {
     uint32_t position = fst_home(state, arc->label);
-    while (fst_may_follow(state, &buckets[position], arc->label)) {
+    int64_t read = 1;
+    for (; fst_may_follow(state, &buckets[position], arc->label); read++) {
         position = fst_following(state, position);
     }
     fst_bucket *bucket = &buckets[position];
@@ -152,6 +155,7 @@ static void insert(fst_bucket *buckets, fst_state state, const fst_arc *arc) {
     bucket->output_labels[lane] = arc->output_label;
     bucket->weights[lane] = arc->weight;
     bucket->next_states[lane] = arc->next_state;
+    return read;
 }
 
 static oph_code check_arc(const fst_builder *builder, int32_t state, const fst_arc *arc) {
@@ -170,7 +174,7 @@ static oph_code check_arc(const fst_builder *builder, int32_t state, const fst_a
 }
 
 oph_code builder_add_state(fst_builder *builder, int32_t state, uint32_t arc_count) {
-    if (state % STATES_BETWEEN_POLLS == 0) TRY(oph_cancelled(builder->call));
+    TRY(poll_after(&builder->poll, LOOKUP_WORK * (1 + (int64_t)arc_count)));
     fst *machine = builder->machine;
     fst_state entry = machine->table.states[state + 1];
     fst_bucket *buckets = (fst_bucket *)machine->table.buckets + entry.first_bucket;
@@ -186,7 +190,7 @@ oph_code builder_add_state(fst_builder *builder, int32_t state, uint32_t arc_cou
         if (i && arcs[i].label == arcs[i - 1].label) {
             TRY(list_append(builder->call, &machine->repeats, &arcs[i], sizeof(fst_arc)));
         } else {
-            insert(buckets, entry, &arcs[i]);
+            TRY(poll_after(&builder->poll, LOOKUP_WORK * insert(buckets, entry, &arcs[i])));
         }
     }
     machine->arc_count += arc_count;

@@ -17,6 +17,7 @@ typedef struct fst_builder {
     uint32_t *arc_counts; /* per state; a state may turn out to have fewer */
     fst_arc *arcs;        /* room for the largest state, and as much again for sorting it */
     uint32_t cleared_buckets;
+    poller poll;
 } fst_builder;
 
 /* All states begin with no arcs, and not final. */

@@ -2,8 +2,12 @@
 #ifndef FST_FST_H
 #define FST_FST_H
 
+#include "../shared/polling.h"
 #include "lookup.h"
 #include "symbols.h"
+
+/* The work of finding one arc, for a poller. */
+enum { LOOKUP_WORK = 32 };
 
 typedef struct fst {
     fst_table table;         /* first, as lookup.h promises */

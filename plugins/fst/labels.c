@@ -30,7 +30,9 @@ oph_code compute_symbols_to_labels(oph_call *call) {
     if (!table) return OPH_NOT_FOUND;
     const oph_string *symbols = oph_strings(oph_input(call, 1));
     int32_t *labels = oph_i32(oph_output(call, 0));
+    poller poll = {.call = call};
     for (int64_t i = 0, count = oph_count(oph_input(call, 1)); i < count; i++) {
+        TRY(poll_after(&poll, LOOKUP_WORK + symbols[i].length));
         labels[i] = symbols_label(table, symbols[i]);
     }
     return OPH_OK;
@@ -41,7 +43,9 @@ oph_code compute_labels_to_symbols(oph_call *call) {
     if (!table) return OPH_NOT_FOUND;
     const int32_t *labels = oph_i32(oph_input(call, 1));
     oph_string *symbols = oph_strings(oph_output(call, 0));
+    poller poll = {.call = call};
     for (int64_t i = 0, count = oph_count(oph_input(call, 1)); i < count; i++) {
+        TRY(poll_after(&poll, LOOKUP_WORK));
         symbols[i] = symbols_name(table, labels[i]);
     }
     return OPH_OK;

@@ -98,9 +98,10 @@ FST_INLINE int fst_find(const fst_table *table, int32_t state, int32_t label, fs
     }
 }
 
-/* One item of OpenFstTransition. `state` is in range or FST_NO_STATE. */
+/* One item of OpenFstTransition. `state` is in range or FST_NO_STATE. Each backoff arc that it
+ * follows adds one to `*backoffs`. */
 FST_INLINE fst_arc fst_step(const fst_table *table, int32_t state, int32_t label,
-                            int32_t backoff_label, float miss_score) {
+                            int32_t backoff_label, float miss_score, int32_t *backoffs) {
     fst_arc arc = {label, FST_NO_LABEL, miss_score, FST_NO_STATE};
     if (state == FST_NO_STATE || label == FST_NO_LABEL) return arc;
     if (label == FST_EPSILON) {
@@ -126,6 +127,7 @@ FST_INLINE fst_arc fst_step(const fst_table *table, int32_t state, int32_t label
         }
         cost += backoff.weight;
         state = backoff.next_state;
+        ++*backoffs;
     }
     arc.weight += cost;
     return arc;

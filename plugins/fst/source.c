@@ -56,6 +56,7 @@ oph_code source_skip(source *file, uint64_t count, uint64_t item_bytes, const ch
 
 /* Reads bytes that the file had when it was opened, without moving the position. */
 static oph_code fetch(const source *file, char *data, uint64_t bytes) {
+    TRY(oph_cancelled(file->call));
     for (uint64_t done = 0; done < bytes;) {
         ssize_t count =
             pread(file->descriptor, data + done, bytes - done, (off_t)(file->position + done));

@@ -17,7 +17,6 @@ enum {
     SMALLEST_BLOCK = 8,
     BLOCK = 1024,
     LEAD = 64, /* the items between a prefetch and its read */
-    PARALLEL_GRAIN = 4 * BLOCK
 };
 
 typedef struct batch {
@@ -132,27 +131,29 @@ static bool settle(block *items, int32_t backoff_label, float miss_score) {
     return any[0] | any[1] | any[2] | any[3];
 }
 
-static void step_one(batch *work, int64_t i) {
+static oph_code step_one(batch *work, int64_t i, poller *poll) {
+    int32_t backoffs = 0;
     fst_arc arc = fst_step(&work->table, work->states[i], work->labels[i], work->backoff_label,
-                           work->miss_score);
+                           work->miss_score, &backoffs);
     work->next_states[i] = arc.next_state;
     work->scores[i] = arc.weight;
     if (work->output_labels) work->output_labels[i] = arc.output_label;
     if (arc.next_state < FST_NO_STATE) work->has_failed = true;
+    return poll_after(poll, LOOKUP_WORK * (int64_t)backoffs);
 }
 
-static void finish(batch *work, const block *items) {
+static oph_code finish(batch *work, const block *items, poller *poll) {
     int undecided[BLOCK] = {0}, count = 0;
     for (int i = 0; i < items->count; i++) {
         undecided[count] = i;
         count += items->is_undecided[i] != 0;
     }
     for (int k = 0; k < count; k++) __builtin_prefetch(items->homes[undecided[k]] + 1);
-    for (int k = 0; k < count; k++) step_one(work, items->first + undecided[k]);
+    for (int k = 0; k < count; k++) TRY(step_one(work, items->first + undecided[k], poll));
+    return OPH_OK;
 }
 
-static void step_range(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void step_range(void *context, int64_t begin, int64_t end, poller *poll) {
     batch *work = context;
     block items;
     for (; end - begin >= SMALLEST_BLOCK; begin += items.count) {
@@ -165,9 +166,11 @@ static void step_range(void *context, int64_t begin, int64_t end, int64_t worker
         items.output_labels =
             work->output_labels ? work->output_labels + begin : items.unwanted_labels;
         read_homes(work->table, &items);
-        if (settle(&items, work->backoff_label, work->miss_score)) finish(work, &items);
+        if (settle(&items, work->backoff_label, work->miss_score) &&
+            finish(work, &items, poll) != OPH_OK)
+            return;
     }
-    for (; begin < end; begin++) step_one(work, begin);
+    while (begin < end && step_one(work, begin, poll) == OPH_OK) begin++;
 }
 
 static oph_code report_failure(oph_call *call, const batch *work) {
@@ -203,10 +206,6 @@ oph_code compute_transition(oph_call *call) {
         .scores = oph_f32(oph_output(call, 1)),
         .output_labels = oph_output(call, 2) ? oph_i32(oph_output(call, 2)) : NULL,
     };
-    if (count <= PARALLEL_GRAIN) {
-        step_range(&work, 0, count, 0);
-    } else {
-        oph_parallel_for(call, count, PARALLEL_GRAIN, step_range, &work);
-    }
+    TRY(polled_for(call, count, LOOKUP_WORK, step_range, &work));
     return work.has_failed ? report_failure(call, &work) : OPH_OK;
 }

@@ -17,7 +17,8 @@ typedef struct {
 } image_part;
 
 typedef struct equalization equalization;
-typedef void image_pass(const equalization *job, image_part *part);
+/* Does `count` pixels of a part, from `first` on. */
+typedef void pixel_pass(const equalization *job, image_part *part, int64_t first, int64_t count);
 
 struct equalization {
     const image_loops *loops;
@@ -29,7 +30,7 @@ struct equalization {
     uint16_t *levels; /* its equalised brightness */
     image_part *parts;
     int64_t part_count;
-    image_pass *pass; /* the one that is running */
+    pixel_pass *pass; /* the one that is running */
     stretch to_unit;  /* for the results of the pass before it */
 };
 
@@ -42,41 +43,56 @@ static void *pixel_at(const oph_tensor *image, int64_t pixel) {
     return oph_u8(image) + pixel * channels * oph_dtype_size(image->dtype);
 }
 
-static void read_pass(const equalization *job, image_part *part) {
-    uint16_t *values = job->values + part->first_pixel;
-    part->valid = job->loops->read[job->type](pixel_at(job->image, part->first_pixel),
-                                              job->channels, part->pixel_count, values);
-    part->range = empty_range;
-    job->loops->widen_range(values, part->pixel_count, &part->range);
+static void read_pass(const equalization *job, image_part *part, int64_t first, int64_t count) {
+    uint16_t *values = job->values + first;
+    part->valid &=
+        job->loops->read[job->type](pixel_at(job->image, first), job->channels, count, values);
+    job->loops->widen_range(values, count, &part->range);
 }
 
-static void bin_pass(const equalization *job, image_part *part) {
-    job->loops->bin(job->values + part->first_pixel, part->pixel_count, job->to_unit,
-                    tile_grid_levels_per_bin(job->grid));
+static void bin_pass(const equalization *job, image_part *part, int64_t first, int64_t count) {
+    (void)part;
+    job->loops->bin(job->values + first, count, job->to_unit, tile_grid_levels_per_bin(job->grid));
 }
 
-static void map_pass(const equalization *job, image_part *part) {
-    tile_grid_map_rows(job->grid, part - job->parts, job->values, part->first_row, part->end_row,
-                       job->levels);
-    part->range = empty_range;
-    job->loops->widen_range(job->levels + part->first_pixel, part->pixel_count, &part->range);
+static void write_pass(const equalization *job, image_part *part, int64_t first, int64_t count) {
+    (void)part;
+    job->loops->write[job->type](pixel_at(job->image, first), job->channels, count,
+                                 job->levels + first, job->to_unit, pixel_at(job->output, first));
 }
 
-static void write_pass(const equalization *job, image_part *part) {
-    job->loops->write[job->type](pixel_at(job->image, part->first_pixel), job->channels,
-                                 part->pixel_count, job->levels + part->first_pixel, job->to_unit,
-                                 pixel_at(job->output, part->first_pixel));
-}
-
-static void run_parts(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void pass_over_parts(void *context, int64_t begin, int64_t end, poller *poll) {
+    enum { SLICE = POLL_WORK / PIXEL_WORK };
     const equalization *job = context;
-    for (int64_t i = begin; i < end; i++) job->pass(job, &job->parts[i]);
+    for (image_part *part = job->parts + begin; part < job->parts + end; part++) {
+        for (int64_t done = 0; done < part->pixel_count; done += SLICE) {
+            int64_t count = part->pixel_count - done < SLICE ? part->pixel_count - done : SLICE;
+            job->pass(job, part, part->first_pixel + done, count);
+            if (poll_after(poll, PIXEL_WORK * count) != OPH_OK) return;
+        }
+    }
 }
 
-static void run_pass(oph_call *call, equalization *job, image_pass *pass) {
+static void map_parts(void *context, int64_t begin, int64_t end, poller *poll) {
+    const equalization *job = context;
+    for (int64_t i = begin; i < end; i++) {
+        image_part *part = &job->parts[i];
+        tile_grid_map_rows(job->grid, i, job->values, part->first_row, part->end_row, job->levels,
+                           poll);
+        if (poll->code != OPH_OK) return;
+        part->range = empty_range;
+        job->loops->widen_range(job->levels + part->first_pixel, part->pixel_count, &part->range);
+    }
+}
+
+/* count_parts has made each part worth a thread. */
+static oph_code run_parts(oph_call *call, equalization *job, polled_task task) {
+    return polled_for(call, job->part_count, POLL_WORK, task, job);
+}
+
+static oph_code run_pass(oph_call *call, equalization *job, pixel_pass *pass) {
     job->pass = pass;
-    oph_parallel_for(call, job->part_count, 1, run_parts, job);
+    return run_parts(call, job, pass_over_parts);
 }
 
 /* ---- Between the passes ---- */
@@ -150,7 +166,9 @@ static bool lay_out(oph_call *call, equalization *job, const tile_settings *sett
         job->parts[i] = (image_part){.first_row = first,
                                      .end_row = end,
                                      .first_pixel = first * width,
-                                     .pixel_count = (end - first) * width};
+                                     .pixel_count = (end - first) * width,
+                                     .range = empty_range,
+                                     .valid = true};
     }
     return true;
 }
@@ -166,17 +184,16 @@ oph_code equalize_image(oph_call *call, const image_loops *loops, const tile_set
     };
     if (!lay_out(call, &job, settings)) return OPH_FAILED;
 
-    run_pass(call, &job, read_pass);
+    oph_code code = run_pass(call, &job, read_pass);
+    if (code != OPH_OK) return code;
     for (int64_t i = 0; i < job.part_count; i++)
         if (!job.parts[i].valid) return fail_on_invalid_pixel(call, &job, job.parts[i].first_pixel);
 
     job.to_unit = stretch_of(&job, TOP_LEVEL);
-    run_pass(call, &job, bin_pass);
-    run_pass(call, &job, map_pass);
-    oph_code code = oph_cancelled(call);
+    code = run_pass(call, &job, bin_pass);
+    if (code == OPH_OK) code = run_parts(call, &job, map_parts);
     if (code != OPH_OK) return code;
 
     job.to_unit = stretch_of(&job, 1);
-    run_pass(call, &job, write_pass);
-    return OPH_OK;
+    return run_pass(call, &job, write_pass);
 }

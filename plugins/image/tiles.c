@@ -163,11 +163,13 @@ static void count_tile(const tile_grid *grid, const uint16_t *bins, tile_span ro
 
 /* Makes the lower maps the upper ones, and those of `tile_row` the lower. False if cancelled. */
 static bool push_tile_row(const tile_grid *grid, const workspace *work, const uint16_t *bins,
-                          int64_t tile_row) {
+                          int64_t tile_row, poller *poll) {
     tile_span rows = span_of(&grid->rows, tile_row);
     for (int64_t column = 0; column < grid->columns.tile_count; column++) {
-        if (column % 16 == 0 && oph_cancelled(grid->call) != OPH_OK) return false;
-        count_tile(grid, bins, rows, span_of(&grid->columns, column), work->counts);
+        tile_span columns = span_of(&grid->columns, column);
+        if (poll_after(poll, PIXEL_WORK * (rows.count * columns.count + grid->bins)) != OPH_OK)
+            return false;
+        count_tile(grid, bins, rows, columns, work->counts);
         grid->loops->clip(work->counts, grid->bins, grid->area, grid->count_limit);
         grid->loops->push_map(work->counts, grid->reachable_bins, grid->area,
                               work->pairs + column * grid->reachable_bins);
@@ -200,16 +202,16 @@ static void look_up_row(const tile_grid *grid, const uint32_t *pairs, const uint
 }
 
 void tile_grid_map_rows(const tile_grid *grid, int64_t part, const uint16_t *bins, int64_t begin,
-                        int64_t end, uint16_t *levels) {
+                        int64_t end, uint16_t *levels, poller *poll) {
     const workspace *work = &grid->workspaces[part];
     int64_t width = grid->columns.size;
     int64_t next_row = gap_of(&grid->rows, begin) - 1, lower_row = -1;
-    for (int64_t y = begin; y < end; y++) {
+    for (int64_t y = begin; y < end && poll_after(poll, PIXEL_WORK * width) == OPH_OK; y++) {
         for (; next_row <= gap_of(&grid->rows, y); next_row++) {
             int64_t tile_row = nearest_tile(&grid->rows, next_row);
             if (tile_row == lower_row)
                 repeat_tile_row(grid, work);
-            else if (!push_tile_row(grid, work, bins, tile_row))
+            else if (!push_tile_row(grid, work, bins, tile_row, poll))
                 return;
             lower_row = tile_row;
         }

@@ -6,6 +6,8 @@
 
 #include <ophost/plugin.h>
 
+#include "../shared/polling.h"
+
 /* The type of `compute` and `infer`, so that a header can declare many in one line. */
 typedef oph_code std_callback(oph_call *call);
 
@@ -25,6 +27,9 @@ static inline int64_t std_max(int64_t a, int64_t b) {
 
 /* ---- In `compute` ---- */
 
+/* The work of an element that is found by a division or an index, for a poller. */
+enum { STD_INDEXED_WORK = 32 };
+
 /* The product of shape[begin, end). The host refuses any shape for which it could overflow. */
 static inline int64_t std_product(const int64_t *shape, int64_t begin, int64_t end) {
     int64_t product = 1;
@@ -35,18 +40,6 @@ static inline int64_t std_product(const int64_t *shape, int64_t begin, int64_t e
 /* An axis that `infer` has checked, counted from the front. */
 static inline int32_t std_front_axis(int64_t axis, int32_t rank) {
     return (int32_t)(axis < 0 ? axis + rank : axis);
-}
-
-/* Runs `task` over `count` items that each cost about as much as moving `item_bytes` bytes: on the
- * pool if the work repays waking it, and otherwise here. */
-static inline void std_for(oph_call *call, int64_t count, int64_t item_bytes, oph_task task,
-                           void *context) {
-    enum { PART_BYTES = 128 * 1024 };
-    if (call->thread_count > 1 && (double)count * (double)item_bytes >= 2.0 * PART_BYTES) {
-        oph_parallel_for(call, count, 1 + PART_BYTES / item_bytes, task, context);
-    } else if (count > 0) {
-        task(context, 0, count, 0);
-    }
 }
 
 /* ---- In `infer`, where dimensions may be named or unknown ---- */

@@ -83,7 +83,7 @@ void harness_load(const load_options *options) {
         arc_count += check_state(machine, state);
     }
     REQUIRE(arc_count == machine->arc_count);
-    fst_arc step = fst_step(&machine->table, machine->start, 1, FST_EPSILON, 0);
+    fst_arc step = fst_step(&machine->table, machine->start, 1, FST_EPSILON, 0, &(int32_t){0});
     REQUIRE(step.next_state < machine->table.state_count);
     fst_destroy(&call, machine);
 }

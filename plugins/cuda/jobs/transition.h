@@ -30,8 +30,9 @@ JOB_INLINE void transition_item(const transition_job *job, int64_t item) {
     table.buckets = job->arrays.table_buckets;
     const int32_t state = job->arrays.states[item];
     const bool is_state = is_state_of(&table, state);
+    int32_t backoffs = 0;
     const fst_arc arc = fst_step(&table, is_state ? state : FST_NO_STATE, job->arrays.labels[item],
-                                 job->backoff_label, job->miss_score);
+                                 job->backoff_label, job->miss_score, &backoffs);
     job->arrays.next_states[item] = arc.next_state;
     job->arrays.scores[item] = arc.weight;
     if (job->arrays.output_labels) job->arrays.output_labels[item] = arc.output_label;

@@ -38,6 +38,12 @@ static oph_code check_divisor(oph_call *call, const oph_tensor *divisor) {
     return OPH_OK;
 }
 
+static int64_t element_work(const std_binary *operation, const binary_job *job,
+                            const oph_tensor *right) {
+    const int64_t work = oph_dtype_size(job->plan.loop_input) + operation->extra_work;
+    return right->dtype == OPH_STRING ? work + std_longest_string(right) : work;
+}
+
 /* Sets output 0, which may also be `left`. */
 static oph_code apply(oph_call *call, const std_binary *operation, const oph_tensor *left,
                       const oph_tensor *right) {
@@ -59,8 +65,7 @@ static oph_code apply(oph_call *call, const std_binary *operation, const oph_ten
     }
     std_walk walk;
     std_walk_broadcast(&walk, result, (const oph_tensor *[]){left, right}, 2);
-    std_walk_run(call, &walk, oph_dtype_size(job.plan.loop_input), binary_row, &job);
-    return OPH_OK;
+    return std_walk_run(call, &walk, element_work(operation, &job, right), binary_row, &job);
 }
 
 #define KERNEL(name)                                                                               \
@@ -87,7 +92,9 @@ oph_code std_pow(oph_call *call) {
 static oph_code fold(oph_call *call, const std_binary *operation) {
     const oph_tensor *result = oph_output(call, 0);
     if (call->input_count == 1) std_move(result->data, oph_input(call, 0)->data, oph_bytes(result));
+    poller poll = {.call = call};
     for (int64_t i = 1; i < call->input_count; i++) {
+        STD_TRY(poll_after(&poll, oph_bytes(result)));
         STD_TRY(apply(call, operation, i == 1 ? oph_input(call, 0) : result, oph_input(call, i)));
     }
     return OPH_OK;

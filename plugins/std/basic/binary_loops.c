@@ -66,11 +66,15 @@ ARITHMETIC(min, false, STD_SMALLER_OR_NAN(a, b), a < b ? a : b, a < b ? a : b)
 
 /* ---- Remainders and powers ---- */
 
-#define SCALAR_ARITHMETIC(name, division, of_floats, of_signed, of_unsigned)                       \
+/* fmod takes a step for each bit between the exponents of its arguments. */
+enum { POWER_WORK = 32, REMAINDER_WORK = 256 };
+
+#define SCALAR_ARITHMETIC(name, division, work, of_floats, of_signed, of_unsigned)                 \
     LOOP(name##_float32, float, float, of_floats)                                                  \
     WIDE_LOOPS(name, of_floats, of_signed, of_unsigned)                                            \
     const std_binary std_binary_##name = {{STD_ANY_FLOAT32(name##_float32), WIDE(name)},           \
-                                          .divides = (division)};
+                                          .divides = (division),                                   \
+                                          .extra_work = (work)};
 
 static int64_t truncated_remainder(int64_t a, int64_t b) {
     return b == -1 ? 0 : a % b;
@@ -103,9 +107,12 @@ static int64_t signed_power(int64_t base, int64_t exponent) {
 
 #define FLOAT_POWER(a, b) _Generic(a, float : powf, double : pow)(a, b)
 
-SCALAR_ARITHMETIC(truncated_mod, true, fmod((double)a, (double)b), truncated_remainder(a, b), a % b)
-SCALAR_ARITHMETIC(floored_mod, true, floored_float_remainder(a, b), floored_remainder(a, b), a % b)
-SCALAR_ARITHMETIC(pow, false, FLOAT_POWER(a, b), signed_power(a, b), unsigned_power(a, b))
+SCALAR_ARITHMETIC(truncated_mod, true, REMAINDER_WORK, fmod((double)a, (double)b),
+                  truncated_remainder(a, b), a % b)
+SCALAR_ARITHMETIC(floored_mod, true, REMAINDER_WORK, floored_float_remainder(a, b),
+                  floored_remainder(a, b), a % b)
+SCALAR_ARITHMETIC(pow, false, POWER_WORK, FLOAT_POWER(a, b), signed_power(a, b),
+                  unsigned_power(a, b))
 
 static void cube(std_operand left, std_operand right, void *result, int64_t count) {
     EACH(float, float, i, 0, ((void)b, a * a * a))

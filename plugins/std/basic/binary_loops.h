@@ -16,7 +16,8 @@ typedef void (*std_binary_loop)(std_operand left, std_operand right, void *resul
 typedef struct std_binary {
     std_binary_loop loops[STD_LANE_COUNT];
     bool gives_bool;
-    bool divides; /* integer loops must not be given a zero on the right */
+    bool divides;       /* integer loops must not be given a zero on the right */
+    int32_t extra_work; /* of an element, beyond moving it */
 } std_binary;
 
 /* X(name): each is an operation `std_binary_name`, and the kernel `std_name` of an op. */

@@ -68,7 +68,7 @@ static oph_code infer_with_symbols(oph_call *call, int32_t input_count, symbol_r
     }
     std_walk walk;
     std_walk_broadcast(&walk, &output.tensor, inputs, input_count);
-    std_walk_run(call, &walk, sizeof(oph_dim), symbol_row, &job);
+    STD_TRY(std_walk_run(call, &walk, sizeof(oph_dim), symbol_row, &job));
     return std_emit_symbols(call, 0, &output);
 }
 

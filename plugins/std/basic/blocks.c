@@ -62,8 +62,8 @@ static oph_code rearrange(oph_call *call, bool to_space) {
         shape[i] = sizes[to_space ? axis : i];
         order[to_space ? axis : i] = to_space ? i : axis;
     }
-    std_permute(call, AXES, shape, order, output->data, input->data, oph_dtype_size(input->dtype));
-    return OPH_OK;
+    return std_permute(call, AXES, shape, order, output->data, input->data,
+                       oph_dtype_size(input->dtype));
 }
 
 oph_code std_depth_to_space_infer(oph_call *call) {

@@ -46,6 +46,9 @@ oph_code std_cast_infer(oph_call *call) {
     return std_forward_symbols(call);
 }
 
+/* The work of writing or reading one number. */
+enum { NUMBER_WORK = 1024 };
+
 /* ---- Numbers to text ---- */
 
 /* Enough for any 64-bit integer, and for 17 digits with a sign, a point and an exponent. */
@@ -80,7 +83,9 @@ static oph_code format_all(oph_call *call, const oph_tensor *input, const oph_te
     int64_t count = oph_count(input);
     char *text = std_scratch(call, count, NUMBER_BYTES);
     if (!text) return OPH_OUT_OF_MEMORY;
+    poller poll = {.call = call};
     for (int64_t i = 0; i < count; i++, text += NUMBER_BYTES) {
+        STD_TRY(poll_after(&poll, NUMBER_WORK));
         oph_tensor element = {.data = std_at(input->data, i, oph_dtype_size(input->dtype)),
                               .dtype = input->dtype};
         oph_strings(output)[i] = (oph_string){text, format_number(text, &element)};
@@ -111,11 +116,12 @@ static bool parse_number(const char *text, int64_t length, oph_dtype dtype, void
 
 static oph_code parse_all(oph_call *call, const oph_tensor *input, const oph_tensor *output) {
     const oph_string *strings = oph_strings(input);
-    int64_t count = oph_count(input), longest = 0;
-    for (int64_t i = 0; i < count; i++) longest = std_max(longest, strings[i].length);
-    char *text = std_scratch(call, longest + 1, 1);
+    const int64_t count = oph_count(input);
+    char *text = std_scratch(call, std_longest_string(input) + 1, 1);
     if (!text) return OPH_OUT_OF_MEMORY;
+    poller poll = {.call = call};
     for (int64_t i = 0; i < count; i++) {
+        STD_TRY(poll_after(&poll, NUMBER_WORK + strings[i].length));
         std_move(text, strings[i].data, strings[i].length);
         text[strings[i].length] = '\0';
         void *result = std_at(output->data, i, oph_dtype_size(output->dtype));
@@ -139,19 +145,10 @@ static oph_code cast_text(oph_call *call, const oph_tensor *input, const oph_ten
     return code;
 }
 
-static void convert_part(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
-    const oph_tensor *input = oph_input(context, 0), *output = oph_output(context, 0);
-    std_convert(input->dtype, std_at(input->data, begin, oph_dtype_size(input->dtype)),
-                output->dtype, std_at(output->data, begin, oph_dtype_size(output->dtype)),
-                end - begin);
-}
-
 oph_code std_cast(oph_call *call) {
     const oph_tensor *input = oph_input(call, 0), *output = oph_output(call, 0);
     if ((input->dtype == OPH_STRING) != (output->dtype == OPH_STRING)) {
         return cast_text(call, input, output);
     }
-    std_for(call, oph_count(input), sizeof(double), convert_part, call);
-    return OPH_OK;
+    return std_convert_polled(call, input->dtype, input->data, output);
 }

@@ -12,16 +12,16 @@ typedef struct band {
     int64_t to_stride, from_stride, bytes;
 } band;
 
-static void copy_rows(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void copy_rows(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const band *job = context;
     for (int64_t row = begin; row < end; row++) {
         std_move(job->to + row * job->to_stride, job->from + row * job->from_stride, job->bytes);
     }
 }
 
-static void copy_bytes(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void copy_bytes(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const band *job = context;
     std_move(job->to + begin, job->from + begin, end - begin);
 }
@@ -29,20 +29,18 @@ static void copy_bytes(void *context, int64_t begin, int64_t end, int64_t worker
 typedef enum direction { INTO_WHOLE, INTO_PART } direction;
 
 /* Copies between `part` and the slab of `whole` that begins at `start` along `axis`. */
-static void copy_part(oph_call *call, direction way, const oph_tensor *whole, int32_t axis,
-                      int64_t start, const oph_tensor *part) {
-    if (oph_count(part) == 0) return;
+static oph_code copy_part(poller *poll, direction way, const oph_tensor *whole, int32_t axis,
+                          int64_t start, const oph_tensor *part) {
+    if (oph_count(part) == 0) return OPH_OK;
     int64_t unit = std_product(whole->shape, axis + 1, whole->rank) * oph_dtype_size(whole->dtype);
     int64_t rows = std_product(whole->shape, 0, axis);
     int64_t bytes = part->shape[axis] * unit, stride = whole->shape[axis] * unit;
     char *slab = std_at(whole->data, start, unit);
     band job = way == INTO_WHOLE ? (band){slab, part->data, stride, bytes, bytes}
                                  : (band){part->data, slab, bytes, stride, bytes};
-    if (rows == 1) {
-        std_for(call, bytes, 1, copy_bytes, &job);
-    } else {
-        std_for(call, rows, bytes, copy_rows, &job);
-    }
+    STD_TRY(rows == 1 ? polled_for(poll->call, bytes, 1, copy_bytes, &job)
+                      : polled_for(poll->call, rows, bytes, copy_rows, &job));
+    return poll_after(poll, rows * bytes);
 }
 
 /* ---- Concat ---- */
@@ -73,9 +71,10 @@ static oph_code append(oph_call *call, int64_t input, int32_t axis, std_shape *s
 static oph_code concat_symbols(oph_call *call, int32_t axis) {
     std_symbols whole, part;
     if (!std_output_symbols(call, 0, &whole)) return OPH_OK;
+    poller poll = {.call = call};
     for (int64_t i = 0, start = 0; i < call->input_count; i++) {
         if (!std_input_symbols(call, i, &part)) return OPH_OK;
-        copy_part(call, INTO_WHOLE, &whole.tensor, axis, start, &part.tensor);
+        STD_TRY(copy_part(&poll, INTO_WHOLE, &whole.tensor, axis, start, &part.tensor));
         start += part.tensor.shape[axis];
     }
     return std_emit_symbols(call, 0, &whole);
@@ -100,8 +99,9 @@ oph_code std_concat_infer(oph_call *call) {
 oph_code std_concat(oph_call *call) {
     const oph_tensor *whole = oph_output(call, 0);
     int32_t axis = std_front_axis(oph_int_attribute(call, 0), whole->rank);
+    poller poll = {.call = call};
     for (int64_t i = 0, start = 0; i < call->input_count; i++) {
-        copy_part(call, INTO_WHOLE, whole, axis, start, oph_input(call, i));
+        STD_TRY(copy_part(&poll, INTO_WHOLE, whole, axis, start, oph_input(call, i)));
         start += oph_input(call, i)->shape[axis];
     }
     return OPH_OK;
@@ -193,9 +193,10 @@ oph_code std_split(oph_call *call) {
     const oph_tensor *whole = oph_input(call, 0);
     int32_t axis = std_front_axis(oph_int_attribute(call, 0), whole->rank);
     sizes parts = listed_sizes(call, call->input_count > 1 ? oph_input(call, 1) : NULL);
+    poller poll = {.call = call};
     for (int64_t i = 0, start = 0; i < call->output_count; i++) {
         const oph_tensor *part = oph_output(call, i);
-        if (part) copy_part(call, INTO_PART, whole, axis, start, part);
+        if (part) STD_TRY(copy_part(&poll, INTO_PART, whole, axis, start, part));
         start += part_size(&parts, whole->shape[axis], i, call->output_count);
     }
     return OPH_OK;

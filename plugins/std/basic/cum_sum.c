@@ -50,13 +50,15 @@ oph_code std_cum_sum(oph_call *call) {
 
     const running_loop loop = running_loops[std_lane_of(dtype)];
     const int64_t length = x->shape[axis], inner = std_product(x->shape, axis + 1, x->rank);
+    poller poll = {.call = call};
     for (int64_t block = 0; block < count; block += length * inner) {
         for (int64_t column = 0; column < inner; column += STD_CHUNK) {
+            const int64_t width = std_min(STD_CHUNK, inner - column);
             int64_t first = block + column + (reverse ? (length - 1) * inner : 0);
             loop(std_at(input, first, size), std_at(result, first, size), length,
-                 reverse ? -inner : inner, std_min(STD_CHUNK, inner - column), exclusive);
+                 reverse ? -inner : inner, width, exclusive);
+            STD_TRY(poll_after(&poll, length * width * size));
         }
     }
-    if (dtype != y->dtype) std_convert(dtype, result, y->dtype, y->data, count);
-    return OPH_OK;
+    return dtype == y->dtype ? OPH_OK : std_convert_polled(call, dtype, result, y);
 }

@@ -33,10 +33,34 @@ void std_pack(void *to, const void *from, int64_t step, int64_t count, int64_t s
     }
 }
 
+typedef struct fill_job {
+    void *to;
+    const void *element;
+    int64_t size;
+} fill_job;
+
+static void fill_part(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    const fill_job *job = context;
+    std_fill(std_at(job->to, begin, job->size), job->element, end - begin, job->size);
+}
+
+oph_code std_fill_polled(oph_call *call, void *to, const void *element, int64_t count,
+                         int64_t size) {
+    return polled_for(call, count, size, fill_part, &(fill_job){to, element, size});
+}
+
 const void *std_zero(oph_dtype dtype) {
     static const oph_string empty = {"", 0};
     static const int64_t zero = 0;
     return dtype == OPH_STRING ? (const void *)&empty : &zero;
+}
+
+int64_t std_longest_string(const oph_tensor *tensor) {
+    int64_t longest = 0;
+    for (int64_t i = 0, count = oph_count(tensor); i < count; i++)
+        longest = std_max(longest, oph_strings(tensor)[i].length);
+    return longest;
 }
 
 void *std_scratch(oph_call *call, int64_t count, int64_t size) {
@@ -164,6 +188,26 @@ void std_convert(oph_dtype from_dtype, const void *from, oph_dtype to_dtype, voi
     } else {
         convert_in_chunks(from_dtype, from, to_dtype, to, count);
     }
+}
+
+typedef struct convert_job {
+    oph_dtype from_dtype;
+    const void *from;
+    const oph_tensor *to;
+} convert_job;
+
+static void convert_part(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    const convert_job *job = context;
+    std_convert(job->from_dtype, std_at(job->from, begin, oph_dtype_size(job->from_dtype)),
+                job->to->dtype, std_at(job->to->data, begin, oph_dtype_size(job->to->dtype)),
+                end - begin);
+}
+
+oph_code std_convert_polled(oph_call *call, oph_dtype from_dtype, const void *from,
+                            const oph_tensor *to) {
+    return polled_for(call, oph_count(to), sizeof(double), convert_part,
+                      &(convert_job){from_dtype, from, to});
 }
 
 double std_first_double(const oph_tensor *tensor) {

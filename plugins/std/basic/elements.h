@@ -32,8 +32,15 @@ static inline void std_fill(void *to, const void *element, int64_t count, int64_
     std_pack(to, element, 0, count, size);
 }
 
+/* std_fill, for a whole output, which may be far larger than the inputs. */
+POLL_RESULT oph_code std_fill_polled(oph_call *call, void *to, const void *element, int64_t count,
+                                     int64_t size);
+
 /* Zero, false or the empty string. */
 const void *std_zero(oph_dtype dtype);
+
+/* The length of the longest element of a tensor of strings. */
+int64_t std_longest_string(const oph_tensor *tensor);
 
 /* Scratch memory for `count` items, of which there may be none; or NULL. */
 void *std_scratch(oph_call *call, int64_t count, int64_t size);
@@ -57,6 +64,10 @@ static inline bool std_is_float(oph_dtype dtype) {
  * by dropping its fraction; one out of range gives the nearest limit, and NaN gives zero. */
 void std_convert(oph_dtype from_dtype, const void *from, oph_dtype to_dtype, void *to,
                  int64_t count);
+
+/* std_convert, into all the elements of `to`. */
+POLL_RESULT oph_code std_convert_polled(oph_call *call, oph_dtype from_dtype, const void *from,
+                                        const oph_tensor *to);
 
 /* The first element of a tensor of numbers. */
 double std_first_double(const oph_tensor *tensor);

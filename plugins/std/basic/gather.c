@@ -13,8 +13,8 @@ typedef struct gather_job {
     void *to;
 } gather_job;
 
-static void gather_part(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void gather_part(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const gather_job job = *(const gather_job *)context;
     const std_blocks blocks = *job.blocks;
     int64_t group = begin / blocks.count * job.group_length, next = begin % blocks.count;
@@ -34,8 +34,7 @@ static oph_code gather(oph_call *call, const oph_tensor *data, const std_blocks 
     if (count == 0) return OPH_OK;
     gather_job job = {blocks, group_length, blocks->length * oph_dtype_size(data->dtype),
                       data->data, output->data};
-    std_for(call, count / blocks->length, job.block_bytes, gather_part, &job);
-    return OPH_OK;
+    return polled_for(call, count / blocks->length, job.block_bytes, gather_part, &job);
 }
 
 /* ---- Gather ---- */

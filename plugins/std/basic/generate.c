@@ -80,8 +80,8 @@ oph_code std_constant_of_shape_infer(oph_call *call) {
 
 oph_code std_constant_of_shape(oph_call *call) {
     const oph_tensor *output = oph_output(call, 0);
-    std_fill(output->data, filler(call).data, oph_count(output), oph_dtype_size(output->dtype));
-    return OPH_OK;
+    return std_fill_polled(call, output->data, filler(call).data, oph_count(output),
+                           oph_dtype_size(output->dtype));
 }
 
 /* ---- Range ---- */
@@ -158,7 +158,9 @@ oph_code std_range(oph_call *call) {
     const uint64_t whole_start = (uint64_t)std_first_int64(start);
     const uint64_t whole_delta = (uint64_t)std_first_int64(delta);
     std_chunk chunk;
+    poller poll = {.call = call};
     for (int64_t done = 0, count = output->shape[0]; done < count; done += STD_CHUNK) {
+        STD_TRY(poll_after(&poll, sizeof chunk));
         int64_t part = std_min(STD_CHUNK, count - done);
         for (int64_t i = 0; i < part; i++) {
             if (real) {
@@ -214,11 +216,13 @@ oph_code std_one_hot(oph_call *call) {
     const char *off = oph_input(call, 2)->data, *on = off + size;
     const int64_t *classes = std_elements_as(call, indices, OPH_INT64);
     if (!classes) return OPH_OUT_OF_MEMORY;
-    std_fill(output->data, off, oph_count(output), size);
+    STD_TRY(std_fill_polled(call, output->data, off, oph_count(output), size));
 
     /* ONNX gives a class out of range no "on" value. */
     const int64_t lowest = indices->dtype == OPH_UINT64 ? 0 : -depth;
+    poller poll = {.call = call};
     for (int64_t i = 0, count = oph_count(indices); i < count; i++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
         if (classes[i] < lowest || classes[i] >= depth) continue;
         int64_t hot = classes[i] < 0 ? classes[i] + depth : classes[i];
         std_move(std_at(output->data, (i / inner * depth + hot) * inner + i % inner, size), on,

@@ -52,7 +52,9 @@ oph_code std_element_blocks(oph_call *call, const oph_tensor *data, const oph_te
     strides[axis] = 0;
 
     /* `base` is where `position` lies in the data, but for `axis`. */
+    poller poll = {.call = call};
     for (int64_t i = 0, base = 0; i < out_blocks->count; i++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
         int64_t index = index_at(indices, i);
         STD_TRY(resolve(call, data, axis, &index));
         out_blocks->items[i] = base + index * axis_stride;
@@ -70,9 +72,14 @@ oph_code std_tuple_blocks(oph_call *call, const oph_tensor *data, const oph_tens
                           int32_t batch_dims, std_blocks *out_blocks) {
     const int32_t last = indices->rank - 1, end = batch_dims + (int32_t)indices->shape[last];
     const int64_t per_batch = std_product(indices->shape, batch_dims, last);
-    STD_TRY(allocate_blocks(call, std_product(indices->shape, 0, last),
-                            std_product(data->shape, end, data->rank), out_blocks));
-    for (int64_t i = 0, next = 0; i < out_blocks->count; i++) {
+    const int64_t length = std_product(data->shape, end, data->rank);
+    /* Empty tuples of empty slices take no memory, so there may be any number of them. */
+    const int64_t count =
+        length == 0 && end == batch_dims ? 0 : std_product(indices->shape, 0, last);
+    STD_TRY(allocate_blocks(call, count, length, out_blocks));
+    poller poll = {.call = call};
+    for (int64_t i = 0, next = 0; i < count; i++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
         int64_t block = batch_dims > 0 ? i / per_batch : 0;
         for (int32_t axis = batch_dims; axis < end; axis++) {
             int64_t index = index_at(indices, next++);

@@ -25,8 +25,10 @@ oph_code std_non_zero(oph_call *call) {
     for (int64_t i = 0; i < count; i++) found += truth[i] != 0;
     const oph_tensor *output = oph_allocate_output(call, 0, 2, (int64_t[]){input->rank, found});
     if (!output) return OPH_FAILED;
+    poller poll = {.call = call};
     for (int64_t i = 0, column = 0; i < count; i++) {
         if (!truth[i]) continue;
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK * (int64_t)input->rank));
         int64_t rest = i;
         for (int32_t axis = input->rank - 1; axis >= 0; axis--) {
             oph_i64(output)[axis * found + column] = rest % input->shape[axis];

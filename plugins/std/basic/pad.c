@@ -69,6 +69,7 @@ static int64_t source_row(const pad_job *job, int64_t row) {
 static void fill_margin(const pad_job *job, char *to, const char *from, int64_t begin,
                         int64_t end) {
     const int64_t size = oph_dtype_size(job->data->dtype);
+    if (begin >= end) return;
     if (job->mode == CONSTANT) {
         std_fill(std_at(to, begin, size), job->constant, end - begin, size);
         return;
@@ -79,25 +80,36 @@ static void fill_margin(const pad_job *job, char *to, const char *from, int64_t 
     }
 }
 
-static void pad_rows(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
-    const pad_job *job = context;
+/* Writes the elements [begin, end) of one row of the output. */
+static void pad_row(const pad_job *job, int64_t row, int64_t begin, int64_t end) {
     const int32_t last = job->data->rank - 1;
     const padded_axis *axis = &job->axes[last];
-    const int64_t size = oph_dtype_size(job->data->dtype), length = job->output->shape[last];
-    for (int64_t row = begin; row < end; row++) {
-        char *to = std_at(job->output->data, row * length, size);
-        int64_t source = axis->kept > 0 ? source_row(job, row) : -1;
-        if (source < 0) {
-            std_fill(to, job->constant, length, size);
-            continue;
-        }
-        const char *from = std_at(job->data->data, source * job->data->shape[last], size);
-        fill_margin(job, to, from, 0, axis->before);
-        std_move(std_at(to, axis->before, size), std_at(from, axis->first, size),
-                 axis->kept * size);
-        fill_margin(job, to, from, axis->before + axis->kept, length);
+    const int64_t size = oph_dtype_size(job->data->dtype);
+    char *to = std_at(job->output->data, row * job->output->shape[last], size);
+    const int64_t source = axis->kept > 0 ? source_row(job, row) : -1;
+    if (source < 0) {
+        std_fill(std_at(to, begin, size), job->constant, end - begin, size);
+        return;
     }
+    const char *from = std_at(job->data->data, source * job->data->shape[last], size);
+    const int64_t kept_begin = std_max(begin, axis->before);
+    const int64_t kept_end = std_min(end, axis->before + axis->kept);
+    fill_margin(job, to, from, begin, std_min(end, kept_begin));
+    if (kept_begin < kept_end) {
+        std_move(std_at(to, kept_begin, size),
+                 std_at(from, axis->first + kept_begin - axis->before, size),
+                 (kept_end - kept_begin) * size);
+    }
+    fill_margin(job, to, from, std_max(begin, kept_end), end);
+}
+
+/* Items are elements, since a margin can make one row of any length. */
+static void pad_part(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    const pad_job *job = context;
+    const int64_t length = job->output->shape[job->data->rank - 1];
+    for (int64_t row = begin / length; row * length < end; row++)
+        pad_row(job, row, std_max(begin - row * length, 0), std_min(end - row * length, length));
 }
 
 oph_code std_pad(oph_call *call) {
@@ -122,9 +134,7 @@ oph_code std_pad(oph_call *call) {
                         "the mode \"%s\" repeats elements, but axis %d has none to repeat",
                         mode_names[job.mode], i);
     }
-    const int64_t length = job.output->shape[data->rank - 1];
-    std_for(call, count / length, length * size, pad_rows, &job);
-    return OPH_OK;
+    return polled_for(call, count, size, pad_part, &job);
 }
 
 oph_code std_pad_infer(oph_call *call) {

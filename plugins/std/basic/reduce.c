@@ -50,8 +50,8 @@ typedef struct reduce_job {
     int64_t size, length, inner;
 } reduce_job;
 
-static void reduce_part(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void reduce_part(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const reduce_job *job = context;
     if (job->inner == 1 && job->rows) {
         job->rows(std_at(job->input, begin * job->length, job->size), job->length,
@@ -89,17 +89,19 @@ static oph_code arrange(oph_call *call, const oph_tensor *data, uint64_t reduced
     }
     void *copy = std_scratch(call, oph_count(data), job->size);
     if (!copy) return OPH_OUT_OF_MEMORY;
-    std_permute(call, data->rank, data->shape, order, copy, job->input, job->size);
+    STD_TRY(std_permute(call, data->rank, data->shape, order, copy, job->input, job->size));
     job->input = copy;
     job->inner = 1;
     return OPH_OK;
 }
 
-static void reduce_nothing(const std_reduction *reduction, const oph_tensor *output) {
+static oph_code reduce_nothing(oph_call *call, const std_reduction *reduction,
+                               const oph_tensor *output) {
     double value = output->dtype == OPH_BOOL ? reduction->of_nothing > 0 : reduction->of_nothing;
     std_chunk element;
     std_convert(OPH_FLOAT64, &value, output->dtype, &element, 1);
-    std_fill(output->data, &element, oph_count(output), oph_dtype_size(output->dtype));
+    return std_fill_polled(call, output->data, &element, oph_count(output),
+                           oph_dtype_size(output->dtype));
 }
 
 oph_code std_reduced_axes(oph_call *call, uint64_t *out_mask) {
@@ -115,10 +117,7 @@ oph_code std_reduced_axes(oph_call *call, uint64_t *out_mask) {
 oph_code std_reduce_along(oph_call *call, const std_reduction *reduction, const oph_tensor *data,
                           uint64_t reduced, const oph_tensor *output) {
     const int64_t count = oph_count(output);
-    if (oph_count(data) == 0) {
-        reduce_nothing(reduction, output);
-        return OPH_OK;
-    }
+    if (oph_count(data) == 0) return reduce_nothing(call, reduction, output);
     oph_dtype dtype = std_working_dtype(data->dtype);
     if (!reduction->columns[std_lane_of(dtype)]) dtype = OPH_FLOAT64;
     const std_lane lane = std_lane_of(dtype);
@@ -130,9 +129,9 @@ oph_code std_reduce_along(oph_call *call, const std_reduction *reduction, const 
     job.result = dtype == output->dtype ? output->data : std_scratch(call, count, job.size);
     if (!job.input || !job.result) return OPH_OUT_OF_MEMORY;
     STD_TRY(arrange(call, data, reduced, &job));
-    std_for(call, count, job.length * job.size, reduce_part, &job);
-    if (dtype != output->dtype) std_convert(dtype, job.result, output->dtype, output->data, count);
-    return OPH_OK;
+    STD_TRY(polled_for_groups(call, count, job.length * job.size, std_min(job.inner, STD_CHUNK),
+                              reduce_part, &job));
+    return dtype == output->dtype ? OPH_OK : std_convert_polled(call, dtype, job.result, output);
 }
 
 static oph_code reduce(oph_call *call, const std_reduction *reduction) {

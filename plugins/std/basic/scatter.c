@@ -55,14 +55,17 @@ static oph_code scatter_means(oph_call *call, const std_blocks *blocks, const op
     tally *totals = std_scratch(call, count, sizeof(tally));
     if (!totals) return OPH_OUT_OF_MEMORY;
     memset(totals, 0, (size_t)count * sizeof(tally));
+    poller poll = {.call = call};
     for (int64_t block = 0, next = 0; block < blocks->count; block++) {
         tally *row = totals + blocks->items[block] * blocks->length;
         for (int64_t i = 0; i < blocks->length; i++) {
+            STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
             add_to_tally(&row[i], output->dtype, std_at(updates->data, next++, size));
         }
     }
     for (int64_t i = 0; i < count; i++) {
         if (totals[i].count == 0) continue;
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
         add_to_tally(&totals[i], output->dtype, std_at(output->data, i, size));
         store_mean(&totals[i], output->dtype, std_at(output->data, i, size));
     }
@@ -81,7 +84,9 @@ static oph_code scatter(oph_call *call, const std_blocks *blocks, int32_t reduct
     std_binary_plan plan = {0};
     if (reduction != NONE) plan = std_binary_plan_for(operations[reduction], dtype, dtype, dtype);
     const int64_t bytes = blocks->length * oph_dtype_size(dtype);
+    poller poll = {.call = call};
     for (int64_t i = 0; i < blocks->count; i++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK + bytes));
         char *target = std_at(output->data, blocks->items[i], bytes);
         const char *update = std_at(updates->data, i, bytes);
         if (reduction == NONE) {

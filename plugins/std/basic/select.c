@@ -64,13 +64,13 @@ static int64_t read_keys(const search *job, int64_t lane, int64_t first, std_chu
 
 /* ---- ArgMax and ArgMin ---- */
 
-static void find_best(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void find_best(void *context, int64_t begin, int64_t end, poller *poll) {
     const search *job = context;
     std_chunk keys;
     for (int64_t lane = begin; lane < end; lane++) {
         candidate best = {0, 0};
         for (int64_t first = 0; first < job->length; first += STD_CHUNK) {
+            if (poll_after(poll, sizeof keys) != OPH_OK) return;
             for (int64_t i = 0, count = read_keys(job, lane, first, &keys); i < count; i++) {
                 if (keys.u64[i] < best.key || (keys.u64[i] == best.key && !job->last_wins))
                     continue;
@@ -92,8 +92,7 @@ static oph_code find_extreme(oph_call *call, bool largest) {
     if (job.length == 0) {
         return oph_fail(call, OPH_INVALID_ARGUMENT, "\"data\" has no elements along \"axis\"");
     }
-    std_for(call, lanes, job.length * (int64_t)sizeof(candidate), find_best, &job);
-    return OPH_OK;
+    return polled_for(call, lanes, job.length * (int64_t)sizeof(candidate), find_best, &job);
 }
 
 oph_code std_arg_max(oph_call *call) {
@@ -119,6 +118,9 @@ oph_code std_arg_infer(oph_call *call) {
 
 /* ---- TopK ---- */
 
+/* The work of one trip down a large heap. */
+enum { SINK_WORK = 128 };
+
 static bool worse(candidate a, candidate b) {
     return a.key < b.key || (a.key == b.key && a.index > b.index);
 }
@@ -134,9 +136,10 @@ static void sink(candidate *heap, int64_t count, int64_t hole, candidate item) {
 }
 
 /* The heap fills from its end, where each new candidate has finished heaps below it. */
-static void collect(const search *job, int64_t lane, candidate *heap) {
+static oph_code collect(const search *job, int64_t lane, candidate *heap, poller *poll) {
     std_chunk keys;
     for (int64_t first = 0; first < job->length; first += STD_CHUNK) {
+        STD_TRY(poll_after(poll, SINK_WORK * std_min(STD_CHUNK, job->length - first)));
         for (int64_t i = 0, count = read_keys(job, lane, first, &keys); i < count; i++) {
             candidate item = {keys.u64[i], first + i};
             if (item.index < job->wanted) {
@@ -146,14 +149,15 @@ static void collect(const search *job, int64_t lane, candidate *heap) {
             }
         }
     }
+    return OPH_OK;
 }
 
-static void find_top(void *context, int64_t begin, int64_t end, int64_t worker) {
+static void find_top(void *context, int64_t begin, int64_t end, poller *poll) {
     const search *job = context;
     const int64_t size = oph_dtype_size(job->input->dtype);
-    candidate *heap = job->heaps + worker * job->wanted;
+    candidate *heap = job->heaps + poll->worker * job->wanted;
     for (int64_t lane = begin; lane < end; lane++) {
-        collect(job, lane, heap);
+        if (collect(job, lane, heap, poll) != OPH_OK) return;
         const int64_t from = position(job, job->length, lane, 0);
         const int64_t to = position(job, job->wanted, lane, 0);
         for (int64_t place = job->wanted - 1; place >= 0; place--) {
@@ -161,6 +165,7 @@ static void find_top(void *context, int64_t begin, int64_t end, int64_t worker) 
             std_move(std_at(job->values->data, to + place * job->inner, size),
                      std_at(job->input->data, from + heap[0].index * job->inner, size), size);
             sink(heap, place, 0, heap[place]);
+            if (poll_after(poll, SINK_WORK) != OPH_OK) return;
         }
     }
 }
@@ -176,9 +181,8 @@ oph_code std_top_k(oph_call *call) {
     if (oph_count(job.values) == 0) return OPH_OK;
     job.heaps = std_scratch(call, job.wanted, call->thread_count * (int64_t)sizeof(candidate));
     if (!job.heaps) return OPH_OUT_OF_MEMORY;
-    std_for(call, oph_count(job.values) / job.wanted, job.length * (int64_t)sizeof(candidate),
-            find_top, &job);
-    return OPH_OK;
+    return polled_for(call, oph_count(job.values) / job.wanted,
+                      job.length * (int64_t)sizeof(candidate), find_top, &job);
 }
 
 oph_code std_top_k_infer(oph_call *call) {

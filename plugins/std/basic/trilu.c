@@ -17,7 +17,9 @@ oph_code std_trilu(oph_call *call) {
     int64_t diagonal = oph_input(call, 1) ? *oph_i64(oph_input(call, 1)) : 0;
     diagonal = std_min(std_max(diagonal, -rows), columns);
     std_move(output->data, input->data, count * size);
+    poller poll = {.call = call};
     for (int64_t row = 0; row < count / columns; row++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK + columns * size));
         int64_t edge = std_min(std_max(row % rows + diagonal + !upper, 0), columns);
         std_fill(std_at(output->data, row * columns + (upper ? 0 : edge), size),
                  std_zero(input->dtype), upper ? edge : columns - edge, size);

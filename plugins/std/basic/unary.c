@@ -11,7 +11,7 @@ typedef void (*unary_loop)(const void *input, void *result, int64_t count, const
 
 typedef struct unary {
     unary_loop loops[STD_LANE_COUNT];
-    int64_t cost; /* of one element, as the bytes that could be moved in that time */
+    int64_t cost; /* the work of one element */
 } unary;
 
 enum { CHEAP = 4, COSTLY = 16 };
@@ -167,8 +167,8 @@ static void run_in_chunks(const unary_job *job, const void *input, void *result,
     }
 }
 
-static void run_part(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void run_part(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const unary_job *job = context;
     const void *input = std_at(job->input->data, begin, oph_dtype_size(job->input->dtype));
     void *result = std_at(job->result->data, begin, oph_dtype_size(job->result->dtype));
@@ -193,8 +193,7 @@ static unary_job plan(const oph_call *call, const unary *function) {
 }
 
 static oph_code run(oph_call *call, const unary *function, unary_job *job) {
-    std_for(call, oph_count(job->input), function->cost, run_part, job);
-    return OPH_OK;
+    return polled_for(call, oph_count(job->input), function->cost, run_part, job);
 }
 
 static oph_code apply(oph_call *call, const unary *function) {
@@ -270,9 +269,13 @@ oph_code std_clip(oph_call *call) {
     return run(call, &clip_function, &job);
 }
 
+static void negate_bools(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    const uint8_t *input = oph_u8(oph_input(context, 0));
+    uint8_t *result = oph_u8(oph_output(context, 0));
+    for (int64_t i = begin; i < end; i++) result[i] = !input[i];
+}
+
 oph_code std_logical_not(oph_call *call) {
-    const uint8_t *input = oph_u8(oph_input(call, 0));
-    uint8_t *result = oph_u8(oph_output(call, 0));
-    for (int64_t i = 0, n = oph_count(oph_input(call, 0)); i < n; i++) result[i] = !input[i];
-    return OPH_OK;
+    return polled_for(call, oph_count(oph_input(call, 0)), 1, negate_bools, call);
 }

@@ -39,18 +39,17 @@ oph_code std_transpose(oph_call *call) {
     const oph_tensor *data = oph_input(call, 0);
     int32_t order[OPH_MAX_RANK];
     read_order(call->attributes[0], data->rank, order);
-    std_permute(call, data->rank, data->shape, order, oph_output(call, 0)->data, data->data,
-                oph_dtype_size(data->dtype));
-    return OPH_OK;
+    return std_permute(call, data->rank, data->shape, order, oph_output(call, 0)->data, data->data,
+                       oph_dtype_size(data->dtype));
 }
 
 /* ---- Expand ---- */
 
-static void expand(oph_call *call, const oph_tensor *input, const oph_tensor *output) {
-    if (oph_count(output) == 0) return;
+static oph_code expand(oph_call *call, const oph_tensor *input, const oph_tensor *output) {
+    if (oph_count(output) == 0) return OPH_OK;
     std_walk walk;
     std_walk_broadcast(&walk, output, &input, 1);
-    std_walk_copy(call, &walk, output->data, input->data, oph_dtype_size(input->dtype));
+    return std_walk_copy(call, &walk, output->data, input->data, oph_dtype_size(input->dtype));
 }
 
 oph_code std_expand_infer(oph_call *call) {
@@ -64,13 +63,12 @@ oph_code std_expand_infer(oph_call *call) {
 
     std_symbols to, from;
     if (!std_output_symbols(call, 0, &to) || !std_input_symbols(call, 0, &from)) return OPH_OK;
-    expand(call, &from.tensor, &to.tensor);
+    STD_TRY(expand(call, &from.tensor, &to.tensor));
     return std_emit_symbols(call, 0, &to);
 }
 
 oph_code std_expand(oph_call *call) {
-    expand(call, oph_input(call, 0), oph_output(call, 0));
-    return OPH_OK;
+    return expand(call, oph_input(call, 0), oph_output(call, 0));
 }
 
 /* ---- Tile ---- */
@@ -106,8 +104,7 @@ oph_code std_tile(oph_call *call) {
         std_walk_add(&walk, oph_i64(oph_input(call, 1))[axis], (std_offsets){{walk.count, 0}});
         stride *= input->shape[axis];
     }
-    std_walk_copy(call, &walk, output->data, input->data, oph_dtype_size(input->dtype));
-    return OPH_OK;
+    return std_walk_copy(call, &walk, output->data, input->data, oph_dtype_size(input->dtype));
 }
 
 /* ---- Slice ---- */
@@ -157,9 +154,9 @@ static void find_spans(int32_t rank, const oph_dim *dims, const std_list *lists,
     }
 }
 
-static void slice(oph_call *call, const oph_tensor *data, const span *spans,
-                  const oph_tensor *output) {
-    if (oph_count(output) == 0) return;
+static oph_code slice(oph_call *call, const oph_tensor *data, const span *spans,
+                      const oph_tensor *output) {
+    if (oph_count(output) == 0) return OPH_OK;
     std_walk walk;
     std_walk_start(&walk);
     int64_t stride = 1, first = 0, size = oph_dtype_size(data->dtype);
@@ -169,7 +166,7 @@ static void slice(oph_call *call, const oph_tensor *data, const span *spans,
         first += spans[axis].first * stride;
         stride *= data->shape[axis];
     }
-    std_walk_copy(call, &walk, output->data, std_at(data->data, first, size), size);
+    return std_walk_copy(call, &walk, output->data, std_at(data->data, first, size), size);
 }
 
 static oph_code check_slice(oph_call *call, int32_t rank, std_list *lists) {
@@ -216,7 +213,7 @@ oph_code std_slice_infer(oph_call *call) {
         if (!oph_dim_is_known(spans[axis].first)) return OPH_OK;
     }
     if (!std_output_symbols(call, 0, &to) || !std_input_symbols(call, 0, &from)) return OPH_OK;
-    slice(call, &from.tensor, spans, &to.tensor);
+    STD_TRY(slice(call, &from.tensor, spans, &to.tensor));
     return std_emit_symbols(call, 0, &to);
 }
 
@@ -228,6 +225,5 @@ oph_code std_slice(oph_call *call) {
     }
     span spans[OPH_MAX_RANK];
     find_spans(data->rank, data->shape, lists, spans);
-    slice(call, data, spans, oph_output(call, 0));
-    return OPH_OK;
+    return slice(call, data, spans, oph_output(call, 0));
 }

@@ -56,8 +56,8 @@ static void advance(std_offsets *at, const std_offsets *step, int64_t times) {
     for (int array = 0; array < STD_WALK_ARRAYS; array++) at->of[array] += step->of[array] * times;
 }
 
-static void walk_part(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void walk_part(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const walk_job *job = context;
     const struct std_walk_axis *axes = job->walk->axes;
     const int32_t rank = job->walk->rank;
@@ -86,10 +86,10 @@ static void walk_part(void *context, int64_t begin, int64_t end, int64_t worker)
     }
 }
 
-void std_walk_run(oph_call *call, const std_walk *walk, int64_t element_bytes, std_row row,
-                  const void *context) {
+oph_code std_walk_run(oph_call *call, const std_walk *walk, int64_t element_work, std_row row,
+                      const void *context) {
     walk_job job = {walk, row, context};
-    std_for(call, walk->count, element_bytes, walk_part, &job);
+    return polled_for(call, walk->count, element_work, walk_part, &job);
 }
 
 /* ---- Copies ---- */
@@ -159,12 +159,12 @@ static void transpose_rows(const void *context, const std_offsets *first, const 
     }
 }
 
-void std_walk_copy(oph_call *call, const std_walk *walk, void *to, const void *from, int64_t size) {
+oph_code std_walk_copy(oph_call *call, const std_walk *walk, void *to, const void *from,
+                       int64_t size) {
     copy_job job = {to, from, size, walk->axes[0].length, walk->axes[0].step.of[1]};
-    if (walk->rank <= 1) {
-        std_walk_run(call, walk, size, copy_elements, &job);
-        return;
-    }
+    /* A row that repeats one element can have any length, so it may need polls of its own. */
+    if (walk->rank <= 1 || (job.stride == 0 && job.length * size > POLL_WORK))
+        return std_walk_run(call, walk, size, copy_elements, &job);
     int32_t dense = 0;
     for (int32_t axis = 1; axis < walk->rank && job.stride > 1; axis++) {
         if (walk->axes[axis].step.of[1] == 1) dense = axis;
@@ -175,17 +175,19 @@ void std_walk_copy(oph_call *call, const std_walk *walk, void *to, const void *f
     for (int32_t axis = 1; axis < walk->rank; axis++) {
         if (axis != dense) std_walk_add(&rows, walk->axes[axis].length, walk->axes[axis].step);
     }
-    std_walk_run(call, &rows, job.length * size, dense ? transpose_rows : copy_rows, &job);
+    walk_job by_rows = {&rows, dense ? transpose_rows : copy_rows, &job};
+    return polled_for_groups(call, rows.count, job.length * size, dense ? TILE : 1, walk_part,
+                             &by_rows);
 }
 
-void std_permute(oph_call *call, int32_t rank, const int64_t *shape, const int32_t *order, void *to,
-                 const void *from, int64_t size) {
-    if (std_product(shape, 0, rank) == 0) return;
+oph_code std_permute(oph_call *call, int32_t rank, const int64_t *shape, const int32_t *order,
+                     void *to, const void *from, int64_t size) {
+    if (std_product(shape, 0, rank) == 0) return OPH_OK;
     std_walk walk;
     std_walk_start(&walk);
     for (int32_t axis = rank - 1; axis >= 0; axis--) {
         int64_t stride = std_product(shape, order[axis] + 1, rank);
         std_walk_add(&walk, shape[order[axis]], (std_offsets){{walk.count, stride}});
     }
-    std_walk_copy(call, &walk, to, from, size);
+    return std_walk_copy(call, &walk, to, from, size);
 }

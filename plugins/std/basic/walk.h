@@ -37,14 +37,15 @@ void std_walk_broadcast(std_walk *walk, const oph_tensor *output, const oph_tens
                         int32_t input_count);
 
 /* Calls `row` for every element once, from several threads if the walk is long. */
-void std_walk_run(oph_call *call, const std_walk *walk, int64_t element_bytes, std_row row,
-                  const void *context);
+POLL_RESULT oph_code std_walk_run(oph_call *call, const std_walk *walk, int64_t element_work,
+                                  std_row row, const void *context);
 
 /* Copies array 1 to array 0, whose step along the innermost axis is 1. */
-void std_walk_copy(oph_call *call, const std_walk *walk, void *to, const void *from, int64_t size);
+POLL_RESULT oph_code std_walk_copy(oph_call *call, const std_walk *walk, void *to, const void *from,
+                                   int64_t size);
 
 /* Copies `from` so that axis i of `to` is its axis `order[i]`. `shape` is that of `from`. */
-void std_permute(oph_call *call, int32_t rank, const int64_t *shape, const int32_t *order, void *to,
-                 const void *from, int64_t size);
+POLL_RESULT oph_code std_permute(oph_call *call, int32_t rank, const int64_t *shape,
+                                 const int32_t *order, void *to, const void *from, int64_t size);
 
 #endif

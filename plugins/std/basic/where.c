@@ -56,6 +56,5 @@ oph_code std_where(oph_call *call) {
     if (oph_count(job.result) == 0) return OPH_OK;
     std_walk walk;
     std_walk_broadcast(&walk, job.result, job.inputs, 3);
-    std_walk_run(call, &walk, 2 * oph_dtype_size(job.result->dtype), where_row, &job);
-    return OPH_OK;
+    return std_walk_run(call, &walk, 2 * oph_dtype_size(job.result->dtype), where_row, &job);
 }

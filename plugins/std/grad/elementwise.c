@@ -23,9 +23,8 @@ oph_code grad_unary(oph_call *call) {
 
 oph_code grad_zero(oph_call *call) {
     const oph_tensor *result = oph_output(call, 0);
-    std_fill(result->data, std_zero(result->dtype), oph_count(result),
-             oph_dtype_size(result->dtype));
-    return OPH_OK;
+    return std_fill_polled(call, result->data, std_zero(result->dtype), oph_count(result),
+                           oph_dtype_size(result->dtype));
 }
 
 oph_code grad_gelu(oph_call *call) {

@@ -28,9 +28,11 @@ static oph_code add_back(oph_call *call, const std_blocks *blocks, int64_t group
     void *sums;
     STD_TRY(nn_read(call, gradient_of(call), &gradient));
     STD_TRY(grad_zeros(call, result, &sums));
+    poller poll = {.call = call};
     for (int64_t from = 0, group = 0; from < count; group += group_length) {
         for (int64_t i = 0; i < blocks->count; i++, from += length) {
             if (blocks->items[i] < 0) continue;
+            STD_TRY(poll_after(&poll, STD_INDEXED_WORK + 4 * length));
             void *sum = nn_at(dtype, sums, (group + blocks->items[i]) * length);
             if (length == 1)
                 real_set(dtype, sum, 0, real_get(dtype, sum, 0) + real_get(dtype, gradient, from));
@@ -171,16 +173,20 @@ static oph_code scatter(oph_call *call, const std_blocks *blocks) {
     tally *totals = std_scratch(call, oph_count(gradient), sizeof *totals);
     if (!totals) return OPH_OUT_OF_MEMORY;
     for (int64_t i = 0, count = oph_count(gradient); i < count; i++) totals[i] = (tally){1, 0};
+    poller poll = {.call = call};
     for (int side = 0; side < 2; side++) {
         const oph_tensor *x = oph_input(call, inputs[side]);
-        for (int64_t i = 0, count = oph_count(x); i < count; i++)
+        for (int64_t i = 0, count = oph_count(x); i < count; i++) {
+            STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
             add_to_tally(&totals[target_of(blocks, inputs[side], i)], reduction, nn_element(x, i));
+        }
     }
     for (int side = 0; side < 2; side++) {
         const oph_tensor *x = oph_input(call, inputs[side]), *result = oph_output(call, side);
         void *shares;
         STD_TRY(nn_draft(call, result, &shares));
         for (int64_t i = 0, count = oph_count(x); i < count; i++) {
+            STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
             const int64_t target = target_of(blocks, inputs[side], i);
             const double share = take_share(&totals[target], reduction, nn_element(x, i),
                                             nn_element(gradient, target));

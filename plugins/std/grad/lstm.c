@@ -188,8 +188,8 @@ static void gather_rows(const run *self) {
     }
 }
 
-static void reverse_gates(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void reverse_gates(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const run *self = context;
     const int64_t step = self->step;
     const void *peepholes = row_at(self, self->in[NN_P], 3 * self->direction);
@@ -222,11 +222,14 @@ static oph_code reverse_steps(run *self) {
         .c = self->h_grad,
         .c_stride = self->hidden};
     STD_TRY(grad_pack(self->call, &product));
+    poller poll = {.call = self->call};
     for (self->step = self->longest - 1; self->step >= 0; self->step--) {
         product.rows = active_at(self, self->step);
         product.a.data = row_at(self, self->gates_grad, GATES * self->starts[self->step]);
-        std_for(self->call, product.rows, 8 * width, reverse_gates, self);
+        STD_TRY(polled_for(self->call, product.rows, 8 * width, reverse_gates, self));
         if (self->step > 0 || self->out[H_GRAD]) STD_TRY(nn_multiply(self->call, &product));
+        STD_TRY(
+            poll_after(&poll, STD_INDEXED_WORK * product.rows * width + nn_product_work(&product)));
     }
     return OPH_OK;
 }

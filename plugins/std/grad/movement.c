@@ -24,9 +24,8 @@ oph_code grad_transpose(oph_call *call) {
     int32_t inverse[OPH_MAX_RANK];
     for (int32_t i = 0; i < rank; i++)
         inverse[perm ? std_front_axis(perm->ints[i], rank) : rank - 1 - i] = i;
-    std_permute(call, rank, gradient->shape, inverse, oph_output(call, 0)->data, gradient->data,
-                oph_dtype_size(gradient->dtype));
-    return OPH_OK;
+    return std_permute(call, rank, gradient->shape, inverse, oph_output(call, 0)->data,
+                       gradient->data, oph_dtype_size(gradient->dtype));
 }
 
 oph_code grad_expand(oph_call *call) {

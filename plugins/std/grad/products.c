@@ -53,16 +53,9 @@ static oph_code read_factor(oph_call *call, const oph_tensor *tensor, bool trans
     return OPH_OK;
 }
 
-static oph_code find_starts(oph_call *call, const factor *whole, int64_t batch, factor *of) {
-    int64_t *starts = nn_scratch(call, OPH_INT64, 1, batch);
-    if (!starts) return OPH_FAILED;
-    for (int64_t i = 0; i < batch; i++) {
-        starts[i] = of->rows * of->columns *
-                    nn_broadcast_source(i, whole->batch_rank, whole->batch_shape, of->batch_rank,
-                                        of->batch_shape);
-    }
-    of->matrix.starts = starts;
-    return OPH_OK;
+static oph_code find_starts(oph_call *call, const factor *whole, factor *of) {
+    return nn_batch_starts(call, whole->batch_rank, whole->batch_shape, of->batch_rank,
+                           of->batch_shape, of->rows * of->columns, &of->matrix.starts);
 }
 
 /* Sets `result`, which has the layout of `own`, to the products of `left` and `right` for each item
@@ -85,8 +78,8 @@ static oph_code set_product(grad_work *work, const oph_tensor *result, const fac
     if (!is_direct) products = grad_like(work, products);
     STD_TRY(work->code);
     if (batch > 1) {
-        STD_TRY(find_starts(work->call, whole, batch, &left));
-        STD_TRY(find_starts(work->call, whole, batch, &right));
+        STD_TRY(find_starts(work->call, whole, &left));
+        STD_TRY(find_starts(work->call, whole, &right));
     }
     STD_TRY(grad_multiply(work->call, (nn_product){.dtype = work->dtype,
                                                    .rows = batch > 0 ? left.rows : 0,

@@ -68,6 +68,7 @@ static void find_common_shape(const oph_tensor *const tensors[4], std_shape *sha
  * done in `room`, or in scratch memory if it is NULL. */
 static const void *spread(grad_work *work, const oph_tensor *term, const oph_tensor *whole,
                           void *room) {
+    if (work->code != OPH_OK) return NULL;
     const int64_t count = oph_count(whole), size = oph_dtype_size(whole->dtype);
     const void *data = std_elements_as(work->call, term, whole->dtype);
     if (!data) work->code = OPH_OUT_OF_MEMORY;
@@ -75,7 +76,7 @@ static const void *spread(grad_work *work, const oph_tensor *term, const oph_ten
     if (!room && !(room = allocate(work, count, size))) return NULL;
     std_walk walk;
     std_walk_broadcast(&walk, whole, &term, 1);
-    std_walk_copy(work->call, &walk, room, data, size);
+    work->code = std_walk_copy(work->call, &walk, room, data, size);
     return room;
 }
 
@@ -87,8 +88,8 @@ typedef struct rule_job {
 } rule_job;
 
 /* In pieces, so that the passes of a staged rule find their rows in the first cache. */
-static void apply_part(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void apply_part(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     enum { PIECE = 2048 };
     const rule_job *job = context;
     grad_rows rows = job->rows;
@@ -111,7 +112,8 @@ static const void *evaluate(grad_work *work, const oph_tensor *whole, const grad
     if (terms->a) job.rows.a = spread(work, terms->a, whole, NULL);
     if (terms->b) job.rows.b = spread(work, terms->b, whole, NULL);
     job.result = whole->data ? whole->data : allocate(work, count, size);
-    if (work->code == OPH_OK) std_for(work->call, count, 2 * size, apply_part, &job);
+    if (work->code == OPH_OK)
+        work->code = polled_for(work->call, count, 2 * size, apply_part, &job);
     return job.result;
 }
 
@@ -125,6 +127,7 @@ const oph_tensor *grad_set(grad_work *work, const oph_tensor *result, const grad
     const bool sums = count != oph_count(result);
     if (!sums && result->dtype == whole.dtype) whole.data = result->data;
     if (count > 0) whole.data = (void *)evaluate(work, &whole, rule, &terms);
+    if (work->code == OPH_OK) work->code = poll_after(&work->poll, 16 * count);
     if (work->code != OPH_OK) return result;
     if (sums) {
         uint64_t axes = 0;
@@ -132,7 +135,7 @@ const oph_tensor *grad_set(grad_work *work, const oph_tensor *result, const grad
             axes |= (uint64_t)(size_from_back(result, shape.rank - i) == 1) << i;
         work->code = std_reduce_along(work->call, &std_reduction_sum, &whole, axes, result);
     } else if (whole.data != result->data) {
-        std_convert(whole.dtype, whole.data, result->dtype, result->data, count);
+        work->code = std_convert_polled(work->call, whole.dtype, whole.data, result);
     }
     return result;
 }

@@ -13,10 +13,11 @@ typedef struct grad_work {
     oph_call *call;
     oph_dtype dtype; /* float32 or float64 */
     oph_code code;
+    poller poll;
 } grad_work;
 
 static inline grad_work grad_start(oph_call *call, const oph_tensor *gradient) {
-    return (grad_work){call, std_working_dtype(gradient->dtype), OPH_OK};
+    return (grad_work){call, std_working_dtype(gradient->dtype), OPH_OK, {.call = call}};
 }
 
 /* What a rule reads. The tensors are of any number type or bool; those it ignores may be NULL. */

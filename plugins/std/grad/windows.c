@@ -27,15 +27,17 @@ static oph_code add_to_weights(oph_call *call, const nn_convolution *conv, const
                           .b = {columns, .transposed = true},
                           .c_stride = conv->depth,
                           .accumulate = true};
+    poller poll = {.call = call};
     for (int64_t item = 0; item < conv->batch * conv->groups; item++) {
         const void *image = nn_at(dtype, conv->x, item * conv->channels * window->input_count);
         product.c = nn_at(dtype, sums, item % conv->groups * conv->filters * conv->depth);
         for (int64_t first = 0; first < positions; first += piece) {
             product.depth = product.b.stride = std_min(piece, positions - first);
             product.a.data = nn_at(dtype, gradient, item * conv->filters * positions + first);
-            nn_window_unfold(window, dtype, image, conv->channels, first, product.depth, columns);
+            STD_TRY(nn_window_unfold(&poll, window, dtype, image, conv->channels, first,
+                                     product.depth, columns));
             STD_TRY(nn_multiply(call, &product));
-            STD_TRY(oph_cancelled(call));
+            STD_TRY(poll_after(&poll, nn_product_work(&product)));
         }
     }
     return OPH_OK;
@@ -81,20 +83,17 @@ static oph_code spread_averages(oph_call *call, void *sums) {
     const oph_tensor *divisors = grad_like(&work, grad_view(&work, gradient, &plane));
     STD_TRY(work.code);
     const int64_t positions = window.output_count;
-    for (int64_t i = 0; i < positions; i++) {
-        real_set(work.dtype, divisors->data, i,
-                 nn_pool_divisor(&window, i, oph_int_attribute(call, NN_COUNT_INCLUDE_PAD)));
-    }
+    STD_TRY(nn_pool_divisors(call, &window, oph_int_attribute(call, NN_COUNT_INCLUDE_PAD),
+                             work.dtype, divisors->data));
     const oph_tensor *shares =
         grad_make(&work, gradient, &grad_rule_over_b, (grad_terms){.g = gradient, .b = divisors});
     STD_TRY(work.code);
     /* Every tap of a position gets the same share. */
     for (int64_t image = 0, channels = x->shape[1]; image < x->shape[0]; image++) {
         const void *data = nn_at(work.dtype, shares->data, image * channels * positions);
-        nn_window_fold(&window, work.dtype,
-                       (nn_columns){data, channels, 0, positions, 0, positions},
-                       nn_at(work.dtype, sums, image * channels * window.input_count));
-        STD_TRY(oph_cancelled(call));
+        STD_TRY(nn_window_fold(&work.poll, &window, work.dtype,
+                               (nn_columns){data, channels, 0, positions, 0, positions},
+                               nn_at(work.dtype, sums, image * channels * window.input_count)));
     }
     return OPH_OK;
 }
@@ -129,7 +128,9 @@ oph_code grad_max_pool(oph_call *call) {
     void *sums;
     STD_TRY(nn_read(call, oph_input(call, 1), &gradient));
     STD_TRY(grad_zeros(call, result, &sums));
+    poller poll = {.call = call};
     for (int64_t i = 0, count = oph_count(indices), size = oph_count(result); i < count; i++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
         int64_t index = oph_i64(indices)[i];
         if (index == -1) continue;
         if (index < 0 || index >= size) {

@@ -97,19 +97,36 @@ oph_code nn_convolution_read(oph_call *call, const oph_tensor *x, const oph_tens
 }
 
 int64_t nn_convolution_piece(const nn_convolution *convolution) {
-    enum { PIECE_ELEMENTS = 1 << 19, LEAST_POSITIONS = 256 };
-    const int64_t positions = PIECE_ELEMENTS / std_max(convolution->depth, 1);
-    return std_min(convolution->window.output_count, std_max(positions, LEAST_POSITIONS));
+    enum { PIECE_ELEMENTS = 1 << 19, LEAST_POSITIONS = 256, MOST_ELEMENTS = 1 << 24 };
+    const int64_t depth = std_max(convolution->depth, 1);
+    const int64_t least = std_min(LEAST_POSITIONS, nn_divide_up(MOST_ELEMENTS, depth));
+    return std_min(convolution->window.output_count, std_max(PIECE_ELEMENTS / depth, least));
 }
 
-void nn_fill_with_bias(const oph_tensor *y, const void *bias, void *draft) {
-    const oph_dtype dtype = nn_working_dtype(y->dtype);
-    const int64_t filters = y->shape[1], count = std_product(y->shape, 2, y->rank);
-    for (int64_t plane = 0; plane < y->shape[0] * filters; plane++) {
-        std_fill(nn_at(dtype, draft, plane * count),
-                 bias ? nn_at(dtype, bias, plane % filters) : std_zero(dtype), count,
-                 oph_dtype_size(dtype));
+typedef struct bias_job {
+    oph_dtype dtype;
+    const void *bias;
+    void *draft;
+    int64_t filters, positions;
+} bias_job;
+
+static void fill_with_bias(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    const bias_job *job = context;
+    const oph_dtype dtype = job->dtype;
+    for (int64_t plane = begin / job->positions; begin < end; plane++) {
+        const int64_t next = std_min((plane + 1) * job->positions, end);
+        std_fill(nn_at(dtype, job->draft, begin),
+                 job->bias ? nn_at(dtype, job->bias, plane % job->filters) : std_zero(dtype),
+                 next - begin, oph_dtype_size(dtype));
+        begin = next;
     }
+}
+
+oph_code nn_fill_with_bias(oph_call *call, const oph_tensor *y, const void *bias, void *draft) {
+    bias_job job = {nn_working_dtype(y->dtype), bias, draft, y->shape[1],
+                    std_product(y->shape, 2, y->rank)};
+    return polled_for(call, oph_count(y), oph_dtype_size(job.dtype), fill_with_bias, &job);
 }
 
 /* Adds each group's weights, times its unfolded channels, to the output. */
@@ -126,7 +143,7 @@ static oph_code add_unfolded(oph_call *call, const nn_convolution *convolution) 
                           .b.data = columns,
                           .c_stride = positions,
                           .accumulate = true};
-    nn_watch watch = {.call = call};
+    poller poll = {.call = call};
     for (int64_t item = 0; item < convolution->batch * convolution->groups; item++) {
         const int64_t filter = item % convolution->groups * convolution->filters;
         const void *x =
@@ -135,10 +152,10 @@ static oph_code add_unfolded(oph_call *call, const nn_convolution *convolution) 
         for (int64_t first = 0; first < positions; first += piece) {
             product.columns = product.b.stride = std_min(piece, positions - first);
             product.c = nn_at(dtype, convolution->y, item * product.rows * positions + first);
-            nn_window_unfold(window, dtype, x, convolution->channels, first, product.columns,
-                             columns);
+            STD_TRY(nn_window_unfold(&poll, window, dtype, x, convolution->channels, first,
+                                     product.columns, columns));
             STD_TRY(nn_multiply(call, &product));
-            if (nn_must_stop(&watch, product.depth * product.columns)) return oph_cancelled(call);
+            STD_TRY(poll_after(&poll, nn_product_work(&product)));
         }
     }
     return OPH_OK;
@@ -156,6 +173,7 @@ oph_code nn_convolve_backwards(oph_call *call, const nn_convolution *convolution
                           .b.stride = positions,
                           .c = nn_scratch(call, dtype, convolution->depth, piece)};
     if (!product.c) return OPH_FAILED;
+    poller poll = {.call = call};
     for (int64_t item = 0; item < convolution->batch * convolution->groups; item++) {
         const int64_t filter = item % convolution->groups * convolution->filters;
         void *image = nn_at(dtype, x, item * convolution->channels * window->input_count);
@@ -168,8 +186,8 @@ oph_code nn_convolve_backwards(oph_call *call, const nn_convolution *convolution
             const nn_columns columns = {
                 product.c, convolution->channels, first,
                 count,     .tap_stride = count,   .channel_stride = window->tap_count * count};
-            nn_window_fold(window, dtype, columns, image);
-            STD_TRY(oph_cancelled(call));
+            STD_TRY(nn_window_fold(&poll, window, dtype, columns, image));
+            STD_TRY(poll_after(&poll, nn_product_work(&product)));
         }
     }
     return OPH_OK;
@@ -194,7 +212,7 @@ oph_code nn_conv(oph_call *call) {
     if (direct) {
         STD_TRY(nn_convolve_directly(call, &convolution));
     } else {
-        nn_fill_with_bias(y, convolution.bias, convolution.y);
+        STD_TRY(nn_fill_with_bias(call, y, convolution.bias, convolution.y));
         if (has_input) STD_TRY(add_unfolded(call, &convolution));
     }
     nn_commit(y, convolution.y);

@@ -33,7 +33,8 @@ oph_code nn_convolution_read(oph_call *call, const oph_tensor *x, const oph_tens
 int64_t nn_convolution_piece(const nn_convolution *convolution);
 
 /* Sets each plane in the draft of `y` to its channel's bias, or to zero if there is none. */
-void nn_fill_with_bias(const oph_tensor *y, const void *bias, void *draft);
+POLL_RESULT oph_code nn_fill_with_bias(oph_call *call, const oph_tensor *y, const void *bias,
+                                       void *draft);
 
 /* Adds to each element of `x` those of `y` that it feeds, times the weights between them. Neither
  * is empty. */

@@ -21,8 +21,8 @@ typedef struct image_job {
     float *results; /* for each worker, a block of [positions, filters] */
 } image_job;
 
-static void pad_planes(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void pad_planes(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const image_job *job = context;
     for (int64_t i = begin; i < end; i++) {
         float *plane = job->copy + i * job->padded.count;
@@ -51,7 +51,7 @@ static void point_at_windows(const image_job *job, int64_t group, int64_t first,
 }
 
 /* Items run over the groups, then the panels of filters, then the blocks of positions. */
-static void multiply_blocks(void *context, int64_t begin, int64_t end, int64_t worker) {
+static void multiply_blocks(void *context, int64_t begin, int64_t end, poller *poll) {
     const image_job *job = context;
     const nn_convolution *convolution = job->convolution;
     const int64_t width = job->level->panel_columns, positions = convolution->window.output_count;
@@ -60,9 +60,8 @@ static void multiply_blocks(void *context, int64_t begin, int64_t end, int64_t w
     nn_block block = {.offsets = job->padded.offsets,
                       .depth = convolution->depth,
                       .packed_end = convolution->packed + convolution->groups * group_floats,
-                      .c = job->results + worker * job->block_rows * width,
+                      .c = job->results + poll->worker * job->block_rows * width,
                       .c_stride = width};
-    nn_watch watch = {.call = job->call};
     for (int64_t index = begin; index < end; index++) {
         const int64_t first = index % job->block_count * job->block_rows;
         const int64_t column = index / job->block_count % job->panel_count * width;
@@ -72,28 +71,24 @@ static void multiply_blocks(void *context, int64_t begin, int64_t end, int64_t w
         block.columns = std_min(width, convolution->filters - column);
         block.panel = convolution->packed + group * group_floats + column * block.depth;
         if (convolution->bias) block.start = (const float *)convolution->bias + filter;
-        nn_multiply_block(&block);
+        if (nn_multiply_block(poll, &block) != OPH_OK) return;
         job->level->transpose(block.c, width, block.row_count, block.columns,
                               job->y + filter * positions + first, positions);
-        if (nn_must_stop(&watch, block.row_count * block.depth * block.columns)) return;
     }
 }
 
-static void slide_filters(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void slide_filters(void *context, int64_t begin, int64_t end, poller *poll) {
     const image_job *job = context;
     const nn_convolution *convolution = job->convolution;
     const int64_t positions = convolution->window.output_count;
     simd_slide slide = nn_padded_slide(&job->padded);
     slide.tap_count = convolution->depth;
-    nn_watch watch = {.call = job->call};
     for (int64_t filter = begin; filter < end; filter++) {
         slide.x = planes_of_group(job, filter / convolution->filters);
         slide.weights = (const float *)convolution->weights + filter * convolution->depth;
         slide.start = convolution->bias ? ((const float *)convolution->bias)[filter] : 0;
         slide.y = job->y + filter * positions;
-        job->level->slide(&slide);
-        if (nn_must_stop(&watch, positions * convolution->depth)) return;
+        if (nn_slide(poll, &slide) != OPH_OK) return;
     }
 }
 
@@ -124,19 +119,22 @@ oph_code nn_convolve_directly(oph_call *call, const nn_convolution *convolution)
     const int64_t channels = convolution->groups * convolution->channels;
     const int64_t filters = convolution->groups * convolution->filters;
     const int64_t positions = convolution->window.output_count;
+    poller poll = {.call = call};
     for (int64_t image = 0; image < convolution->batch; image++) {
         job.x = (const float *)convolution->x + image * channels * convolution->window.input_count;
         job.y = (float *)convolution->y + image * filters * positions;
         job.planes = job.copy ? job.copy : job.x;
-        if (job.copy) std_for(call, channels, 8 * job.padded.count, pad_planes, &job);
+        if (job.copy) STD_TRY(polled_for(call, channels, 8 * job.padded.count, pad_planes, &job));
         if (convolution->packed) {
             const int64_t count = convolution->groups * job.panel_count * job.block_count;
             const int64_t products = job.block_rows * convolution->depth * job.level->panel_columns;
             STD_TRY(nn_for_blocks(call, count, products, multiply_blocks, &job));
         } else {
-            std_for(call, filters, 4 * positions * convolution->depth, slide_filters, &job);
-            STD_TRY(oph_cancelled(call));
+            STD_TRY(
+                polled_for(call, filters, 4 * positions * convolution->depth, slide_filters, &job));
         }
+        STD_TRY(poll_after(&poll,
+                           channels * job.padded.count + filters * positions * convolution->depth));
     }
     return OPH_OK;
 }

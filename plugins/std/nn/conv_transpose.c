@@ -91,7 +91,7 @@ oph_code nn_conv_transpose(oph_call *call) {
     STD_TRY(nn_read(call, w, &reversed.weights));
     STD_TRY(nn_read(call, oph_input(call, B), &bias));
     STD_TRY(nn_draft(call, y, &result));
-    nn_fill_with_bias(y, bias, result);
+    STD_TRY(nn_fill_with_bias(call, y, bias, result));
     if (oph_count(x) > 0) STD_TRY(nn_convolve_backwards(call, &reversed, input, result));
     nn_commit(y, result);
     return OPH_OK;

@@ -51,8 +51,9 @@ static view dense_view(const run *self, const void *data, const nn_term *order) 
 }
 
 /* Copies a view, with its labels in `order`, to `room`. If that is NULL, it gives the view's own
- * elements where they lie so already, and otherwise a copy in scratch memory; or NULL. */
-static const void *arrange(const run *self, const view *from, const nn_term *order, void *room) {
+ * elements where they lie so already, and otherwise a copy in scratch memory. */
+static oph_code arrange(const run *self, const view *from, const nn_term *order, void *room,
+                        const void **out_data) {
     std_walk walk;
     std_walk_start(&walk);
     for (int32_t i = order->rank - 1; i >= 0; i--) {
@@ -60,10 +61,12 @@ static const void *arrange(const run *self, const view *from, const nn_term *ord
         std_walk_add(&walk, self->equation.sizes[label],
                      (std_offsets){{walk.count, from->steps[label]}});
     }
-    if (!room && walk.rank <= 1 && walk.axes[0].step.of[1] == 1) return from->data;
+    *out_data = from->data;
+    if (!room && walk.rank <= 1 && walk.axes[0].step.of[1] == 1) return OPH_OK;
     if (!room) room = nn_scratch(self->call, self->dtype, 1, walk.count);
-    if (room) std_walk_copy(self->call, &walk, room, from->data, oph_dtype_size(self->dtype));
-    return room;
+    if (!room) return OPH_FAILED;
+    *out_data = room;
+    return std_walk_copy(self->call, &walk, room, from->data, oph_dtype_size(self->dtype));
 }
 
 /* ---- Sums and products ---- */
@@ -78,10 +81,11 @@ static oph_code sum_alone(const run *self, view *part, const view *other, int64_
     if (summed.rank == 0) return OPH_OK;
     const nn_term order = joined(kept, &summed, NULL);
     const int64_t shape[] = {count_of(self, &kept), count_of(self, &summed)};
-    oph_tensor rows = {.dtype = self->dtype, .rank = 2, .shape = shape};
+    const void *arranged;
+    STD_TRY(arrange(self, part, &order, NULL, &arranged));
+    const oph_tensor rows = {(void *)arranged, .dtype = self->dtype, .rank = 2, .shape = shape};
     oph_tensor sums = {.dtype = self->dtype, .rank = 1, .shape = shape};
-    rows.data = (void *)arrange(self, part, &order, NULL);
-    sums.data = rows.data ? nn_scratch(self->call, self->dtype, 1, shape[0]) : NULL;
+    sums.data = nn_scratch(self->call, self->dtype, 1, shape[0]);
     if (!sums.data) return OPH_FAILED;
     *part = dense_view(self, sums.data, &kept);
     return std_reduce_along(self->call, &std_reduction_sum, &rows, 1 << 1, &sums);
@@ -96,8 +100,8 @@ static oph_code lay_out(const run *self, const view *from, const nn_term *const 
     if (!starts) return OPH_FAILED;
     const int64_t each = count_of(self, axes[1]) * stride;
     for (int64_t i = 0; i < batch; i++) starts[i] = i * each;
-    *out_matrix = (nn_matrix){arrange(self, from, &order, NULL), stride, .starts = starts};
-    return out_matrix->data ? OPH_OK : OPH_FAILED;
+    *out_matrix = (nn_matrix){.stride = stride, .starts = starts};
+    return arrange(self, from, &order, NULL, &out_matrix->data);
 }
 
 /* Multiplies `left` by `right`, which is `input`, and sums over what nothing later has. */
@@ -145,30 +149,35 @@ static oph_code read_input(run *self, int64_t input, view *out_view) {
 static oph_code write_output(const run *self, const view *result, const nn_term *order) {
     const oph_tensor *output = oph_output(self->call, 0);
     const bool converts = output->dtype != self->dtype;
-    const void *data = arrange(self, result, order, converts ? NULL : output->data);
-    if (!data) return OPH_FAILED;
-    if (converts) std_convert(self->dtype, data, output->dtype, output->data, oph_count(output));
-    return OPH_OK;
+    const void *data;
+    STD_TRY(arrange(self, result, order, converts ? NULL : output->data, &data));
+    return converts ? std_convert_polled(self->call, self->dtype, data, output) : OPH_OK;
 }
 
 oph_code nn_einsum(oph_call *call) {
     const oph_tensor *output = oph_output(call, 0);
     for (int64_t i = 0; i < call->input_count; i++) {
         if (oph_count(oph_input(call, i)) > 0) continue;
-        std_fill(output->data, std_zero(output->dtype), oph_count(output),
-                 oph_dtype_size(output->dtype));
-        return OPH_OK;
+        return std_fill_polled(call, output->data, std_zero(output->dtype), oph_count(output),
+                               oph_dtype_size(output->dtype));
     }
     run self = {.call = call, .dtype = std_working_dtype(output->dtype)};
     nn_equation_start(call, &self.equation);
     view *inputs = std_scratch(call, call->input_count, sizeof *inputs);
     if (!inputs) return OPH_FAILED;
-    for (int64_t i = 0; i < call->input_count; i++) STD_TRY(read_input(&self, i, &inputs[i]));
+    poller poll = {.call = call};
+    for (int64_t i = 0; i < call->input_count; i++) {
+        STD_TRY(read_input(&self, i, &inputs[i]));
+        STD_TRY(poll_after(&poll, oph_bytes(oph_input(call, i))));
+    }
     nn_term order;
     STD_TRY(nn_equation_read_output(&self.equation, &order));
     for (int32_t i = 0; i < order.rank; i++) self.last_use[order.labels[i]] = call->input_count;
 
     STD_TRY(sum_alone(&self, &inputs[0], &(view){0}, 0));
-    for (int64_t i = 1; i < call->input_count; i++) STD_TRY(join(&self, &inputs[0], inputs[i], i));
+    for (int64_t i = 1; i < call->input_count; i++) {
+        STD_TRY(join(&self, &inputs[0], inputs[i], i));
+        STD_TRY(oph_cancelled(call));
+    }
     return write_output(&self, &inputs[0], &order);
 }

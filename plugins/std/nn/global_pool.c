@@ -19,8 +19,8 @@ typedef struct mean_job {
     int64_t count; /* of a plane */
 } mean_job;
 
-static void average_planes(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void average_planes(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const mean_job *job = context;
     for (int64_t i = begin; i < end; i++) {
         const void *plane = nn_at(job->dtype, job->x, i * job->count);
@@ -35,7 +35,7 @@ oph_code nn_global_average_pool(oph_call *call) {
     mean_job job = {nn_working_dtype(x->dtype), .count = std_product(x->shape, 2, x->rank)};
     STD_TRY(nn_read(call, x, &job.x));
     STD_TRY(nn_draft(call, y, &job.y));
-    std_for(call, oph_count(y), 16 + 4 * job.count, average_planes, &job);
+    STD_TRY(polled_for(call, oph_count(y), 16 + 4 * job.count, average_planes, &job));
     nn_commit(y, job.y);
     return OPH_OK;
 }

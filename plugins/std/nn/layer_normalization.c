@@ -48,7 +48,9 @@ static oph_code spread_over_rows(oph_call *call, int64_t input, int32_t axis,
     const oph_dtype dtype = nn_working_dtype(x->dtype);
     void *data = nn_scratch(call, dtype, 1, count);
     if (!data) return OPH_FAILED;
+    poller poll = {.call = call};
     for (int64_t i = 0; i < count; i++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
         const int64_t source =
             nn_broadcast_source(i, x->rank, x->shape, operand->rank, operand->shape);
         real_set(dtype, data, i, nn_element(operand, source));
@@ -67,8 +69,8 @@ typedef struct layer_job {
     const oph_tensor *means, *factors; /* or NULL */
 } layer_job;
 
-static void normalize_rows(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void normalize_rows(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const layer_job *job = context;
     const oph_dtype dtype = job->dtype;
     for (int64_t i = begin; i < end; i++) {
@@ -100,7 +102,7 @@ oph_code nn_layer_normalization(oph_call *call) {
     STD_TRY(nn_draft(call, y, &job.y));
     STD_TRY(spread_over_rows(call, SCALE, axis, &job.scale));
     STD_TRY(spread_over_rows(call, BIAS, axis, &job.bias));
-    std_for(call, rows, 64 + 12 * job.width, normalize_rows, &job);
+    STD_TRY(polled_for(call, rows, 64 + 12 * job.width, normalize_rows, &job));
     nn_commit(y, job.y);
     return OPH_OK;
 }

@@ -59,16 +59,12 @@ oph_code nn_matmul_prepare(oph_call *call, int64_t input, const oph_tensor *valu
     return input == B ? nn_prepare_matrix(call, value, false) : OPH_OK;
 }
 
-/* Where the matrix of `operand` begins for each product of the output's batch, or NULL. */
-static const int64_t *find_starts(oph_call *call, const oph_tensor *operand, int32_t rank,
-                                  int64_t batch) {
-    int64_t *starts = nn_scratch(call, OPH_INT64, 1, batch);
+/* Where the matrix of `operand` begins for each product in the output's first `rank` axes. */
+static oph_code find_starts(oph_call *call, const oph_tensor *operand, int32_t rank,
+                            nn_matrix *matrix) {
     const int32_t own_rank = batch_rank(operand->rank);
-    const int64_t each = std_product(operand->shape, own_rank, operand->rank);
-    const int64_t *shape = oph_output(call, 0)->shape;
-    for (int64_t i = 0; starts && i < batch; i++)
-        starts[i] = each * nn_broadcast_source(i, rank, shape, own_rank, operand->shape);
-    return starts;
+    return nn_batch_starts(call, rank, oph_output(call, 0)->shape, own_rank, operand->shape,
+                           std_product(operand->shape, own_rank, operand->rank), &matrix->starts);
 }
 
 oph_code nn_matmul(oph_call *call) {
@@ -84,9 +80,8 @@ oph_code nn_matmul(oph_call *call) {
         const int32_t rank = batch_rank(a->rank > b->rank ? a->rank : b->rank);
         product.rows = a->rank > 1 ? a->shape[a->rank - 2] : 1;
         product.batch = std_product(y->shape, 0, rank);
-        product.a.starts = find_starts(call, a, rank, product.batch);
-        if (product.a.starts) product.b.starts = find_starts(call, b, rank, product.batch);
-        if (!product.b.starts) return OPH_FAILED;
+        STD_TRY(find_starts(call, a, rank, &product.a));
+        STD_TRY(find_starts(call, b, rank, &product.b));
     }
     STD_TRY(take_operands(call, &product));
     STD_TRY(nn_multiply(call, &product));
@@ -160,14 +155,16 @@ DEFINE_INTEGER_SCALING(scale_int64, int64_t, INT64_MIN, INT64_MAX)
 DEFINE_INTEGER_SCALING(scale_uint32, uint32_t, 0, UINT32_MAX)
 DEFINE_INTEGER_SCALING(scale_uint64, uint64_t, 0, UINT64_MAX)
 
-static void scale_result(oph_call *call, const nn_product *product, const void *c_data) {
+static oph_code scale_result(oph_call *call, const nn_product *product, const void *c_data) {
     const oph_tensor *c = oph_input(call, C), *y = oph_output(call, 0);
     scaled_row row = {.dtype = product->dtype,
                       .count = product->columns,
                       .c_step = c_data && c->rank > 0 && c->shape[c->rank - 1] != 1,
                       .alpha = oph_float_attribute(call, ALPHA),
                       .beta = c_data ? oph_float_attribute(call, BETA) : 1};
+    poller poll = {.call = call};
     for (int64_t first = 0, count = oph_count(y); first < count; first += row.count) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK + 8 * row.count));
         row.y = nn_at(row.dtype, product->c, first);
         if (c_data) {
             const int64_t source = nn_broadcast_source(first, y->rank, y->shape, c->rank, c->shape);
@@ -181,6 +178,7 @@ static void scale_result(oph_call *call, const nn_product *product, const void *
         default: scale_reals(row); break;
         }
     }
+    return OPH_OK;
 }
 
 /* Whether C is one row that the product itself can start from. */
@@ -206,8 +204,7 @@ oph_code nn_gemm(oph_call *call) {
     if (product.a.transposed && a->rank > 2) {
         product.rows = y->shape[y->rank - 2];
         product.batch = std_product(y->shape, 0, y->rank - 2);
-        product.a.starts = find_starts(call, a, y->rank - 2, product.batch);
-        if (!product.a.starts) return OPH_FAILED;
+        STD_TRY(find_starts(call, a, y->rank - 2, &product.a));
     }
     STD_TRY(take_operands(call, &product));
 
@@ -216,7 +213,7 @@ oph_code nn_gemm(oph_call *call) {
     if (c && is_bias(call, &product)) product.bias = c;
     STD_TRY(nn_multiply(call, &product));
     if (!product.bias && (c || oph_float_attribute(call, ALPHA) != 1))
-        scale_result(call, &product, c);
+        STD_TRY(scale_result(call, &product, c));
     nn_commit(y, product.c);
     return OPH_OK;
 }

@@ -47,8 +47,8 @@ typedef struct channel_job {
     double *means, *factors, *biases;
 } channel_job;
 
-static void standardize_planes(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void standardize_planes(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const channel_job *job = context;
     const simd_level *level = simd_level_in_use();
     for (int64_t i = begin, channel = begin % job->channels; i < end; i++) {
@@ -61,8 +61,8 @@ static void standardize_planes(void *context, int64_t begin, int64_t end, int64_
 }
 
 /* Where each plane is one element, the loop to vectorise is that over the channels. */
-static void standardize_vectors(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void standardize_vectors(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const channel_job job = *(const channel_job *)context;
     for (int64_t first = begin * job.channels; first < end * job.channels; first += job.channels) {
         for (int64_t i = 0; i < job.channels; i++) {
@@ -92,9 +92,10 @@ oph_code nn_batch_normalization(oph_call *call) {
         job.biases[i] = nn_element(oph_input(call, BIAS), i);
     }
     if (job.plane_count == 1)
-        std_for(call, x->shape[0], 16 * job.channels, standardize_vectors, &job);
+        STD_TRY(polled_for(call, x->shape[0], 16 * job.channels, standardize_vectors, &job));
     else
-        std_for(call, x->shape[0] * job.channels, 8 * job.plane_count, standardize_planes, &job);
+        STD_TRY(polled_for(call, x->shape[0] * job.channels, 8 * job.plane_count,
+                           standardize_planes, &job));
     nn_commit(y, job.y);
     return OPH_OK;
 }
@@ -109,8 +110,8 @@ typedef struct instance_job {
     int64_t channels, plane_count;
 } instance_job;
 
-static void normalize_planes(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void normalize_planes(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const instance_job *job = context;
     const simd_level *level = simd_level_in_use();
     const oph_tensor *scale = oph_input(job->call, SCALE), *bias = oph_input(job->call, BIAS);
@@ -132,7 +133,8 @@ oph_code nn_instance_normalization(oph_call *call) {
                         .plane_count = std_product(x->shape, 2, x->rank)};
     STD_TRY(nn_read(call, x, &job.x));
     STD_TRY(nn_draft(call, y, &job.y));
-    std_for(call, x->shape[0] * job.channels, 64 + 16 * job.plane_count, normalize_planes, &job);
+    STD_TRY(polled_for(call, x->shape[0] * job.channels, 64 + 16 * job.plane_count,
+                       normalize_planes, &job));
     nn_commit(y, job.y);
     return OPH_OK;
 }

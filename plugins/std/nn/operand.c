@@ -53,3 +53,17 @@ int64_t nn_broadcast_source(int64_t index, int32_t rank, const int64_t *shape, i
     }
     return source;
 }
+
+oph_code nn_batch_starts(oph_call *call, int32_t rank, const int64_t *shape, int32_t own_rank,
+                         const int64_t *own_shape, int64_t each, const int64_t **out_starts) {
+    const int64_t batch = std_product(shape, 0, rank);
+    int64_t *starts = nn_scratch(call, OPH_INT64, 1, batch);
+    if (!starts) return OPH_FAILED;
+    poller poll = {.call = call};
+    for (int64_t i = 0; i < batch; i++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK));
+        starts[i] = each * nn_broadcast_source(i, rank, shape, own_rank, own_shape);
+    }
+    *out_starts = starts;
+    return OPH_OK;
+}

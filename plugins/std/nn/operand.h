@@ -1,5 +1,5 @@
-/* What the kernels of this folder share: operands in the type that they compute in, scratch arrays,
- * broadcasting, and watching for cancellation. */
+/* What the kernels of this folder share: operands in the type that they compute in, scratch arrays
+ * and broadcasting. */
 #ifndef STD_NN_OPERAND_H
 #define STD_NN_OPERAND_H
 
@@ -37,19 +37,9 @@ double nn_element(const oph_tensor *tensor, int64_t index);
 int64_t nn_broadcast_source(int64_t index, int32_t rank, const int64_t *shape, int32_t from_rank,
                             const int64_t *from_shape);
 
-/* Lets a loop ask about cancellation by the work that it has done, however that is divided. Each
- * thread has its own. After a task has stopped, its caller returns oph_cancelled. */
-typedef struct nn_watch {
-    oph_call *call;
-    int64_t work;
-} nn_watch;
-
-/* `work` is roughly in elements read, or in products of them. */
-static inline bool nn_must_stop(nn_watch *watch, int64_t work) {
-    watch->work += work;
-    if (watch->work < (1 << 22)) return false;
-    watch->work = 0;
-    return oph_cancelled(watch->call) != OPH_OK;
-}
+/* For a batch of `shape`, to which matrices of `each` elements in a batch of `own_shape` are
+ * broadcast: where each item's matrix begins. The list is in scratch memory. */
+oph_code nn_batch_starts(oph_call *call, int32_t rank, const int64_t *shape, int32_t own_rank,
+                         const int64_t *own_shape, int64_t each, const int64_t **out_starts);
 
 #endif

@@ -82,3 +82,23 @@ simd_slide nn_padded_slide(const nn_padded *padded) {
                         .offsets = padded->offsets,
                         .tap_count = padded->window->tap_count};
 }
+
+/* A piece is some whole lines, or else a part of one line. */
+oph_code nn_slide(poller *poll, const simd_slide *slide) {
+    const int64_t positions =
+        nn_divide_up(POLL_WORK, slide->tap_count * SIMD_WIDEST_PANEL) * SIMD_WIDEST_PANEL;
+    const int64_t lines = std_max(positions / slide->width, 1);
+    simd_slide piece = *slide;
+    for (int64_t line = 0; line < slide->line_count; line += lines) {
+        piece.line_starts = slide->line_starts + line;
+        piece.line_count = std_min(lines, slide->line_count - line);
+        for (int64_t first = 0; first < slide->width; first += positions) {
+            piece.x = slide->x + first * slide->stride;
+            piece.y = slide->y + line * slide->width + first;
+            piece.width = std_min(positions, slide->width - first);
+            simd_level_in_use()->slide(&piece);
+            STD_TRY(poll_after(poll, piece.line_count * piece.width * piece.tap_count));
+        }
+    }
+    return OPH_OK;
+}

@@ -28,4 +28,7 @@ void nn_padded_copy(const nn_padded *padded, const float *plane, float *padded_p
 /* A slide over every line and the taps of one channel, which lacks only its data. */
 simd_slide nn_padded_slide(const nn_padded *padded);
 
+/* Runs a slide, in pieces if it is long. */
+POLL_RESULT oph_code nn_slide(poller *poll, const simd_slide *slide);
+
 #endif

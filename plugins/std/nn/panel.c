@@ -82,7 +82,7 @@ static void multiply_slice(const simd_level *level, simd_tile tile, int64_t rows
     }
 }
 
-void nn_multiply_block(const nn_block *block) {
+oph_code nn_multiply_block(poller *poll, const nn_block *block) {
     const simd_level *level = simd_level_in_use();
     const int64_t width = panel_width(level, block->columns);
     const int64_t deepest =
@@ -115,7 +115,9 @@ void nn_multiply_block(const nn_block *block) {
         multiply_slice(level, tile, block->row_count, next, next_end);
         tile.start = block->c;
         tile.start_stride = block->c_stride;
+        STD_TRY(poll_after(poll, block->row_count * tile.depth * width / 2));
     }
+    return OPH_OK;
 }
 
 /* ---- A whole product ---- */
@@ -129,15 +131,13 @@ int64_t nn_block_rows(const oph_call *call, int64_t rows, int64_t others) {
     return nn_divide_up(nn_divide_up(rows, count), SIMD_TILE_ROWS) * SIMD_TILE_ROWS;
 }
 
-oph_code nn_for_blocks(oph_call *call, int64_t count, int64_t products, oph_task task,
+oph_code nn_for_blocks(oph_call *call, int64_t count, int64_t products, polled_task task,
                        void *context) {
-    std_for(call, count, 1 + products / 2, task, context);
-    return oph_cancelled(call);
+    return polled_for(call, count, 1 + products / 2, task, context);
 }
 
 /* Items run over the batch, then the blocks of rows, then the panels. */
 typedef struct product_job {
-    oph_call *call;
     const nn_product *product;
     int64_t block_rows, block_count, panel_columns, panel_count;
 } product_job;
@@ -168,8 +168,7 @@ static void describe_block(const product_job *job, int64_t index, nn_block *bloc
     if (product->accumulate) block->start = block->c;
 }
 
-static void multiply_blocks(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void multiply_blocks(void *context, int64_t begin, int64_t end, poller *poll) {
     const product_job *job = context;
     const nn_product *product = job->product;
     const int64_t step = nn_steps_of(product->a).column;
@@ -186,17 +185,15 @@ static void multiply_blocks(void *context, int64_t begin, int64_t end, int64_t w
         block.packed_end =
             product->packed_b + nn_packed_count(OPH_FLOAT32, product->depth, product->columns);
     }
-    nn_watch watch = {.call = job->call};
     for (int64_t index = begin; index < end; index++) {
         describe_block(job, index, &block);
-        nn_multiply_block(&block);
-        if (nn_must_stop(&watch, block.row_count * block.depth * block.columns)) return;
+        if (nn_multiply_block(poll, &block) != OPH_OK) return;
     }
 }
 
 oph_code nn_multiply_by_panels(oph_call *call, const nn_product *product) {
     const int64_t batch = std_max(product->batch, 1);
-    product_job job = {call, product, .panel_columns = simd_level_in_use()->panel_columns};
+    product_job job = {product, .panel_columns = simd_level_in_use()->panel_columns};
     job.panel_count = nn_divide_up(product->columns, job.panel_columns);
     job.block_rows = nn_block_rows(call, product->rows, batch * job.panel_count);
     job.block_count = nn_divide_up(product->rows, job.block_rows);

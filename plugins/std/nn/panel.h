@@ -28,15 +28,15 @@ typedef struct nn_block {
     bool thin;
 } nn_block;
 
-void nn_multiply_block(const nn_block *block);
+POLL_RESULT oph_code nn_multiply_block(poller *poll, const nn_block *block);
 
 /* How many rows to put in a block, so that blocks are of one size and every thread gets some.
  * `others` counts what else divides the work, such as the panels. */
 int64_t nn_block_rows(const oph_call *call, int64_t rows, int64_t others);
 
-/* Runs tasks that each make `products` multiplications in the kernels, and gives oph_cancelled. */
-oph_code nn_for_blocks(oph_call *call, int64_t count, int64_t products, oph_task task,
-                       void *context);
+/* polled_for, over items that each make `products` multiplications in the kernels. */
+POLL_RESULT oph_code nn_for_blocks(oph_call *call, int64_t count, int64_t products,
+                                   polled_task task, void *context);
 
 /* nn_multiply, for a float32 product with no empty side on a level that has the kernels. */
 oph_code nn_multiply_by_panels(oph_call *call, const nn_product *product);

@@ -16,7 +16,7 @@ oph_code nn_pool_window(oph_call *call, int32_t rank, const oph_dim *dims, nn_wi
     return nn_window_read(call, rank, dims, options, out_window);
 }
 
-double nn_pool_divisor(const nn_window *window, int64_t position, bool counts_padding) {
+static double divisor_at(const nn_window *window, int64_t position, bool counts_padding) {
     double divisor = 1;
     for (int32_t i = window->rank - 1; i >= 0; i--) {
         const nn_axis *axis = &window->axes[i];
@@ -30,6 +30,16 @@ double nn_pool_divisor(const nn_window *window, int64_t position, bool counts_pa
         position /= axis->output;
     }
     return divisor;
+}
+
+oph_code nn_pool_divisors(oph_call *call, const nn_window *window, bool counts_padding,
+                          oph_dtype dtype, void *divisors) {
+    poller poll = {.call = call};
+    for (int64_t position = 0; position < window->output_count; position++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK * (int64_t)window->rank));
+        real_set(dtype, divisors, position, divisor_at(window, position, counts_padding));
+    }
+    return OPH_OK;
 }
 
 oph_code nn_pool_infer(oph_call *call) {
@@ -50,7 +60,6 @@ oph_code nn_pool_infer(oph_call *call) {
 }
 
 typedef struct pool_job {
-    oph_call *call;
     nn_window window;
     oph_dtype dtype; /* the working type */
     bool averages, counts_padding, column_major;
@@ -144,31 +153,29 @@ static void pool_box(const pool_job *job, const box *taps, int64_t plane, int64_
         offset = next_tap(taps, job->window.rank, place, offset);
     }
     const int64_t index = plane * job->window.output_count + position;
-    if (job->averages) sum /= nn_pool_divisor(&job->window, position, job->counts_padding);
+    if (job->averages) sum /= divisor_at(&job->window, position, job->counts_padding);
     set_result(job, index, job->averages ? sum : largest);
     if (job->indices) job->indices[index] = taps->count ? index_of(job, plane, winner) : -1;
 }
 
-static void pool_plainly(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void pool_plainly(void *context, int64_t begin, int64_t end, poller *poll) {
     const pool_job *job = context;
-    nn_watch watch = {.call = job->call};
     for (int64_t plane = begin; plane < end; plane++) {
         for (int64_t position = 0; position < job->window.output_count; position++) {
             box taps;
             find_box(job, position, &taps);
             pool_box(job, &taps, plane, position);
-            if (nn_must_stop(&watch, 16 + taps.count)) return;
+            if (poll_after(poll, STD_INDEXED_WORK + 8 * taps.count) != OPH_OK) return;
         }
     }
 }
 
 /* ---- The vector path ---- */
 
-static void pool_by_sliding(void *context, int64_t begin, int64_t end, int64_t worker) {
+static void pool_by_sliding(void *context, int64_t begin, int64_t end, poller *poll) {
     const pool_job *job = context;
     const nn_window *window = &job->window;
-    float *padded = job->planes + worker * (job->padded.count + SIMD_SLIDE_SLACK);
+    float *padded = job->planes + poll->worker * (job->padded.count + SIMD_SLIDE_SLACK);
     const float padding = job->averages ? 0 : -INFINITY;
     for (int64_t i = 0, count = job->padded.count + SIMD_SLIDE_SLACK; i < count; i++)
         padded[i] = padding;
@@ -176,14 +183,12 @@ static void pool_by_sliding(void *context, int64_t begin, int64_t end, int64_t w
     simd_slide slide = nn_padded_slide(&job->padded);
     slide.x = padded;
     slide.weights = job->ones;
-    nn_watch watch = {.call = job->call};
     for (int64_t plane = begin; plane < end; plane++) {
         nn_padded_copy(&job->padded, (const float *)job->x + plane * window->input_count, padded);
         slide.y = (float *)job->y + plane * window->output_count;
-        simd_level_in_use()->slide(&slide);
+        if (nn_slide(poll, &slide) != OPH_OK) return;
         for (int64_t i = 0; job->averages && i < window->output_count; i++)
             slide.y[i] /= job->divisors[i];
-        if (nn_must_stop(&watch, window->output_count * window->tap_count)) return;
     }
 }
 
@@ -199,9 +204,7 @@ static oph_code set_up_sliding(oph_call *call, pool_job *job) {
     if (!job->ones) return OPH_FAILED;
     for (int64_t i = 0; i < window->tap_count; i++) job->ones[i] = 1;
     job->divisors = job->ones + window->tap_count;
-    for (int64_t position = 0; position < window->output_count; position++)
-        job->divisors[position] = (float)nn_pool_divisor(window, position, job->counts_padding);
-    return OPH_OK;
+    return nn_pool_divisors(call, window, job->counts_padding, OPH_FLOAT32, job->divisors);
 }
 
 /* ---- The ops ---- */
@@ -219,7 +222,6 @@ static bool covers_each_plane(const nn_window *window) {
 static oph_code pool(oph_call *call, pool_job *job) {
     const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
     if (oph_count(y) == 0) return OPH_OK;
-    job->call = call;
     job->dtype = nn_working_dtype(x->dtype);
     STD_TRY(nn_pool_window(call, x->rank, x->shape, &job->window));
     if (job->averages && covers_each_plane(&job->window)) return nn_global_average_pool(call);
@@ -229,9 +231,10 @@ static oph_code pool(oph_call *call, pool_job *job) {
     const bool slides = !job->indices && nn_padded_suits(&job->window, job->dtype);
     if (slides) STD_TRY(set_up_sliding(call, job));
     const int64_t cost = (slides ? 8 : 64) * (job->window.input_count + job->window.output_count);
-    std_for(call, x->shape[0] * x->shape[1], cost, slides ? pool_by_sliding : pool_plainly, job);
+    STD_TRY(polled_for(call, x->shape[0] * x->shape[1], cost,
+                       slides ? pool_by_sliding : pool_plainly, job));
     nn_commit(y, job->y);
-    return oph_cancelled(call);
+    return OPH_OK;
 }
 
 oph_code nn_max_pool(oph_call *call) {

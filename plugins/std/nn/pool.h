@@ -15,8 +15,9 @@ enum {
 /* nn_window_read, with a pool's attributes. */
 oph_code nn_pool_window(oph_call *call, int32_t rank, const oph_dim *dims, nn_window *out_window);
 
-/* What an average at `position` is divided by. A window may overhang the padding, with ceil_mode,
- * and that part never counts. */
-double nn_pool_divisor(const nn_window *window, int64_t position, bool counts_padding);
+/* Lists what the average at each position is divided by, as float32 or float64. A window may
+ * overhang the padding, with ceil_mode, and that part never counts. */
+oph_code nn_pool_divisors(oph_call *call, const nn_window *window, bool counts_padding,
+                          oph_dtype dtype, void *divisors);
 
 #endif

@@ -14,23 +14,11 @@ static bool is_small(const nn_product *product) {
     return b_count <= 1 << 17 && b_count * (double)product->rows <= 1 << 26;
 }
 
-/* Sets rows of `c` to what the products are added to. */
-static void start_rows(const nn_product *product, void *c, int64_t rows) {
-    const size_t bytes = (size_t)(product->columns * oph_dtype_size(product->dtype));
-    for (int64_t i = 0; i < rows && !product->accumulate; i++) {
-        void *row = nn_at(product->dtype, c, i * product->c_stride);
-        if (product->bias)
-            memcpy(row, product->bias, bytes);
-        else
-            memset(row, 0, bytes);
-    }
-}
-
-/* Some rows of one product of a batch. */
+/* A part of one product of a batch: it adds `a` times `b` to `c`, with the product's strides. */
 typedef struct slab {
     const void *a, *b;
     void *c;
-    int64_t rows;
+    int64_t rows, columns, depth;
 } slab;
 
 #define BLAS_MULTIPLY(letter)                                                                      \
@@ -48,7 +36,7 @@ typedef struct slab {
 
 static void add_by_blas(const nn_product *product, slab part) {
     const nn_matrix a = product->a, b = product->b;
-    const int columns = (int)product->columns, depth = (int)product->depth;
+    const int columns = (int)part.columns, depth = (int)part.depth;
     if (product->dtype == OPH_FLOAT32) {
         BLAS_MULTIPLY(s)
     } else {
@@ -64,9 +52,9 @@ static void add_by_blas(const nn_product *product, slab part) {
         const nn_steps a_steps = nn_steps_of(product->a), b_steps = nn_steps_of(product->b);       \
         for (int64_t i = 0; i < part.rows; i++) {                                                  \
             type *c = (type *)part.c + i * product->c_stride;                                      \
-            for (int64_t k = 0; k < product->depth; k++) {                                         \
+            for (int64_t k = 0; k < part.depth; k++) {                                             \
                 const type factor = a[i * a_steps.row + k * a_steps.column];                       \
-                for (int64_t j = 0, columns = product->columns; j < columns; j++)                  \
+                for (int64_t j = 0; j < part.columns; j++)                                         \
                     c[j] += factor * b[k * b_steps.row + j * b_steps.column];                      \
             }                                                                                      \
         }                                                                                          \
@@ -75,25 +63,65 @@ static void add_by_blas(const nn_product *product, slab part) {
 DEFINE_INTEGER_PRODUCT(add_32_bit_product, uint32_t)
 DEFINE_INTEGER_PRODUCT(add_64_bit_product, uint64_t)
 
-/* Goes through a product in slabs, one after another, so that it can be cancelled between them. */
-static oph_code multiply_in_slabs(oph_call *call, const nn_product *product, int64_t slab_rows,
-                                  void (*add)(const nn_product *product, slab part)) {
+typedef void slab_adder(const nn_product *product, slab part);
+
+/* Halves the longest side until a slab takes at most `most` multiplications. Storing a result costs
+ * as much as many of those, which matters where the depth is small. */
+static slab size_slabs(const nn_product *product, double most) {
+    enum { STORE_COST = 32 };
+    slab size = {.rows = std_min(product->rows, INT_MAX), product->columns, product->depth};
+    while ((double)size.rows * (double)size.columns * (double)(size.depth + STORE_COST) > most) {
+        int64_t *longest = size.rows >= size.columns ? &size.rows : &size.columns;
+        if (size.depth > *longest) longest = &size.depth;
+        *longest = nn_divide_up(*longest, 2);
+    }
+    return size;
+}
+
+/* Sets a slab's results to what the products are added to. */
+static void start_results(const nn_product *product, slab part, int64_t column) {
+    const size_t bytes = (size_t)(part.columns * oph_dtype_size(product->dtype));
+    for (int64_t i = 0; i < part.rows && !product->accumulate; i++) {
+        void *row = nn_at(product->dtype, part.c, i * product->c_stride);
+        if (product->bias)
+            memcpy(row, nn_at(product->dtype, product->bias, column), bytes);
+        else
+            memset(row, 0, bytes);
+    }
+}
+
+/* Finishes the results that start at `row` and `column` of an item, a slab of the depth at a time.
+ */
+static oph_code multiply_results(poller *poll, const nn_product *product, slab_adder *add,
+                                 slab size, int64_t item, int64_t row, int64_t column) {
     const oph_dtype dtype = product->dtype;
-    nn_watch watch = {.call = call};
+    const nn_steps a = nn_steps_of(product->a), b = nn_steps_of(product->b);
+    slab part = {
+        .c = nn_at(dtype, product->c, (item * product->rows + row) * product->c_stride + column),
+        .rows = std_min(size.rows, product->rows - row),
+        .columns = std_min(size.columns, product->columns - column)};
+    start_results(product, part, column);
+    for (int64_t k = 0; k < product->depth; k += size.depth) {
+        part.a = nn_at(dtype, product->a.data,
+                       nn_start_of(product->a, item) + row * a.row + k * a.column);
+        part.b = nn_at(dtype, product->b.data,
+                       nn_start_of(product->b, item) + k * b.row + column * b.column);
+        part.depth = std_min(size.depth, product->depth - k);
+        add(product, part);
+        STD_TRY(poll_after(poll, part.rows * part.columns * part.depth));
+    }
+    return poll_after(poll, STD_INDEXED_WORK + 8 * part.rows * part.columns);
+}
+
+/* Goes through a product in slabs, one after another, and polls between them. */
+static oph_code multiply_in_slabs(oph_call *call, const nn_product *product, double most,
+                                  slab_adder *add) {
+    const slab size = size_slabs(product, most);
+    poller poll = {.call = call};
     for (int64_t item = 0; item < std_max(product->batch, 1); item++) {
-        for (int64_t row = 0; row < product->rows; row += slab_rows) {
-            const int64_t a_start =
-                nn_start_of(product->a, item) + row * nn_steps_of(product->a).row;
-            const slab part = {
-                .a = nn_at(dtype, product->a.data, a_start),
-                .b = nn_at(dtype, product->b.data, nn_start_of(product->b, item)),
-                .c = nn_at(dtype, product->c, (item * product->rows + row) * product->c_stride),
-                .rows = std_min(slab_rows, product->rows - row),
-            };
-            start_rows(product, part.c, part.rows);
-            add(product, part);
-            if (nn_must_stop(&watch, part.rows * product->columns * product->depth))
-                return oph_cancelled(call);
+        for (int64_t row = 0; row < product->rows; row += size.rows) {
+            for (int64_t column = 0; column < product->columns; column += size.columns)
+                STD_TRY(multiply_results(&poll, product, add, size, item, row, column));
         }
     }
     return OPH_OK;
@@ -107,17 +135,16 @@ static oph_code multiply_by_blas(oph_call *call, const nn_product *product) {
                         "a matrix has a side of %" PRId64 ", but OpenBLAS takes at most %d",
                         longest, INT_MAX);
     }
-    /* OpenBLAS packs `b` anew in each call, which costs little beside 256 rows. */
-    const int64_t slab_rows = std_max(256, INT_MAX / (product->columns * product->depth));
-    return multiply_in_slabs(call, product, slab_rows, add_by_blas);
+    /* OpenBLAS cannot be stopped, and packs its factors anew in each call. That costs little in a
+     * slab with sides of 1,000, which takes a thread some tens of milliseconds. More threads get
+     * more. */
+    const double most = 0x1.2p30 * (double)std_min(openblas_get_num_threads(), 4);
+    return multiply_in_slabs(call, product, most, add_by_blas);
 }
 
 oph_code nn_multiply(oph_call *call, const nn_product *product) {
     if (product->rows == 0 || product->columns == 0) return OPH_OK;
-    if (product->depth == 0) {
-        start_rows(product, product->c, std_max(product->batch, 1) * product->rows);
-        return OPH_OK;
-    }
+    if (product->depth == 0) return multiply_in_slabs(call, product, POLL_WORK, NULL);
     switch (product->dtype) {
     case OPH_FLOAT32:
         if (product->packed_b || (simd_level_in_use()->multiply && is_small(product)))
@@ -125,7 +152,7 @@ oph_code nn_multiply(oph_call *call, const nn_product *product) {
         return multiply_by_blas(call, product);
     case OPH_FLOAT64: return multiply_by_blas(call, product);
     case OPH_INT32:
-    case OPH_UINT32: return multiply_in_slabs(call, product, 1, add_32_bit_product);
-    default: return multiply_in_slabs(call, product, 1, add_64_bit_product);
+    case OPH_UINT32: return multiply_in_slabs(call, product, POLL_WORK, add_32_bit_product);
+    default: return multiply_in_slabs(call, product, POLL_WORK, add_64_bit_product);
     }
 }

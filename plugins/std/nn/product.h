@@ -44,8 +44,14 @@ typedef struct nn_product {
     bool from_the_end;
 } nn_product;
 
-/* It takes no scratch memory, so it may be called in a loop, but not from a task. */
-oph_code nn_multiply(oph_call *call, const nn_product *product);
+/* The work of one product of the batch, for a poller. */
+static inline int64_t nn_product_work(const nn_product *product) {
+    return product->rows * product->columns * (product->depth + 1);
+}
+
+/* It takes no scratch memory, so it may be called in a loop, but not from a task. A small product
+ * does not poll. */
+POLL_RESULT oph_code nn_multiply(oph_call *call, const nn_product *product);
 
 /* How many floats a packed [depth, columns] matrix takes. Zero means that it cannot be packed: it
  * is too narrow, its working type is not float32, or the processor has no kernel of ours. */

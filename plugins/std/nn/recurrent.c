@@ -15,6 +15,7 @@ enum { CHUNK_ROWS = 192 };
 
 typedef struct run {
     oph_call *call;
+    poller poll;
     nn_layer layer;
     oph_dtype dtype;
     int64_t hidden, gate_count; /* the last is gates * hidden */
@@ -93,8 +94,8 @@ static const void *bias_half(const run *self, int64_t half) {
     return nn_at(self->dtype, self->biases, (2 * self->direction + half) * self->gate_count);
 }
 
-static void open_gru_gates(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void open_gru_gates(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const run *self = context;
     for (int64_t i = begin; i < end; i++) {
         void *gates = gates_of(self, i), *reset = row_at(self, self->reset, i);
@@ -118,8 +119,8 @@ static void keep_gates(const run *self, int64_t sequence, bool active) {
     }
 }
 
-static void update_states(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void update_states(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const run *self = context;
     const nn_cell *cell = &self->layer.cells[self->direction];
     for (int64_t i = begin; i < end; i++) {
@@ -142,7 +143,7 @@ static oph_code sum_gru_hidden_gate(run *self) {
         if (self->biases) product.bias = row_at(self, bias_half(self, 1), NN_HIDDEN_GATE);
         STD_TRY(nn_multiply(self->call, &product));
     }
-    std_for(self->call, self->layer.batch, 16 * self->gate_count, open_gru_gates, self);
+    STD_TRY(polled_for(self->call, self->layer.batch, 16 * self->gate_count, open_gru_gates, self));
     return self->layer.linear_before_reset ? OPH_OK : add_recurrence(self, self->reset, 1);
 }
 
@@ -156,8 +157,7 @@ static bool state_is_zero(const run *self) {
 static oph_code take_step(run *self, bool first) {
     if (!first || !state_is_zero(self)) STD_TRY(add_recurrence(self, self->states[0], 0));
     if (self->layer.kind == NN_GRU) STD_TRY(sum_gru_hidden_gate(self));
-    std_for(self->call, self->layer.batch, 16 * self->gate_count, update_states, self);
-    return OPH_OK;
+    return polled_for(self->call, self->layer.batch, 16 * self->gate_count, update_states, self);
 }
 
 /* ---- One direction ---- */
@@ -169,6 +169,11 @@ static void sum_biases(const run *self) {
         const double added = i < shared ? real_get(self->dtype, of_r, i) : 0;
         real_set(self->dtype, self->bias, i, real_get(self->dtype, of_w, i) + added);
     }
+}
+
+static int64_t step_work(const run *self) {
+    enum { ACTIVATION_WORK = 256 };
+    return self->layer.batch * self->gate_count * (ACTIVATION_WORK + self->w.depth + self->hidden);
 }
 
 static oph_code run_steps(run *self) {
@@ -188,8 +193,8 @@ static oph_code run_steps(run *self) {
             self->gates =
                 nn_at(self->dtype, self->chunk, index * self->layer.batch * self->gate_count);
             STD_TRY(take_step(self, done + i == 0));
+            STD_TRY(poll_after(&self->poll, step_work(self)));
         }
-        STD_TRY(oph_cancelled(self->call));
     }
     return OPH_OK;
 }
@@ -202,6 +207,7 @@ static oph_code run_direction(run *self) {
     if (self->peepholes) cell->peepholes = row_at(self, self->peepholes, 3 * self->direction);
     for (int which = 0; which < 2; which++) {
         for (int64_t i = 0; i < self->layer.batch; i++) {
+            STD_TRY(poll_after(&self->poll, STD_INDEXED_WORK + 4 * self->hidden));
             const bool given = self->initial[which] && length_of(self, i) > 0;
             copy_row(self, row_at(self, self->states[which], i),
                      given ? row_at(self, self->initial[which], state_row(self, i)) : NULL);
@@ -210,6 +216,7 @@ static oph_code run_direction(run *self) {
     STD_TRY(run_steps(self));
     for (int which = 0; which < 2; which++) {
         for (int64_t i = 0; self->final[which] && i < self->layer.batch; i++) {
+            STD_TRY(poll_after(&self->poll, STD_INDEXED_WORK + 4 * self->hidden));
             copy_row(self, row_at(self, self->final[which], state_row(self, i)),
                      row_at(self, self->states[which], i));
         }
@@ -268,6 +275,7 @@ static oph_code allocate(run *self) {
 static oph_code compute(oph_call *call, nn_layer_kind kind) {
     const oph_tensor *x = oph_input(call, NN_X), *lengths = oph_input(call, NN_SEQUENCE_LENS);
     run self = {.call = call,
+                .poll.call = call,
                 .dtype = nn_working_dtype(x->dtype),
                 .hidden = oph_input(call, NN_R)->shape[2],
                 .gate_count = oph_input(call, NN_R)->shape[1],

@@ -106,8 +106,8 @@ typedef struct pass {
     const void *outside; /* one element */
 } pass;
 
-static void copy_rows(void *context, int64_t begin, int64_t end, int64_t worker) {
-    (void)worker;
+static void copy_rows(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
     const pass self = *(const pass *)context;
     const int64_t bytes = self.inner * self.size;
     const char *x = std_at(self.x, begin / self.output * self.input, bytes);
@@ -142,8 +142,8 @@ static void copy_rows(void *context, int64_t begin, int64_t end, int64_t worker)
                     y[i] += (T)at->weight * x[at->source * inner + i];                             \
         }                                                                                          \
     }                                                                                              \
-    static void name(void *context, int64_t begin, int64_t end, int64_t worker) {                  \
-        (void)worker;                                                                              \
+    static void name(void *context, int64_t begin, int64_t end, poller *poll) {                    \
+        (void)poll;                                                                                \
         const pass *self = context;                                                                \
         const T *x = (const T *)self->x + begin / self->output * self->input * self->inner;        \
         for (int64_t row = begin, place = begin % self->output; row < end; row++, place++) {       \
@@ -184,18 +184,21 @@ static oph_code resize_axis(run *self, int32_t index, void *room) {
                 .outside = self->outside};
     tap *taps = std_scratch(self->call, axis->output, job.tap_count * (int64_t)sizeof *taps);
     if (!taps) return OPH_FAILED;
-    for (int64_t place = 0; place < axis->output; place++)
+    poller poll = {.call = self->call};
+    for (int64_t place = 0; place < axis->output; place++) {
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK * job.tap_count));
         find_taps(&self->resizing, axis, place, job.tap_count, taps + place * job.tap_count);
+    }
     job.taps = taps;
     job.y = room ? room : nn_scratch(self->call, self->dtype, rows, job.inner);
     if (!job.y) return OPH_FAILED;
 
-    const oph_task mix = self->dtype == OPH_FLOAT32 ? mix_floats : mix_doubles;
-    std_for(self->call, rows, job.tap_count * (job.inner * job.size + 8),
-            self->resizing.mode == NN_NEAREST ? copy_rows : mix, &job);
+    const polled_task mix = self->dtype == OPH_FLOAT32 ? mix_floats : mix_doubles;
+    STD_TRY(polled_for(self->call, rows, job.tap_count * (job.inner * job.size + 8),
+                       self->resizing.mode == NN_NEAREST ? copy_rows : mix, &job));
     self->data = job.y;
     self->shape[index] = axis->output;
-    return oph_cancelled(self->call);
+    return OPH_OK;
 }
 
 /* Lists the axes that change. Those that shrink come first, so that no pass makes more elements
@@ -216,6 +219,12 @@ static int32_t order_axes(const run *self, int32_t *out_order) {
 static oph_dtype working_dtype(const nn_resizing *resizing, oph_dtype dtype) {
     if (resizing->mode == NN_NEAREST) return dtype;
     return std_is_float(dtype) ? nn_working_dtype(dtype) : OPH_FLOAT64;
+}
+
+static void round_to_whole(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    double *mixed = context;
+    for (int64_t i = begin; i < end; i++) mixed[i] = nearbyint(mixed[i]);
 }
 
 oph_code nn_resize(oph_call *call) {
@@ -239,10 +248,7 @@ oph_code nn_resize(oph_call *call) {
         STD_TRY(resize_axis(&self, order[i], is_final ? y->data : NULL));
     }
     if (self.data == y->data) return OPH_OK;
-    if (self.dtype != y->dtype && !std_is_float(y->dtype)) {
-        double *mixed = (double *)self.data;
-        for (int64_t i = 0, total = oph_count(y); i < total; i++) mixed[i] = nearbyint(mixed[i]);
-    }
-    std_convert(self.dtype, self.data, y->dtype, y->data, oph_count(y));
-    return OPH_OK;
+    if (self.dtype != y->dtype && !std_is_float(y->dtype))
+        STD_TRY(polled_for(call, oph_count(y), 16, round_to_whole, (void *)self.data));
+    return std_convert_polled(call, self.dtype, self.data, y);
 }

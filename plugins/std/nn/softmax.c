@@ -14,7 +14,6 @@ oph_code nn_softmax_infer(oph_call *call) {
 
 /* A row has `width` elements that lie `step` apart. */
 typedef struct softmax_job {
-    oph_call *call;
     oph_dtype dtype;
     const void *x;
     void *y;
@@ -61,18 +60,17 @@ static void softmax_row(const softmax_job *job, const void *x, void *y) {
         reals_softmax(simd_level_in_use(), job->dtype, x, y, job->width, job->logarithm);
 }
 
-static void softmax_rows(void *context, int64_t begin, int64_t end, int64_t worker) {
+static void softmax_rows(void *context, int64_t begin, int64_t end, poller *poll) {
     const softmax_job *job = context;
     const oph_dtype dtype = job->dtype;
-    nn_watch watch = {.call = job->call};
-    for (int64_t i = begin; i < end && !nn_must_stop(&watch, job->width); i++) {
+    for (int64_t i = begin; i < end; i++) {
         if (job->step == 1) {
             softmax_row(job, nn_at(dtype, job->x, i * job->width),
                         nn_at(dtype, job->y, i * job->width));
             continue;
         }
         const int64_t first = i / job->step * job->width * job->step + i % job->step;
-        void *row = nn_at(dtype, job->gathered, worker * job->width);
+        void *row = nn_at(dtype, job->gathered, poll->worker * job->width);
         copy_row(job, nn_at(dtype, job->x, first), job->step, row, 1);
         softmax_row(job, row, row);
         copy_row(job, row, 1, nn_at(dtype, job->y, first), job->step);
@@ -85,8 +83,7 @@ static oph_code softmax(oph_call *call, bool logarithm, bool flattens) {
     if (count == 0) return OPH_OK;
     const int32_t axis = std_front_axis(oph_int_attribute(call, 0), x->rank);
     const int32_t end = flattens ? x->rank : axis + 1;
-    softmax_job job = {.call = call,
-                       .dtype = nn_working_dtype(x->dtype),
+    softmax_job job = {.dtype = nn_working_dtype(x->dtype),
                        .width = std_product(x->shape, axis, end),
                        .step = std_product(x->shape, end, x->rank),
                        .logarithm = logarithm,
@@ -97,9 +94,9 @@ static oph_code softmax(oph_call *call, bool logarithm, bool flattens) {
         job.gathered = nn_scratch(call, job.dtype, call->thread_count, job.width);
         if (!job.gathered) return OPH_FAILED;
     }
-    std_for(call, count / job.width, 256 + 16 * job.width, softmax_rows, &job);
+    STD_TRY(polled_for(call, count / job.width, 256 + 16 * job.width, softmax_rows, &job));
     nn_commit(y, job.y);
-    return oph_cancelled(call);
+    return OPH_OK;
 }
 
 oph_code nn_softmax(oph_call *call) {

@@ -36,6 +36,10 @@ static tap_run run_from(const nn_window *window, int64_t tap, int64_t position, 
     return run;
 }
 
+static int64_t run_work(tap_run run, int64_t channels) {
+    return channels * (STD_INDEXED_WORK + 4 * run.length);
+}
+
 static void copy_run(oph_dtype dtype, tap_run run, int64_t stride, const void *plane, void *row) {
     const int64_t size = oph_dtype_size(dtype), count = run.inside.end - run.inside.begin;
     const void *from = nn_at(dtype, plane, run.source);
@@ -49,8 +53,8 @@ static void copy_run(oph_dtype dtype, tap_run run, int64_t stride, const void *p
     }
 }
 
-void nn_window_unfold(const nn_window *window, oph_dtype dtype, const void *image, int64_t channels,
-                      int64_t first, int64_t count, void *columns) {
+oph_code nn_window_unfold(poller *poll, const nn_window *window, oph_dtype dtype, const void *image,
+                          int64_t channels, int64_t first, int64_t count, void *columns) {
     const int64_t stride = window->axes[window->rank - 1].stride;
     for (int64_t tap = 0; tap < window->tap_count; tap++) {
         for (int64_t done = 0; done < count;) {
@@ -61,11 +65,14 @@ void nn_window_unfold(const nn_window *window, oph_dtype dtype, const void *imag
                          nn_at(dtype, columns, row * count + done));
             }
             done += run.length;
+            STD_TRY(poll_after(poll, run_work(run, channels)));
         }
     }
+    return OPH_OK;
 }
 
-void nn_window_fold(const nn_window *window, oph_dtype dtype, nn_columns from, void *image) {
+oph_code nn_window_fold(poller *poll, const nn_window *window, oph_dtype dtype, nn_columns from,
+                        void *image) {
     const std_binary_loop add = std_binary_add.loops[std_lane_of(dtype)];
     const int64_t stride = window->axes[window->rank - 1].stride;
     for (int64_t tap = 0; tap < window->tap_count; tap++) {
@@ -83,6 +90,8 @@ void nn_window_fold(const nn_window *window, oph_dtype dtype, nn_columns from, v
                 }
             }
             done += run.length;
+            STD_TRY(poll_after(poll, run_work(run, from.channels)));
         }
     }
+    return OPH_OK;
 }

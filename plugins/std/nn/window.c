@@ -129,16 +129,19 @@ oph_code nn_window_read_axes(oph_call *call, int32_t rank, const oph_dim *dims,
     return OPH_OK;
 }
 
+/* Counts that overflow belong to no tensor. A loop over that many taps ends only by a deadline. */
+static int64_t saturated_product(int64_t a, int64_t b) {
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
 void nn_window_count(nn_window *window) {
-    uint64_t inputs = 1, outputs = 1, taps = 1; /* they may wrap where they are not used */
+    window->input_count = window->output_count = window->tap_count = 1;
     for (const nn_axis *axis = window->axes; axis < window->axes + window->rank; axis++) {
-        inputs *= (uint64_t)axis->input;
-        outputs *= (uint64_t)axis->output;
-        taps *= (uint64_t)axis->kernel;
+        window->input_count = saturated_product(window->input_count, axis->input);
+        window->output_count = saturated_product(window->output_count, axis->output);
+        window->tap_count = saturated_product(window->tap_count, axis->kernel);
     }
-    window->input_count = (int64_t)inputs;
-    window->output_count = (int64_t)outputs;
-    window->tap_count = (int64_t)taps;
 }
 
 oph_code nn_window_read(oph_call *call, int32_t rank, const oph_dim *dims,

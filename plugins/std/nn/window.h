@@ -80,8 +80,9 @@ nn_span nn_span_inside(int64_t first, int64_t step, int64_t count, int64_t size)
 
 /* im2col: writes [channels * taps, count], which is what each tap of each plane of `image` reads at
  * the positions from `first`. `dtype` is float32 or float64. */
-void nn_window_unfold(const nn_window *window, oph_dtype dtype, const void *image, int64_t channels,
-                      int64_t first, int64_t count, void *columns);
+POLL_RESULT oph_code nn_window_unfold(poller *poll, const nn_window *window, oph_dtype dtype,
+                                      const void *image, int64_t channels, int64_t first,
+                                      int64_t count, void *columns);
 
 /* Columns as nn_window_unfold writes them, but with any distance between the rows of two taps and
  * of two channels. */
@@ -92,6 +93,7 @@ typedef struct nn_columns {
 } nn_columns;
 
 /* The reverse of nn_window_unfold: adds each element to the place in `image` that it stands for. */
-void nn_window_fold(const nn_window *window, oph_dtype dtype, nn_columns from, void *image);
+POLL_RESULT oph_code nn_window_fold(poller *poll, const nn_window *window, oph_dtype dtype,
+                                    nn_columns from, void *image);
 
 #endif
