@@ -1,4 +1,4 @@
-/* Builds an FST's lookup table, whose layout lookup.h describes. */
+/* Builds an FST's lookup table, whose layout fst_table.h describes. */
 #include "builder.h"
 
 #include <inttypes.h>

@@ -2,15 +2,15 @@
 #ifndef FST_FST_H
 #define FST_FST_H
 
+#include "../shared/fst_table.h"
 #include "../shared/polling.h"
-#include "lookup.h"
 #include "symbols.h"
 
 /* The work of finding one arc, for a poller. */
 enum { LOOKUP_WORK = 32 };
 
 typedef struct fst {
-    fst_table table;         /* first, as lookup.h promises */
+    fst_table table;         /* first, as fst_table.h promises */
     allocation table_memory; /* holds both of its arrays */
     int32_t start;
     int64_t arc_count;

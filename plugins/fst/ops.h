@@ -2,6 +2,7 @@
 #ifndef FST_OPS_H
 #define FST_OPS_H
 
+#include "../shared/fst_errors.h"
 #include "fst.h"
 
 oph_code compute_transition(oph_call *call);
@@ -18,7 +19,5 @@ oph_code check_table_attribute(oph_call *call);
 
 /* Fails unless each element of input 1, "states", is a state of `machine` or FST_NO_STATE. */
 oph_code check_states(oph_call *call, const fst *machine);
-
-oph_code fail_backoff_cycle(oph_call *call, int32_t state, int32_t backoff_label);
 
 #endif

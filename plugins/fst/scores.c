@@ -49,7 +49,7 @@ oph_code compute_final(oph_call *call) {
         while (event == CHAIN_MOVED && machine->final_weights[walk.state] == INFINITY) {
             event = chain_follow(&walk);
         }
-        if (event == CHAIN_CYCLE) return fail_backoff_cycle(call, states[i], backoff_label);
+        if (event == CHAIN_CYCLE) return fst_fail_cycle(call, states[i], backoff_label);
         if (event == CHAIN_MOVED) scores[i] = walk.cost + machine->final_weights[walk.state];
         TRY(poll_after(&poll, chain_work(&walk)));
     }
@@ -138,7 +138,7 @@ oph_code compute_scores(oph_call *call) {
         chain_event event = CHAIN_MOVED;
         while (event == CHAIN_MOVED) event = chain_follow(&walk);
         if (event == CHAIN_CYCLE) {
-            return fail_backoff_cycle(call, work.states[i], work.backoff_label);
+            return fst_fail_cycle(call, work.states[i], work.backoff_label);
         }
         work.defaults[i] = event == CHAIN_SELF_LOOP ? walk.cost + walk.arc.weight : work.miss_score;
         TRY(poll_after(&poll, chain_work(&walk)));

@@ -3,7 +3,6 @@
  * A lookup is two dependent reads, of the state and then of a bucket, and in a large FST both miss
  * the cache. So each is prefetched many items ahead, in a loop with no branch that depends on the
  * data. The few items that one bucket does not decide are left to fst_step, as are tiny batches. */
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -173,17 +172,6 @@ static void step_range(void *context, int64_t begin, int64_t end, poller *poll) 
     while (begin < end && step_one(work, begin, poll) == OPH_OK) begin++;
 }
 
-static oph_code report_failure(oph_call *call, const batch *work) {
-    int64_t i = 0;
-    while (work->next_states[i] >= FST_NO_STATE) i++;
-    if (work->next_states[i] == FST_BACKOFF_CYCLE) {
-        return fail_backoff_cycle(call, work->states[i], work->backoff_label);
-    }
-    return oph_fail(call, OPH_INVALID_ARGUMENT,
-                    "inputs[%" PRId64 "] is %d, the \"backoff_label\", which cannot be an input", i,
-                    work->backoff_label);
-}
-
 /* One block is too short for the processor to notice the stream in time. */
 static void prefetch_first_block(const int32_t *input, int64_t count) {
     enum { PER_CACHE_LINE = 16 };
@@ -207,5 +195,6 @@ oph_code compute_transition(oph_call *call) {
         .output_labels = oph_output(call, 2) ? oph_i32(oph_output(call, 2)) : NULL,
     };
     TRY(polled_for(call, count, LOOKUP_WORK, step_range, &work));
-    return work.has_failed ? report_failure(call, &work) : OPH_OK;
+    if (!work.has_failed) return OPH_OK;
+    return fst_fail_step(call, work.states, work.next_states, count, work.backoff_label);
 }

@@ -91,7 +91,7 @@ oph_code std_set_output_rank(oph_call *call, int64_t output, int64_t rank) {
     }
     oph_dim dims[OPH_MAX_RANK];
     for (int32_t i = 0; i < OPH_MAX_RANK; i++) dims[i] = OPH_DIM_UNKNOWN;
-    return oph_set_output_shape(call, output, (int32_t)rank, dims);
+    return std_set_output_shape(call, output, (int32_t)rank, dims);
 }
 
 int64_t std_int_attribute_or(oph_call *call, const char *name, int64_t absent) {

@@ -7,9 +7,7 @@
 #include <ophost/plugin.h>
 
 #include "../shared/polling.h"
-
-/* The type of `compute` and `infer`, so that a header can declare many in one line. */
-typedef oph_code std_callback(oph_call *call);
+#include "arguments.h"
 
 /* Returns from the caller if `expression` fails. */
 #define STD_TRY(expression)                                                                        \

@@ -5,7 +5,7 @@ if not openblas_dep.found()
 endif
 
 std_include = include_directories('.')
-std_sources = files('common.c', 'plugin.c')
+std_sources = files('arguments.c', 'common.c', 'plugin.c')
 std_libraries = [] # static libraries of sources that need flags of their own
 
 subdir('simd')

@@ -28,7 +28,7 @@ enum { NEWEST_OPSET = 29 };
 #define SAMPLES(...) .samples = "[" #__VA_ARGS__ "]"
 
 /* The `gradient` field, for a row of grad/ops.inc; and `shape_only_inputs`, as a mask. */
-#define GRADIENT(name) .gradient = GRAD_DOMAIN "._" #name "Grad"
+#define GRADIENT(name) .gradient = GRAD_FULL_NAME(name)
 #define SHAPE_ONLY(mask) .shape_only_inputs = (mask)
 
 static const oph_op *const ops[] = {

@@ -3,6 +3,7 @@
 #ifndef CUDA_JOBS_CELL_H
 #define CUDA_JOBS_CELL_H
 
+#include "../../shared/gradient_ops.h"
 #include "function.h"
 
 typedef enum cell_phase {
@@ -12,9 +13,6 @@ typedef enum cell_phase {
     CELL_GRU,
     CELL_LSTM
 } cell_phase;
-
-/* For each state in Y, LSTM's output Gates has so many rows: the activated gates, then the cell. */
-enum { CELL_KEPT_ROWS = 5 };
 
 typedef struct cell_layout {
     int64_t steps, hidden;
@@ -89,7 +87,7 @@ JOB_INLINE float step_gru(cell_unit unit) {
     return (1 - kept) * fresh + kept * unit.job->arrays.h[unit.item];
 }
 
-JOB_INLINE float step_lstm(cell_unit unit, float kept[CELL_KEPT_ROWS]) {
+JOB_INLINE float step_lstm(cell_unit unit, float kept[LSTM_KEPT_ROWS]) {
     const cell_job *job = unit.job;
     float c = job->arrays.c[unit.item];
     const float input = open_gate(unit, 0, c);
@@ -118,14 +116,14 @@ JOB_INLINE void cell_item(const cell_job *job, int64_t item) {
         *c = job->arrays.initial_c && length ? job->arrays.initial_c[state] : 0;
     } else {
         const bool active = job->step < length;
-        float kept[CELL_KEPT_ROWS] = {0};
+        float kept[LSTM_KEPT_ROWS] = {0};
         if (active && job->phase == CELL_RNN) *h = open_gate(unit, 0, 0);
         if (active && job->phase == CELL_GRU) *h = step_gru(unit);
         if (active && job->phase == CELL_LSTM) *h = step_lstm(unit, kept);
         const int64_t row = place_in_y(&job->layout, unit.sequence, job->step);
         if (job->arrays.y) job->arrays.y[row + unit.index] = active ? *h : 0;
-        for (int64_t i = 0; job->arrays.kept_gates && i < CELL_KEPT_ROWS; i++)
-            job->arrays.kept_gates[CELL_KEPT_ROWS * row + i * job->layout.hidden + unit.index] =
+        for (int64_t i = 0; job->arrays.kept_gates && i < LSTM_KEPT_ROWS; i++)
+            job->arrays.kept_gates[LSTM_KEPT_ROWS * row + i * job->layout.hidden + unit.index] =
                 kept[i];
     }
     if (job->arrays.final_h) job->arrays.final_h[state] = *h;

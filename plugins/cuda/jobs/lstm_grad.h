@@ -42,7 +42,7 @@ JOB_INLINE float element_or_zero(const float *array, int64_t index) {
 
 JOB_INLINE float kept_at(lstm_grad_unit unit, int64_t step, int64_t row) {
     const cell_layout *layout = &unit.job->layout;
-    const int64_t first = CELL_KEPT_ROWS * place_in_y(layout, unit.sequence, step);
+    const int64_t first = LSTM_KEPT_ROWS * place_in_y(layout, unit.sequence, step);
     return unit.job->arrays.kept_gates[first + row * layout->hidden + unit.index];
 }
 

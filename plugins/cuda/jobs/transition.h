@@ -2,7 +2,7 @@
 #ifndef CUDA_JOBS_TRANSITION_H
 #define CUDA_JOBS_TRANSITION_H
 
-#include "../../fst/lookup.h"
+#include "../../shared/fst_table.h"
 #include "job.h"
 
 typedef struct transition_job {
@@ -20,16 +20,12 @@ typedef struct transition_job {
     float miss_score;
 } transition_job;
 
-JOB_INLINE bool is_state_of(const fst_table *table, int32_t state) {
-    return state >= FST_NO_STATE && state < table->state_count;
-}
-
 JOB_INLINE void transition_item(const transition_job *job, int64_t item) {
     fst_table table = job->table;
     table.states = job->arrays.table_states;
     table.buckets = job->arrays.table_buckets;
     const int32_t state = job->arrays.states[item];
-    const bool is_state = is_state_of(&table, state);
+    const bool is_state = fst_has_state(&table, state);
     int32_t backoffs = 0;
     const fst_arc arc = fst_step(&table, is_state ? state : FST_NO_STATE, job->arrays.labels[item],
                                  job->backoff_label, job->miss_score, &backoffs);

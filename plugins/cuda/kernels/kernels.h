@@ -3,6 +3,7 @@
 #ifndef CUDA_KERNELS_H
 #define CUDA_KERNELS_H
 
+#include "../../shared/gradient_ops.h"
 #include "../backend.h"
 
 /* For a plugin's descriptor. */

@@ -3,9 +3,6 @@
 #include "layer.h"
 
 /* The inputs after the forward op's, and the outputs. */
-enum { Y = P + 1, Y_H_GRAD, Y_C_GRAD, KEPT_GATES, Y_GRAD };
-enum { X_GRAD, W_GRAD, R_GRAD, B_GRAD, H_GRAD, C_GRAD, P_GRAD };
-
 typedef struct run {
     struct layer layer;
     lstm_grad_job job; /* with nothing of any direction */
@@ -30,7 +27,7 @@ static oph_code allocate(run *self) {
     oph_call *call = self->layer.call;
     lstm_grad_job *job = &self->job;
     const int64_t rows = self->gates_shape[0], states = self->layer.batch * job->layout.hidden;
-    const bool is_padded = oph_input(call, SEQUENCE_LENS) && oph_output(call, W_GRAD);
+    const bool is_padded = oph_input(call, SEQUENCE_LENS) && oph_output(call, LSTM_W_GRAD);
     float *lengths = NULL;
     const struct {
         float **array;
@@ -41,7 +38,7 @@ static oph_code allocate(run *self) {
         {&job->arrays.unpadded_x, is_padded ? rows * job->features : 0},
         {&job->arrays.h_grad, states},
         {&job->arrays.c_grad, states},
-        {&job->arrays.peephole_terms, oph_output(call, P_GRAD) ? 3 * states : 0},
+        {&job->arrays.peephole_terms, oph_output(call, LSTM_P_GRAD) ? 3 * states : 0},
         {&self->sum_room,
          1 + most(room_to_sum_rows(self->gates_shape), room_to_sum_rows(self->peepholes_shape))},
         {&lengths, self->layer.batch},
@@ -67,13 +64,13 @@ static lstm_grad_job job_of(const run *self) {
     job.arrays.peepholes = layer_input(layer, P, 3 * job.layout.hidden);
     job.arrays.initial_h = layer_input(layer, INITIAL_H, state);
     job.arrays.initial_c = layer_input(layer, INITIAL_C, state);
-    job.arrays.y = layer_input(layer, Y, state);
-    job.arrays.kept_gates = layer_input(layer, KEPT_GATES, CELL_KEPT_ROWS * state);
-    job.arrays.y_grad = layer_input(layer, Y_GRAD, state);
-    job.arrays.final_h_grad = layer_input(layer, Y_H_GRAD, state);
-    job.arrays.final_c_grad = layer_input(layer, Y_C_GRAD, state);
-    job.arrays.initial_h_grad = layer_output(layer, H_GRAD, state);
-    job.arrays.initial_c_grad = layer_output(layer, C_GRAD, state);
+    job.arrays.y = layer_input(layer, LSTM_Y, state);
+    job.arrays.kept_gates = layer_input(layer, LSTM_KEPT_GATES, LSTM_KEPT_ROWS * state);
+    job.arrays.y_grad = layer_input(layer, LSTM_Y_GRAD, state);
+    job.arrays.final_h_grad = layer_input(layer, LSTM_Y_H_GRAD, state);
+    job.arrays.final_c_grad = layer_input(layer, LSTM_Y_C_GRAD, state);
+    job.arrays.initial_h_grad = layer_output(layer, LSTM_H_GRAD, state);
+    job.arrays.initial_c_grad = layer_output(layer, LSTM_C_GRAD, state);
     return job;
 }
 
@@ -135,15 +132,16 @@ static oph_code run_direction(const run *self) {
     TRY(reverse_steps(self, job));
 
     const float *x = job.arrays.unpadded_x ? job.arrays.unpadded_x : job.arrays.x;
-    TRY(set_weights(self, W_GRAD, x, job.features));
-    TRY(set_weights(self, R_GRAD, job.arrays.h_before, hidden));
-    float *biases = layer_output(layer, B_GRAD, 2 * gates);
+    TRY(set_weights(self, LSTM_W_GRAD, x, job.features));
+    TRY(set_weights(self, LSTM_R_GRAD, job.arrays.h_before, hidden));
+    float *biases = layer_output(layer, LSTM_B_GRAD, 2 * gates);
     for (int half = 0; biases && half < 2; half++)
         TRY(sum_rows(self, biases + half * gates, job.arrays.gates_grad, self->gates_shape));
-    float *peepholes = layer_output(layer, P_GRAD, 3 * hidden);
+    float *peepholes = layer_output(layer, LSTM_P_GRAD, 3 * hidden);
     if (peepholes) TRY(sum_rows(self, peepholes, job.arrays.peephole_terms, self->peepholes_shape));
 
-    matrix_product inputs = times_weights(self, W, job.features, layer_output(layer, X_GRAD, 0));
+    matrix_product inputs =
+        times_weights(self, W, job.features, layer_output(layer, LSTM_X_GRAD, 0));
     inputs.accumulates = layer->direction > 0;
     return inputs.result ? multiply(layer->call, &inputs) : OPH_OK;
 }
@@ -151,7 +149,7 @@ static oph_code run_direction(const run *self) {
 oph_code compute_lstm_grad(oph_call *call) {
     struct layer layer;
     TRY(layer_read(call, &layer));
-    if (oph_count(oph_input(call, Y)) == 0) {
+    if (oph_count(oph_input(call, LSTM_Y)) == 0) {
         for (int64_t i = 0; i < call->output_count; i++) TRY(fill_zeros(call, oph_output(call, i)));
         return OPH_OK;
     }

@@ -4,7 +4,7 @@
 
 #include "layer.h"
 
-enum { Y, Y_H, Y_C, GATES };
+enum { Y, Y_H, Y_C };
 
 /* ---- Attributes ---- */
 
@@ -91,7 +91,7 @@ static cell_job cell_of(const run *self) {
     cell.arrays.y = layer_output(layer, Y, state);
     cell.arrays.final_h = layer_output(layer, Y_H, state);
     cell.arrays.final_c = layer_output(layer, Y_C, state);
-    cell.arrays.kept_gates = layer_output(layer, GATES, CELL_KEPT_ROWS * state);
+    cell.arrays.kept_gates = layer_output(layer, LSTM_GATES_OUTPUT, LSTM_KEPT_ROWS * state);
     return cell;
 }
 

@@ -20,7 +20,7 @@
     FLOATS(name, compute_softmax, .since = (version),                                              \
            .user_data = &(softmax_form){logarithm, .flattens = (version) < 13})
 
-#define GRAD(name, ...) KERNEL("ophost.grad._" #name "Grad", OPH_FLOAT32, __VA_ARGS__)
+#define GRAD(name, ...) KERNEL(GRAD_FULL_NAME(name), OPH_FLOAT32, __VA_ARGS__)
 #define UNARY_GRAD(name, constant)                                                                 \
     GRAD(name, compute_unary_grad, .user_data = &(function){.kind = FUNCTION_##constant})
 #define BINARY_GRAD(name, ...)                                                                     \

@@ -1,10 +1,8 @@
 /* OpenFstTransition. Its states may have been computed on the device, so the job checks them, and
  * the kernel waits for one word that says whether all was well. */
-#include <inttypes.h>
-
+#include "../../shared/fst_errors.h"
 #include "kernels.h"
 
-/* Names the item that the CPU kernel would, in the same words. */
 static oph_code report_failure(oph_call *call, const transition_job *job, int64_t count) {
     const int64_t bytes = count * (int64_t)sizeof(int32_t);
     int32_t *states = oph_scratch(call, 2 * bytes);
@@ -12,24 +10,8 @@ static oph_code report_failure(oph_call *call, const transition_job *job, int64_
     int32_t *next_states = states + count;
     TRY(backend_download(call, states, job->arrays.states, bytes));
     TRY(backend_download(call, next_states, job->arrays.next_states, bytes));
-    for (int64_t i = 0; i < count; i++) {
-        if (is_state_of(&job->table, states[i])) continue;
-        return oph_fail(call, OPH_OUT_OF_RANGE,
-                        "states[%" PRId64 "] is %d, which is out of range: the FST has %d states, "
-                        "and -1 means none",
-                        i, states[i], job->table.state_count);
-    }
-    int64_t i = 0;
-    while (i < count - 1 && next_states[i] >= FST_NO_STATE) i++;
-    if (next_states[i] == FST_BACKOFF_CYCLE) {
-        return oph_fail(call, OPH_INVALID_ARGUMENT,
-                        "the backoff arcs (label %d) from state %d lead into a cycle; only a "
-                        "self-loop is allowed",
-                        job->backoff_label, states[i]);
-    }
-    return oph_fail(call, OPH_INVALID_ARGUMENT,
-                    "inputs[%" PRId64 "] is %d, the \"backoff_label\", which cannot be an input", i,
-                    job->backoff_label);
+    TRY(fst_check_states(call, &job->table, states, count));
+    return fst_fail_step(call, states, next_states, count, job->backoff_label);
 }
 
 static oph_code upload_table(oph_call *call, transition_job *job) {

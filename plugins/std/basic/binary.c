@@ -44,11 +44,10 @@ static int64_t element_work(const std_binary *operation, const binary_job *job,
     return right->dtype == OPH_STRING ? work + std_longest_string(right) : work;
 }
 
-/* Sets output 0, which may also be `left`. */
-static oph_code apply(oph_call *call, const std_binary *operation, const oph_tensor *left,
-                      const oph_tensor *right) {
+/* `result` may also be `left`. */
+static oph_code apply_into(oph_call *call, const std_binary *operation, const oph_tensor *left,
+                           const oph_tensor *right, const oph_tensor *result) {
     enum { SHORT_ROW = 4096 };
-    const oph_tensor *result = oph_output(call, 0);
     int64_t count = oph_count(result);
     if (count == 0) return OPH_OK;
     if (operation->divides && !std_is_float(right->dtype)) STD_TRY(check_divisor(call, right));
@@ -66,6 +65,11 @@ static oph_code apply(oph_call *call, const std_binary *operation, const oph_ten
     std_walk walk;
     std_walk_broadcast(&walk, result, (const oph_tensor *[]){left, right}, 2);
     return std_walk_run(call, &walk, element_work(operation, &job, right), binary_row, &job);
+}
+
+static oph_code apply(oph_call *call, const std_binary *operation, const oph_tensor *left,
+                      const oph_tensor *right) {
+    return apply_into(call, operation, left, right, oph_output(call, 0));
 }
 
 #define KERNEL(name)                                                                               \
@@ -89,27 +93,38 @@ oph_code std_pow(oph_call *call) {
     return apply(call, &std_binary_pow, base, exponent);
 }
 
-static oph_code fold(oph_call *call, const std_binary *operation) {
-    const oph_tensor *result = oph_output(call, 0);
-    if (call->input_count == 1) std_move(result->data, oph_input(call, 0)->data, oph_bytes(result));
+static oph_code fold(oph_call *call, const std_binary *operation, const oph_tensor *const *inputs,
+                     const oph_tensor *result) {
+    const int64_t count = std_input_count(call);
+    if (count == 1) std_move(result->data, inputs[0]->data, oph_bytes(result));
     poller poll = {.call = call};
-    for (int64_t i = 1; i < call->input_count; i++) {
+    for (int64_t i = 1; i < count; i++) {
         STD_TRY(poll_after(&poll, oph_bytes(result)));
-        STD_TRY(apply(call, operation, i == 1 ? oph_input(call, 0) : result, oph_input(call, i)));
+        STD_TRY(apply_into(call, operation, i == 1 ? inputs[0] : result, inputs[i], result));
     }
     return OPH_OK;
 }
 
+oph_code std_maximum_into(oph_call *call, const oph_tensor *const *inputs,
+                          const oph_tensor *output) {
+    return fold(call, &std_binary_max, inputs, output);
+}
+
 oph_code std_maximum(oph_call *call) {
-    return fold(call, &std_binary_max);
+    return std_maximum_into(call, call->inputs, oph_output(call, 0));
+}
+
+oph_code std_minimum_into(oph_call *call, const oph_tensor *const *inputs,
+                          const oph_tensor *output) {
+    return fold(call, &std_binary_min, inputs, output);
 }
 
 oph_code std_minimum(oph_call *call) {
-    return fold(call, &std_binary_min);
+    return std_minimum_into(call, call->inputs, oph_output(call, 0));
 }
 
 oph_code std_sum(oph_call *call) {
-    return fold(call, &std_binary_add);
+    return fold(call, &std_binary_add, call->inputs, oph_output(call, 0));
 }
 
 oph_code std_mean(oph_call *call) {

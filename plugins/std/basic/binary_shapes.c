@@ -9,8 +9,8 @@ oph_code std_broadcast_infer(oph_call *call) {
     std_shape shape;
     bool ranks_known = true;
     shape.rank = 0;
-    for (int64_t i = 0; i < call->input_count; i++) {
-        const oph_type *type = oph_input_type(call, i);
+    for (int64_t i = 0; i < std_input_count(call); i++) {
+        const oph_type *type = std_input_type(call, i);
         if (!type) return oph_fail(call, OPH_INVALID_ARGUMENT, "input %" PRId64 " is missing", i);
         if (type->rank == OPH_RANK_UNKNOWN) {
             ranks_known = false;
@@ -18,7 +18,7 @@ oph_code std_broadcast_infer(oph_call *call) {
             STD_TRY(std_broadcast(call, &shape, type->rank, type->dims));
         }
     }
-    return ranks_known ? oph_set_output_shape(call, 0, shape.rank, shape.dims) : OPH_OK;
+    return ranks_known ? std_set_output_shape(call, 0, shape.rank, shape.dims) : OPH_OK;
 }
 
 oph_code std_mod_infer(oph_call *call) {

@@ -45,7 +45,7 @@ static oph_code infer(oph_call *call, bool to_space) {
         STD_TRY((axis == 1) == to_space ? divide(call, axis, factor, dims)
                                         : std_dim_multiply(call, dims[axis], factor, &dims[axis]));
     }
-    return oph_set_output_shape(call, 0, 4, dims);
+    return std_set_output_shape(call, 0, 4, dims);
 }
 
 static oph_code rearrange(oph_call *call, bool to_space) {

@@ -46,7 +46,7 @@ static oph_code copy_part(poller *poll, direction way, const oph_tensor *whole, 
 /* ---- Concat ---- */
 
 static oph_code append(oph_call *call, int64_t input, int32_t axis, std_shape *shape) {
-    const oph_type *type = oph_input_type(call, input);
+    const oph_type *type = std_input_type(call, input);
     if (type->rank == OPH_RANK_UNKNOWN) {
         shape->dims[axis] = OPH_DIM_UNKNOWN;
         return OPH_OK;
@@ -72,7 +72,7 @@ static oph_code concat_symbols(oph_call *call, int32_t axis) {
     std_symbols whole, part;
     if (!std_output_symbols(call, 0, &whole)) return OPH_OK;
     poller poll = {.call = call};
-    for (int64_t i = 0, start = 0; i < call->input_count; i++) {
+    for (int64_t i = 0, start = 0; i < std_input_count(call); i++) {
         if (!std_input_symbols(call, i, &part)) return OPH_OK;
         STD_TRY(copy_part(&poll, INTO_WHOLE, &whole.tensor, axis, start, &part.tensor));
         start += part.tensor.shape[axis];
@@ -82,8 +82,8 @@ static oph_code concat_symbols(oph_call *call, int32_t axis) {
 
 oph_code std_concat_infer(oph_call *call) {
     std_shape shape = {.rank = OPH_RANK_UNKNOWN};
-    for (int64_t i = 0; i < call->input_count; i++) {
-        const oph_type *type = oph_input_type(call, i);
+    for (int64_t i = 0; i < std_input_count(call); i++) {
+        const oph_type *type = std_input_type(call, i);
         if (!type) return oph_fail(call, OPH_INVALID_ARGUMENT, "input %" PRId64 " is missing", i);
         if (shape.rank == OPH_RANK_UNKNOWN) shape.rank = type->rank;
     }
@@ -91,8 +91,8 @@ oph_code std_concat_infer(oph_call *call) {
     int32_t axis;
     STD_TRY(std_axis(call, "axis", oph_int_attribute(call, 0), shape.rank, &axis));
     for (int32_t i = 0; i < shape.rank; i++) shape.dims[i] = i == axis ? 0 : OPH_DIM_UNKNOWN;
-    for (int64_t i = 0; i < call->input_count; i++) STD_TRY(append(call, i, axis, &shape));
-    STD_TRY(oph_set_output_shape(call, 0, shape.rank, shape.dims));
+    for (int64_t i = 0; i < std_input_count(call); i++) STD_TRY(append(call, i, axis, &shape));
+    STD_TRY(std_set_output_shape(call, 0, shape.rank, shape.dims));
     return oph_dim_is_known(shape.dims[axis]) ? concat_symbols(call, axis) : OPH_OK;
 }
 
@@ -184,9 +184,14 @@ oph_code std_split_infer(oph_call *call) {
     memcpy(dims, input->dims, (size_t)input->rank * sizeof dims[0]);
     for (int64_t i = 0; i < call->output_count; i++) {
         dims[axis] = part_size(&parts, input->dims[axis], i, call->output_count);
-        STD_TRY(oph_set_output_shape(call, i, input->rank, dims));
+        STD_TRY(std_set_output_shape(call, i, input->rank, dims));
     }
     return OPH_OK;
+}
+
+oph_code std_split_off(poller *poll, const oph_tensor *whole, int32_t axis, int64_t start,
+                       const oph_tensor *part) {
+    return copy_part(poll, INTO_PART, whole, axis, start, part);
 }
 
 oph_code std_split(oph_call *call) {
@@ -196,7 +201,7 @@ oph_code std_split(oph_call *call) {
     poller poll = {.call = call};
     for (int64_t i = 0, start = 0; i < call->output_count; i++) {
         const oph_tensor *part = oph_output(call, i);
-        if (part) STD_TRY(copy_part(&poll, INTO_PART, whole, axis, start, part));
+        if (part) STD_TRY(std_split_off(&poll, whole, axis, start, part));
         start += part_size(&parts, whole->shape[axis], i, call->output_count);
     }
     return OPH_OK;

@@ -36,9 +36,9 @@ oph_code std_cum_sum_infer(oph_call *call) {
     return std_check_single(call, 1, "axis");
 }
 
-oph_code std_cum_sum(oph_call *call) {
+oph_code std_running_sum(oph_call *call, bool reverse) {
     const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
-    const bool exclusive = oph_int_attribute(call, 0) != 0, reverse = oph_int_attribute(call, 1);
+    const bool exclusive = oph_int_attribute(call, 0) != 0;
     int32_t axis;
     STD_TRY(std_axis(call, "axis", std_first_int64(oph_input(call, 1)), x->rank, &axis));
     const oph_dtype dtype = std_working_dtype(x->dtype);
@@ -61,4 +61,8 @@ oph_code std_cum_sum(oph_call *call) {
         }
     }
     return dtype == y->dtype ? OPH_OK : std_convert_polled(call, dtype, result, y);
+}
+
+oph_code std_cum_sum(oph_call *call) {
+    return std_running_sum(call, oph_int_attribute(call, 1));
 }

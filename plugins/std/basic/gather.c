@@ -74,7 +74,7 @@ oph_code std_gather_infer(oph_call *call) {
     for (int32_t i = 0; i < axis; i++) shape.dims[shape.rank++] = data->dims[i];
     for (int32_t i = 0; i < indices->rank; i++) shape.dims[shape.rank++] = indices->dims[i];
     for (int32_t i = axis + 1; i < data->rank; i++) shape.dims[shape.rank++] = data->dims[i];
-    STD_TRY(oph_set_output_shape(call, 0, shape.rank, shape.dims));
+    STD_TRY(std_set_output_shape(call, 0, shape.rank, shape.dims));
     return gather_symbols(call, axis);
 }
 
@@ -106,7 +106,7 @@ oph_code std_gather_nd_infer(oph_call *call) {
     std_shape shape;
     STD_TRY(std_tuple_shape(call, batch_dims(call), &shape));
     if (shape.rank == OPH_RANK_UNKNOWN) return OPH_OK;
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 oph_code std_gather_nd(oph_call *call) {

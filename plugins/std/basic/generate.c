@@ -46,7 +46,7 @@ oph_code std_constant_infer(oph_call *call) {
     oph_tensor value = {0};
     STD_TRY(find_value(call, &value));
     STD_TRY(oph_set_output_dtype(call, 0, value.dtype));
-    return oph_set_output_shape(call, 0, value.rank, value.shape);
+    return std_set_output_shape(call, 0, value.rank, value.shape);
 }
 
 oph_code std_constant(oph_call *call) {
@@ -75,7 +75,7 @@ oph_code std_constant_of_shape_infer(oph_call *call) {
     STD_TRY(std_input_shape(call, 0, "input", &shape));
     if (shape.rank == OPH_RANK_UNKNOWN) return OPH_OK;
     STD_TRY(std_check_sizes(call, "input", &shape));
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 oph_code std_constant_of_shape(oph_call *call) {
@@ -146,7 +146,7 @@ oph_code std_range_infer(oph_call *call) {
         for (int i = 0; i < RANGE_INPUTS; i++) integers[i] = std_first_int64(bounds[i]);
         STD_TRY(count_integers(call, integers, &count));
     }
-    return oph_set_output_shape(call, 0, 1, &count);
+    return std_set_output_shape(call, 0, 1, &count);
 }
 
 /* Each element is worked out afresh, so rounding errors do not build up, whatever `stash_type`. */
@@ -204,7 +204,7 @@ oph_code std_one_hot_infer(oph_call *call) {
     for (int32_t i = 0; i < shape.rank; i++) {
         shape.dims[i] = i == axis ? depth : indices->dims[i - (i > axis)];
     }
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 oph_code std_one_hot(oph_call *call) {

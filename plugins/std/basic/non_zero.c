@@ -5,7 +5,7 @@
 oph_code std_non_zero_infer(oph_call *call) {
     int32_t rank = oph_input_type(call, 0)->rank;
     if (rank == OPH_RANK_UNKNOWN) return OPH_OK;
-    return oph_set_output_shape(call, 0, 2, (oph_dim[]){rank, OPH_DIM_UNKNOWN});
+    return std_set_output_shape(call, 0, 2, (oph_dim[]){rank, OPH_DIM_UNKNOWN});
 }
 
 static const uint8_t *truth_of(oph_call *call, const oph_tensor *input) {

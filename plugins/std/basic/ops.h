@@ -22,6 +22,7 @@ std_callback std_add, std_sub, std_mul, std_div, std_mod, std_pow, std_prelu;
 std_callback std_equal, std_less, std_less_or_equal, std_greater, std_greater_or_equal,
     std_logical_and, std_logical_or, std_logical_xor;
 std_callback std_maximum, std_minimum, std_sum, std_mean;
+std_kernel std_maximum_into, std_minimum_into;
 
 /* where.c */
 std_callback std_where;
@@ -39,6 +40,7 @@ std_callback std_reduce_infer, std_reduce_l1, std_reduce_l2, std_reduce_log_sum_
 
 /* cum_sum.c */
 std_callback std_cum_sum, std_cum_sum_infer;
+oph_code std_running_sum(oph_call *call, bool reverse);
 
 /* select.c */
 std_callback std_arg_max, std_arg_min, std_arg_infer, std_top_k, std_top_k_infer;
@@ -56,6 +58,7 @@ std_callback std_forward_symbols;
 /* view.c */
 std_callback std_transpose, std_transpose_infer, std_expand, std_expand_infer, std_tile,
     std_tile_infer, std_slice, std_slice_infer;
+std_kernel std_tile_into, std_slice_into;
 
 /* blocks.c */
 std_callback std_depth_to_space, std_depth_to_space_infer, std_space_to_depth,
@@ -63,9 +66,13 @@ std_callback std_depth_to_space, std_depth_to_space_infer, std_space_to_depth,
 
 /* concat.c */
 std_callback std_concat, std_concat_infer, std_split, std_split_infer;
+/* Copies to `part` the slab of `whole` that begins at `start` along `axis`. */
+oph_code std_split_off(poller *poll, const oph_tensor *whole, int32_t axis, int64_t start,
+                       const oph_tensor *part);
 
 /* pad.c */
 std_callback std_pad, std_pad_infer;
+std_kernel std_pad_into;
 
 /* trilu.c */
 std_callback std_trilu, std_trilu_infer;

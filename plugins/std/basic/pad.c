@@ -112,9 +112,9 @@ static void pad_part(void *context, int64_t begin, int64_t end, poller *poll) {
         pad_row(job, row, std_max(begin - row * length, 0), std_min(end - row * length, length));
 }
 
-oph_code std_pad(oph_call *call) {
-    const oph_tensor *data = oph_input(call, 0), *constant = oph_input(call, 2);
-    pad_job job = {.data = data, .output = oph_output(call, 0)};
+oph_code std_pad_into(oph_call *call, const oph_tensor *const *inputs, const oph_tensor *output) {
+    const oph_tensor *data = inputs[0], *constant = inputs[2];
+    pad_job job = {.data = data, .output = output};
     const int64_t count = oph_count(job.output), size = oph_dtype_size(data->dtype);
     if (count == 0 || data->rank == 0) {
         std_move(job.output->data, data->data, count * size);
@@ -124,8 +124,8 @@ oph_code std_pad(oph_call *call) {
     STD_TRY(std_choose_attribute(call, 0, mode_names, &job.mode));
     std_list pads, axes;
     margins margin;
-    std_tensor_list(oph_input(call, 1), &pads);
-    std_tensor_list(call->input_count > 3 ? oph_input(call, 3) : NULL, &axes);
+    std_tensor_list(inputs[1], &pads);
+    std_tensor_list(std_input_count(call) > 3 ? inputs[3] : NULL, &axes);
     spread_pads(&pads, &axes, data->rank, &margin);
     for (int32_t i = 0; i < data->rank; i++) {
         job.axes[i] = crop(data->shape[i], margin.before[i], margin.after[i]);
@@ -137,6 +137,10 @@ oph_code std_pad(oph_call *call) {
     return polled_for(call, count, size, pad_part, &job);
 }
 
+oph_code std_pad(oph_call *call) {
+    return std_pad_into(call, call->inputs, oph_output(call, 0));
+}
+
 oph_code std_pad_infer(oph_call *call) {
     const oph_type *data = oph_input_type(call, 0);
     int32_t mode;
@@ -145,7 +149,7 @@ oph_code std_pad_infer(oph_call *call) {
     STD_TRY(std_check_single(call, 2, "constant_value"));
     if (data->rank == OPH_RANK_UNKNOWN) return OPH_OK;
     STD_TRY(std_input_list(call, 1, "pads", &pads));
-    if (call->input_count > 3) STD_TRY(std_input_list(call, 3, "axes", &axes));
+    if (std_input_count(call) > 3) STD_TRY(std_input_list(call, 3, "axes", &axes));
     if (pads.count < 0 || !std_list_is_known(&axes))
         return std_set_output_rank(call, 0, data->rank);
 
@@ -168,5 +172,5 @@ oph_code std_pad_infer(oph_call *call) {
         return oph_fail(call, OPH_INVALID_ARGUMENT, "\"pads\" crops more than axis %d of %s has", i,
                         oph_shape_text(call, data->rank, data->dims));
     }
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }

@@ -10,7 +10,7 @@ enum { KEEPDIMS, AXES_OR_NOOP };
 /* Bit i of the mask tells whether axis i is reduced. */
 static oph_code reduced_axes(oph_call *call, std_list *axes, int32_t rank, uint64_t *out_mask) {
     if (axes->count > 0) return std_list_axes(call, "axes", axes, rank, out_mask);
-    bool none = call->input_count > 1 && oph_int_attribute(call, AXES_OR_NOOP) != 0;
+    bool none = std_input_count(call) > 1 && oph_int_attribute(call, AXES_OR_NOOP) != 0;
     *out_mask = none ? 0 : UINT64_MAX;
     return OPH_OK;
 }
@@ -19,7 +19,7 @@ oph_code std_reduce_infer(oph_call *call) {
     const oph_type *data = oph_input_type(call, 0);
     const bool keep = oph_int_attribute(call, KEEPDIMS) != 0;
     std_list axes;
-    STD_TRY(call->input_count > 1
+    STD_TRY(std_input_count(call) > 1
                 ? std_input_list(call, 1, "axes", &axes)
                 : std_attribute_list(call, call->attributes[AXES_OR_NOOP], &axes));
     if (!std_list_is_known(&axes)) {
@@ -38,7 +38,7 @@ oph_code std_reduce_infer(oph_call *call) {
             shape.dims[shape.rank++] = 1;
         }
     }
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 /* The input is [outer, length, inner], and the middle axis is reduced. */
@@ -106,7 +106,7 @@ static oph_code reduce_nothing(oph_call *call, const std_reduction *reduction,
 
 oph_code std_reduced_axes(oph_call *call, uint64_t *out_mask) {
     std_list axes;
-    if (call->input_count > 1) {
+    if (std_input_count(call) > 1) {
         std_tensor_list(oph_input(call, 1), &axes);
     } else {
         STD_TRY(std_attribute_list(call, call->attributes[AXES_OR_NOOP], &axes));

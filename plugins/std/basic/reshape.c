@@ -6,7 +6,7 @@
 #include "symbols.h"
 
 static oph_code finish(oph_call *call, const std_shape *shape) {
-    STD_TRY(oph_set_output_shape(call, 0, shape->rank, shape->dims));
+    STD_TRY(std_set_output_shape(call, 0, shape->rank, shape->dims));
     return std_forward_symbols(call);
 }
 
@@ -219,7 +219,7 @@ oph_code std_shape_of_infer(oph_call *call) {
     int64_t start = shape_start(call, data->rank);
     int64_t end = has_end ? clamp_axis(oph_int_attribute(call, 1), data->rank) : data->rank;
     oph_dim count = std_max(end - start, 0);
-    STD_TRY(oph_set_output_shape(call, 0, 1, &count));
+    STD_TRY(std_set_output_shape(call, 0, 1, &count));
     return oph_set_output_values(call, 0, count, count > 0 ? data->dims + start : &count);
 }
 

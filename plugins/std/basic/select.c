@@ -113,7 +113,7 @@ oph_code std_arg_infer(oph_call *call) {
         if (i == axis && oph_int_attribute(call, 1) == 0) continue;
         shape.dims[shape.rank++] = i == axis ? 1 : data->dims[i];
     }
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 /* ---- TopK ---- */
@@ -201,6 +201,6 @@ oph_code std_top_k_infer(oph_call *call) {
     }
     oph_dim dims[OPH_MAX_RANK];
     for (int32_t i = 0; i < input->rank; i++) dims[i] = i == axis ? wanted : input->dims[i];
-    STD_TRY(oph_set_output_shape(call, 0, input->rank, dims));
-    return oph_set_output_shape(call, 1, input->rank, dims);
+    STD_TRY(std_set_output_shape(call, 0, input->rank, dims));
+    return std_set_output_shape(call, 1, input->rank, dims);
 }

@@ -32,7 +32,7 @@ oph_code std_transpose_infer(oph_call *call) {
     int32_t order[OPH_MAX_RANK];
     read_order(call->attributes[0], shape.rank, order);
     for (int32_t i = 0; i < shape.rank; i++) shape.dims[i] = data->dims[order[i]];
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 oph_code std_transpose(oph_call *call) {
@@ -59,7 +59,7 @@ oph_code std_expand_infer(oph_call *call) {
     STD_TRY(std_check_sizes(call, "shape", &shape));
     if (input->rank == OPH_RANK_UNKNOWN || shape.rank == OPH_RANK_UNKNOWN) return OPH_OK;
     STD_TRY(std_broadcast(call, &shape, input->rank, input->dims));
-    STD_TRY(oph_set_output_shape(call, 0, shape.rank, shape.dims));
+    STD_TRY(std_set_output_shape(call, 0, shape.rank, shape.dims));
 
     std_symbols to, from;
     if (!std_output_symbols(call, 0, &to) || !std_input_symbols(call, 0, &from)) return OPH_OK;
@@ -90,21 +90,25 @@ oph_code std_tile_infer(oph_call *call) {
     for (int32_t i = 0; i < shape.rank; i++) {
         STD_TRY(std_dim_multiply(call, input->dims[i], shape.dims[i], &shape.dims[i]));
     }
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
-oph_code std_tile(oph_call *call) {
-    const oph_tensor *input = oph_input(call, 0), *output = oph_output(call, 0);
+oph_code std_tile_into(oph_call *call, const oph_tensor *const *inputs, const oph_tensor *output) {
+    const oph_tensor *input = inputs[0];
     if (oph_count(output) == 0) return OPH_OK;
     std_walk walk;
     std_walk_start(&walk);
     int64_t stride = 1;
     for (int32_t axis = input->rank - 1; axis >= 0; axis--) {
         std_walk_add(&walk, input->shape[axis], (std_offsets){{walk.count, stride}});
-        std_walk_add(&walk, oph_i64(oph_input(call, 1))[axis], (std_offsets){{walk.count, 0}});
+        std_walk_add(&walk, oph_i64(inputs[1])[axis], (std_offsets){{walk.count, 0}});
         stride *= input->shape[axis];
     }
     return std_walk_copy(call, &walk, output->data, input->data, oph_dtype_size(input->dtype));
+}
+
+oph_code std_tile(oph_call *call) {
+    return std_tile_into(call, call->inputs, oph_output(call, 0));
 }
 
 /* ---- Slice ---- */
@@ -206,7 +210,7 @@ oph_code std_slice_infer(oph_call *call) {
     span spans[OPH_MAX_RANK];
     find_spans(shape.rank, data->dims, lists, spans);
     for (int32_t axis = 0; axis < shape.rank; axis++) shape.dims[axis] = spans[axis].length;
-    STD_TRY(oph_set_output_shape(call, 0, shape.rank, shape.dims));
+    STD_TRY(std_set_output_shape(call, 0, shape.rank, shape.dims));
 
     std_symbols to, from;
     for (int32_t axis = 0; axis < shape.rank; axis++) {
@@ -217,13 +221,17 @@ oph_code std_slice_infer(oph_call *call) {
     return std_emit_symbols(call, 0, &to);
 }
 
-oph_code std_slice(oph_call *call) {
-    const oph_tensor *data = oph_input(call, 0);
+oph_code std_slice_into(oph_call *call, const oph_tensor *const *inputs, const oph_tensor *output) {
+    const oph_tensor *data = inputs[0];
     std_list lists[SLICE_LISTS];
     for (int which = 0; which < SLICE_LISTS; which++) {
-        std_tensor_list(oph_input(call, 1 + which), &lists[which]);
+        std_tensor_list(inputs[1 + which], &lists[which]);
     }
     span spans[OPH_MAX_RANK];
     find_spans(data->rank, data->shape, lists, spans);
-    return slice(call, data, spans, oph_output(call, 0));
+    return slice(call, data, spans, output);
+}
+
+oph_code std_slice(oph_call *call) {
+    return std_slice_into(call, call->inputs, oph_output(call, 0));
 }

@@ -17,7 +17,7 @@ oph_code grad_unary(oph_call *call) {
     if (call->attribute_count > 0) terms.p = oph_float_attribute(call, 0);
     if (call->attribute_count > 1) terms.q = oph_float_attribute(call, 1);
     grad_work work = grad_start(call, terms.g);
-    grad_set(&work, oph_output(call, 0), grad_op_of(call)->rules[0], terms);
+    grad_set(&work, oph_output(call, 0), std_gradient_of(call)->rules[0], terms);
     return work.code;
 }
 
@@ -69,7 +69,7 @@ static oph_code set_both(oph_call *call, const grad_rule *const rules[2]) {
 }
 
 oph_code grad_binary(oph_call *call) {
-    return set_both(call, grad_op_of(call)->rules);
+    return set_both(call, std_gradient_of(call)->rules);
 }
 
 oph_code grad_mod(oph_call *call) {
@@ -113,9 +113,7 @@ oph_code grad_extreme(oph_call *call) {
     STD_TRY(work.code);
     oph_tensor extreme = *room;
     extreme.dtype = gradient->dtype;
-    grad_forward forward = grad_forward_of(call);
-    forward.call.outputs = (const oph_tensor *[]){&extreme};
-    STD_TRY(grad_op_of(call)->compute(&forward.call));
+    STD_TRY(std_gradient_of(call)->kernel(call, call->inputs + std_first_input(call), &extreme));
 
     for (int64_t i = 1; i < call->input_count; i++) {
         const oph_tensor *wins = grad_make(&work, gradient, &grad_rule_if_winner,

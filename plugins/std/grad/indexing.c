@@ -91,13 +91,10 @@ static oph_code trace(oph_call *call, const oph_tensor *constant, std_blocks *ou
     for (int64_t i = 0; i < count; i++) oph_i64(&numbers)[i] = i;
     *out_blocks = (std_blocks){oph_count(&sources), 1, sources.data};
 
-    grad_forward forward = grad_forward_of(call);
     const oph_tensor *inputs[MOST_INPUTS] = {&numbers};
-    for (int64_t i = 1; i < forward.call.input_count; i++) inputs[i] = oph_input(call, i);
+    for (int64_t i = 1; i < std_input_count(call); i++) inputs[i] = oph_input(call, i);
     if (constant) inputs[CONSTANT_VALUE] = constant;
-    forward.call.inputs = inputs;
-    forward.call.outputs = (const oph_tensor *[]){&sources};
-    return grad_op_of(call)->compute(&forward.call);
+    return std_gradient_of(call)->kernel(call, inputs, &sources);
 }
 
 oph_code grad_traced(oph_call *call) {

@@ -15,9 +15,6 @@
 #include "simd/reals.h"
 #include "terms.h"
 
-/* The inputs after the forward op's, and the outputs. */
-enum { Y = NN_P + 1, Y_H_GRAD, Y_C_GRAD, KEPT_GATES, Y_GRAD, INPUT_COUNT };
-enum { X_GRAD, W_GRAD, R_GRAD, B_GRAD, H_GRAD, C_GRAD, P_GRAD, OUTPUT_COUNT };
 enum { GATES = NN_LSTM };
 
 static oph_code refuse(oph_call *call, const char *attribute) {
@@ -26,7 +23,7 @@ static oph_code refuse(oph_call *call, const char *attribute) {
 }
 
 oph_code grad_lstm_infer(oph_call *call) {
-    STD_TRY(grad_check_arguments(call, NN_GATES + 1));
+    STD_TRY(grad_infer(call));
     nn_layer layer;
     STD_TRY(nn_layer_read(call, NN_LSTM, &layer));
     for (const nn_cell *cell = layer.cells; cell < layer.cells + layer.directions; cell++) {
@@ -89,8 +86,8 @@ typedef struct run {
     nn_layer layer;
     oph_dtype dtype;
     int64_t features, hidden;
-    const void *in[INPUT_COUNT];
-    void *out[OUTPUT_COUNT];
+    const void *in[LSTM_GRAD_INPUT_COUNT];
+    void *out[LSTM_GRAD_OUTPUT_COUNT];
 
     sequence *sequences; /* the longest first */
     int64_t *starts;     /* the first row of each step, and then the number of rows */
@@ -151,7 +148,7 @@ static void *state_at(const run *self, const void *state, int64_t i) {
 }
 
 static const void *gates_at(const run *self, int64_t i, int64_t step) {
-    return row_at(self, self->in[KEPT_GATES], NN_GATES_ROWS * output_row(self, i, step));
+    return row_at(self, self->in[LSTM_KEPT_GATES], LSTM_KEPT_ROWS * output_row(self, i, step));
 }
 
 /* The cell state after a step, where step -1 gives the initial one. */
@@ -169,9 +166,9 @@ static void *weights_at(const run *self, const void *all, int64_t depth) {
 
 static void gather_rows(const run *self) {
     for (int64_t i = 0; i < self->layer.batch; i++) {
-        copy(self, row_at(self, self->h_grad, i), state_at(self, self->in[Y_H_GRAD], i),
+        copy(self, row_at(self, self->h_grad, i), state_at(self, self->in[LSTM_Y_H_GRAD], i),
              self->hidden);
-        copy(self, row_at(self, self->c_grad, i), state_at(self, self->in[Y_C_GRAD], i),
+        copy(self, row_at(self, self->c_grad, i), state_at(self, self->in[LSTM_Y_C_GRAD], i),
              self->hidden);
     }
     for (int64_t step = 0, row = 0; step < self->longest; step++) {
@@ -181,7 +178,7 @@ static void gather_rows(const run *self) {
                      input_at(self, self->in[NN_X], i, step), self->features);
             }
             copy(self, row_at(self, self->h_before, row),
-                 step > 0 ? output_at(self, self->in[Y], i, step - 1)
+                 step > 0 ? output_at(self, self->in[LSTM_Y], i, step - 1)
                           : state_at(self, self->in[NN_INITIAL_H], i),
                  self->hidden);
         }
@@ -195,8 +192,8 @@ static void reverse_gates(void *context, int64_t begin, int64_t end, poller *pol
     const void *peepholes = row_at(self, self->in[NN_P], 3 * self->direction);
     for (int64_t i = begin; i < end; i++) {
         void *h_grad = row_at(self, self->h_grad, i), *tanh_c = row_at(self, self->tanh_c, i);
-        if (self->in[Y_GRAD])
-            add(self, h_grad, output_at(self, self->in[Y_GRAD], i, step), self->hidden);
+        if (self->in[LSTM_Y_GRAD])
+            add(self, h_grad, output_at(self, self->in[LSTM_Y_GRAD], i, step), self->hidden);
         nn_activate((nn_activation){.kind = NN_TANH}, self->dtype, cell_at(self, i, step), tanh_c,
                     self->hidden);
         const gate_rows rows = {
@@ -227,7 +224,7 @@ static oph_code reverse_steps(run *self) {
         product.rows = active_at(self, self->step);
         product.a.data = row_at(self, self->gates_grad, GATES * self->starts[self->step]);
         STD_TRY(polled_for(self->call, product.rows, 8 * width, reverse_gates, self));
-        if (self->step > 0 || self->out[H_GRAD]) STD_TRY(nn_multiply(self->call, &product));
+        if (self->step > 0 || self->out[LSTM_H_GRAD]) STD_TRY(nn_multiply(self->call, &product));
         STD_TRY(
             poll_after(&poll, STD_INDEXED_WORK * product.rows * width + nn_product_work(&product)));
     }
@@ -248,7 +245,7 @@ static oph_code set_weights(const run *self, int64_t output, const void *rows, i
 }
 
 static oph_code set_biases(const run *self) {
-    void *biases = row_at(self, self->out[B_GRAD], 2 * self->direction * GATES);
+    void *biases = row_at(self, self->out[LSTM_B_GRAD], 2 * self->direction * GATES);
     if (!biases) return OPH_OK;
     const int64_t shape[] = {self->row_count, GATES * self->hidden};
     const oph_tensor gates = {
@@ -264,9 +261,9 @@ static void add_to_peepholes(const run *self) {
         for (int64_t i = 0; i < active_at(self, step); i++, row++) {
             for (int gate = NN_INPUT_GATE; gate < NN_CELL_GATE; gate++) {
                 const void *c = cell_at(self, i, gate == NN_OUTPUT_GATE ? step : step - 1);
-                reals_add_product(self->dtype, row_at(self, self->gates_grad, GATES * row + gate),
-                                  c, row_at(self, self->out[P_GRAD], 3 * self->direction + gate),
-                                  self->hidden);
+                reals_add_product(
+                    self->dtype, row_at(self, self->gates_grad, GATES * row + gate), c,
+                    row_at(self, self->out[LSTM_P_GRAD], 3 * self->direction + gate), self->hidden);
             }
         }
     }
@@ -275,7 +272,7 @@ static void add_to_peepholes(const run *self) {
 /* It overwrites the gathered rows of X. */
 static oph_code add_to_x(const run *self) {
     const int64_t width = GATES * self->hidden, features = self->features;
-    if (!self->out[X_GRAD] || features == 0) return OPH_OK;
+    if (!self->out[LSTM_X_GRAD] || features == 0) return OPH_OK;
     STD_TRY(grad_multiply(self->call, (nn_product){self->dtype, self->row_count, features, width,
                                                    .a = {self->gates_grad, .stride = width},
                                                    .b = {weights_at(self, self->in[NN_W], features),
@@ -283,7 +280,7 @@ static oph_code add_to_x(const run *self) {
                                                    .c = self->x, .c_stride = features}));
     for (int64_t step = 0, row = 0; step < self->longest; step++) {
         for (int64_t i = 0; i < active_at(self, step); i++, row++) {
-            add(self, input_at(self, self->out[X_GRAD], i, step),
+            add(self, input_at(self, self->out[LSTM_X_GRAD], i, step),
                 nn_at(self->dtype, self->x, row * features), features);
         }
     }
@@ -299,12 +296,12 @@ static void set_initial_state(const run *self, int64_t output, const void *gradi
 static oph_code run_direction(run *self) {
     gather_rows(self);
     STD_TRY(reverse_steps(self));
-    set_initial_state(self, H_GRAD, self->h_grad);
-    set_initial_state(self, C_GRAD, self->c_grad);
-    if (self->out[P_GRAD]) add_to_peepholes(self);
+    set_initial_state(self, LSTM_H_GRAD, self->h_grad);
+    set_initial_state(self, LSTM_C_GRAD, self->c_grad);
+    if (self->out[LSTM_P_GRAD]) add_to_peepholes(self);
     STD_TRY(set_biases(self));
-    STD_TRY(set_weights(self, W_GRAD, self->x, self->features));
-    STD_TRY(set_weights(self, R_GRAD, self->h_before, self->hidden));
+    STD_TRY(set_weights(self, LSTM_W_GRAD, self->x, self->features));
+    STD_TRY(set_weights(self, LSTM_R_GRAD, self->h_before, self->hidden));
     return add_to_x(self);
 }
 
@@ -363,14 +360,15 @@ oph_code grad_lstm(oph_call *call) {
                 .features = x->shape[2],
                 .hidden = oph_input(call, NN_R)->shape[2]};
     STD_TRY(nn_layer_start(call, NN_LSTM, &self.layer));
-    for (int i = 0; i < INPUT_COUNT; i++) STD_TRY(nn_read(call, oph_input(call, i), &self.in[i]));
-    for (int i = 0; i < OUTPUT_COUNT; i++)
+    for (int i = 0; i < LSTM_GRAD_INPUT_COUNT; i++)
+        STD_TRY(nn_read(call, oph_input(call, i), &self.in[i]));
+    for (int i = 0; i < LSTM_GRAD_OUTPUT_COUNT; i++)
         STD_TRY(grad_zeros(call, oph_output(call, i), &self.out[i]));
 
-    if (oph_count(oph_input(call, Y)) > 0) STD_TRY(order_sequences(&self, lengths));
+    if (oph_count(oph_input(call, LSTM_Y)) > 0) STD_TRY(order_sequences(&self, lengths));
     if (self.row_count > 0) STD_TRY(allocate(&self));
     for (; self.row_count > 0 && self.direction < self.layer.directions; self.direction++)
         STD_TRY(run_direction(&self));
-    for (int i = 0; i < OUTPUT_COUNT; i++) nn_commit(oph_output(call, i), self.out[i]);
+    for (int i = 0; i < LSTM_GRAD_OUTPUT_COUNT; i++) nn_commit(oph_output(call, i), self.out[i]);
     return OPH_OK;
 }

@@ -1,7 +1,7 @@
 std_sources += files(
   'elementwise.c',
-  'forward.c',
   'indexing.c',
+  'infer.c',
   'lstm.c',
   'movement.c',
   'normalization.c',

@@ -39,14 +39,11 @@ oph_code grad_expand(oph_call *call) {
 oph_code grad_concat(oph_call *call) {
     const oph_tensor *gradient = oph_input(call, 0);
     const int32_t axis = std_front_axis(oph_int_attribute(call, 0), gradient->rank);
-    const int64_t count = call->input_count - 1;
-    int64_t *sizes = std_scratch(call, count, sizeof *sizes);
-    if (!sizes) return OPH_OUT_OF_MEMORY;
-    for (int64_t i = 0; i < count; i++) sizes[i] = oph_input(call, i + 1)->shape[axis];
-    const oph_tensor split = {.data = sizes, .dtype = OPH_INT64, .rank = 1, .shape = &count};
-    grad_forward forward = grad_forward_of(call);
-    forward.call.inputs = (const oph_tensor *[]){gradient, &split};
-    forward.call.input_count = 2;
-    forward.call.output_count = call->output_count;
-    return std_split(&forward.call);
+    poller poll = {.call = call};
+    for (int64_t i = 0, start = 0; i < call->output_count; i++) {
+        const oph_tensor *part = oph_output(call, i);
+        if (part) STD_TRY(std_split_off(&poll, gradient, axis, start, part));
+        start += oph_input(call, 1 + i)->shape[axis];
+    }
+    return OPH_OK;
 }

@@ -2,12 +2,12 @@
 #ifndef STD_GRAD_OPS_H
 #define STD_GRAD_OPS_H
 
-#include "forward.h"
+#include "../../shared/gradient_ops.h"
 #include "nn/ops.h"
+#include "rules.h"
 
-#define GRAD_DOMAIN "ophost.grad"
-
-/* forward.c: checks the arguments with the forward op's shape function. */
+/* infer.c: checks the arguments with the forward op's shape function, and that each gradient that
+ * is asked for has its input. */
 std_callback grad_infer;
 
 /* elementwise.c */

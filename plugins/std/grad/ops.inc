@@ -1,15 +1,16 @@
 /* The rows of the gradient ops, which the forward rows name with GRADIENT(Name). A row is
  *
- *     GRAD(Name, "the rest of the signature", compute, infer, FORWARD(a grad_op's members), ...),
+ *     GRAD(Name, "the rest of the signature", compute, infer, FORWARD(a std_gradient_op), ...),
  *
  * for the op _NameGrad. Its argument and attribute names are the forward op's. The host lets no
- * file name an op or an output of ours that starts with an underscore, so these are free to change. */
+ * file name an op or an output of ours that starts with an underscore, so these may change, together
+ * with shared/gradient_ops.h and the device kernels that follow it. */
 
 #define GRAD(name, rest, ...)                                                                      \
-    SINCE1(1, "_" #name "Grad" rest, "The gradient of " #name ".", __VA_ARGS__,                    \
+    SINCE1(1, GRAD_NAME(name) rest, "The gradient of " #name ".", __VA_ARGS__,                     \
            .domain = GRAD_DOMAIN)
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a designated initializer */
-#define FORWARD(...) .user_data = &(grad_op){.infer = __VA_ARGS__}
+#define FORWARD(...) .user_data = &(std_gradient_op){.infer = __VA_ARGS__}
 #define FLOATS " where T: float"
 #define OF(name) #name "_grad"
 
@@ -89,12 +90,12 @@ GRAD(Where, "(condition: bool, X: T[*L], Y: T[*R], output_grad: T) "
 
 #define OF_SEVERAL(name, y, kernel, forward, shape_only)                                           \
     GRAD(name, "(" OF(y) ": T, data_0: T...[*S]) -> (data_0_grad?: T...[*S])" FLOATS, kernel,      \
-         grad_infer, FORWARD(std_broadcast_infer, GRAD_VARIADIC, forward), SHAPE_ONLY(shape_only), \
+         grad_infer, FORWARD(std_broadcast_infer, STD_VARIADIC, forward), SHAPE_ONLY(shape_only),  \
          .samples = SAMPLE("", RANDOM(y##_grad, 2, 3) ", \"data_0\": [[[1], [2]], [3, 0, 1], 2]"))
 OF_SEVERAL(Sum, sum, grad_sum, NULL, 2),
 OF_SEVERAL(Mean, mean, grad_mean, NULL, 2),
-OF_SEVERAL(Max, max, grad_extreme, std_maximum, 0),
-OF_SEVERAL(Min, min, grad_extreme, std_minimum, 0),
+OF_SEVERAL(Max, max, grad_extreme, std_maximum_into, 0),
+OF_SEVERAL(Min, min, grad_extreme, std_minimum_into, 0),
 
 /* ---- Along axes ---- */
 
@@ -151,22 +152,23 @@ GRAD(Expand, "(input: T[*S], shape: int64, output_grad: T) -> (input_grad: T[*S]
      grad_expand, grad_infer, FORWARD(std_expand_infer, 2), SHAPE_ONLY(1),
      SAMPLES({"inputs": {"input": [[1], [2]], "shape": [3], "output_grad": {"shape": [2, 3]}}})),
 GRAD(Tile, "(input: T[*S], repeats: int64, output_grad: T) -> (input_grad: T[*S])" FLOATS,
-     grad_traced, grad_infer, FORWARD(std_tile_infer, 2, std_tile), SHAPE_ONLY(1),
+     grad_traced, grad_infer, FORWARD(std_tile_infer, 2, std_tile_into), SHAPE_ONLY(1),
      SAMPLES({"inputs": {"input": [1, 2], "repeats": [2], "output_grad": [1, 2, 3, 4]}})),
 GRAD(Slice, "(data: T[*S], starts: I, ends: I, axes?: I, steps?: I, output_grad: T) "
      "-> (data_grad: T[*S])" FLOATS ", I: int32 | int64",
-     grad_traced, grad_infer, FORWARD(std_slice_infer, 5, std_slice), SHAPE_ONLY(1),
+     grad_traced, grad_infer, FORWARD(std_slice_infer, 5, std_slice_into), SHAPE_ONLY(1),
      SAMPLES({"inputs": {"data": [1, 2, 3], "starts": [1], "ends": [3], "output_grad": [4, 5]}})),
 GRAD(Pad, "<mode: string = \"constant\">(data: T[*S], pads: int64, constant_value?: T[*C], "
      "axes?: I, output_grad: T) -> (data_grad?: T[*S], constant_value_grad?: T[*C])" FLOATS
      ", I: int32 | int64",
-     grad_pad, grad_infer, FORWARD(std_pad_infer, 4, std_pad, .skipped_input = 1), SHAPE_ONLY(5),
+     grad_pad, grad_infer, FORWARD(std_pad_infer, 4, std_pad_into, .skipped_input = 1),
+     SHAPE_ONLY(5),
      SAMPLES({"inputs": {"data": [1], "pads": [1, 1], "constant_value": 0,
                          "output_grad": [1, 2, 3]}})),
 GRAD(Trilu, "<upper: int = 1>(output_grad: T[*S], k?: int64) -> (input_grad: T[*S])" FLOATS,
      std_trilu, std_trilu_infer, SAMPLES({"inputs": {"output_grad": [[1, 2], [3, 4]], "k": 1}})),
 GRAD(Concat, "<axis: int>(concat_result_grad: T, inputs: T...[*S]) -> (inputs_grad?: T...[*S])"
-     FLOATS, grad_concat, grad_infer, FORWARD(std_concat_infer, GRAD_VARIADIC), SHAPE_ONLY(2),
+     FLOATS, grad_concat, grad_infer, FORWARD(std_concat_infer, STD_VARIADIC), SHAPE_ONLY(2),
      SAMPLES({"attributes": {"axis": 0},
               "inputs": {"concat_result_grad": [1, 2, 3], "inputs": [[1, 2], [3]]}})),
 GRAD(Split, "<axis: int = 0>(outputs_grad: T...) -> (input_grad: T)" FLOATS, std_concat,
@@ -237,7 +239,7 @@ GRAD(GlobalAveragePool, "(X: T[N, C, *S], Y_grad: T) -> (X_grad: T[N, C, *S])" F
     GRAD(name, "<epsilon: float = 1e-5>(X: T[*S], scale: U[C], B: U[C], " #mean ": V[C], "         \
          #variance ": V[C], Y_grad: T[*S]) -> (X_grad?: T[*S], scale_grad?: U[C], B_grad?: U[C], " \
          OF(mean) "?: V[C], " OF(variance) "?: V[C])" FLOATS ", U: float, V: float",               \
-         grad_batch_normalization, grad_infer, FORWARD(nn_batch_normalization_infer, 5),           \
+         grad_batch_normalization, grad_infer, FORWARD(nn_batch_normalization_check, 5),           \
          SHAPE_ONLY(4),                                                                            \
          .samples = SAMPLE("", RANDOM(X, 2, 3, 5) ", " RANDOM(scale, 3) ", " RANDOM(B, 3) ", "     \
                            RANDOM(mean, 3) ", \"" #variance "\": [1, 2, 4], "                      \

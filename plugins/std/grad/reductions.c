@@ -16,12 +16,11 @@ typedef struct reduction {
 } reduction;
 
 static oph_code start(oph_call *call, reduction *self) {
-    grad_forward forward = grad_forward_of(call);
-    const int64_t first = forward.first_output;
+    const int64_t first = std_input_count(call);
     *self = (reduction){.work = grad_start(call, oph_input(call, first)),
                         .data = oph_input(call, 0),
                         .result = oph_output(call, 0)};
-    STD_TRY(std_reduced_axes(&forward.call, &self->axes));
+    STD_TRY(std_reduced_axes(call, &self->axes));
     self->kept = grad_collapsed(self->data, self->axes);
     self->gradient = grad_view(&self->work, oph_input(call, first), &self->kept);
     if (call->input_count > first + 1)
@@ -60,7 +59,7 @@ oph_code grad_global_average_pool(oph_call *call) {
 oph_code grad_reduce_by_rule(oph_call *call) {
     reduction self;
     STD_TRY(start(call, &self));
-    grad_set(&self.work, self.result, grad_op_of(call)->rules[0],
+    grad_set(&self.work, self.result, std_gradient_of(call)->rules[0],
              (grad_terms){.g = self.gradient, self.data, self.reduced});
     return self.work.code;
 }
@@ -100,11 +99,7 @@ oph_code grad_reduce_prod(oph_call *call) {
 
 /* The same running sum, from the other end. */
 oph_code grad_cum_sum(oph_call *call) {
-    oph_attribute reverse = *call->attributes[1];
-    reverse.ints = &(int64_t){!oph_int_attribute(call, 1)};
-    grad_forward forward = grad_forward_of(call);
-    forward.call.attributes = (const oph_attribute *[]){call->attributes[0], &reverse};
-    return std_cum_sum(&forward.call);
+    return std_running_sum(call, !oph_int_attribute(call, 1));
 }
 
 /* ---- Softmax and LogSoftmax ---- */

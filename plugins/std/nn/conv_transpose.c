@@ -75,7 +75,7 @@ oph_code nn_conv_transpose_infer(oph_call *call) {
     oph_dim dims[OPH_MAX_RANK] = {x->dims[0], OPH_DIM_UNKNOWN};
     if (w->rank != OPH_RANK_UNKNOWN) STD_TRY(count_filters(call, x, w, &dims[1]));
     for (int32_t i = 0; i < window.rank; i++) dims[i + 2] = window.axes[i].input;
-    return oph_set_output_shape(call, 0, x->rank, dims);
+    return std_set_output_shape(call, 0, x->rank, dims);
 }
 
 /* ---- The kernel ---- */

@@ -158,5 +158,5 @@ oph_code nn_einsum_infer(oph_call *call) {
     if (term.rank > OPH_MAX_RANK) return std_set_output_rank(call, 0, term.rank);
     oph_dim dims[OPH_MAX_RANK];
     for (int32_t i = 0; i < term.rank; i++) dims[i] = equation.sizes[term.labels[i]];
-    return oph_set_output_shape(call, 0, term.rank, dims);
+    return std_set_output_shape(call, 0, term.rank, dims);
 }

@@ -9,7 +9,7 @@ oph_code nn_global_pool_infer(oph_call *call) {
     if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;
     oph_dim dims[OPH_MAX_RANK];
     for (int32_t i = 0; i < x->rank; i++) dims[i] = i < 2 ? x->dims[i] : 1;
-    return oph_set_output_shape(call, 0, x->rank, dims);
+    return std_set_output_shape(call, 0, x->rank, dims);
 }
 
 typedef struct mean_job {

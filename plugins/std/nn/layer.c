@@ -147,14 +147,14 @@ static oph_code infer(oph_call *call, nn_layer_kind kind) {
     oph_dim by_step[] = {steps, directions, batch, hidden};
     oph_dim by_sequence[] = {batch, steps, directions, hidden};
     const oph_dim state_by_sequence[] = {batch, directions, hidden};
-    STD_TRY(oph_set_output_shape(call, NN_Y, 4, layer.batch_first ? by_sequence : by_step));
+    STD_TRY(std_set_output_shape(call, NN_Y, 4, layer.batch_first ? by_sequence : by_step));
     for (int64_t output = NN_Y_H; output < std_min(call->output_count, NN_GATES); output++)
-        STD_TRY(oph_set_output_shape(call, output, 3,
+        STD_TRY(std_set_output_shape(call, output, 3,
                                      layer.batch_first ? state_by_sequence : by_step + 1));
     if (kind != NN_LSTM) return OPH_OK;
     oph_dim *gates = layer.batch_first ? by_sequence : by_step;
-    STD_TRY(std_dim_multiply(call, hidden, NN_GATES_ROWS, &gates[3]));
-    return oph_set_output_shape(call, NN_GATES, 4, gates);
+    STD_TRY(std_dim_multiply(call, hidden, LSTM_KEPT_ROWS, &gates[3]));
+    return std_set_output_shape(call, NN_GATES, 4, gates);
 }
 
 oph_code nn_rnn_infer(oph_call *call) {

@@ -2,6 +2,7 @@
 #ifndef STD_NN_LAYER_H
 #define STD_NN_LAYER_H
 
+#include "../../shared/gradient_ops.h"
 #include "gates.h"
 
 /* Each kind is its number of gates. */
@@ -9,12 +10,7 @@ typedef enum nn_layer_kind { NN_RNN = 1, NN_GRU = 3, NN_LSTM = 4 } nn_layer_kind
 
 /* Inputs and outputs; the last two of each are LSTM's alone. */
 enum { NN_X, NN_W, NN_R, NN_B, NN_SEQUENCE_LENS, NN_INITIAL_H, NN_INITIAL_C, NN_P };
-enum { NN_Y, NN_Y_H, NN_Y_C, NN_GATES };
-
-/* The output _gates is not ONNX's, and no file may name it, so it can move behind any output that a
- * later version gains. It spares the gradient a quarter of a training step's products.
- * Where Y has a state, it has this many rows of that size: the activated gates, then the cell. */
-enum { NN_GATES_ROWS = NN_LSTM + 1 };
+enum { NN_Y, NN_Y_H, NN_Y_C, NN_GATES = LSTM_GATES_OUTPUT };
 
 typedef struct nn_layer {
     nn_layer_kind kind;

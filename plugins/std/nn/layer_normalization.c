@@ -24,8 +24,8 @@ oph_code nn_layer_normalization_infer(oph_call *call) {
     STD_TRY(std_check_broadcast(call, "B", oph_input_type(call, BIAS), x->rank, x->dims));
     oph_dim dims[OPH_MAX_RANK];
     for (int32_t i = 0; i < x->rank; i++) dims[i] = i < axis ? x->dims[i] : 1;
-    STD_TRY(oph_set_output_shape(call, 1, x->rank, dims));
-    return oph_set_output_shape(call, 2, x->rank, dims);
+    STD_TRY(std_set_output_shape(call, 1, x->rank, dims));
+    return std_set_output_shape(call, 2, x->rank, dims);
 }
 
 /* The scale or the bias, as whole rows. `stride` is zero if all rows are the same. */

@@ -52,7 +52,7 @@ oph_code nn_matmul_infer(oph_call *call) {
     STD_TRY(std_broadcast(call, &shape, batch_rank(b->rank), b->dims));
     if (a->rank > 1) shape.dims[shape.rank++] = a->dims[a->rank - 2];
     if (b->rank > 1) shape.dims[shape.rank++] = b->dims[b->rank - 1];
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 oph_code nn_matmul_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
@@ -110,7 +110,7 @@ oph_code nn_gemm_infer(oph_call *call) {
         *last = b->dims[!transposed];
     }
     STD_TRY(std_check_broadcast(call, "C", oph_input_type(call, C), shape.rank, shape.dims));
-    return oph_set_output_shape(call, 0, shape.rank, shape.dims);
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 oph_code nn_gemm_prepare(oph_call *call, int64_t input, const oph_tensor *value) {

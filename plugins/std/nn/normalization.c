@@ -28,6 +28,10 @@ static oph_code refuse_training(oph_call *call) {
 
 oph_code nn_batch_normalization_infer(oph_call *call) {
     STD_TRY(refuse_training(call));
+    return nn_batch_normalization_check(call);
+}
+
+oph_code nn_batch_normalization_check(oph_call *call) {
     const oph_type *x = oph_input_type(call, X), *scale = oph_input_type(call, SCALE);
     if (x->rank == 0)
         return oph_fail(call, OPH_INVALID_ARGUMENT, "\"X\" is a scalar, but needs a batch axis");

@@ -20,6 +20,7 @@ std_callback nn_global_average_pool, nn_global_max_pool, nn_global_pool_infer;
 std_callback nn_resize, nn_resize_infer;
 
 std_callback nn_batch_normalization, nn_batch_normalization_infer, nn_instance_normalization;
+std_callback nn_batch_normalization_check; /* of the inputs alone */
 std_callback nn_layer_normalization, nn_layer_normalization_infer;
 
 std_callback nn_softmax, nn_log_softmax, nn_flat_softmax, nn_flat_log_softmax, nn_softmax_infer;

@@ -111,8 +111,8 @@ static void open_gru_gates(void *context, int64_t begin, int64_t end, poller *po
 }
 
 static void keep_gates(const run *self, int64_t sequence, bool active) {
-    void *kept = row_at(self, self->kept_gates, NN_GATES_ROWS * output_row(self, sequence));
-    for (int gate = 0; gate < NN_GATES_ROWS; gate++) {
+    void *kept = row_at(self, self->kept_gates, LSTM_KEPT_ROWS * output_row(self, sequence));
+    for (int gate = 0; gate < LSTM_KEPT_ROWS; gate++) {
         const void *row = gate < NN_LSTM ? row_at(self, gates_of(self, sequence), gate)
                                          : row_at(self, self->states[1], sequence);
         copy_row(self, row_at(self, kept, gate), active ? row : NULL);

@@ -163,7 +163,7 @@ oph_code nn_resize_infer(oph_call *call) {
     STD_TRY(infer_axes(call, &self));
     oph_dim dims[OPH_MAX_RANK];
     for (int32_t i = 0; i < x->rank; i++) dims[i] = self.axes[i].output;
-    return oph_set_output_shape(call, 0, x->rank, dims);
+    return std_set_output_shape(call, 0, x->rank, dims);
 }
 
 /* ---- In `compute` ---- */

@@ -162,7 +162,7 @@ oph_code nn_window_set_output(oph_call *call, int64_t output, const nn_window *w
                               oph_dim batch, oph_dim channels) {
     oph_dim dims[OPH_MAX_RANK] = {batch, channels};
     for (int32_t i = 0; i < window->rank; i++) dims[i + 2] = window->axes[i].output;
-    return oph_set_output_shape(call, output, window->rank + 2, dims);
+    return std_set_output_shape(call, output, window->rank + 2, dims);
 }
 
 nn_span nn_span_inside(int64_t first, int64_t step, int64_t count, int64_t size) {

@@ -1,4 +1,5 @@
-/* The lookup table of an FST, and the search for one arc in it.
+/* The interface between the fst plugin and a device's kernels for its ops: the lookup table of an
+ * FST, and the search for one arc in it.
  *
  * The table is two flat arrays with no pointers inside, and these functions are pure, so both can
  * be taken to a device as they are. The instance of an fst.Fst begins with its fst_table.
@@ -10,8 +11,8 @@
  * beyond a bucket only if it is above that bucket's last, and most misses also read one line.
  *
  * Of several arcs with one label, only the first in the file is in the table. */
-#ifndef FST_LOOKUP_H
-#define FST_LOOKUP_H
+#ifndef SHARED_FST_TABLE_H
+#define SHARED_FST_TABLE_H
 
 #include <stdint.h>
 
@@ -55,6 +56,10 @@ typedef struct fst_table {
     int32_t state_count;
     int32_t is_acceptor;
 } fst_table;
+
+FST_INLINE int fst_has_state(const fst_table *table, int32_t state) {
+    return (state >= FST_NO_STATE) & (state < table->state_count);
+}
 
 FST_INLINE uint32_t fst_hashed_buckets(fst_state state) {
     return state.extent >> FST_LANES;
