@@ -79,7 +79,7 @@ FORWARD = {
     "many small images": conv((1 << 15, 1, 64), (1, 1, 32)),
     "folded": conv((1, 1, 500, 500), (1, 1, 500, 500), op="ConvTranspose"),
     "slid maximum": pool("MaxPool", (1, 1, 2000, 2000), [1000, 1000]),
-    "slid mean": pool("AveragePool", (1, 1, 2000, 2000), [1000, 1000]),
+    "slid mean": pool("AveragePool", (1, 1, 300, 300), [64, 64]),
     "with indices": pool("MaxPool", (1, 1, 2000, 2000), [1000, 1000], outputs=2),
     "plain mean": pool("AveragePool", (1, 1, 2000, 2000), [1000, 1000], "float64"),
     "whole planes": Node("GlobalAveragePool", [CHANNELS]),

@@ -32,6 +32,15 @@ static const struct {
     [27] = {.name = "float6e2m3"},   [28] = {.name = "float6e3m2"},
 };
 
+oph_code std_cast_like_infer(oph_call *call) {
+    static const char *const roundings[] = {"up", "down", "nearest", NULL};
+    const oph_attribute *rounding = oph_find_attribute(call, "round_mode");
+    int32_t unused;
+    if (rounding)
+        STD_TRY(std_choose(call, rounding->name, rounding->strings[0].data, roundings, &unused));
+    return std_forward_symbols(call);
+}
+
 oph_code std_cast_infer(oph_call *call) {
     int64_t to = oph_int_attribute(call, 0);
     if (to < 1 || to >= (int64_t)(sizeof onnx_types / sizeof onnx_types[0])) {
@@ -43,7 +52,7 @@ oph_code std_cast_infer(oph_call *call) {
                         onnx_types[to].name);
     }
     STD_TRY(oph_set_output_dtype(call, 0, onnx_types[to].dtype));
-    return std_forward_symbols(call);
+    return std_cast_like_infer(call);
 }
 
 /* The work of writing or reading one number. */

@@ -100,7 +100,7 @@ SINCE3(24, 25, 28, CAST(", saturate: int = 1, round_mode: string = \"up\"")),
 #define CAST_LIKE(attributes)                                                                      \
     "CastLike" attributes "(input: T1[*S], target_type: T2) -> (output: T2[*S]) "                  \
     "where T1: data, T2: data",                                                                    \
-    "Converts to the type of another tensor.", std_cast, std_forward_symbols,                      \
+    "Converts to the type of another tensor.", std_cast, std_cast_like_infer,                      \
     GRADIENT(Cast), SHAPE_ONLY(2),                                                                 \
     SAMPLES({"inputs": {"input": [1.5, -2], "target_type": {"dtype": "int8", "data": [0]}}},       \
             {"inputs": {"input": [1.5, -2], "target_type": {"dtype": "float64", "data": [0]}}})

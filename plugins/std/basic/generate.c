@@ -104,11 +104,11 @@ static oph_code count_integers(oph_call *call, const int64_t *bounds, oph_dim *o
     return OPH_OK;
 }
 
+/* In float64 whatever the type, as ONNX Runtime and NumPy count. */
 static oph_code count_floats(oph_call *call, const oph_tensor *const *bounds, oph_dim *out_count) {
     const double delta = std_first_double(bounds[DELTA]);
     if (delta == 0) return oph_fail(call, OPH_INVALID_ARGUMENT, "\"delta\" is 0");
-    double distance = std_first_double(bounds[LIMIT]) - std_first_double(bounds[START]);
-    if (bounds[DELTA]->dtype != OPH_FLOAT64) distance = (float)distance;
+    const double distance = std_first_double(bounds[LIMIT]) - std_first_double(bounds[START]);
     const double count = ceil(distance / delta);
     if (isnan(count)) return oph_fail(call, OPH_INVALID_ARGUMENT, "the length of the range is NaN");
     if (count >= 0x1p63) return too_long(call);

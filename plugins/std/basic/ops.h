@@ -32,7 +32,7 @@ std_callback std_broadcast_infer, std_add_infer, std_sub_infer, std_mul_infer, s
     std_mod_infer, std_equal_infer, std_where_infer, std_prelu_infer;
 
 /* cast.c */
-std_callback std_cast, std_cast_infer;
+std_callback std_cast, std_cast_infer, std_cast_like_infer;
 
 /* reduce.c */
 std_callback std_reduce_infer, std_reduce_l1, std_reduce_l2, std_reduce_log_sum_exp, std_reduce_max,

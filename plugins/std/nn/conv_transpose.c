@@ -14,10 +14,10 @@ enum { OUTPUT_PADDING = NN_CONV_GROUP + 1, OUTPUT_SHAPE };
 /* Makes the axis that was read for X into that of the reversed convolution. */
 static oph_code reverse_axis(oph_call *call, nn_padding padding, int32_t index, nn_axis *axis) {
     oph_dim wanted = nn_item_or(call->attributes[OUTPUT_SHAPE], index, OPH_DIM_UNKNOWN);
+    const bool is_same =
+        wanted == OPH_DIM_UNKNOWN && (padding == NN_SAME_UPPER || padding == NN_SAME_LOWER);
     axis->output = axis->input;
-    if (wanted == OPH_DIM_UNKNOWN && (padding == NN_SAME_UPPER || padding == NN_SAME_LOWER))
-        STD_TRY(std_dim_multiply(call, axis->output, axis->stride, &wanted));
-    axis->input = wanted;
+    axis->input = is_same && axis->stride == 1 ? axis->output : wanted;
     if (!oph_dim_is_known(axis->output) || !oph_dim_is_known(axis->kernel)) return OPH_OK;
 
     const int64_t extra = nn_item_or(call->attributes[OUTPUT_PADDING], index, 0);
@@ -25,6 +25,8 @@ static oph_code reverse_axis(oph_call *call, nn_padding padding, int32_t index, 
     STD_TRY(std_dim_multiply(call, axis->output, axis->stride, &full));
     STD_TRY(std_dim_add(call, full, nn_axis_reach(axis) + extra, &full));
     full -= axis->stride;
+    /* SAME only crops, as in ONNX's shape inference, so a window below the stride gives less. */
+    if (is_same) axis->input = wanted = std_min(axis->output * axis->stride, std_max(full, 0));
     if (wanted != OPH_DIM_UNKNOWN) {
         nn_axis_share_padding(axis, padding, full > wanted ? full - wanted : 0);
         return OPH_OK;

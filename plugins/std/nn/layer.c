@@ -25,7 +25,7 @@ static oph_code read_activations(oph_call *call, nn_layer *layer) {
                             names->count, each);
         }
         STD_TRY(nn_activations_read(call, names, call->attributes[ALPHAS], call->attributes[BETAS],
-                                    count, activations));
+                                    names->count, activations));
     }
     for (int64_t i = 0; i < count; i++)
         layer->cells[i / each].activations[i % each] = activations[i];

@@ -228,7 +228,10 @@ static oph_code pool(oph_call *call, pool_job *job) {
     STD_TRY(nn_read(call, x, &job->x));
     STD_TRY(nn_draft(call, y, &job->y));
 
-    const bool slides = !job->indices && nn_padded_suits(&job->window, job->dtype);
+    /* The vector path sums in float32, whose rounding would build up over a large window. */
+    enum { MOST_SUMMED_TAPS = 4096 };
+    const bool suits = job->averages ? job->window.tap_count <= MOST_SUMMED_TAPS : !job->indices;
+    const bool slides = suits && nn_padded_suits(&job->window, job->dtype);
     if (slides) STD_TRY(set_up_sliding(call, job));
     const int64_t cost = (slides ? 8 : 64) * (job->window.input_count + job->window.output_count);
     STD_TRY(polled_for(call, x->shape[0] * x->shape[1], cost,

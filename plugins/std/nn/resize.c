@@ -17,21 +17,30 @@ typedef struct tap {
     double weight;
 } tap;
 
+/* A float32 scale or region is only near the number that was meant: 11 over 1.1 falls just short
+ * of 10. Rounding to float32, as ONNX Runtime does, finds the element that was meant. */
+static double as_meant(const nn_resizing *resizing, double length) {
+    const bool is_inexact = resizing->has_scales || resizing->coordinates == NN_CROP_AND_RESIZE;
+    return resizing->mode == NN_NEAREST && is_inexact && length < 0x1p23 ? (float)length : length;
+}
+
 /* Where an output position lies in the input. */
 static double coordinate_of(const nn_resizing *resizing, const nn_resized_axis *axis,
                             double place) {
     const double last_input = (double)axis->input - 1, last_output = (double)axis->output - 1;
-    const double centre = (place + 0.5) * axis->from / axis->to;
+    const double centre = as_meant(resizing, (place + 0.5) * axis->from / axis->to);
     switch (resizing->coordinates) {
     case NN_HALF_PIXEL_SYMMETRIC:
-        return centre - 0.5 + (last_input + 1 - (last_output + 1) * axis->from / axis->to) / 2;
+        return centre - 0.5 +
+               (last_input + 1 - as_meant(resizing, (last_output + 1) * axis->from / axis->to)) / 2;
     case NN_PYTORCH_HALF_PIXEL: return last_output > 0 ? centre - 0.5 : 0;
     case NN_ALIGN_CORNERS: return last_output > 0 ? place * last_input / last_output : 0;
-    case NN_ASYMMETRIC: return place * axis->from / axis->to;
+    case NN_ASYMMETRIC: return as_meant(resizing, place * axis->from / axis->to);
     case NN_HALF_PIXEL_FOR_NN: return centre;
     case NN_CROP_AND_RESIZE: {
         const double span = (axis->end - axis->start) * last_input;
-        return axis->start * last_input + (last_output > 0 ? place * span / last_output : span / 2);
+        const double along = last_output > 0 ? place * span / last_output : span / 2;
+        return as_meant(resizing, axis->start * last_input + along);
     }
     default: return centre - 0.5;
     }

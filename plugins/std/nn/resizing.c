@@ -29,6 +29,7 @@ static oph_code read_attributes(oph_call *call, nn_resizing *self) {
     STD_TRY(std_choose_attribute(call, MODE, modes, &self->mode));
     STD_TRY(std_choose_attribute(call, NEAREST_MODE, roundings, &self->rounding));
     STD_TRY(std_choose_attribute(call, COORDINATES, coordinates, &self->coordinates));
+    STD_TRY(std_choose_attribute(call, POLICY, policies, &self->policy));
     return std_attribute_list(call, is_recent ? call->attributes[AXES] : NULL, &self->named);
 }
 
@@ -75,13 +76,13 @@ static oph_code apply_scales(oph_call *call, const float *scales, nn_resizing *s
 }
 
 /* Gives every named axis the least or the largest of their scales. */
-static oph_code keep_aspect_ratio(oph_call *call, int32_t policy, nn_resizing *self) {
+static oph_code keep_aspect_ratio(oph_call *call, nn_resizing *self) {
     nn_resized_axis chosen = *named_axis(self, 0);
     bool is_known = true;
     for (int64_t i = 0; i < self->named.count; i++) {
         nn_resized_axis *axis = named_axis(self, i);
         is_known &= oph_dim_is_known(axis->input) && oph_dim_is_known(axis->output);
-        if ((axis->to * chosen.from < chosen.to * axis->from) == (policy == NOT_LARGER))
+        if ((axis->to * chosen.from < chosen.to * axis->from) == (self->policy == NOT_LARGER))
             chosen = *axis;
         axis->output = OPH_DIM_UNKNOWN;
     }
@@ -107,9 +108,7 @@ static oph_code apply_sizes(oph_call *call, const std_list *sizes, nn_resizing *
         axis->from = (double)std_max(axis->input, 1);
         axis->to = (double)axis->output;
     }
-    int32_t policy;
-    STD_TRY(std_choose_attribute(call, POLICY, policies, &policy));
-    return policy == STRETCH ? OPH_OK : keep_aspect_ratio(call, policy, self);
+    return self->policy == STRETCH ? OPH_OK : keep_aspect_ratio(call, self);
 }
 
 /* ---- In `infer` ---- */
@@ -179,6 +178,7 @@ oph_code nn_resizing_read(oph_call *call, nn_resizing *out_resizing) {
     }
     std_list sizes;
     std_tensor_list(oph_input(call, SIZES), &sizes);
-    if (sizes.count > 0) return apply_sizes(call, &sizes, out_resizing);
+    out_resizing->has_scales = sizes.count <= 0;
+    if (!out_resizing->has_scales) return apply_sizes(call, &sizes, out_resizing);
     return apply_scales(call, oph_f32(oph_input(call, SCALES)), out_resizing);
 }

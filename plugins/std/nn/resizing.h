@@ -25,10 +25,11 @@ typedef struct nn_resized_axis {
 } nn_resized_axis;
 
 typedef struct nn_resizing {
-    int32_t mode, rounding, coordinates;
+    int32_t mode, rounding, coordinates, policy;
     double cubic_coefficient, extrapolation_value;
     bool excludes_outside, antialiases;
-    std_list named; /* the axes that `roi`, `scales` and `sizes` speak of */
+    bool has_scales; /* in place of `sizes` */
+    std_list named;  /* the axes that `roi`, `scales` and `sizes` speak of */
     nn_resized_axis axes[OPH_MAX_RANK];
 } nn_resizing;
 

@@ -71,7 +71,7 @@ typedef struct simd_level {
     /* The rest is zero in the plain level, whose work OpenBLAS and plain loops do. */
 
     /* reals.h describes these, and has their plain versions. */
-    float (*sum)(const float *x, int64_t count);
+    double (*sum)(const float *x, int64_t count);
     void (*standardize)(const float *x, float *y, int64_t count, float mean, float factor,
                         float bias);
     void (*normalize)(const float *x, const float *scale, const float *bias, float *y,

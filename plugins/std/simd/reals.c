@@ -15,15 +15,9 @@ void reals_add_product(oph_dtype dtype, const void *a, const void *b, void *y, i
 }
 
 double reals_sum(const simd_level *level, oph_dtype dtype, const void *x, int64_t count) {
+    if (dtype == OPH_FLOAT32 && level->sum) return level->sum(x, count);
     double sum = 0;
-    if (dtype == OPH_FLOAT32 && level->sum) {
-        /* In pieces, so that the rounding of float32 does not build up over a long row. */
-        const int64_t piece = 2048;
-        for (int64_t i = 0; i < count; i += piece)
-            sum += level->sum((const float *)x + i, count - i < piece ? count - i : piece);
-    } else {
-        for (int64_t i = 0; i < count; i++) sum += real_get(dtype, x, i);
-    }
+    for (int64_t i = 0; i < count; i++) sum += real_get(dtype, x, i);
     return sum;
 }
 

@@ -436,8 +436,9 @@ def spreading(draw):
         attributes["dilations"] = dilations
         attributes["pads"] = [draw.number(0, taps // 2) for taps in 2 * kernel]
         attributes["output_padding"] = [draw.number(0, stride - 1) for stride in strides]
-    else:  # ONNX Runtime gives less than the promised size where the stride is above the kernel
-        attributes["strides"] = list(map(min, strides, kernel))
+    else:
+        if dtype == np.float64:  # the reference lengthens an axis whose stride is above its kernel
+            attributes["strides"] = list(map(min, strides, kernel))
         attributes["auto_pad"] = draw.choice(["VALID", "SAME_UPPER", "SAME_LOWER"])
     channels, filters = groups * draw.choice([1, 2, 9]), draw.choice([1, 2, 9])
     x = draw.tensor([draw.number(1, 2), channels, *sizes], dtype, -1, 1)

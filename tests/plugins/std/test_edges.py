@@ -1,6 +1,7 @@
 """Values at the limits of their types, and tensors large enough for the vector and parallel paths.
 Expected values come from NumPy, or are worked by hand."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -114,6 +115,30 @@ def test_a_slice_takes_bounds_and_steps_of_any_size(bound):
 def test_a_range_may_span_all_the_integers():
     assert run("Range", LOWEST, HIGHEST, HIGHEST).tolist() == [LOWEST, -1, HIGHEST - 1]
     assert run("Range", HIGHEST, LOWEST, LOWEST).tolist() == [HIGHEST, -1]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_range_of_floats_is_counted_in_float64(dtype):
+    for first, last, step in itertools.product([0, 1, -3], [4, 9, 30, -7], [1, 3, -1]):
+        bounds = np.array([first, last, step]).astype(dtype) / np.array(10, dtype)
+        assert_same(run("Range", *bounds), np.arange(*bounds.tolist()).astype(dtype), atol=1e-7)
+    top = np.finfo("float16" if dtype == "float16" else "float32").max.astype(dtype)
+    assert run("Range", -top, top, top).tolist() == [-top, 0]
+
+
+@pytest.mark.parametrize("op", ["LayerNormalization", "InstanceNormalization"])
+def test_a_long_row_far_from_zero_is_normalized(op):
+    x = (np.random.default_rng(0).standard_normal((1, 1, 1 << 21)) + 1000).astype("float32")
+    wide = x.astype("float64")
+    expected = (wide - wide.mean()) / wide.std()
+    assert_same(run(op, x, f32(1), f32(0)), expected.astype("float32"), atol=1e-3)
+
+
+def test_rounding_does_not_build_up_in_a_long_softmax_or_a_large_window():
+    x = np.tile(f32(0, 0.1, 0.3), 1 << 20)
+    assert abs(run("Softmax", x).sum(dtype="float64") - 1) < 1e-5
+    means = run("AveragePool", x[None, None], kernel_shape=[len(x) - 3])
+    assert_same(means, np.full((1, 1, 4), 0.4 / 3, "float32"), rtol=1e-6)
 
 
 def test_a_diagonal_may_be_any_distance_away():

@@ -32,6 +32,20 @@ def test_a_scale_gives_the_size_that_its_decimal_form_does(node):
     assert node("Resize", 19, [np.zeros(10), None, np.float32([0.7])]).in_ophost()[0].shape == (7,)
 
 
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "floor", "ceil"])
+@pytest.mark.parametrize("coordinates", ["asymmetric", "half_pixel", "pytorch_half_pixel"])
+def test_a_scale_finds_the_nearest_element_as_onnx_runtime_does(node, coordinates, rounding):
+    """For round_prefer_ceil it also rounds up some coordinates that fall just short of a half."""
+    attributes = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+    for scale in (0.3, 1 / 3, 0.6, 0.7, 0.9, 1.1, 1.2, 2.2):
+        node("Resize", 19, [np.arange(200.0), None, np.float32([scale])], attributes).check()
+
+
+def test_a_scale_applies_even_where_the_size_stays(node):
+    resize = node("Resize", 19, [np.arange(7.0), None, np.float32([1.1])], {"mode": "linear"})
+    resize.check(resize.in_reference())
+
+
 def test_an_infinity_spreads_only_where_it_has_weight(node):
     attributes = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
     resize = node("Resize", 19, [np.float32([1, 3, np.inf]), None, None, np.array([5])], attributes)

@@ -125,3 +125,18 @@ def test_max_pool_passes_nan_on(node, outputs):
     x = np.array([[[1, np.nan, 2, -np.inf, -np.inf]]], "float32")
     expected = [[[[np.nan, np.nan, 2, -np.inf]]], [[[1, 1, 2, 3]]]]
     node("MaxPool", 22, [x], {"kernel_shape": [2]}, outputs).check(expected[: len(outputs)])
+
+
+@pytest.mark.parametrize("auto_pad", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize("extra", [0, 1, 3])
+def test_a_transposed_window_below_its_stride_agrees_with_onnx_runtime(node, draw, auto_pad, extra):
+    attributes = {"auto_pad": auto_pad, "strides": [4, 5], "output_padding": [extra, extra]}
+    inputs = [draw.tensor([1, 2, 3, 2]), draw.tensor([2, 3, 1, 3]), draw.tensor([3])]
+    node("ConvTranspose", 22, inputs, attributes).check()
+
+
+def test_the_overhang_of_ceil_mode_is_not_padding(node):
+    attributes = {"kernel_shape": [5], "strides": [3], "dilations": [2], "ceil_mode": 1}
+    pool = node("AveragePool", 22, [np.ones((1, 1, 32))], {**attributes, "count_include_pad": 1})
+    pool.check([np.ones((1, 1, 9))])
+    pool.check()
