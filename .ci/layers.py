@@ -10,6 +10,9 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 SUFFIXES = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".inc"}
 SEARCHED = ("host/src", "host/include", "sdk/include", ".")
 PUBLIC = ("sdk/include", "host/include")
+# All that one plugin knows of another is in this folder, the names of std's private ops included.
+FOR_PLUGINS = ("sdk/include", "plugins/shared")
+PRIVATE_DOMAIN, PRIVATE_OPS = '"ophost.grad', Path("plugins/shared/gradient_ops.h")
 # These need no host, so the tools build their sources too, in place of copies.
 ENCODING = "host/src/base/encoding.h"
 SHARED_WITH_TOOLS = (ENCODING, "host/src/base/staged_file.h", "host/src/base/utf8.h")
@@ -29,12 +32,10 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
             return (*PUBLIC, *(f"host/src/{name}" for name in below))
         case ("host", part, *_):
             return (*PUBLIC, f"host/{part}")
-        case ("plugins", "cuda", *_):
-            return ("sdk/include", "plugins/cuda", "plugins/fst/lookup.h")
         case ("plugins", "fst", *_):
-            return ("sdk/include", "plugins/fst", ENCODING)
+            return (*FOR_PLUGINS, "plugins/fst", ENCODING)
         case ("plugins", plugin, *_):
-            return ("sdk/include", f"plugins/{plugin}")
+            return (*FOR_PLUGINS, f"plugins/{plugin}")
         case ("sdk", "templates" | "examples", *_, name) if name.startswith("test_"):
             return PUBLIC
         case ("sdk", *_):
@@ -59,6 +60,8 @@ def violations(root: Path) -> Iterator[str]:
             source = path.relative_to(root)
             visible = visible_from(source, layers)
             for number, line in enumerate(path.read_text().splitlines(), 1):
+                if part == "plugins" and PRIVATE_DOMAIN in line and source != PRIVATE_OPS:
+                    yield f"{source}:{number}: names a private op; use {PRIVATE_OPS}"
                 include = INCLUDE.match(line)
                 target = include and resolve(root, source, include[1])
                 if target and not any(target.is_relative_to(folder) for folder in visible):

@@ -9,8 +9,6 @@ static const struct other_kind {
     uint32_t magic;
     const char *advice;
 } other_kinds[] = {
-    {0x00088b1f, "is compressed; unpack it with gunzip"},
-    {0x08088b1f, "is compressed; unpack it with gunzip"},
     {0x7eb2f35c, "is an archive of FSTs; unpack it with farextract"},
     {0x0056515c, "is an archive of FSTs; unpack it with farextract"},
     {SYMBOLS_MAGIC, "is a symbol table, not an FST; give it as \"isymbols\" or \"osymbols\""},

@@ -16,7 +16,8 @@
 /* With keep_state_numbering, every number up to the largest is a state. This many more states than
  * the file has bytes are allowed, so that a short file cannot claim gigabytes. */
 enum { SPARE_STATES = 1 << 20 };
-enum { LINES_BETWEEN_POLLS = 1 << 16 };
+/* The work of parsing one line, for a poller. */
+enum { LINE_WORK = 256 };
 
 /* A line of the file. For a final weight, the arc's next state is FST_NO_STATE. */
 typedef struct entry {
@@ -155,8 +156,9 @@ static oph_code build(const parser *input, uint64_t *links, fst_builder *builder
 
 static oph_code parse_file(source *file, parser *input, fst_builder *builder) {
     TRY(lines_open(file, "an FST", &input->lines));
-    for (int64_t count = 0; lines_next(&input->lines); count++) {
-        if (count % LINES_BETWEEN_POLLS == 0) TRY(oph_cancelled(input->call));
+    poller poll = {.call = input->call};
+    while (lines_next(&input->lines)) {
+        TRY(poll_after(&poll, LINE_WORK));
         TRY(parse_line(input));
     }
     if (!input->entries.bytes) {
@@ -184,7 +186,9 @@ oph_code text_read(source *file, const load_options *options, const symbol_table
 
 static oph_code parse_symbols(source *file, line_reader *lines, symbol_table *table) {
     TRY(lines_open(file, "a symbol table", lines));
+    poller poll = {.call = file->call};
     while (lines_next(lines)) {
+        TRY(poll_after(&poll, LINE_WORK));
         if (lines->field_count != 2) {
             return FAIL_LINE(lines, "expected \"symbol label\", but found %" PRId64 " field%s",
                              lines->field_count, lines->field_count == 1 ? "" : "s");

@@ -209,3 +209,12 @@ def test_an_fst_kernel_stops(assert_cancelled, tmp_path, op, outputs, arguments,
     }}"""
     feeds = {"states": zeros(batch, dtype="int32"), "labels": np.full(batch, 2, np.int32)}
     assert_cancelled("fst", op, text_model("fst", graph), feeds)
+
+
+def test_a_large_fst_stops_loading(assert_cancelled, tmp_path):
+    (tmp_path / "loops.txt").write_text("0 0 1 1\n" * 200_000)
+    graph = f"""() => (int32 y) {{
+        handle = fst.OpenFstLoad<filename = "{tmp_path}/loops.txt">()
+        y = fst.OpenFstStart(handle)
+    }}"""
+    assert_cancelled("fst", "OpenFstLoad", text_model("fst", graph), {})

@@ -92,7 +92,8 @@ def test_elsewhere_the_packages_are_listed(install_packages):
         ("tools/cli/a.c", '"base/utf8.h"', True),
         ("plugins/fst/a.c", "<stdio.h>", True),
         ("plugins/fst/a.c", "<ophost/host.h>", False),
-        ("plugins/cuda/a.c", '"../fst/lookup.h"', True),
+        ("plugins/cuda/a.c", '"../shared/s.h"', True),
+        ("plugins/shared/a.h", '"../fst/fst.h"', False),
         ("plugins/cuda/a.c", '"../fst/fst.h"', False),
         ("host/python/a.c", '"../src/base/b.h"', False),
     ],
@@ -104,7 +105,7 @@ def test_the_layer_check(root, tmp_path, source, include, allowed):
         "host/src/base/utf8.h": "",
         "host/src/graph/g.h": "",
         "host/include/ophost/host.h": "",
-        "plugins/fst/lookup.h": "",
+        "plugins/shared/s.h": "",
         "plugins/fst/fst.h": "",
         source: f"#include {include}\n",
     }
@@ -115,6 +116,15 @@ def test_the_layer_check(root, tmp_path, source, include, allowed):
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode == 0) == allowed
     assert result.stderr.startswith(f"{source}:1: includes") != allowed
+
+
+def test_the_layer_check_keeps_the_names_of_private_ops_in_one_header(root, tmp_path):
+    for name in ("host/meson.build", "plugins/shared/gradient_ops.h", "plugins/cuda/a.c"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text('"ophost.grad._AddGrad"')
+    command = [sys.executable, root / ".ci/layers.py", tmp_path]
+    (complaint,) = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert complaint.startswith("plugins/cuda/a.c:1: names a private op")
 
 
 def test_the_libraries_go_in_lib_on_every_system(root, tmp_path):
