@@ -21,12 +21,14 @@ void argument_release(struct argument *argument) {
 }
 
 bool arguments_init(struct arguments *arguments, int64_t count) {
-    bool is_few = (size_t)count <= sizeof arguments->few / sizeof *arguments->few;
-    arguments->items = is_few ? arguments->few : PyMem_New(struct argument, count);
+    bool is_few = count <= FEW_ARGUMENTS;
+    size_t bytes = (size_t)count * (sizeof *arguments->items + sizeof *arguments->views);
+    arguments->items = is_few ? arguments->few : PyMem_Malloc(bytes);
     if (!arguments->items) {
         PyErr_NoMemory();
         return false;
     }
+    arguments->views = is_few ? arguments->few_views : (void *)(arguments->items + count);
     arguments->count = count;
     for (int64_t i = 0; i < count; i++) make_absent(&arguments->items[i]);
     return true;

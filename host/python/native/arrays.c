@@ -39,13 +39,14 @@ static bool recipe_fits(const struct recipe *recipe, const oph_tensor *tensor) {
 }
 
 static PyObject *new_array(const oph_tensor *tensor, struct recipe *recipe) {
-    if (recipe && recipe_fits(recipe, tensor))
-        return PyObject_Call(imports.empty, recipe->arguments, NULL);
-    PyObject *arguments = Py_BuildValue("NO", shape_to_python(tensor->rank, tensor->shape),
-                                        numpy_dtype(tensor->dtype));
+    /* A reference of its own, since another thread may replace the recipe during the call. */
+    bool fits = recipe && recipe_fits(recipe, tensor);
+    PyObject *arguments = fits ? Py_NewRef(recipe->arguments)
+                               : Py_BuildValue("NO", shape_to_python(tensor->rank, tensor->shape),
+                                               numpy_dtype(tensor->dtype));
     if (!arguments) return NULL;
     PyObject *array = PyObject_Call(imports.empty, arguments, NULL);
-    if (recipe) {
+    if (recipe && !fits) {
         Py_XDECREF(recipe->arguments);
         recipe->arguments = Py_NewRef(arguments);
         recipe->dtype = tensor->dtype;

@@ -155,6 +155,9 @@ static oph_code store(const Kernel *self, oph_call *call, int64_t index, const o
     if (!output) return OPH_FAILED;
     if (result->dtype == OPH_STRING) return store_strings(call, result, output);
     if (oph_bytes(result)) memcpy(output->data, result->data, (size_t)oph_bytes(result));
+    /* To NumPy any byte but zero is true, and to a kernel only 1. */
+    int64_t bool_count = result->dtype == OPH_BOOL ? oph_count(result) : 0;
+    for (int64_t i = 0; i < bool_count; i++) oph_u8(output)[i] = oph_u8(output)[i] != 0;
     return OPH_OK;
 }
 

@@ -126,10 +126,14 @@ struct argument {
     int64_t strides[OPH_MAX_RANK];
 };
 
+enum { FEW_ARGUMENTS = 6 };
+
 struct arguments {
     struct argument *items;
+    const oph_tensor **views; /* room for a pointer to each */
     int64_t count;
-    struct argument few[6];
+    struct argument few[FEW_ARGUMENTS];
+    const oph_tensor *few_views[FEW_ARGUMENTS];
 };
 
 /* Makes `count` absent arguments. After success, release them. */
@@ -205,16 +209,16 @@ PyObject *graph_wrap(Host *host, oph_graph *native); /* consumes it */
 
 /* ---- plan.c ---- */
 
-/* A session, the values to fetch from it, and the runners that no thread is using. */
+/* A session, and a caller for some values to fetch from it. Any number of threads may use it. */
 typedef struct {
     PyObject ob_base;
     Host *host;
     oph_session *session;
+    oph_caller *caller;
     PyObject *names; /* a tuple */
     Py_ssize_t output_count;
-    bool is_full_run;
-    bool is_single; /* in a direct call: the result is not a tuple */
-    struct runner *idle;
+    bool is_single;         /* in a direct call: the result is not a tuple */
+    struct recipe *recipes; /* for each output; guarded by the GIL */
 } Plan;
 
 /* Retains the session. With NULL `names`, the plan is a full run. */

@@ -39,7 +39,7 @@ static void destroy(struct owner *owner) {
     lock_destroy(&resource->upload_lock);
     resource->type->destroy(resource->type, resource->instance);
     owner_release(resource->type->code);
-    pthread_rwlock_destroy(&resource->lock);
+    kernel_lock_destroy(&resource->lock);
     host_free(resource);
 }
 
@@ -65,7 +65,7 @@ oph_error *resource_create(oph_host *host, const struct resource_type *type, voi
     owner_init(&resource->owner, destroy);
     owner_retain(type->code);
     resource->references[HOLDER_RUN] = 1;
-    pthread_rwlock_init(&resource->lock, NULL);
+    kernel_lock_init(&resource->lock);
     lock_init(&resource->upload_lock);
     char *at = resource->strings;
     resource->creator = place(&at, origin.creator);
@@ -126,10 +126,15 @@ void resource_describe(oph_resource *resource, struct text *description, uint64_
     const struct resource_type *type = resource->type;
     char words[512] = "";
     /* Locking fails for a kernel that is changing the resource, whose lock must then stay. */
-    bool locked = resource_needs_lock(resource) && pthread_rwlock_rdlock(&resource->lock) == 0;
+    bool locked = resource_needs_lock(resource) && !kernel_lock_acquire(&resource->lock, false);
+    if (resource->lock.is_lost) {
+        if (description) text_add(description, "lost in a fork");
+        if (out_bytes) *out_bytes = 0;
+        return;
+    }
     if (description) type->describe(type, resource->instance, words, sizeof words);
     if (out_bytes) *out_bytes = type->bytes(type, resource->instance);
-    if (locked) pthread_rwlock_unlock(&resource->lock);
+    if (locked) kernel_lock_release(&resource->lock);
     words[sizeof words - 1] = '\0';
     if (description) text_add(description, "%s", words);
 }

@@ -31,7 +31,7 @@ struct oph_resource {
     oph_host *host;
     struct owner owner;
     _Atomic int64_t references[HOLDER_COUNT];
-    pthread_rwlock_t lock; /* unused for a thread-safe type */
+    struct kernel_lock lock; /* unused for a thread-safe type */
 
     int64_t id;
     const char *container;

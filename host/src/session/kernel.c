@@ -108,7 +108,7 @@ static oph_resource *next_to_lock(const struct step *step, const oph_resource *a
 static void unlock_resources(const struct step *step, const oph_resource *end) {
     bool writes = false;
     for (oph_resource *resource = NULL; (resource = next_to_lock(step, resource, &writes)) != end;)
-        pthread_rwlock_unlock(&resource->lock);
+        kernel_lock_release(&resource->lock);
 }
 
 static oph_error *lock_resources(const struct step *step, bool *out_locked) {
@@ -123,11 +123,11 @@ static oph_error *lock_resources(const struct step *step, bool *out_locked) {
     bool writes = false;
     for (oph_resource *resource = NULL;
          *out_locked && (resource = next_to_lock(step, resource, &writes));) {
-        if (!(writes ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&resource->lock)) continue;
+        const char *obstacle = kernel_lock_acquire(&resource->lock, writes);
+        if (!obstacle) continue;
         unlock_resources(step, resource);
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "its %s is being changed by the kernel that started this run",
-                         resource->type->descriptor.name);
+        return error_new(OPH_INVALID_ARGUMENT, "its %s %s", resource->type->descriptor.name,
+                         obstacle);
     }
     return NULL;
 }
@@ -216,10 +216,13 @@ oph_code kernel_run_checked(oph_call *base) {
     oph_error *error = flags & SLOW_PATH_OUTPUTS ? reset_outputs(step) : NULL;
     if (!error && flags & SLOW_PATH_RESOURCES) error = lock_resources(step, &locked);
     if (UNLIKELY(error)) return call_fail(&step->call, error);
-    if (flags & SLOW_PATH_STATE) pthread_mutex_lock(&state_of(step)->lock);
+    if (flags & SLOW_PATH_STATE && UNLIKELY(error = state_lock(state_of(step)))) {
+        if (locked) unlock_resources(step, NULL);
+        return call_fail(&step->call, error);
+    }
     oph_code code = flags & SLOW_PATH_DEVICE ? run_on_device(step) : step->compute(base);
     if (!code && flags & SLOW_PATH_OUTPUTS) code = call_fail(&step->call, keep_outputs(step));
-    if (flags & SLOW_PATH_STATE) pthread_mutex_unlock(&state_of(step)->lock);
+    if (flags & SLOW_PATH_STATE) kernel_lock_release(&state_of(step)->lock);
     if (locked) unlock_resources(step, NULL);
     return code;
 }

@@ -121,10 +121,10 @@ static oph_error *refresh_prepared(struct step *step) {
         *kept = NULL;
         ((const void **)base->prepared)[i] = NULL;
         if (!source) continue;
-        if (step->slow_path_flags & SLOW_PATH_STATE) pthread_mutex_lock(&state_of(step)->lock);
+        if (step->slow_path_flags & SLOW_PATH_STATE) TRY(state_lock(state_of(step)));
         oph_error *error =
             prepared_acquire(step->call.site, base->state, base->thread_count, i, source, kept);
-        if (step->slow_path_flags & SLOW_PATH_STATE) pthread_mutex_unlock(&state_of(step)->lock);
+        if (step->slow_path_flags & SLOW_PATH_STATE) kernel_lock_release(&state_of(step)->lock);
         TRY(error);
         ((const void **)base->prepared)[i] = (*kept)->blob;
     }

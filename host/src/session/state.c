@@ -21,7 +21,7 @@ oph_error *states_create(struct arena *arena, const struct program *program,
                          struct workspace *workspace, struct node_state **out_states) {
     struct node_state *states = ARENA_NEW(arena, struct node_state, program->stateful.count);
     NEED(*out_states = states);
-    for (int64_t i = 0; i < program->stateful.count; i++) pthread_mutex_init(&states[i].lock, NULL);
+    for (int64_t i = 0; i < program->stateful.count; i++) kernel_lock_init(&states[i].lock);
     for (int64_t i = 0; i < program->stateful.count; i++) {
         const struct site *site = &program->stateful.items[i]->site;
         TRY(location_error(&site->location, create_state(site, workspace, &states[i])));
@@ -34,6 +34,6 @@ void states_destroy(const struct program *program, struct node_state *states) {
         if (states[i].has_state)
             call_destroy_state(&program->stateful.items[i]->site, states[i].state);
         resource_release(states[i].resource, HOLDER_SESSION);
-        pthread_mutex_destroy(&states[i].lock);
+        kernel_lock_destroy(&states[i].lock);
     }
 }

@@ -2,14 +2,15 @@
 #ifndef OPHOST_SESSION_STATE_H
 #define OPHOST_SESSION_STATE_H
 
+#include "base/lock.h"
 #include "compile/program.h"
 
 /* There is one for each of a program's `stateful` operations. */
 struct node_state {
     void *state;
     bool has_state;
-    pthread_mutex_t lock;   /* held around the kernel of an op that is not thread-safe */
-    oph_resource *resource; /* a private one */
+    struct kernel_lock lock; /* held around the kernel of an op that is not thread-safe */
+    oph_resource *resource;  /* a private one */
 };
 
 /* Calls each op's `create`, and runs each loading op. After a failure `*out_states` has those that
@@ -17,5 +18,11 @@ struct node_state {
 MUST_USE oph_error *states_create(struct arena *arena, const struct program *program,
                                   struct workspace *workspace, struct node_state **out_states);
 void states_destroy(const struct program *program, struct node_state *states);
+
+/* Takes the state's lock, for kernel_lock_release to give back. */
+static inline MUST_USE oph_error *state_lock(struct node_state *state) {
+    const char *obstacle = kernel_lock_acquire(&state->lock, true);
+    return obstacle ? error_new(OPH_INVALID_ARGUMENT, "its state %s", obstacle) : NULL;
+}
 
 #endif

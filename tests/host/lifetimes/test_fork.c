@@ -112,10 +112,35 @@ static void a_child_loads_again_what_another_thread_was_loading(void **state) {
     fork_during(job, job, NULL);
 }
 
+static void fork_during_run(oph_test *test, const char *text, const char *in_child,
+                            const char *failure) {
+    struct job job = {test->host, NULL, oph_test_session(test, text)};
+    fork_during(job, in_child ? (struct job){test->host, in_child, NULL} : job, failure);
+    oph_assert_ok(work(&job));
+    oph_session_release(job.session);
+    oph_host_clear_container(test->host, "");
+}
+
+static void a_child_can_change_what_another_thread_was_reading(void **state) {
+    fork_during_run(*state, ON_BOX("Read"), ON_BOX("Write"), NULL);
+}
+
+static void a_child_refuses_a_resource_that_was_half_changed(void **state) {
+    fork_during_run(*state, ON_BOX("Write"), ON_BOX("Read"), "f.Box was being changed by another");
+}
+
+static void a_child_refuses_a_state_that_was_half_changed_but_can_make_its_own(void **state) {
+    fork_during_run(*state, MODEL("y = f.Count()"), NULL, "its state was being changed by another");
+    fork_during_run(*state, MODEL("y = f.Count()"), MODEL("y = f.Count()"), NULL);
+}
+
 int main(void) {
 #define TEST(function) cmocka_unit_test_setup_teardown(function, setup, oph_test_teardown)
     const struct CMUnitTest tests[] = {
         TEST(a_child_loads_again_what_another_thread_was_loading),
+        TEST(a_child_can_change_what_another_thread_was_reading),
+        TEST(a_child_refuses_a_resource_that_was_half_changed),
+        TEST(a_child_refuses_a_state_that_was_half_changed_but_can_make_its_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
