@@ -2,23 +2,24 @@
 
 import functools
 import re
-import threading
 from ctypes import CDLL, c_char_p, c_int64, c_void_p
 
 from ._bridges import common as _bridges
 from ._bridges.common import Plugin, clear_container, ledger, release, release_all
 from ._bridges.library import BridgedLibrary
 from ._bridges.tensorflow_api import op_definitions, tf
+from ._bridges.tensorflow_gradient import GradientRule
 from ._bridges.tensorflow_op import BridgedOp
-from ._runtime.host import Host
 from ._runtime.schema import Schema
 from ._values.errors import error_for
+from ._values.locks import Locked
 from ._values.paths import PathLike
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 
-_lock = threading.Lock()
+_loading = Locked()
 _libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
+_ops: dict[str, BridgedOp] = {}  # by their names in TensorFlow
 
 
 def load_op_library(plugin: PathLike) -> "OpLibrary":
@@ -33,26 +34,23 @@ class OpLibrary(BridgedLibrary):
     """The ops of one plugin, as snake_case functions, or by their own names as `library[name]`."""
 
     def __init__(self, plugin: Plugin) -> None:
-        # Nothing runs in this host. It infers types and shapes, as it does for ophost's own graphs.
-        originals = Host(threads=1, search=False).load_op_library(plugin.path)
         _register(plugin)
-        self._ops: dict[str, BridgedOp] = {}
-        for schema in plugin.newest:
-            op = BridgedOp(plugin, originals[schema.full_name], _name_of(schema), _op_of)
-            self._ops[schema.full_name] = op
-            tf.RegisterGradient(_name_of(schema))(op.gradient.differentiate)
-        super().__init__(plugin, lambda schema: self._ops[schema.full_name].function)
+        for schema in plugin.schemas:
+            op = _ops[_name_of(schema)] = BridgedOp(plugin, schema, _name_of(schema))
+            tf.RegisterGradient(_name_of(schema))(GradientRule(op, _op_of).differentiate)
+        super().__init__(plugin, lambda schema: _ops[_name_of(schema)].function)
 
 
 def _library_of(plugin: Plugin) -> OpLibrary:
-    with _lock:
+    with _loading.lock:
         if plugin.address not in _libraries:
             _libraries[plugin.address] = OpLibrary(plugin)
         return _libraries[plugin.address]
 
 
 def _op_of(plugin: Plugin, schema: Schema) -> BridgedOp:
-    return _library_of(plugin)._ops[schema.full_name]
+    _library_of(plugin)
+    return _ops[_name_of(schema)]
 
 
 @functools.cache

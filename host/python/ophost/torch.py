@@ -1,11 +1,9 @@
 """Runs plugins inside PyTorch."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from . import _native
 from ._bridges import common as _bridges
@@ -14,38 +12,50 @@ from ._bridges.library import BridgedLibrary
 from ._bridges.torch_arguments import bind
 from ._bridges.torch_autograd import register_autograd
 from ._bridges.torch_export import export, note_origin, register_export
-from ._bridges.torch_op import PLAIN_TYPES, Operator, bridge, flatten, needs_strings, operators
+from ._bridges.torch_op import (
+    PLAIN_TYPES,
+    Operator,
+    bridge,
+    flatten,
+    is_transformed,
+    needs_strings,
+    operators,
+)
 from ._runtime.schema import Schema
 from ._values.errors import error_for
+from ._values.locks import Locked
 from ._values.paths import PathLike
 
 __all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
 
-_lock = threading.RLock()
+_CONSTANTS = frozenset([bool, int, float, str, type(None)])  # no derivative can hide in one
+
+_loading = Locked()
 _libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
 
 
 def load_op_library(plugin: PathLike) -> "OpLibrary":
     """Loads a plugin, by domain or by path, and makes each op `torch.ops.DOMAIN.snake_name`."""
-    with _lock:
+    with _loading.lock:
         bridge()
         return _library_of(_bridges.load_plugin(plugin))
 
 
 def _library_of(plugin: _bridges.Plugin) -> "OpLibrary":
-    with _lock:
+    with _loading.lock:
         if plugin.address not in _libraries:
             _libraries[plugin.address] = OpLibrary(plugin)
         return _libraries[plugin.address]
 
 
 def _operator_for(plugin: _bridges.Plugin, schema: Schema) -> Operator:
-    with _lock:
-        if schema.full_name not in operators:
-            operators[schema.full_name] = operator = Operator(plugin, schema)
+    with _loading.lock:
+        key = schema.full_name, schema.since
+        if key not in operators:
+            operators[key] = operator = Operator(plugin, schema)
             register_autograd(operator, _operator_for)
             register_export(operator)
-        return operators[schema.full_name]
+        return operators[key]
 
 
 class OpLibrary(BridgedLibrary):
@@ -76,8 +86,7 @@ def _refusal(schema: Schema) -> Callable[..., Any]:
 
 
 def _function(operator: Operator) -> Callable[..., Any]:
-    schema, direct, public = operator.schema, operator.direct._op, operator.overload
-    is_compiling, is_tracing = torch.compiler.is_compiling, torch._C._is_tracing
+    schema, direct, public = operator.schema, operator.direct, operator.overload
     plain_types = PLAIN_TYPES - {type(None)}
     # The numbers of arguments, and the keywords, that mean the same to the operator as to us.
     is_plain = not schema.has_variadic_input and not schema.has_variadic_output
@@ -87,11 +96,12 @@ def _function(operator: Operator) -> Callable[..., Any]:
     plain_keywords = {
         item.keyword for item in operator.plain_attributes if item.kind != _native.ATTRIBUTE_PATH
     }
+    float_kinds = _native.ATTRIBUTE_FLOAT, _native.ATTRIBUTE_FLOATS
+    takes_floats = any(item.kind in float_kinds for item in schema.attributes)
     has_optional_outputs = bool(operator.switches)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
-        may_have_tangents = forward_ad._current_level >= 0
-        if is_compiling() or is_tracing() or may_have_tangents or len(arguments) not in counts:
+        if is_transformed() or len(arguments) not in counts:
             return _call(operator, arguments, keywords)
         target = direct
         for argument in arguments:
@@ -103,7 +113,9 @@ def _function(operator: Operator) -> Callable[..., Any]:
                 target = operator.differentiable
         if not keywords:
             results = target(*arguments)
-        elif keywords.keys() <= plain_keywords:
+        elif keywords.keys() <= plain_keywords and (
+            not takes_floats or _CONSTANTS.issuperset(map(type, keywords.values()))
+        ):
             results = target(*arguments, **keywords)
         else:
             return _call(operator, arguments, keywords)
@@ -117,21 +129,10 @@ def _call(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, An
     call = bind(operator.schema, arguments, dict(keywords))
     if torch.onnx.is_in_onnx_export():
         return _present(operator.schema, export(operator, call))
-    if forward_ad._current_level >= 0:
-        _refuse_tangents(operator.schema, flatten(call.inputs))
     results = flatten(operator.run(call))
     if operator.schema.loads_resource and not torch.compiler.is_compiling():
         note_origin(results[0], operator, call)
     return _present(operator.schema, results)
-
-
-def _refuse_tangents(schema: Schema, inputs: list[Any]) -> None:
-    """PyTorch would drop them without a word, and the derivative would come out as zero."""
-    unpack: Callable[..., Any] = forward_ad.unpack_dual
-    for tensor in inputs:
-        if tensor is not None and unpack(tensor).tangent is not None:
-            message = f"{schema.full_name} has no forward-mode derivative; use a backward pass"
-            raise error_for("unsupported", message)
 
 
 def _present(schema: Schema, results: Any) -> Any:

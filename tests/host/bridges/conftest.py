@@ -15,6 +15,11 @@ def sampler_so(compile_plugin):
 
 
 @pytest.fixture(scope="session")
+def derivatives_so(compile_plugin):
+    return compile_plugin(HERE / "derivatives.c")
+
+
+@pytest.fixture(scope="session")
 def lexicon(root):
     """The attributes that load the example FST."""
     folder = root / "plugins/fst/example"

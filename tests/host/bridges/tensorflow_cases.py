@@ -130,6 +130,7 @@ def test_one_kernel_on_many_threads(probe):
 def test_functions_have_the_ops_signature():
     original = ophost.load_op_library("fst").open_fst_transition
     assert inspect.signature(fst.open_fst_transition) == inspect.signature(original)
+    assert "Add" in std and "Add" not in fst
     assert fst["OpenFstTransition"] is fst.open_fst_transition
     with pytest.raises(AttributeError, match='did you mean "open_fst_load"'):
         _ = fst.open_fst_lode
@@ -218,6 +219,67 @@ def test_gradients_in_a_session_and_from_a_saved_model(probe, tmp_path):
 def test_a_missing_gradient_is_an_error_and_not_zero():
     with pytest.raises(ophost.Error, match="image.EqualizeAdaptHist has no gradient"):
         gradients(image.equalize_adapt_hist, tf.zeros([8, 8]))
+
+
+@pytest.fixture(scope="module")
+def derivatives(derivatives_so):
+    return bridge.load_op_library(derivatives_so)
+
+
+def slope(function):
+    return lambda x: gradients(lambda x: function(x) + x, x)[0] - 1
+
+
+def test_higher_derivatives_are_right_or_an_error(derivatives, mode):
+    x = tf.constant([1.0, 2.0], tf.float64)
+    assert_array_equal(mode(slope(slope(derivatives.cube)))(x), [6, 12])
+    with pytest.raises(ophost.Error, match="derivatives.CubeGradGrad has no gradient"):
+        mode(slope(slope(slope(derivatives.cube))))(x)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="slope.* lies on the path"):
+        mode(slope(slope(derivatives.square)))(x)
+
+
+def test_forward_mode_is_right_or_an_error(derivatives):
+    x = tf.constant([1.0, 2.0], tf.float64)
+    with tf.autodiff.ForwardAccumulator(x, x) as accumulator:
+        assert_array_equal(accumulator.jvp(derivatives.cube(x)), [3, 24])
+        with pytest.raises(ophost.Error, match="derivatives.StretchGrad has no gradient"):
+            derivatives.stretch(x)
+
+
+def test_a_gradient_that_the_gradient_op_does_not_take_is_an_error(derivatives, mode):
+    x = tf.constant([1.0, 2.0], tf.float64)
+    both = mode(lambda x: derivatives.square(x, outputs=["slope"]))
+    assert_array_equal(slope(lambda x: both(x)[0])(x), [2, 4])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="slope.* lies on the path"):
+        slope(lambda x: sum(both(x)))(x)
+
+
+def test_the_gradient_op_is_called_as_the_host_calls_it(derivatives, mode):
+    x = tf.ones([2, 1], tf.float64)
+    for function, expected in [
+        (derivatives.stretch, 3),  # with the forward op's default
+        (lambda x: derivatives.weigh(x, weight=np.array(7.0)), 7),
+        (lambda x: derivatives.fork(x)[1], 3),  # with zeros for the other output
+        (derivatives.twice, 2),  # in the forward op's version
+        (lambda x: tf.vectorized_map(derivatives.cube, x, warn=False), 3),
+    ]:
+        assert_array_equal(slope(mode(function))(x), [[expected]] * 2)
+    with pytest.raises(ophost.Error, match='derivatives.Misfit: .* has the output "dx"'):
+        slope(mode(derivatives.misfit))(x)
+
+
+def test_a_derivative_cannot_hide_in_an_attribute(derivatives):
+    x, weight = tf.ones([1], tf.float64), tf.Variable(7.0, dtype=tf.float64)
+    assert derivatives.weigh(x, weight=weight) == 7
+    with tf.GradientTape(), pytest.raises(ophost.Error, match='"weight" is an attribute'):
+        derivatives.weigh(x, weight=weight)
+
+
+def test_odd_bools_are_read_as_true():
+    odd = tf.constant(np.array([0, 2, 255], np.uint8).view(bool))
+    assert odd.numpy().view(np.uint8).tolist() == [0, 2, 255]
+    assert_array_equal(std.equal(odd, [False, True, True]), [True] * 3)
 
 
 # ---- Resources ----

@@ -96,6 +96,11 @@ def test_loading_twice_gives_the_same_library(bridge, example, halve_so, monkeyp
     assert copy.deepcopy(example) is example
 
 
+def test_a_library_says_which_ops_it_has(example):
+    assert all(name in example for name in ("Halve", "example.Halve", example.halve))
+    assert not any(name in example for name in ("Add", "other.Halve", 3))
+
+
 # ---- Signatures ----
 
 
@@ -280,16 +285,6 @@ def test_a_missing_gradient_is_an_error(ops, doubles):
     y = ops.square(doubles(1, 2))
     with pytest.raises(ophost.Error, match="sampler.Square has no gradient"):
         y.sum().backward()
-
-
-def test_a_forward_mode_derivative_is_an_error_and_not_zero(torch, example):
-    x, forward_ad = torch.ones(2), torch.autograd.forward_ad
-    with forward_ad.dual_level():
-        assert example.halve(x).tolist() == [0.5, 0.5]
-        with pytest.raises(ophost.Error, match="example.Halve has no forward-mode derivative"):
-            example.halve(forward_ad.make_dual(x, x))
-    with pytest.raises(ophost.Error, match="no forward-mode derivative"):
-        torch.func.jvp(example.halve, (x,), (x,))
 
 
 # ---- Tracing ----

@@ -23,7 +23,12 @@ def structure(name: str, /, **fields: Any) -> Any:
 
 _SymbolInfo = structure("Dl_info", file=c_char_p, base=c_void_p, name=c_char_p, address=c_void_p)
 _Error = structure("bridge_error", code=c_int32, message=c_char_p)
-_LibraryInfo = structure("oph_library_info", size=c_uint64, path=c_char_p)
+_LibraryInfo = structure(
+    "oph_library_info", size=c_uint64, path=c_char_p, domain=c_char_p, domain_version=c_int64
+)
+_Op = structure("bridge_op", info=c_void_p, until=c_int64)
+_Plugin = structure("bridge_plugin", info=POINTER(_LibraryInfo), ops=POINTER(_Op))
+Match = structure("oph_match", kind=c_int32, index=c_int32)
 
 # The result and the parameters of each function that is used. ERROR is a bridge_error pointer.
 ERROR = POINTER(_Error)
@@ -36,7 +41,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "oph_bridge_error_release": (None, ERROR),
     "oph_bridge_load_plugin": (ERROR, c_char_p, c_void_p),
     "oph_code_name": (c_char_p, c_int32),
-    "oph_inference_release": (None, c_void_p),
+    "oph_op_match_gradient": (c_void_p, c_void_p, c_void_p, c_void_p),
 }
 
 
@@ -82,23 +87,29 @@ def check(error: Any) -> None:
 # ---- Plugins ----
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plugin:
     """A plugin in the bridges' host."""
 
     address: int  # of its bridge_plugin
     path: str
     domain: str
+    domain_version: int
     schemas: tuple[Schema, ...]  # every version of each op, in the order of bridge_plugin.ops
 
-    def find(self, full_name: str, version: int | None = None) -> Schema | None:
-        """The newest form of an op, or its form in one version of its domain."""
-        forms = [
-            schema
-            for schema in self.schemas
-            if schema.full_name == full_name and schema.since <= (version or schema.since)
-        ]
+    def find(self, full_name: str) -> Schema | None:
+        """The newest form of an op."""
+        forms = [schema for schema in self.schemas if schema.full_name == full_name]
         return max(forms, key=lambda schema: schema.since, default=None)
+
+    def version_of(self, domain: str) -> int:
+        """The newest that it serves, or zero."""
+        versions = [schema.since for schema in self.schemas if schema.domain == domain]
+        return self.domain_version if domain == self.domain else max(versions, default=0)
+
+    def info_of(self, schema: Schema) -> int:
+        """The address of an op's oph_op_info."""
+        return int(_Plugin.from_address(self.address).ops[self.schemas.index(schema)].info)
 
     @property
     def newest(self) -> list[Schema]:
@@ -128,7 +139,7 @@ def _find_installed(domain: bytes, error: Any) -> bytes:
 def load_plugin(plugin: PathLike) -> Plugin:
     """Loads a plugin, by domain or by path, for good. Loading it again gives the same object."""
     name = encode_plugin(plugin)
-    loaded = POINTER(POINTER(_LibraryInfo))()  # a bridge_plugin starts with its library's info
+    loaded = POINTER(_Plugin)()
     error = common().oph_bridge_load_plugin(name, ctypes.byref(loaded))
     if error and (installed := _find_installed(name, error)):
         common().oph_bridge_error_release(error)
@@ -136,10 +147,11 @@ def load_plugin(plugin: PathLike) -> Plugin:
     check(error)
     address = ctypes.addressof(loaded.contents)
     if address not in _plugins:
-        path = loaded.contents.contents.path
-        fields = host().load_plugin(path).describe()
+        info = loaded.contents.info.contents
+        fields = host().load_plugin(info.path).describe()
         schemas = tuple(map(Schema.read, fields["ops"]))
-        _plugins.setdefault(address, Plugin(address, os.fsdecode(path), fields["domain"], schemas))
+        found = os.fsdecode(info.path), fields["domain"], info.domain_version
+        _plugins.setdefault(address, Plugin(address, *found, schemas))
     return _plugins[address]
 
 

@@ -1,23 +1,31 @@
 """Finds the op that computes a bridged op's gradient, and where its arguments come from."""
 
+import enum
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, NamedTuple
 
-from .._runtime.schema import Argument, Schema
+from .._runtime.schema import Schema
 from .._values.errors import Error, error_for
-from .common import Plugin, load_plugin, loaded_plugins
+from .common import Match, Plugin, check, common, load_plugin, loaded_plugins
 
 
-@dataclass(frozen=True)
-class Source:
-    """Where an input of a gradient op comes from. `index` counts a signature's arguments.
+class Kind(enum.IntEnum):
+    """The OPH_MATCH_ constants for an input of a gradient op."""
 
-    For "gradient", of that forward output, pass zeros if nothing depends on the output, unless the
-    gradient op's input is optional: then leave it out.
+    INPUT = 1
+    OUTPUT = 2
+    OUTPUT_GRADIENT = 3
+
+
+class Source(NamedTuple):
+    """Where an input of a gradient op comes from.
+
+    For an output's gradient, pass zeros if nothing depends on the output, unless the gradient op's
+    input is optional: then leave it out.
     """
 
-    kind: Literal["input", "output", "gradient"]
-    index: int
+    kind: Kind
+    argument: int  # among the forward op's inputs or outputs
 
 
 @dataclass(frozen=True)
@@ -28,44 +36,71 @@ class Gradient:
     schema: Schema
     sources: tuple[Source | None, ...]  # for each of its inputs; None leaves an optional one out
     targets: tuple[int | None, ...]  # for each of its outputs, the forward input that it is for
-    attributes: tuple[str, ...]  # the forward attributes to pass on
+    attributes: dict[str, Any]  # the forward attributes to pass on, with their forward defaults
+    kept_outputs: tuple[int, ...]  # optional forward outputs that must be computed for it
+    ignored_outputs: tuple[int, ...]  # forward outputs of which it takes no gradient
 
 
 def find_gradient(plugin: Plugin, forward: Schema) -> Gradient:
     """An op with none, or one that does not fit, is an error: a gradient is never just zero."""
+    holder, schema = _find_op(forward)
+    matches = (Match * (len(schema.inputs) + len(schema.outputs)))()
+    library = common()
+    failure = library.oph_op_match_gradient(
+        plugin.info_of(forward), holder.info_of(schema), matches
+    )
+    try:
+        check(library.oph_bridge_host_error(failure))
+    except Error as error:
+        raise error_for(error.code, f"{forward.full_name}: {error}") from None
+    count = len(schema.inputs)
+    sources = [Source(Kind(m.kind), m.index) if m.kind else None for m in matches[:count]]
+    needed = {
+        source.argument
+        for source, argument in zip(sources, schema.inputs, strict=True)
+        if source and source.kind != Kind.INPUT and not argument.is_optional
+    }
+    names = {item.name for item in schema.attributes}
+    outputs = list(enumerate(forward.outputs))
+    return Gradient(
+        holder,
+        schema,
+        tuple(sources),
+        tuple(match.index if match.kind else None for match in matches[count:]),
+        {item.name: item.default for item in forward.attributes if item.name in names},
+        tuple(i for i, y in outputs if i in needed and y.is_optional and not y.is_variadic),
+        tuple(i for i, _ in outputs if (Kind.OUTPUT_GRADIENT, i) not in sources),
+    )
+
+
+def _find_op(forward: Schema) -> tuple[Plugin, Schema]:
     if not forward.gradient:
         raise error_for("unsupported", f"{forward.full_name} has no gradient")
     domain, dot, name = forward.gradient.rpartition(".")
-    domain = domain if dot else forward.domain
+    domain = "" if domain == "ai.onnx" else domain if dot else forward.domain
     full_name = f"{domain}.{name}" if domain else name
-    version = forward.since if domain == forward.domain else None
-    if not plugin.find(full_name, version):
-        known = (other for other in loaded_plugins() if other.find(full_name, version))
-        plugin = next(known, None) or load_plugin(domain or "std")
-    schema = plugin.find(full_name, version)
-    if schema is None:
+    if not any(other.find(full_name) for other in loaded_plugins()):
+        load_plugin(domain or "std")
+    forms = [
+        (other, schema)
+        for other in loaded_plugins()
+        for schema in other.schemas
+        if schema.full_name == full_name
+    ]
+    if not forms:
         raise error_for("not found", f"{forward.full_name}: no op {full_name}, its gradient")
-    inputs = {f"{item.name}_grad": index for index, item in enumerate(forward.inputs)}
-    shared = {item.name for item in forward.attributes}
-    return Gradient(
-        plugin,
-        schema,
-        tuple(_source(forward, schema, argument) for argument in schema.inputs),
-        tuple(inputs.get(argument.name) for argument in schema.outputs),
-        tuple(item.name for item in schema.attributes if item.name in shared),
+    own = [form for form in forms if domain == forward.domain and form[1].since <= forward.since]
+    return max(own or forms, key=lambda form: form[1].since)
+
+
+def ignored_gradient(forward: Schema, gradient: Gradient, output: int) -> str:
+    """Why a gradient that reaches one of `ignored_outputs` is refused."""
+    return (
+        f'{forward.full_name}: its output "{forward.outputs[output].name}" lies on the path of a '
+        f'gradient, but "{gradient.schema.full_name}" takes no gradient of it'
     )
 
 
-def _source(forward: Schema, backward: Schema, argument: Argument) -> Source | None:
-    for index, item in enumerate(forward.inputs):
-        if item.name == argument.name:
-            return Source("input", index)
-    for index, item in enumerate(forward.outputs):
-        if argument.name in (item.name, f"{item.name}_grad"):
-            return Source("output" if argument.name == item.name else "gradient", index)
-    if argument.is_optional:
-        return None
-    raise Error(
-        f'{backward.full_name}: the input "{argument.name}" is no input, output or gradient of an '
-        f"output of {forward.full_name}"
-    )
+def attribute_has_no_gradient(schema: Schema, name: str) -> Error:
+    message = f'{schema.full_name}: "{name}" is an attribute, and only inputs have derivatives'
+    return error_for("unsupported", f"{message}; pass a constant")

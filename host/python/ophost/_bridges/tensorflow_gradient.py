@@ -1,47 +1,22 @@
 """Gives an op in TensorFlow the gradient that its plugin declares."""
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._runtime.schema import Argument, Schema
-from .._values.errors import Error, error_for
+from .._values.errors import error_for
 from .common import Plugin
-from .gradients import Gradient, find_gradient
-from .tensorflow_api import (
-    tf,
-)
-from .tensorflow_values import (
-    encode,
-    is_list,
-    spread,
-)
+from .gradients import Kind, ignored_gradient
+from .tensorflow_api import tf
+from .tensorflow_op import BridgedOp
+from .tensorflow_values import encode, is_list, spread
 
-if TYPE_CHECKING:
-    from .tensorflow_op import BridgedOp
-
-FindOp = Callable[[Plugin, Schema], "BridgedOp"]
+FindOp = Callable[[Plugin, Schema], BridgedOp]
 
 
 class GradientRule:
-    def __init__(self, plugin: Plugin, op: "BridgedOp", find: FindOp) -> None:
-        self.schema = op.schema
-        self._plugin, self._op, self._find = plugin, op, find
-
-    @functools.cached_property
-    def _gradient(self) -> Gradient:
-        return find_gradient(self._plugin, self.schema)
-
-    @functools.cached_property
-    def kept_outputs(self) -> set[int]:
-        """The optional outputs that are computed for the gradient, even if nobody asks for them."""
-        outputs = self.schema.outputs
-        optional = {i for i, y in enumerate(outputs) if y.is_optional and not y.is_variadic}
-        try:
-            sources = self._gradient.sources if optional else ()
-        except Error:
-            return set()  # it is raised again if a gradient is ever wanted
-        return optional & {source.index for source in sources if source and source.kind == "output"}
+    def __init__(self, op: BridgedOp, find: FindOp) -> None:
+        self.schema, self._op, self._find = op.schema, op, find
 
     def differentiate(self, node: Any, *output_gradients: Any) -> list[Any]:
         """The gradient function that TensorFlow calls, with a flat list each way."""
@@ -55,10 +30,10 @@ class GradientRule:
         if not schema.gradient:
             message = f"{schema.full_name} has no gradient"
             raise error_for("unsupported", f"{message}; put tf.stop_gradient around its result")
-        backward = self._find(self._gradient.plugin, self._gradient.schema)
+        backward = self._find(self._op.gradient.plugin, self._op.gradient.schema)
         targets = spread(
             backward.schema.outputs,
-            [[] if index is None else places[index] for index in self._gradient.targets],
+            [[] if index is None else places[index] for index in self._op.gradient.targets],
         )
         wanted = [
             place in needed or not (output.is_optional and not output.is_variadic)
@@ -67,27 +42,48 @@ class GradientRule:
         ]
         if needed.isdisjoint(targets):
             return results
-        inputs = self._backward_inputs(node, output_gradients)
-        outputs, _ = backward.apply(inputs, self._backward_attributes(node), wanted)
+        received = self._received(node, output_gradients)
+        with tf.control_dependencies(self._refuse_what_would_be_lost(received)):
+            inputs = self._backward_inputs(node, received)
+            outputs, _ = backward.apply(inputs, self._backward_attributes(node), wanted)
         for place, gradient in zip(targets, outputs, strict=True):
             if place in needed:
                 results[place] = gradient
         return results
 
-    def _backward_inputs(self, node: Any, output_gradients: Sequence[Any]) -> list[Any]:
-        schema, gradient = self.schema, self._gradient
+    def _received(self, node: Any, output_gradients: Sequence[Any]) -> list[list[Any]]:
+        received = _split(node, "output", self.schema.outputs, output_gradients)
+        # A tape gives zeros, as if the output were in use. Only the gradient op uses it.
+        if self._op.kept_outputs and not self._op.gradient.schema.gradient:
+            for index in _items_of(node, "hidden_outputs"):
+                received[index] = [None]
+        return received
+
+    def _refuse_what_would_be_lost(self, received: list[list[Any]]) -> list[Any]:
+        """Checks as the gradient is computed, since an output that is not used may get zeros."""
+        return [
+            tf.debugging.assert_equal(
+                tf.convert_to_tensor(item),
+                tf.zeros([], item.dtype),
+                ignored_gradient(self.schema, self._op.gradient, index),
+            )
+            for index in self._op.gradient.ignored_outputs
+            for item in received[index]
+            if item is not None and item.dtype.is_floating
+        ]
+
+    def _backward_inputs(self, node: Any, received: list[list[Any]]) -> list[Any]:
+        schema, gradient = self.schema, self._op.gradient
         forward = {
-            "input": _split(node, "input", schema.inputs, node.inputs),
-            "output": _split(node, "output", schema.outputs, node.outputs),
-            "gradient": _split(node, "output", schema.outputs, output_gradients),
+            Kind.INPUT: _split(node, "input", schema.inputs, node.inputs),
+            Kind.OUTPUT: _split(node, "output", schema.outputs, node.outputs),
+            Kind.OUTPUT_GRADIENT: received,
         }
-        for index in _items_of(node, "hidden_outputs") if self.kept_outputs else ():
-            forward["gradient"][index] = [None]  # a tape gives zeros, as if the output were in use
         groups = []
         for argument, source in zip(gradient.schema.inputs, gradient.sources, strict=True):
-            items = forward[source.kind][source.index] if source else []
-            if source and source.kind == "gradient":
-                items = _densify(items, forward["output"][source.index], argument)
+            items = forward[source.kind][source.argument] if source else []
+            if source and source.kind == Kind.OUTPUT_GRADIENT:
+                items = _densify(items, forward[Kind.OUTPUT][source.argument], argument)
             groups.append(items)
         inputs = spread(gradient.schema.inputs, groups)
         while inputs and inputs[-1] is None:
@@ -97,12 +93,12 @@ class GradientRule:
     def _backward_attributes(self, node: Any) -> dict[str, tuple[Any, ...]]:
         values = {}
         for index, item in enumerate(self.schema.attributes):
-            if item.name in self._gradient.attributes:
+            if item.name in self._op.gradient.attributes:
                 given = _items_of(node, self._op.attribute_names[item.name])
                 if given or index in _items_of(node, "empty_lists"):
                     values[item.name] = given
                 elif item.default is not None:
-                    values[item.name] = encode(self._op.original, item, item.default)
+                    values[item.name] = encode(self.schema, item, item.default)
         return values
 
 

@@ -4,17 +4,16 @@ host/bridges/tensorflow/tensorflow.h says what the op's definition looks like to
 """
 
 import functools
-import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from .._graph.building import apply
-from .._runtime.attributes import make_setting
-from .._runtime.ops import Op, Operation, definition_of
+from .._runtime.schema import Schema
 from .._values.arrays import is_literal
-from .._values.errors import error_for
+from .._values.errors import Error, error_for
 from .._values.types import Type
 from .common import Plugin
+from .gradients import Gradient, find_gradient
+from .inference import infer
 from .tensorflow_api import (
     eager_calls,
     eager_context,
@@ -24,15 +23,14 @@ from .tensorflow_api import (
     tf,
     wrapper_generator,
 )
-from .tensorflow_gradient import FindOp, GradientRule
 from .tensorflow_values import (
     decode,
+    describe,
     encode,
     group,
     is_list,
     precedence,
     spread,
-    to_symbol,
     to_tensor,
 )
 
@@ -42,10 +40,8 @@ _REMEMBERED = 256  # combinations of types and attributes, for each op
 class BridgedOp:
     """Lists of values here have one item per position in the signature, or None for a gap."""
 
-    def __init__(self, plugin: Plugin, original: Op, name: str, find: FindOp) -> None:
-        self.schema = definition_of(original).schema
-        self.original, self._name = original, name
-        self.gradient = GradientRule(plugin, self, find)
+    def __init__(self, plugin: Plugin, schema: Schema, name: str) -> None:
+        self.schema, self._plugin, self._name = schema, plugin, name
         self._output_types: dict[Hashable, list[Type | None]] = {}
         # The attributes, as names and values in turn, of eager calls on tensors alone. Reading a
         # dtype takes a fifth as long as such a call, so fixed ones are left to TensorFlow.
@@ -76,14 +72,25 @@ class BridgedOp:
                     pass
             return self._call(arguments, keywords)
 
-        call.__doc__ = self.original.__doc__
+        call.__doc__ = f"{self.schema.doc}\n\n{self.schema.signature}".lstrip()
         # The second tells AutoGraph that there is nothing to convert.
-        vars(call).update(__signature__=self._signature, autograph_info__=None)
+        vars(call).update(__signature__=self.schema.python_signature(), autograph_info__=None)
         return call
 
     @functools.cached_property
-    def _signature(self) -> inspect.Signature:
-        return self.schema.python_signature()
+    def gradient(self) -> Gradient:
+        """Found when first needed, since it may be in a plugin that is loaded later."""
+        return find_gradient(self._plugin, self.schema)
+
+    @property
+    def kept_outputs(self) -> tuple[int, ...]:
+        """The optional outputs that are computed for the gradient, even if nobody asks for them."""
+        if not self.schema.gradient or not any(y.is_optional for y in self.schema.outputs):
+            return ()
+        try:
+            return self.gradient.kept_outputs
+        except Error:
+            return ()  # it is raised again if a gradient is ever wanted
 
     @functools.cached_property
     def _wrapper(self) -> Any:
@@ -111,22 +118,22 @@ class BridgedOp:
             items = arguments[-1]  # ophost's own functions also take them as one list
             if isinstance(items, list | tuple) and not all(map(is_literal, items)):
                 arguments = (*arguments[:-1], *items)
-        operation, inputs, name = self.original._bind(arguments, keywords)
+        inputs, given, wanted, name = schema.bind(arguments, keywords)
         values = {
-            item.name: encode(self.original, item, keywords[item.keyword])
+            item.name: encode(schema, item, given[item.name])
             for item in schema.attributes
-            if keywords.get(item.keyword) is not None
+            if item.name in given
         }
-        tensors = self._convert(inputs)
-        outputs, attributes = self.apply(tensors, values, operation.outputs, name)
+        outputs, attributes = self.apply(self._convert(inputs), values, wanted, name)
+        is_single = sum(wanted) == 1 and not schema.has_variadic_output
         if not schema.outputs:
             return outputs
         is_plain = not any(map(is_list, schema.inputs + schema.outputs))
         is_repeatable = not keywords and all(isinstance(item, tf.Tensor) for item in arguments)
-        if is_plain and is_repeatable and operation.is_single and tf.executing_eagerly():
+        if is_plain and is_repeatable and is_single and tf.executing_eagerly():
             self._shortcuts[self._key_of(arguments)] = sum(attributes.items(), ())
-        results = [y for y, is_wanted in zip(outputs, operation.outputs, strict=True) if is_wanted]
-        return results[0] if operation.is_single else tuple(results)
+        results = [y for y, is_wanted in zip(outputs, wanted, strict=True) if is_wanted]
+        return results[0] if is_single else tuple(results)
 
     def _convert(self, inputs: Sequence[Any]) -> list[Any]:
         """Makes tensors. A literal follows a tensor with the same type variable."""
@@ -150,7 +157,7 @@ class BridgedOp:
     ) -> tuple[Any, dict[str, Any]]:
         """Runs the op or adds its node. Gives its outputs, and the attributes that it got."""
         schema, is_eager = self.schema, tf.executing_eagerly()
-        hidden = [index for index in self.gradient.kept_outputs if not wanted[index]]
+        hidden = [index for index in self.kept_outputs if not wanted[index]]
         wanted = [is_wanted or index in hidden for index, is_wanted in enumerate(wanted)]
         types = (self._recall if is_eager else self._infer)(inputs, values, wanted)
         attributes: dict[str, Any] = {self.attribute_names[k]: list(v) for k, v in values.items()}
@@ -195,24 +202,16 @@ class BridgedOp:
         is_eager: bool = False,
     ) -> list[Type | None]:
         schema = self.schema
-        operands = [
-            None if tensor is None else to_symbol(tensor, schema.input_at(at), at, is_eager)
+        known = [
+            None if tensor is None else describe(tensor, schema.input_at(at), is_eager)
             for at, tensor in enumerate(inputs)
         ]
-        settings = tuple(
-            make_setting(
-                definition_of(self.original).runtime.native,
-                item.name,
-                item.kind,
-                value,
-                schema.full_name,
-            )
+        attributes = {
+            item.name: decode(item, values[item.name])
             for item in schema.attributes
-            if (value := decode(item, values.get(item.name))) is not None
-        )
-        operation = Operation(schema.domain, schema.name, settings, tuple(wanted), self.original)
-        types = iter(symbol.type for symbol in apply(operation, operands)[1])
-        return [next(types) if is_wanted else None for is_wanted in wanted]
+            if item.name in values
+        }
+        return infer(schema, known, attributes, wanted)
 
     def _dtype_of(self, position: int, type: Type) -> Any:
         if type.element is None:

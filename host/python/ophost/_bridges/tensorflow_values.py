@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._graph import symbols as _symbols
 from .._runtime.attributes import make_setting
-from .._runtime.ops import Op, definition_of
-from .._runtime.schema import Argument, Attribute
-from .._values.arrays import has_floats, is_literal, to_array
+from .._runtime.schema import Argument, Attribute, Schema
+from .._values.arrays import Array, has_floats, is_literal, to_array
 from .._values.errors import ArgumentError, error_for
-from .._values.types import NUMBERS
-from .tensorflow_api import tf
+from .._values.types import NUMBERS, Type
+from .common import host
+from .gradients import attribute_has_no_gradient
+from .tensorflow_api import eager_calls, tf
 
 _READ_BY_INFERENCE = 64  # the most elements of a constant that a shape function gets to see
 _PACKED = {
@@ -84,39 +84,46 @@ def to_tensor(value: Any, argument: Argument, leader: str | None, what: str) -> 
     return tensor
 
 
-def to_symbol(tensor: Any, argument: Argument, position: int, is_eager: bool) -> _symbols.Symbol:
-    name = f"{argument.name}[{position}]" if argument.is_variadic else argument.name
+def describe(tensor: Any, argument: Argument, is_eager: bool) -> Type | Array:
+    """What inference may know of an input."""
     if argument.resource:
-        return _symbols.input(name, f"resource<{argument.resource}>")
+        return Type("handle", (), argument.resource)
     element, shape = tensor.dtype.base_dtype.name, tensor.shape
     if is_eager or shape.rank is None:
-        return _symbols.input(name, element)
+        return Type(element)
     if element in NUMBERS and shape.is_fully_defined():
         is_small = shape.num_elements() <= _READ_BY_INFERENCE
         value = tf.get_static_value(tensor) if is_small else None
         if value is not None:
-            return _symbols.constant(np.asarray(value, element))
-    return _symbols.input(name, element, shape.as_list())
+            return np.asarray(value, element)
+    return Type(element, tuple(shape.as_list()))
 
 
 # ---- Attributes ----
 
 
-def encode(op: Op, attribute: Attribute, value: Any) -> tuple[Any, ...]:
+def _is_watched(value: Any) -> bool:
+    """Whether a tape would want a derivative by it."""
+    tensors = [tf.convert_to_tensor(item) for item in tf.nest.flatten(value) if tf.is_tensor(item)]
+    floats = [tensor for tensor in tensors if tensor.dtype.is_floating]
+    return bool(floats and eager_calls.TFE_Py_TapeSetPossibleGradientTypes(floats))
+
+
+def encode(schema: Schema, attribute: Attribute, value: Any) -> tuple[Any, ...]:
     """The items of the list that TensorFlow gets."""
-    owner = definition_of(op).schema.full_name
+    owner = schema.full_name
+    if not isinstance(value, int | float | str) and _is_watched(value):
+        raise attribute_has_no_gradient(schema, attribute.name)
     if attribute.kind == _native.ATTRIBUTE_TENSOR:
         array = to_array(value, (), f'{owner}: attribute "{attribute.name}"')
         np.save(file := io.BytesIO(), array.astype("S") if array.dtype == object else array)
         return (file.getvalue(),)
-    payload = make_setting(
-        definition_of(op).runtime.native, attribute.name, attribute.kind, value, owner
-    ).payload
+    payload = make_setting(host(), attribute.name, attribute.kind, value, owner).payload
     packed = _PACKED.get(attribute.kind)
     return tuple(np.frombuffer(payload, packed).tolist() if packed else payload)
 
 
-def decode(attribute: Attribute, items: tuple[Any, ...] | None) -> Any:
-    if items is None or attribute.kind >= _native.ATTRIBUTE_INTS:
+def decode(attribute: Attribute, items: tuple[Any, ...]) -> Any:
+    if attribute.kind >= _native.ATTRIBUTE_INTS:
         return items
     return np.load(io.BytesIO(items[0])) if attribute.kind == _native.ATTRIBUTE_TENSOR else items[0]

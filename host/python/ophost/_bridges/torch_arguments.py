@@ -4,11 +4,13 @@ import os
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from .. import _native
 from .._runtime.schema import Argument, Attribute, Schema
 from .._values.arrays import to_array
 from .._values.errors import ArgumentError, suggest
+from .gradients import attribute_has_no_gradient
 from .torch_op import Call, flatten
 
 
@@ -33,7 +35,7 @@ def bind(schema: Schema, arguments: tuple[Any, ...], keywords: dict[str, Any]) -
     attributes = {}
     for item in schema.attributes:
         if (value := keywords.pop(item.keyword, None)) is not None:
-            attributes[item.name] = _attribute(item, value)
+            attributes[item.name] = _attribute(schema, item, value)
     request = keywords.pop(schema.spare_keyword("outputs"), None)
     for keyword in keywords:
         names = [item.keyword for item in (*schema.inputs, *schema.attributes)]
@@ -69,19 +71,35 @@ def _tensor(schema: Schema, formal: Argument, value: Any, dtypes: dict[Any, torc
     elements = ("int64",) if formal.resource else formal.elements
     if formal.variable in dtypes:
         elements = (str(dtypes[formal.variable]).removeprefix("torch."),)
+    what = f'{schema.full_name}: input "{formal.name}"'
+    if _holds_derivatives(value):
+        raise ArgumentError(f"{what} is a list of tensors with derivatives; use torch.stack")
     if torch.compiler.is_dynamo_compiling():  # which cannot trace the full rules below
         natural = str(torch.tensor(value).dtype).removeprefix("torch.").replace("32", "64")
         chosen = elements[0] if len(elements) == 1 else natural
         if chosen in elements and ("float" in chosen or "float" not in natural):
             return torch.tensor(value, dtype=getattr(torch, chosen))
-    what = f'{schema.full_name}: input "{formal.name}"'
     if isinstance(value, _native.Handle):
         raise ArgumentError(f"{what} is a handle of ophost's own; load the resource in PyTorch")
     array = to_array(value, tuple(name for name in elements if name != "string"), what)
     return torch.tensor(array)
 
 
-def _attribute(formal: Attribute, value: Any) -> Any:
+def _holds_derivatives(value: Any) -> bool:
+    """Whether reading this as plain numbers could lose one."""
+    if isinstance(value, list | tuple):
+        return any(_holds_derivatives(item) for item in value)
+    if not isinstance(value, torch.Tensor) or not value.is_floating_point():
+        return False
+    if value.requires_grad and torch.is_grad_enabled():
+        return True
+    unpack: Any = forward_ad.unpack_dual
+    return unpack(value).tangent is not None
+
+
+def _attribute(schema: Schema, formal: Attribute, value: Any) -> Any:
+    if _holds_derivatives(value):
+        raise attribute_has_no_gradient(schema, formal.name)
     if formal.kind == _native.ATTRIBUTE_PATH and not torch.compiler.is_dynamo_compiling():
         return os.fspath(value) and os.path.join(os.getcwd(), value)
     if formal.kind == _native.ATTRIBUTE_TENSOR:

@@ -1,19 +1,30 @@
-"""Gives a PyTorch operator the gradient that its plugin declares."""
+"""Gives a PyTorch operator the gradient that its plugin declares, and refuses other derivatives.
+
+The operator's autograd kernel works as those of PyTorch's own operators do: it runs the op below
+autograd, and then records the results at one level, for each transform of torch.func in turn.
+"""
 
 import functools
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._functorch.utils import enable_single_level_autograd_function
 
 from .._runtime.schema import Schema
 from .._values.errors import Error, error_for
-from . import common as _bridges
-from .gradients import Gradient, find_gradient
-from .torch_op import Call, Operator, is_recorded
+from .common import Plugin
+from .gradients import (
+    Gradient,
+    Kind,
+    Source,
+    attribute_has_no_gradient,
+    find_gradient,
+    ignored_gradient,
+)
+from .torch_op import PLAIN_TYPES, Operator, flatten, is_transformed
 
-FindOperator = Callable[[_bridges.Plugin, Schema], Operator]
+FindOperator = Callable[[Plugin, Schema], Operator]
 
 
 def register_autograd(operator: Operator, find_operator: FindOperator) -> None:
@@ -22,201 +33,245 @@ def register_autograd(operator: Operator, find_operator: FindOperator) -> None:
     takes_floats = any("float" in element for item in schema.inputs for element in item.elements)
     if schema.outputs and (takes_floats or operator.tensor_attributes):
         rule = _Rule(operator, find_operator)
-        torch.library.register_autograd(operator.overload, rule.backward, setup_context=rule.save)
+        operator.library.impl(operator.overload, rule.kernel, "Autograd", with_keyset=True)
         operator.differentiable = rule.call
 
 
 class _Rule:
+    """The tensors of a call are its inputs, with a variadic one spread out, and then its tensor
+    attributes. Its results are spread out likewise. Both have None for a gap."""
+
     def __init__(self, forward: Operator, find_operator: FindOperator) -> None:
-        self.forward = forward
-        self.find_operator = find_operator
-        self.argument_count = len(forward.schema.inputs) + len(forward.tensor_attributes)
+        self.forward, self._find_operator = forward, find_operator
+        self._gaps = (None,) * (len(forward.schema.inputs) + len(forward.tensor_attributes))
+        self._plan = functools.lru_cache(64)(self._make_plan)
+        self._has_list = forward.schema.has_variadic_input
+        self._is_single = len(forward.schema.outputs) == 1 and not forward.switches
 
     @functools.cached_property
-    def gradient(self) -> Gradient:
+    def _attach(self) -> Callable[..., Any]:
+        """Function.apply would hand each transform of torch.func the whole call once more."""
+        function = type(self.forward.schema.name, (_Node,), {})
+        return super(torch.autograd.Function, function).apply  # type: ignore[misc,no-any-return]
+
+    @functools.cached_property
+    def _gradient(self) -> Gradient:
         """Found when first needed, since it may be in a plugin that is loaded later."""
         return find_gradient(self.forward.plugin, self.forward.schema)
 
-    @functools.cached_property
-    def backward_operator(self) -> Operator:
-        return self.find_operator(self.gradient.plugin, self.gradient.schema)
+    def _make_plan(self, tensor_count: int, result_count: int) -> "_Plan":
+        backward = self._find_operator(self._gradient.plugin, self._gradient.schema)
+        return _Plan(self.forward, self._gradient, backward, tensor_count, result_count)
 
-    @functools.cached_property
-    def places(self) -> list[int | None]:
-        """For each input of the gradient op, its index among the forward arguments, the outputs
-        and their gradients, laid end to end."""
-        outputs = self.argument_count
-        starts = {
-            "input": 0,
-            "output": outputs,
-            "gradient": outputs + len(self.forward.schema.outputs),
+    def call(self, *arguments: Any, **keywords: Any) -> Any:
+        """For plain tensors outside any transform, of which one requires a gradient."""
+        if not torch.is_grad_enabled():
+            return self.forward.direct(*arguments, **keywords)
+        return self._record(self.forward.direct, arguments, keywords, True)
+
+    def kernel(self, keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        is_needed = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
+        if not is_transformed() and PLAIN_TYPES.issuperset(map(type, arguments)):
+            return self._record(self.forward.direct, arguments, keywords, is_needed)
+
+        def run(*arguments: Any, **keywords: Any) -> Any:
+            below = keys & torch._C._after_autograd_keyset
+            with torch._C._AutoDispatchBelowAutograd():
+                return self.forward.overload.redispatch(below, *arguments, **keywords)
+
+        with enable_single_level_autograd_function():
+            return self._record(run, arguments, keywords, is_needed)
+
+    def _record(
+        self,
+        run: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        keywords: dict[str, Any],
+        is_needed: bool,
+    ) -> Any:
+        """Also if no gradient is needed: only PyTorch can tell whether there is a tangent."""
+        forward = self.forward
+        tensors = arguments + self._gaps[len(arguments) :]
+        if self._has_list:
+            count = len(forward.schema.inputs)
+            tensors = (*tensors[: count - 1], *(tensors[count - 1] or ()), *tensors[count:])
+        record = _Record(forward.schema, keywords)
+        hidden: Sequence[int] = ()
+        if is_needed:
+            try:
+                hidden = self._gradient.kept_outputs
+            except Error as error:
+                record.failure = error.with_traceback(None)
+        if hidden:
+            hidden = [index for index in hidden if not keywords.get(forward.switches[index])]
+            keywords = keywords | {forward.switches[index]: True for index in hidden}
+        given = run(*arguments, **keywords)
+        record.results = (given,) if self._is_single else (*flatten(forward.unpack(given)),)
+        if is_needed and not record.failure:
+            record.plan = self._plan(len(tensors), len(record.results))
+        results = self._attach(record, *tensors)
+        record.results = ()  # or they and their node would keep each other alive
+        if self._is_single:
+            return results[0]
+        return forward.pack([None if at in hidden else y for at, y in enumerate(results)])
+
+
+class _Record:
+    """One call, as its node in PyTorch's graph knows it."""
+
+    results: tuple[Any, ...] = ()  # until they have their node
+    plan: "_Plan | None" = None
+    failure: Error | None = None  # why it has no plan
+    layouts: Sequence[Any] = ()  # the shape and type of each result, if there are several
+
+    def __init__(self, schema: Schema, keywords: dict[str, Any]) -> None:
+        self.schema, self.keywords = schema, keywords
+
+
+class _Node(torch.autograd.Function):
+    """Takes a record and the call's tensors, and gives the results that the record holds."""
+
+    @staticmethod
+    def forward(ctx: Any, record: _Record, *tensors: Any) -> tuple[Any, ...]:
+        ctx.record, results = record, record.results
+        if record.plan:
+            ctx.set_materialize_grads(False)
+            if record.plan.saved:
+                values = tensors + results
+                ctx.save_for_backward(*[values[place] for place in record.plan.saved])
+            if len(results) > 1:
+                record.layouts = [None if y is None else (y.shape, y.dtype) for y in results]
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *received: Any) -> tuple[Any, ...]:
+        record = ctx.record
+        if record.failure:
+            raise error_for(record.failure.code, str(record.failure))
+        return (None, *record.plan.run(ctx, received))
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
+        schema, results = ctx.record.schema, ctx.record.results
+        if any(y is not None and y.is_floating_point() for y in results):
+            message = f"{schema.full_name} has no forward-mode derivative; use a backward pass"
+            raise error_for("unsupported", message)
+        return (None,) * len(results)
+
+
+class _Plan:
+    """What goes where in the backward pass of calls with these numbers of tensors and results.
+
+    A place counts along the call's tensors, its results, and the gradients of those.
+    """
+
+    def __init__(
+        self,
+        forward: Operator,
+        gradient: Gradient,
+        backward: Operator,
+        tensor_count: int,
+        result_count: int,
+    ) -> None:
+        self._schema, self._gradient, self._backward = forward.schema, gradient, backward
+        self._input_count = tensor_count - len(forward.tensor_attributes)
+        self._tensor_count, self._result_count = tensor_count, result_count
+        self._attribute_places = {
+            item.name: self._input_count + at for at, item in enumerate(forward.tensor_attributes)
         }
-        return [starts[item.kind] + item.index if item else None for item in self.gradient.sources]
-
-    @functools.cached_property
-    def optional_outputs(self) -> list[int]:
-        """Those that the gradient op cannot do without, or without whose shape."""
-        pairs = zip(self.gradient.sources, self.gradient.schema.inputs, strict=True)
-        return [
-            source.index
-            for source, argument in pairs
-            if source
-            and source.kind != "input"
-            and self.forward.schema.outputs[source.index].is_optional
-            and (source.kind == "output" or not argument.is_optional)
+        groups: list[Sequence[int]] = [self._places(source) for source in gradient.sources]
+        groups += [
+            [self._attribute_places[item.name]] if item.name in self._attribute_places else []
+            for item in backward.tensor_attributes
         ]
+        first = tensor_count + result_count
+        self.saved = sorted({place for group in groups for place in group if place < first})
 
-    @functools.cached_property
-    def plain(self) -> "_PlainRule | None":
-        schemas = self.forward.schema, self.gradient.schema
-        has_lists = any(item.has_variadic_input or item.has_variadic_output for item in schemas)
-        has_gaps = any(item.is_optional for item in schemas[0].outputs)
-        return None if has_lists or has_gaps or self.forward.tensor_attributes else _PlainRule(self)
-
-    def call(self, *inputs: Any, **keywords: Any) -> Any:
-        """Does what the operator would, without its trips between the dispatcher and Python."""
-        try:
-            plain = self.plain if torch.is_grad_enabled() else None
-        except Error:
-            plain = None
-        if plain:
-            return plain.apply(*inputs, keywords)
-        return self.forward.overload(*inputs, **keywords)
-
-    def save(self, ctx: Any, inputs: Any, output: Any, keyword_only_inputs: Any = None) -> None:
-        """Keeps only the tensors that the gradient op takes, or that those are computed from."""
-        try:
-            plain = self.plain
-        except Error:
-            return  # the backward pass raises it again, if there ever is one
-        if plain:
-            plain.save(ctx, inputs, output, keyword_only_inputs)
-            return
-        places = self.places
-        outputs = self.forward.unpack(output)
-        missing = [index for index in self.optional_outputs if outputs[index] is None]
-        tensors: list[Any] = []
-        lengths: dict[int, int | None] = {}  # by place; None for one that is no list
-        for place, value in enumerate((*inputs, *outputs)):
-            is_attribute = len(self.forward.schema.inputs) <= place < self.argument_count
-            if place in places or missing or is_attribute:
-                is_list = isinstance(value, list | tuple)
-                lengths[place] = len(value) if is_list else None
-                tensors += value if is_list else (value,)
-        ctx.save_for_backward(*tensors)
-        ctx.notes = (lengths, missing, keyword_only_inputs)
-
-    def backward(self, ctx: Any, *received: Any) -> tuple[Any, ...]:
-        if self.plain:
-            return self.plain.backward(ctx, received, ctx.needs_input_grad)
-        gradient, forward = self.gradient, self.forward
-        lengths, missing, keywords = ctx.notes
-        values: list[Any] = [None] * (self.argument_count + len(received))
-        saved = iter(ctx.saved_tensors)
-        for place, length in lengths.items():
-            values[place] = next(saved) if length is None else list(islice(saved, length))
-        values += received
-        passed = {}
-        if missing or gradient.attributes:
-            call = forward.read(values[: self.argument_count], keywords or {})
-            passed = {k: v for k, v in call.attributes.items() if k in gradient.attributes}
-            computed = self._compute_again(call, missing) if missing else []
-            for index in missing:
-                values[self.argument_count + index] = computed[index]
-                values[index - len(received)] = torch.zeros_like(computed[index])
-        arguments = [None if place is None else values[place] for place in self.places]
-        if arguments and arguments[-1] is None and gradient.schema.has_variadic_input:
-            arguments[-1] = []
-        needs = ctx.needs_input_grad
-        results = self.backward_operator.run(Call(arguments, passed, self.choose_outputs(needs)))
-        by_input = dict(zip(gradient.targets, results, strict=True))
-        return tuple([_keep(by_input.get(index), need) for index, need in enumerate(needs)])
-
-    def choose_outputs(self, needs: tuple[Any, ...]) -> tuple[bool, ...]:
-        """`needs` lacks the optional inputs that were left out at its end."""
-        wanted: list[bool] = []
-        for output, target in zip(self.gradient.schema.outputs, self.gradient.targets, strict=True):
-            need: Any = needs[target] if target is not None and target < len(needs) else False
-            if output.is_variadic:
-                wanted += [True] * len(need or ())
-            else:
-                wanted.append(not output.is_optional or bool(need))
-        return tuple(wanted)
-
-    def _compute_again(self, call: Call, missing: list[int]) -> list[Any]:
-        """Gets optional outputs that the gradient op takes, but that nobody asked for."""
-        schema = self.forward.schema
-        if self.forward.changes_something:
-            names = [schema.outputs[index].name for index in missing]
-            raise error_for(
-                "unsupported", f"the gradient of {schema.full_name} needs outputs={names}"
-            )
-        wanted = tuple(on or index in missing for index, on in enumerate(call.wanted))
-        return self.forward.run(call._replace(wanted=wanted))
-
-
-class _PlainRule:
-    """Most ops have no list, optional output or tensor attribute. What goes where is then the same
-    in every call, and is worked out once."""
-
-    def __init__(self, rule: _Rule) -> None:
-        self.rule, gradient = rule, rule.gradient
-        first = rule.argument_count + len(rule.forward.schema.outputs)  # the place of a gradient
-        self.saved = sorted({place for place in rule.places if place is not None and place < first})
-        # Indices into the saved tensors, the outputs' gradients and a None, laid end to end.
-        order = [*self.saved, *range(first, first + len(rule.forward.schema.outputs)), None]
-        self.sources = [order.index(place) for place in rule.places]
-        # For each input, an index into the gradient op's results and a None.
-        self.targets = [
-            gradient.targets.index(index) if index in gradient.targets else -1
-            for index in range(rule.argument_count)
+        # From here on, an index counts along the saved tensors, the gradients, and a None.
+        order = [*self.saved, *range(first, first + result_count)]
+        self._arguments: list[Any] = [order.index(group[0]) if group else -1 for group in groups]
+        if gradient.schema.has_variadic_input:
+            last = len(gradient.sources) - 1
+            self._arguments[last] = [order.index(place) for place in groups[last]]
+        self._required_gradients = [
+            place - first
+            for argument, group in zip(gradient.schema.inputs, groups, strict=False)
+            for place in group
+            if place >= first and (argument.is_variadic or not argument.is_optional)
         ]
-        theirs = {item.name: item.keyword for item in gradient.schema.attributes}
-        self.keywords = [
-            (item.keyword, theirs[item.name])
-            for item in rule.forward.plain_attributes
+        self._ignored_gradients = [
+            (output, place - first)
+            for output in gradient.ignored_outputs
+            for place in self._places(Source(Kind.OUTPUT_GRADIENT, output))
+        ]
+        self._targets = [
+            self._places(None if target is None else Source(Kind.INPUT, target))
+            for target in gradient.targets
+        ]
+        self._keywords = [
+            (item.keyword, gradient.attributes[item.name])
+            for item in backward.plain_attributes
             if item.name in gradient.attributes
         ]
-        self.apply = self._make_function().apply
 
-    def _make_function(self) -> Any:
-        """It takes the inputs, and then a dict of the keywords."""
-        direct, gaps = self.rule.forward.direct._op, (None,) * self.rule.argument_count
+    def _places(self, source: Source | None) -> range:
+        if source is None:
+            return range(0)
+        if source.kind == Kind.INPUT:
+            formals, start, count = self._schema.inputs, 0, self._input_count
+        else:
+            formals, start, count = self._schema.outputs, self._tensor_count, self._result_count
+            start += count if source.kind == Kind.OUTPUT_GRADIENT else 0
+        end = count if formals[source.argument].is_variadic else source.argument + 1
+        return range(start + source.argument, start + end)
 
-        def forward(ctx: Any, *arguments: Any) -> Any:
-            inputs, keywords = arguments[:-1], arguments[-1]
-            output = direct(*inputs, **keywords)
-            self.save(ctx, inputs + gaps[len(inputs) :], output, keywords)
-            return output
+    def run(self, ctx: Any, received: Sequence[Any]) -> list[Any]:
+        """Gives a gradient, or None, for each of the call's tensors."""
+        record, backward, needs = ctx.record, self._backward, ctx.needs_input_grad[1:]
+        gradients: list[Any] = [None] * self._tensor_count
+        if record.layouts or received[0] is None:
+            if all(item is None for item in received):
+                return gradients
+            received = self._with_zeros(received, record.layouts)
+        self._refuse_what_would_be_lost(received, needs)
+        values = (*ctx.saved_tensors, *received, None)
+        arguments = [
+            values[at] if isinstance(at, int) else [values[item] for item in at]
+            for at in self._arguments
+        ]
+        keywords = {}
+        for keyword, default in self._keywords:
+            given = record.keywords.get(keyword)
+            keywords[keyword] = default if given is None else given
+        for output, keyword in backward.switches.items():
+            places = self._targets[output]
+            is_list = backward.schema.outputs[output].is_variadic
+            keywords[keyword] = len(places) if is_list else any(needs[at] for at in places)
+        results = backward.unpack(backward.quickest(arguments)(*arguments, **keywords))
+        for places, result in zip(self._targets, results, strict=True):
+            for place in places:
+                if needs[place]:
+                    is_list = isinstance(result, list)
+                    gradients[place] = result[place - places.start] if is_list else result
+        return gradients
 
-        def backward(ctx: Any, *received: Any) -> tuple[Any, ...]:
-            return (*self.backward(ctx, received, ctx.needs_input_grad[:-1]), None)
+    def _with_zeros(self, received: Sequence[Any], layouts: Sequence[Any]) -> list[Any]:
+        filled = list(received)
+        for at in self._required_gradients:
+            if filled[at] is None and layouts[at]:
+                filled[at] = torch.zeros(layouts[at][0], dtype=layouts[at][1], device="cpu")
+        return filled
 
-        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        return type(self.rule.forward.schema.name, (torch.autograd.Function,), methods)
-
-    def save(self, ctx: Any, inputs: Any, output: Any, keywords: Any) -> None:
-        if self.saved:
-            values = (*inputs, *self.rule.forward.unpack(output))
-            ctx.save_for_backward(*[values[place] for place in self.saved])
-        if self.keywords:
-            ctx.notes = {theirs: keywords.get(ours) for ours, theirs in self.keywords}
-
-    def backward(self, ctx: Any, received: tuple[Any, ...], needs: Any) -> tuple[Any, ...]:
-        operator = self.rule.backward_operator
-        values = (*ctx.saved_tensors, *received, None) if self.saved else (*received, None)
-        arguments = [values[index] for index in self.sources]
-        keywords = dict(ctx.notes) if self.keywords else {}
-        if operator.switches:
-            wanted = self.rule.choose_outputs(needs)
-            keywords.update((name, wanted[index]) for index, name in operator.switches.items())
-        target = operator.overload if is_recorded(arguments) else operator.direct._op
-        results = (*operator.unpack(target(*arguments, **keywords)), None)
-        return tuple([results[self.targets[at] if on else -1] for at, on in enumerate(needs)])
-
-
-def _keep(result: Any, need: Any) -> Any:
-    """A gradient in the form of its input: one tensor, or a list for a variadic input."""
-    if not isinstance(need, list | tuple):
-        return result if need else None
-    return [result[index] if result and on else None for index, on in enumerate(need)]
+    def _refuse_what_would_be_lost(self, received: Sequence[Any], needs: Sequence[bool]) -> None:
+        for name, place in self._attribute_places.items():
+            if needs[place]:
+                raise attribute_has_no_gradient(self._schema, name)
+        for output, at in self._ignored_gradients:
+            if received[at] is None:
+                continue
+            message = ignored_gradient(self._schema, self._gradient, output)
+            # A compiled graph gives each of its outputs a gradient, which is zero if it is unused.
+            if torch.compiler.is_compiling():
+                torch._assert_async(received[at].eq(0).all(), message)
+            elif is_transformed() or torch.is_grad_enabled() or received[at].any():
+                raise error_for("unsupported", message)

@@ -13,7 +13,7 @@ from .torch_op import Call, Operator, flatten, operators
 
 def note_origin(handle: Any, operator: Operator, call: Call) -> None:
     """Marks the result of a loading op with what it takes to write that op's node."""
-    handle._ophost_origin = (operator.schema.full_name, call.attributes)
+    handle._ophost_origin = ((operator.schema.full_name, operator.schema.since), call.attributes)
 
 
 def register_export(operator: Operator) -> None:
@@ -78,8 +78,8 @@ def _export_handle(schema: Schema, handle: Any) -> Any:
         )
     if handle is None or handle._ophost_origin is None:
         return handle
-    name, attributes = handle._ophost_origin
-    return export(operators[name], Call([], attributes, (True,)))[0]
+    key, attributes = handle._ophost_origin
+    return export(operators[key], Call([], attributes, (True,)))[0]
 
 
 def _onnx_attribute(kind: int, value: Any) -> Any:

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd import forward_ad
 
 from .. import _native
-from .._graph import symbols as _symbols
-from .._runtime.host import Host
-from .._runtime.library import OpLibrary
 from .._runtime.schema import Argument, Attribute, Schema
 from .._values.errors import ArgumentError, error_for
+from .._values.types import Type
 from . import common as _bridges
+from .inference import infer
+from .torch_caches import note_traced
 
 OLDEST_RELEASE = (2, 13)
 
@@ -25,9 +26,7 @@ DIRECT_NAMESPACE = "_ophost_direct"
 
 PLAIN_TYPES = frozenset([torch.Tensor, torch.nn.Parameter, type(None)])
 
-operators: dict[str, "Operator"] = {}  # by the op's full name
-
-_OP_EFFECT, _OP_HAS_STATE = 1, 1 << 17
+operators: dict[tuple[str, int], "Operator"] = {}  # by the op's full name and version
 
 _ATTRIBUTE_TYPES = {
     _native.ATTRIBUTE_INT: "int",
@@ -63,11 +62,6 @@ def _definitions(namespace: str) -> Any:
     return torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
-@functools.cache
-def _for_inference(path: str) -> OpLibrary:
-    return Host(threads=1, search=False).load_op_library(path)
-
-
 def needs_strings(schema: Schema) -> bool:
     arguments = (*schema.inputs, *schema.outputs)
     return any(item.elements == ("string",) and not item.is_optional for item in arguments)
@@ -87,11 +81,26 @@ def flatten(values: Sequence[Any]) -> list[Any]:
     return [*values[:-1], *values[-1]] if is_open else list(values)
 
 
-def is_recorded(inputs: Sequence[Any]) -> bool:
-    """Whether autograd or a tracer may see a call, which must then go to the public operator."""
-    if torch.compiler.is_compiling() or torch.is_grad_enabled() or torch._C._is_tracing():
-        return True
-    return not PLAIN_TYPES.issuperset(map(type, inputs))
+_is_dynamo_compiling, _is_tracing = torch.compiler.is_dynamo_compiling, torch._C._is_tracing
+_has_transforms = torch._C._are_functorch_transforms_active
+_has_dispatch_modes = torch._C._len_torch_dispatch_stack
+_has_function_modes = torch._C._is_torch_function_mode_enabled
+
+
+def is_transformed() -> Any:
+    """Whether this is anything but plain eager PyTorch.
+
+    A tensor then does not tell whether a derivative depends on it, and a call may be recorded to be
+    differentiated later. So only the public operator will do.
+    """
+    return (
+        _is_dynamo_compiling()
+        or _has_transforms()
+        or _has_dispatch_modes()
+        or _has_function_modes()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+    )
 
 
 class Call(NamedTuple):
@@ -127,13 +136,16 @@ class Operator:
             for index, item in enumerate(schema.outputs)
             if item.is_optional or item.is_variadic
         }
-        self.changes_something = bool(schema.flags & (_OP_EFFECT | _OP_HAS_STATE))
         # An op that only reads a resource must keep its place among those that change it.
-        self.has_effect = self.changes_something or any(
+        self.has_effect = schema.remembers or any(
             item.resource for item in (*schema.inputs, *schema.outputs)
         )
-        self.overload = self._define(self.namespace, schema.function_name)
-        self.direct = self._define(DIRECT_NAMESPACE, f"{self.namespace}__{schema.function_name}")
+        name = schema.function_name
+        if plugin.find(schema.full_name) is not schema:  # it serves as a gradient op
+            name = f"_{name}_v{schema.since}"
+        self.library = _definitions(self.namespace)
+        self.overload = self._define(self.namespace, name)
+        self.direct = self._define_direct(f"{self.namespace}__{name}")
         # For an eager call on plain tensors that need gradients; autograd may set a quicker one.
         self.differentiable: Callable[..., Any] = self.overload
 
@@ -175,6 +187,19 @@ class Operator:
             torch.library._register_effectful_op(qualified, ordered, lib=library)
         return getattr(getattr(torch.ops, namespace), name).default
 
+    def _define_direct(self, name: str) -> Any:
+        direct, library = self._define(DIRECT_NAMESPACE, name), _definitions(DIRECT_NAMESPACE)
+        library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+        # The older vmap, of is_grads_batched and vectorize, shows in the tensors alone.
+        library.impl(name, lambda *args, **keywords: self.overload(*args, **keywords), "Batched")
+        return direct._op
+
+    def quickest(self, arguments: Sequence[Any]) -> Any:
+        """What to call with these: `direct` only if nothing could want a derivative of the call."""
+        is_plain = not (is_transformed() or torch.is_grad_enabled())
+        is_plain = is_plain and PLAIN_TYPES.issuperset(map(type, arguments))
+        return self.direct if is_plain else self.overload
+
     # ---- Between the schema's arguments and a Call ----
 
     def read(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Call:
@@ -206,8 +231,8 @@ class Operator:
         for index, name in self.switches.items():
             is_list = outputs[index].is_variadic
             keywords[name] = len(call.wanted) - index if is_list else call.wanted[index]
-        target = self.overload if is_recorded(call.inputs) else self.direct
-        return self.unpack(target(*call.inputs, *tensors, **keywords))
+        arguments = (*call.inputs, *tensors)
+        return self.unpack(self.quickest(arguments)(*arguments, **keywords))
 
     def unpack(self, results: Any) -> list[Any]:
         return [results] if len(self.schema.outputs) == 1 else list(results or ())
@@ -223,44 +248,6 @@ class Operator:
 
     def infer(self, call: Call, unknown_size: Callable[[], Any]) -> list[Result | None]:
         """The type at each position. A symbolic size goes through the host as a name."""
-        schema = self.schema
-        sizes: dict[Hashable, Any] = {}
-        inputs = [
-            None if tensor is None else self._symbol(position, tensor, sizes)
-            for position, tensor in enumerate(flatten(call.inputs))
-        ]
-        fixed = [item for item in schema.outputs if not item.is_variadic]
-        keywords = self._known_attributes(call)
-        if self.switches:
-            names = [item.name for item, on in zip(fixed, call.wanted, strict=False) if on]
-            count = len(call.wanted) - len(fixed)
-            keywords[schema.spare_keyword("outputs")] = names
-            if schema.has_variadic_output and len(names) == sum(not i.is_optional for i in fixed):
-                keywords[schema.spare_keyword("outputs")] = count
-        made = _for_inference(self.plugin.path)[schema.full_name].node(*inputs, **keywords)
-        types = iter([made] if isinstance(made, _symbols.Symbol) else made if call.wanted else ())
-        return [
-            self._result(position, next(types).type, sizes, unknown_size) if on else None
-            for position, on in enumerate(call.wanted)
-        ]
-
-    def _symbol(self, position: int, tensor: torch.Tensor, sizes: dict[Hashable, Any]) -> Any:
-        argument = self.schema.input_at(position)
-        name = f"{argument.name}[{position}]" if argument.is_variadic else argument.name
-        if tensor.device.type not in ("cpu", "meta"):
-            raise error_for(
-                "unsupported",
-                f'{self.schema.full_name}: "{name}" is on {tensor.device}; the bridge takes only '
-                "CPU tensors, so pass it through .cpu()",
-            )
-        if argument.resource:
-            return _symbols.input(name, f"resource<{argument.resource}>")
-        shape = [size if isinstance(size, int) else str(size) for size in tensor.shape]
-        sizes.update(zip(shape, tensor.shape, strict=True))
-        shape = [int(size) if str(size).isdigit() else size for size in shape]
-        return _symbols.input(name, str(tensor.dtype).removeprefix("torch."), shape)
-
-    def _known_attributes(self, call: Call) -> dict[str, Any]:
         for item in self.tensor_attributes:
             if item.name in call.attributes:
                 raise error_for(
@@ -268,11 +255,39 @@ class Operator:
                     f'{self.schema.full_name}: the tensor attribute "{item.name}" has no value '
                     "while PyTorch traces; call the op outside the compiled or exported code",
                 )
-        given = (item for item in self.plain_attributes if item.name in call.attributes)
-        return {item.keyword: call.attributes[item.name] for item in given}
+        sizes: dict[Hashable, Any] = {}
+        inputs = [
+            None if tensor is None else self._type_of(position, tensor, sizes)
+            for position, tensor in enumerate(flatten(call.inputs))
+        ]
+        types = infer(self.schema, inputs, call.attributes, call.wanted)
+        note_traced(self.plugin, self.schema, (inputs, call.attributes, types))
+        return [
+            None if found is None else self._result(position, found, sizes, unknown_size)
+            for position, found in enumerate(types)
+        ]
+
+    def _type_of(self, position: int, tensor: torch.Tensor, sizes: dict[Hashable, Any]) -> Type:
+        argument = self.schema.input_at(position)
+        if tensor.device.type not in ("cpu", "meta"):
+            raise error_for(
+                "unsupported",
+                f'{self.schema.full_name}: "{argument.name}" is on {tensor.device}; '
+                "the bridge takes only CPU tensors, so pass it through .cpu()",
+            )
+        if argument.resource:
+            return Type("handle", (), argument.resource)
+        shape = [size if isinstance(size, int) else str(size) for size in tensor.shape]
+        sizes.update(zip(shape, tensor.shape, strict=True))
+        dims = tuple(int(size) if str(size).isdigit() else size for size in shape)
+        return Type(str(tensor.dtype).removeprefix("torch."), dims)
 
     def _result(
-        self, position: int, found: Any, sizes: dict[Hashable, Any], unknown_size: Callable[[], Any]
+        self,
+        position: int,
+        found: Type,
+        sizes: dict[Hashable, Any],
+        unknown_size: Callable[[], Any],
     ) -> Result:
         output = self.schema.output_at(position)
         if output.resource:
