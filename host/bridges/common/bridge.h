@@ -8,9 +8,23 @@
 #ifndef OPHOST_BRIDGE_H
 #define OPHOST_BRIDGE_H
 
+#include <pthread.h>
 #include <stdbool.h>
 
 #include <ophost/bridges.h>
+
+/* Makes fork wait for a static mutex, which another thread's copy would hold for good in the child.
+ * Mutexes are taken in the reverse of the order in which their files were linked and loaded. */
+#define BRIDGE_HOLD_OVER_FORK(mutex)                                                               \
+    static void before_fork(void) {                                                                \
+        pthread_mutex_lock(&(mutex));                                                              \
+    }                                                                                              \
+    static void after_fork(void) {                                                                 \
+        pthread_mutex_unlock(&(mutex));                                                            \
+    }                                                                                              \
+    __attribute__((constructor)) static void watch_forks(void) {                                   \
+        pthread_atfork(before_fork, after_fork, after_fork);                                       \
+    }
 
 #pragma GCC visibility push(default)
 
@@ -65,8 +79,14 @@ typedef struct bridge_plugin {
  * the same pointer. */
 bridge_error *oph_bridge_load_plugin(const char *plugin, const bridge_plugin **out_plugin);
 
-static inline bool bridge_op_is_newest(const bridge_op *op) {
-    return op->until == INT64_MAX;
+static inline bool bridge_op_is_in_version(const bridge_op *op, int64_t version) {
+    return op->info->since <= version && version <= op->until;
+}
+
+static inline bool bridge_has_resource(const oph_argument_info *const *arguments, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (arguments[i]->resource_type) return true;
+    return false;
 }
 
 /* The argument of the signature that a node has at `position`, or NULL past the last. */
@@ -76,6 +96,11 @@ static inline const oph_argument_info *bridge_argument_at(const oph_argument_inf
     const oph_argument_info *argument = arguments[position < count ? position : count - 1];
     return argument->flags & OPH_ARGUMENT_VARIADIC || position < count ? argument : NULL;
 }
+
+/* ---- Resources ---- */
+
+/* An address that all the ids of one resource share while it lives; NULL if `id` is no live id. */
+const void *oph_bridge_identify_resource(const oph_tensor *id);
 
 /* ---- Nodes ---- */
 

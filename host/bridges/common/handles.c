@@ -21,6 +21,8 @@ static struct entry **entries;
 static size_t count, capacity;
 static int64_t first_id, next_id;
 
+BRIDGE_HOLD_OVER_FORK(lock)
+
 /* In [2^61, 2^62), far from any size or index, and with room to count upwards. */
 static int64_t random_start(void) {
     uint64_t bits = 0;
@@ -80,6 +82,15 @@ oph_value *handles_find(int64_t id) {
     if (handle) oph_value_retain(handle);
     pthread_mutex_unlock(&lock);
     return handle;
+}
+
+const void *oph_bridge_identify_resource(const oph_tensor *id) {
+    if (!handles_is_id(id)) return NULL;
+    pthread_mutex_lock(&lock);
+    struct entry **place = place_of(handles_id_in(id));
+    const oph_resource *resource = place ? handles_resource_in((*place)->handle) : NULL;
+    pthread_mutex_unlock(&lock);
+    return resource;
 }
 
 const char *handles_explain(int64_t id) {

@@ -2,7 +2,23 @@
 #ifndef OPHOST_BRIDGE_HANDLES_H
 #define OPHOST_BRIDGE_HANDLES_H
 
+#include <string.h>
+
 #include "bridge.h"
+
+static inline bool handles_is_id(const oph_tensor *view) {
+    return view->dtype == OPH_INT64 && !view->rank;
+}
+
+static inline int64_t handles_id_in(const oph_tensor *view) {
+    int64_t id = 0;
+    memcpy(&id, (const char *)view->data + view->byte_offset, sizeof id);
+    return id;
+}
+
+static inline const oph_resource *handles_resource_in(const oph_value *handle) {
+    return *(oph_resource *const *)oph_value_tensor(handle)->data;
+}
 
 /* Gives `handle` a new id. The table takes the value over, also on failure. `issuer` may be NULL.
  * `container` is where the resource is shared, or NULL. */

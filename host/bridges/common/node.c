@@ -212,15 +212,9 @@ static bridge_error *create_lane(const bridge_node *node, struct lane **out_lane
 
 /* ---- A run ---- */
 
-static int64_t id_in(const oph_tensor *view) {
-    int64_t id = 0;
-    memcpy(&id, (const char *)view->data + view->byte_offset, sizeof id);
-    return id;
-}
-
 static bridge_error *find_handle(const oph_op_info *op, const oph_argument_info *argument,
                                  const oph_tensor *view, oph_value **out_handle) {
-    if (view->dtype != OPH_INT64 || view->rank) {
+    if (!handles_is_id(view)) {
         char type[128];
         oph_tensor_format(view, type, sizeof type);
         return oph_bridge_error(OPH_INVALID_ARGUMENT,
@@ -229,7 +223,7 @@ static bridge_error *find_handle(const oph_op_info *op, const oph_argument_info 
                                 op->domain, op->name, argument->name, type,
                                 argument->resource_type);
     }
-    int64_t id = id_in(view);
+    int64_t id = handles_id_in(view);
     if ((*out_handle = handles_find(id))) return NULL;
     return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s.%s: \"%s\": the handle id %" PRId64 " %s",
                             op->domain, op->name, argument->name, id, handles_explain(id));
@@ -250,19 +244,17 @@ static bridge_error *bind_inputs(struct lane *lane, const oph_tensor *inputs) {
     return NULL;
 }
 
-static const oph_resource *resource_in(const oph_value *handle) {
-    return *(oph_resource *const *)oph_value_tensor(handle)->data;
-}
-
 static bridge_error *deliver_handle(struct lane *lane, const oph_tensor *inputs, int64_t output) {
     const bridge_node *node = lane->node;
     int64_t position = node->outputs[output].position;
     oph_value *handle = NULL;
     BRIDGE_TRY(oph_bridge_host_error(oph_runner_take_output(lane->runner, output, &handle)));
     for (int64_t i = 0; node->issuer && i < node->input_count; i++) {
-        if (!lane->handles[i] || resource_in(lane->handles[i]) != resource_in(handle)) continue;
+        if (!lane->handles[i] ||
+            handles_resource_in(lane->handles[i]) != handles_resource_in(handle))
+            continue;
         oph_value_release(handle);
-        int64_t id = id_in(&inputs[node->inputs[i].position]);
+        int64_t id = handles_id_in(&inputs[node->inputs[i].position]);
         return write_id(lane->outputs, position, id) ? NULL : refused_output(node, position);
     }
     int64_t id = 0;

@@ -17,6 +17,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static oph_host *host;
 static struct loaded *plugins;
 
+BRIDGE_HOLD_OVER_FORK(lock)
+
 oph_host *oph_bridge_host(void) {
     pthread_mutex_lock(&lock);
     if (!host) oph_error_release(oph_host_create(NULL, &host));

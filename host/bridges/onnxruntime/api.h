@@ -14,6 +14,7 @@ typedef struct OrtCustomOpDomain OrtCustomOpDomain;
 typedef struct OrtKernelContext OrtKernelContext;
 typedef struct OrtKernelInfo OrtKernelInfo;
 typedef struct OrtKeyValuePairs OrtKeyValuePairs;
+typedef struct OrtLogger OrtLogger;
 typedef struct OrtMemoryInfo OrtMemoryInfo;
 typedef struct OrtOpAttr OrtOpAttr;
 typedef struct OrtSessionOptions OrtSessionOptions;
@@ -34,6 +35,7 @@ typedef enum { ORT_CHARACTERISTICS(CONSTANT) } OrtCustomOpInputOutputCharacteris
 typedef enum { ORT_MEMORY_TYPES(CONSTANT) } OrtMemType;
 typedef enum { ORT_DEVICE_TYPES(CONSTANT) } OrtMemoryInfoDeviceType;
 typedef enum { ORT_DEVICE_MEMORY_TYPES(CONSTANT) } OrtDeviceMemoryType;
+typedef enum { ORT_OPTIMIZATION_LEVELS(CONSTANT) } GraphOptimizationLevel;
 typedef enum { ORT_ATTRIBUTE_TYPES(CONSTANT) } OrtOpAttrType;
 typedef enum { ORT_ELEMENT_TYPES(ELEMENT_TYPE) } ONNXTensorElementDataType;
 

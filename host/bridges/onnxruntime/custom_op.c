@@ -5,8 +5,11 @@
  * ONNX Runtime then takes the output types from the first choice that fits the inputs. */
 #include "custom_op.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "model.h"
 
 /* Past this, the remaining variables are left to the shape function. */
 enum { MAX_CHOICES = 256 };
@@ -15,8 +18,12 @@ static const oph_op_info *info_of(const OrtCustomOp *base) {
     return custom_op_of(base)->op->info;
 }
 
+/* A session has one schema for each name, and asks for the names as it starts to load its model. So
+ * only the version that the model imports answers with the op's. */
 static const char *get_name(const OrtCustomOp *base) {
-    return info_of(base)->name;
+    const struct custom_op *custom = custom_op_of(base);
+    int64_t version = model_version(info_of(base)->domain, custom->assumed_version);
+    return bridge_op_is_in_version(custom->op, version) ? info_of(base)->name : custom->unused_name;
 }
 
 static const char *get_provider(const OrtCustomOp *base) {
@@ -195,7 +202,7 @@ static bool is_unlikely(const struct custom_op *choice) {
     return differs;
 }
 
-bridge_error *custom_ops_create(const struct ort *ort, const bridge_op *op,
+bridge_error *custom_ops_create(const struct ort *ort, const bridge_op *op, int64_t assumed_version,
                                 struct custom_op **out_ops, int64_t *out_count) {
     const oph_op_info *info = op->info;
     struct variables variables = {0};
@@ -205,7 +212,9 @@ bridge_error *custom_ops_create(const struct ort *ort, const bridge_op *op,
     int64_t front = 0;
     int64_t back = *out_count = variables.choices;
     for (int64_t choice = 0; choice < variables.choices; choice++) {
-        struct custom_op chosen = {.base = callbacks, .ort = ort, .op = op};
+        struct custom_op chosen = {
+            .base = callbacks, .ort = ort, .op = op, .assumed_version = assumed_version};
+        snprintf(chosen.unused_name, sizeof chosen.unused_name, "%p", (const void *)op);
         for (int64_t i = 0; i < info->input_count; i++)
             chosen.inputs[i] = chosen_dtype(info->inputs[i], &variables, choice);
         for (int64_t i = 0; i < info->output_count; i++)

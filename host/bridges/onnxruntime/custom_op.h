@@ -10,6 +10,8 @@ struct custom_op {
     OrtCustomOp base;
     const struct ort *ort;
     const bridge_op *op;
+    int64_t assumed_version; /* of its domain, for a model of which nothing is known */
+    char unused_name[24];    /* its name in a session that has another version of the op */
     oph_dtype inputs[BRIDGE_MAX_FORMALS]; /* per argument; unknown if the choice leaves it open */
     oph_dtype outputs[BRIDGE_MAX_FORMALS];
 };
@@ -19,7 +21,7 @@ static inline const struct custom_op *custom_op_of(const OrtCustomOp *base) {
 }
 
 /* custom_op.c: all the choices for one op, in an array that the caller frees. */
-bridge_error *custom_ops_create(const struct ort *ort, const bridge_op *op,
+bridge_error *custom_ops_create(const struct ort *ort, const bridge_op *op, int64_t assumed_version,
                                 struct custom_op **out_ops, int64_t *out_count);
 
 /* shapes.c: the shape function, and the same inference for a kernel that is being made. */

@@ -16,6 +16,7 @@ enum { NEEDED_API_VERSION = 24 };
 #define ORT_MEMORY_TYPES(X) X(OrtMemTypeCPUInput, -2) X(OrtMemTypeDefault, 0)
 #define ORT_DEVICE_TYPES(X) X(OrtMemoryInfoDeviceType_CPU, 0)
 #define ORT_DEVICE_MEMORY_TYPES(X) X(OrtDeviceMemoryType_HOST_ACCESSIBLE, 5)
+#define ORT_OPTIMIZATION_LEVELS(X) X(ORT_DISABLE_ALL, 0)
 #define ORT_ATTRIBUTE_TYPES(X) \
     X(ORT_OP_ATTR_INT, 1) X(ORT_OP_ATTR_INTS, 2) X(ORT_OP_ATTR_FLOAT, 3) X(ORT_OP_ATTR_FLOATS, 4) \
     X(ORT_OP_ATTR_STRING, 5) X(ORT_OP_ATTR_STRINGS, 6) X(ORT_OP_ATTR_TENSOR, 8)
@@ -66,6 +67,8 @@ enum { NEEDED_API_VERSION = 24 };
 #define ORT_FUNCTIONS(X) \
     X(0, OrtStatus *, CreateStatus, (OrtErrorCode, const char *)) \
     X(2, const char *, GetErrorMessage, (const OrtStatus *)) \
+    X(23, OrtStatus *, SetSessionGraphOptimizationLevel, \
+      (OrtSessionOptions *, GraphOptimizationLevel)) \
     X(26, OrtStatus *, CreateCustomOpDomain, (const char *, OrtCustomOpDomain **)) \
     X(27, OrtStatus *, CustomOpDomain_Add, (OrtCustomOpDomain *, const OrtCustomOp *)) \
     X(28, OrtStatus *, AddCustomOpDomain, (OrtSessionOptions *, OrtCustomOpDomain *)) \
@@ -124,6 +127,7 @@ enum { NEEDED_API_VERSION = 24 };
       (const OrtKernelInfo *, const char *, OrtAllocator *, OrtValue **)) \
     X(238, OrtStatus *, GetSessionConfigEntry, \
       (const OrtSessionOptions *, const char *, char *, size_t *)) \
+    X(245, OrtStatus *, KernelInfo_GetLogger, (const OrtKernelInfo *, const OrtLogger **)) \
     X(252, OrtStatus *, GetResizedStringTensorElementBuffer, (OrtValue *, size_t, size_t, char **)) \
     X(267, OrtStatus *, ShapeInferContext_GetInputCount, (const OrtShapeInferContext *, size_t *)) \
     X(268, OrtStatus *, ShapeInferContext_GetInputTypeShape, \

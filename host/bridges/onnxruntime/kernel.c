@@ -5,11 +5,14 @@
 
 #include "attributes.h"
 #include "custom_op.h"
+#include "model.h"
+#include "order.h"
 
 struct kernel {
     const struct ort *ort;
     const oph_op_info *op;
     bridge_node *node;
+    struct ordered_node *order; /* or NULL */
     size_t input_count;
     bool *is_present;          /* the inputs, then the outputs; it lies after the last field */
     oph_dtype output_dtypes[]; /* as ONNX Runtime has them in its graph */
@@ -59,6 +62,16 @@ static bridge_error *read_settings(const struct ort *ort, const OrtKeyValuePairs
                             threads);
 }
 
+static bridge_error *join_order(struct kernel *kernel, const OrtKernelInfo *info,
+                                const OrtKeyValuePairs *settings) {
+    const struct ort *ort = kernel->ort;
+    const char *is_ordered = ort->GetKeyValue(settings, "ophost.ordered");
+    if (model_is_ordered() || (is_ordered && strcmp(is_ordered, "1") == 0)) return NULL;
+    const OrtLogger *session = NULL; /* each session has its own, and shows a kernel nothing else */
+    ORT_TRY(KernelInfo_GetLogger(info, &session));
+    return order_add(session, kernel->op, (int64_t)kernel->input_count, &kernel->order);
+}
+
 static bridge_error *create_node(struct kernel *kernel, const bridge_op *op,
                                  const OrtKernelInfo *info, size_t output_count) {
     const struct ort *ort = kernel->ort;
@@ -79,6 +92,7 @@ static bridge_error *create_node(struct kernel *kernel, const bridge_op *op,
     if (!error) error = read_settings(ort, settings, &spec);
     if (!error) error = shapes_check(ort, &spec, info);
     if (!error) error = oph_bridge_node_create(&spec, &kernel->node);
+    if (!error) error = join_order(kernel, info, settings);
     attributes_free(ort, &attributes);
     ort->ReleaseKeyValuePairs(settings);
     return error;
@@ -101,15 +115,18 @@ OrtStatus *kernel_create(const OrtCustomOp *base, const OrtApi *table, const Ort
     kernel->is_present = (bool *)(kernel->output_dtypes + outputs);
     bridge_error *error = create_node(kernel, custom->op, info, outputs);
     if (error)
-        free(kernel);
+        kernel_destroy(kernel);
     else
         *out_kernel = kernel;
     return ort_status(ort, error);
 }
 
 void kernel_destroy(void *kernel) {
-    if (kernel) oph_bridge_node_release(((struct kernel *)kernel)->node);
-    free(kernel);
+    struct kernel *self = kernel;
+    if (!self) return;
+    order_remove(self->order);
+    oph_bridge_node_release(self->node);
+    free(self);
 }
 
 /* ---- Running one ---- */
@@ -219,6 +236,7 @@ OrtStatus *kernel_compute(void *kernel, OrtKernelContext *context) {
     size_t viewed = 0;
     for (; viewed < count && !run.error; viewed++)
         run.error = view_input(&run, viewed, &inputs[viewed]);
+    if (!run.error) run.error = order_check(run.kernel->order, inputs);
     bridge_outputs outputs = {
         .allocate = allocate, .write_strings = write_strings, .context = &run};
     bridge_error *error =

@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "custom_op.h"
+#include "names.h"
 
 enum { MAX_PLUGINS = 256 };
 
@@ -28,6 +29,7 @@ struct domain {
     struct domain *next;
     const OrtApiBase *base;
     struct ort ort;
+    int64_t assumed_version;
     OrtCustomOpDomain *custom;
     size_t count;
     struct member members[]; /* sorted by the address of the op */
@@ -35,6 +37,8 @@ struct domain {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct domain *domains;
+
+BRIDGE_HOLD_OVER_FORK(lock)
 
 static bool read_entry(const struct ort *ort, const OrtSessionOptions *options, const char *key,
                        char value[PATH_MAX]) {
@@ -68,10 +72,31 @@ static bridge_error *load_plugins(const struct ort *ort, const OrtSessionOptions
 
 /* ---- Domains ---- */
 
-/* ONNX Runtime has one schema for each name, so only an op's newest version can be offered. It has
- * the standard operators already. */
+/* ONNX Runtime has the standard operators already. */
 static bool is_offered(const bridge_op *op) {
-    return bridge_op_is_newest(op) && *op->info->domain;
+    return *op->info->domain && oph_onnxruntime_name_clash(op->info) != CLASH_ALWAYS;
+}
+
+/* Without the entry, a model gets the newest version of each op, or is refused if it imports less.
+ */
+static bridge_error *read_version(const struct ort *ort, const OrtSessionOptions *options,
+                                  const char *name, int64_t *out_version) {
+    char key[PATH_MAX];
+    char text[PATH_MAX];
+    snprintf(key, sizeof key, "ophost.version.%s", name);
+    *out_version = INT64_MAX;
+    if (!read_entry(ort, options, key, text)) return NULL;
+    char *end = NULL;
+    *out_version = strtoll(text, &end, 10);
+    if (!*end && *out_version > 0) return NULL;
+    return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s must be a version, not \"%s\"", key, text);
+}
+
+static bool clashes_if_optimized(const struct domain *domain) {
+    for (size_t i = 0; i < domain->count; i++)
+        if (oph_onnxruntime_name_clash(domain->members[i].op->info) == CLASH_IF_OPTIMIZED)
+            return true;
+    return false;
 }
 
 static int compare_members(const void *left, const void *right) {
@@ -96,8 +121,8 @@ static struct domain *gather(const struct plugins *plugins, const char *name) {
 }
 
 static bool is_same(const struct domain *a, const struct domain *b) {
-    bool same =
-        a->base == b->base && a->count == b->count && memcmp(&a->ort, &b->ort, sizeof a->ort) == 0;
+    bool same = a->base == b->base && a->assumed_version == b->assumed_version &&
+                a->count == b->count && memcmp(&a->ort, &b->ort, sizeof a->ort) == 0;
     for (size_t i = 0; same && i < a->count; i++) same = a->members[i].op == b->members[i].op;
     return same;
 }
@@ -108,7 +133,8 @@ static bridge_error *build(struct domain *domain, const char *name) {
     for (size_t i = 0; i < domain->count; i++) {
         struct member *member = &domain->members[i];
         int64_t count = 0;
-        BRIDGE_TRY(custom_ops_create(ort, member->op, &member->choices, &count));
+        BRIDGE_TRY(
+            custom_ops_create(ort, member->op, domain->assumed_version, &member->choices, &count));
         for (int64_t j = 0; j < count; j++)
             ORT_TRY(CustomOpDomain_Add(domain->custom, &member->choices[j].base));
     }
@@ -142,11 +168,16 @@ static bridge_error *share(struct domain **domain, const char *name) {
 static bridge_error *add_domain(const OrtApiBase *base, const struct ort *ort,
                                 OrtSessionOptions *options, const struct plugins *plugins,
                                 const char *name) {
+    int64_t version = 0;
+    BRIDGE_TRY(read_version(ort, options, name, &version));
     struct domain *domain = gather(plugins, name);
     if (!domain) return oph_bridge_no_memory();
     domain->base = base;
     domain->ort = *ort;
+    domain->assumed_version = version;
     BRIDGE_TRY(share(&domain, name));
+    if (clashes_if_optimized(domain))
+        ORT_TRY(SetSessionGraphOptimizationLevel(options, ORT_DISABLE_ALL));
     char key[PATH_MAX];
     char mark[32];
     char noted[PATH_MAX];

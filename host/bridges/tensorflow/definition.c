@@ -84,12 +84,9 @@ static void add_attributes(TF_OpDefinitionBuilder *builder, const oph_op_info *o
 /* Such an op is never folded, merged with its like or dropped. An id looks like any other number,
  * so even an op that only reads a resource must run each time. */
 static bool is_stateful(const oph_op_info *op) {
-    bool uses_resources = false;
-    for (int64_t i = 0; i < op->input_count; i++)
-        uses_resources |= op->inputs[i]->resource_type != NULL;
-    for (int64_t i = 0; i < op->output_count; i++)
-        uses_resources |= op->outputs[i]->resource_type != NULL;
-    return uses_resources || op->flags & (OPH_OP_EFFECT | OPH_OP_HAS_STATE);
+    return bridge_has_resource(op->inputs, op->input_count) ||
+           bridge_has_resource(op->outputs, op->output_count) ||
+           op->flags & (OPH_OP_EFFECT | OPH_OP_HAS_STATE);
 }
 
 static TF_OpDefinitionBuilder *define(const oph_op_info *op, const char *name) {

@@ -1,12 +1,12 @@
 """Runs plugins inside ONNX Runtime."""
 
-import itertools
 import os
 from pathlib import Path
 from typing import Any
 
 from ._bridges import common as _bridges
 from ._bridges.common import clear_container, ledger, release, release_all
+from ._bridges.onnxruntime_session import plugin_entries, read_entry, watch_sessions
 from ._values.errors import ArgumentError, Error, error_for
 from ._values.paths import PathLike
 
@@ -30,30 +30,29 @@ def register(
     paths = [_bridges.load_plugin(name).path for name in (plugin, *more)]
     if folder is not None:
         _set(session_options, "ophost.folder", os.fspath(Path(folder).absolute()))
-    if session_options.intra_op_num_threads and _get(session_options, "ophost.threads") is None:
+    if (
+        session_options.intra_op_num_threads
+        and read_entry(session_options, "ophost.threads") is None
+    ):
         _set(session_options, "ophost.threads", str(session_options.intra_op_num_threads))
-    keys = itertools.chain(["ophost.plugin"], (f"ophost.plugin.{n}" for n in itertools.count(1)))
-    unused = (key for key in keys if _get(session_options, key) is None)
+    unused = (key for key, path in plugin_entries(session_options) if path is None)
     entries = dict(zip(unused, paths, strict=False))
     for key, path in entries.items():
         _set(session_options, key, path)
+    level = session_options.graph_optimization_level
     try:
         session_options.register_custom_ops_library(get_library_path())
     except Exception as error:  # its errors have no other common class
         for key in entries:
             _set(session_options, key, "")
         raise Error(f"cannot register {', '.join(paths)}: {error}") from None
-
-
-def _get(session_options: Any, key: str) -> str | None:
-    try:
-        return str(session_options.get_session_config_entry(key))
-    except RuntimeError:
-        return None
+    if watch_sessions():
+        # The bridge turns optimizations off for an op's name, but few models will have that op.
+        session_options.graph_optimization_level = level
 
 
 def _set(session_options: Any, key: str, value: str) -> None:
-    if _get(session_options, key) == value:
+    if read_entry(session_options, key) == value:
         return
     try:
         session_options.add_session_config_entry(key, value)

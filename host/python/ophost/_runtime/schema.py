@@ -43,6 +43,10 @@ class Argument(Formal):
     def is_variadic(self) -> bool:
         return bool(self.flags & _native.ARGUMENT_VARIADIC)
 
+    @property
+    def is_mutable(self) -> bool:
+        return bool(self.flags & _native.ARGUMENT_MUTABLE)
+
 
 @dataclass(frozen=True)
 class Attribute(Formal):
@@ -100,7 +104,11 @@ class Schema:
     @property
     def changes_own_data(self) -> bool:
         """Whether a session that has the op may hold what its earlier runs left."""
-        return self.has_state or any(item.flags & _native.ARGUMENT_MUTABLE for item in self.inputs)
+        return self.has_state or any(item.is_mutable for item in self.inputs)
+
+    @property
+    def has_effect(self) -> bool:
+        return bool(self.flags & _native.OP_EFFECT)
 
     @property
     def remembers(self) -> bool:
