@@ -26,7 +26,7 @@ static oph_error *adopt_file(struct bundle *bundle, struct object *object, const
     NEED(arena_defer(&bundle->arena, close_file, (void *)(intptr_t)file));
     struct stat status;
     if (fstat(file, &status) != 0) return error_from_errno(errno, "cannot read it");
-    object->file = (struct file_id){status.st_dev, status.st_ino};
+    object->file = file_id_of(&status);
     object->size = (uint64_t)status.st_size;
     NEED(object->path = arena_string(&bundle->arena, path));
     if (S_ISREG(status.st_mode)) return NULL;

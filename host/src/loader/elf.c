@@ -37,12 +37,6 @@ oph_error *elf_copy(struct arena *arena, const struct elf *elf, uint64_t offset,
     return read_at(elf, offset, items, bytes);
 }
 
-oph_error *elf_incomplete(const char *part) {
-    return error_new(OPH_BAD_FILE,
-                     "the file is half written or damaged, in its %s; build or copy it again",
-                     part);
-}
-
 const Elf64_Phdr *elf_find_segment(const struct elf *elf, uint32_t type, uint64_t address) {
     for (const Elf64_Phdr *s = elf->segments; s < elf->segments + elf->header.e_phnum; s++)
         if (s->p_type == type && address - s->p_vaddr < s->p_memsz) return s;

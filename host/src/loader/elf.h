@@ -47,7 +47,10 @@ const Elf64_Phdr *elf_find_segment(const struct elf *elf, uint32_t type, uint64_
 MUST_USE oph_error *elf_copy(struct arena *arena, const struct elf *elf, uint64_t offset,
                              uint64_t count, size_t item_size, void *out_items);
 
-COLD MUST_USE NON_NULL oph_error *elf_incomplete(const char *part);
+#define elf_incomplete(part)                                                                       \
+    error_new(OPH_BAD_FILE,                                                                        \
+              "the file is half written or damaged, in its %s; build or copy it again", part)
+
 MUST_USE oph_error *elf_read_dynamic(struct arena *arena, struct elf *elf);
 
 #endif

@@ -67,8 +67,13 @@ static oph_error *check_entries(const struct reader *reader) {
         }
         if (is_table && !is_named) return elf_incomplete("dynamic section");
     }
+    /* These show also in a file that has no section headers. */
     bool has_versions = value_of(reader, DT_VERNEED) || value_of(reader, DT_VERDEF);
-    return has_versions && !value_of(reader, DT_VERSYM) ? elf_incomplete("dynamic section") : NULL;
+    bool is_relocated = value_of(reader, DT_RELAENT) || value_of(reader, DT_RELRENT);
+    if ((has_versions && !value_of(reader, DT_VERSYM)) ||
+        (value_of(reader, DT_INIT_ARRAYSZ) && !is_relocated))
+        return elf_incomplete("dynamic section");
+    return NULL;
 }
 
 static oph_error *read_names(struct reader *reader) {

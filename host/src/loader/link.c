@@ -35,7 +35,7 @@ static int note_if_new(struct dl_phdr_info *info, size_t size, void *context) {
     if (stat(info->dlpi_name, &status) != 0) return 0;
     for (int64_t i = 0; i < linking->bundle->objects.count; i++) {
         struct object *object = linking->bundle->objects.items[i];
-        if (!file_id_equal(object->file, (struct file_id){status.st_dev, status.st_ino})) continue;
+        if (!file_id_equal(object->file, file_id_of(&status))) continue;
         object->mapped_as = info->dlpi_name;
         object->mapping = (struct mapping){object->file, object->elf.digest, object->links_digest,
                                            info->dlpi_addr, info->dlpi_tls_modid};
@@ -142,8 +142,9 @@ static oph_error *open_through_stub(struct bundle *bundle, const char *plugin, v
     assert(*out_handle);
     for (int64_t i = 0; i < bundle->objects.count; i++) {
         const struct object *object = bundle->objects.items[i];
-        if (object->is_pinned && object->mapped_as)
-            dlopen(object->mapped_as, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
+        if (object->is_pinned)
+            dlopen(mapped_spelling(TEXT(SPELLING_MAX), object->path, object->file),
+                   RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
     }
     dlclose(stub);
     return linking.error;

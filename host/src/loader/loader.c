@@ -7,6 +7,7 @@
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/float_mode.h"
@@ -174,22 +175,33 @@ static oph_error *open_library(struct bundle *bundle, const char *path, int64_t 
     return library_create(bundle->arena.host, plugin, source, out_library);
 }
 
+static bool is_file_at(const char *path, struct file_id file) {
+    struct stat status;
+    return stat(path, &status) == 0 && file_id_equal(file, file_id_of(&status));
+}
+
+static oph_error *reuse(oph_library *library, oph_library **out_library) {
+    oph_library_retain(*out_library = library);
+    return NULL;
+}
+
 /* Called with the loader's lock held. On failure `*out_library` may still need releasing. */
 static oph_error *load_path(struct bundle *bundle, const struct catalog *catalog, const char *path,
                             oph_library **out_library) {
     oph_host *host = bundle->arena.host;
     oph_library *old = find_by_path(catalog, path);
-    if (old && !(host->options.flags & OPH_HOST_RELOAD)) {
-        oph_library_retain(*out_library = old);
-        return NULL;
-    }
+    bool reloads = host->options.flags & OPH_HOST_RELOAD;
+    if (old && !reloads && is_file_at(path, module_of(old)->file)) return reuse(old, out_library);
     TRY(bundle_read(bundle, path));
     oph_library *known = old ? old : find_twin(catalog, bundle);
-    if (known && module_of(known)->digest == bundle->digest) {
-        oph_library_retain(*out_library = known);
-        return NULL;
+    if (known && module_of(known)->digest == bundle->digest) return reuse(known, out_library);
+    if (old && !reloads) {
+        host_log(host, OPH_LOG_WARNING,
+                 "%s has changed, but this host does not reload, and goes on with the old code",
+                 path);
+        return reuse(old, out_library);
     }
-    if (known != old) return refuse_twin(known, bundle);
+    if (known != old) return SURELY(refuse_twin(known, bundle));
     TRY(open_library(bundle, path, old ? old->info.generation + 1 : 1, out_library));
     return registry_replace(host, old, *out_library);
 }

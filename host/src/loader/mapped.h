@@ -5,7 +5,7 @@
 
 #include <limits.h>
 #include <link.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 
@@ -13,6 +13,10 @@ struct file_id {
     dev_t device;
     ino_t inode;
 };
+
+static inline struct file_id file_id_of(const struct stat *status) {
+    return (struct file_id){status->st_dev, status->st_ino};
+}
 
 static inline bool file_id_equal(struct file_id a, struct file_id b) {
     return a.device == b.device && a.inode == b.inode;

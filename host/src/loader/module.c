@@ -97,6 +97,7 @@ oph_error *module_open(struct bundle *bundle, struct module **out_module) {
     module->arena.host = bundle->arena.host;
     module->digest = bundle->digest;
     module->plugin_digest = bundle->objects.items[0]->elf.digest;
+    module->file = bundle->objects.items[0]->file;
     oph_error *error = map(module, bundle);
     if (error)
         owner_release(&module->owner);

@@ -11,6 +11,7 @@ struct module {
     bool unloadable; /* set once the plugin has said so; otherwise it stays mapped for good */
     uint64_t digest; /* the bundle's */
     uint64_t plugin_digest;
+    struct file_id file; /* the plugin's, and not its copy's */
 };
 
 /* Maps a bundle, and in a host that reloads the plugin through a copy. */

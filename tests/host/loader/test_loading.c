@@ -126,12 +126,26 @@ static void with_no_copy_a_stale_library_is_named_until_the_plugin_is_replaced(v
     oph_assert_ok(expect_version(test->host, 2));
 }
 
+static void a_host_that_does_not_reload_warns_of_a_replaced_file(void **state) {
+    oph_test *test = *state;
+    oph_test_reopen(test, 0, 1);
+    oph_assert_ok(load(test->host));
+    install(PLUGIN, "careless", 0);
+    oph_assert_ok(load(test->host));
+    assert_int_equal(oph_test_take_log(test, OPH_LOG_WARNING, ""), 0);
+    install_helper(2);
+    oph_assert_ok(load(test->host));
+    oph_assert_logged(test, OPH_LOG_WARNING, "goes on with the old code");
+    oph_assert_ok(expect_version(test->host, 1));
+}
+
 #define loading_test(function) cmocka_unit_test_setup_teardown(function, setup, cells_teardown)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         loading_test(each_generation_has_its_own_symbols_and_library),
         loading_test(each_allocation_can_fail),
+        loading_test(a_host_that_does_not_reload_warns_of_a_replaced_file),
         loading_test(the_floating_point_environment_stays_the_embedders),
         loading_test(with_no_copy_a_stale_library_is_named_until_the_plugin_is_replaced),
     };

@@ -71,3 +71,14 @@ def test_a_half_written_file_is_refused_or_else_works(build, get, flags):
             assert get(path) == 7 and i >= len(cut + tails)
         except ophost.Error as error:
             assert path.name in str(error)
+
+
+def test_a_file_without_section_headers_loads_unless_its_tail_is_zeros(build, get):
+    whole = with_half_word(60, 0)(build.plugin("whole.so", "", "7").read_bytes())
+    for start in [*range(1024, len(whole), 48), len(whole)]:
+        path = build.folder / f"part{start}.so"
+        path.write_bytes(blanked(whole, start, len(whole)))
+        try:
+            assert get(path) == 7
+        except ophost.Error as error:
+            assert path.name in str(error) and start < len(whole)
