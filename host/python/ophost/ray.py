@@ -5,17 +5,20 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
-from ._session.session import Session, input_name
+from ._session.session import Session, input_name, may_have_state
 from ._values.errors import ArgumentError, error_for, suggest
 
 __all__ = ["Predictor"]
 
 
+_stateful: dict[bytes, Session] = {}  # those that must outlast their place among the recent ones
+
+
 @functools.lru_cache(maxsize=4)
 def _open(pickled: bytes) -> Session:
     """Ray unpickles a function anew for each task, but the worker's session should last."""
-    session: Session = pickle.loads(pickled)
-    return session
+    session: Session = _stateful.get(pickled) or pickle.loads(pickled)
+    return _stateful.setdefault(pickled, session) if may_have_state(session) else session
 
 
 class Predictor:

@@ -73,6 +73,18 @@ static oph_code increment(oph_call *call) {
     return OPH_OK;
 }
 
+static oph_code create_count(oph_call *call, void **out_count) {
+    int64_t *count = *out_count = oph_allocate(call, sizeof *count);
+    if (!count) return OPH_OUT_OF_MEMORY;
+    *count = 0;
+    return OPH_OK;
+}
+
+static oph_code count_calls(oph_call *call) {
+    *oph_i64(oph_output(call, 0)) = ++*(int64_t *)call->state;
+    return OPH_OK;
+}
+
 static void describe_counter(oph_call *call, const void *counter, char *text, uint64_t capacity) {
     (void)call;
     (void)snprintf(text, capacity, "at %ld", (long)*(const int64_t *)counter);
@@ -104,6 +116,8 @@ static const oph_op *const ops[] = {
     OP(make_counter, "CounterNew<start: int = 0>() -> (handle: resource<probe.Counter>)",
        .flags = OPH_OP_EFFECT),
     OP(increment, "Increment(handle: mut resource<probe.Counter>, by: int64[]) -> (y: int64[])"),
+    OP(count_calls, "CountCalls<key: int = 0, table?: tensor>(x: T) -> (y: int64[])",
+       .create = create_count, .destroy = destroy_counter, .flags = OPH_OP_EFFECT),
     NULL,
 };
 

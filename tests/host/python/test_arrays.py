@@ -75,6 +75,15 @@ def test_each_type_and_shape_passes_unchanged(probe, dtype, shape):
         lambda x: np.ma.array(x),
         lambda x: array.array("f", x.flat),
         lambda x: x.tolist(),
+        lambda x: x[::-1, ::-1, ::-1],
+        lambda x: misaligned(x)[:, ::-2],
+        lambda x: np.broadcast_to(x[0, 0, 1], (3, 2)),
+        lambda x: np.asfortranarray(x)[:, :0],
+        lambda x: np.array(x[0, 1, 2], ">f4"),
+        lambda x: np.lib.stride_tricks.sliding_window_view(x.ravel(), 3),
+        lambda x: x.view(np.recarray),
+        lambda x: memoryview(x.T),
+        lambda x: [np.ma.array(x[0]), x[1].astype(">f4")],
         list,
         read_only,
         misaligned,
@@ -138,6 +147,44 @@ def test_the_largest_integers_keep_every_bit(probe):
     session = ophost.Session(probe.copy(ophost.input("x", "uint64")))
     assert session.run({"x": [1, 2**64 - 1]})["output"].tolist() == [1, 2**64 - 1]
     assert probe.copy([1, 2**63 + 1]).tolist() == [1, 2**63 + 1]
+    assert session.run({"x": [2**53 + 1, 1.0]})["output"].tolist() == [2**53 + 1, 1]
+    assert probe.copy([np.uint64(2**53 + 1), np.int64(-1)]).tolist() == [2**53 + 1, -1]
+    assert probe.copy([2**53 + 1, 0.5]).tolist() == [2.0**53, 0.5]
+
+
+def python_result(std, mask):
+    return std.not_(ophost.py_func(lambda _: mask, [ophost.constant(0)], "bool", [4]))
+
+
+def assigned(std, mask):
+    parameter = ophost.Parameter(np.zeros(4, bool))
+    parameter.assign(mask)
+    return std.not_(parameter)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, Foreign, memoryview, lambda x: np.repeat(x, 2)[::2]])
+@pytest.mark.parametrize(
+    "negate",
+    [
+        lambda std, mask: (std.not_(np.ones(4, bool)), std.not_(mask))[1],
+        lambda std, mask: ophost.Session(std.not_(ophost.input("x"))).run({"x": mask})["output"],
+        lambda std, mask: ophost.map_fn(std.not_, mask),
+        lambda std, mask: ophost.layers.Function(std.not_)(mask),
+        lambda std, mask: std.not_(ophost.constant(mask)),
+        lambda std, mask: std.not_(ophost.input("x", default=mask)),
+        lambda std, mask: std.not_(ophost.Parameter(mask)),
+        lambda std, mask: std.not_(std.constant.node(value=mask)),
+        assigned,
+        python_result,
+    ],
+)
+def test_any_byte_but_zero_is_true(std, negate, wrap):
+    raw = np.array([255, 2, 1, 0], np.uint8)
+    result = negate(std, wrap(raw.view(bool)))
+    if isinstance(result, ophost.Symbol):
+        result = ophost.Session({"y": result}).run()["y"]
+    assert result.view(np.uint8).tolist() == [0, 0, 0, 1]
+    assert raw.tolist() == [255, 2, 1, 0]
 
 
 @pytest.mark.parametrize("value", [np.zeros(2), [np.zeros(2)], np.float64(1), Foreign(np.zeros(2))])
@@ -156,11 +203,20 @@ def test_an_array_of_another_type_names_the_cast(copy_as, value):
         (np.array([1.0, 2], object), r"is object, .*\.astype"),
         ([[1], [1, 2]], "cannot be read as an array"),
         (np.ma.array([1, 2], mask=[0, 1]), "masked"),
+        ([np.zeros(2), np.ma.array([1.0, 2], mask=[0, 1])], "masked"),
+        ([[1.0, np.ma.masked]], "masked"),
+        ([np.array([2**53 + 1]), np.array([1], np.uint64)], "int64 and uint64, which no one"),
+        ([np.array([1]), np.array(["a"])], "which no one type"),
+        ([2**63 + 1, -1], "does not fit"),
+        ([2**64], "does not fit"),
+        (np.zeros(2, np.longdouble), "float128"),
+        (np.zeros(2, "f4,f4"), "f0"),
         ({"a": 1}, "only numbers or only strings"),
         (["a", 1], "only numbers or only strings"),
         ("\ud800", "UTF-8"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*masked element")
 def test_what_is_no_tensor_is_refused(probe, value, message):
     with pytest.raises(ophost.ArgumentError, match=message):
         probe.copy(value)
@@ -191,6 +247,45 @@ def test_torch_tensors_pass_both_ways_with_no_copy(probe):
     assert (source, target) == (x.data_ptr(), torch.from_dlpack(y).data_ptr())
     with pytest.raises(ophost.Error, match="detach"):
         probe.copy(x.requires_grad_())
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore")
+def test_a_torch_tensor_is_read_as_torch_means_it_or_refused(copy_as):
+    import torch
+
+    negated = torch.tensor([1 + 2j, 3 + 4j]).conj().imag
+    assert negated.is_neg()
+    assert copy_as("float32", negated).tolist() == [-2, -4]
+    assert ophost.Parameter(negated).value.tolist() == [-2, -4]
+    for tensor in (
+        [negated],
+        torch.tensor([1j]).conj(),
+        torch.ones(2, device="meta"),
+        torch._efficientzerotensor(3),
+        torch._subclasses.FakeTensorMode().from_tensor(torch.ones(2)),
+        torch.masked.masked_tensor(torch.ones(2), torch.tensor([True, False])),
+    ):
+        with pytest.raises(ophost.ArgumentError, match="cannot be read as an array"):
+            copy_as("float32", tensor)
+
+
+@pytest.mark.full
+def test_a_tensorflow_tensor_that_dlpack_cannot_carry_is_read_or_refused(run_python):
+    script = """
+        import ophost, pytest, tensorflow as tf
+
+        identity = ophost.load_op_library("std").identity
+        words = tf.constant(["a", "b\\0"])
+        session = ophost.Session(identity(ophost.input("x", "string")))
+        assert identity(words).tolist() == ["a", "b\\0"]
+        assert session.run({"x": words})["output"].tolist() == ["a", "b\\0"]
+        assert identity(tf.constant([1.5])).tolist() == [1.5]
+        for tensor in tf.Variable(1.0).handle, tf.data.Dataset.range(3)._variant_tensor:
+            with pytest.raises(ophost.ArgumentError, match="cannot be read as an array"):
+                identity(tensor)
+    """
+    run_python(script)
 
 
 @pytest.mark.parametrize("data", [b"", b"7", b"\0\xff\x80a\0", bytearray(b"\0\xff")])

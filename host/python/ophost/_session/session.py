@@ -81,6 +81,7 @@ class Session(_native.Session):
         self, model: Any, plugins: Any, options: Options, folder: Any, host: Host | None
     ) -> None:
         self.host, borrowed = _borrow(host, plugins)
+        self._plugins = borrowed
         # At exit the plugins may as well stay loaded.
         self._give_back = weakref.finalize(self, runtime_of(self.host).give_back, borrowed)
         self._give_back.atexit = False
@@ -207,6 +208,12 @@ def unpickle(kind: type[Session], parcel: Parcel) -> Session:
     session = kind.__new__(kind)
     session._begin(model, plugins, parcel.options, None, host)
     return session
+
+
+def may_have_state(session: Session) -> bool:
+    """Whether one of its plugins has an op whose results depend on the session's earlier runs."""
+    ops = (op for plugin in session._plugins for op in plugin.native.describe()["ops"])
+    return any(Schema.read(op).changes_own_data for op in ops)
 
 
 def input_name(session: Session, key: Any) -> str:

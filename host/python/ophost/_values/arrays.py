@@ -1,5 +1,7 @@
 """Converts whatever a user passes into an array that the extension can borrow."""
 
+import contextlib
+import itertools
 import reprlib
 from collections.abc import Sequence
 from numbers import Number
@@ -65,10 +67,20 @@ def to_array(value: Any, allowed: Sequence[str], what: str) -> Array:
     return array
 
 
-def is_on_device(value: Any) -> bool:
-    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+def _exports_numbers(value: Any) -> bool:
+    """Whether to use DLPack. TensorFlow offers it for strings too, and then aborts the process."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
         return False
-    return value.__dlpack_device__()[0] not in _IN_HOST_MEMORY
+    dtype = getattr(value, "dtype", None)
+    is_number = str(getattr(dtype, "name", dtype)).rpartition(".")[2] in NUMBERS
+    return is_number or dtype is None or not hasattr(value, "__array__")
+
+
+def is_on_device(value: Any) -> bool:
+    try:
+        return _exports_numbers(value) and value.__dlpack_device__()[0] not in _IN_HOST_MEMORY
+    except Exception:
+        return False  # to_array will say what is wrong with it
 
 
 def with_flags_applied(value: Any) -> Any:
@@ -83,16 +95,46 @@ def from_strings(items: list[str], shape: tuple[int, ...]) -> Array:
 
 
 def _read(value: Any, what: str) -> Array:
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise ArgumentError(f"{what} has masked elements; choose their value with .filled()")
     try:
-        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-            return np.from_dlpack(with_flags_applied(value))
-        return np.asarray(value)
+        if not _exports_numbers(value):
+            _check_parts(value, what)
+            return np.asarray(value)
+        array = np.from_dlpack(with_flags_applied(value))
     except Error:
         raise
     except Exception as error:
         raise ArgumentError(f"{what} cannot be read as an array: {error}") from None
+    # For a null pointer, as that of a tensor that is being traced, NumPy allocates and reads junk.
+    if array.flags.owndata and array.size:
+        raise ArgumentError(f"{what} cannot be read as an array: it has no memory of its own")
+    return array
+
+
+def _check_parts(value: Any, what: str) -> None:
+    """Refuses what NumPy would change with no word, in an array or in those of nested lists."""
+    if type(value) is np.ndarray or isinstance(value, _PLAIN):
+        return
+    arrays, level = [], [value]
+    for _ in range(_RANK_LIMIT + 1):
+        kinds = set(map(type, level))
+        if any(issubclass(kind, np.ndarray) for kind in kinds):
+            arrays += [part for part in level if isinstance(part, np.ndarray)]
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            break
+        lists = {id(part): part for part in level if isinstance(part, list | tuple)}
+        level = list(itertools.chain.from_iterable(lists.values()))
+    if any(type(array) is not np.ndarray and np.ma.is_masked(array) for array in arrays):
+        raise ArgumentError(f"{what} has masked elements; choose their value with .filled()")
+    types = {array.dtype for array in arrays}
+    if len(types) > 1 and not all(_is_kept_as(array, np.result_type(*types)) for array in arrays):
+        raise ArgumentError(
+            f"{what} has arrays of {' and '.join(sorted(each.name for each in types))}, "
+            "which no one type holds exactly; convert them with .astype()"
+        )
+
+
+def _is_kept_as(array: Array, dtype: np.dtype[Any]) -> bool:
+    return array.dtype.kind not in "biuf" or _convert_exactly(array, dtype) is not None
 
 
 def _wrong_type(element: str, allowed: Sequence[str], what: str) -> str:
@@ -129,11 +171,8 @@ def _encode(array: Array, what: str) -> Array:
 
 def _fit(literal: Any, array: Array, allowed: Sequence[str], what: str) -> Array:
     """`array` is NumPy's own reading of `literal`."""
-    if array.dtype.kind == "f" and array.size and array.min() >= 0 and array.max() >= 2.0**63:
-        # NumPy reads integers as floats if only some of them need uint64.
-        written = np.array(literal, dtype=object)
-        if all(isinstance(item, int) for item in written.flat):
-            array = written.astype(np.uint64)
+    if array.dtype.kind == "f" and (np.abs(array, dtype=float) >= 2.0**53).any():
+        array = _keep_integers(literal, array)
     element = element_of(array.dtype)
     if array.size == 0 and tuple(allowed) == ("string",):
         return array.astype(object)
@@ -150,6 +189,24 @@ def _fit(literal: Any, array: Array, allowed: Sequence[str], what: str) -> Array
                 return fitted
     wanted = one_of(allowed) if allowed else "any element type"
     raise ArgumentError(f"{what} is {reprlib.repr(literal)}, which does not fit {wanted}")
+
+
+def _keep_integers(literal: Any, floats: Array) -> Array:
+    """NumPy rounds a large integer beside a float, or beside one that needs another type.
+
+    For whole numbers this gives a type that holds them all, or else objects, which fit none.
+    """
+    written = np.array(literal, dtype=object)
+    items = [item.item() if isinstance(item, np.generic) else item for item in written.flat]
+    is_exact = all(float(item) == item for item in items if isinstance(item, int))
+    fractions = [not item.is_integer() for item in items if isinstance(item, float)]
+    if any(fractions) or (fractions and is_exact):
+        return floats
+    for name in "int64", "uint64", "float64":
+        with contextlib.suppress(OverflowError, ValueError):
+            if (exact := np.array(items, name)).tolist() == items:
+                return exact.reshape(written.shape)
+    return written
 
 
 def _convert_exactly(array: Array, dtype: np.dtype[Any]) -> Array | None:

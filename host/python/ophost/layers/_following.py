@@ -100,7 +100,7 @@ def _follow_body(
     shapes = {source_of(value): value.shape for value in used}
 
     def layout_of(value: Value) -> Layout:
-        return known[source_of(value)]
+        return known[source_of(value)].within(value.shape)
 
     for node in body.nodes:
         if not isinstance(node, Apply):

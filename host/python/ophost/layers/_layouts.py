@@ -9,7 +9,7 @@ import numpy as np
 from .. import _native
 from .._graph.nodes import Apply, Constant, node_of
 from .._values.arrays import Array
-from .._values.types import Dim
+from .._values.types import Dim, Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,13 @@ class Layout:
 
     def __bool__(self) -> bool:
         return bool(self.axes) or self.sizes is not None
+
+    def within(self, shape: Shape) -> "Layout":
+        """A custom op's result of unknown rank may since have been promised too few axes."""
+        if shape is None or all(axis < len(shape) for axis in self.axes):
+            return self
+        require(all(isinstance(size, int) for size in shape))
+        return PLAIN
 
 
 PLAIN = Layout()

@@ -126,14 +126,10 @@ class Mark(NamedTuple):
 
 def _layout_of(value: Value) -> Layout:
     mark: Mark | None = mark_of(value)
-    if mark is None:
-        return PLAIN
-    if value.shape is None or all(axis < len(value.shape) for axis in mark.layout.axes):
-        return mark.layout
-    # A custom op's result of unknown rank has since been promised to have no steps.
-    if not all(isinstance(size, int) for size in value.shape):
-        raise _mixed(node_of(value), mark.packing)
-    return PLAIN
+    try:
+        return PLAIN if mark is None else mark.layout.within(value.shape)
+    except Mixing:
+        raise _mixed(node_of(value), mark_of(value).packing) from None
 
 
 def packing_of(value: Value) -> Packing | None:

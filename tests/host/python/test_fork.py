@@ -1,0 +1,82 @@
+"""A child that is forked while other threads use the package can use it too."""
+
+CHILD = """
+import os, signal, sys, threading
+import numpy as np, ophost
+from ophost.layers import Dense, Function
+
+def fork(work):
+    child = os.fork()
+    if not child:
+        signal.alarm(60)
+        try:
+            work()
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+
+x = np.ones((2, 3), "float32")
+"""
+
+
+def test_a_fork_while_a_thread_is_inside_a_trace_and_the_making_of_a_session(run_python):
+    script = """
+entered, resume = threading.Event(), threading.Event()
+
+@ophost.op("Wait(x: float32[*S]) -> (y: float32[*S])")
+def wait(x):
+    if threading.current_thread() is not threading.main_thread():
+        entered.set()
+        resume.wait()
+    return x
+
+layer = Function(lambda v: v + wait(ophost.constant(x)))  # folded as the session is made
+thread = threading.Thread(target=layer, args=[x])
+thread.start()
+entered.wait()
+fork(lambda: np.testing.assert_array_equal(layer(x), 2 * x))
+resume.set()
+thread.join()
+"""
+    run_python(CHILD + script)
+
+
+def test_forks_while_threads_load_plugins_make_sessions_and_run(run_python, probe_path):
+    script = """
+probe = ophost.load_op_library(sys.argv[1])
+shared = ophost.Session(probe.affine(ophost.input("x", "float32"), scale=2))
+weights = ophost.Parameter(x)
+
+def load():
+    ophost.Host().load_op_library(sys.argv[1]).unload()
+    assert ophost.load_op_library(sys.argv[1]) is probe
+
+def make():
+    assert Dense(4)(x).shape == (2, 4)
+    assert ophost.py_func(np.negative, [x], "float32").sum() == -6
+
+def run():
+    assert shared.run({"x": x})["output"].sum() == 12
+    weights.assign(weights.value)
+    probe.counter_load(shared_name="counter")
+    ophost.clear_container()
+
+def repeat(job):
+    while not done:
+        job()
+
+done, jobs = False, (load, make, run)
+make()
+sys.setswitchinterval(1e-4)
+threads = [threading.Thread(target=repeat, args=[job]) for job in jobs]
+for thread in threads:
+    thread.start()
+try:
+    for _ in range(15):
+        fork(lambda: [job() for job in jobs])
+finally:
+    done = True
+"""
+    assert "Traceback" not in run_python(CHILD + script, probe_path)
