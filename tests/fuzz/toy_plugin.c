@@ -93,9 +93,6 @@ static const oph_op *const ops[] = {
        .infer = infer_shape, .shape_only_inputs = 1),
     OP("ConstantOfShape<value: tensor>(shape: int64[R]) -> (y: T) where T: number | bool",
        .domain = "", .compute = fill, .infer = infer_filled),
-    OP("_Stow(x: T) -> (bytes: string[])", .domain = "ophost.grad", .compute = clear),
-    OP("_Unstow<like: tensor>(bytes: string[], shape: int64[R]) -> (y: T) where T: number | bool",
-       .domain = "ophost.grad", .compute = fill, .infer = infer_filled),
     NULL,
 };
 

@@ -57,8 +57,10 @@ static oph_error *run_interruptibly(oph_runner *runner) {
 /* ---- The steps of a run ---- */
 
 static bool open_session(job *work, const arguments *given, problem *why) {
-    oph_session_options options = {.size = sizeof options,
-                                   .device = option_text(given, "device", 0)};
+    oph_session_options options = {
+        .size = sizeof options,
+        .flags = option_count(given, "strict-shapes") ? OPH_SESSION_STRICT_SHAPES : 0,
+        .device = option_text(given, "device", 0)};
     oph_graph *graph = NULL;
     bool opened = succeeded(oph_graph_load(work->host, given->operands[0], &graph), why) &&
                   succeeded(oph_session_create(graph, &options, &work->session), why);
@@ -175,6 +177,7 @@ const command run_command = {
             {"fetch", 0, true, "NAME", "compute just this value"},
             {"threads", 0, false, "N", "threads to use; 0 is one a processor (default 0)"},
             DEVICE_OPTION,
+            {"strict-shapes", 0, false, NULL, "fail if a shape that the model declares is wrong"},
             {"watch", 0, false, "DIR", "save every named value, for \"ophost compare\""},
             {"watch-only", 0, true, "PATTERN", "save just those that match"},
             {"profile", 0, false, "FILE", "write a Chrome trace, and print time by op"},

@@ -145,7 +145,8 @@ static bool load_model(model_repository *repository, served_model *model, proble
     const server_settings *settings = repository->settings;
     const oph_session_options options = {
         .size = sizeof options,
-        .flags = OPH_SESSION_OWN_CONTAINERS,
+        .flags = OPH_SESSION_OWN_CONTAINERS |
+                 (settings->has_strict_shapes ? OPH_SESSION_STRICT_SHAPES : 0),
         .memory_limit = (uint64_t)settings->memory_bytes,
         .deadline_microseconds = settings->deadline_milliseconds * 1000,
     };

@@ -31,6 +31,7 @@ const command serve_description = {
                 {"token-file", 0, false, "FILE", "holds the token for load and unload"},
                 {"protect-inference", 0, false, NULL, "need the token for all but health checks"},
                 {"log-requests", 0, false, NULL, "also log the requests that succeed"},
+                {"strict-shapes", 0, false, NULL, "fail a run if a declared shape is wrong"},
                 NUMBER_SETTINGS(NUMBER_OPTION)},
 };
 
@@ -129,6 +130,7 @@ int settings_read(const arguments *given, server_settings *out_settings, problem
         .address = address ? address : DEFAULT_ADDRESS,
         .protects_inference = option_count(given, "protect-inference") > 0,
         .logs_requests = option_count(given, "log-requests") > 0,
+        .has_strict_shapes = option_count(given, "strict-shapes") > 0,
     };
 #define DESCRIBE(field, option, kind, lowest, highest, fallback, help)                             \
     {option, fallback, kind, lowest, highest, &out_settings->field},

@@ -31,6 +31,7 @@ typedef struct server_settings {
     char token[TOKEN_CAPACITY]; /* or "" */
     bool protects_inference;
     bool logs_requests;
+    bool has_strict_shapes;
 #define DECLARE_SETTING(field, ...) int64_t field;
     NUMBER_SETTINGS(DECLARE_SETTING)
 #undef DECLARE_SETTING

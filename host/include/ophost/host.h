@@ -447,7 +447,10 @@ enum {
     OPH_SESSION_OWN_CONTAINERS = 1,
     /* Outputs stay on the device that computed them, instead of coming back to host memory. They
      * are complete when the run returns, and cannot be bound or allocated by the embedder. */
-    OPH_SESSION_KEEP_ON_DEVICE = 2
+    OPH_SESSION_KEEP_ON_DEVICE = 2,
+    /* A run fails if it contradicts a shape that the model's file declares for an output or an
+     * inner value. Otherwise those are hints: the run wins, and the session logs one warning. */
+    OPH_SESSION_STRICT_SHAPES = 4
 };
 
 typedef struct oph_session_options {

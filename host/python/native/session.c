@@ -44,11 +44,13 @@ static PyObject *session_open(Session *self, PyObject *arguments) {
     Graph *graph = NULL;
     oph_session_options options = {.size = sizeof options};
     int keep_on_device = 0;
-    if (!PyArg_ParseTuple(arguments, "O!lkl|zp", graph_type, &graph, &options.threads,
+    int strict_shapes = 0;
+    if (!PyArg_ParseTuple(arguments, "O!lkl|zpp", graph_type, &graph, &options.threads,
                           &options.memory_limit, &options.deadline_microseconds, &options.device,
-                          &keep_on_device))
+                          &keep_on_device, &strict_shapes))
         return NULL;
     if (keep_on_device) options.flags |= OPH_SESSION_KEEP_ON_DEVICE;
+    if (strict_shapes) options.flags |= OPH_SESSION_STRICT_SHAPES;
     Py_DECREF(session_close(self, NULL));
     oph_session *session = NULL;
     oph_error *error = NULL;

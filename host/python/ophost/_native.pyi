@@ -135,6 +135,7 @@ class Session:
         microseconds: int,
         device: str | None = ...,
         keep_on_device: bool = ...,
+        strict_shapes: bool = ...,
         /,
     ) -> dict[str, Any]: ...
     def _remember(self, bound: dict[str, Handle], origins: dict[str, Any], /) -> None: ...

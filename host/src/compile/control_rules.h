@@ -1,7 +1,7 @@
 /* What If, Loop and Scan ask of their values. It is checked on inferred types, and again in a run.
  */
-#ifndef OPHOST_GRAPH_CONTROL_RULES_H
-#define OPHOST_GRAPH_CONTROL_RULES_H
+#ifndef OPHOST_COMPILE_CONTROL_RULES_H
+#define OPHOST_COMPILE_CONTROL_RULES_H
 
 #include "tensor/type.h"
 

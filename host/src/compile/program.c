@@ -1,64 +1,10 @@
-/* The life of a program. It is lowered again whenever an input turns out to be a handle. */
+/* What a finished program answers. */
 #include "compile/program.h"
 
 #include "base/suggestion.h"
-#include "compile/lowering.h"
-
-enum { FIRST_FOLD_ALLOWANCE = 64 << 20, WORK_LIMIT = 16 * NODE_LIMIT };
-
-oph_error *program_too_large(void) {
-    return error_new(OPH_LIMIT_EXCEEDED,
-                     "with its functions and gradients expanded, the graph is past the limit of %d "
-                     "nodes or %d levels",
-                     NODE_LIMIT, NESTING_LIMIT);
-}
-
-oph_error *lowering_spend(struct lowering *lowering, int64_t work) {
-    lowering->work += work;
-    return lowering->work > WORK_LIMIT ? program_too_large() : NULL;
-}
 
 oph_error *graph_error(const oph_graph *graph, oph_error *error) {
     return error && graph->source ? error_prefix(error, "%s: ", graph->source) : error;
-}
-
-static oph_error *lower_until_settled(struct survey *survey, oph_graph *graph,
-                                      struct program **out_program) {
-    const char **handle_inputs = ARENA_NEW(&survey->arena, const char *, graph->inputs.count);
-    NEED(handle_inputs);
-    /* Each pass can follow a handle back through one more If or loop. */
-    for (int pass = 0; pass <= NESTING_LIMIT; pass++) {
-        struct lowering lowering = {
-            .survey = survey,
-            .workspace = WORKSPACE(graph->arena.host),
-            .fold_allowance = FIRST_FOLD_ALLOWANCE,
-            .handle_inputs = handle_inputs,
-        };
-        oph_error *error = lower_model(&lowering, graph);
-        workspace_free(lowering.workspace);
-        if (!error && !lowering.found_handle) {
-            *out_program = lowering.program;
-            return NULL;
-        }
-        program_free(lowering.program);
-        if (!lowering.found_handle || oph_error_code(error) == OPH_OUT_OF_MEMORY) return error;
-        oph_error_release(error);
-    }
-    return graph_error(
-        graph,
-        error_new(
-            OPH_LIMIT_EXCEEDED,
-            "handles that are fed pass through a longer chain of choices than the limit of %d",
-            NESTING_LIMIT));
-}
-
-oph_error *program_create(oph_graph *graph, const char *device, struct program **out_program) {
-    graph->frozen = true;
-    struct survey survey = {0};
-    oph_error *error = graph_error(graph, survey_run(&survey, graph, device));
-    if (!error) error = lower_until_settled(&survey, graph, out_program);
-    arena_free(&survey.arena);
-    return error;
 }
 
 void program_free(struct program *program) {
@@ -76,4 +22,34 @@ oph_error *program_find(const struct program *program, const char *name,
     return graph_error(program->graph,
                        error_new(OPH_NOT_FOUND, "no value \"%s\"%s", suggestion.wanted,
                                  suggestion_text(&suggestion, TEXT(128))));
+}
+
+bool declared_dtype_fits(const struct declared_type *declared, const oph_type *type) {
+    oph_dtype dtype = declared->type.dtype;
+    /* A file declares a handle as an int64 scalar. */
+    if (type->dtype == OPH_HANDLE && dtype == OPH_INT64) return true;
+    return (!dtype || !type->dtype || dtype == type->dtype) &&
+           !resource_types_differ(type->resource_type, declared->type.resource_type);
+}
+
+oph_error *declared_type_error(const struct declared_type *declared, const oph_type *type,
+                               const symbol_list *symbols) {
+    return error_new(OPH_INVALID_ARGUMENT, "\"%s\" is %s, but is declared as %s", declared->name,
+                     TYPE_TEXT(type, symbols), TYPE_TEXT(declared->written, NULL));
+}
+
+static int64_t capture_count(const struct operation *operation, int body) {
+    return operation->bodies[body] ? operation->bodies[body]->captures.count : 0;
+}
+
+int64_t operation_read_count(const struct operation *operation) {
+    return operation->site.input_count + capture_count(operation, 0) + capture_count(operation, 1);
+}
+
+const struct variable *operation_read_at(const struct operation *operation, int64_t index) {
+    if (index < operation->site.input_count) return operation->inputs[index];
+    index -= operation->site.input_count;
+    int body = index >= capture_count(operation, 0);
+    if (body) index -= capture_count(operation, 0);
+    return operation->bodies[body]->captures.items[index]->outer;
 }

@@ -1,16 +1,18 @@
 /* A program: a graph that has been checked and inferred. Ops are resolved, functions expanded,
- * constants folded, and names replaced by variables. It never changes once it is made. */
-#ifndef OPHOST_GRAPH_PROGRAM_H
-#define OPHOST_GRAPH_PROGRAM_H
+ * constants folded, and names replaced by variables. It never changes once it is made.
+ * compile/compiler.h has the passes that make it. */
+#ifndef OPHOST_COMPILE_PROGRAM_H
+#define OPHOST_COMPILE_PROGRAM_H
 
 #include "compile/control_rules.h"
 #include "graph/graph.h"
 #include "op/infer.h"
 
 struct variable {
-    struct fact fact;
+    struct fact fact; /* true in every run that succeeds, so no hint is part of it */
     const char *name; /* "" for an output that its node leaves out */
     struct block *block;
+    int64_t id;    /* in the program's `variables` */
     int64_t index; /* in its block */
 
     /* Where its value comes from: at most one of these, or else it is an input of its block. */
@@ -19,31 +21,50 @@ struct variable {
     oph_parameter *parameter; /* only in the outermost block, so that a run sees one value */
     struct variable *outer;   /* the variable of the enclosing block that it stands for */
 
-    /* What the model itself declares of a computed value's dimensions, if it names any. */
-    const oph_dim *promised_dims;
-
-    oph_value *fallback;   /* for an input of the model that is not fed */
+    oph_value *fallback; /* for an input of the model that is not fed */
+    /* Of such an input, if its rank is known: the dimensions that a fed value must have. Its fact
+     * has symbols of its own for them, since the default is not held to other inputs' sizes. */
+    const oph_dim *fed_dims;
     struct device *device; /* where its producer leaves it */
+    struct label *labels;  /* its names, the last first */
+    struct declared_type *declared_types;
+    /* Its fact is true only if what was declared, of it or of a value before it, is. */
+    bool relies_on_declaration;
     /* A value that one branch of an If hands to a gradient, or a stack of such. As a constant, it
      * is the blank that the other branch gives instead. See session/control.h. */
     bool may_be_blank;
-    struct label *labels; /* its names, the last first */
-
-    /* While lowering. */
-    struct variable *inner; /* what stands for it in the body that was lowered last */
-    int64_t origin;         /* 1 + the model's input whose value it passes on unchanged, or zero */
-    struct label *unread;   /* of an initializer that no node has read yet */
-    bool is_shape;          /* it is worked out from shapes and constants alone */
-    /* The marks of the last gradient whose x's it depends on, and whose y depends on it. */
-    int64_t varies;
-    int64_t matters;
-    int64_t target_index; /* among those of the last If whose gradient it got */
 };
 typedef LIST(struct variable *) variable_list;
 
-/* One use of a function or a body. */
-struct nest {
-    const struct nest *parent; /* NULL in the outermost graph */
+/* What the model says of a variable. The element type must be true. So must the shape, unless it is
+ * a hint: inference then ignores it, and a run that contradicts it only warns. */
+struct declared_type {
+    const char *name;
+    const oph_type *written;
+    oph_type type; /* the same, with symbols for the names of its dimensions */
+    bool is_hint;
+    struct variable *variable;
+    struct declared_type *next; /* of the same variable */
+    /* NULL, or for each axis of a hint, an earlier one in the block that has the same name. */
+    struct declared_axis *namesakes;
+};
+
+struct declared_axis {
+    const struct declared_type *declared; /* or NULL */
+    int32_t axis;
+};
+
+/* Whether a value of this type can have the declared element type. */
+bool declared_dtype_fits(const struct declared_type *declared, const oph_type *type);
+
+/* The error for a value whose type is not the declared one. */
+COLD MUST_USE NON_NULL oph_error *declared_type_error(const struct declared_type *declared,
+                                                      const oph_type *type,
+                                                      const symbol_list *symbols);
+
+/* One use of a function or a body, and the uses that lead to it. */
+struct call_path {
+    const struct call_path *parent; /* NULL in the outermost graph */
     const struct node *node;
     const char *branch; /* the attribute of an If; otherwise NULL */
     bool starts_block;
@@ -53,18 +74,30 @@ struct nest {
 /* A name that the model gives to a variable, at any depth. The inputs of functions have none. */
 struct label {
     const char *name;
-    const struct nest *nest;
+    const struct call_path *call_path;
     struct variable *variable;
     struct label *next_of_variable;
     const struct node *node; /* that computes it, or first reads an initializer; or NULL */
     int64_t index;           /* in the program's `labels` */
-    int64_t position;        /* the same; for an initializer, that of its reader's first label */
+    /* Rises in the order of computation, in which an initializer comes with its first reader. */
+    int64_t position;
     bool is_initializer;
 };
 typedef LIST(struct label *) label_list;
 
-/* Only the planner makes copies. */
-enum operation_kind { OPERATION_OP, OPERATION_IF, OPERATION_LOOP, OPERATION_SCAN, OPERATION_COPY };
+enum operation_kind {
+    OPERATION_OP,
+    OPERATION_IF,
+    OPERATION_LOOP,
+    OPERATION_SCAN,
+    /* Its inputs are the x's and then y. None is left in a finished program. */
+    OPERATION_GRADIENT,
+    /* A tensor as one string, and back. A stack's items have one shape, but strings may differ in
+     * length, so this is how a loop keeps values of changing shapes for its gradient. */
+    OPERATION_PACK,
+    OPERATION_UNPACK,
+    OPERATION_COPY, /* only the planner makes these */
+};
 
 /* How Scan walks one of its sequences. */
 struct scan_axis {
@@ -74,20 +107,23 @@ struct scan_axis {
 
 struct operation {
     enum operation_kind kind;
-    struct site site; /* for control flow, only its place and counts */
+    bool has_effect;
+    /* Inference refused its inputs, in a conditional block. A run that reaches it fails there. */
+    bool is_refused;
+    bool names_device; /* its node does, which makes `wanted_device` a demand */
+    struct site site;  /* if it is not an op, only its location and counts */
     /* NULL for an optional one that is absent. */
     struct variable **inputs;
     struct variable **outputs;
-    bool has_effect;
-    int64_t state_index; /* in the program's `stateful`, or -1 */
-
-    struct device *wanted_device; /* which its gradient follows, even if it had no kernel there */
+    int64_t id;                   /* below the program's `operation_count` */
+    int64_t state_index;          /* in the program's `stateful`, or -1 */
+    struct device *wanted_device; /* the site has the one that it got */
 
     struct block *bodies[2];      /* If has two */
     int64_t carried_count;        /* of Loop and Scan */
     const struct scan_axis *axes; /* of Scan: its scanned inputs, then its scanned outputs */
-    int64_t spare_outputs;        /* the room in `outputs` and `axes` for what gradients need */
 };
+typedef LIST(struct operation *) operation_list;
 
 /* Where the carried values start among the inputs of a loop and its body, and the body's outputs.
  */
@@ -101,34 +137,45 @@ static inline int64_t operation_first_result(const struct operation *operation) 
 /* The model, or one body in it. */
 struct block {
     struct block *parent;
+    struct call_path *call_path; /* of a body that the model has; otherwise NULL */
+    int64_t id;                  /* below the program's `block_count` */
     variable_list inputs;
     variable_list outputs;
-    variable_list captures;              /* the variables that have an `outer` */
-    LIST(struct operation *) operations; /* in an order in which they can run */
+    variable_list captures;    /* the variables that have an `outer` */
+    operation_list operations; /* in an order in which they can run */
     label_list labels;
+    LIST(const struct declared_type *) unproven; /* what only a run can confirm */
     int64_t variable_count;
+    bool is_conditional; /* a full run of the model may never enter it */
     bool has_effect;
     bool is_serial; /* it has an effect, or state that one thread at a time may use */
 };
+
+/* What an operation reads: its inputs, which may be NULL, and then what its bodies capture. */
+int64_t operation_read_count(const struct operation *operation);
+const struct variable *operation_read_at(const struct operation *operation, int64_t index);
 
 struct program {
     struct arena arena;
     oph_graph *graph;
     struct block block;
     struct map names;        /* of the outermost graph, to variables, in the order of computation */
-    int64_t operation_count; /* in all its blocks */
+    variable_list variables; /* the model's inputs first; one that was dropped has no block */
+    int64_t operation_count;
+    int64_t block_count;
     label_list labels;
     symbol_list symbols;
-    LIST(struct operation *) stateful; /* those with per-node state or a resource to load */
+    operation_list stateful; /* those with per-node state or a resource to load */
     LIST(oph_library *) libraries;
     name_list paths; /* as written, once for each use */
     LIST(struct device *) devices;
     import_list imports;
 };
 
-/* Lowers a graph, and freezes it. `device` is the default for its nodes, or "" for the CPU. With
- * NULL the program is only to be described, and no device is looked for. */
-MUST_USE oph_error *program_create(oph_graph *graph, const char *device,
+/* Compiles a graph, and freezes it. Of the `options`, which are whole, it follows the device and
+ * keeps folding within the limits. With NULL the program is only to be described, and no device is
+ * looked for. */
+MUST_USE oph_error *program_create(oph_graph *graph, const oph_session_options *options,
                                    struct program **out_program);
 void program_free(struct program *program);
 
@@ -145,7 +192,7 @@ struct oph_inference {
     oph_graph_info info;
 };
 
-MUST_USE oph_error *inference_create(oph_graph *graph, const char *device,
+MUST_USE oph_error *inference_create(oph_graph *graph, const oph_session_options *options,
                                      oph_inference **out_inference);
 
 #endif

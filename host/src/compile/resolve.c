@@ -6,95 +6,130 @@
 #include "compile/survey.h"
 #include "loader/loader.h"
 
+/* ---- Loading plugins ---- */
+
 static oph_error *read_catalog(struct survey *survey) {
-    TRY(registry_read(survey->arena.host, &survey->catalog));
-    NEED(arena_adopt(&survey->arena, &survey->catalog->owner));
+    TRY(registry_read(survey->arena->host, &survey->catalog));
+    NEED(arena_adopt(survey->arena, &survey->catalog->owner));
     return NULL;
+}
+
+static oph_error *supply_domain(struct survey *survey, const char *domain, struct map *tried) {
+    if (catalog_domain_version(survey->catalog, domain) || map_get(tried, domain)) return NULL;
+    NEED(map_put(survey->arena, tried, domain, domain));
+    TRY(loader_supply_domain(survey->arena->host, domain));
+    return read_catalog(survey);
 }
 
 static oph_error *supply_domains(struct survey *survey) {
     TRY(read_catalog(survey));
     struct map tried = {0};
-    for (int64_t i = 0; i < survey->ops.count; i++) {
-        /* A gradient is put together with standard ops. */
-        const char *domain = survey->ops.items[i]->is_gradient ? "" : survey->ops.items[i]->domain;
-        if (catalog_domain_version(survey->catalog, domain) || map_get(&tried, domain)) continue;
-        NEED(map_put(&survey->arena, &tried, domain, domain));
-        TRY(loader_supply_domain(survey->arena.host, domain));
-        TRY(read_catalog(survey));
-    }
-    return NULL;
+    for (int64_t i = 0; i < survey->ops.count; i++)
+        TRY(supply_domain(survey, survey->ops.items[i]->domain, &tried));
+    /* A gradient is put together with standard ops. */
+    return survey->has_gradient ? supply_domain(survey, "", &tried) : NULL;
 }
 
-/* `advised` is the last domain whose missing plugin the text has told of. */
-static void describe_unknown(struct text *text, const struct catalog *catalog,
-                             const struct callee *callee, const char **advised) {
-    text_separate(text, ", ");
-    text_add(text, "\"%s%s%s\"", callee->domain, *callee->domain ? "." : "", callee->name);
-    struct suggestion suggestion = {.wanted = callee->name};
-    int64_t first_version = 0;
-    const char *elsewhere = NULL;
+/* ---- Missing ops ---- */
+
+/* Far more than ONNX has ops. Each one that is listed costs a search of the catalog. */
+enum { LISTED_LIMIT = 1000 };
+
+/* Where the Python package saves its functions as ops. No file serves it. */
+#define PYTHON_DOMAIN "python"
+
+typedef LIST(const struct callee *) callee_list;
+
+/* What the catalog has that is like an op which it lacks. */
+struct near_miss {
+    int64_t first_version;    /* of the op itself, which is newer than the model */
+    const char *other_domain; /* that has an op of its name */
+    struct suggestion suggestion;
+};
+
+static struct near_miss find_near_miss(const struct catalog *catalog, const struct callee *callee) {
+    struct near_miss miss = {.suggestion.wanted = callee->name};
     for (int64_t i = 0; i < catalog->count; i++) {
         for (int64_t j = 0; j < catalog->libraries[i]->info.op_count; j++) {
             const oph_op_info *op = catalog->libraries[i]->info.ops[j];
             bool same_name = strcmp(op->name, callee->name) == 0;
             if (strcmp(op->domain, callee->domain) != 0)
-                elsewhere = same_name ? op->domain : elsewhere;
+                miss.other_domain = same_name ? op->domain : miss.other_domain;
             else if (!same_name)
-                suggestion_offer(&suggestion, op->name);
-            else if (!first_version || op->since < first_version)
-                first_version = op->since;
+                suggestion_offer(&miss.suggestion, op->name);
+            else if (!miss.first_version || op->since < miss.first_version)
+                miss.first_version = op->since;
         }
     }
-    if (first_version)
-        text_add(text, " at version %" PRId64 " (it is served from version %" PRId64 " on)",
-                 callee->version, first_version);
-    else if (elsewhere)
-        text_add(text, " (domain \"%s\" has one)", elsewhere);
-    else if (catalog_domain_version(catalog, callee->domain))
-        suggestion_text(&suggestion, text);
-    else if (!*advised || strcmp(*advised, callee->domain) != 0)
-        text_add(text, " (no plugin serves its domain: load one, or put %s on OPHOST_PLUGIN_PATH)",
-                 loader_file_name(TEXT(128), *advised = callee->domain));
+    return miss;
 }
 
-static oph_error *unknown_ops(const struct survey *survey, int64_t count) {
-    const struct catalog *catalog = survey->catalog;
-    struct text *ops = TEXT(3072);
-    const char *advised = NULL;
-    for (int64_t i = 0; i < survey->ops.count && ops->length < ops->capacity; i++)
-        if (!survey->ops.items[i]->op && !survey->ops.items[i]->is_gradient)
-            describe_unknown(ops, catalog, survey->ops.items[i], &advised);
-    struct text *loaded = TEXT(512);
-    for (int64_t i = 0; i < catalog->count; i++) {
-        text_separate(loaded, ", ");
-        text_add(loaded, "%s", catalog->libraries[i]->name);
+/* `advised` has the domains whose missing plugin has been told of. */
+static oph_error *describe_missing(const struct survey *survey, const struct callee *callee,
+                                   struct map *advised, struct text *text) {
+    text_add(text, "\"%s%s%s\"", callee->domain, *callee->domain ? "." : "", callee->name);
+    if (callee->version) text_add(text, " at version %" PRId64, callee->version);
+    struct near_miss miss = find_near_miss(survey->catalog, callee);
+    if (miss.first_version) {
+        text_add(text, " (it is served from version %" PRId64 " on)", miss.first_version);
+    } else if (miss.other_domain) {
+        text_add(text, " (domain \"%s\" has one)", miss.other_domain);
+    } else if (catalog_domain_version(survey->catalog, callee->domain)) {
+        suggestion_text(&miss.suggestion, text);
+    } else if (strcmp(callee->domain, PYTHON_DOMAIN) == 0) {
+        text_add(text,
+                 " (a model holds no Python code: register the function with @ophost.op first)");
+    } else if (!map_get(advised, callee->domain)) {
+        NEED(map_put(survey->arena, advised, callee->domain, callee));
+        text_add(text, " (no plugin serves its domain: load one, or put %s on OPHOST_PLUGIN_PATH)",
+                 loader_file_name(TEXT(128), callee->domain));
     }
-    return error_new(OPH_NOT_FOUND, "no op%s %s%s; loaded: %s", plural(count), ops->data,
-                     ops->length < ops->capacity ? "" : "...",
-                     catalog->count ? loaded->data : "nothing");
+    return NULL;
+}
+
+static oph_error *missing_ops_error(const struct survey *survey, const callee_list *missing) {
+    int64_t count = missing->count < LISTED_LIMIT ? missing->count : LISTED_LIMIT;
+    const char **items = ARENA_NEW(survey->arena, const char *, count);
+    NEED(items);
+    struct map advised = {0};
+    for (int64_t i = 0; i < count; i++) {
+        struct text *text = TEXT(512);
+        TRY(describe_missing(survey, missing->items[i], &advised, text));
+        NEED(items[i] = arena_string(survey->arena, text->data));
+    }
+    struct text *loaded = TEXT(512);
+    for (int64_t i = 0; i < survey->catalog->count; i++) {
+        text_separate(loaded, ", ");
+        text_add(loaded, "%s", survey->catalog->libraries[i]->name);
+    }
+    /* One part of a message has a limit, so the list is put in front an item at a time. */
+    oph_error *error =
+        error_new(OPH_NOT_FOUND, "%s; loaded: %s", count < missing->count ? ", ..." : "",
+                  loaded->length ? loaded->data : "nothing");
+    while (count--) error = error_prefix(error, "%s%s", count ? ", " : "", items[count]);
+    return error_prefix(error, "no op%s ", plural(missing->count));
 }
 
 static oph_error *find_ops(struct survey *survey) {
-    int64_t unknown = 0;
+    callee_list missing = {0};
     for (int64_t i = 0; i < survey->ops.count; i++) {
         struct callee *callee = survey->ops.items[i];
-        const char *name = op_full_name(&survey->arena, callee->domain, callee->name);
+        const char *name = op_full_name(survey->arena, callee->domain, callee->name);
         NEED(name);
         const struct op *op =
             catalog_find_op(survey->catalog, name, callee->version ? callee->version : INT64_MAX);
         /* A full name alone does not tell "a.b" + "C" from "a" + "b.C". */
         callee->op = op && strcmp(op->info.name, callee->name) == 0 ? op : NULL;
-        unknown += !callee->op && !callee->is_gradient;
+        if (!callee->op) NEED(LIST_APPEND(survey->arena, &missing, callee));
     }
-    return unknown ? unknown_ops(survey, unknown) : NULL;
+    return missing.count ? missing_ops_error(survey, &missing) : NULL;
 }
 
 static oph_error *check_versions(const struct survey *survey) {
     for (int64_t i = 0; i < survey->ops.count; i++) {
-        struct callee *callee = survey->ops.items[i];
+        const struct callee *callee = survey->ops.items[i];
         int64_t newest = catalog_domain_version(survey->catalog, callee->domain);
-        if (callee->op && callee->version > newest)
+        if (callee->version > newest)
             return error_new(OPH_UNSUPPORTED,
                              "the model imports version %" PRId64
                              " of domain \"%s\", but %s serves versions up to %" PRId64

@@ -1,14 +1,13 @@
-/* The first look at a model: it finds every op and function, loads the plugins that they need, and
- * refuses recursion and excess size before anything is expanded. */
-#ifndef OPHOST_GRAPH_SURVEY_H
-#define OPHOST_GRAPH_SURVEY_H
+/* Finds every op and function that a model uses, before anything is expanded. It loads the plugins
+ * that they need, and refuses missing ops, recursion and excess size, in that order. */
+#ifndef OPHOST_COMPILE_SURVEY_H
+#define OPHOST_COMPILE_SURVEY_H
 
 #include "compile/program.h"
 
 /* What a node's domain, op and version come to. */
 struct callee {
     enum operation_kind kind;
-    bool is_gradient;
     const oph_graph *function; /* if it is a function */
     const struct op *op;       /* if it is a plugin's op */
     kernel_list kernels;
@@ -18,39 +17,55 @@ struct callee {
     int64_t version; /* zero means the newest */
 };
 
+/* What is known of a graph, which is walked once however often it is used. */
+struct surveyed_graph {
+    const struct callee **callees; /* by node */
+    struct map formals;            /* of a function: by name, to the struct formal_attribute */
+    int64_t node_count;            /* with its functions expanded */
+    int64_t depth;
+    bool is_open; /* it is being walked */
+};
+
 struct survey {
-    struct arena arena;
-    const oph_graph *model;
+    struct arena *arena;
+    struct program *program;
     struct catalog *catalog;
     struct map functions;            /* as functions_gather gives them */
     struct callee *function_callees; /* one for each of those */
     struct map callees;              /* the others, by domain, name and version */
-    struct map sizes;                /* by the address of a graph */
-    LIST(struct callee *) ops;
-    name_list domains;
+    LIST(struct callee *) ops;       /* those of them that need a plugin */
+    struct map graphs;               /* by the addresses of a graph and of its imports */
+    struct map domains;
+    struct map kernels; /* by the address of an op */
+    oph_error *refusal; /* the first, which waits until the missing ops are known */
 
-    bool places; /* whether nodes go to their devices */
+    int64_t node_count;      /* with functions expanded */
+    uint64_t data_bytes;     /* of constants and attributes, as written */
+    struct map counted_data; /* by address */
+    bool has_gradient;
+
+    bool finds_devices;
     struct device *default_device;
-    struct map device_names; /* to devices; the CPU is not in it */
-    LIST(struct device *) devices;
+    struct map devices; /* by name; NULL is the CPU */
 };
 
-/* `survey` starts zeroed, and its arena is freed by the caller in any case. */
-MUST_USE oph_error *survey_run(struct survey *survey, const oph_graph *model, const char *device);
+/* `survey` starts zeroed, and lies in `arena`. It gives the program its libraries, devices and
+ * imports. `device` is the default for the nodes, or NULL if no device is to be looked for. */
+MUST_USE oph_error *survey_run(struct survey *survey, struct arena *arena, struct program *program,
+                               const char *device);
 
-/* The last part of that, in resolve.c: loads missing plugins, and sets the `op` of each in `ops`.
- */
+/* A part of that, in resolve.c: loads missing plugins, and sets the `op` of each in `ops`. */
 MUST_USE oph_error *survey_resolve(struct survey *survey);
 
-/* What a surveyed node calls. `imports` are those of the function that it is in, or the model's. */
-MUST_USE oph_error *survey_callee(struct survey *survey, const struct node *node,
-                                  const import_list *imports, const struct callee **out_callee);
+/* For a model that is past NESTING_LIMIT. */
+COLD MUST_USE NON_NULL oph_error *nesting_error(void);
 
-/* Finds the kernels of a callee whose `op` is set, and makes the program keep their plugins. */
-MUST_USE oph_error *survey_adopt(struct survey *survey, struct callee *callee,
-                                 struct program *program);
+/* A graph of the model. `imports` are those of the function that it is in, or the model's. */
+const struct surveyed_graph *survey_find_graph(const struct survey *survey, const oph_graph *graph,
+                                               const import_list *imports);
 
-/* Gives the program its libraries and imports. */
-MUST_USE oph_error *survey_hand_over(struct survey *survey, struct program *program);
+/* The kernels of any op for the devices in use. The program keeps their plugins, and the op's. */
+MUST_USE oph_error *survey_find_kernels(struct survey *survey, const struct op *op,
+                                        kernel_list *out_kernels);
 
 #endif

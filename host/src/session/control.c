@@ -4,6 +4,8 @@
 #include <assert.h>
 #include <inttypes.h>
 
+#include "session/declared.h"
+#include "session/empty_stack.h"
 #include "session/scan.h"
 
 oph_error *control_enter(const struct step *step, int body, struct thread_context *thread,
@@ -13,6 +15,9 @@ oph_error *control_enter(const struct step *step, int body, struct thread_contex
     const struct operation *operation = step->planned->operation;
     int64_t first = operation->site.input_count + (body ? operation->bodies[0]->captures.count : 0);
     assert((*frame)->thread == thread && (*frame)->temporary_count == temporary_count);
+    /* A shape that stays may be declared with a name that has come to mean another size. */
+    (*frame)->changes += (*frame)->sizes_version != thread->sizes_version;
+    (*frame)->sizes_version = thread->sizes_version;
     for (int64_t i = 0; i < plan->block->captures.count; i++) {
         struct slot *inner = &(*frame)->slots[plan->block->inputs.count + i];
         const struct slot *outer = step_input(step, first + i);
@@ -24,6 +29,7 @@ oph_error *control_enter(const struct step *step, int body, struct thread_contex
 
 static oph_error *run_body(struct step *step, struct frame *frame) {
     oph_error *error = frame_run(frame);
+    if (!error) error = declared_check(frame);
     step->error_has_location = error != NULL;
     return error;
 }
@@ -49,45 +55,6 @@ oph_error *control_size_stack(struct slot *output, const oph_tensor *item, const
     int64_t shape[OPH_MAX_RANK];
     oph_type type = type_with_axis(type_of(item), *out_axis, length, shape);
     return slot_resize(output, type.dtype, type.rank, type.dims);
-}
-
-/* The size that a named dimension has in this run, as seen in the step's inputs or the model's; or
- * else zero. */
-static int64_t size_of_symbol(const struct step *step, oph_dim dim) {
-    for (int64_t i = 0; dim != OPH_DIM_UNKNOWN && i < step->planned->input_count; i++) {
-        const struct slot *slot = step_input(step, i);
-        const oph_type *type = slot ? &slot->planned->variable->fact.type : NULL;
-        for (int32_t j = 0; type && j < type->rank; j++)
-            if (type->dims[j] == dim) return slot->tensor.shape[j];
-    }
-    int64_t size = thread_size_of(step->frame->thread, dim);
-    return size < 0 ? 0 : size;
-}
-
-oph_error *control_stack_nothing(const struct step *step, struct slot *output,
-                                 const struct variable *item, int64_t axis) {
-    const oph_type *type = &item->fact.type;
-    control_set_blank(output, false);
-    if (!type->dtype)
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "there are no steps, so the type of \"%s\" is not known; declare it",
-                         item->name);
-    int64_t shape[OPH_MAX_RANK] = {0};
-    for (int32_t i = 0; i < type->rank; i++)
-        shape[i] = type->dims[i] >= 0 ? type->dims[i] : size_of_symbol(step, type->dims[i]);
-    oph_tensor like = {
-        .rank = type->rank < 0 ? 0 : type->rank, .dtype = type->dtype, .shape = shape};
-    int32_t at = 0;
-    const oph_type *declared = &output->planned->variable->fact.type;
-    if (declared->rank < 0)
-        return control_size_stack(output, &like, item->name, type->rank < 0 ? 0 : axis, 0, &at);
-    /* What the graph declares of the stack may say more. */
-    TRY(scan_axis_resolve(item->name, axis, declared->rank, &at));
-    for (int32_t i = 0; i < declared->rank; i++)
-        shape[i] = i == at                  ? 0
-                   : declared->dims[i] >= 0 ? declared->dims[i]
-                                            : size_of_symbol(step, declared->dims[i]);
-    return slot_resize(output, type->dtype, declared->rank, shape);
 }
 
 oph_error *control_changed(const struct slot *item, int64_t iteration, const oph_type *before) {
@@ -233,7 +200,7 @@ static oph_error *run_loop(struct step *step) {
         const struct variable *item = frame_result(body, 1 + i)->planned->variable;
         TRY(loop.iteration
                 ? finish_stack(step_output(step, i), &stacks[i], item->name, loop.iteration)
-                : control_stack_nothing(step, step_output(step, i), item, 0));
+                : empty_stack_make(step, step_output(step, i), item, 0));
     }
     return NULL;
 }

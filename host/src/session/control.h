@@ -68,10 +68,6 @@ MUST_USE oph_error *control_size_stack(struct slot *output, const oph_tensor *it
                                        const char *name, int64_t axis, int64_t length,
                                        int32_t *out_axis);
 
-/* Makes `output` a stack of no items, whose shape comes from what was inferred for `item`. */
-MUST_USE oph_error *control_stack_nothing(const struct step *step, struct slot *output,
-                                          const struct variable *item, int64_t axis);
-
 /* The error for an item that is not like the first, or a state that is not like the last. */
 COLD MUST_USE NON_NULL oph_error *control_changed(const struct slot *item, int64_t iteration,
                                                   const oph_type *before);

@@ -3,6 +3,7 @@
 
 #include "session/control.h"
 #include "session/kernel.h"
+#include "session/pack.h"
 #include "session/reshape.h"
 #include "session/transfer.h"
 
@@ -17,6 +18,12 @@ static void init_slot(struct frame *frame, struct slot *slot, struct shared_buff
 }
 
 static oph_error *init_step(struct frame *frame, struct step *step) {
+    static oph_code (*const first_runs[])(oph_call * call) = {
+        [OPERATION_OP] = reshape_run,    [OPERATION_IF] = control_run,
+        [OPERATION_LOOP] = control_run,  [OPERATION_SCAN] = control_run,
+        [OPERATION_PACK] = pack_run,     [OPERATION_UNPACK] = unpack_run,
+        [OPERATION_COPY] = transfer_run,
+    };
     const struct planned_step *planned = step->planned;
     const struct site *site = &planned->operation->site;
     int64_t count = planned->input_count + site->output_count;
@@ -28,9 +35,7 @@ static oph_error *init_step(struct frame *frame, struct step *step) {
                           : (struct call){.workspace = &frame->thread->workspace, .site = site};
     step->call.base.inputs = arguments;
     step->call.base.outputs = arguments + planned->input_count;
-    step->run = site->op                                     ? reshape_run
-                : planned->operation->kind == OPERATION_COPY ? transfer_run
-                                                             : control_run;
+    step->run = first_runs[planned->operation->kind];
     return site->op ? kernel_init(step) : NULL;
 }
 
@@ -69,6 +74,7 @@ oph_error *frame_create(const struct plan *plan, struct thread_context *thread,
     struct frame *frame = host_allocate(host, sizeof *frame);
     NEED(frame);
     *frame = (struct frame){.thread = thread,
+                            .changes = 1, /* so that its first run is checked */
                             .arena = {.host = host},
                             .plan = plan,
                             .temporary_count = temporary_count,

@@ -14,6 +14,7 @@ struct frame {
     struct step *end;
     struct thread_context *thread;
     uint64_t changes;         /* counts the changes of shape in its slots */
+    uint64_t checked_changes; /* that count when its declared types were last checked */
     struct slot *slots;       /* as in the plan */
     struct slot *temporaries; /* they follow `slots` in one array */
 
@@ -21,7 +22,8 @@ struct frame {
     const struct plan *plan;
     struct shared_buffer *buffers; /* the plan's, and then one for each temporary */
     int64_t temporary_count;
-    int64_t depth; /* how many bodies lie around it */
+    uint64_t sizes_version; /* of a body: the thread's, when it was last entered */
+    int64_t depth;          /* how many bodies lie around it */
 };
 
 MUST_USE oph_error *frame_create(const struct plan *plan, struct thread_context *thread,

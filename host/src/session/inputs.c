@@ -149,12 +149,22 @@ static oph_error *locate_clash(const oph_runner *runner, const struct slot *a, c
     return graph_error(graph_of(runner), error);
 }
 
-static oph_error *check_pair(const oph_runner *runner, const struct axis_pair *pair) {
-    if (!runner->bindings[pair->inputs[0]].is_bound || !runner->bindings[pair->inputs[1]].is_bound)
-        return NULL;
-    const struct slot *first = &runner->frame->slots[pair->inputs[0]];
-    const struct slot *second = &runner->frame->slots[pair->inputs[1]];
-    if (first->tensor.shape[pair->axes[0]] == second->tensor.shape[pair->axes[1]]) return NULL;
+static const oph_dim *fed_dims(const struct variable *input) {
+    return input->fed_dims ? input->fed_dims : input->fact.type.dims;
+}
+
+static bool is_fed_with_symbol(const oph_runner *runner, int64_t index, oph_dim symbol) {
+    const struct variable *input = runner->frame->slots[index].planned->variable;
+    bool has = false;
+    for (int32_t i = 0; i < input->fact.type.rank; i++) has |= fed_dims(input)[i] == symbol;
+    return has && runner->bindings[index].is_bound;
+}
+
+/* An axis of `second` is not as long as the first that has its name. */
+static oph_error *name_clash(const oph_runner *runner, const struct slot *second, oph_dim symbol) {
+    int64_t index = 0;
+    while (index + 1 < runner->input_count && !is_fed_with_symbol(runner, index, symbol)) index++;
+    const struct slot *first = &runner->frame->slots[index];
     const symbol_list *symbols = &runner->session->program->symbols;
     const struct variable *a = first->planned->variable;
     const struct variable *b = second->planned->variable;
@@ -187,17 +197,32 @@ static oph_error *missing_inputs(const oph_runner *runner) {
                                  plural(count), names->data));
 }
 
-static void note_sizes(oph_runner *runner) {
+/* Gives each symbol among an input's `dims` its size in `shape`, unless it has another. */
+static oph_error *bind_symbols(oph_runner *runner, const struct slot *slot, const oph_dim *dims,
+                               const int64_t *shape) {
+    for (int32_t axis = 0; axis < slot->planned->variable->fact.type.rank; axis++) {
+        if (dims[axis] >= 0 || dims[axis] == OPH_DIM_UNKNOWN) continue;
+        int64_t *size = &runner->sizes[dims[axis] - OPH_DIM_UNKNOWN - 1];
+        if (*size >= 0 && *size != shape[axis]) return name_clash(runner, slot, dims[axis]);
+        *size = shape[axis];
+    }
+    return NULL;
+}
+
+static oph_error *note_sizes(oph_runner *runner) {
     const struct program *program = runner->session->program;
     for (int64_t i = 0; i < program->symbols.count; i++) runner->sizes[i] = -1;
+    runner->thread.sizes_version = runner->frame->changes;
     for (int64_t i = 0; i < program->block.inputs.count; i++) {
         const struct slot *slot = &runner->frame->slots[i];
-        const oph_type *type = &slot->planned->variable->fact.type;
-        if (!runner->bindings[i].is_bound && !slot->planned->is_needed) continue;
-        for (int32_t axis = 0; axis < type->rank; axis++)
-            if (type->dims[axis] < 0 && type->dims[axis] != OPH_DIM_UNKNOWN)
-                runner->sizes[type->dims[axis] - OPH_DIM_UNKNOWN - 1] = slot->tensor.shape[axis];
+        const struct variable *input = slot->planned->variable;
+        bool is_fed = runner->bindings[i].is_bound;
+        if (is_fed) TRY(bind_symbols(runner, slot, fed_dims(input), slot->tensor.shape));
+        if (input->fed_dims)
+            TRY(bind_symbols(runner, slot, input->fact.type.dims,
+                             (is_fed ? &slot->tensor : &input->fallback->tensor)->shape));
     }
+    return NULL;
 }
 
 oph_error *inputs_check(oph_runner *runner, bool *out_must_repeat) {
@@ -218,8 +243,5 @@ oph_error *inputs_check(oph_runner *runner, bool *out_must_repeat) {
         TRY(slot_bind(slot, &fallback->tensor));
         slot_set_source(slot, fallback);
     }
-    for (int64_t i = 0; i < session->axis_pairs.count; i++)
-        TRY(check_pair(runner, &session->axis_pairs.items[i]));
-    note_sizes(runner);
-    return NULL;
+    return note_sizes(runner);
 }

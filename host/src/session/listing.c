@@ -53,7 +53,7 @@ oph_error *oph_graph_list_steps(oph_graph *graph, const char *device,
     REQUIRE(graph);
     REQUIRE(visit);
     struct program *program = NULL;
-    TRY(program_create(graph, device ? device : "", &program));
+    TRY(program_create(graph, &(oph_session_options){.device = device}, &program));
     const struct block *block = &program->block;
     const struct plan *plan = NULL;
     oph_error *error = plan_create(&program->arena, program, block, block->outputs.items,

@@ -1,4 +1,4 @@
-/* A runner's outputs: binding, checking, delivering and taking them. */
+/* A runner's outputs: binding, delivering and taking them. */
 #include "session/outputs.h"
 
 #include "session/session.h"
@@ -26,36 +26,9 @@ void outputs_init(oph_runner *runner) {
 
 /* ---- After a run ---- */
 
-static oph_error *check_promise(const oph_runner *runner, const struct slot *slot) {
-    const struct variable *variable = slot->planned->variable;
-    const symbol_list *symbols = &runner->session->program->symbols;
-    const oph_tensor *tensor = &slot->tensor;
-    for (int32_t axis = 0; variable->promised_dims && axis < tensor->rank; axis++) {
-        oph_dim dim = variable->promised_dims[axis];
-        int64_t size = thread_size_of(&runner->thread, dim);
-        if (size < 0 || size == tensor->shape[axis]) continue;
-        return location_error(
-            &variable->producer->site.location,
-            error_new(
-                OPH_INVALID_ARGUMENT,
-                "\"%s\" has shape %s, but is declared as %s, and the inputs make %s = %" PRId64
-                "; give that dimension another name",
-                variable->name, SHAPE_TEXT(tensor->rank, tensor->shape, NULL),
-                SHAPE_TEXT(tensor->rank, variable->promised_dims, symbols),
-                symbol_name(symbols, dim), size));
-    }
-    return NULL;
-}
-
-oph_error *outputs_check_promises(oph_runner *runner) {
-    const struct frame *frame = runner->frame;
-    for (int64_t i = 0; i < frame->plan->slots.count; i++)
-        TRY(check_promise(runner, &frame->slots[i]));
-    /* An output whose type was not inferred may have become a handle. */
+void outputs_note_handles(oph_runner *runner) {
     for (int64_t i = 0; i < runner->output_count; i++)
         runner->needs_delivery |= runner->results[i].slot->tensor.dtype == OPH_HANDLE;
-    runner->checked_changes = frame->changes;
-    return NULL;
 }
 
 oph_error *outputs_deliver(oph_runner *runner) {

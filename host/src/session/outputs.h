@@ -32,9 +32,8 @@ static inline bool outputs_move(oph_runner *runner, int64_t index, const oph_ten
 /* oph_runner_bind_output, for an index that is valid. */
 MUST_USE oph_error *outputs_bind(oph_runner *runner, int64_t index, const oph_tensor *tensor);
 
-/* After a run in which some shape changed: checks the values that are declared with the name of an
- * input's dimension. */
-MUST_USE oph_error *outputs_check_promises(oph_runner *runner);
+/* After a run in which some type changed: an output whose type was not inferred may be a handle. */
+void outputs_note_handles(oph_runner *runner);
 
 /* After a run: copies to its destination each result that was not computed there, and retains each
  * handle. */

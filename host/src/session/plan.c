@@ -16,23 +16,6 @@ struct planner {
 
 /* ---- What must run ---- */
 
-static int64_t capture_count(const struct operation *operation, int body) {
-    return operation->bodies[body] ? operation->bodies[body]->captures.count : 0;
-}
-
-static int64_t read_count(const struct operation *operation) {
-    return operation->site.input_count + capture_count(operation, 0) + capture_count(operation, 1);
-}
-
-static const struct variable *read_at(const struct operation *operation, int64_t index) {
-    if (index < operation->site.input_count) return operation->inputs[index];
-    index -= operation->site.input_count;
-    int body = index >= capture_count(operation, 0);
-    return operation->bodies[body]
-        ->captures.items[index - (body ? capture_count(operation, 0) : 0)]
-        ->outer;
-}
-
 static bool is_watched_inside(const bool *watched, const struct operation *operation) {
     for (int i = 0; i < 2 && operation->bodies[i]; i++) {
         const struct block *body = operation->bodies[i];
@@ -62,8 +45,9 @@ static void choose_operations(const struct planner *planner, bool all_effects, b
                     (planner->watched && is_watched_inside(planner->watched, operation));
         for (int64_t j = 0; j < operation->site.output_count; j++)
             chosen[i] |= operation->outputs[j] && planner->needed[operation->outputs[j]->index];
-        for (int64_t j = 0; chosen[i] && j < read_count(operation); j++)
-            if (read_at(operation, j)) planner->needed[read_at(operation, j)->index] = true;
+        for (int64_t j = 0; chosen[i] && j < operation_read_count(operation); j++)
+            if (operation_read_at(operation, j))
+                planner->needed[operation_read_at(operation, j)->index] = true;
     }
 }
 
@@ -146,7 +130,7 @@ static oph_error *find_slot_on_device(const struct planner *planner, struct devi
 static oph_error *find_input(const struct planner *planner, const struct operation *operation,
                              int64_t input, int32_t *out_slot) {
     const struct site *site = &operation->site;
-    const struct variable *variable = read_at(operation, input);
+    const struct variable *variable = operation_read_at(operation, input);
     TRY(find_slot(planner, variable, out_slot));
     if (!variable || (site->op && op_reads_only_shape(site->op, input))) return NULL;
     bool stays = !dtype_is_plain(variable->fact.type.dtype) ||
@@ -165,7 +149,8 @@ static bool is_skipped(const struct planner *planner, const struct operation *op
 
 static oph_error *add_step(const struct planner *planner, const struct operation *operation) {
     struct plan *plan = planner->plan;
-    struct planned_step step = {.operation = operation, .input_count = read_count(operation)};
+    struct planned_step step = {.operation = operation,
+                                .input_count = operation_read_count(operation)};
     NEED(step.inputs =
              ARENA_NEW(planner->arena, int32_t, step.input_count + operation->site.output_count));
     step.outputs = step.inputs + step.input_count;

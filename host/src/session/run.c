@@ -1,6 +1,7 @@
 /* What a run does around its steps: reading parameters, waiting for devices, and recovering. */
 #include "session/run.h"
 
+#include "session/declared.h"
 #include "session/inputs.h"
 #include "session/outputs.h"
 #include "session/queue.h"
@@ -36,7 +37,8 @@ oph_error *run_prepare(oph_runner *runner) {
 oph_error *run_finish(oph_runner *runner) {
     struct thread_context *thread = &runner->thread;
     struct workspace *workspace = &thread->workspace;
-    if (runner->checked_changes != runner->frame->changes) TRY(outputs_check_promises(runner));
+    if (runner->frame->checked_changes != runner->frame->changes) outputs_note_handles(runner);
+    TRY(declared_check(runner->frame));
     if (thread->queues) TRY(graph_error(thread->program->graph, queue_drain_all(thread)));
     if (runner->needs_delivery) TRY(outputs_deliver(runner));
     if (workspace->scratch.has_outgrown)

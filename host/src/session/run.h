@@ -16,7 +16,7 @@ MUST_USE static inline oph_error *run_attempt(oph_runner *runner) {
     struct frame *frame = runner->frame;
     TRY(frame_run(frame));
     const struct thread_context *thread = &runner->thread;
-    if (UNLIKELY(runner->checked_changes != frame->changes || runner->needs_delivery ||
+    if (UNLIKELY(frame->checked_changes != frame->changes || runner->needs_delivery ||
                  thread->queues || thread->holding || thread->workspace.scratch.has_outgrown))
         TRY(run_finish(runner));
     runner->has_outputs = runner->is_warm = true;

@@ -13,13 +13,12 @@ struct oph_runner {
     struct result *results;   /* by output; see session/outputs.h */
     int64_t input_count;
     int64_t output_count;
-    atomic_bool is_busy;      /* false only while it waits in a pool */
-    bool is_ready;            /* the next run can skip checking its inputs and parameters */
-    bool needs_delivery;      /* some result must be copied or retained after each run */
-    bool has_outputs;         /* the last run succeeded */
-    bool is_warm;             /* it may have buffers that were sized for an earlier run */
-    bool holds_values;        /* it may have a copy of an input, or a handle among its results */
-    uint64_t checked_changes; /* the frame's `changes` when its named dimensions were last right */
+    atomic_bool is_busy; /* false only while it waits in a pool */
+    bool is_ready;       /* the next run can skip checking its inputs and parameters */
+    bool needs_delivery; /* some result must be copied or retained after each run */
+    bool has_outputs;    /* the last run succeeded */
+    bool is_warm;        /* it may have buffers that were sized for an earlier run */
+    bool holds_values;   /* it may have a copy of an input, or a handle among its results */
     struct stop stop;
     struct thread_context thread;
 

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 
 #include "base/pool.h"
+#include "session/declared.h"
+#include "session/empty_stack.h"
 
 /* Where item t of a sequence lies: `rows` runs of `width` bytes, `pitch` apart, from
  * `first + t * stride`. Along axis 0 there is one row, and an input needs no copy. */
@@ -177,6 +179,9 @@ static oph_error *run_iterations(const struct scan *scan, struct scan_part *part
         }
         if (UNLIKELY(checked != body->changes)) {
             TRY(fit_results(scan, part, iteration));
+            error = declared_check(body);
+            part->error_has_location = error != NULL;
+            TRY(error);
             checked = body->changes;
         }
         for (int64_t i = 0; i < scan->stacks; i++)
@@ -221,8 +226,10 @@ static oph_error *start_helper(const struct scan *scan, struct scan_part *part) 
                           .threads = 1},
             .program = own->program,
             .states = own->states,
+            .hints = own->hints,
             .sizes = own->sizes,
         };
+    part->thread.sizes_version = own->sizes_version;
     TRY(start(scan, part, &part->thread));
     for (int64_t i = 0; i < scan->stacks; i++) {
         struct cursor *cursor = &part->cursors[scan->sequences + i];
@@ -274,9 +281,9 @@ static oph_error *run(struct scan *scan, struct scan_part *part) {
     for (int64_t i = 0; i < scan->carried; i++)
         TRY(slot_copy(step_output(step, i), &part->body->slots[i]));
     for (int64_t i = 0; !scan->length && i < scan->stacks; i++)
-        TRY(control_stack_nothing(step, step_output(step, scan->carried + i),
-                                  frame_result(part->body, scan->carried + i)->planned->variable,
-                                  scan->axes[scan->sequences + i].axis));
+        TRY(empty_stack_make(step, step_output(step, scan->carried + i),
+                             frame_result(part->body, scan->carried + i)->planned->variable,
+                             scan->axes[scan->sequences + i].axis));
     return NULL;
 }
 

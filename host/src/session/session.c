@@ -42,7 +42,9 @@ static oph_error *prepare_constants(oph_session *session, const struct plan *pla
         const struct site *site = &operation->site;
         for (int j = 0; j < 2 && step->bodies[j]; j++)
             TRY(prepare_constants(session, step->bodies[j]));
-        if (!site->op || site->device || !op_has(site->op, OPH_OP_PREPARES)) continue;
+        if (!site->op || site->device || operation->is_refused ||
+            !op_has(site->op, OPH_OP_PREPARES))
+            continue;
         void *state =
             operation->state_index < 0 ? NULL : session->states[operation->state_index].state;
         for (int64_t j = 0; j < site->input_count; j++) {
@@ -52,26 +54,6 @@ static oph_error *prepare_constants(oph_session *session, const struct plan *pla
                                                 operation->inputs[j]->constant, &prepared);
             if (error) return location_error(&site->location, error);
             NEED(arena_adopt(&session->arena, &prepared->owner));
-        }
-    }
-    return NULL;
-}
-
-/* Pairs each named axis of an input with the first that has its name. */
-static oph_error *pair_axes(oph_session *session) {
-    const struct program *program = session->program;
-    struct axis_pair *firsts = ARENA_NEW(&session->arena, struct axis_pair, program->symbols.count);
-    NEED(firsts);
-    for (int64_t i = 0; i < program->symbols.count; i++) firsts[i].inputs[0] = NO_INDEX;
-    for (int64_t i = 0; i < program->block.inputs.count; i++) {
-        const oph_type *type = &program->block.inputs.items[i]->fact.type;
-        for (int32_t axis = 0; axis < type->rank; axis++) {
-            if (!symbol_name(&program->symbols, type->dims[axis])) continue;
-            struct axis_pair *pair = &firsts[type->dims[axis] - OPH_DIM_UNKNOWN - 1];
-            int side = pair->inputs[0] != NO_INDEX;
-            pair->inputs[side] = i;
-            pair->axes[side] = axis;
-            if (side) NEED(LIST_APPEND(&session->arena, &session->axis_pairs, *pair));
         }
     }
     return NULL;
@@ -93,7 +75,9 @@ static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session
     oph_session_options *ours = &session->options;
     TRY(SIZED_READ(oph_session_options, ours, options));
     TRY(sized_check_flags("oph_session_options", ours->flags,
-                          OPH_SESSION_OWN_CONTAINERS | OPH_SESSION_KEEP_ON_DEVICE));
+                          OPH_SESSION_OWN_CONTAINERS | OPH_SESSION_KEEP_ON_DEVICE |
+                              OPH_SESSION_STRICT_SHAPES));
+    session->hints.is_strict = ours->flags & OPH_SESSION_STRICT_SHAPES;
     if (ours->flags & OPH_SESSION_OWN_CONTAINERS) session->scope = session;
     if (ours->threads < 0 || ours->deadline_microseconds < 0)
         return error_new(OPH_INVALID_ARGUMENT, "the %s is negative",
@@ -103,10 +87,9 @@ static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session
     session->budget = (struct budget){
         .host = session->arena.host, .limit = ours->memory_limit, .reclaim = reclaim};
 
-    TRY(inference_create(graph, ours->device ? ours->device : "", &session->inference));
+    TRY(inference_create(graph, ours, &session->inference));
     ours->device = NULL; /* borrowed */
     session->program = session->inference->program;
-    TRY(pair_axes(session));
     TRY(create_states(session));
     struct cached_plan *full = NULL;
     TRY(plan_cache_acquire(session, NULL, 0, &full));

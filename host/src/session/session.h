@@ -3,12 +3,7 @@
 #define OPHOST_SESSION_SESSION_H
 
 #include "session/state.h"
-
-/* Two axes of the model's inputs that have the same name. */
-struct axis_pair {
-    int64_t inputs[2];
-    int32_t axes[2];
-};
+#include "session/thread_context.h"
 
 struct oph_session {
     struct owner owner;
@@ -19,7 +14,7 @@ struct oph_session {
     const void *scope; /* itself if it has its own containers, otherwise NULL */
     struct budget budget;
     struct node_state *states;
-    LIST(struct axis_pair) axis_pairs;
+    struct hint_policy hints;
 
     pthread_mutex_t lock;      /* guards these two lists */
     struct cached_plan *plans; /* see session/plan_cache.h */

@@ -30,8 +30,11 @@ static oph_error *check_type(const struct slot *slot, const oph_type *given) {
         shapes_agree(type->rank, type->dims, given->rank, given->dims))
         return NULL;
     bool is_integer = type->dtype == OPH_HANDLE && given->dtype == OPH_INT64;
+    /* An op is to blame only if what it contradicts is its own signature or shape function. */
+    bool blames_op = variable->producer && variable->producer->kind == OPERATION_OP &&
+                     !variable->relies_on_declaration;
     return error_fault(
-        variable->producer ? FAULT_SHAPE : NULL, OPH_INVALID_ARGUMENT, "\"%s\" is %s, but %s %s%s",
+        blames_op ? FAULT_SHAPE : NULL, OPH_INVALID_ARGUMENT, "\"%s\" is %s, but %s %s%s",
         *variable->name ? variable->name : "an unnamed output", TYPE_TEXT(given, NULL),
         variable->producer ? "was declared or inferred to be" : "must be",
         TYPE_TEXT(type, &slot->frame->thread->program->symbols),

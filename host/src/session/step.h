@@ -1,5 +1,6 @@
 /* A step: one operation of a frame, as a function and its prebuilt call. The operation is a kernel
- * (session/kernel.h), control flow (session/control.h) or a copy (session/transfer.h). */
+ * (session/kernel.h), control flow (session/control.h), a packing (session/pack.h) or a copy
+ * (session/transfer.h). */
 #ifndef OPHOST_SESSION_STEP_H
 #define OPHOST_SESSION_STEP_H
 

@@ -5,12 +5,20 @@
 
 #include "compile/program.h"
 
+/* What a session does when a run contradicts a shape that is only a hint. */
+struct hint_policy {
+    bool is_strict;
+    atomic_bool has_warned;
+};
+
 struct thread_context {
     struct workspace workspace;
     const struct program *program;
     struct node_state *states; /* the session's */
+    struct hint_policy *hints; /* likewise */
     const int64_t *sizes; /* by symbol, as the model's inputs give them in this run; or negative */
-    struct slot *holding; /* a list of the slots that may hold a reference to a resource */
+    uint64_t sizes_version; /* differs whenever those do */
+    struct slot *holding;   /* a list of the slots that may hold a reference to a resource */
     struct queue *queues;
     oph_error *device_error; /* from a wait that could not fail the run at once */
 

@@ -11,20 +11,20 @@
 /* ---- Names ---- */
 
 /* Unlike a node's own name, that of its output is its alone. */
-static void add_nest(struct text *text, const struct nest *nest) {
-    if (nest->parent) add_nest(text, nest->parent);
-    text_add(text, "%s%s", nest->parent ? "/" : "", node_first_output(nest->node));
-    if (nest->branch) text_add(text, "/%s", nest->branch);
+static void add_path(struct text *text, const struct call_path *path) {
+    if (path->parent) add_path(text, path->parent);
+    text_add(text, "%s%s", path->parent ? "/" : "", node_first_output(path->node));
+    if (path->branch) text_add(text, "/%s", path->branch);
 }
 
 /* NULL if out of memory. */
-static const char *nest_name(struct arena *arena, const struct nest *nest) {
+static const char *path_name(struct arena *arena, const struct call_path *path) {
     struct text text = text_in(NULL, 0);
-    add_nest(&text, nest);
+    add_path(&text, path);
     char *name = ARENA_NEW(arena, char, text.length + 1);
     if (!name) return NULL;
     text = text_in(name, text.length + 1);
-    add_nest(&text, nest);
+    add_path(&text, path);
     return name;
 }
 
@@ -41,13 +41,13 @@ static oph_error *claim(struct arena *arena, struct map *uses, const char *wante
 }
 
 static oph_error *name_inner_point(struct arena *arena, struct map *uses, struct point *point) {
-    const struct nest *nest = point->label->nest;
-    const char *name = nest_name(arena, nest);
+    const struct call_path *path = point->label->call_path;
+    const char *name = path_name(arena, path);
     NEED(name && (name = arena_format(arena, "%s/%s", name, point->label->name)));
     TRY(claim(arena, uses, name, &point->info.name));
-    if (!nest->repeats || point->label->is_initializer) return NULL;
-    while (!nest->starts_block) nest = nest->parent;
-    NEED(point->info.body = nest_name(arena, nest));
+    if (!path->repeats || point->label->is_initializer) return NULL;
+    while (!path->starts_block) path = path->parent;
+    NEED(point->info.body = path_name(arena, path));
     return NULL;
 }
 
@@ -55,10 +55,10 @@ static oph_error *name_inner_point(struct arena *arena, struct map *uses, struct
 static oph_error *name_points(struct arena *arena, struct points *points) {
     struct point *end = points->by_label + points->count;
     for (struct point *point = points->by_label; point < end; point++)
-        if (!point->label->nest)
+        if (!point->label->call_path)
             TRY(claim(arena, &points->uses, point->label->name, &point->info.name));
     for (struct point *point = points->by_label; point < end; point++)
-        if (point->label->nest) TRY(name_inner_point(arena, &points->uses, point));
+        if (point->label->call_path) TRY(name_inner_point(arena, &points->uses, point));
     return NULL;
 }
 

@@ -8,7 +8,6 @@ std_sources += files(
   'products.c',
   'reductions.c',
   'rules.c',
-  'stowing.c',
   'terms.c',
   'windows.c',
 )

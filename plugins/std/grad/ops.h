@@ -36,9 +36,6 @@ std_callback grad_conv, grad_average_pool, grad_max_pool;
 /* normalization.c */
 std_callback grad_batch_normalization, grad_layer_normalization;
 
-/* stowing.c */
-std_callback grad_stow, grad_unstow, grad_unstow_infer;
-
 /* lstm.c */
 std_callback grad_lstm, grad_lstm_infer;
 

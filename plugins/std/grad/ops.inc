@@ -270,13 +270,3 @@ GRAD(LSTM, "<activation_alpha?: floats, activation_beta?: floats, activations?: 
                        ", " RANDOM(initial_c, 1, 2, 8) ", " RANDOM(P, 1, 24) ", "
                        RANDOM(Y, 3, 1, 2, 8) ", " RANDOM(_gates, 3, 1, 2, 40) ", "
                        RANDOM(Y_grad, 3, 1, 2, 8))),
-
-/* ---- For the host, in the gradient of a loop ---- */
-
-SINCE1(1, "_Stow(value: T) -> (bytes: string[]) where T: number | bool",
-       "The bytes of a tensor.", grad_stow, .domain = GRAD_DOMAIN),
-SINCE1(1, "_Unstow<like: tensor>(bytes: string[], shape: int64[?]) -> (value: T) "
-       "where T: number | bool",
-       "The tensor of a given shape, and the type of `like`, that has these bytes.", grad_unstow,
-       grad_unstow_infer, .domain = GRAD_DOMAIN,
-       SAMPLES({"attributes": {"like": [1]}, "inputs": {"bytes": "abcdefgh", "shape": [1]}})),

@@ -51,9 +51,9 @@ static void a_bad_graph_is_refused_with_its_cause(void **state) {
         BAD("a = test.Halve(y) y = test.Add(a, x)", OPH_INVALID_ARGUMENT,
             "a cycle: \"a\" needs \"y\" needs \"a\""),
         BAD("y = test.Halve(y)", OPH_INVALID_ARGUMENT, "a cycle: \"y\" needs \"y\""),
-        BAD("h = test.NewOther() n = test.Read(h)", OPH_INVALID_ARGUMENT,
+        BAD("h = test.NewOther() y = test.Read(h)", OPH_INVALID_ARGUMENT,
             "is resource<test.Other>, but must be resource<test.Number>"),
-        BAD("s = test.Tick() n = test.Read(s)", OPH_INVALID_ARGUMENT,
+        BAD("s = test.Tick() y = test.Read(s)", OPH_INVALID_ARGUMENT,
             "a plain integer is never taken for a handle"),
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
@@ -145,6 +145,8 @@ static void a_call_must_fit_its_function(void **state) {
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         oph_assert_error(test_session_error(*state, cases[i][0]), OPH_INVALID_ARGUMENT,
                          cases[i][1]);
+    /* As in ONNX Runtime, if it is no slip of the pen. */
+    oph_assert_ok(test_session_error(*state, CALL("y = local.F<comment = 1>(x, x)")));
 }
 
 /* A model whose function i calls function i - 1, `calls` times. */
@@ -169,8 +171,8 @@ static void expansion_has_limits(void **state) {
                      "more nodes than the limit of 1000000");
 }
 
-/* Unless it is refused first, matching the two lists takes minutes. */
-static void a_call_with_endless_attributes_is_refused(void **state) {
+/* Matching the two lists item by item would take minutes. */
+static void a_call_may_have_endless_attributes(void **state) {
     enum { COUNT = 100000 };
     char *text = NULL;
     FILE *model = open_memstream(&text, &(size_t){0});
@@ -181,7 +183,7 @@ static void a_call_with_endless_attributes_is_refused(void **state) {
     for (int i = 0; i < COUNT; i++) (void)fprintf(model, ", a%d", i);
     (void)fputs("> (p) => (p) {}", model);
     assert_int_equal(fclose(model), 0);
-    oph_assert_error(test_session_error(*state, text), OPH_LIMIT_EXCEEDED, "past the limit");
+    oph_assert_ok(test_session_error(*state, text));
     free(text);
 }
 
@@ -270,7 +272,7 @@ int main(void) {
         ops_test(faults_in_functions_are_named),
         ops_test(a_call_must_fit_its_function),
         ops_test(expansion_has_limits),
-        ops_test(a_call_with_endless_attributes_is_refused),
+        ops_test(a_call_may_have_endless_attributes),
         ops_test(an_integer_that_shapes_alone_decide_is_folded),
         ops_test(a_path_is_found_from_the_folder_of_the_model),
         ops_test(a_long_chain_written_backwards_runs),

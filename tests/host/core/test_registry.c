@@ -204,9 +204,10 @@ static void unknown_ops_are_all_listed_at_once(void **state) {
             *state, MODEL
             "g (float x) => (float z) { y = test.Havle(x) w = local.Halve(y) z = local.Nope(w) }"),
         OPH_NOT_FOUND,
-        "no ops \"test.Havle\" (did you mean \"Halve\"?), \"local.Halve\" (domain \"test\" has "
-        "one), \"local.Nope\" (no plugin "
-        "serves its domain: load one, or put local.so on OPHOST_PLUGIN_PATH); loaded: test ops");
+        "no ops \"test.Havle\" at version 1 (did you mean \"Halve\"?), \"local.Halve\" at version "
+        "1 "
+        "(domain \"test\" has one), \"local.Nope\" at version 1 (no plugin serves its domain: load "
+        "one, or put local.so on OPHOST_PLUGIN_PATH); loaded: test ops");
 }
 
 static void hosts_share_nothing(void **state) {

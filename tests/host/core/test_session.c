@@ -84,31 +84,6 @@ static void shapes_follow_the_contents_that_decide_them(void **state) {
     oph_session_release(session);
 }
 
-static void a_result_that_contradicts_its_declaration_is_an_error(void **state) {
-    oph_session *session =
-        oph_test_session(*state, MODEL "g (float[N] x) => (float[2] y) { y = test.Positives(x) }");
-    oph_assert_error(test_run_error(session, OPH_INPUTS(OPH_VECTOR(float, 1))),
-                     OPH_INVALID_ARGUMENT,
-                     "node \"y\" (test.Positives): \"y\" is float32[1], but was declared or "
-                     "inferred to be float32[2]");
-    oph_session_release(session);
-}
-
-static void a_declared_name_holds_a_result_to_the_size_of_an_input(void **state) {
-    oph_session *session =
-        oph_test_session(*state, MODEL "g (float[N] x) => (float[N] y) { y = test.Positives(x) }");
-    const oph_tensor *two = OPH_VECTOR(float, 1, 2);
-    oph_assert_run(session, two, OPH_INPUTS(two));
-    /* The result keeps its shape, and it is the name that has come to mean another size. */
-    for (int turn = 0; turn < 2; turn++)
-        oph_assert_error(test_run_error(session, OPH_INPUTS(OPH_VECTOR(float, 1, -1, 2))),
-                         OPH_INVALID_ARGUMENT,
-                         "node \"y\" (test.Positives): \"y\" has shape [2], but is declared as "
-                         "[N], and the inputs make N = 3");
-    oph_assert_run(session, two, OPH_INPUTS(two));
-    oph_session_release(session);
-}
-
 static void writes_run_in_order_though_nothing_uses_their_outputs(void **state) {
     oph_session *session =
         oph_test_session(*state, MODEL "g () => (int64 n) { h = test.Load()  a = test.Append<digit "
@@ -469,8 +444,6 @@ int main(void) {
         ops_test(wrong_inputs_are_named_and_the_session_goes_on),
         ops_test(strided_inputs_reach_kernels_dense),
         ops_test(shapes_follow_the_contents_that_decide_them),
-        ops_test(a_result_that_contradicts_its_declaration_is_an_error),
-        ops_test(a_declared_name_holds_a_result_to_the_size_of_an_input),
         ops_test(writes_run_in_order_though_nothing_uses_their_outputs),
         ops_test(a_handle_is_fetched_printed_and_fed_back),
         ops_test(a_kernel_that_prints_its_resource_keeps_the_lock),

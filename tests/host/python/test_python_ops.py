@@ -202,7 +202,7 @@ def test_saving_says_what_loading_needs(tmp_path):
 
 def test_loading_says_how_to_supply_a_python_op():
     model = b'<ir_version: 10, opset_import: ["python": 1]> g (float x) => (y) { y = python.F(x) }'
-    with pytest.raises(ophost.Error, match=r'"python\.F" \(.*register the function with @ophost'):
+    with pytest.raises(ophost.Error, match=r'"python\.F" .*register the function with @ophost'):
         ophost.Session(model, host=ophost.Host())
 
 

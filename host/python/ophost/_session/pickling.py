@@ -35,10 +35,11 @@ class Options(NamedTuple):
     device: str | None
     keep_on_device: bool
     pickle_limit: int
+    strict_shapes: bool = False
 
     @property
-    def native(self) -> tuple[int, int, int, str | None, bool]:
-        return self[:5]
+    def native(self) -> tuple[int, int, int, str | None, bool, bool]:
+        return (*self[:5], self.strict_shapes)
 
 
 class File(NamedTuple):
@@ -74,7 +75,11 @@ class Source:
                 description = native.infer()
             plugins, places = _plugin_paths(description), Model(native).find_places(description)
         packed = [self._pack_plugin(path) for path in plugins]
-        return Parcel(native.serialize(), packed, *self._pack_files(places), self.options)
+        options = self.options
+        if self.model.names:
+            # It was built from symbols, and the promises of set_shape travel as a file's hints.
+            options = options._replace(strict_shapes=True)
+        return Parcel(native.serialize(), packed, *self._pack_files(places), options)
 
     def _pack_plugin(self, path: bytes) -> File:
         if os.path.isabs(path):

@@ -35,6 +35,7 @@ class Session(_native.Session):
     `plugins` stay loaded until it closes. `deadline` is in seconds for each run, and `memory_limit`
     in bytes. `folder` is where a model given as bytes finds its files. `device` is for the nodes
     that name none. With `keep_on_device`, an output that a device computed is a DeviceArray.
+    With `strict_shapes`, a run fails if it contradicts a shape that the model's file declares.
     A pickle of the session takes up to `pickle_limit` bytes of the files that the model names.
 
     `inputs` and `outputs` give the Type of each by name.
@@ -56,6 +57,7 @@ class Session(_native.Session):
         folder: PathLike | None = None,
         device: str | None = None,
         keep_on_device: bool = False,
+        strict_shapes: bool = False,
         pickle_limit: int = 64 << 20,
         host: Host | None = None,
     ) -> None:
@@ -66,6 +68,7 @@ class Session(_native.Session):
             None if device is None else check_device_name(device),
             bool(keep_on_device),
             count_option("pickle_limit", pickle_limit),
+            bool(strict_shapes),
         )
         if folder is not None and not isinstance(model, _Bytes):
             raise ArgumentError("folder is only for a model that is given as bytes")
@@ -104,14 +107,7 @@ class Session(_native.Session):
         # Held meanwhile, so that none dies between the host's finding it and our keeping it.
         with runtime_of(host).lock:
             python_ops = dict(runtime_of(host).python_ops)
-        try:
-            description = self._open(model.native, *options.native)
-        except Error as error:
-            # The host knows only of plugins, and would send the user in search of python.so.
-            advice = "no plugin serves its domain: load one, or put python.so on OPHOST_PLUGIN_PATH"
-            better = "a model holds no Python code: register the function with @ophost.op first"
-            error.args = (str(error).replace(advice, better),)
-            raise
+        description = self._open(model.native, *options.native)
         paths = [library.path for library in description["libraries"]]
         model.python_ops = [python_ops[path] for path in paths if path in python_ops]
         return model, description

@@ -1,8 +1,27 @@
 /* The public description of a program. */
-#include <string.h>
+#include "compile/build.h"
 
-#include "base/sized.h"
-#include "compile/program.h"
+/* The inferred type, with the gaps in it filled from the hints that agree with it. */
+static void shown_type(const struct program *program, const struct variable *variable,
+                       struct inferred_type *shown) {
+    inferred_type_init(shown, &variable->fact.type);
+    oph_type *type = &shown->fact.type;
+    if (variable->id < program->block.inputs.count) return;
+    for (const struct declared_type *each = variable->declared_types; each; each = each->next) {
+        const oph_type *hint = &each->type;
+        if (hint->rank < 0 || !shapes_agree(type->rank, type->dims, hint->rank, hint->dims))
+            continue;
+        for (int32_t i = 0; i < hint->rank; i++) {
+            /* A size that follows an unnamed one of an input can take a name, but no number. */
+            bool takes_name = type->rank >= 0 && shown->dims[i] < 0 &&
+                              !symbol_name(&program->symbols, shown->dims[i]) &&
+                              symbol_name(&program->symbols, hint->dims[i]);
+            if (type->rank < 0 || shown->dims[i] == OPH_DIM_UNKNOWN || takes_name)
+                shown->dims[i] = hint->dims[i];
+        }
+        type->rank = hint->rank;
+    }
+}
 
 /* The type with its symbols spelt out, or NULL. */
 static const oph_type *publish_type(struct program *program, const oph_type *type) {
@@ -19,27 +38,23 @@ static const oph_type *publish_type(struct program *program, const oph_type *typ
     return copy;
 }
 
-static bool types_equal(const oph_type *a, const oph_type *b) {
-    return a->dtype == b->dtype && a->resource_type == b->resource_type && a->rank == b->rank &&
-           (a->rank <= 0 || memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0);
-}
-
 /* `values` has room for each of the program's names, in their order. */
 static oph_error *list_values(struct program *program, oph_value_info *values,
                               const oph_value_info *const **out_list) {
     const oph_value_info **list =
         ARENA_NEW(&program->arena, const oph_value_info *, program->names.count);
     NEED(*out_list = list);
+    struct inferred_type shown[2];
     for (int64_t i = 0; i < program->names.count; i++) {
         const struct variable *variable = program->names.entries[i].value;
         uint64_t flags = variable->parameter  ? OPH_VALUE_PARAMETER
                          : variable->constant ? OPH_VALUE_CONSTANT
                                               : 0;
+        shown_type(program, variable, &shown[i & 1]);
         /* Most values have the type of the one before. */
-        const struct variable *last = i ? program->names.entries[i - 1].value : NULL;
-        const oph_type *type = last && types_equal(&last->fact.type, &variable->fact.type)
+        const oph_type *type = i && types_equal(&shown[0].fact.type, &shown[1].fact.type)
                                    ? values[i - 1].type
-                                   : publish_type(program, &variable->fact.type);
+                                   : publish_type(program, &shown[i & 1].fact.type);
         NEED(type);
         values[i] = (oph_value_info){sizeof *values, program->names.entries[i].key, type, flags};
         list[i] = &values[i];
@@ -104,9 +119,10 @@ static oph_error *describe(struct program *program, oph_graph_info *info) {
     return list_ends(program, &graph->outputs, values, OPH_VALUE_OUTPUT, &info->outputs);
 }
 
-oph_error *inference_create(oph_graph *graph, const char *device, oph_inference **out_inference) {
+oph_error *inference_create(oph_graph *graph, const oph_session_options *options,
+                            oph_inference **out_inference) {
     struct program *program = NULL;
-    TRY(program_create(graph, device, &program));
+    TRY(program_create(graph, options, &program));
     oph_inference *inference = ARENA_NEW(&program->arena, oph_inference, 1);
     oph_error *error = inference ? describe(program, &inference->info) : error_no_memory();
     if (error) {

@@ -1,7 +1,7 @@
 /* Gradients of If, Loop and Scan. The gradient of an If is an If. That of a loop is a Scan that
  * runs the other way, and carries the gradients of the states and a running sum for each value that
  * the body captures. */
-#include "compile/backward.h"
+#include "compile/differentiate/backward.h"
 
 /* ---- The backward operation ---- */
 
@@ -16,51 +16,41 @@ struct reversal {
 
 static oph_error *start_body(const struct reversal *reversal, int body, struct backward *inner) {
     struct backward *outer = reversal->outer;
-    struct block *block = ARENA_NEW(&program_of(outer)->arena, struct block, 1);
-    NEED(block);
-    block->parent = outer->scope.block;
-    *inner = (struct backward){.use = outer->use,
-                               .temporary = outer->temporary,
-                               .mark = outer->mark,
+    *inner = (struct backward){.pass = outer->pass,
                                .from = reversal->forward->bodies[body],
+                               .to = block_create(program_of(outer), outer->to),
                                .outer = outer,
                                .forward = reversal->forward};
-    return backward_start(inner, block);
+    NEED(inner->to);
+    inner->to->is_conditional = inner->from->is_conditional;
+    return NULL;
 }
 
-static oph_error *finish(const struct reversal *reversal, enum operation_kind kind, int64_t carried,
-                         struct block *first, struct block *second) {
+static oph_error *append_reversal(const struct reversal *reversal, enum operation_kind kind,
+                                  int64_t carried, struct block *first, struct block *second) {
     struct backward *outer = reversal->outer;
     struct program *program = program_of(outer);
-    struct operation *operation = ARENA_NEW(&program->arena, struct operation, 1);
-    struct variable **outputs =
-        ARENA_NEW(&program->arena, struct variable *, reversal->targets.count);
-    NEED(operation && outputs);
-    *operation = (struct operation){
-        .kind = kind,
-        .site = {.location = reversal->forward->site.location,
-                 .input_count = reversal->inputs.count,
-                 .output_count = reversal->targets.count},
-        .inputs = reversal->inputs.items,
-        .outputs = outputs,
-        .state_index = -1,
-        .bodies = {first, second},
-        .carried_count = carried,
-        .axes = reversal->axes.items,
-    };
-    TRY(block_append(program, outer->scope.block, operation));
-    outer->use->has_effect |= operation->has_effect;
-    for (int64_t i = 0; i < reversal->targets.count; i++) {
-        TRY(variable_create_like(program, outer->scope.block, reversal->targets.items[i], NULL,
-                                 &outputs[i]));
-        outputs[i]->producer = operation;
-        TRY(backward_accumulate(outer, reversal->forward, reversal->targets.items[i], outputs[i]));
+    struct site site = {.location = reversal->forward->site.location,
+                        .input_count = reversal->inputs.count,
+                        .output_count = reversal->targets.count};
+    struct operation *operation = NULL;
+    TRY(block_add_operation(program, outer->to, kind, &site, &operation));
+    operation->bodies[0] = first;
+    operation->bodies[1] = second;
+    operation->carried_count = carried;
+    operation->axes = reversal->axes.items;
+    for (int64_t i = 0; i < site.input_count; i++) operation->inputs[i] = reversal->inputs.items[i];
+    for (int64_t i = 0; i < site.output_count; i++) {
+        const struct variable *target = reversal->targets.items[i];
+        TRY(variable_create_like(program, outer->to, target, NULL, &operation->outputs[i]));
+        operation->outputs[i]->producer = operation;
+        TRY(backward_accumulate(outer, reversal->forward, target, operation->outputs[i]));
     }
     return NULL;
 }
 
 static oph_error *add_result(struct backward *inner, struct variable *result) {
-    NEED(LIST_APPEND(&program_of(inner)->arena, &inner->scope.block->outputs, result));
+    NEED(LIST_APPEND(&program_of(inner)->arena, &inner->to->outputs, result));
     return NULL;
 }
 
@@ -71,19 +61,19 @@ static oph_error *reverse_branch(const struct reversal *reversal, struct backwar
     for (int64_t i = 0, count = reversal->forward->site.output_count; i < count; i++) {
         struct variable *gradient = backward_given(reversal->outer, reversal->forward->outputs[i]);
         if (!gradient) continue;
-        TRY(variable_capture(program_of(inner), inner->scope.block, &gradient));
+        TRY(variable_capture(&inner->pass->capturer, inner->to, &gradient));
         TRY(backward_accumulate(inner, reversal->forward, branch->outputs.items[i], gradient));
     }
-    TRY(backward_run(inner, branch->operations.count));
+    TRY(backward_run(inner, branch->operations));
     struct variable **sums =
-        ARENA_NEW(inner->temporary, struct variable *, reversal->targets.count);
+        ARENA_NEW(&inner->pass->temporary, struct variable *, reversal->targets.count);
     NEED(sums);
     for (int64_t i = 0; i < branch->captures.count; i++) {
         const struct variable *capture = branch->captures.items[i];
-        struct variable *gradient = inner->gradients[capture->index];
+        struct variable *gradient = backward_given(inner, capture);
         if (gradient)
-            TRY(backward_add(inner, reversal->forward, &sums[capture->outer->target_index],
-                             gradient));
+            TRY(backward_add(inner, reversal->forward,
+                             &sums[backward_adjoint(inner, capture->outer)->target], gradient));
     }
     for (int64_t i = 0; i < reversal->targets.count; i++) {
         struct variable *sum = sums[i];
@@ -101,10 +91,11 @@ static oph_error *reverse_if(struct reversal *reversal) {
         const variable_list *captures = &reversal->forward->bodies[i]->captures;
         for (int64_t j = 0; j < captures->count; j++) {
             struct variable *outer = captures->items[j]->outer;
-            bool is_listed = (uint64_t)outer->target_index < (uint64_t)reversal->targets.count &&
-                             reversal->targets.items[outer->target_index] == outer;
-            if (is_listed || !is_active(captures->items[j], reversal->outer->mark)) continue;
-            outer->target_index = reversal->targets.count;
+            if (!is_active(reversal->outer, captures->items[j])) continue;
+            int64_t *target = &backward_adjoint(reversal->outer, outer)->target;
+            if (*target < reversal->targets.count && reversal->targets.items[*target] == outer)
+                continue;
+            *target = reversal->targets.count;
             NEED(LIST_APPEND(arena, &reversal->targets, outer));
         }
     }
@@ -116,7 +107,7 @@ static oph_error *reverse_if(struct reversal *reversal) {
         TRY(start_body(reversal, i, &branches[i]));
         TRY(reverse_branch(reversal, &branches[i]));
     }
-    return finish(reversal, OPERATION_IF, 0, branches[0].scope.block, branches[1].scope.block);
+    return append_reversal(reversal, OPERATION_IF, 0, branches[0].to, branches[1].to);
 }
 
 /* ---- Loop and Scan ---- */
@@ -144,7 +135,7 @@ static oph_error *add_states(struct reversal *reversal, struct backward *inner,
         bool is_state = i < forward->carried_count;
         struct variable *end = is_state ? body->inputs.items[first + i]
                                         : body->captures.items[i - forward->carried_count];
-        if (!is_active(end, outer->mark)) continue;
+        if (!is_active(outer, end)) continue;
         struct variable *target = is_state ? forward->inputs[first + i] : end->outer;
         struct variable *initial = NULL;
         struct variable *state = NULL;
@@ -193,7 +184,7 @@ static oph_error *add_sequences(struct reversal *reversal, struct backward *inne
         NEED(LIST_APPEND(arena, &reversal->inputs, inner->sequences.items[i]) &&
              LIST_APPEND(arena, &reversal->axes, (struct scan_axis){0, true}));
     for (int64_t i = 0; i < sequence_count(forward); i++)
-        if (is_active(inner->from->inputs.items[forward->carried_count + i], inner->mark))
+        if (is_active(inner, inner->from->inputs.items[forward->carried_count + i]))
             NEED(LIST_APPEND(arena, &reversal->targets,
                              forward->inputs[forward->carried_count + i]) &&
                  LIST_APPEND(arena, &reversal->axes, opposite_axis(forward, i)));
@@ -208,11 +199,10 @@ static oph_error *reverse_loop(struct reversal *reversal) {
     TRY(add_states(reversal, &inner, &ends));
     int64_t carried = ends.count;
     TRY(add_stack_gradients(reversal, &inner));
-    TRY(backward_run(&inner, inner.from->operations.count));
+    TRY(backward_run(&inner, inner.from->operations));
     for (int64_t i = 0; i < sequence_count(forward); i++) {
         struct variable *slice = inner.from->inputs.items[forward->carried_count + i];
-        if (is_active(slice, inner.mark))
-            NEED(LIST_APPEND(&program_of(&inner)->arena, &ends, slice));
+        if (is_active(&inner, slice)) NEED(LIST_APPEND(&program_of(&inner)->arena, &ends, slice));
     }
     for (int64_t i = 0; i < ends.count; i++) {
         struct variable *gradient = NULL;
@@ -220,10 +210,10 @@ static oph_error *reverse_loop(struct reversal *reversal) {
         TRY(add_result(&inner, gradient));
     }
     TRY(add_sequences(reversal, &inner));
-    return finish(reversal, OPERATION_SCAN, carried, inner.scope.block, NULL);
+    return append_reversal(reversal, OPERATION_SCAN, carried, inner.to, NULL);
 }
 
-oph_error *backward_control(struct backward *backward, struct operation *operation) {
-    struct reversal reversal = {.outer = backward, .forward = operation};
-    return operation->kind == OPERATION_IF ? reverse_if(&reversal) : reverse_loop(&reversal);
+oph_error *backward_control(struct backward *backward, struct operation *forward) {
+    struct reversal reversal = {.outer = backward, .forward = forward};
+    return forward->kind == OPERATION_IF ? reverse_if(&reversal) : reverse_loop(&reversal);
 }

@@ -3,7 +3,7 @@
  * number of steps. Only what is the same in every step is computed again. */
 #include <string.h>
 
-#include "compile/backward.h"
+#include "compile/differentiate/backward.h"
 
 /* A copy of an array with room for more items, which are zero. */
 static void *lengthen(struct arena *arena, const void *items, int64_t count, int64_t more,
@@ -12,11 +12,12 @@ static void *lengthen(struct arena *arena, const void *items, int64_t count, int
     return longer && count ? memcpy(longer, items, (size_t)count * item_size) : longer;
 }
 
-static oph_error *append_output(struct arena *arena, struct operation *forward,
-                                struct variable *output) {
+static oph_error *append_output(struct backward *backward, struct variable *output) {
+    struct arena *arena = &program_of(backward)->arena;
+    struct operation *forward = backward->forward;
     struct site *site = &forward->site;
-    if (!forward->spare_outputs) {
-        int64_t more = forward->spare_outputs = site->input_count + site->output_count + 1;
+    if (!backward->spare_outputs) {
+        int64_t more = backward->spare_outputs = site->input_count + site->output_count + 1;
         int64_t axis_count = site->input_count + site->output_count - 2 * forward->carried_count;
         if (forward->axes)
             NEED(forward->axes =
@@ -24,7 +25,7 @@ static oph_error *append_output(struct arena *arena, struct operation *forward,
         NEED(forward->outputs = lengthen(arena, forward->outputs, site->output_count, more,
                                          sizeof *forward->outputs));
     }
-    forward->spare_outputs--;
+    backward->spare_outputs--;
     forward->outputs[site->output_count++] = output;
     return NULL;
 }
@@ -39,7 +40,7 @@ static oph_error *export_value(struct backward *backward, struct variable *varia
                              is_if ? NULL : &(oph_dim){OPH_DIM_UNKNOWN}, out_export));
     (*out_export)->producer = forward;
     (*out_export)->may_be_blank = is_if || variable->may_be_blank;
-    TRY(append_output(&program->arena, forward, *out_export));
+    TRY(append_output(backward, *out_export));
     NEED(LIST_APPEND(&program->arena, &backward->from->outputs, variable));
     if (!is_if) return NULL;
 
@@ -65,7 +66,7 @@ static oph_error *export_value(struct backward *backward, struct variable *varia
 oph_error *backward_recall_outer(struct backward *backward, struct variable *variable,
                                  struct variable **out_recalled) {
     TRY(backward_recall(backward->outer, variable, out_recalled));
-    return variable_capture(program_of(backward), backward->scope.block, out_recalled);
+    return variable_capture(&backward->pass->capturer, backward->to, out_recalled);
 }
 
 static oph_error *hand_over(struct backward *backward, struct variable *variable,
@@ -94,14 +95,31 @@ static bool may_change_shape(const struct backward *backward, const struct varia
     return may;
 }
 
-static oph_error *hand_over_any(struct backward *backward, struct variable *variable,
-                                struct variable **out_recalled) {
-    if (!may_change_shape(backward, variable) || !backward_can_stow(backward))
-        return hand_over(backward, variable, out_recalled);
-    struct variable *parts[STOWED_PARTS] = {0};
-    TRY(backward_stow(backward, variable, parts));
-    for (int i = 0; i < STOWED_PARTS; i++) TRY(hand_over(backward, parts[i], &parts[i]));
-    return backward_unstow(backward, parts, &variable->fact.type, out_recalled);
+/* Appends a packing or an unpacking of `variable`, which gives a value of `type`. */
+static oph_error *convert(const struct backward *backward, enum operation_kind kind,
+                          struct variable *variable, const oph_type *type,
+                          struct variable **out_converted) {
+    struct program *program = program_of(backward);
+    struct site site = {
+        .location = backward->forward->site.location, .input_count = 1, .output_count = 1};
+    site.location.op = kind == OPERATION_PACK ? "Pack" : "Unpack";
+    struct operation *operation = NULL;
+    TRY(block_add_operation(program, variable->block, kind, &site, &operation));
+    operation->inputs[0] = variable;
+    TRY(operation_add_output(program, variable->block, operation, 0, variable->name));
+    *out_converted = operation->outputs[0];
+    return variable_set_type(program, *out_converted, type);
+}
+
+static oph_error *hand_over_packed(struct backward *backward, struct variable *variable,
+                                   struct variable **out_recalled) {
+    const oph_type string = type_make(OPH_STRING, 0, NULL);
+    struct variable *packed = NULL;
+    TRY(convert(backward, OPERATION_PACK, variable, &string, &packed));
+    TRY(hand_over(backward, packed, &packed));
+    TRY(convert(backward, OPERATION_UNPACK, packed, &variable->fact.type, out_recalled));
+    (*out_recalled)->relies_on_declaration = variable->relies_on_declaration;
+    return NULL;
 }
 
 /* Whether a short chain of pure ops makes the variable from captured values alone. */
@@ -109,7 +127,7 @@ static bool is_invariant(const struct variable *variable, int *budget) {
     if (!variable || variable->constant || variable->outer) return true;
     const struct operation *operation = variable->producer;
     if (!operation || operation->kind != OPERATION_OP || operation->has_effect ||
-        operation->state_index >= 0 || --*budget < 0)
+        op_has(operation->site.op, OPH_OP_HAS_STATE | OPH_OP_LOADS_RESOURCE) || --*budget < 0)
         return false;
     for (int64_t i = 0; i < operation->site.input_count; i++) {
         const struct variable *input = operation->inputs[i];
@@ -124,40 +142,48 @@ static oph_error *recompute(struct backward *backward, const struct variable *va
     struct program *program = program_of(backward);
     const struct operation *original = variable->producer;
     const struct site *site = &original->site;
-    struct operation *copy = arena_copy(&program->arena, original, sizeof *original);
-    NEED(copy &&
-         (copy->inputs = ARENA_NEW(&program->arena, struct variable *, site->input_count)) &&
-         (copy->outputs = ARENA_NEW(&program->arena, struct variable *, site->output_count)));
+    struct variable **inputs =
+        ARENA_NEW(&backward->pass->temporary, struct variable *, site->input_count);
+    NEED(inputs);
     for (int64_t i = 0; i < site->input_count; i++)
-        TRY(backward_recall(backward, original->inputs[i], &copy->inputs[i]));
+        TRY(backward_recall(backward, original->inputs[i], &inputs[i]));
+    struct operation *copy = NULL;
+    TRY(block_add_operation(program, backward->to, OPERATION_OP, site, &copy));
+    copy->is_refused = original->is_refused;
+    copy->wanted_device = original->wanted_device;
+    copy->names_device = original->names_device;
+    for (int64_t i = 0; i < site->input_count; i++) copy->inputs[i] = inputs[i];
     for (int64_t i = 0; i < site->output_count; i++) {
         if (!original->outputs[i]) continue;
-        TRY(variable_create_like(program, backward->scope.block, original->outputs[i], NULL,
+        TRY(variable_create_like(program, backward->to, original->outputs[i], NULL,
                                  &copy->outputs[i]));
         copy->outputs[i]->producer = copy;
-        copy->outputs[i]->device = original->outputs[i]->device;
         if (original->outputs[i] == variable) *out_recalled = copy->outputs[i];
     }
-    return block_append(program, backward->scope.block, copy);
+    return NULL;
+}
+
+static oph_error *recall_anew(struct backward *backward, struct variable *variable,
+                              struct variable **out_recalled) {
+    enum { LONGEST_RECOMPUTED = 32 };
+    if (variable->constant) {
+        NEED(*out_recalled = variable_create(program_of(backward), backward->to, variable->name));
+        return variable_set_constant(program_of(backward), *out_recalled, variable->constant);
+    }
+    if (variable->outer) return backward_recall_outer(backward, variable->outer, out_recalled);
+    if (is_invariant(variable, &(int){LONGEST_RECOMPUTED}))
+        return recompute(backward, variable, out_recalled);
+    return may_change_shape(backward, variable) ? hand_over_packed(backward, variable, out_recalled)
+                                                : hand_over(backward, variable, out_recalled);
 }
 
 oph_error *backward_recall(struct backward *backward, struct variable *variable,
                            struct variable **out_recalled) {
-    enum { LONGEST_RECOMPUTED = 32 };
     *out_recalled = variable;
     if (!variable || !backward->outer) return NULL;
-    struct variable **known = variable->index < backward->variable_count
-                                  ? &backward->recalled[variable->index]
-                                  : &(struct variable *){NULL};
-    if (!*known && variable->constant) {
-        NEED(*known = variable_create(program_of(backward), backward->scope.block, variable->name));
-        TRY(variable_set_constant(program_of(backward), *known, variable->constant));
-    } else if (!*known) {
-        TRY(variable->outer ? backward_recall_outer(backward, variable->outer, known)
-            : is_invariant(variable, &(int){LONGEST_RECOMPUTED})
-                ? recompute(backward, variable, known)
-                : hand_over_any(backward, variable, known));
-    }
-    *out_recalled = *known;
+    struct adjoint *adjoint = backward_adjoint(backward, variable);
+    if (!adjoint) return recall_anew(backward, variable, out_recalled);
+    if (!adjoint->recalled) TRY(recall_anew(backward, variable, &adjoint->recalled));
+    *out_recalled = adjoint->recalled;
     return NULL;
 }

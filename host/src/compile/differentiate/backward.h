@@ -1,59 +1,70 @@
-/* What the files that make gradients share. ONNX's Gradient node is lowered by walking the
+/* What the files of the differentiation pass share. A gradient is expanded by walking the
  * operations before it backwards, and appending ordinary operations that compute their gradients.
  * Each section names its file. */
-#ifndef OPHOST_GRAPH_BACKWARD_H
-#define OPHOST_GRAPH_BACKWARD_H
+#ifndef OPHOST_COMPILE_DIFFERENTIATE_BACKWARD_H
+#define OPHOST_COMPILE_DIFFERENTIATE_BACKWARD_H
 
-#include "compile/activity.h"
-#include "compile/lowering.h"
+#include "compile/build.h"
+#include "compile/differentiate/activity.h"
+
+/* What the gradient being expanded has for one forward variable. */
+struct adjoint {
+    int64_t round;             /* as the activity's; that of an earlier gradient counts as empty */
+    struct variable *gradient; /* the sum so far */
+    struct variable *recalled; /* the variable itself, as the backward block sees it */
+    int64_t target;            /* its place among the outputs of the last backward If */
+};
+
+struct differentiation {
+    struct compiler *compiler;
+    struct program *program;
+    struct arena *scratch;
+    struct arena temporary; /* is freed after each gradient */
+    struct capturer capturer;
+    struct activity activity;
+    LIST(struct adjoint) adjoints; /* by variable */
+    bool error_has_location;       /* the error being returned already says where it arose */
+};
 
 /* A forward block, and the block that gets its gradients: itself for the model, or else the body
  * of the backward operation. */
 struct backward {
-    struct use *use;         /* the Gradient node */
-    struct arena *temporary; /* lasts while that is lowered */
-    int64_t mark;
+    struct differentiation *pass;
     struct block *from;
-    struct scope scope; /* whose block is the one that gets the gradients */
-    /* By forward variable. */
-    int64_t variable_count;
-    struct variable **gradients;
-    struct variable **recalled;
+    struct block *to;
 
     /* In a body. */
     struct backward *outer;
     struct operation *forward;
+    int64_t spare_outputs;   /* the room in its `outputs` and `axes` for recalled values */
     variable_list sequences; /* the stacks of forward values that the backward Scan walks */
 };
 
 static inline struct program *program_of(const struct backward *backward) {
-    return backward->scope.lowering->program;
+    return backward->pass->program;
+}
+
+static inline bool is_active(const struct backward *backward, const struct variable *variable) {
+    return activity_includes(&backward->pass->activity, variable);
 }
 
 /* ---- backward.c ---- */
 
-/* Readies `backward`, whose first four fields are set, to append to `to`. */
-MUST_USE oph_error *backward_start(struct backward *backward, struct block *to);
+/* Consumes `error`, and returns it with the location in front, unless it has one. */
+MUST_USE oph_error *backward_locate_error(struct differentiation *pass,
+                                          const struct location *location, oph_error *error);
 
 /* The op that computes the gradient of `op`. */
 MUST_USE oph_error *backward_find_op(const struct backward *backward, const struct op *op,
                                      const struct op **out_gradient);
 
-/* One op to append. An output whose name is "" is left out if it is optional. */
-struct appended {
-    const struct op *op;
-    struct variable **inputs;
-    int64_t input_count;
-    const char **names;
-    struct variable **outputs;
-    int64_t output_count;
-    struct scoped_attributes attributes;
-    struct device *device; /* where it runs, if it has a kernel there */
-};
-
-/* The new operation takes the name of the one that it serves. */
+/* Appends an op to the backward block and infers it. It gets its kernels here, and the location of
+ * the operation that it serves. */
 MUST_USE oph_error *backward_append(struct backward *backward, const struct operation *served,
-                                    const struct appended *appended);
+                                    struct op_use use, struct operation **out_operation);
+
+/* The entry of a forward variable; NULL for one that was made for this gradient's own sake. */
+struct adjoint *backward_adjoint(const struct backward *backward, const struct variable *variable);
 
 /* The gradient that a forward variable has been given so far, or NULL. */
 struct variable *backward_given(const struct backward *backward, const struct variable *variable);
@@ -75,15 +86,6 @@ MUST_USE oph_error *backward_fill(struct backward *backward, const struct operat
 MUST_USE oph_error *backward_add(struct backward *backward, const struct operation *operation,
                                  struct variable **sum, struct variable *term);
 
-/* A stack's items have one shape, but strings may differ in length. So a variable of a loop's body
- * can be kept as a string of its bytes, and its shape, if std.so is there to do that. */
-enum { STOWED_PARTS = 2 };
-bool backward_can_stow(const struct backward *backward);
-MUST_USE oph_error *backward_stow(struct backward *backward, struct variable *variable,
-                                  struct variable *out_parts[STOWED_PARTS]);
-MUST_USE oph_error *backward_unstow(struct backward *backward, struct variable *parts[STOWED_PARTS],
-                                    const oph_type *type, struct variable **out_variable);
-
 /* Gives the backward block one more input, of the type of `like`. */
 MUST_USE oph_error *backward_add_input(struct backward *backward, const struct variable *like,
                                        struct variable **out_input);
@@ -98,14 +100,16 @@ MUST_USE oph_error *backward_recall(struct backward *backward, struct variable *
 MUST_USE oph_error *backward_recall_outer(struct backward *backward, struct variable *variable,
                                           struct variable **out_recalled);
 
-/* ---- gradient.c ---- */
+/* ---- differentiate.c ---- */
 
-/* Passes the gradients that have been given so far back through the first `count` operations. */
-MUST_USE oph_error *backward_run(struct backward *backward, int64_t count);
+/* Passes the gradients that have been given so far back through operations of the forward block.
+ * Those that are appended meanwhile are not among them. */
+MUST_USE oph_error *backward_run(struct backward *backward, operation_list operations);
 
-/* ---- gradient_control.c ---- */
+/* ---- ops.c and control.c ---- */
 
-/* The same for one If, Loop or Scan. */
-MUST_USE oph_error *backward_control(struct backward *backward, struct operation *operation);
+/* The same for one op, and for one If, Loop or Scan. */
+MUST_USE oph_error *backward_op(struct backward *backward, struct operation *forward);
+MUST_USE oph_error *backward_control(struct backward *backward, struct operation *forward);
 
 #endif
