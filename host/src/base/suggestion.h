@@ -1,4 +1,4 @@
-/* Guessing what a misspelt name was meant to be. */
+/* Guessing what a misspelt name was meant to be. It needs no host, so the tools build it too. */
 #ifndef OPHOST_BASE_SUGGESTION_H
 #define OPHOST_BASE_SUGGESTION_H
 
@@ -7,7 +7,8 @@
 /* Start one as `{.wanted = name}`, and offer it each name that exists. */
 struct suggestion {
     const char *wanted;
-    const char *best;
+    bool may_be_abbreviated; /* so the start of a name is close to it */
+    const char *best;        /* or NULL */
     size_t distance;
 };
 void suggestion_offer(struct suggestion *suggestion, const char *candidate);
