@@ -1,6 +1,7 @@
 /* Writing types, tensors and attribute values. */
 #include "formats/write_parts.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 /* Small tensors stay inside, where shape inference can read them. Larger ones start on a page, so
@@ -56,16 +57,29 @@ static void write_strings(struct wire_writer *wire, int number, const oph_string
         wire_put_bytes(wire, number, strings[i].data, (uint64_t)strings[i].length);
 }
 
+/* Gives the data's offset in the external file, as text. */
+static oph_error *place_external_data(struct encoding *encoding, const void *data, uint64_t length,
+                                      const char **out_offset) {
+    struct arena *arena = &encoding->wire.arena;
+    const char *key = text_add(TEXT(48), "%p %" PRIu64, data, length);
+    if ((*out_offset = map_get(&encoding->external_offsets, key))) return NULL;
+    uint64_t alignment = length >= PAGE_ALIGNED_FROM ? PAGE : DATA_ALIGNMENT;
+    uint64_t offset = (encoding->external_size + alignment - 1) / alignment * alignment;
+    NEED((*out_offset = arena_format(arena, "%" PRIu64, offset)) &&
+         map_put_copy(arena, &encoding->external_offsets, key, *out_offset) &&
+         LIST_APPEND(arena, &encoding->external_parts,
+                     (struct external_part){offset, data, length}));
+    encoding->external_size = offset + length;
+    return NULL;
+}
+
 static oph_error *write_external_data(struct encoding *encoding, const oph_tensor *tensor) {
     struct wire_writer *wire = &encoding->wire;
     uint64_t length = (uint64_t)oph_bytes(tensor);
-    uint64_t alignment = length >= PAGE_ALIGNED_FROM ? PAGE : DATA_ALIGNMENT;
-    uint64_t offset = (encoding->external_size + alignment - 1) / alignment * alignment;
-    NEED(LIST_APPEND(&wire->arena, &encoding->external_parts,
-                     (struct external_part){offset, tensor->data, length}));
-    encoding->external_size = offset + length;
+    const char *offset = NULL;
+    TRY(place_external_data(encoding, tensor->data, length, &offset));
     write_entry(wire, TENSOR_EXTERNAL_DATA, "location", encoding->external_name);
-    write_entry(wire, TENSOR_EXTERNAL_DATA, "offset", text_add(TEXT(24), "%" PRIu64, offset));
+    write_entry(wire, TENSOR_EXTERNAL_DATA, "offset", offset);
     write_entry(wire, TENSOR_EXTERNAL_DATA, "length", text_add(TEXT(24), "%" PRIu64, length));
     wire_put_integer(wire, TENSOR_IS_EXTERNAL, 1);
     return NULL;
@@ -109,6 +123,7 @@ static oph_error *write_parameter(struct encoding *encoding, oph_parameter *para
 
 oph_error *write_initializer(struct encoding *encoding, int number,
                              const struct initializer *initializer) {
+    assert(!initializer->value != !initializer->parameter);
     struct wire_mark mark = wire_begin(&encoding->wire, number);
     wire_put_string(&encoding->wire, TENSOR_NAME, initializer->name);
     TRY(initializer->parameter ? write_parameter(encoding, initializer->parameter)
@@ -118,6 +133,7 @@ oph_error *write_initializer(struct encoding *encoding, int number,
 }
 
 oph_error *write_attribute_value(struct encoding *encoding, const oph_attribute *attribute) {
+    assert(!attribute->graph);
     struct wire_writer *wire = &encoding->wire;
     int number = attribute_type_of(attribute->kind)->field;
     if (attribute->tensor) {

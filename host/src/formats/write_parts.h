@@ -27,6 +27,7 @@ struct encoding {
     const char *external_name; /* of the file for large tensors; NULL keeps them inside */
     LIST(struct external_part) external_parts;
     uint64_t external_size;
+    struct map external_offsets; /* by the address and size of the data, which is saved once */
     struct map parameter_values; /* by the parameter's address; each is read once */
     struct ties *ties;
 };

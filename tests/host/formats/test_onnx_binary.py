@@ -235,7 +235,9 @@ def test_a_small_model_cannot_make_many_copies_of_its_external_data(host, tmp_pa
         return host.parse(model, tmp_path)
 
     (tmp_path / "data").write_bytes(bytes(2**20 + 100))
-    load([0] * 100)
+    host.save(load([0] * 100), tmp_path / "tied.onnx", external=True)
+    assert (tmp_path / "tied.onnx.data").stat().st_size == 2**20
+    onnx.checker.check_model(tmp_path / "tied.onnx")
     load(range(20))
     with pytest.raises(host.Refusal, match="past the limit of 8 times"):
         load(range(30))
