@@ -23,11 +23,7 @@ typedef struct stream {
 
 /* yajl refuses these words, and cannot go on after an error. So when one comes next it is covered
  * with digits, until yajl has passed it as a number. */
-static void mask_next_word(stream *self) {
-    char *start = self->next;
-    while (start < self->end && (*start == ',' || *start == ':' || isspace((uint8_t)*start)))
-        start++;
-    const char *letters = start + (start < self->end && (*start == '-' || *start == '+'));
+static void mask_word(stream *self, char *start, const char *letters) {
     const char *end = letters;
     while (end < self->end && isalpha((uint8_t)*end)) end++;
     size_t length = (size_t)(end - letters);
@@ -36,6 +32,13 @@ static void mask_next_word(stream *self) {
     if (!is_word || (end < self->end && (*end == '.' || isdigit((uint8_t)*end)))) return;
     *(char *)mempcpy(self->word, start, (size_t)(end - start)) = '\0';
     self->masked = memset(start, '1', (size_t)(end - start));
+}
+
+static inline void mask_next_word(stream *self) {
+    char *start = self->next;
+    while (start < self->end && (*start == ',' || *start == ':' || (uint8_t)*start <= ' ')) start++;
+    const char *letters = start + (start < self->end && (*start == '-' || *start == '+'));
+    if (letters < self->end && *letters >= 'A') mask_word(self, start, letters);
 }
 
 static void unmask_word(stream *self) {
