@@ -1,6 +1,7 @@
 /* Arenas. */
 #include "base/arena.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -41,9 +42,10 @@ void arena_free(struct arena *arena) {
 }
 
 static void *take_from_new_chunk(struct arena *arena, size_t bytes) {
-    size_t usual = arena->chunks ? 2 * arena->chunks->capacity + FIRST_CHUNK : FIRST_CHUNK;
-    if (usual > LARGEST_CHUNK) usual = LARGEST_CHUNK;
-    size_t capacity = bytes > usual ? bytes : usual;
+    assert(arena->host && bytes % 8 == 0);
+    size_t next_capacity = arena->chunks ? 2 * arena->chunks->capacity + FIRST_CHUNK : FIRST_CHUNK;
+    if (next_capacity > LARGEST_CHUNK) next_capacity = LARGEST_CHUNK;
+    size_t capacity = bytes > next_capacity ? bytes : next_capacity;
     struct arena_chunk *chunk = host_allocate_undefined(arena->host, sizeof *chunk + capacity);
     if (!chunk) return NULL;
     *chunk = (struct arena_chunk){arena->chunks, capacity};
@@ -114,6 +116,7 @@ bool arena_retain(struct arena *arena, struct owner *owner) {
 
 bool arena_grow(struct arena *arena, void *items_field, int64_t *capacity, int64_t wanted,
                 size_t item_size) {
+    assert(wanted > *capacity);
     if (wanted < 2 * *capacity) wanted = 2 * *capacity;
     void *larger = arena_allocate(arena, (size_t)wanted, item_size);
     if (!larger) return false;

@@ -1,6 +1,7 @@
 /* Buffers and scratch space. */
 #include "base/budget.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@ static bool try_charge(struct budget *budget, size_t bytes) {
 }
 
 static void refund(struct budget *budget, size_t bytes) {
+    assert(!budget->limit || bytes <= budget->used);
     if (budget->limit) budget->used -= bytes;
 }
 
@@ -43,6 +45,7 @@ static void destroy_storage(struct owner *owner) {
 
 oph_error *buffer_replace(struct buffer *buffer, struct budget *budget, size_t capacity,
                           size_t kept) {
+    assert(kept <= capacity && kept <= buffer->capacity);
     if (!kept) buffer_free(buffer, budget);
     void *block = NULL;
     TRY(allocate(budget, DATA_ALIGNMENT, capacity, &block));
@@ -57,6 +60,7 @@ oph_error *buffer_replace(struct buffer *buffer, struct budget *budget, size_t c
 
 oph_error *buffer_adopt(struct buffer *buffer, struct budget *budget, struct storage *storage,
                         size_t capacity) {
+    assert(!buffer->storage);
     oph_error *error = charge(budget, capacity);
     if (error)
         owner_release(&storage->owner);
@@ -80,14 +84,14 @@ struct scratch_chunk {
 
 oph_error *scratch_allocate(struct scratch *scratch, struct budget *budget, size_t bytes,
                             void **out_memory) {
-    enum { SMALLEST_CHUNK = 2048, LARGEST_SPARE = 1 << 20 };
+    enum { SMALLEST_CHUNK = 2048, LARGEST_GROWTH = 1 << 20 };
     if (bytes > SIZE_MAX / 2) return error_no_memory_for(bytes);
     bytes = (bytes + DATA_ALIGNMENT - 1) / DATA_ALIGNMENT * DATA_ALIGNMENT;
     struct scratch_chunk *chunk = scratch->chunks;
     if (!chunk || bytes > chunk->capacity - scratch->used) {
         size_t capacity = chunk ? 2 * chunk->capacity : SMALLEST_CHUNK;
-        if (capacity > LARGEST_SPARE) capacity = LARGEST_SPARE;
-        if (!chunk && capacity < scratch->wanted) capacity = scratch->wanted;
+        if (capacity > LARGEST_GROWTH) capacity = LARGEST_GROWTH;
+        if (!chunk && capacity < scratch->peak) capacity = scratch->peak;
         if (capacity < bytes) capacity = bytes;
         void *block = NULL;
         TRY(allocate(budget, sizeof *chunk, capacity, &block));
@@ -98,6 +102,7 @@ oph_error *scratch_allocate(struct scratch *scratch, struct budget *budget, size
         scratch->chunks = chunk;
         scratch->used = 0;
     }
+    assert(scratch->used % DATA_ALIGNMENT == 0 && scratch->used + bytes <= chunk->capacity);
     *out_memory = chunk->data + scratch->used;
     scratch->used += bytes;
     return NULL;
@@ -105,11 +110,11 @@ oph_error *scratch_allocate(struct scratch *scratch, struct budget *budget, size
 
 void scratch_reset(struct scratch *scratch, struct budget *budget) {
     if (scratch->chunks && scratch->chunks->next) {
-        size_t wanted = scratch->used;
+        size_t peak = scratch->used;
         for (const struct scratch_chunk *chunk = scratch->chunks->next; chunk; chunk = chunk->next)
-            wanted += chunk->capacity;
+            peak += chunk->capacity;
         scratch_free(scratch, budget);
-        scratch->wanted = wanted;
+        scratch->peak = peak;
         scratch->has_outgrown = true;
     }
     scratch->used = 0;

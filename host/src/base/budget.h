@@ -40,7 +40,7 @@ void buffer_free(struct buffer *buffer, struct budget *budget);
 struct scratch {
     struct scratch_chunk *chunks;
     size_t used;       /* of the newest chunk */
-    size_t wanted;     /* the most that one round has needed */
+    size_t peak;       /* the most that one round has needed */
     bool has_outgrown; /* it has several chunks, or none after a reset that freed several */
 };
 

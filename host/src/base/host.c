@@ -1,6 +1,7 @@
 /* Allocation and logging through the embedder's callbacks. */
 #include "base/host.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +9,7 @@
 #include <unistd.h>
 
 /* Sits just before each block, so that freeing needs only the pointer. */
-struct header {
+struct block_header {
     oph_host *host;
     uint64_t bytes : 56; /* of the whole block */
     uint64_t offset : 8; /* from its start to the caller's memory */
@@ -18,17 +19,18 @@ struct header {
 #define LARGEST_ALLOCATION ((size_t)1 << 46)
 
 static void *allocate(oph_host *host, size_t bytes, size_t alignment) {
+    assert(alignment >= sizeof(struct block_header) && alignment <= UINT8_MAX);
     if (bytes > LARGEST_ALLOCATION) return NULL;
     char *block = host->options.allocate(host->options.user_data, bytes + alignment, alignment);
     if (!block) return NULL;
     owner_retain(&host->allocations);
-    ((struct header *)(block + alignment))[-1] =
-        (struct header){host, bytes + alignment, alignment};
+    ((struct block_header *)(block + alignment))[-1] =
+        (struct block_header){host, bytes + alignment, alignment};
     return block + alignment;
 }
 
 void *host_allocate_undefined(oph_host *host, size_t bytes) {
-    return allocate(host, bytes, sizeof(struct header));
+    return allocate(host, bytes, sizeof(struct block_header));
 }
 
 void *host_allocate(oph_host *host, size_t bytes) {
@@ -42,7 +44,8 @@ void *host_allocate_data(oph_host *host, size_t bytes) {
 
 void host_free(void *memory) {
     if (!memory) return;
-    struct header header = ((struct header *)memory)[-1];
+    struct block_header header = ((struct block_header *)memory)[-1];
+    assert(header.offset == sizeof header || header.offset == DATA_ALIGNMENT);
     const oph_host_options *options = &header.host->options;
     options->free(options->user_data, (char *)memory - header.offset, header.bytes);
     owner_release(&header.host->allocations);

@@ -1,6 +1,7 @@
 /* Reading files and pipes. */
 #include "base/input.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -37,7 +38,7 @@ void input_close(struct input *input) {
     arena_free(&input->arena);
 }
 
-static oph_error *drain_pipe(struct input *input) {
+static oph_error *read_whole_pipe(struct input *input) {
     for (;;) {
         if (input->size == (uint64_t)input->blocks.count * BLOCK) {
             if (input->size >= PIPE_LIMIT)
@@ -55,11 +56,11 @@ static oph_error *drain_pipe(struct input *input) {
     }
 }
 
-static oph_error *measure(struct input *input, bool takes_pipes) {
+static oph_error *find_size(struct input *input, bool allows_pipes) {
     struct stat status;
     if (input->descriptor < 0 || fstat(input->descriptor, &status) != 0)
         return error_from_errno(errno, "cannot open");
-    if (S_ISFIFO(status.st_mode) && takes_pipes) return drain_pipe(input);
+    if (S_ISFIFO(status.st_mode) && allows_pipes) return read_whole_pipe(input);
     if (!S_ISREG(status.st_mode))
         return error_new(OPH_BAD_FILE, "this is %s, not a file",
                          S_ISDIR(status.st_mode)    ? "a folder"
@@ -74,7 +75,7 @@ static oph_error *measure(struct input *input, bool takes_pipes) {
 oph_error *input_open(oph_host *host, const char *path, struct input *out_input) {
     *out_input = input_in_memory(host, NULL, 0);
     out_input->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    return measure(out_input, true);
+    return find_size(out_input, true);
 }
 
 /* Follows no link, so one that is swapped in after the path was resolved leads nowhere. */
@@ -102,6 +103,7 @@ static char *path_under(const char *folder, char *path) {
 oph_error *input_open_inside(oph_host *host, const char *folder, const char *other_folder,
                              const char *relative_path, struct input *out_input) {
     *out_input = input_in_memory(host, NULL, 0);
+    assert(*folder == '/' && (!other_folder || *other_folder == '/'));
     if (path_climbs_out(relative_path))
         return error_new(OPH_BAD_FILE, "the path must be relative, and stay inside the folder %s",
                          folder);
@@ -118,7 +120,7 @@ oph_error *input_open_inside(oph_host *host, const char *folder, const char *oth
                          "a symbolic link leads outside the folder %s; copy the file into it",
                          folder);
     out_input->descriptor = open_without_links(root, rest);
-    return measure(out_input, false);
+    return find_size(out_input, false);
 }
 
 static oph_error *read_file(const struct input *input, uint64_t offset, char *to, uint64_t bytes) {
@@ -132,6 +134,7 @@ static oph_error *read_file(const struct input *input, uint64_t offset, char *to
 }
 
 static oph_error *move_window(struct input *input, uint64_t offset) {
+    assert(offset < input->size && input->descriptor >= 0); /* memory is all one window */
     input->window_size = 0;
     input->window_start = input->blocks.count ? offset - offset % BLOCK : offset;
     uint64_t size = least(input->size - input->window_start, BLOCK);

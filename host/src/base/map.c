@@ -3,6 +3,7 @@
  * miss. */
 #include "base/map.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -20,7 +21,9 @@ static uint32_t hash_of(const char *key) {
 }
 
 /* The key's bucket, or else the empty one where it belongs. NULL is a key that is in no bucket. */
-static struct map_bucket *find(const struct map *map, const char *key, uint32_t hash) {
+static struct map_bucket *find_bucket(const struct map *map, const char *key, uint32_t hash) {
+    /* A power of two, with half of the buckets empty, so the search ends. */
+    assert(map->capacity && !(map->capacity & (map->capacity - 1)) && map->count <= map->capacity);
     for (int64_t i = hash;; i++) {
         struct map_bucket *bucket = &map->buckets[i & (2 * map->capacity - 1)];
         if (!bucket->number) return bucket;
@@ -30,7 +33,7 @@ static struct map_bucket *find(const struct map *map, const char *key, uint32_t 
 }
 
 int64_t map_position(const struct map *map, const char *key) {
-    return map->count ? (int64_t)find(map, key, hash_of(key))->number - 1 : -1;
+    return map->count ? (int64_t)find_bucket(map, key, hash_of(key))->number - 1 : -1;
 }
 
 void *map_get(const struct map *map, const char *key) {
@@ -48,7 +51,8 @@ bool map_reserve(struct arena *arena, struct map *map, int64_t count) {
     if (!larger.entries || !larger.buckets) return false;
     for (int64_t i = 0; i < map->count; i++) larger.entries[i] = map->entries[i];
     for (int64_t i = 0; i < 2 * map->capacity; i++)
-        if (map->buckets[i].number) *find(&larger, NULL, map->buckets[i].hash) = map->buckets[i];
+        if (map->buckets[i].number)
+            *find_bucket(&larger, NULL, map->buckets[i].hash) = map->buckets[i];
     *map = larger;
     return true;
 }
@@ -56,7 +60,7 @@ bool map_reserve(struct arena *arena, struct map *map, int64_t count) {
 bool map_put(struct arena *arena, struct map *map, const char *key, const void *value) {
     if (!map_reserve(arena, map, map->count + 1)) return false;
     uint32_t hash = hash_of(key);
-    struct map_bucket *bucket = find(map, key, hash);
+    struct map_bucket *bucket = find_bucket(map, key, hash);
     if (!bucket->number) *bucket = (struct map_bucket){hash, (uint32_t)++map->count};
     map->entries[bucket->number - 1] = (struct map_entry){key, (void *)value};
     return true;

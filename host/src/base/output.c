@@ -1,6 +1,7 @@
 /* Writing files. */
 #include "base/output.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,7 +16,7 @@ oph_error *output_open(oph_host *host, const char *path, struct output *output) 
                                                       : "cannot open for writing");
 }
 
-static void write_through(struct output *output, const char *data, uint64_t bytes) {
+static void write_unbuffered(struct output *output, const char *data, uint64_t bytes) {
     for (uint64_t done = 0; done < bytes && !output->failure;) {
         ssize_t written = write(output->file.descriptor, data + done, bytes - done);
         if (written > 0)
@@ -26,14 +27,15 @@ static void write_through(struct output *output, const char *data, uint64_t byte
 }
 
 static void flush(struct output *output) {
-    write_through(output, output->buffer, output->buffered);
+    write_unbuffered(output, output->buffer, output->buffered);
     output->buffered = 0;
 }
 
 void output_write(struct output *output, const void *data, uint64_t bytes) {
+    assert(output->file.is_open && output->buffered < BLOCK);
     if (data && bytes >= BLOCK) {
         flush(output);
-        write_through(output, data, bytes);
+        write_unbuffered(output, data, bytes);
         return;
     }
     for (uint64_t done = 0; done < bytes && !output->failure;) {

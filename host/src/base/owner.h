@@ -3,6 +3,7 @@
 #ifndef OPHOST_BASE_OWNER_H
 #define OPHOST_BASE_OWNER_H
 
+#include <assert.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,6 +22,7 @@ static inline void owner_init(struct owner *owner, void (*destroy)(struct owner 
 }
 
 static inline void owner_retain(struct owner *owner) {
+    assert(atomic_load_explicit(&owner->count, memory_order_relaxed) > 0);
     atomic_fetch_add_explicit(&owner->count, 1, memory_order_relaxed);
 }
 
@@ -33,6 +35,7 @@ static inline bool owner_try_retain(struct owner *owner) {
 }
 
 static inline void owner_release(struct owner *owner) {
+    assert(!owner || atomic_load_explicit(&owner->count, memory_order_relaxed) > 0);
     if (owner && atomic_fetch_sub_explicit(&owner->count, 1, memory_order_acq_rel) == 1)
         owner->destroy(owner);
 }

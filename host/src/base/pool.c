@@ -1,8 +1,9 @@
-/* The thread pool. The caller of a loop offers seats, works, and then waits only for the workers
- * that took one. So a loop needs no worker to turn up, and no lock exists for a fork to leave held:
- * in a child process loops simply run on the caller. */
+/* The thread pool. The caller of a loop invites workers, runs chunks itself, and then waits only
+ * for the workers that joined. So a loop finishes even if none does, and no lock exists for a fork
+ * to leave held: in a child process loops simply run on the caller. */
 #include "base/pool.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -17,13 +18,13 @@
 enum {
     /* Loops come in bursts, one for each node, and waking a thread costs more than a small one. */
     SPIN_NANOSECONDS = 200000,
-    PARTS_PER_THREAD = 8,
+    CHUNKS_PER_THREAD = 8,
     STOPPING = -1,
 };
 
 struct pool {
-    atomic_bool busy; /* its holder owns the plain fields */
-    _Atomic int32_t seats;
+    atomic_bool busy;          /* its holder owns the plain fields */
+    _Atomic int32_t vacancies; /* how many more workers may join, or STOPPING */
     _Atomic int32_t sleepers;
     _Atomic int32_t finished;
     _Atomic int64_t next;
@@ -31,8 +32,8 @@ struct pool {
     oph_task task;
     void *context;
     int64_t count;
-    int64_t part;
-    struct float_mode mode; /* the caller's, so that no result depends on who took which part */
+    int64_t chunk;
+    struct float_mode mode; /* the caller's, so that no result depends on who took which chunk */
 
     pid_t process;
     int32_t started;
@@ -43,56 +44,56 @@ struct pool *pool_create(oph_host *host) {
     return host_allocate(host, sizeof(struct pool));
 }
 
-static void relax(int64_t turn) {
-    if (turn % 256 == 255) sched_yield();
+static void spin_once(int64_t spins) {
+    if (spins % 256 == 255) sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #endif
 }
 
-static void work(struct pool *pool, int64_t worker) {
+static void run_chunks(struct pool *pool, int64_t worker) {
     for (;;) {
-        int64_t begin = atomic_fetch_add_explicit(&pool->next, pool->part, memory_order_relaxed);
+        int64_t begin = atomic_fetch_add_explicit(&pool->next, pool->chunk, memory_order_relaxed);
         if (begin >= pool->count) return;
         int64_t left = pool->count - begin;
-        pool->task(pool->context, begin, begin + (left < pool->part ? left : pool->part), worker);
+        pool->task(pool->context, begin, begin + (left < pool->chunk ? left : pool->chunk), worker);
     }
 }
 
-static int32_t wait_for_seats(struct pool *pool) {
+static int32_t wait_for_invitation(struct pool *pool) {
     int64_t sleep_at = clock_precise() + SPIN_NANOSECONDS;
-    for (int64_t turn = 0;; turn++) {
-        int32_t seats = pool->seats;
-        if (seats) return seats;
-        relax(turn);
-        if (turn % 64 || clock_precise() < sleep_at) continue;
+    for (int64_t spins = 0;; spins++) {
+        int32_t workers = pool->vacancies;
+        if (workers) return workers;
+        spin_once(spins);
+        if (spins % 64 || clock_precise() < sleep_at) continue;
         pool->sleepers++;
-        syscall(SYS_futex, &pool->seats, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
+        syscall(SYS_futex, &pool->vacancies, FUTEX_WAIT_PRIVATE, 0, NULL, NULL, 0);
         pool->sleepers--;
         sleep_at = clock_precise() + SPIN_NANOSECONDS;
     }
 }
 
-static void *serve(void *argument) {
+static void *worker_main(void *argument) {
     struct pool *pool = argument;
-    for (int32_t seat; (seat = wait_for_seats(pool)) != STOPPING;) {
-        if (!atomic_compare_exchange_strong(&pool->seats, &seat, seat - 1)) continue;
+    for (int32_t worker; (worker = wait_for_invitation(pool)) != STOPPING;) {
+        if (!atomic_compare_exchange_strong(&pool->vacancies, &worker, worker - 1)) continue;
         float_mode_set(pool->mode);
-        work(pool, seat);
+        run_chunks(pool, worker);
         pool->finished++;
     }
     return NULL;
 }
 
-static void offer(struct pool *pool, int32_t seats) {
-    pool->seats = seats;
+static void invite(struct pool *pool, int32_t workers) {
+    pool->vacancies = workers;
     if (pool->sleepers)
-        syscall(SYS_futex, &pool->seats, FUTEX_WAKE_PRIVATE, seats > 0 ? seats : INT_MAX, NULL,
-                NULL, 0);
+        syscall(SYS_futex, &pool->vacancies, FUTEX_WAKE_PRIVATE, workers > 0 ? workers : INT_MAX,
+                NULL, NULL, 0);
 }
 
 /* Threads that fail to start are not missed. They take no signals, which are the embedder's. */
-static void start(struct pool *pool, int32_t wanted) {
+static void start_threads(struct pool *pool, int32_t wanted) {
     if (pool->started && pool->process != getpid()) return;
     pool->process = getpid();
     sigset_t blocked;
@@ -102,14 +103,15 @@ static void start(struct pool *pool, int32_t wanted) {
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
     while (pool->started < wanted &&
-           !pthread_create(&pool->threads[pool->started], NULL, serve, pool))
+           !pthread_create(&pool->threads[pool->started], NULL, worker_main, pool))
         pool->started++;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void pool_stop(struct pool *pool) {
     if (!pool || !pool->started || pool->process != getpid()) return;
-    offer(pool, STOPPING);
+    assert(!pool->busy);
+    invite(pool, STOPPING);
     while (pool->started) pthread_join(pool->threads[--pool->started], NULL);
 }
 
@@ -122,19 +124,20 @@ void pool_run(struct pool *pool, int64_t threads, int64_t count, int64_t grain, 
         task(context, 0, count, 0);
         return;
     }
-    int32_t seats = (int32_t)threads - 1;
-    if (pool->started < seats) start(pool, seats);
-    int64_t part = count / (threads * PARTS_PER_THREAD);
+    assert(threads <= THREAD_LIMIT && !pool->vacancies);
+    int32_t workers = (int32_t)threads - 1;
+    if (pool->started < workers) start_threads(pool, workers);
+    int64_t chunk = count / (threads * CHUNKS_PER_THREAD);
     pool->task = task;
     pool->context = context;
     pool->count = count;
     pool->mode = float_mode_get();
-    pool->part = part > grain ? part : grain;
+    pool->chunk = chunk > grain ? chunk : grain;
     atomic_store_explicit(&pool->next, 0, memory_order_relaxed);
     atomic_store_explicit(&pool->finished, 0, memory_order_relaxed);
-    offer(pool, seats);
-    work(pool, 0);
-    int32_t taken = seats - atomic_exchange(&pool->seats, 0);
-    for (int64_t turn = 0; pool->finished != taken; turn++) relax(turn);
+    invite(pool, workers);
+    run_chunks(pool, 0);
+    int32_t joined = workers - atomic_exchange(&pool->vacancies, 0);
+    for (int64_t spins = 0; pool->finished != joined; spins++) spin_once(spins);
     atomic_store_explicit(&pool->busy, false, memory_order_release);
 }

@@ -1,6 +1,8 @@
 /* Cancellation and deadlines. */
 #include "base/stop.h"
 
+#include <assert.h>
+
 #include "base/clock.h"
 
 enum { POLL_NANOSECONDS = 20000000 };
@@ -15,7 +17,7 @@ void stop_init(struct stop *stop, int64_t allowed_microseconds,
     atomic_init(&stop->flags, stop->allowed_microseconds || interrupted ? STOP_TIMED : 0);
 }
 
-void stop_start_slowly(struct stop *stop) {
+void stop_start_slow_path(struct stop *stop) {
     if (stop->flags & STOP_THIS_RUN) stop->flags &= ~STOP_THIS_RUN;
     stop->deadline = stop->allowed_microseconds
                          ? clock_precise() + stop->allowed_microseconds * 1000
@@ -25,7 +27,7 @@ void stop_start_slowly(struct stop *stop) {
     stop->next_poll = clock_coarse() + POLL_NANOSECONDS;
 }
 
-oph_code stop_check_slowly(struct stop *stop) {
+oph_code stop_check_slow_path(struct stop *stop) {
     if (stop->flags & ~STOP_TIMED) return OPH_CANCELLED;
     int64_t now = clock_coarse();
     if (now >= stop->deadline) return OPH_DEADLINE_EXCEEDED;
@@ -38,6 +40,7 @@ oph_code stop_check_slowly(struct stop *stop) {
 }
 
 oph_error *stop_error(const struct stop *stop, oph_code code) {
+    assert(code == OPH_CANCELLED || code == OPH_DEADLINE_EXCEEDED);
     if (code == OPH_CANCELLED) return error_new(code, "the run was cancelled");
     return error_new(code, "the run passed its deadline of %g ms",
                      (double)stop->allowed_microseconds / 1000);

@@ -27,18 +27,18 @@ struct stop {
 
 void stop_init(struct stop *stop, int64_t allowed_microseconds,
                int32_t (*interrupted)(void *user_data), void *user_data);
-void stop_start_slowly(struct stop *stop);
-oph_code stop_check_slowly(struct stop *stop);
+void stop_start_slow_path(struct stop *stop);
+oph_code stop_check_slow_path(struct stop *stop);
 
 /* At the start of each run, on its thread. */
 static inline void stop_start(struct stop *stop) {
-    if (atomic_load_explicit(&stop->flags, memory_order_relaxed)) stop_start_slowly(stop);
+    if (atomic_load_explicit(&stop->flags, memory_order_relaxed)) stop_start_slow_path(stop);
 }
 
 /* OPH_OK, OPH_CANCELLED or OPH_DEADLINE_EXCEEDED. [any thread of the run] */
 static inline oph_code stop_check(struct stop *stop) {
     return UNLIKELY(atomic_load_explicit(&stop->flags, memory_order_relaxed))
-               ? stop_check_slowly(stop)
+               ? stop_check_slow_path(stop)
                : OPH_OK;
 }
 

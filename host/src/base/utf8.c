@@ -1,6 +1,8 @@
 /* UTF-8. */
 #include "base/utf8.h"
 
+#include <assert.h>
+
 /* Zero for what is not a character. */
 static int encoded_length(uint32_t character) {
     if (character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff)) return 0;
@@ -16,6 +18,7 @@ int utf8_encode(uint32_t character, char *to) {
 }
 
 int utf8_decode(const char *text, int64_t length, uint32_t *out_character) {
+    assert(length > 0);
     uint8_t lead = (uint8_t)text[0];
     *out_character = lead;
     if (lead < 0x80) return 1;

@@ -1,4 +1,5 @@
 /* Turning what a reader found into types and tensors. */
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -34,12 +35,14 @@ oph_error *type_draft_count(const struct type_draft *type, uint64_t *out_count) 
 
 oph_error *tensor_draft_create(struct arena *arena, const struct type_draft *type,
                                oph_value **out_value) {
+    assert(type->dtype && !type->unsupported && type->rank >= 0);
     TRY(value_allocate(arena->host, type->dtype, type->rank, type->dims, out_value));
     NEED(arena_adopt(arena, &(*out_value)->owner));
     return NULL;
 }
 
 oph_error *tensor_draft_set(oph_value *value, int64_t index, int64_t integer) {
+    assert(index >= 0 && index < oph_count(&value->tensor));
     oph_dtype dtype = value->tensor.dtype;
     int64_t size = oph_dtype_size(dtype);
     if (dtype == OPH_BOOL) integer = integer != 0;

@@ -1,4 +1,5 @@
 /* Reading a tensor whose data lies in another file. */
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -47,6 +48,7 @@ static oph_error *read_range(struct model_draft *model, const struct type_draft 
     text_add(key, "%" PRIx64 " %" PRIx64 " %" PRIx64 " %" PRIx64 " %x", input->device, input->inode,
              offset, length, (unsigned)type->dtype);
     for (int32_t i = 0; i < type->rank; i++) text_add(key, " %" PRId64, type->dims[i]);
+    assert(key->length < key->capacity);
     if ((*out_value = map_get(&model->external_tensors, key->data))) return NULL;
     TRY(count_read(model, input, length));
     TRY(tensor_draft_read(model->arena, type, input, offset, length, out_value));

@@ -1,4 +1,5 @@
 /* The header of a .npy file. */
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -200,6 +201,7 @@ void npy_write_header(struct output *output, const oph_tensor *tensor, char lett
     uint8_t version_and_length[4] = {1, 0};
     size_t unpadded = MAGIC_LENGTH + sizeof version_and_length + text->length + 1;
     text_add(text, "%*s\n", (int)(-unpadded % HEADER_ALIGNMENT), "");
+    assert(text->length < text->capacity);
     version_and_length[2] = (uint8_t)text->length;
     version_and_length[3] = (uint8_t)(text->length >> 8);
     output_write(output, magic, MAGIC_LENGTH);

@@ -1,4 +1,5 @@
 /* Reading a .npy file, whole or in parts. */
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -25,6 +26,7 @@ static oph_error *narrow(char *item, int64_t length) {
             return error_new(OPH_BAD_FILE, "a string holds U+%04" PRIX32 ", which is no character",
                              character);
         written += size;
+        assert(written <= at + 4);
     }
     memset(item + written, 0, (size_t)(length - written));
     return NULL;

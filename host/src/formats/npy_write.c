@@ -1,4 +1,5 @@
 /* Saving a tensor as a .npy file. */
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/utf8.h"
@@ -36,6 +37,7 @@ static void write_string(struct output *output, oph_string string, char letter, 
         at += utf8_decode(string.data + at, string.length - at, &character);
         output_write(output, &character, sizeof character);
     }
+    assert(width >= 0);
     output_write(output, NULL, 4 * (uint64_t)width);
 }
 

@@ -1,4 +1,5 @@
 /* Saving a model to a file, with its large tensors beside it if need be, or to memory. */
+#include <assert.h>
 #include <string.h>
 
 #include "base/output.h"
@@ -29,6 +30,7 @@ static oph_error *write_data_file(struct saving *saving, const char *path) {
     uint64_t size = 0;
     for (int64_t i = 0; i < saving->encoding.external_parts.count; i++) {
         struct external_part part = saving->encoding.external_parts.items[i];
+        assert(part.offset >= size);
         output_write(&saving->data_file, NULL, part.offset - size);
         output_write(&saving->data_file, part.data, part.length);
         size = part.offset + part.length;
@@ -104,6 +106,7 @@ static oph_error *serialize(oph_graph *graph, struct encoding *encoding, oph_val
     TRY(value_allocate(graph->arena.host, OPH_UINT8, 1, &size, out_bytes));
     char *next = (*out_bytes)->tensor.data;
     wire_emit(&encoding->wire, to_memory, &next);
+    assert(next == (char *)(*out_bytes)->tensor.data + size);
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Scanning ONNX's text syntax. Nothing here depends on the locale. */
 #include "formats/scanner.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -69,6 +70,7 @@ int64_t scanner_line(struct scanner *scanner) {
 /* ---- Punctuation and names ---- */
 
 char scan_peek(struct scanner *scanner) {
+    assert(scanner->at <= scanner->end && !*scanner->end);
     const char *at = scanner->at;
     for (;; at++) {
         if (*at == '#')

@@ -1,4 +1,5 @@
 /* Reading the wire format. Every length is checked against the message around it. */
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -51,6 +52,7 @@ static bool take_bytes(struct wire_reader *reader, struct span *span, uint64_t l
 }
 
 bool wire_next(struct wire_reader *reader, struct span *message, struct field *out_field) {
+    assert(message->at <= message->end && message->end <= reader->input->size);
     uint64_t start = message->at;
     uint64_t tag = 0;
     if (start == message->end || !take_varint(reader, message, &tag)) return false;

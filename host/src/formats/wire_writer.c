@@ -1,5 +1,6 @@
 /* Writing the wire format. A nested message is written first, and then moved up to make room for
  * its length. */
+#include <assert.h>
 #include <string.h>
 
 #include "base/utf8.h"
@@ -91,6 +92,7 @@ struct wire_mark wire_begin(struct wire_writer *writer, int number) {
 }
 
 void wire_end(struct wire_writer *writer, struct wire_mark mark) {
+    assert(mark.position <= writer->length && mark.splice_count <= writer->splices.count);
     uint64_t moved = writer->length - mark.position;
     uint8_t prefix[LONGEST_VARINT];
     size_t prefix_length =
@@ -106,9 +108,11 @@ void wire_end(struct wire_writer *writer, struct wire_mark mark) {
 
 void wire_emit(const struct wire_writer *writer,
                void (*sink)(void *context, const void *data, uint64_t length), void *context) {
+    assert(!writer->error);
     uint64_t done = 0;
     for (int64_t i = 0; i < writer->splices.count; i++) {
         struct splice splice = writer->splices.items[i];
+        assert(done <= splice.position && splice.position <= writer->length);
         sink(context, writer->bytes + done, splice.position - done);
         sink(context, splice.data, splice.length);
         done = splice.position;

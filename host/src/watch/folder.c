@@ -1,6 +1,7 @@
 /* Writing a watch folder. */
 #include "watch/folder.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,7 @@ static const char *file_name(const struct folder *folder, const char *name) {
         at += add_character(
             stem, at, (uint8_t)*at < ' ' || strchr("/\\%", *at) || (*at == '.' && at == name));
     if (*at) text_add(stem, "%%~%" PRId64, folder->values.count);
+    assert(stem->length + strlen(".npy") <= NAME_MAX);
     return arena_format(folder->arena, "%s.npy", stem->data);
 }
 

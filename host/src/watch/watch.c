@@ -1,4 +1,5 @@
 /* Following a run, and reporting the values of its watch points. */
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -26,6 +27,7 @@ static struct watch *watch_of(struct watcher *watcher) {
 
 static oph_error *report(struct watch *watch, const struct point *point, const char *name,
                          const oph_tensor *tensor) {
+    assert(tensor_is_on_host(tensor) && !point->info.tensor);
     oph_watch_point info = point->info;
     info.name = name;
     info.tensor = tensor;
@@ -38,6 +40,7 @@ static oph_error *report(struct watch *watch, const struct point *point, const c
 
 static oph_error *record(struct watch *watch, const struct label *label, const oph_tensor *tensor) {
     struct point *point = &watch->points.by_label[label->index];
+    assert(label->index < watch->points.count && point->label == label);
     if (!watch->points.watched[label->index] || point->is_reported || tensor->dtype == OPH_HANDLE)
         return NULL;
     oph_value *copy = NULL;
