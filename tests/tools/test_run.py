@@ -88,6 +88,16 @@ def test_threads_reach_the_pool_and_openblas_before_it_loads(cli, probe_model, t
     assert json.loads(result.stdout)["y"]["data"] == [threads, threads]
 
 
+def test_a_profile_keeps_the_mode_of_its_file_and_the_link_to_it(cli, probe_model, tmp_path):
+    model = probe_model("g (float x) => (float y) { y = probe.Copy(x) }")
+    trace, link = tmp_path / ("t" * 255), tmp_path / "link"
+    trace.touch(0o600)
+    link.symlink_to(trace)
+    cli("run", *model, "-i", "x=1", "--profile", link)
+    assert json.loads(trace.read_text())["traceEvents"]
+    assert (trace.stat().st_mode & 0o777, link.is_symlink()) == (0o600, True)
+
+
 def test_a_profile_has_each_step_inside_its_loop(cli, probe_model, tmp_path):
     model = probe_model("""g (float[N] x) => (float[N] y) {
         y = Scan<num_scan_inputs = 1, body = b (float p) => (float q) { q = probe.Copy(p) }>(x)

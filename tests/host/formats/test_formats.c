@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <uchar.h>
 #include <unistd.h>
 
 #include <ophost/testing.h>
@@ -12,7 +13,8 @@
 static const char model_text[] =
     "<ir_version: 10, metadata_props: [\"key\": \"value\"]>\n"
     "main (bool c, float[N, ?] x, int8[2] n = {1, -1}) => (y)\n"
-    "<string[2] s = {\"a\", \"b\"}, seq(float) unused, float[N, 2] t> {\n"
+    "<string[2] s = {\"a\", \"b\"}, seq(float) unused, int4[1] odd = {1}, float[N, 2] t> {\n"
+    "  left_out = Constant <value = complex64[1] {1, 2}, __note = [float {1}]> ()\n"
     "  y = my.local.Pick:one <k = [1, 2], f = [0.5], s = [\"a\"], w = float {1}> (c, t)\n"
     "  [choice] t = If (c) <then_branch = a () => (u) { u = my.local.Same (x) },\n"
     "                       else_branch = b () => (x) <float[1, 2] x = {1, 2}> {}>\n"
@@ -182,8 +184,19 @@ static oph_error *copy_npy_file(oph_host *host, void *context) {
     return error;
 }
 
+static oph_error *read_refused_text(oph_host *host, void *context) {
+    (void)context;
+    static const char16_t text[] = u"\ufeffg (int4 x) => (int4 y) { y = Op <t = float[1]> (x) }";
+    oph_graph *graph = NULL;
+    oph_error *error =
+        oph_graph_parse(host, text, sizeof text - sizeof *text, OPH_FORMAT_ONNX_TEXT, NULL, &graph);
+    oph_graph_release(graph);
+    return error;
+}
+
 static void each_allocation_may_fail(void **state) {
     oph_test *test = *state;
+    assert_true(oph_test_fail_each_allocation(test, read_refused_text, NULL) > 3);
     assert_true(oph_test_fail_each_allocation(test, convert_text, NULL) > 30);
     assert_true(oph_test_fail_each_allocation(test, copy_npy_file, NULL) > 5);
     assert_int_equal(unlink("x.npy"), 0);

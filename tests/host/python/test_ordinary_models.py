@@ -1,5 +1,7 @@
 """Models that onnx.checker and ONNX Runtime accept, with parts that are rare or that we lack."""
 
+import gzip
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -41,6 +43,22 @@ def assert_agrees(model):
 )
 def test_the_last_import_of_a_domain_counts(imports):
     assert_agrees(text("y = Softmax(x)", imports=imports))  # its meaning changed in 13
+
+
+@pytest.mark.parametrize("start", ["g", "\r\n\tg", "# a note\ng", '"a name"', "B", "\ufeff_g"])
+def test_bytes_may_be_text_with_no_header(start):
+    np.testing.assert_array_equal(run(start + "(float[] x) => (y) { y = Neg(x) }"), -X)
+
+
+def test_binary_bytes_may_start_with_what_looks_like_text():
+    model = onnx.parser.parse_model(text())
+    doc_string_first = onnx.ModelProto(doc_string="words " * 1000).SerializeToString()
+    np.testing.assert_array_equal(run(doc_string_first + model.SerializeToString()), -X)
+
+
+def test_gzipped_bytes_are_called_so():
+    with pytest.raises(ophost.Error, match="gzipped"):
+        run(gzip.compress(text().encode()))
 
 
 def test_an_import_with_no_version_matters_only_if_it_is_used():

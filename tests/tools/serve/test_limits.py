@@ -1,5 +1,6 @@
 """Limits, tokens, slow clients and models, metrics, and the way out."""
 
+import gzip
 import http.client
 import json
 import shutil
@@ -138,12 +139,16 @@ def test_a_token_from_a_file_can_cover_inference(start, tmp_path, encoding):
 def test_what_cannot_start_says_why(cli, server, tmp_path):
     (tmp_path / "words").write_text("two words")
     (tmp_path / "blank").write_text("\n")
+    (tmp_path / "packed").write_bytes(gzip.compress(b"word"))
+    (tmp_path / "half").write_bytes("word".encode("utf-16")[:-1])
     for arguments, status, message in [
         (["missing", "--port", 0], 1, "cannot read missing: No such file"),
         ([".", "--port", server.port], 1, "Address already in use"),
         ([".", "--address", "nowhere"], 1, "needs an IPv4 or IPv6 address"),
         ([".", "--token-file", "words"], 1, "words: a token is one word"),
         ([".", "--token-file", "blank"], 1, "blank: the token is empty"),
+        ([".", "--token-file", "packed"], 1, "gzipped"),
+        ([".", "--token-file", "half"], 1, "not valid UTF-16"),
         ([".", "--protect-inference"], 2, "needs --token-file"),
         ([".", "--port", 65536], 2, "from 0 to 65535"),
         ([".", "--port", "8K"], 2, "--port needs a whole number"),
