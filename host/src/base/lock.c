@@ -90,12 +90,8 @@ static void kernel_lock_reset(struct kernel_lock *lock) {
 /* ---- Forking ---- */
 
 /* The thread that forks may hold a lock itself, as when a plugin forks while it is being loaded. */
-static bool is_own(const struct lock *lock) {
-    return atomic_load_explicit(&lock->holder, memory_order_relaxed) == pthread_self();
-}
-
 static bool take_soon(struct lock *lock) {
-    if (is_own(lock) || pthread_mutex_trylock(&lock->mutex) == 0) return true;
+    if (lock_is_held(lock) || pthread_mutex_trylock(&lock->mutex) == 0) return true;
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     until.tv_sec += (until.tv_nsec + PATIENCE_NANOSECONDS) / SECOND;
@@ -106,7 +102,7 @@ static bool take_soon(struct lock *lock) {
 static void give_back_before(const struct lock_link *end) {
     for (struct lock_link *link = locks; link != end; link = link->next) {
         struct lock *lock = CONTAINER_OF(link, struct lock, link);
-        if (!is_own(lock)) pthread_mutex_unlock(&lock->mutex);
+        if (!lock_is_held(lock)) pthread_mutex_unlock(&lock->mutex);
     }
     pthread_mutex_unlock(&lists_mutex);
 }

@@ -40,6 +40,11 @@ static inline void lock_release(struct lock *lock) {
     pthread_mutex_unlock(&lock->mutex);
 }
 
+/* By this thread. */
+static inline bool lock_is_held(const struct lock *lock) {
+    return atomic_load_explicit(&lock->holder, memory_order_relaxed) == pthread_self();
+}
+
 /* As pthread_cond_wait. */
 void lock_wait(struct lock *lock, pthread_cond_t *condition);
 

@@ -1,6 +1,7 @@
 /* Binding references to the definitions in a bundle. */
 #include "loader/bind.h"
 
+#include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
@@ -84,6 +85,7 @@ static Elf64_Half version_of(const struct object *object, const Elf64_Sym *symbo
 }
 
 static const Elf64_Sym *symbol_of(const struct object *object, const Elf64_Rela *reference) {
+    assert(ELF64_R_SYM(reference->r_info) < object->elf.symbol_count);
     return &object->elf.symbols[ELF64_R_SYM(reference->r_info)];
 }
 

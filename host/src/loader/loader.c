@@ -1,6 +1,7 @@
 /* The loader. */
 #include "loader/loader.h"
 
+#include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -185,10 +186,11 @@ static oph_error *reuse(oph_library *library, oph_library **out_library) {
     return NULL;
 }
 
-/* Called with the loader's lock held. On failure `*out_library` may still need releasing. */
+/* On failure `*out_library` may still need releasing. */
 static oph_error *load_path(struct bundle *bundle, const struct catalog *catalog, const char *path,
                             oph_library **out_library) {
     oph_host *host = bundle->arena.host;
+    assert(lock_is_held(&host->loader->lock));
     oph_library *old = find_by_path(catalog, path);
     bool reloads = host->options.flags & OPH_HOST_RELOAD;
     if (old && !reloads && is_file_at(path, module_of(old)->file)) return reuse(old, out_library);

@@ -3,6 +3,8 @@
  */
 #include "loader/module.h"
 
+#include <assert.h>
+
 #include "base/hash.h"
 #include "base/path.h"
 #include "loader/bind.h"
@@ -53,6 +55,7 @@ static bool is_stale(const struct object *object) {
 
 static oph_error *replace_stale(struct module *module, struct bundle *bundle, struct object *stale,
                                 const struct object **reached) {
+    assert(!stale->is_copy); /* nothing has mapped a new copy, so this ends */
     TRY(use_copy(module, bundle, stale));
     if (stale->is_copy) return NULL;
     struct text *names = TEXT(512);

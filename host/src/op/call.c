@@ -1,6 +1,8 @@
 /* Call frames, and the callbacks that need nothing but a frame. */
 #include "op/call.h"
 
+#include <assert.h>
+
 void workspace_free(struct workspace *workspace) {
     scratch_free(&workspace->scratch, workspace->budget);
     oph_error_release(workspace->error);
@@ -55,6 +57,7 @@ oph_code call_refuse(struct call *call, oph_error *error) {
 }
 
 oph_error *call_error(struct call *call, oph_code code) {
+    assert(code != OPH_OK);
     struct workspace *workspace = claim(call);
     bool was_refused = call->refusal;
     call->refusal = 0;

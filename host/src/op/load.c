@@ -1,6 +1,8 @@
 /* Running loading ops. */
 #include "op/load.h"
 
+#include <assert.h>
+
 struct loading {
     struct call call;
     oph_resource *handle; /* the output's one element */
@@ -53,6 +55,7 @@ static oph_error *compute_resource(void *context, oph_resource **out_resource) {
 
 oph_error *load_site(const struct site *site, const struct workspace *outer,
                      struct shared_memo *memo, oph_resource **out_resource) {
+    assert(op_has(site->op, OPH_OP_LOADS_RESOURCE));
     /* A workspace of its own, since the caller may be a kernel whose scratch memory is in use. */
     oph_host *host = site->op->library->arena.host;
     struct workspace *workspace = WORKSPACE(host);

@@ -2,6 +2,8 @@
  * a value form a digital search tree: each bit of a hash chooses the child at one level. */
 #include "op/prepared.h"
 
+#include <assert.h>
+
 #include "base/lock.h"
 
 struct prepared_cache {
@@ -22,6 +24,7 @@ void prepared_cache_destroy(struct prepared_cache *cache) {
 
 /* Any leaf below a blob can take its place, since it was reached by the same bits. */
 static void take_out(const struct prepared *prepared) {
+    assert(lock_is_held(&prepared->arena.host->prepared->lock));
     struct prepared **link = &prepared->value->prepared;
     for (uint64_t bits = prepared->hash; *link && *link != prepared; bits >>= 1)
         link = &(*link)->children[bits & 1];

@@ -1,6 +1,7 @@
 /* The registry. */
 #include "op/registry.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -95,10 +96,11 @@ static oph_error *check_devices(const oph_library *old, const oph_library *added
     return NULL;
 }
 
-/* Called with the lock held. Gives the catalog that went out, to be released without the lock. */
+/* Gives the catalog that went out, to be released without the lock. */
 static oph_error *replace(oph_host *host, const oph_library *old, oph_library *added,
                           struct catalog **out_previous) {
     struct registry *registry = host->registry;
+    assert(lock_is_held(&registry->lock));
     if (registry->closed) return error_new(OPH_INVALID_ARGUMENT, "the host has been closed");
     const struct catalog *current = registry->catalog;
     int64_t count = current ? current->count : 0;

@@ -1,6 +1,8 @@
 /* Uploads. */
 #include "op/upload.h"
 
+#include <assert.h>
+
 static const void *find_upload(const oph_resource *resource, const struct device *device,
                                const void *data, uint64_t bytes) {
     for (const struct upload *upload = resource->uploads; upload; upload = upload->next)
@@ -12,6 +14,7 @@ static const void *find_upload(const oph_resource *resource, const struct device
 
 static oph_error *add_upload(oph_resource *resource, struct device *device, const void *data,
                              uint64_t bytes) {
+    assert(lock_is_held(&resource->upload_lock));
     const oph_tensor part = {
         .data = (void *)data, .rank = 1, .dtype = OPH_UINT8, .shape = (const int64_t *)&bytes};
     TRY(tensor_check(&part, &(size_t){0}));

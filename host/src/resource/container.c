@@ -1,6 +1,7 @@
 /* Containers. An entry is listed before its resource is made, so that others wait for it. */
 #include "resource/container.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/lock.h"
@@ -63,6 +64,7 @@ static oph_error *entry_create(oph_host *host, const struct shared_request *requ
 /* Code with another layout of the same type, as after a reload, gets an entry of its own. */
 static struct shared_entry *find(const struct resource_manager *manager,
                                  const struct shared_request *request) {
+    assert(lock_is_held(&manager->lock));
     struct shared_entry *entry = manager->entries;
     for (; entry; entry = entry->next)
         if (entry->scope == request->scope && !strcmp(entry->name, request->name) &&
@@ -114,6 +116,7 @@ static bool would_deadlock(const struct resource_manager *manager,
 }
 
 static void wait_for(struct resource_manager *manager, const struct shared_entry *entry) {
+    assert(lock_is_held(&manager->lock) && !entry->resource);
     struct waiter self = {manager->waiters, pthread_self(), entry};
     manager->waiters = &self;
     while (self.entry) lock_wait(&manager->lock, &manager->loaded);
@@ -122,10 +125,11 @@ static void wait_for(struct resource_manager *manager, const struct shared_entry
     *link = self.next;
 }
 
-/* Called with the lock held, which it gives up while the plugin works. */
+/* It gives up the lock while the plugin works. */
 static oph_error *create(oph_host *host, const struct shared_request *request,
                          struct shared_entry **out_entry) {
     struct resource_manager *manager = host->resources;
+    assert(lock_is_held(&manager->lock));
     struct shared_entry *entry = NULL;
     TRY(entry_create(host, request, &entry));
     entry->next = manager->entries;

@@ -1,6 +1,7 @@
 /* The life of one resource. */
 #include "resource/resource.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -17,6 +18,7 @@ struct resource_manager *resource_manager_create(oph_host *host) {
 
 void resource_manager_destroy(struct resource_manager *manager) {
     if (!manager) return;
+    assert(!manager->oldest && !manager->waiters);
     pthread_cond_destroy(&manager->loaded);
     lock_destroy(&manager->lock);
     host_free(manager);
@@ -24,6 +26,7 @@ void resource_manager_destroy(struct resource_manager *manager) {
 
 static void destroy(struct owner *owner) {
     oph_resource *resource = CONTAINER_OF(owner, oph_resource, owner);
+    for (int holder = 0; holder < HOLDER_COUNT; holder++) assert(!resource->references[holder]);
     struct resource_manager *manager = resource->host->resources;
     lock_acquire(&manager->lock);
     *(resource->older ? &resource->older->newer : &manager->oldest) = resource->newer;
@@ -85,6 +88,7 @@ oph_error *resource_create(oph_host *host, const struct resource_type *type, voi
 }
 
 static void count(oph_resource *resource, int holder, int64_t change) {
+    assert(resource->references[holder] + change >= 0);
     atomic_fetch_add_explicit(&resource->references[holder], change, memory_order_relaxed);
 }
 

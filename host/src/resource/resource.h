@@ -2,6 +2,8 @@
 #ifndef OPHOST_RESOURCE_RESOURCE_H
 #define OPHOST_RESOURCE_RESOURCE_H
 
+#include <assert.h>
+
 #include "base/lock.h"
 #include "tensor/attribute.h"
 
@@ -95,6 +97,7 @@ void resource_describe(oph_resource *resource, struct text *description, uint64_
 
 /* The resource in a tensor of type OPH_HANDLE. */
 static inline oph_resource *handle_of(const oph_tensor *tensor) {
+    assert(tensor->dtype == OPH_HANDLE);
     return *(oph_resource *const *)tensor->data;
 }
 

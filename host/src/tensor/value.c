@@ -1,6 +1,7 @@
 /* Counted tensors. */
 #include "tensor/value.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -9,6 +10,7 @@ enum { ALIGNED_FROM = 256 };
 
 static void destroy(struct owner *owner) {
     oph_value *value = CONTAINER_OF(owner, oph_value, owner);
+    assert(!value->prepared); /* each blob keeps its value */
     arena_free(&value->arena);
     owner_release(value->storage);
     host_free(value);
@@ -49,6 +51,7 @@ oph_error *value_allocate(oph_host *host, oph_dtype dtype, int32_t rank, const i
 
 oph_error *value_share(oph_host *host, const oph_tensor *view, struct owner *storage,
                        oph_value **out_value) {
+    assert(!view->strides && !view->byte_offset);
     NEED(*out_value = allocate(host, view->dtype, view->rank, view->shape, 0));
     (*out_value)->tensor.data = view->data;
     if (view->device_type) (*out_value)->tensor.device_type = view->device_type;
@@ -59,6 +62,7 @@ oph_error *value_share(oph_host *host, const oph_tensor *view, struct owner *sto
 }
 
 oph_error *value_set_string(oph_value *value, int64_t index, const char *data, int64_t length) {
+    assert(value->tensor.dtype == OPH_STRING && index >= 0 && index < oph_count(&value->tensor));
     if (length < 0 || (length && !data))
         return error_new(OPH_INVALID_ARGUMENT, "string %" PRId64 " has length %" PRId64 "%s", index,
                          length, data ? "" : " and no data");

@@ -1,6 +1,7 @@
 /* Checking, gathering and comparing views. */
 #include "tensor/view.h"
 
+#include <assert.h>
 #include <string.h>
 
 oph_error *tensor_check(const oph_tensor *view, size_t *out_bytes) {
@@ -72,6 +73,7 @@ bool tensor_can_alias(const oph_tensor *view, const oph_tensor *source) {
 }
 
 bool tensor_equal(const oph_tensor *a, const oph_tensor *b) {
+    assert(!a->byte_offset && !b->byte_offset);
     if (a->dtype != b->dtype || !shape_equal(a, b->rank, b->shape)) return false;
     if (a->dtype != OPH_STRING) return memcmp(a->data, b->data, (size_t)oph_bytes(a)) == 0;
     for (int64_t i = 0, count = oph_count(a); i < count; i++) {
