@@ -15,7 +15,8 @@ FOR_PLUGINS = ("sdk/include", "plugins/shared")
 PRIVATE_DOMAIN, PRIVATE_OPS = '"ophost.grad', Path("plugins/shared/gradient_ops.h")
 # These need no host, so the tools build their sources too, in place of copies.
 ENCODING = "host/src/base/encoding.h"
-SHARED_WITH_TOOLS = (ENCODING, "host/src/base/staged_file.h", "host/src/base/utf8.h")
+DTYPES = "host/src/tensor/dtype.h"
+SHARED_WITH_TOOLS = (DTYPES, ENCODING, "host/src/base/staged_file.h", "host/src/base/utf8.h")
 
 
 def layer_order(root: Path) -> list[str]:
@@ -31,7 +32,7 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
             below = layers[: layers.index(layer) + 1] if layer in layers else []
             return (*PUBLIC, *(f"host/src/{name}" for name in below))
         case ("host", part, *_):
-            return (*PUBLIC, f"host/{part}")
+            return (*PUBLIC, f"host/{part}", DTYPES)
         case ("plugins", "fst", *_):
             return (*FOR_PLUGINS, "plugins/fst", ENCODING)
         case ("plugins", plugin, *_):

@@ -4,66 +4,63 @@
 #include <math.h>
 #include <string.h>
 
-/* The low byte of a dtype is DLPack's kind. */
-enum { KIND_MASK = 0xff, KIND_SIGNED = 0, KIND_FLOAT = 2 };
-
-/* IEEE 754 binary16. Its numbers are whole multiples of a step, which is at least 2^-24. */
-enum {
-    HALF_SIGN = 0x8000,
-    HALF_INFINITY = 0x7c00,
-    HALF_NAN = 0x7e00,
-    HALF_FRACTION_BITS = 10,
-    HALF_LEAST_STEP = -24,
-    HALF_OVERFLOW = 65520
+/* A 16-bit float. Its numbers are whole multiples of a step, which is at least 2^least_step. */
+struct short_float {
+    int fraction_bits;
+    int least_step;
+    int infinity; /* its bits */
 };
+enum { SHORT_SIGN = 0x8000 };
 
-bool dtype_is_float(oph_dtype dtype) {
-    return (dtype & KIND_MASK) == KIND_FLOAT;
+static struct short_float short_float_of(oph_dtype dtype) {
+    int fraction_bits = dtype_traits(dtype).fraction_bits, bias = dtype_exponent_bias(dtype);
+    return (struct short_float){fraction_bits, 1 - bias - fraction_bits,
+                                (2 * bias + 1) << fraction_bits};
 }
 
-bool dtype_is_signed(oph_dtype dtype) {
-    return dtype != OPH_DTYPE_UNKNOWN && (dtype & KIND_MASK) == KIND_SIGNED;
-}
-
-static uint16_t half_from_double(double number) {
-    int sign = signbit(number) ? HALF_SIGN : 0;
+static uint16_t short_from_double(struct short_float format, double number) {
+    int sign = signbit(number) ? SHORT_SIGN : 0;
     double magnitude = fabs(number);
-    if (isnan(number)) return HALF_NAN;
-    if (magnitude >= HALF_OVERFLOW) return (uint16_t)(sign | HALF_INFINITY);
-    int step = magnitude == 0 ? HALF_LEAST_STEP : ilogb(magnitude) - HALF_FRACTION_BITS;
-    if (step < HALF_LEAST_STEP) step = HALF_LEAST_STEP;
+    if (isnan(number)) return (uint16_t)(format.infinity | 1 << (format.fraction_bits - 1));
+    if (isinf(number)) return (uint16_t)(sign | format.infinity);
+    int step = magnitude == 0 ? format.least_step : ilogb(magnitude) - format.fraction_bits;
+    if (step < format.least_step) step = format.least_step;
     /* The leading bit of the multiple carries into the exponent, as the format intends. */
     int multiple = (int)rint(ldexp(magnitude, -step));
-    return (uint16_t)(sign | (((step - HALF_LEAST_STEP) << HALF_FRACTION_BITS) + multiple));
+    int bits = ((step - format.least_step) << format.fraction_bits) + multiple;
+    return (uint16_t)(sign | (bits < format.infinity ? bits : format.infinity));
 }
 
-static double half_to_double(uint16_t bits) {
-    int rest = bits & ~HALF_SIGN;
-    if (rest > HALF_INFINITY) return NAN;
-    int shift = rest >> HALF_FRACTION_BITS ? (rest >> HALF_FRACTION_BITS) - 1 : 0;
-    double magnitude = rest == HALF_INFINITY
-                           ? INFINITY
-                           : ldexp(rest - (shift << HALF_FRACTION_BITS), shift + HALF_LEAST_STEP);
-    return bits & HALF_SIGN ? -magnitude : magnitude;
+static double short_to_double(struct short_float format, uint16_t bits) {
+    int rest = bits & ~SHORT_SIGN;
+    if (rest > format.infinity) return NAN;
+    int shift = rest >> format.fraction_bits ? (rest >> format.fraction_bits) - 1 : 0;
+    double magnitude = rest == format.infinity ? INFINITY
+                                               : ldexp(rest - (shift << format.fraction_bits),
+                                                       shift + format.least_step);
+    return bits & SHORT_SIGN ? -magnitude : magnitude;
 }
 
 double round_to_dtype(oph_dtype dtype, double number) {
-    if (dtype == OPH_FLOAT16) return half_to_double(half_from_double(number));
-    return dtype == OPH_FLOAT32 ? (float)number : number;
+    if (!dtype_is_short_float(dtype)) return dtype == OPH_FLOAT32 ? (float)number : number;
+    struct short_float format = short_float_of(dtype);
+    return short_to_double(format, short_from_double(format, number));
 }
 
 double element_float(const oph_tensor *tensor, int64_t index) {
-    if (tensor->dtype == OPH_FLOAT16) return half_to_double(((uint16_t *)tensor->data)[index]);
-    return tensor->dtype == OPH_FLOAT32 ? oph_f32(tensor)[index] : oph_f64(tensor)[index];
+    if (tensor->dtype == OPH_FLOAT32) return oph_f32(tensor)[index];
+    if (tensor->dtype == OPH_FLOAT64) return oph_f64(tensor)[index];
+    return short_to_double(short_float_of(tensor->dtype), ((uint16_t *)tensor->data)[index]);
 }
 
 void element_set_float(const oph_tensor *tensor, int64_t index, double number) {
-    if (tensor->dtype == OPH_FLOAT16)
-        ((uint16_t *)tensor->data)[index] = half_from_double(number);
-    else if (tensor->dtype == OPH_FLOAT32)
+    if (tensor->dtype == OPH_FLOAT32)
         oph_f32(tensor)[index] = (float)number;
-    else
+    else if (tensor->dtype == OPH_FLOAT64)
         oph_f64(tensor)[index] = number;
+    else
+        ((uint16_t *)tensor->data)[index] =
+            short_from_double(short_float_of(tensor->dtype), number);
 }
 
 /* The ABI is little-endian, so a narrow integer is the first bytes of a wide one. */

@@ -2,12 +2,7 @@
 #ifndef OPHOST_COMMON_ELEMENTS_H
 #define OPHOST_COMMON_ELEMENTS_H
 
-#include <stdbool.h>
-
-#include <ophost/tensor.h>
-
-bool dtype_is_float(oph_dtype dtype);
-bool dtype_is_signed(oph_dtype dtype);
+#include "tensor/dtype.h"
 
 /* The nearest number of a float type, with ties to even; infinite if it overflows. */
 double round_to_dtype(oph_dtype dtype, double number);

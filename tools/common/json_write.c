@@ -81,7 +81,7 @@ static void write_float(FILE *stream, oph_dtype dtype, double number) {
         return;
     }
     /* %g drops trailing zeros, so the search can start at the digits that the type always keeps. */
-    int digits = dtype == OPH_FLOAT64 ? DBL_DIG : dtype == OPH_FLOAT32 ? FLT_DIG : 3;
+    int digits = (int)(dtype_traits(dtype).fraction_bits * log10(2));
     char text[32];
     do (void)snprintf(text, sizeof text, "%.*g", digits++, number);
     while (round_to_dtype(dtype, strtod(text, NULL)) != number && digits <= DBL_DECIMAL_DIG);

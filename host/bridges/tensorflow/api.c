@@ -27,30 +27,6 @@ bridge_error *tf_bind(void) {
     return NULL;
 }
 
-oph_dtype dtype_from_tf(tf_dtype dtype) {
-#define CASE(ours, theirs, number, name)                                                           \
-    case number: return ours;
-    switch (dtype) { TENSORFLOW_DTYPES(CASE) }
-#undef CASE
-    return OPH_DTYPE_UNKNOWN;
-}
-
-tf_dtype dtype_to_tf(oph_dtype dtype) {
-#define CASE(ours, theirs, number, name)                                                           \
-    case ours: return number;
-    switch (dtype == OPH_HANDLE ? OPH_INT64 : dtype) { TENSORFLOW_DTYPES(CASE) }
-#undef CASE
-    return 0;
-}
-
-const char *dtype_name_in_tf(oph_dtype dtype) {
-#define CASE(ours, theirs, number, name)                                                           \
-    case ours: return name;
-    switch (dtype == OPH_HANDLE ? OPH_INT64 : dtype) { TENSORFLOW_DTYPES(CASE) }
-#undef CASE
-    return NULL;
-}
-
 void report(TF_Status *status, bridge_error *error) {
 #define ENTRY(ours, theirs, number) [ours] = (number),
     static const tf_code codes[] = {TENSORFLOW_CODES(ENTRY)};

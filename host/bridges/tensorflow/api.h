@@ -37,22 +37,6 @@ enum {
     TENSORFLOW_ALIGNMENT = 64     /* TF_NewTensor copies a buffer with less, and frees it at once */
 };
 
-/* X(ours, TensorFlow's constant, its number, its name in an op's definition) */
-#define TENSORFLOW_DTYPES(X)                                                                       \
-    X(OPH_FLOAT16, TF_HALF, 19, "half")                                                            \
-    X(OPH_FLOAT32, TF_FLOAT, 1, "float")                                                           \
-    X(OPH_FLOAT64, TF_DOUBLE, 2, "double")                                                         \
-    X(OPH_INT8, TF_INT8, 6, "int8")                                                                \
-    X(OPH_INT16, TF_INT16, 5, "int16")                                                             \
-    X(OPH_INT32, TF_INT32, 3, "int32")                                                             \
-    X(OPH_INT64, TF_INT64, 9, "int64")                                                             \
-    X(OPH_UINT8, TF_UINT8, 4, "uint8")                                                             \
-    X(OPH_UINT16, TF_UINT16, 17, "uint16")                                                         \
-    X(OPH_UINT32, TF_UINT32, 22, "uint32")                                                         \
-    X(OPH_UINT64, TF_UINT64, 23, "uint64")                                                         \
-    X(OPH_BOOL, TF_BOOL, 10, "bool")                                                               \
-    X(OPH_STRING, TF_STRING, 7, "string")
-
 /* X(ours, TensorFlow's constant, its number). Its own OUT_OF_RANGE means the end of an input, and
  * would silently end a dataset. */
 #define TENSORFLOW_CODES(X)                                                                        \

@@ -46,7 +46,7 @@ static bridge_error *view_input(const struct run *run, int64_t position) {
     *view = (oph_tensor){.data = tf.TensorData(input->tensor),
                          .device_type = OPH_DEVICE_CPU,
                          .rank = tf.NumDims(input->tensor),
-                         .dtype = dtype_from_tf(tf.TensorType(input->tensor)),
+                         .dtype = dtype_from_tensorflow(tf.TensorType(input->tensor)),
                          .shape = input->shape};
     if (!view->dtype)
         return refuse_input(run->kernel->op, position, "a type that ophost lacks; use tf.cast");
@@ -146,8 +146,8 @@ static bridge_error *set_output(const struct run *run, int64_t position, int ind
                                 op->domain, op->name, name);
     return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s.%s: \"%s\" is %s, but the node declares %s",
                             op->domain, op->name, name,
-                            oph_dtype_name(dtype_from_tf(tf.TensorType(tensor))),
-                            oph_dtype_name(dtype_from_tf(expected)));
+                            oph_dtype_name(dtype_from_tensorflow(tf.TensorType(tensor))),
+                            oph_dtype_name(dtype_from_tensorflow(expected)));
 }
 
 /* ---- The run ---- */

@@ -15,6 +15,7 @@
 #ifndef OPHOST_BRIDGES_TENSORFLOW_H
 #define OPHOST_BRIDGES_TENSORFLOW_H
 
+#include "../../src/tensor/dtype.h"
 #include "../common/bridge.h"
 #include "api.h"
 
@@ -29,9 +30,12 @@ extern tf_api tf; /* filled by tf_bind */
 bridge_error *tf_bind(void);
 
 /* A handle is an int64. What the other side lacks is zero. */
-oph_dtype dtype_from_tf(tf_dtype dtype);
-tf_dtype dtype_to_tf(oph_dtype dtype);
-const char *dtype_name_in_tf(oph_dtype dtype);
+static inline tf_dtype dtype_to_tf(oph_dtype dtype) {
+    return dtype_traits(dtype).tensorflow;
+}
+static inline const char *dtype_name_in_tf(oph_dtype dtype) {
+    return dtype_traits(dtype).tensorflow_name;
+}
 
 static inline bool is_ok(const TF_Status *status) {
     return tf.GetCode(status) == 0;

@@ -46,15 +46,6 @@
     X(AOTITorchError, torch_string_c_str, (StringHandle, const char **)) \
     X(AOTITorchError, torch_string_length, (StringHandle, size_t *))
 
-/* X(a function of no parameters that gives PyTorch's int32_t for a dtype, our dtype) */
-#define TORCH_DTYPES(X) \
-    X(aoti_torch_dtype_float32, OPH_FLOAT32) X(aoti_torch_dtype_int64, OPH_INT64) \
-    X(aoti_torch_dtype_int32, OPH_INT32) X(aoti_torch_dtype_float64, OPH_FLOAT64) \
-    X(aoti_torch_dtype_float16, OPH_FLOAT16) X(aoti_torch_dtype_bool, OPH_BOOL) \
-    X(aoti_torch_dtype_int8, OPH_INT8) X(aoti_torch_dtype_int16, OPH_INT16) \
-    X(aoti_torch_dtype_uint8, OPH_UINT8) X(aoti_torch_dtype_uint16, OPH_UINT16) \
-    X(aoti_torch_dtype_uint32, OPH_UINT32) X(aoti_torch_dtype_uint64, OPH_UINT64)
-
 /* clang-format on */
 
 #endif

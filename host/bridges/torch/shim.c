@@ -2,17 +2,16 @@
 #include "shim.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+#include "../../src/tensor/dtype.h"
 
 struct shim shim;
 
-#define DTYPE(function, dtype) {#function, dtype, 0},
-static struct {
-    const char *function;
-    oph_dtype ours;
-    int32_t theirs;
-} dtypes[] = {TORCH_DTYPES(DTYPE)};
-enum { DTYPE_COUNT = sizeof dtypes / sizeof *dtypes };
+/* PyTorch's number for each row of the table of types. */
+static int32_t their_dtypes[DTYPE_COUNT];
+enum { NO_DTYPE = -1 };
 
 static int32_t cpu, strided;
 enum { NO_INDEX = -1 }; /* "cpu" and "cpu:0" are different devices to PyTorch */
@@ -31,9 +30,14 @@ bridge_error *shim_open(const char *path) {
 #define FIND(result, name, parameters) BRIDGE_TRY(find(library, #name, &shim.name));
     TORCH_FUNCTIONS(FIND)
     for (int i = 0; i < DTYPE_COUNT; i++) {
+        their_dtypes[i] = NO_DTYPE;
+        if (!dtype_is_plain(dtype_table[i].dtype)) continue;
+        char name[64];
+        (void)snprintf(name, sizeof name, "aoti_torch_dtype_%s",
+                       oph_dtype_name(dtype_table[i].dtype));
         int32_t (*get)(void) = NULL;
-        BRIDGE_TRY(find(library, dtypes[i].function, &get));
-        dtypes[i].theirs = get();
+        BRIDGE_TRY(find(library, name, &get));
+        their_dtypes[i] = get();
     }
     cpu = shim.aoti_torch_device_type_cpu();
     strided = shim.aoti_torch_layout_strided();
@@ -72,7 +76,7 @@ bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandl
                                 op->domain, op->name, name);
     SHIM_TRY(aoti_torch_get_dtype(tensor, &dtype));
     int found = 0;
-    while (found < DTYPE_COUNT && dtypes[found].theirs != dtype) found++;
+    while (found < DTYPE_COUNT && their_dtypes[found] != dtype) found++;
     if (found == DTYPE_COUNT)
         return oph_bridge_error(
             OPH_UNSUPPORTED,
@@ -90,7 +94,7 @@ bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandl
     *view = (oph_tensor){.data = (void *)data,
                          .device_type = OPH_DEVICE_CPU,
                          .rank = (int32_t)rank,
-                         .dtype = dtypes[found].ours,
+                         .dtype = dtype_table[found].dtype,
                          .shape = shape,
                          .strides = strides};
     return NULL;
@@ -99,9 +103,8 @@ bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandl
 /* ---- Making ---- */
 
 static int32_t their_dtype(oph_dtype dtype) {
-    int found = 0;
-    while (found < DTYPE_COUNT - 1 && dtypes[found].ours != dtype) found++;
-    return dtypes[found].theirs;
+    int index = dtype_index(dtype);
+    return index < 0 ? NO_DTYPE : their_dtypes[index];
 }
 
 /* PyTorch crashes on null strides, so they are spelt out, as its own dense tensors have them. */

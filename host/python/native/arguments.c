@@ -2,6 +2,8 @@
  * comes is first converted by ophost._runtime.transfer. */
 #include "native.h"
 
+#include "../../src/tensor/dtype.h"
+
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape serves as a tensor's");
 
 static void make_absent(struct argument *argument) {
@@ -41,23 +43,14 @@ void arguments_release(struct arguments *arguments) {
 
 /* The element type for a format of the `struct` module, or zero. */
 static oph_dtype dtype_of(const Py_buffer *buffer) {
-    static const oph_dtype signed_types[] = {0, OPH_INT8, OPH_INT16, 0,        OPH_INT32,
-                                             0, 0,        0,         OPH_INT64};
-    static const oph_dtype unsigned_types[] = {0, OPH_UINT8, OPH_UINT16, 0,         OPH_UINT32,
-                                               0, 0,         0,          OPH_UINT64};
     const char *format = buffer->format;
     if (*format == '<' || *format == '=' || *format == '@') format++;
-    if (!format[0] || format[1] || buffer->itemsize > 8) return OPH_DTYPE_UNKNOWN;
-    switch (*format) {
-    case 'e': return OPH_FLOAT16;
-    case 'f': return OPH_FLOAT32;
-    case 'd': return OPH_FLOAT64;
-    case '?': return OPH_BOOL;
-    case 'O': return OPH_STRING;
-    default: break;
-    }
-    if (strchr("bhilq", *format)) return signed_types[buffer->itemsize];
-    return strchr("BHILQ", *format) ? unsigned_types[buffer->itemsize] : OPH_DTYPE_UNKNOWN;
+    if (!format[0] || format[1]) return OPH_DTYPE_UNKNOWN;
+    if (*format == 'O') return OPH_STRING;
+    static const char npy_letters[UCHAR_MAX + 1] = {
+        ['e'] = 'f', ['f'] = 'f', ['d'] = 'f', ['?'] = 'b', ['b'] = 'i', ['h'] = 'i', ['i'] = 'i',
+        ['l'] = 'i', ['q'] = 'i', ['B'] = 'u', ['H'] = 'u', ['I'] = 'u', ['L'] = 'u', ['Q'] = 'u'};
+    return dtype_from_npy(npy_letters[(unsigned char)*format], buffer->itemsize);
 }
 
 /* False if the strides are not whole elements, as in a field of a packed record. */

@@ -1,14 +1,16 @@
 /* Tensors as NumPy arrays, made by calling NumPy, whose C interface is not in the stable ABI. */
 #include "native.h"
 
-#define CONSTANT(constant, number, name) constant,
-static const oph_dtype dtypes[] = {OPH_DTYPES(CONSTANT)};
-enum { DTYPE_COUNT = sizeof dtypes / sizeof *dtypes };
+#include "../../src/tensor/dtype.h"
+
 static PyObject *numpy_dtypes[DTYPE_COUNT];
 
 bool arrays_init(void) {
     for (int i = 0; i < DTYPE_COUNT; i++) {
-        numpy_dtypes[i] = PyObject_CallFunction(imports.to_dtype, "s", oph_dtype_name(dtypes[i]));
+        oph_dtype dtype = dtype_table[i].dtype;
+        bool is_number = dtype_is_plain(dtype) && dtype_table[i].npy_letter;
+        numpy_dtypes[i] =
+            PyObject_CallFunction(imports.declare_element, "si", oph_dtype_name(dtype), is_number);
         if (!numpy_dtypes[i]) return false;
     }
     return true;
@@ -16,9 +18,8 @@ bool arrays_init(void) {
 
 /* Borrowed. */
 static PyObject *numpy_dtype(oph_dtype dtype) {
-    for (int i = 0; i < DTYPE_COUNT; i++)
-        if (dtypes[i] == dtype) return numpy_dtypes[i];
-    return Py_None;
+    int index = dtype_index(dtype);
+    return index < 0 ? Py_None : numpy_dtypes[index];
 }
 
 PyObject *shape_to_python(int32_t rank, const int64_t *shape) {

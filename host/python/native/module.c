@@ -28,7 +28,7 @@ static bool import_all(void) {
            import("numpy", "empty", &imports.empty) &&
            import("ophost._values.errors", "error_for", &imports.error_for) &&
            import("ophost._values.arrays", "from_strings", &imports.from_strings) &&
-           import("ophost._values.types", "to_dtype", &imports.to_dtype) &&
+           import("ophost._values.types", "declare_element", &imports.declare_element) &&
            import("ophost._values.logging", "log_line", &imports.log_line);
 }
 

@@ -43,9 +43,9 @@ NATIVE_TYPES(DECLARE_TYPE)
 
 /* Looked up once, when the module is imported, or given to `connect`. */
 extern struct imports {
-    PyObject *ndarray, *empty;                                /* numpy */
-    PyObject *error_for, *from_strings, *to_dtype, *log_line; /* ophost._values */
-    PyObject *convert, *from_device;                          /* ophost._runtime */
+    PyObject *ndarray, *empty;                                       /* numpy */
+    PyObject *error_for, *from_strings, *declare_element, *log_line; /* ophost._values */
+    PyObject *convert, *from_device;                                 /* ophost._runtime */
 } imports;
 
 /* A zeroed instance, and the last step of its deallocator. */

@@ -1,6 +1,7 @@
 /* Running a shape function, and the part of the table that it uses. */
 #include "op/infer.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -21,6 +22,7 @@ bool shapes_agree(int32_t rank, const oph_dim *dims, int32_t other_rank,
 }
 
 bool inferred_type_merge_shape(struct inferred_type *inferred, int32_t rank, const oph_dim *dims) {
+    assert(rank <= OPH_MAX_RANK);
     oph_type *type = &inferred->fact.type;
     if (!shapes_agree(type->rank, inferred->dims, rank, dims)) return false;
     /* A number says more than a name, and a name more than nothing. Of two names the first stays.
@@ -184,10 +186,8 @@ oph_code infer_set_output_dtype(oph_call *base, int64_t output, oph_dtype dtype)
     if (!inferred) return no_such_output(base);
     if (!dtype) return OPH_OK;
     const struct argument_list *outputs = &call_of(base)->site->op->signature.outputs;
-    int index = dtype_index(dtype);
     oph_dtype known = inferred->fact.type.dtype;
-    if (index < 0 || !(argument_at(outputs, output)->dtypes >> index & 1) ||
-        (known && known != dtype))
+    if (!(argument_at(outputs, output)->dtypes & dtype_bit(dtype)) || (known && known != dtype))
         return call_refuse(call_of(base),
                            error_new(OPH_INVALID_ARGUMENT,
                                      "%s would be %s, which the signature does not allow",

@@ -89,7 +89,7 @@ static oph_error *match_dtype(struct matcher *matcher, const struct argument *ar
                               int64_t input) {
     const oph_type *type = type_at(matcher, input);
     if (!type->dtype) return NULL;
-    if (!(argument->dtypes >> dtype_index(type->dtype) & 1) ||
+    if (!(argument->dtypes & dtype_bit(type->dtype)) ||
         resource_types_differ(argument->info.resource_type, type->resource_type))
         return wrong_dtype(matcher, input);
     if (argument->variable < 0) return NULL;

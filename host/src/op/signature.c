@@ -22,26 +22,33 @@ struct parser {
     struct names variables;
     struct names dimensions;
     uint32_t packs;
-    uint32_t constraints[SIGNATURE_LIMIT]; /* zero for a variable with none */
+    dtype_set constraints[SIGNATURE_LIMIT]; /* zero for a variable with none */
 };
 
-enum {
-    FLOAT_TYPES = 0x7,
-    SIGNED_TYPES = 0xf << 3,
-    UNSIGNED_TYPES = 0xf << 7,
-    NUMBER_TYPES = FLOAT_TYPES | SIGNED_TYPES | UNSIGNED_TYPES,
-    HANDLE_TYPE = 1 << (DTYPE_COUNT - 1),
-    ALL_TYPES = (1 << DTYPE_COUNT) - 1,
-};
+/* ---- Classes of types ---- */
+
+static bool is_number(oph_dtype dtype) {
+    return dtype_is_float(dtype) || dtype_is_integer(dtype);
+}
+
+static bool is_data(oph_dtype dtype) {
+    return dtype != OPH_HANDLE;
+}
 
 static const struct {
     const char *name;
-    uint32_t dtypes;
+    bool (*has)(oph_dtype dtype);
 } classes[] = {
-    {"float", FLOAT_TYPES},       {"signed", SIGNED_TYPES},
-    {"unsigned", UNSIGNED_TYPES}, {"integer", SIGNED_TYPES | UNSIGNED_TYPES},
-    {"number", NUMBER_TYPES},     {"data", ALL_TYPES & ~HANDLE_TYPE},
+    {"float", dtype_is_float},     {"signed", dtype_is_signed}, {"unsigned", dtype_is_unsigned},
+    {"integer", dtype_is_integer}, {"number", is_number},       {"data", is_data},
 };
+
+static dtype_set dtypes_where(bool (*has)(oph_dtype dtype)) {
+    dtype_set dtypes = 0;
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        if (has(dtype_table[i].dtype)) dtypes |= dtype_bit(dtype_table[i].dtype);
+    return dtypes;
+}
 
 /* ---- Tokens ---- */
 
@@ -242,10 +249,9 @@ static oph_error *parse_shape(struct parser *parser, struct argument *argument, 
     return expect(parser, "]");
 }
 
-/* The mask for the name of one element type, or zero. A handle is never written so. */
-static uint32_t dtype_named(const char *name) {
-    int index = dtype_index(oph_dtype_from_name(name));
-    return index < 0 ? 0 : 1U << index & ~(uint32_t)HANDLE_TYPE;
+/* The set for the name of one element type, or zero. A handle is never written so. */
+static dtype_set dtype_named(const char *name) {
+    return dtype_bit(oph_dtype_from_name(name)) & ~dtype_bit(OPH_HANDLE);
 }
 
 /* The names that C, Python and ONNX's text syntax have for a type are likely slips. */
@@ -266,7 +272,7 @@ static oph_error *parse_type(struct parser *parser, struct argument *argument, b
     if (is_mutable && is_output) return fail(parser, "only an input can be \"mut\"");
     if (accept(parser, "resource")) {
         info->flags |= is_mutable ? OPH_ARGUMENT_MUTABLE : 0;
-        argument->dtypes = HANDLE_TYPE;
+        argument->dtypes = dtype_bit(OPH_HANDLE);
         TRY(expect(parser, "<"));
         TRY(parse_word(parser, "the name of a resource type", true, &info->resource_type));
         return expect(parser, ">");
@@ -324,9 +330,9 @@ static oph_error *parse_constraint(struct parser *parser) {
     TRY(expect(parser, ":"));
     do {
         TRY(parse_word(parser, "a type or a class of types", false, &name));
-        uint32_t dtypes = dtype_named(name);
+        dtype_set dtypes = dtype_named(name);
         for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
-            if (strcmp(classes[i].name, name) == 0) dtypes = classes[i].dtypes;
+            if (strcmp(classes[i].name, name) == 0) dtypes = dtypes_where(classes[i].has);
         if (!dtypes) return fail(parser, "\"%s\" is not a type or a class of types", name);
         parser->constraints[variable] |= dtypes;
     } while (accept(parser, "|"));
@@ -337,12 +343,13 @@ static oph_error *list_dtypes(const struct parser *parser, const struct argument
     for (struct argument *argument = list->items;
          list->count && argument < list->items + list->count; argument++) {
         if (argument->variable >= 0) argument->dtypes = parser->constraints[argument->variable];
-        if (!argument->dtypes) argument->dtypes = ALL_TYPES;
+        if (!argument->dtypes) argument->dtypes = dtypes_where(is_data) | dtype_bit(OPH_HANDLE);
         oph_dtype *dtypes =
             ARENA_NEW(parser->arena, oph_dtype, __builtin_popcount(argument->dtypes));
         NEED(argument->info.dtypes = dtypes);
         for (int i = 0; i < DTYPE_COUNT; i++)
-            if (argument->dtypes >> i & 1) dtypes[argument->info.dtype_count++] = all_dtypes[i];
+            if (argument->dtypes & dtype_bit(dtype_table[i].dtype))
+                dtypes[argument->info.dtype_count++] = dtype_table[i].dtype;
     }
     return NULL;
 }

@@ -2,6 +2,8 @@
 #ifndef OPHOST_OP_SIGNATURE_H
 #define OPHOST_OP_SIGNATURE_H
 
+#include <assert.h>
+
 #include "resource/resource.h"
 
 /* Of arguments on each side, attributes, type variables and dimension names. Sets of them are
@@ -21,7 +23,7 @@ struct dimension {
 
 struct argument {
     oph_argument_info info;
-    uint32_t dtypes;  /* bit i: all_dtypes[i] */
+    dtype_set dtypes;
     int32_t variable; /* or -1 */
     const struct dimension *dims;
     bool has_pack;
@@ -64,6 +66,7 @@ static inline int64_t arguments_fixed(const struct argument_list *list) {
 /* The argument at a position of a node, where a variadic one is spread out. */
 static inline const struct argument *argument_at(const struct argument_list *list,
                                                  int64_t position) {
+    assert(position >= 0 && (position < list->count || arguments_are_variadic(list)));
     return &list->items[position < list->count ? position : list->count - 1];
 }
 

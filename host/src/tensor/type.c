@@ -7,25 +7,25 @@
 #include "base/sized.h"
 
 #define CONSTANT(constant, number, name) constant,
-#define NAME(constant, number, name) name,
 const oph_dtype all_dtypes[] = {OPH_DTYPES(CONSTANT)};
-static const char *const dtype_names[] = {OPH_DTYPES(NAME)};
-_Static_assert(sizeof dtype_names / sizeof *dtype_names == DTYPE_COUNT, "one name for each type");
 
-int dtype_index(oph_dtype dtype) {
-    for (int i = 0; i < DTYPE_COUNT; i++)
-        if (all_dtypes[i] == dtype) return i;
-    return -1;
-}
+#define NAMED(constant, number, name) {constant, name},
+static const struct {
+    oph_dtype dtype;
+    const char *name;
+} named_dtypes[] = {OPH_DTYPES(NAMED)};
+_Static_assert(sizeof named_dtypes / sizeof *named_dtypes == DTYPE_COUNT,
+               "each type in OPH_DTYPES needs its row in DTYPE_TABLE");
 
 const char *oph_dtype_name(oph_dtype dtype) {
-    int index = dtype_index(dtype);
-    return index < 0 ? "unknown" : dtype_names[index];
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        if (named_dtypes[i].dtype == dtype) return named_dtypes[i].name;
+    return "unknown";
 }
 
 oph_dtype oph_dtype_from_name(const char *name) {
     for (int i = 0; name && i < DTYPE_COUNT; i++)
-        if (strcmp(dtype_names[i], name) == 0) return all_dtypes[i];
+        if (strcmp(named_dtypes[i].name, name) == 0) return named_dtypes[i].dtype;
     return OPH_DTYPE_UNKNOWN;
 }
 

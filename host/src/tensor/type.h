@@ -2,19 +2,22 @@
 #ifndef OPHOST_TENSOR_TYPE_H
 #define OPHOST_TENSOR_TYPE_H
 
+#include <assert.h>
+
 #include "base/arena.h"
 #include "base/text.h"
+#include "tensor/dtype.h"
 
-/* Every element type, in the order of OPH_DTYPES. */
-enum { DTYPE_COUNT = 14 };
 extern const oph_dtype all_dtypes[DTYPE_COUNT];
 
-/* The position in all_dtypes, or -1. */
-int dtype_index(oph_dtype dtype);
+/* A set of element types has a bit for each row of the table. */
+typedef uint32_t dtype_set;
+_Static_assert(DTYPE_COUNT <= 8 * sizeof(dtype_set), "a bit for each type");
 
-/* Whether copying the bytes of an element copies all of it. */
-static inline bool dtype_is_plain(oph_dtype dtype) {
-    return dtype != OPH_STRING && dtype != OPH_HANDLE;
+/* The set of one type; empty for one that is not in the table. */
+static inline dtype_set dtype_bit(oph_dtype dtype) {
+    int index = dtype_index(dtype);
+    return index < 0 ? 0 : (dtype_set)1 << index;
 }
 
 /* Whether it is one of the types in which shapes are worked out. */
@@ -65,12 +68,14 @@ static inline oph_type type_of_handle(const char *resource_type) {
 /* A type of known rank with one axis more, or less. It borrows `out_dims`, which has the room. */
 static inline oph_type type_with_axis(oph_type type, int32_t axis, oph_dim size,
                                       oph_dim *out_dims) {
+    assert(axis >= 0 && axis <= type.rank);
     for (int32_t i = 0; i <= type.rank; i++)
         out_dims[i] = i == axis ? size : type.dims[i - (i > axis)];
     return type_make(type.dtype, type.rank + 1, out_dims);
 }
 
 static inline oph_type type_without_axis(oph_type type, int32_t axis, oph_dim *out_dims) {
+    assert(axis >= 0 && axis < type.rank);
     for (int32_t i = 0; i + 1 < type.rank; i++) out_dims[i] = type.dims[i + (i >= axis)];
     return type_make(type.dtype, type.rank - 1, out_dims);
 }

@@ -1,4 +1,5 @@
 /* Compiles only if what the TensorFlow bridge declares agrees with TensorFlow's own headers. */
+#include "../../../host/src/tensor/dtype.h"
 #include "api.h"
 
 /* ops.h names these as C++ does, with no `struct`. */
@@ -13,8 +14,9 @@ typedef struct TF_ShapeHandle TF_ShapeHandle;
     _Static_assert(__builtin_types_compatible_p(__typeof__(TF_##name), result(__VA_ARGS__)), #name);
 TENSORFLOW_FUNCTIONS(SAME_FUNCTION)
 
-#define SAME_DTYPE(ours, theirs, number, name) _Static_assert((theirs) == (number), name);
-TENSORFLOW_DTYPES(SAME_DTYPE)
+#define SAME_DTYPE(ours, fraction, onnx, npy, theirs, number, name, kserve)                        \
+    _Static_assert((theirs) == (number), name);
+DTYPE_TABLE(SAME_DTYPE)
 
 #define SAME_CODE(ours, theirs, number) _Static_assert((theirs) == (number), #ours);
 TENSORFLOW_CODES(SAME_CODE)

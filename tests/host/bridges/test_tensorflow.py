@@ -37,6 +37,7 @@ def one_arc(tmp_path):
 def test_the_declarations_match_tensorflows_headers(root, tmp_path):
     headers = Path(importlib.util.find_spec("tensorflow").origin).with_name("include")
     command = ["cc", "-fsyntax-only", f"-isystem{headers}", HERE / "tensorflow_declarations.c"]
+    command.append(f"-I{root / 'sdk/include'}")
     ours = root / "host/bridges/tensorflow/api.h"
     subprocess.run([*command, f"-I{ours.parent}"], check=True)
     (tmp_path / ours.name).write_text(ours.read_text().replace("X(int64_t, Dim,", "X(int, Dim,"))

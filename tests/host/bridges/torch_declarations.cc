@@ -15,6 +15,3 @@ static_assert(std::is_pointer_v<AtenTensorHandle> && std::is_pointer_v<StableLis
 #define FUNCTION(result, name, parameters)                                                         \
     static_assert(std::is_same_v<decltype(name), result parameters>, #name " differs");
 TORCH_FUNCTIONS(FUNCTION)
-
-#define DTYPE(name, dtype) FUNCTION(int32_t, name, ())
-TORCH_DTYPES(DTYPE)

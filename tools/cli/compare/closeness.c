@@ -77,6 +77,8 @@ static const double *as_doubles(oph_dtype dtype, const void *start, int64_t coun
         for (int64_t i = 0; i < count; i++) room[i] = (double)((const type *)start)[i];            \
         return room;
     switch (dtype) {
+    case OPH_FLOAT64:
+        return start;
         WIDEN(OPH_FLOAT32, float)
         WIDEN(OPH_INT8, int8_t)
         WIDEN(OPH_INT16, int16_t)
@@ -90,7 +92,10 @@ static const double *as_doubles(oph_dtype dtype, const void *start, int64_t coun
     case OPH_FLOAT16:
         for (int64_t i = 0; i < count; i++) room[i] = halves()[((const uint16_t *)start)[i]];
         return room;
-    default: return start;
+    default: /* any other float */
+        for (int64_t i = 0; i < count; i++)
+            room[i] = element_float(&(oph_tensor){.data = (void *)start, .dtype = dtype}, i);
+        return room;
     }
 #undef WIDEN
 }
@@ -117,7 +122,7 @@ gaps gaps_between(const element_run sides[2], int64_t first, int64_t count,
     oph_dtype shared = sides[0].dtype == sides[1].dtype ? sides[0].dtype : OPH_DTYPE_UNKNOWN;
     if (shared == OPH_FLOAT32) return float_gaps(starts[0], starts[1], count, allowed);
     if (shared == OPH_FLOAT16) return compare_halves(starts, count, allowed);
-    if (shared && shared != OPH_FLOAT64 &&
+    if (shared && !dtype_is_float(shared) &&
         memcmp(starts[0], starts[1], (size_t)(count * sides[0].bytes)) == 0)
         return (gaps){0};
     double room[2][LONGEST_RUN];

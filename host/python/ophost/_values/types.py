@@ -12,12 +12,19 @@ Dim: TypeAlias = int | str | None  # a size, a name, or unknown
 Shape: TypeAlias = tuple[Dim, ...] | None  # None: the rank is unknown
 ShapeLike: TypeAlias = Iterable[Dim] | None
 
-# In the order in which a list tries them when its op takes several.
-NUMBERS = (
-    *("int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8"),
-    *("float64", "float32", "float16", "bool"),
-)
-_NAMES = {np.dtype(name): name for name in NUMBERS}
+# The element types that are NumPy's too, in the order in which a list tries them when its op takes
+# several: signed, unsigned, floats and bool, each with the widest first.
+NUMBERS: list[str] = []
+_NAMES: dict[np.dtype[Any], str] = {}
+
+
+def declare_element(element: str, is_number: bool) -> np.dtype[Any]:
+    """The extension calls this, as it is imported, for each row of the host's table of types."""
+    if is_number:
+        _NAMES[np.dtype(element)] = element
+        order = sorted(_NAMES, key=lambda dtype: ("iufb".index(dtype.kind), -dtype.itemsize))
+        NUMBERS[:] = [_NAMES[dtype] for dtype in order]
+    return to_dtype(element)
 
 
 class Type(NamedTuple):
