@@ -11,6 +11,7 @@ class Handle(_native.Handle, Shared):
     """A reference to a resource. Two handles are equal if they share the resource."""
 
     __slots__ = ()
+    _origin: Any  # which the extension keeps
 
     def __reduce__(self) -> NoReturn:
         message = f"{self!r} cannot be pickled; load it again in the other process"

@@ -4,8 +4,10 @@ import contextlib
 import functools
 import inspect
 import itertools
+import os
 import pkgutil
 import re
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -71,13 +73,15 @@ class PythonOp(Op):
             raise ArgumentError("an op is made from a function, and its gradient from another")
         runtime = runtime_of(host_or_default(host))
         doc = inspect.getdoc(function) if inspect.isroutine(function) else None
-        schema = _parse(signature, domain, doc or "", bool(stateful))
+        schema = _parse(runtime, signature, domain, doc or "", bool(stateful))
         gradient = f"{schema.name}Grad" if backward else None
         kernel = _kernel(runtime, function, Contract(function, schema, cast, is_listed))
         descriptors = [(signature, schema.doc, gradient, bool(stateful), kernel)]
         if backward:
             text, adapted = gradient_op(schema, backward)
-            kernel = _kernel(runtime, adapted, Contract(backward, _parse(text, domain, ""), cast))
+            kernel = _kernel(
+                runtime, adapted, Contract(backward, _parse(runtime, text, domain, ""), cast)
+            )
             descriptors.append((text, f"The gradient of {schema.name}.", None, False, kernel))
         super().__init__(PythonDefinition(runtime, schema, descriptors))
         self._origin = [getattr(function, name, "") for name in ("__module__", "__qualname__")]
@@ -138,19 +142,27 @@ def _kernel(runtime: Runtime, function: Function, contract: Contract) -> _native
     )
 
 
-def _parse(signature: str, domain: str, doc: str, stateful: bool = False) -> Schema:
-    """Only the host parses signatures, so this registers the op in one that is thrown away."""
+def _parse(
+    runtime: Runtime, signature: str, domain: str, doc: str, stateful: bool = False
+) -> Schema:
+    """Only the host parses signatures, so this has the op registered for a moment, out of reach."""
     if not all(
         isinstance(text, str) and text.isprintable() for text in (domain, *signature.split())
     ):
         raise ArgumentError(f"{signature!r} in domain {domain!r} is not a valid signature")
-    host = _native.Host(1, b"", False, False)
+    host = runtime.native
     descriptor = (signature, doc, None, stateful, _native.Kernel(host, None, None, False, 0))
-    library = host.register_plugin("a Python op", domain, (descriptor,), _resource_types(signature))
-    return Schema.read(library.describe()["ops"][0])
+    # No other thread has this domain; nor has a forked child, whose parent may be using one.
+    draft = f"ophost.draft{os.getpid()}.{threading.get_ident()}"
+    types = _resource_types(signature, runtime.plugins)
+    library = host.register_plugin("a Python op", draft, (descriptor,), types)
+    host.unload_plugin(library)
+    return Schema.read(
+        {**library.describe()["ops"][0], "domain": "" if domain == "ai.onnx" else domain}
+    )
 
 
-def _resource_types(signature: str, plugins: Iterable[Plugin] = ()) -> tuple[tuple[str, int], ...]:
+def _resource_types(signature: str, plugins: Iterable[Plugin]) -> tuple[tuple[str, int], ...]:
     """Each type that the signature names, in the version of the plugin that has it, or else 1."""
     names = dict.fromkeys(re.findall(r"resource\s*<\s*([^\s>]+)", signature))
     known = (plugin.native.describe()["resource_types"] for plugin in list(plugins) if names)
