@@ -66,7 +66,7 @@ static bool fetches(const struct cached_plan *cached, const char *const *names, 
  * it takes `fresh`, which may be NULL. */
 static struct cached_plan *find_or_add(oph_session *session, const char *const *names,
                                        int64_t count, struct cached_plan *fresh) {
-    pthread_mutex_lock(&session->lock);
+    lock_acquire(&session->lock);
     struct cached_plan **link = &session->plans;
     while (*link && !fetches(*link, names, count)) link = &(*link)->next;
     struct cached_plan *cached = *link ? *link : fresh;
@@ -76,17 +76,17 @@ static struct cached_plan *find_or_add(oph_session *session, const char *const *
         session->plans = cached;
         owner_retain(&cached->owner);
     }
-    pthread_mutex_unlock(&session->lock);
+    lock_release(&session->lock);
     return cached;
 }
 
 static void keep_only(oph_session *session, int kept) {
-    pthread_mutex_lock(&session->lock);
+    lock_acquire(&session->lock);
     struct cached_plan **link = &session->plans;
     for (; *link && kept; kept--) link = &(*link)->next;
     struct cached_plan *dropped = *link;
     *link = NULL;
-    pthread_mutex_unlock(&session->lock);
+    lock_release(&session->lock);
     for (struct cached_plan *next; dropped; dropped = next) {
         next = dropped->next;
         owner_release(&dropped->owner);

@@ -27,19 +27,19 @@ static oph_error *fill(oph_runner *runner) {
 
 static void add_to_session(oph_runner *runner) {
     oph_session *session = runner->session;
-    pthread_mutex_lock(&session->lock);
+    lock_acquire(&session->lock);
     runner->next = session->runners;
     if (runner->next) runner->next->previous = runner;
     session->runners = runner;
-    pthread_mutex_unlock(&session->lock);
+    lock_release(&session->lock);
 }
 
 static void remove_from_session(oph_runner *runner) {
     oph_session *session = runner->session;
-    pthread_mutex_lock(&session->lock);
+    lock_acquire(&session->lock);
     *(runner->previous ? &runner->previous->next : &session->runners) = runner->next;
     if (runner->next) runner->next->previous = runner->previous;
-    pthread_mutex_unlock(&session->lock);
+    lock_release(&session->lock);
 }
 
 oph_error *runner_create(oph_session *session, const struct plan *plan,

@@ -18,7 +18,7 @@ static void destroy(struct owner *owner) {
     if (session->scope) container_clear(host, session->scope, NULL);
     arena_free(&session->arena);
     oph_inference_release(session->inference);
-    pthread_mutex_destroy(&session->lock);
+    lock_destroy(&session->lock);
     host->session_count--;
     owner_release(&host->users);
     host_free(session);
@@ -62,13 +62,13 @@ static oph_error *prepare_constants(oph_session *session, const struct plan *pla
 /* Before the memory limit refuses a run: frees the buffers of the runners that wait in pools. */
 static void reclaim(struct budget *budget) {
     oph_session *session = CONTAINER_OF(budget, oph_session, budget);
-    pthread_mutex_lock(&session->lock);
+    lock_acquire(&session->lock);
     for (oph_runner *runner = session->runners; runner; runner = runner->next) {
         if (!runner_try_claim(runner)) continue;
         runner_trim(runner);
         runner_unclaim(runner);
     }
-    pthread_mutex_unlock(&session->lock);
+    lock_release(&session->lock);
 }
 
 static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session_options *options) {
@@ -113,7 +113,7 @@ oph_error *oph_session_create(oph_graph *graph, const oph_session_options *optio
     }
     owner_init(&session->owner, destroy);
     session->arena.host = host;
-    pthread_mutex_init(&session->lock, NULL);
+    lock_init(&session->lock);
     host->session_count++;
     oph_error *error = fill(session, graph, options);
     if (error)
@@ -137,10 +137,10 @@ void oph_session_release(oph_session *session) {
 
 void oph_session_cancel(oph_session *session) {
     if (!session) return;
-    pthread_mutex_lock(&session->lock);
+    lock_acquire(&session->lock);
     for (oph_runner *runner = session->runners; runner; runner = runner->next)
         runner->stop.flags |= STOP_THIS_RUN;
-    pthread_mutex_unlock(&session->lock);
+    lock_release(&session->lock);
 }
 
 oph_error *session_check_host_outputs(const oph_session *session) {

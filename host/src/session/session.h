@@ -2,6 +2,7 @@
 #ifndef OPHOST_SESSION_SESSION_H
 #define OPHOST_SESSION_SESSION_H
 
+#include "base/lock.h"
 #include "session/state.h"
 #include "session/thread_context.h"
 
@@ -16,7 +17,7 @@ struct oph_session {
     struct node_state *states;
     struct hint_policy hints;
 
-    pthread_mutex_t lock;      /* guards these two lists */
+    struct lock lock;          /* guards these two lists */
     struct cached_plan *plans; /* see session/plan_cache.h */
     oph_runner *runners;       /* every one that exists, to cancel it or to free its memory */
 };

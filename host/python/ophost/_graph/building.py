@@ -62,39 +62,40 @@ def apply(
     name: str | None = None,
     host: Host | None = None,
 ) -> tuple[Apply, tuple[Symbol, ...]]:
-    """Makes a node, and a symbol for each output that it computes, with the inferred type."""
+    """Makes a node, and a symbol for each output that it computes, with the inferred type.
+
+    `host` is that of its op, if it has one.
+    """
     draft = Apply(operation, tuple(inputs))
-    near = list(map(node_of, draft.uses))
-    near += (node for body in draft.bodies for node in body.nodes)
-    host = common_host(near, _host_of(operation) or host)
-    is_open = any(node_of(symbol).is_open for symbol in draft.uses)
-    node = Apply(operation, tuple(inputs), placement.get(), name=name, host=host, is_open=is_open)
+    uses = draft.uses
+    sources = list(map(node_of, uses))
+    inner = (node for body in draft.bodies for node in body.nodes)
+    host = common_host((*sources, *inner), host)
+    is_open = any(source.is_open for source in sources)
+    node = Apply(operation, draft.inputs, placement.get(), name=name, host=host, is_open=is_open)
     indices = [index for index, is_wanted in enumerate(operation.outputs) if is_wanted]
     outputs = tuple(Symbol(node, Type(), index) for index in indices)
     if operation[:2] == GRADIENT:
-        types = [symbol.type for symbol in node.uses[:-1]]
+        types = [symbol.type for symbol in uses[:-1]]
     elif is_open and node.bodies:
         types = [Type()] * len(outputs)  # its bodies may hold deferred calls
     else:
         types = _infer(node, outputs)
     for symbol, type in zip(outputs, types, strict=True):
         symbol.type = type
-    if any(map(mark_of, node.uses)):
+    if any(map(mark_of, uses)):
         composition.get().pass_marks(node, outputs)
     return node, outputs
 
 
 def add_call(operation: Operation, given: list[Any], name: str | None) -> Any:
     """What an op gives when it is called on symbols."""
-    host, schema = _host_of(operation), operation.schema
-    assert host and schema
+    assert operation.op
+    definition = definition_of(operation.op)
+    host, schema = host_over(definition.runtime), definition.schema
     inputs = convert_inputs(schema, given, lambda x, like: standard_ops(host).cast_like(x, like))
-    node, symbols = apply(operation, [x if x is None else as_symbol(x) for x in inputs], name)
+    node, symbols = apply(operation, [x if x is None else as_symbol(x) for x in inputs], name, host)
     return symbols[0] if operation.is_single else symbols or node
-
-
-def _host_of(operation: Operation) -> Host | None:
-    return None if operation.op is None else host_over(definition_of(operation.op).runtime)
 
 
 def _infer(node: Apply, outputs: Sequence[Symbol]) -> list[Type]:

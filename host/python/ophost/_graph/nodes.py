@@ -117,8 +117,10 @@ class Apply(Node):
 
     @property
     def uses(self) -> tuple["Value", ...]:
-        captured = (symbol for body in self.bodies for symbol in body.captures)
-        return (*(symbol for symbol in self.inputs if symbol is not None), *captured)
+        used = [symbol for symbol in self.inputs if symbol is not None]
+        for item in self.operation.settings:
+            used += item.payload.captures if isinstance(item.payload, Body) else ()
+        return tuple(used)
 
     def __repr__(self) -> str:
         return self.name or self.operation.name

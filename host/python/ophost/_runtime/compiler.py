@@ -6,13 +6,11 @@ headers that the source included, and has a subfolder for each state of those he
 
 import contextlib
 import fcntl
-import hashlib
 import json
 import os
 import re
 import shlex
 import shutil
-import subprocess
 import tempfile
 import textwrap
 import weakref
@@ -87,6 +85,8 @@ def _words(given: Any, what: str) -> list[str]:
 
 
 def _digest(parts: Iterable[bytes]) -> str:
+    import hashlib  # slow to import
+
     return hashlib.sha256(b"".join(hashlib.sha256(p).digest() for p in parts)).hexdigest()[:24]
 
 
@@ -138,6 +138,8 @@ def _plugin_path(entry: Path, source: Path, headers: list[str]) -> Path:
 
 def _run_compiler(source: Path, command: list[str], built: Path) -> list[str]:
     """Gives the headers that it read, apart from the system's, from the source's folder."""
+    import subprocess  # slow to import
+
     if not shutil.which(command[0]):
         message = f'cannot compile {source}: there is no compiler "{command[0]}"'
         raise error_for("not found", f"{message}; install gcc or g++, or set $CC or $CXX")

@@ -5,7 +5,6 @@ paths are redirected there.
 """
 
 import contextlib
-import hashlib
 import os
 import stat
 import tempfile
@@ -154,6 +153,8 @@ def unpack(parcel: Parcel) -> tuple[Model, list[str], Host]:
 
 def _place(file: File) -> bytes:
     """Where the file is on this side."""
+    import hashlib  # slow to import
+
     if file.data is None:
         if os.path.exists(file.path):
             return file.path

@@ -1,6 +1,5 @@
 """The exceptions of the package."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -24,5 +23,7 @@ def error_for(code: str, message: str) -> Error:
 
 def suggest(wanted: object, names: Iterable[str]) -> str:
     """The words to put after a name that was not found."""
+    import difflib  # slow to import
+
     close = difflib.get_close_matches(str(wanted), list(names), n=1)
     return f' (did you mean "{close[0]}"?)' if close else ""
