@@ -61,8 +61,10 @@ def list_json(build: Path) -> Iterator[str]:
     plugin = frozen_plugin(build)
     with tempfile.TemporaryDirectory() as folder:
         watched = ["-p", str(plugin), "-i", "x=[9, 9]", "--watch", folder]
+        control = [str(FILES / "control/model.onnx"), "-p", str(plugin), "-i", "x=[1, 2]"]
         commands: dict[str, list[str | Path]] = {
-            "run": ["run", FILES / "control/model.onnx", "-p", plugin, "-i", "x=[1, 2]"],
+            "run": ["run", *control],
+            "bench": ["bench", *control, "--against", plugin, "--runs", "1"],
             "inspect PLUGIN": ["inspect", plugin],
             "inspect MODEL": ["inspect", FILES / "devices/model.onnx", "-p", plugin],
             "check": ["check", plugin, "--op", "Scale"],

@@ -13,7 +13,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 # These are keys, domains and files.
 NOT_PYTHON = {
-    f"ophost.{it}" for it in ("device", "folder", "parameter", "pc", "plugin", "threads", "tie")
+    f"ophost.{it}"
+    for it in ("device", "folder", "parameter", "pc", "plugin", "plugins", "threads", "tie")
 }
 NOT_PYTHON |= {"ophost.plugin.1", "ophost.plugin.2"}
 

@@ -1,5 +1,6 @@
 """The vocabulary example reads word lists as people save them. docs/tutorial.md uses it whole."""
 
+import gzip
 import json
 import shutil
 
@@ -44,6 +45,7 @@ def test_each_way_to_save_a_list_gives_the_same_ids(look_up, text):
         (b"the\n\ncat\n", "words.txt:2: the line is empty"),
         (b"the 120\ncat 7\n", "words.txt:1: the line has several words"),
         (b"the\ncat\nthe\n", '"the" is on lines 1 and 3'),
+        (gzip.compress(b"cat\n", mtime=0), "words.txt is gzipped"),
         ("café\n".encode("cp1252"), "is not UTF-8"),
         ("cat\n".encode("utf-16"), "is not UTF-8"),
         ("cat\n".encode("utf-16-le"), "is not UTF-8"),

@@ -54,6 +54,47 @@ def test_odd_names_are_fed_and_stay_in_the_folder(cli, probe, tmp_path):
     assert saved == {f"out/{name}.npy": 7 for name in files.values()}
 
 
+@pytest.mark.parametrize(
+    "data", [b"", b"[1]", b"\x93NUM", b"\x1f\x8b\0\r\n\xff", bytes(range(256)) * 513], ids=len
+)
+@pytest.mark.parametrize("source", ["data.bin", "/dev/stdin"])
+def test_a_uint8_vector_takes_the_bytes_of_any_file(cli, probe_model, tmp_path, data, source):
+    model = probe_model("g (uint8[N] x) => (y) { y = probe.Copy(x) }")
+    (tmp_path / "data.bin").write_bytes(data)
+    with subprocess.Popen(["cat", tmp_path / "data.bin"], stdout=subprocess.PIPE) as cat:
+        cli("run", *model, "-i", f"x={source}", "-o", ".", cwd=tmp_path, stdin=cat.stdout)
+    assert np.load(tmp_path / "y.npy").tobytes() == data
+
+
+def test_a_npy_file_of_any_name_is_not_taken_for_bytes(cli, probe_model, tmp_path):
+    model = probe_model("g (uint8[N] x) => (y) { y = probe.Copy(x) }")
+    with (tmp_path / "array").open("wb") as file:
+        np.save(file, np.array([7, 8], "uint8"))
+    assert cli("run", *model, "-i", "x=array", cwd=tmp_path).stdout == "y: uint8[2] = [7, 8]\n"
+
+
+@pytest.mark.parametrize(
+    ("declared", "name", "message"),
+    [
+        ("uint8[N]", "text.npy", "text.npy"),
+        ("uint8[H, W]", "text.bin", ".npy"),
+        ("int8[N]", "text.bin", ".npy"),
+        ("uint8[N]", "absent.bin", "there is no file absent.bin"),
+        ("uint8[N]", ".", "cannot read .: Is a directory"),
+        ("uint8[N]", "huge.bin", "huge.bin has more than 1 GiB"),
+    ],
+)
+def test_a_file_that_cannot_give_bytes_is_refused(
+    cli, probe_model, tmp_path, declared, name, message
+):
+    model = probe_model(f"g ({declared} x) => (y) {{ y = probe.Copy(x) }}")
+    for suffix in ("npy", "bin"):
+        (tmp_path / f"text.{suffix}").write_text("some text")
+    with (tmp_path / "huge.bin").open("wb") as file:
+        file.truncate(2**30 + 1)
+    assert message in cli("run", *model, "-i", f"x={name}", status=1, cwd=tmp_path).stderr
+
+
 def test_fetch_runs_only_what_the_value_needs(cli, probe_model):
     model = probe_model("g (float x) => (int64 z) { y = probe.Copy(x) z = probe.Wait() }")
     result = cli("run", *model, "-i", "x=4", "--fetch", "y", "--fetch", "y", timeout=60)

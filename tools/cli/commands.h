@@ -7,6 +7,7 @@
 /* X(name), in the order of the help */
 #define COMMANDS(X)                                                                                \
     X(run)                                                                                         \
+    X(bench)                                                                                       \
     X(inspect)                                                                                     \
     X(new)                                                                                         \
     X(check)                                                                                       \
@@ -34,8 +35,10 @@ extern const command *const commands[COMMAND_COUNT];
 #define JSON_OPTION                                                                                \
     { "json", 0, false, NULL, "print the results as JSON" }
 
-/* Creates a host that logs to standard error, and loads the plugin of each PLUGIN_OPTION. The
- * caller releases it, whatever the outcome. Zero threads means one for each processor. */
+/* Creates a host that logs to standard error. Zero threads means one for each processor. */
+bool create_host(int64_t threads, oph_host **out_host, problem *why);
+
+/* Also loads the plugin of each PLUGIN_OPTION. The caller releases it, whatever the outcome. */
 bool open_host(const arguments *given, int64_t threads, oph_host **out_host, problem *why);
 
 bool has_suffix(const char *text, const char *suffix);

@@ -22,20 +22,29 @@ cli_deps = [common_dep, minizip_dep, threads_dep]
 subdir('check')
 subdir('compare')
 cli_sources = check_sources + compare_sources + files(
+  'bench.c',
+  'bench_report.c',
   'commands.c',
   'inspect.c',
   'inspect_dot.c',
   'inspect_model.c',
   'inspect_plugin.c',
   'inspect_steps.c',
+  'interrupt.c',
+  'job.c',
   'new.c',
   'npz.c',
+  'op_graph.c',
+  'op_inputs.c',
+  'op_node.c',
+  'op_times.c',
   'open_host.c',
-  'profile.c',
   'run.c',
   'run_inputs.c',
   'run_outputs.c',
   'serve.c',
+  'timing.c',
+  'trace.c',
 )
 
 ophost_cli = executable(

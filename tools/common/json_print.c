@@ -2,6 +2,7 @@
 #include "common/json_print.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "common/json_write.h"
 
@@ -39,6 +40,11 @@ void json_print_text(json_printer *out, const char *name, const char *text) {
 void json_print_integer(json_printer *out, const char *name, int64_t integer) {
     start_value(out, name);
     (void)fprintf(out->stream, "%" PRId64, integer);
+}
+
+void json_print_number(json_printer *out, const char *name, double number) {
+    start_value(out, name);
+    (void)fprintf(out->stream, isfinite(number) ? "%g" : "null", number);
 }
 
 void json_print_bool(json_printer *out, const char *name, bool value) {

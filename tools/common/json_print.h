@@ -21,6 +21,7 @@ void json_print_close(json_printer *out, char bracket);
 
 void json_print_text(json_printer *out, const char *name, const char *text); /* NULL is null */
 void json_print_integer(json_printer *out, const char *name, int64_t integer);
+void json_print_number(json_printer *out, const char *name, double number); /* to 6 digits */
 void json_print_bool(json_printer *out, const char *name, bool value);
 
 #endif

@@ -17,6 +17,7 @@ common_sources = files(
   'pip_plugins.c',
   'problem.c',
   'spelling.c',
+  'tensor_file.c',
   'whole_file.c',
 )
 common_library = static_library(

@@ -65,6 +65,8 @@ static oph_string take_line(oph_string *rest) {
 
 /* Text in another encoding would load, and then match nothing. */
 static oph_code require_utf8(oph_call *call, const char *path, oph_string text) {
+    if (text.length >= 2 && memcmp(text.data, "\x1f\x8b", 2) == 0)
+        return oph_fail(call, OPH_BAD_FILE, "%s is gzipped; unpack it with gunzip", path);
     size_t left = (size_t)text.length, room = left * sizeof(wchar_t);
     char *in = (char *)text.data, *out = oph_scratch(call, room);
     if (!out) return OPH_OUT_OF_MEMORY;

@@ -108,8 +108,11 @@ void write_zsh_completion(const command *const *all) {
     for (const command *const *each = all; *each; each++) {
         const command *chosen = *each;
         printf("%s)\n    _arguments -S", chosen->name);
-        for (int i = 0; i < MAX_OPERANDS && chosen->operands[i]; i++)
-            printf(" ':%s:%s'", chosen->operands[i], zsh_sources[source_of(chosen->operands[i])]);
+        for (int i = 0; i < MAX_OPERANDS && chosen->operands[i]; i++) {
+            printf(" ':");
+            write_quoted(chosen->operands[i], ":");
+            printf(":%s'", zsh_sources[source_of(chosen->operands[i])]);
+        }
         for (int i = 0; command_option_at(chosen, i); i++)
             write_zsh_option(command_option_at(chosen, i));
         puts(" ;;");
