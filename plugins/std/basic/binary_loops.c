@@ -163,7 +163,7 @@ static oph_dtype loop_dtype(const std_binary *operation, oph_dtype left, oph_dty
 std_binary_plan std_binary_plan_for(const std_binary *operation, oph_dtype left, oph_dtype right,
                                     oph_dtype result) {
     oph_dtype input = loop_dtype(operation, left, right);
-    return (std_binary_plan){.loop = operation->loops[std_lane_of(input)],
+    return (std_binary_plan){.loop = operation->loops[std_loop_kind_of(input)],
                              .left = left,
                              .right = right,
                              .result = result,

@@ -14,7 +14,7 @@ typedef struct std_operand {
 typedef void (*std_binary_loop)(std_operand left, std_operand right, void *result, int64_t count);
 
 typedef struct std_binary {
-    std_binary_loop loops[STD_LANE_COUNT];
+    std_binary_loop loops[STD_LOOP_KINDS];
     bool gives_bool;
     bool divides;       /* integer loops must not be given a zero on the right */
     int32_t extra_work; /* of an element, beyond moving it */

@@ -27,7 +27,7 @@ RUNNING_LOOP(running_float32, float)
 RUNNING_LOOP(running_float64, double)
 RUNNING_LOOP(running_integers, uint64_t)
 
-static const running_loop running_loops[STD_LANE_COUNT] = {
+static const running_loop running_loops[STD_LOOP_KINDS] = {
     STD_ANY_FLOAT32(running_float32), [STD_FLOAT64] = running_float64,
     [STD_INT64] = running_integers, [STD_UINT64] = running_integers};
 
@@ -48,7 +48,7 @@ oph_code std_running_sum(oph_call *call, bool reverse) {
     void *result = dtype == y->dtype ? y->data : std_scratch(call, count, size);
     if (!input || !result) return OPH_OUT_OF_MEMORY;
 
-    const running_loop loop = running_loops[std_lane_of(dtype)];
+    const running_loop loop = running_loops[std_loop_kind_of(dtype)];
     const int64_t length = x->shape[axis], inner = std_product(x->shape, axis + 1, x->rank);
     poller poll = {.call = call};
     for (int64_t block = 0; block < count; block += length * inner) {

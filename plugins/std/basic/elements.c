@@ -230,7 +230,7 @@ const void *std_elements_as(oph_call *call, const oph_tensor *tensor, oph_dtype 
     return copy;
 }
 
-static std_lane float32_lane(void) {
+static std_loop_kind float32_loop_kind(void) {
 #if defined(__x86_64__)
     const simd_level *level = simd_level_in_use();
     if (level == &simd_avx512) return STD_FLOAT32_AVX512;
@@ -239,9 +239,9 @@ static std_lane float32_lane(void) {
     return STD_FLOAT32;
 }
 
-std_lane std_lane_of(oph_dtype dtype) {
+std_loop_kind std_loop_kind_of(oph_dtype dtype) {
     switch (dtype) {
-    case OPH_FLOAT32: return float32_lane();
+    case OPH_FLOAT32: return float32_loop_kind();
     case OPH_FLOAT64: return STD_FLOAT64;
     case OPH_UINT64: return STD_UINT64;
     case OPH_BOOL: return STD_BOOL;

@@ -76,10 +76,10 @@ int64_t std_first_int64(const oph_tensor *tensor);
 /* The elements of `tensor` as `dtype`: its own, or a copy in scratch memory; or NULL. */
 const void *std_elements_as(oph_call *call, const oph_tensor *tensor, oph_dtype dtype);
 
-/* ---- Lanes ---- */
+/* ---- Kinds of loop ---- */
 
-/* What a loop is written for. A table of loops is indexed by lane, and NULL where it has none. */
-typedef enum std_lane {
+/* What a loop is written for. A table of loops is indexed by kind, and NULL where it has none. */
+typedef enum std_loop_kind {
     STD_FLOAT32,
     STD_FLOAT32_AVX2,
     STD_FLOAT32_AVX512,
@@ -88,8 +88,8 @@ typedef enum std_lane {
     STD_UINT64,
     STD_BOOL,
     STD_STRING,
-    STD_LANE_COUNT
-} std_lane;
+    STD_LOOP_KINDS
+} std_loop_kind;
 
 /* The type in which arithmetic on `dtype` is done: float32, float64, int64 or uint64. Narrowing a
  * result from it gives what arithmetic in `dtype` itself would. A string stays a string. */
@@ -104,8 +104,8 @@ static inline oph_dtype std_working_dtype(oph_dtype dtype) {
     }
 }
 
-/* The lane of a working type or of bool; for float32, that of the instruction set in use. */
-std_lane std_lane_of(oph_dtype dtype);
+/* The kind for a working type or for bool; for float32, that of the instruction set in use. */
+std_loop_kind std_loop_kind_of(oph_dtype dtype);
 
 /* Written with no branch, so that they vectorise. */
 #define STD_LARGER_OR_NAN(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))

@@ -119,10 +119,10 @@ oph_code std_reduce_along(oph_call *call, const std_reduction *reduction, const 
     const int64_t count = oph_count(output);
     if (oph_count(data) == 0) return reduce_nothing(call, reduction, output);
     oph_dtype dtype = std_working_dtype(data->dtype);
-    if (!reduction->columns[std_lane_of(dtype)]) dtype = OPH_FLOAT64;
-    const std_lane lane = std_lane_of(dtype);
-    reduce_job job = {.columns = reduction->columns[lane],
-                      .rows = reduction->rows[lane],
+    if (!reduction->columns[std_loop_kind_of(dtype)]) dtype = OPH_FLOAT64;
+    const std_loop_kind kind = std_loop_kind_of(dtype);
+    reduce_job job = {.columns = reduction->columns[kind],
+                      .rows = reduction->rows[kind],
                       .input = std_elements_as(call, data, dtype),
                       .size = oph_dtype_size(dtype),
                       .length = oph_count(data) / count};

@@ -13,8 +13,8 @@ typedef void (*std_column_loop)(const void *input, int64_t length, int64_t strid
 typedef void (*std_row_loop)(const void *input, int64_t length, void *result, int64_t count);
 
 typedef struct std_reduction {
-    std_column_loop columns[STD_LANE_COUNT]; /* a type with no loop goes through float64 */
-    std_row_loop rows[STD_LANE_COUNT];       /* where rows are faster than single columns */
+    std_column_loop columns[STD_LOOP_KINDS]; /* a type with no loop goes through float64 */
+    std_row_loop rows[STD_LOOP_KINDS];       /* where rows are faster than single columns */
     double of_nothing;                       /* converted to the nearest that the type has */
 } std_reduction;
 

@@ -10,7 +10,7 @@
 typedef void (*unary_loop)(const void *input, void *result, int64_t count, const void *parameters);
 
 typedef struct unary {
-    unary_loop loops[STD_LANE_COUNT];
+    unary_loop loops[STD_LOOP_KINDS];
     int64_t cost; /* the work of one element */
 } unary;
 
@@ -183,7 +183,7 @@ static void run_part(void *context, int64_t begin, int64_t end, poller *poll) {
 static unary_job plan(const oph_call *call, const unary *function) {
     unary_job job = {.input = oph_input(call, 0), .result = oph_output(call, 0)};
     job.loop_input = std_working_dtype(job.input->dtype);
-    job.loop = function->loops[std_lane_of(job.loop_input)];
+    job.loop = function->loops[std_loop_kind_of(job.loop_input)];
     if (!job.loop) {
         job.loop_input = OPH_FLOAT64;
         job.loop = function->loops[STD_FLOAT64];

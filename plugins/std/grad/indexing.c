@@ -22,7 +22,7 @@ static oph_code add_back(oph_call *call, const std_blocks *blocks, int64_t group
     const oph_tensor *result = oph_output(call, 0);
     if (!result) return OPH_OK;
     const oph_dtype dtype = nn_working_dtype(result->dtype);
-    const std_binary_loop add = std_binary_add.loops[std_lane_of(dtype)];
+    const std_binary_loop add = std_binary_add.loops[std_loop_kind_of(dtype)];
     const int64_t count = oph_count(gradient_of(call)), length = blocks->length;
     const void *gradient;
     void *sums;

@@ -72,7 +72,7 @@ typedef struct gate_rows {
 
 STD_DEFINE_VECTORISED(GATE_LOOP, gates, float)
 GATE_LOOP(gates_float64, , double)
-static void (*const gate_loops[STD_LANE_COUNT])(const gate_rows *rows, int64_t count) = {
+static void (*const gate_loops[STD_LOOP_KINDS])(const gate_rows *rows, int64_t count) = {
     STD_VECTORISED(gates), [STD_FLOAT64] = gates_float64};
 
 /* ---- A run ---- */
@@ -112,8 +112,8 @@ static void copy(const run *self, void *to, const void *from, int64_t count) {
 }
 
 static void add(const run *self, void *to, const void *from, int64_t count) {
-    std_binary_add.loops[std_lane_of(self->dtype)]((std_operand){to, 1}, (std_operand){from, 1}, to,
-                                                   count);
+    std_binary_add.loops[std_loop_kind_of(self->dtype)]((std_operand){to, 1},
+                                                        (std_operand){from, 1}, to, count);
 }
 
 static int64_t active_at(const run *self, int64_t step) {
@@ -204,7 +204,7 @@ static void reverse_gates(void *context, int64_t begin, int64_t end, poller *pol
             .h_grad = h_grad,
             .c_grad = row_at(self, self->c_grad, i),
             .gates_grad = row_at(self, self->gates_grad, GATES * (self->starts[step] + i))};
-        gate_loops[std_lane_of(self->dtype)](&rows, self->hidden);
+        gate_loops[std_loop_kind_of(self->dtype)](&rows, self->hidden);
     }
 }
 

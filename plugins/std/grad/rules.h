@@ -86,7 +86,7 @@ typedef struct grad_rows {
 typedef void (*grad_loop)(const grad_rows *rows, void *result, int64_t count);
 
 typedef struct grad_rule {
-    grad_loop loops[STD_LANE_COUNT];
+    grad_loop loops[STD_LOOP_KINDS];
 } grad_rule;
 
 #define GRAD_DECLARE_RULE(name, ...) extern const grad_rule grad_rule_##name;

@@ -108,7 +108,7 @@ static const void *evaluate(grad_work *work, const oph_tensor *whole, const grad
     if (!rule) return g;
     const int64_t count = oph_count(whole), size = oph_dtype_size(whole->dtype);
     rule_job job = {
-        rule->loops[std_lane_of(whole->dtype)], {g, g, g, terms->p, terms->q}, .size = size};
+        rule->loops[std_loop_kind_of(whole->dtype)], {g, g, g, terms->p, terms->q}, .size = size};
     if (terms->a) job.rows.a = spread(work, terms->a, whole, NULL);
     if (terms->b) job.rows.b = spread(work, terms->b, whole, NULL);
     job.result = whole->data ? whole->data : allocate(work, count, size);

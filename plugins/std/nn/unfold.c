@@ -73,7 +73,7 @@ oph_code nn_window_unfold(poller *poll, const nn_window *window, oph_dtype dtype
 
 oph_code nn_window_fold(poller *poll, const nn_window *window, oph_dtype dtype, nn_columns from,
                         void *image) {
-    const std_binary_loop add = std_binary_add.loops[std_lane_of(dtype)];
+    const std_binary_loop add = std_binary_add.loops[std_loop_kind_of(dtype)];
     const int64_t stride = window->axes[window->rank - 1].stride;
     for (int64_t tap = 0; tap < window->tap_count; tap++) {
         for (int64_t done = 0; done < from.count;) {
