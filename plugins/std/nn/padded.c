@@ -84,7 +84,7 @@ simd_slide nn_padded_slide(const nn_padded *padded) {
 }
 
 /* A piece is some whole lines, or else a part of one line. */
-oph_code nn_slide(poller *poll, const simd_slide *slide) {
+static oph_code slide_in_pieces(poller *poll, const simd_slide *slide) {
     const int64_t positions =
         nn_divide_up(POLL_WORK, slide->tap_count * SIMD_WIDEST_PANEL) * SIMD_WIDEST_PANEL;
     const int64_t lines = std_max(positions / slide->width, 1);
@@ -101,4 +101,11 @@ oph_code nn_slide(poller *poll, const simd_slide *slide) {
         }
     }
     return OPH_OK;
+}
+
+oph_code nn_slide(poller *poll, const simd_slide *slide) {
+    const int64_t work = slide->line_count * slide->width * slide->tap_count;
+    if (work > POLL_WORK) return slide_in_pieces(poll, slide);
+    simd_level_in_use()->slide(slide);
+    return poll_after(poll, work);
 }
