@@ -16,7 +16,13 @@ PRIVATE_DOMAIN, PRIVATE_OPS = '"ophost.grad', Path("plugins/shared/gradient_ops.
 # These need no host, so the tools build their sources too, in place of copies.
 ENCODING = "host/src/base/encoding.h"
 DTYPES = "host/src/tensor/dtype.h"
-SHARED_WITH_TOOLS = (DTYPES, ENCODING, "host/src/base/staged_file.h", "host/src/base/utf8.h")
+SHARED_WITH_TOOLS = (
+    DTYPES,
+    ENCODING,
+    "host/src/base/staged_file.h",
+    "host/src/base/suggestion.h",
+    "host/src/base/utf8.h",
+)
 
 
 def layer_order(root: Path) -> list[str]:

@@ -67,12 +67,6 @@ bool ort_succeeded(const struct ort *ort, OrtStatus *status) {
 
 /* ---- Tensors ---- */
 
-ONNXTensorElementDataType ort_from_dtype(oph_dtype dtype) {
-    for (int i = 0; i < ORT_DTYPE_COUNT; i++)
-        if (ort_dtypes[i] == dtype) return (ONNXTensorElementDataType)i;
-    return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-}
-
 /* One block holds the strings, their offsets and their bytes. */
 bridge_error *ort_copy_strings(const struct ort *ort, const OrtValue *value, oph_tensor *view) {
     size_t count = (size_t)oph_count(view);

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "../../src/tensor/dtype.h"
 #include "../common/bridge.h"
 #include "declarations.h"
 
@@ -25,7 +26,6 @@ typedef struct OrtTypeInfo OrtTypeInfo;
 typedef struct OrtValue OrtValue;
 
 #define CONSTANT(name, value) name = (value),
-#define ELEMENT_TYPE(name, value, dtype) ONNX_TENSOR_ELEMENT_DATA_TYPE_##name = (value),
 /* NOLINTNEXTLINE(*-macro-parentheses) */
 #define FIELD(result, name, parameters) result(*name) parameters;
 #define FUNCTION(slot, result, name, parameters) FIELD(result, name, parameters)
@@ -37,7 +37,7 @@ typedef enum { ORT_DEVICE_TYPES(CONSTANT) } OrtMemoryInfoDeviceType;
 typedef enum { ORT_DEVICE_MEMORY_TYPES(CONSTANT) } OrtDeviceMemoryType;
 typedef enum { ORT_OPTIMIZATION_LEVELS(CONSTANT) } GraphOptimizationLevel;
 typedef enum { ORT_ATTRIBUTE_TYPES(CONSTANT) } OrtOpAttrType;
-typedef enum { ORT_ELEMENT_TYPES(ELEMENT_TYPE) } ONNXTensorElementDataType;
+typedef enum { ORT_ELEMENT_TYPES(CONSTANT) } ONNXTensorElementDataType;
 
 typedef struct OrtApiBase {
     ORT_BASE_FIELDS(FIELD)
@@ -56,7 +56,6 @@ struct ort {
 };
 
 #undef CONSTANT
-#undef ELEMENT_TYPE
 #undef FIELD
 #undef FUNCTION
 
@@ -77,16 +76,13 @@ bool ort_succeeded(const struct ort *ort, OrtStatus *status);
         if (refusal) return ort_error(ort, refusal);                                               \
     } while (0)
 
-#define DTYPE(name, value, dtype) [value] = (dtype),
-static const oph_dtype ort_dtypes[] = {ORT_ELEMENT_TYPES(DTYPE)};
-enum { ORT_DTYPE_COUNT = sizeof ort_dtypes / sizeof *ort_dtypes };
-#undef DTYPE
-
 /* A type that the other side lacks becomes the unknown one. */
 static inline oph_dtype ort_to_dtype(ONNXTensorElementDataType type) {
-    return (size_t)type < ORT_DTYPE_COUNT ? ort_dtypes[type] : OPH_DTYPE_UNKNOWN;
+    return dtype_from_onnx(type);
 }
-ONNXTensorElementDataType ort_from_dtype(oph_dtype dtype);
+static inline ONNXTensorElementDataType ort_from_dtype(oph_dtype dtype) {
+    return (ONNXTensorElementDataType)(dtype == OPH_HANDLE ? 0 : dtype_traits(dtype).onnx);
+}
 
 bridge_error *ort_copy_strings(const struct ort *ort, const OrtValue *value, oph_tensor *view);
 

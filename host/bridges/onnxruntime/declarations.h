@@ -21,13 +21,8 @@ enum { NEEDED_API_VERSION = 24 };
     X(ORT_OP_ATTR_INT, 1) X(ORT_OP_ATTR_INTS, 2) X(ORT_OP_ATTR_FLOAT, 3) X(ORT_OP_ATTR_FLOATS, 4) \
     X(ORT_OP_ATTR_STRING, 5) X(ORT_OP_ATTR_STRINGS, 6) X(ORT_OP_ATTR_TENSOR, 8)
 
-/* X(what follows ONNX_TENSOR_ELEMENT_DATA_TYPE_, value, our dtype) */
-#define ORT_ELEMENT_TYPES(X) \
-    X(UNDEFINED, 0, OPH_DTYPE_UNKNOWN) X(FLOAT, 1, OPH_FLOAT32) X(UINT8, 2, OPH_UINT8) \
-    X(INT8, 3, OPH_INT8) X(UINT16, 4, OPH_UINT16) X(INT16, 5, OPH_INT16) X(INT32, 6, OPH_INT32) \
-    X(INT64, 7, OPH_INT64) X(STRING, 8, OPH_STRING) X(BOOL, 9, OPH_BOOL) \
-    X(FLOAT16, 10, OPH_FLOAT16) X(DOUBLE, 11, OPH_FLOAT64) X(UINT32, 12, OPH_UINT32) \
-    X(UINT64, 13, OPH_UINT64)
+/* The others are ONNX's numbers, as in the table of element types. */
+#define ORT_ELEMENT_TYPES(X) X(ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED, 0)
 
 /* X(result, name, parameters), for the fields of OrtApiBase, and of OrtCustomOp after `version` */
 #define ORT_BASE_FIELDS(X) \

@@ -6,8 +6,8 @@
 #include "formats/draft.h"
 
 void type_draft_set_element(struct type_draft *type, const struct element_type *element) {
-    type->dtype = element ? element->dtype : OPH_DTYPE_UNKNOWN;
-    type->unsupported = element && !element->dtype ? element->name : NULL;
+    type->dtype = element ? dtype_from_onnx(element->number) : OPH_DTYPE_UNKNOWN;
+    type->unsupported = element && !type->dtype ? element->name : NULL;
 }
 
 oph_error *type_draft_add_dim(struct type_draft *type, oph_dim dim, const char *name) {
@@ -48,11 +48,10 @@ oph_error *tensor_draft_set(oph_value *value, int64_t index, int64_t integer) {
     if (dtype == OPH_BOOL) integer = integer != 0;
     if (size < 8) {
         int64_t range = INT64_C(1) << (8 * size);
-        bool is_signed = dtype == OPH_INT8 || dtype == OPH_INT16 || dtype == OPH_INT32;
-        int64_t lowest = is_signed ? -range / 2 : 0;
+        int64_t lowest = dtype_is_signed(dtype) ? -range / 2 : 0;
         if (integer < lowest || integer >= lowest + range)
             return error_new(OPH_BAD_FILE, "%" PRId64 " is out of range for %s%s", integer,
-                             dtype == OPH_FLOAT16 ? "the bits of a " : "", oph_dtype_name(dtype));
+                             dtype_is_float(dtype) ? "the bits of a " : "", oph_dtype_name(dtype));
     }
     memcpy((char *)value->tensor.data + index * size, &integer, (size_t)size);
     return NULL;

@@ -26,7 +26,4 @@ MUST_USE oph_error *npy_read_header(struct input *input, struct npy_header *out_
 /* `letter` and `width` spell the element type, as in 'f4' or 'U12'. */
 void npy_write_header(struct output *output, const oph_tensor *tensor, char letter, int64_t width);
 
-/* NumPy's letter for a numeric type. */
-char npy_letter(oph_dtype dtype);
-
 #endif

@@ -8,17 +8,6 @@
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_LENGTH = sizeof magic - 1, HEADER_ALIGNMENT = 64, HEADER_LIMIT = 1 << 20 };
 
-/* The low byte of a dtype is DLPack's kind. */
-char npy_letter(oph_dtype dtype) {
-    static const char letters[] = {
-        [OPH_INT8 & 0xff] = 'i',
-        [OPH_UINT8 & 0xff] = 'u',
-        [OPH_FLOAT32 & 0xff] = 'f',
-        [OPH_BOOL & 0xff] = 'b',
-    };
-    return letters[dtype & 0xff];
-}
-
 /* ---- Parsing ---- */
 
 static bool accept(const char **cursor, const char *word) {
@@ -82,11 +71,7 @@ static oph_error *parse_type(const char **cursor, struct npy_header *header) {
         return refuse_type(description->data, letter);
     header->is_unicode = letter == 'U';
     header->item_size = header->is_unicode ? 4 * width : width;
-    header->dtype = letter == 'S' || letter == 'U' ? OPH_STRING : OPH_DTYPE_UNKNOWN;
-    for (int i = 0; i < DTYPE_COUNT; i++)
-        if (dtype_is_plain(all_dtypes[i]) && npy_letter(all_dtypes[i]) == letter &&
-            oph_dtype_size(all_dtypes[i]) == width)
-            header->dtype = all_dtypes[i];
+    header->dtype = letter == 'S' || letter == 'U' ? OPH_STRING : dtype_from_npy(letter, width);
     return header->dtype ? NULL : refuse_type(description->data, letter);
 }
 

@@ -42,7 +42,7 @@ static void write_string(struct output *output, oph_string string, char letter, 
 }
 
 static oph_error *write_dense(struct output *output, const oph_tensor *tensor) {
-    char letter = npy_letter(tensor->dtype);
+    char letter = dtype_traits(tensor->dtype).npy_letter;
     int64_t width = oph_dtype_size(tensor->dtype);
     if (tensor->dtype == OPH_STRING) TRY(measure_strings(tensor, &letter, &width));
     npy_write_header(output, tensor, letter, width);
@@ -59,8 +59,9 @@ static oph_error *save(oph_host *host, const oph_tensor *tensor, const char *pat
                        struct output *output) {
     size_t bytes = 0;
     TRY(tensor_check(tensor, &bytes));
-    if (tensor->dtype == OPH_HANDLE)
-        return error_new(OPH_INVALID_ARGUMENT, "a handle cannot be saved, only a tensor");
+    if (!dtype_traits(tensor->dtype).npy_letter)
+        return error_new(OPH_INVALID_ARGUMENT, "a %s cannot be saved: .npy has no such type",
+                         oph_dtype_name(tensor->dtype));
     TRY(output_open(host, path, output));
     if (tensor->dtype != OPH_STRING && tensor_is_dense(tensor)) return write_dense(output, tensor);
     oph_value *copy = NULL; /* which also checks each string */

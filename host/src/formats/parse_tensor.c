@@ -91,9 +91,11 @@ static oph_error *parse_element(struct scanner *scanner, oph_value *value, int64
     if (tensor->dtype == OPH_FLOAT64) return scan_double(scanner, &oph_f64(tensor)[index]);
     if (tensor->dtype == OPH_STRING)
         return scan_string(scanner, &value->arena, &oph_strings(tensor)[index]);
-    if (tensor->dtype == OPH_FLOAT16 && scan_peek_number(scanner) == REAL_NUMBER)
-        return scan_unexpected(scanner,
-                               "the bits of a float16 as an integer, such as 15360 for 1.0");
+    if (dtype_is_float(tensor->dtype) && scan_peek_number(scanner) == REAL_NUMBER)
+        return scan_unexpected(
+            scanner,
+            text_add(TEXT(96), "the bits of a %s as an integer, such as %" PRIu64 " for 1.0",
+                     oph_dtype_name(tensor->dtype), dtype_bits_of_one(tensor->dtype)));
     int64_t integer = 0;
     TRY(scan_integer(scanner, tensor->dtype != OPH_UINT64, &integer));
     return tensor_draft_set(value, index, integer);

@@ -111,7 +111,7 @@ static oph_error *read_typed_data(struct wire_reader *reader, struct span messag
         return wrong_count(
             &(oph_tensor){.dtype = type->dtype, .rank = type->rank, .shape = type->dims}, "fewer");
     TRY(tensor_draft_create(arena, type, out_value));
-    uint64_t data_field = (uint64_t)element_type_of(type->dtype)->data_field;
+    uint64_t data_field = (uint64_t)tensor_data_field(type->dtype);
     int64_t index = 0;
     for (struct field field; wire_next(reader, &message, &field);)
         if (field.number == data_field) TRY(read_elements(reader, &field, *out_value, &index));

@@ -3,35 +3,16 @@
 
 #include <string.h>
 
+#include "tensor/dtype.h"
+
 static const struct element_type element_types[] = {
-    {"float", 1, OPH_FLOAT32, TENSOR_FLOAT_DATA},
-    {"uint8", 2, OPH_UINT8, TENSOR_INT32_DATA},
-    {"int8", 3, OPH_INT8, TENSOR_INT32_DATA},
-    {"uint16", 4, OPH_UINT16, TENSOR_INT32_DATA},
-    {"int16", 5, OPH_INT16, TENSOR_INT32_DATA},
-    {"int32", 6, OPH_INT32, TENSOR_INT32_DATA},
-    {"int64", 7, OPH_INT64, TENSOR_INT64_DATA},
-    {"string", 8, OPH_STRING, TENSOR_STRING_DATA},
-    {"bool", 9, OPH_BOOL, TENSOR_INT32_DATA},
-    {"float16", 10, OPH_FLOAT16, TENSOR_INT32_DATA},
-    {"double", 11, OPH_FLOAT64, TENSOR_DOUBLE_DATA},
-    {"uint32", 12, OPH_UINT32, TENSOR_UINT64_DATA},
-    {"uint64", 13, OPH_UINT64, TENSOR_UINT64_DATA},
-    {"complex64", 14, 0, 0},
-    {"complex128", 15, 0, 0},
-    {"bfloat16", 16, 0, 0},
-    {"float8e4m3fn", 17, 0, 0},
-    {"float8e4m3fnuz", 18, 0, 0},
-    {"float8e5m2", 19, 0, 0},
-    {"float8e5m2fnuz", 20, 0, 0},
-    {"uint4", 21, 0, 0},
-    {"int4", 22, 0, 0},
-    {"float4e2m1", 23, 0, 0},
-    {"float8e8m0", 24, 0, 0},
-    {"uint2", 25, 0, 0},
-    {"int2", 26, 0, 0},
-    {"float6e2m3", 27, 0, 0},
-    {"float6e3m2", 28, 0, 0},
+    {"float", 1},         {"uint8", 2},           {"int8", 3},        {"uint16", 4},
+    {"int16", 5},         {"int32", 6},           {"int64", 7},       {"string", 8},
+    {"bool", 9},          {"float16", 10},        {"double", 11},     {"uint32", 12},
+    {"uint64", 13},       {"complex64", 14},      {"complex128", 15}, {"bfloat16", 16},
+    {"float8e4m3fn", 17}, {"float8e4m3fnuz", 18}, {"float8e5m2", 19}, {"float8e5m2fnuz", 20},
+    {"uint4", 21},        {"int4", 22},           {"float4e2m1", 23}, {"float8e8m0", 24},
+    {"uint2", 25},        {"int2", 26},           {"float6e2m3", 27}, {"float6e3m2", 28},
 };
 
 static const struct attribute_type attribute_types[] = {
@@ -83,8 +64,19 @@ const struct element_type *element_type_named(oph_string name) {
 }
 
 const struct element_type *element_type_of(oph_dtype dtype) {
-    if (dtype == OPH_HANDLE) dtype = OPH_INT64;
-    FIND(element_types, dtype && row->dtype == dtype, row);
+    return element_type_numbered(dtype_traits(dtype).onnx);
+}
+
+int tensor_data_field(oph_dtype dtype) {
+    switch (dtype) {
+    case OPH_FLOAT32: return TENSOR_FLOAT_DATA;
+    case OPH_FLOAT64: return TENSOR_DOUBLE_DATA;
+    case OPH_STRING: return TENSOR_STRING_DATA;
+    case OPH_INT64: return TENSOR_INT64_DATA;
+    default:
+        return oph_dtype_size(dtype) < 4 || dtype == OPH_INT32 ? TENSOR_INT32_DATA
+                                                               : TENSOR_UINT64_DATA;
+    }
 }
 
 const struct attribute_type *attribute_type_numbered(int64_t number) {

@@ -98,12 +98,13 @@ enum { DIM_VALUE = 1, DIM_NAME = 2 };
 struct element_type {
     const char *name;
     int64_t number;
-    oph_dtype dtype; /* unknown if we do not support it */
-    int data_field;  /* where a tensor that has no raw data keeps its elements */
 };
 const struct element_type *element_type_numbered(int64_t number);
 const struct element_type *element_type_named(oph_string name);
 const struct element_type *element_type_of(oph_dtype dtype); /* int64 for a handle */
+
+/* Where a tensor that has no raw data keeps its elements. */
+int tensor_data_field(oph_dtype dtype);
 
 struct attribute_type {
     const char *name;

@@ -6,9 +6,6 @@
 
 #include "base/sized.h"
 
-#define CONSTANT(constant, number, name) constant,
-const oph_dtype all_dtypes[] = {OPH_DTYPES(CONSTANT)};
-
 #define NAMED(constant, number, name) {constant, name},
 static const struct {
     oph_dtype dtype;

@@ -8,8 +8,6 @@
 #include "base/text.h"
 #include "tensor/dtype.h"
 
-extern const oph_dtype all_dtypes[DTYPE_COUNT];
-
 /* A set of element types has a bit for each row of the table. */
 typedef uint32_t dtype_set;
 _Static_assert(DTYPE_COUNT <= 8 * sizeof(dtype_set), "a bit for each type");

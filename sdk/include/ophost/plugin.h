@@ -4,9 +4,9 @@
  * an oph_call, which carries its arguments and the host's function table. The inline helpers below
  * only read frozen fields or call that table, so no compiler flag changes what a plugin does.
  *
- * Arguments are borrowed until the callback returns. A callback that fails returns a code other
- * than OPH_OK, usually through oph_fail. A table function that returns a code or NULL has already
- * recorded its message: return its code, or OPH_FAILED. */
+ * Arguments are borrowed until the callback returns. A callback fails by returning a code other
+ * than OPH_OK, usually through oph_fail. A table function that fails has recorded its message:
+ * return its code, or OPH_FAILED. Ignoring it fails the callback too, but for oph_load_resource. */
 #ifndef OPHOST_PLUGIN_H
 #define OPHOST_PLUGIN_H
 

@@ -19,9 +19,7 @@ ORT_DEVICE_TYPES(CONSTANT)
 ORT_DEVICE_MEMORY_TYPES(CONSTANT)
 ORT_OPTIMIZATION_LEVELS(CONSTANT)
 ORT_ATTRIBUTE_TYPES(CONSTANT)
-
-#define ELEMENT_TYPE(name, value, dtype) CONSTANT(ONNX_TENSOR_ELEMENT_DATA_TYPE_##name, value)
-ORT_ELEMENT_TYPES(ELEMENT_TYPE)
+ORT_ELEMENT_TYPES(CONSTANT)
 
 #define FUNCTION(slot, result, name, parameters)                                                   \
     AGREE(offsetof(OrtApi, name) == (slot) * sizeof(void *) &&                                     \

@@ -43,6 +43,32 @@ static void a_signature_is_described_in_full(void **state) {
     oph_library_release(library);
 }
 
+static void each_class_of_types_has_its_members(void **state) {
+#define FLOATS "float16 float32 float64 "
+#define SIGNED "int8 int16 int32 int64 "
+#define UNSIGNED "uint8 uint16 uint32 uint64 "
+    static const char *const cases[][2] = {
+        {"Op(x: T) -> () where T: float", FLOATS},
+        {"Op(x: T) -> () where T: signed", SIGNED},
+        {"Op(x: T) -> () where T: unsigned", UNSIGNED},
+        {"Op(x: T) -> () where T: integer", SIGNED UNSIGNED},
+        {"Op(x: T) -> () where T: number", FLOATS SIGNED UNSIGNED},
+        {"Op(x: T) -> () where T: data", FLOATS SIGNED UNSIGNED "bool string "},
+        {"Op(x: T) -> ()", FLOATS SIGNED UNSIGNED "bool string handle "},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        oph_library *library = NULL;
+        oph_assert_ok(register_ops(*state, "one", OP(cases[i][0]), NULL, &library));
+        const oph_argument_info *x = oph_library_describe(library)->ops[0]->inputs[0];
+        char names[256] = "", *end = names;
+        for (int64_t j = 0; j < x->dtype_count; j++)
+            end = stpcpy(stpcpy(end, oph_dtype_name(x->dtypes[j])), " ");
+        assert_string_equal(names, cases[i][1]);
+        oph_assert_ok(oph_host_unload_plugin(((oph_test *)*state)->host, library));
+        oph_library_release(library);
+    }
+}
+
 static void a_gradient_ops_arguments_are_matched_by_name(void **state) {
     oph_library *library = NULL;
     oph_assert_ok(register_ops(*state, "one", OP("Op(a: T, bs: T...) -> (y: T, z?: T)"),
@@ -224,6 +250,7 @@ static void hosts_share_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         oph_unit_test(a_signature_is_described_in_full),
+        oph_unit_test(each_class_of_types_has_its_members),
         oph_unit_test(a_gradient_ops_arguments_are_matched_by_name),
         oph_unit_test(a_bad_signature_is_refused_with_its_column),
         oph_unit_test(an_op_whose_parts_do_not_fit_is_refused),
