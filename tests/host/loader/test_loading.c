@@ -139,12 +139,32 @@ static void a_host_that_does_not_reload_warns_of_a_replaced_file(void **state) {
     oph_assert_ok(expect_version(test->host, 1));
 }
 
+static uint64_t find_careless(void *user_data, const char *domain, char *path, uint64_t capacity) {
+    (void)user_data;
+    int length = snprintf(path, capacity, "%s", cells_path("careless").text);
+    if (strcmp(domain, "too_long") == 0) return capacity;
+    return strcmp(domain, "careless") == 0 ? (uint64_t)length : 0;
+}
+
+static void the_embedder_finds_a_plugin_that_no_folder_has(void **state) {
+    oph_host_options options = ((oph_test *)*state)->options;
+    options.plugin_path = NULL;
+    options.find_plugin = find_careless;
+    oph_host *host = NULL;
+    oph_assert_ok(oph_host_create(&options, &host));
+    oph_assert_error(oph_host_load_plugin(host, "absent", NULL), OPH_NOT_FOUND, "no plugin for");
+    oph_assert_error(oph_host_load_plugin(host, "too_long", NULL), OPH_NOT_FOUND, "no plugin for");
+    oph_assert_ok(expect_version(host, 1));
+    oph_host_release(host);
+}
+
 #define loading_test(function) cmocka_unit_test_setup_teardown(function, setup, cells_teardown)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         loading_test(each_generation_has_its_own_symbols_and_library),
         loading_test(each_allocation_can_fail),
+        loading_test(the_embedder_finds_a_plugin_that_no_folder_has),
         loading_test(a_host_that_does_not_reload_warns_of_a_replaced_file),
         loading_test(the_floating_point_environment_stays_the_embedders),
         loading_test(with_no_copy_a_stale_library_is_named_until_the_plugin_is_replaced),
