@@ -133,8 +133,8 @@ void json_release(json_value *root) {
 
 const json_value *json_member(const json_value *object, const char *name) {
     const json_value *found = NULL;
-    JSON_FOR_EACH (member, json_is(object, JSON_OBJECT) ? object : NULL)
-        if (strcmp(member->name, name) == 0) found = member;
+    JSON_FOR_EACH (member, object)
+        if (member->name && strcmp(member->name, name) == 0) found = member;
     return found;
 }
 

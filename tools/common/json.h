@@ -31,8 +31,10 @@ void json_release(json_value *root);
 
 /* All that follows takes NULL as a value that is missing. */
 
+/* NOLINTBEGIN(*-macro-parentheses): `item` is declared */
 #define JSON_FOR_EACH(item, container)                                                             \
     for (const json_value *item = json_first(container); (item); (item) = (item)->next)
+/* NOLINTEND(*-macro-parentheses) */
 
 static inline const json_value *json_first(const json_value *container) {
     return container ? container->first : NULL;

@@ -1,6 +1,7 @@
 /* Makes tensors from JSON. */
 #include "common/json_read.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <float.h>
@@ -145,6 +146,7 @@ static bool store_element(filler *self, const json_token *token, problem *why) {
 static bool take_token(void *user_data, const json_token *token, problem *why) {
     filler *self = user_data;
     if (token->kind == JSON_END) {
+        assert(self->depth > 0);
         int32_t axis = --self->depth;
         if (self->index[axis] != self->tensor.shape[axis])
             return problem_set(
