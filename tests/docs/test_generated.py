@@ -12,10 +12,10 @@ import pytest
 
 def test_the_op_reference_is_current(root, build_dir, tmp_path):
     page = tmp_path / "ops.md"
-    script = [sys.executable, root / "tools/op_reference"]
+    script = [sys.executable, root / "tools/maintain/op_reference"]
     subprocess.run([*script, "--build", build_dir, "--page", page], check=True)
     is_current = page.read_text() == (root / "docs/ops.md").read_text()
-    assert is_current, "run tools/op_reference"
+    assert is_current, "run tools/maintain/op_reference"
 
 
 def test_the_op_reference_has_every_signature_and_kernel(root, cli, mock_plugin):
@@ -33,7 +33,7 @@ def test_the_op_reference_has_every_signature_and_kernel(root, cli, mock_plugin)
 
 @pytest.fixture
 def write_headlines(root, tmp_path):
-    """Runs tools/headlines on a copy, with more rows of benchmarks. Gives the README and chart."""
+    """Runs tools/maintain/headlines on a copy, with more rows of benchmarks. Gives the README and chart."""
 
     def run(more_rows=""):
         (tmp_path / "docs").mkdir(exist_ok=True)
@@ -41,7 +41,7 @@ def write_headlines(root, tmp_path):
         table = f"\n| Work | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|\n{more_rows}"
         benchmarks = (root / "docs/benchmarks.md").read_text()
         (tmp_path / "docs/benchmarks.md").write_text(benchmarks + table)
-        subprocess.run([sys.executable, root / "tools/headlines", tmp_path], check=True)
+        subprocess.run([sys.executable, root / "tools/maintain/headlines", tmp_path], check=True)
         return [(tmp_path / name).read_text() for name in ("README.md", "docs/ratios.svg")]
 
     return run
@@ -50,7 +50,7 @@ def write_headlines(root, tmp_path):
 def test_the_headline_figures_and_their_chart_are_current(root, write_headlines):
     committed = [(root / name).read_text() for name in ("README.md", "docs/ratios.svg")]
     is_current = write_headlines() == committed
-    assert is_current, "run tools/headlines"
+    assert is_current, "run tools/maintain/headlines"
 
 
 def test_a_missed_target_is_counted_and_drawn_even_if_it_is_not_marked(write_headlines):
