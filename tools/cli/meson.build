@@ -13,8 +13,10 @@ configure_file(
   configuration: {'TEMPLATE_FILES': '\n'.join(template_rows)},
 )
 
+# Static where the system has it so, since loading it would slow every command's start.
 minizip_dep = dependency(
   'minizip',
+  static: true,
   not_found_message: 'Install minizip, on Debian as libminizip-dev',
 )
 cli_deps = [common_dep, minizip_dep, threads_dep]

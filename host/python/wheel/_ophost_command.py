@@ -8,11 +8,7 @@ import signal
 import subprocess
 import sys
 
-_DEBIAN_PACKAGES = {
-    "libyajl": "libyajl2",
-    "libminizip": "libminizip1",
-    "libmicrohttpd": "libmicrohttpd12",
-}
+_DEBIAN_PACKAGES = {"libyajl": "libyajl2", "libmicrohttpd": "libmicrohttpd12"}
 
 
 def _check_libraries(program: str) -> None:
