@@ -33,7 +33,7 @@ def test_the_op_reference_has_every_signature_and_kernel(root, cli, mock_plugin)
 
 @pytest.fixture
 def write_headlines(root, tmp_path):
-    """Runs tools/maintain/headlines on a copy, with more rows of benchmarks. Gives the README and chart."""
+    """Runs the script on a copy, with more rows of benchmarks. Gives the README and chart."""
 
     def run(more_rows=""):
         (tmp_path / "docs").mkdir(exist_ok=True)
