@@ -148,7 +148,7 @@ static uint64_t find_careless(void *user_data, const char *domain, char *path, u
 
 static void the_embedder_finds_a_plugin_that_no_folder_has(void **state) {
     oph_host_options options = ((oph_test *)*state)->options;
-    options.plugin_path = NULL;
+    options.flags &= ~(uint64_t)OPH_HOST_NO_SEARCH;
     options.find_plugin = find_careless;
     oph_host *host = NULL;
     oph_assert_ok(oph_host_create(&options, &host));
