@@ -69,8 +69,7 @@ void variable_copy_fact(struct variable *variable, const struct variable *source
 }
 
 bool variable_may_be_float(const struct variable *variable) {
-    oph_dtype dtype = variable->fact.type.dtype;
-    return !dtype || dtype == OPH_FLOAT16 || dtype == OPH_FLOAT32 || dtype == OPH_FLOAT64;
+    return !variable->fact.type.dtype || dtype_is_float(variable->fact.type.dtype);
 }
 
 oph_error *variable_capture(struct capturer *capturer, struct block *block,

@@ -44,7 +44,8 @@ compiler_pass inline_ifs;
 /* Replaces each gradient with operations that compute it. */
 compiler_pass differentiate;
 
-/* Evaluates the remaining constants, and drops the operations that have nothing left to do. */
+/* Evaluates the remaining constants, and drops the operations and captures that are then needless.
+ */
 compiler_pass fold;
 
 /* Chooses each op's device, and checks that it has a kernel there. */

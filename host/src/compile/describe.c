@@ -145,10 +145,6 @@ const oph_graph_info *oph_inference_describe(const oph_inference *inference) {
     return inference ? &inference->info : NULL;
 }
 
-const import_list *inference_imports(const oph_inference *inference) {
-    return &inference->program->imports;
-}
-
 void oph_inference_release(oph_inference *inference) {
     if (inference) program_free(inference->program);
 }

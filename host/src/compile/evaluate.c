@@ -56,6 +56,7 @@ void evaluator_allow(struct evaluator *evaluator, const oph_session_options *opt
     uint64_t bytes = options ? options->memory_limit : 0;
     if (!bytes || bytes > BASE_BYTES) bytes = BASE_BYTES;
     evaluator->bytes_left = bytes + BYTES_PER_DATA_BYTE * data_bytes;
+    evaluator->program->load_bytes = evaluator->bytes_left;
 
     int64_t microseconds = options ? options->deadline_microseconds : 0;
     if (!microseconds || microseconds > BASE_MICROSECONDS) microseconds = BASE_MICROSECONDS;

@@ -29,7 +29,7 @@ static void join(struct member *members, const struct variable *a, const struct 
 /* Of two resource types the first stays, and inference refuses the other. */
 static void note_argument(struct member *members, const struct argument *argument,
                           const struct variable *variable, const struct variable **bound) {
-    if (!variable || !(argument->dtypes >> dtype_index(OPH_HANDLE) & 1)) return;
+    if (!variable || !(argument->dtypes & dtype_bit(OPH_HANDLE))) return;
     struct member *set = find_set(members, variable);
     if (!set->resource_type) set->resource_type = argument->info.resource_type;
     if (argument->variable < 0) return;

@@ -3,36 +3,54 @@
 #include "compile/build.h"
 #include "compile/compiler.h"
 
-/* A body holds a constant itself, and so need not capture it. */
-static void drop_constant_captures(struct block *block) {
+struct folder {
+    struct evaluator *evaluator;
+    bool *is_read; /* by variable, by what is left of its block */
+};
+
+/* A body needs no capture for a constant, which it holds itself, nor for what it no longer reads.
+ */
+static void drop_captures(const struct folder *folder, struct block *block) {
     int64_t kept = 0;
     for (int64_t i = 0; i < block->captures.count; i++) {
         struct variable *capture = block->captures.items[i];
-        if (capture->outer->constant) {
-            variable_copy_fact(capture, capture->outer);
+        if (capture->constant)
             capture->outer = NULL;
-        } else {
+        else if (folder->is_read[capture->id] || capture->labels)
             block->captures.items[kept++] = capture;
-        }
+        else
+            capture->block = NULL;
     }
     block->captures.count = kept;
 }
 
-static oph_error *fold_block(struct evaluator *evaluator, struct block *block) {
-    drop_constant_captures(block);
+static oph_error *fold_block(const struct folder *folder, struct block *block) {
+    for (int64_t i = 0; i < block->captures.count; i++)
+        if (block->captures.items[i]->outer->constant)
+            variable_copy_fact(block->captures.items[i], block->captures.items[i]->outer);
     int64_t kept = 0;
     for (int64_t i = 0; i < block->operations.count; i++) {
         struct operation *operation = block->operations.items[i];
-        TRY(evaluate_operation(evaluator, operation));
+        TRY(evaluate_operation(folder->evaluator, operation));
+        if (operation_is_spent(operation)) continue;
+        block->operations.items[kept++] = operation;
         for (int j = 0; j < 2 && operation->bodies[j]; j++)
-            TRY(fold_block(evaluator, operation->bodies[j]));
-        if (!operation_is_spent(operation)) block->operations.items[kept++] = operation;
+            TRY(fold_block(folder, operation->bodies[j]));
+        for (int64_t j = 0; block->parent && j < operation_read_count(operation); j++)
+            if (operation_read_at(operation, j))
+                folder->is_read[operation_read_at(operation, j)->id] = true;
     }
     block->operations.count = kept;
+    for (int64_t i = 0; i < block->outputs.count; i++)
+        folder->is_read[block->outputs.items[i]->id] = true;
+    drop_captures(folder, block);
     return NULL;
 }
 
 oph_error *fold(struct compiler *compiler, struct arena *scratch) {
-    (void)scratch;
-    return fold_block(&compiler->evaluator, &compiler->program->block);
+    struct program *program = compiler->program;
+    struct folder folder = {&compiler->evaluator,
+                            ARENA_NEW(scratch, bool, program->variables.count)};
+    NEED(folder.is_read);
+    return fold_block(&folder, &program->block);
 }

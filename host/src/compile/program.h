@@ -169,7 +169,7 @@ struct program {
     LIST(oph_library *) libraries;
     name_list paths; /* as written, once for each use */
     LIST(struct device *) devices;
-    import_list imports;
+    uint64_t load_bytes; /* the budget that folding had, which preparing constants gets too */
 };
 
 /* Compiles a graph, and freezes it. Of the `options`, which are whole, it follows the device and

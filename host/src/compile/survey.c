@@ -8,9 +8,6 @@
 #include "graph/functions.h"
 #include "loader/loader.h"
 
-/* The version of ONNX's domain for a model that uses only control flow from it, and names none. */
-enum { CONTROL_FLOW_VERSION = 21 };
-
 /* Consumes `error`. The walk goes on, so that it finds all the ops. */
 static void refuse_later(struct survey *survey, oph_error *error) {
     if (survey->refusal)
@@ -144,16 +141,6 @@ static oph_error *hand_over(struct survey *survey) {
         TRY(survey_find_kernels(survey, survey->ops.items[i]->op, &survey->ops.items[i]->kernels));
     for (int64_t i = 0; i < program->devices.count; i++)
         NEED(use_library(program, program->devices.items[i]->kind->library));
-    const import_list *given = &program->graph->imports;
-    for (int64_t i = 0; i < given->count; i++)
-        NEED(LIST_APPEND(&program->arena, &program->imports, given->items[i]));
-    for (int64_t i = 0; i < survey->domains.count; i++) {
-        struct import import = {survey->domains.entries[i].key, 0};
-        if (import_version(given, import.domain)) continue;
-        import.version = catalog_domain_version(survey->catalog, import.domain);
-        if (!import.version) import.version = *import.domain ? 1 : CONTROL_FLOW_VERSION;
-        NEED(LIST_APPEND(&program->arena, &program->imports, import));
-    }
     return NULL;
 }
 

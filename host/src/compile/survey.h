@@ -35,9 +35,9 @@ struct survey {
     struct map callees;              /* the others, by domain, name and version */
     LIST(struct callee *) ops;       /* those of them that need a plugin */
     struct map graphs;               /* by the addresses of a graph and of its imports */
-    struct map domains;
-    struct map kernels; /* by the address of an op */
-    oph_error *refusal; /* the first, which waits until the missing ops are known */
+    struct map domains;              /* each may cost a search for its plugin */
+    struct map kernels;              /* by the address of an op */
+    oph_error *refusal;              /* the first, which waits until the missing ops are known */
 
     int64_t node_count;      /* with functions expanded */
     uint64_t data_bytes;     /* of constants and attributes, as written */
@@ -49,8 +49,8 @@ struct survey {
     struct map devices; /* by name; NULL is the CPU */
 };
 
-/* `survey` starts zeroed, and lies in `arena`. It gives the program its libraries, devices and
- * imports. `device` is the default for the nodes, or NULL if no device is to be looked for. */
+/* `survey` starts zeroed, and lies in `arena`. It gives the program its libraries and devices.
+ * `device` is the default for the nodes, or NULL if no device is to be looked for. */
 MUST_USE oph_error *survey_run(struct survey *survey, struct arena *arena, struct program *program,
                                const char *device);
 

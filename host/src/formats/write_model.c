@@ -77,9 +77,12 @@ static oph_error *settle_version(struct model_writer *writer, struct import *imp
     import->version = import_version(&writer->model->imports, import->domain);
     if (import->version) return NULL;
     TRY(infer(writer));
-    import->version = import_version(inference_imports(writer->inference), import->domain);
-    /* Inference has not met the nodes that we added, nor those of a function that is never called.
-     */
+    const oph_graph_info *info = oph_inference_describe(writer->inference);
+    for (int64_t i = 0; i < info->library_count; i++) {
+        const int64_t *served = map_get(&info->libraries[i]->domains, import->domain);
+        if (served && *served > import->version) import->version = *served;
+    }
+    /* No plugin is needed for functions and control flow, nor for the nodes that we added. */
     if (!import->version) import->version = *import->domain ? 1 : FALLBACK_OPSET;
     return NULL;
 }

@@ -129,7 +129,4 @@ MUST_USE oph_error *graph_import_last(oph_graph *graph, const char *domain, int6
 /* The version that `imports` gives a domain, or zero. */
 int64_t import_version(const import_list *imports, const char *domain);
 
-/* Every domain that the graph imports or uses, with its version, as inference settled them. */
-const import_list *inference_imports(const oph_inference *inference);
-
 #endif

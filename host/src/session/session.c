@@ -34,27 +34,38 @@ static oph_error *create_states(oph_session *session) {
     return error;
 }
 
-/* Prepares the constants of a full run now, and keeps the blobs while runners come and go. */
-static oph_error *prepare_constants(oph_session *session, const struct plan *plan) {
+static oph_error *prepare_inputs(oph_session *session, const struct operation *operation,
+                                 uint64_t *bytes_left) {
+    const struct site *site = &operation->site;
+    void *state = operation->state_index < 0 ? NULL : session->states[operation->state_index].state;
+    for (int64_t i = 0; i < site->input_count; i++) {
+        oph_value *constant = operation->inputs[i] ? operation->inputs[i]->constant : NULL;
+        if (!constant || (uint64_t)oph_bytes(&constant->tensor) > *bytes_left) continue;
+        struct prepared *prepared = NULL;
+        oph_error *error =
+            prepared_acquire(site, state, session->options.threads, i, constant, &prepared);
+        if (error) return location_error(&site->location, error);
+        /* A new blob is taken to be as large as its constant. */
+        if (prepared->blob && owner_is_sole(&prepared->owner))
+            *bytes_left -= (uint64_t)oph_bytes(&constant->tensor);
+        NEED(arena_adopt(&session->arena, &prepared->owner));
+    }
+    return NULL;
+}
+
+/* Prepares the constants of a full run now, and keeps the blobs while runners come and go. A small
+ * model may ask for one constant in countless forms, so those past the budget are left for the run.
+ */
+static oph_error *prepare_constants(oph_session *session, const struct plan *plan,
+                                    uint64_t *bytes_left) {
     for (int64_t i = 0; i < plan->steps.count; i++) {
         const struct planned_step *step = &plan->steps.items[i];
-        const struct operation *operation = step->operation;
-        const struct site *site = &operation->site;
+        const struct site *site = &step->operation->site;
         for (int j = 0; j < 2 && step->bodies[j]; j++)
-            TRY(prepare_constants(session, step->bodies[j]));
-        if (!site->op || site->device || operation->is_refused ||
-            !op_has(site->op, OPH_OP_PREPARES))
-            continue;
-        void *state =
-            operation->state_index < 0 ? NULL : session->states[operation->state_index].state;
-        for (int64_t j = 0; j < site->input_count; j++) {
-            struct prepared *prepared = NULL;
-            if (!operation->inputs[j] || !operation->inputs[j]->constant) continue;
-            oph_error *error = prepared_acquire(site, state, session->options.threads, j,
-                                                operation->inputs[j]->constant, &prepared);
-            if (error) return location_error(&site->location, error);
-            NEED(arena_adopt(&session->arena, &prepared->owner));
-        }
+            TRY(prepare_constants(session, step->bodies[j], bytes_left));
+        if (site->op && op_has(site->op, OPH_OP_PREPARES) && !site->device &&
+            !step->operation->is_refused)
+            TRY(prepare_inputs(session, step->operation, bytes_left));
     }
     return NULL;
 }
@@ -93,7 +104,8 @@ static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session
     TRY(create_states(session));
     struct cached_plan *full = NULL;
     TRY(plan_cache_acquire(session, NULL, 0, &full));
-    oph_error *error = prepare_constants(session, full->plan);
+    oph_error *error =
+        prepare_constants(session, full->plan, &(uint64_t){session->program->load_bytes});
     owner_release(&full->owner);
     return error;
 }

@@ -7,11 +7,14 @@ core_tests = [
   'careless_ops',
   'contract',
   'control',
+  'declared',
+  'folding',
   'graph',
   'memory',
   'registry',
   'runner',
   'session',
+  'unreached',
 ]
 if openblas_dep.found()
   core_tests += 'gradient' # put together with standard ops

@@ -230,6 +230,27 @@ static void fed_handles_may_be_chosen_or_replaced(void **state) {
     oph_session_release(loader);
 }
 
+static void a_fed_handle_is_found_through_any_chain_of_choices(void **state) {
+    enum { LENGTH = 200 };
+    char *text = NULL;
+    FILE *model = open_memstream(&text, &(size_t){0});
+    assert_non_null(model);
+    (void)fputs(MODEL "g (bool c, int64 h0, int64 other, int64 count) => (int64 n) {", model);
+    for (int i = 0; i < LENGTH; i++)
+        (void)fprintf(model,
+                      " h%d = If(c) <then_branch = t () => (r) { r, k = test.Forward(h%d, count) },"
+                      " else_branch = e () => (other) {}>",
+                      i + 1, i);
+    (void)fprintf(model, " n = test.Read(h%d) }", LENGTH);
+    assert_int_equal(fclose(model), 0);
+    oph_session *session = oph_test_session(*state, text);
+    free(text);
+    assert_type(session, "h0", "resource<test.Number>");
+    assert_type(session, "other", "resource<test.Number>");
+    assert_type(session, "count", "int64[]");
+    oph_session_release(session);
+}
+
 static void a_pure_map_gives_the_same_on_many_threads(void **state) {
     enum { ROWS = 500 };
     oph_test *test = *state;
@@ -320,6 +341,7 @@ int main(void) {
         ops_test(a_condition_of_open_type_is_checked_in_the_run),
         ops_test(handles_are_captured_carried_and_let_go),
         ops_test(fed_handles_may_be_chosen_or_replaced),
+        ops_test(a_fed_handle_is_found_through_any_chain_of_choices),
         ops_test(a_pure_map_gives_the_same_on_many_threads),
         ops_test(an_endless_loop_ends_at_its_deadline),
         oph_unit_test(every_allocation_may_fail),

@@ -206,6 +206,58 @@ static void a_branch_hands_over_values_in_only_some_steps(void **state) {
     }
 }
 
+static void a_loop_hands_over_values_whose_shapes_change(void **state) {
+    /* Step i multiplies by the sum of the first i + 1 elements of w, so y = x w0 (w0 + w1). */
+    oph_session *session = oph_test_session(
+        *state, MODEL "g (int64 n, float x, float[2] w) => (float[2] dw) <int64 zero = {0}, int64 "
+                      "one = {1}> { y = Loop(n, \"\", x) <body = b (i, c, v) => (c, next) {"
+                      "  end = Add(i, one)  indices = Range(zero, end, one)"
+                      "  part = Gather(w, indices)  sum = ReduceSum<keepdims = 0>(part)"
+                      "  next = Mul(v, sum) }>"
+                      "  dw = " GRADIENT "<xs = [\"w\"], y = \"y\">(w) }");
+    oph_assert_run(session, OPH_VECTOR(float, 10 * (2 * 2 + 3), 10 * 2),
+                   OPH_INPUTS(OPH_SCALAR(int64_t, 2), S(10), OPH_VECTOR(float, 2, 3)));
+    oph_session_release(session);
+}
+
+static void a_gradient_may_feed_another_or_lie_in_a_constant_branch(void **state) {
+    /* Two steps of descent on x^2: each subtracts a quarter of the slope, and so halves x. */
+    oph_session *session = oph_test_session(
+        *state, MODEL "g (float x) => (float z) <bool yes = {1}> { y = local.Step(x)"
+                      "  z = If(yes) <then_branch = t () => (r) { r = local.Step(y) }, "
+                      "else_branch = e () => (y) {}> }" FUNCTION
+                      "Step (x) => (next) { loss = d.Square(x)  slope = " GRADIENT
+                      "<xs = [\"x\"], y = \"loss\">(x)  half = test.Halve(slope)"
+                      "  quarter = test.Halve(half)  next = Sub(x, quarter) }");
+    oph_assert_run(session, S(3), OPH_INPUTS(S(12)));
+    oph_session_release(session);
+}
+
+/* If each gradient went over all that comes before it, the limit on work would refuse these. */
+static void thousands_of_gradients_cost_no_more_than_their_own_paths(void **state) {
+    enum { COUNT = 8000 };
+    for (int is_shared = 0; is_shared < 2; is_shared++) {
+        char *text = NULL;
+        FILE *model = open_memstream(&text, &(size_t){0});
+        assert_non_null(model);
+        (void)fputs(MODEL "g (float v0, float x) => (float d0) {", model);
+        for (int i = 0; i < COUNT; i++) {
+            char x[16] = "x";
+            if (!is_shared) (void)snprintf(x, sizeof x, "v%d", i);
+            (void)fprintf(model,
+                          " v%d = Neg(v%d)  y%d = d.Mul(%s, v%d)  d%d = " GRADIENT
+                          "<xs = [\"%s\"], y = \"y%d\">(%s)",
+                          i + 1, i, i, x, i, i, x, i, x);
+        }
+        (void)fputc('}', model);
+        assert_int_equal(fclose(model), 0);
+        oph_session *session = oph_test_session(*state, text);
+        free(text);
+        oph_assert_run(session, S(is_shared ? 3 : 6), OPH_INPUTS(S(3), S(5)));
+        oph_session_release(session);
+    }
+}
+
 static void a_gradient_is_never_silently_zero(void **state) {
 #define BAD(nodes)                                                                                 \
     MODEL "g (float x, float[2] v, int64 i) => (float[] dx) <float k = {1}> { " nodes " }"
@@ -232,6 +284,8 @@ static void a_gradient_is_never_silently_zero(void **state) {
          "\"i\" is not a float"},
         {BAD("dx = " GRADIENT "<xs = [\"x\"], y = \"x\">(v)"), OPH_UNSUPPORTED,
          "must be \"x\" itself"},
+        {BAD("dx = Loop(i, \"\") <body = b (j, c) => (c, dx) { y = d.Square(x)" OF_X "}>"),
+         OPH_UNSUPPORTED, "a gradient cannot be taken inside the body"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         oph_assert_error(test_session_error(*state, cases[i].graph), cases[i].code,
@@ -267,6 +321,9 @@ int main(void) {
         gradient_test(a_branch_hands_over_what_cannot_be_computed_again),
         gradient_test(the_gradient_of_a_long_body_takes_memory_in_proportion),
         gradient_test(a_branch_hands_over_values_in_only_some_steps),
+        gradient_test(a_loop_hands_over_values_whose_shapes_change),
+        gradient_test(a_gradient_may_feed_another_or_lie_in_a_constant_branch),
+        gradient_test(thousands_of_gradients_cost_no_more_than_their_own_paths),
         gradient_test(a_gradient_is_never_silently_zero),
         gradient_test(every_allocation_may_fail),
     };

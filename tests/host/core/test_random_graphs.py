@@ -1,7 +1,8 @@
 """Random nests of If, Loop, Scan and functions give what ONNX Runtime gives.
 
 One session serves every run, while the lengths of its inputs and the fetched names change, so a
-buffer or a shape that is kept from an earlier run shows as a wrong result.
+buffer or a shape that is kept from an earlier run shows as a wrong result. The same goes for a
+declared shape that is believed.
 """
 
 import itertools
@@ -68,6 +69,11 @@ class Writer:
             return self.node(f"Identity({vector})")
         return self.node(f"Tanh({self.node(f'Sub({vector}, {self.digest(self.pick())})')})")
 
+    def compare_lengths(self, a, b):
+        op = self.random.choice(["Equal", "Sub"])
+        result = self.node(f"{op}({self.node(f'Shape({a})')}, {self.node(f'Shape({b})')})")
+        return self.node(f"Cast<to = 1>({result})")
+
     def plain(self):
         a, b = self.pick(), self.pick()
         choices = [
@@ -76,6 +82,7 @@ class Writer:
             lambda: self.node(f"Slice({a}, {self.flatten(self.small_count())}, {self.ints(99)})"),
             lambda: self.node(f"Expand({self.digest(a)}, {self.node(f'Shape({b})')})"),
             lambda: self.node(f"Mul({a}, {self.like(a)})"),
+            lambda: self.compare_lengths(a, b),
             self.constant,
         ]
         return [self.random.choice(choices)()]
@@ -166,21 +173,69 @@ class Model:
         return f"v{next(self.serials)}"
 
 
-@pytest.mark.parametrize("seed", range(25))
-def test_a_random_graph_agrees_with_onnx_runtime(seed):
-    model = Model(seed)
-    data = onnx.parser.parse_model(model.text).SerializeToString()
+def wrong(choose):
+    return [choose([0, 1, 2, 5, "N", "K", "?"]) for _ in range(choose(range(4)))]
+
+
+def stale(choose):
+    return [choose(range(1, 5))]
+
+
+def reused(choose):
+    return [choose(["N", "M", "unk__0"])]
+
+
+def misdeclare(owner, invent, fixed_inputs):
+    """Gives an invented shape to each value of a graph or a function, and of the bodies in it."""
+    declared = [owner.value_info.add(name=name) for node in owner.node for name in node.output]
+    if isinstance(owner, onnx.FunctionProto):
+        declared += [owner.value_info.add(name=name) for name in owner.input]
+    else:
+        declared += [*owner.input[fixed_inputs:], *owner.output]
+    for value in declared:
+        tensor = value.type.tensor_type
+        value.type.CopyFrom(onnx.helper.make_tensor_type_proto(tensor.elem_type, invent()))
+    for node in owner.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                # A Loop's step number and condition are given as its body declares them.
+                misdeclare(attribute.g, invent, 2 if node.op_type == "Loop" else 0)
+
+
+def assert_agrees_with_onnx_runtime(seed, model, data, runs):
+    """ONNX Runtime gets the model as it was written, and ophost gets `data`."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    peer = onnxruntime.InferenceSession(data, options)
+    written = onnx.parser.parse_model(model.text).SerializeToString()
+    peer = onnxruntime.InferenceSession(written, options)
     numbers = np.random.default_rng(seed)
     fetches = [model.outputs, *(model.random.sample(model.outputs, count) for count in (1, 3))]
     with ophost.Session(data, threads=1 + seed % 3) as session:
-        for _ in range(16):
+        for _ in range(runs):
             feeds = {name: numbers.standard_normal(numbers.integers(7), "f") for name in "xy"}
             fetch = model.random.choice(fetches)
             ours = session.run(feeds, fetch)
             for name, expected in zip(fetch, peer.run(fetch, feeds), strict=True):
                 np.testing.assert_allclose(ours[name], expected, atol=1e-3, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_random_graph_agrees_with_onnx_runtime(seed, caplog):
+    model = Model(seed)
+    data = onnx.parser.parse_model(model.text).SerializeToString()
+    assert_agrees_with_onnx_runtime(seed, model, data, runs=16)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("kind", [wrong, stale, reused])
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_no_declared_shape_changes_a_result(seed, kind, caplog):
+    model = Model(seed)
+    proto = onnx.parser.parse_model(model.text)
+    for owner in proto.graph, *proto.functions:
+        misdeclare(owner, lambda: kind(model.random.choice), fixed_inputs=2)
+    assert_agrees_with_onnx_runtime(seed, model, proto.SerializeToString(), runs=6)
+    assert len(caplog.records) == 1
+    assert "but is declared as" in caplog.text

@@ -102,15 +102,7 @@ oph_error *backward_add_input(struct backward *backward, const struct variable *
 /* The attribute of ConstantOfShape: a tensor of one 0 or 1. */
 static oph_error *make_element(struct backward *backward, oph_dtype dtype, bool ones,
                                oph_attribute **out_attribute) {
-    union {
-        uint64_t bits;
-        float single;
-        double twice;
-    } element = {0};
-    enum { FLOAT16_ONE = 0x3c00 };
-    if (ones && dtype == OPH_FLOAT16) element.bits = FLOAT16_ONE;
-    if (ones && dtype == OPH_FLOAT32) element.single = 1;
-    if (ones && dtype == OPH_FLOAT64) element.twice = 1;
+    uint64_t element = ones && dtype_is_float(dtype) ? dtype_bits_of_one(dtype) : 0;
     const oph_tensor tensor = {
         .data = &element, .rank = 1, .dtype = dtype, .shape = (const int64_t[]){1}};
     const oph_attribute attribute = {
