@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/suggestion.h"
 #include "commands.h"
-#include "common/spelling.h"
 
 static void write_overview(FILE *stream) {
     (void)fputs("usage: ophost COMMAND [ARGUMENT]...\n"
@@ -22,14 +22,11 @@ static void write_overview(FILE *stream) {
 }
 
 static void refuse_command(const char *word) {
-    (void)fprintf(stderr, "ophost: unknown command \"%s\"", word);
-    for (int i = 0; i < COMMAND_COUNT; i++) {
-        if (!resembles(word, commands[i]->name)) continue;
-        (void)fprintf(stderr, " (did you mean \"%s\"?)\n", commands[i]->name);
-        return;
-    }
-    (void)fputc('\n', stderr);
-    write_overview(stderr);
+    struct suggestion meant = {.wanted = word, .may_be_abbreviated = true};
+    for (int i = 0; i < COMMAND_COUNT; i++) suggestion_offer(&meant, commands[i]->name);
+    (void)fprintf(stderr, "ophost: unknown command \"%s\"%s\n", word,
+                  suggestion_text(&meant, TEXT(128)));
+    if (!meant.best) write_overview(stderr);
 }
 
 /* Returns only if the command's program cannot be started. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/spelling.h"
+#include "base/suggestion.h"
 #include "op_inputs.h"
 #include "op_node.h"
 
@@ -53,10 +53,11 @@ static bool find_op(builder *build, problem *why) {
     build->op = find_newest(plugin, plugin->domain, request->name);
     if (!build->op) build->op = find_newest(plugin, NULL, request->name);
     if (build->op) return true;
-    for (int64_t i = 0; i < plugin->op_count; i++)
-        if (resembles(request->name, plugin->ops[i]->name))
-            return problem_set(why, "%s has no op \"%s\" (did you mean \"%s\"?)", plugin->path,
-                               request->name, plugin->ops[i]->name);
+    struct suggestion meant = {.wanted = request->name, .may_be_abbreviated = true};
+    for (int64_t i = 0; i < plugin->op_count; i++) suggestion_offer(&meant, plugin->ops[i]->name);
+    if (meant.best)
+        return problem_set(why, "%s has no op \"%s\"%s", plugin->path, request->name,
+                           suggestion_text(&meant, TEXT(128)));
     return problem_set(why, "%s has no op \"%s\"; \"ophost inspect\" lists those that it has",
                        plugin->path, request->name);
 }

@@ -4,6 +4,8 @@ common_include = include_directories('..', '../../host/src')
 # Of the host's own sources, the tools build those that .ci/layers.py lists as shared.
 common_sources = files(
   '../../host/src/base/staged_file.c',
+  '../../host/src/base/suggestion.c',
+  '../../host/src/base/text.c',
   '../../host/src/base/utf8.c',
   'command.c',
   'elements.c',

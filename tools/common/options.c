@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/spelling.h"
+#include "base/suggestion.h"
 
 /* What getopt_long returns for an operand, and for option 0 of the table if it has no letter. */
 enum { CODE_OPERAND = 1, CODE_FIRST_LONG = 256 };
@@ -94,13 +94,14 @@ static bool check_spelling(const command *chosen, const char *word, problem *why
     if (strncmp(word, "--", 2) != 0 || !word[2]) return true;
     char name[64];
     (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
-    const command_option *option = NULL, *meant = NULL;
+    const command_option *option = NULL;
+    struct suggestion meant = {.wanted = name, .may_be_abbreviated = true};
     for (int i = 0; (option = command_option_at(chosen, i)); i++) {
         if (strcmp(name, option->name) == 0) return true;
-        if (!meant && resembles(name, option->name)) meant = option;
+        suggestion_offer(&meant, option->name);
     }
-    if (!meant) return problem_set(why, "unknown option --%s", name);
-    return problem_set(why, "unknown option --%s (did you mean --%s?)", name, meant->name);
+    if (!meant.best) return problem_set(why, "unknown option --%s", name);
+    return problem_set(why, "unknown option --%s (did you mean --%s?)", name, meant.best);
 }
 
 bool arguments_parse(const command *chosen, int count, char **words, arguments *out_given,
