@@ -11,7 +11,19 @@ static struct registered {
     const bridge_op *op;
     struct cache cache;
 } ops[MAX_OPS];
-static int op_count;
+static atomic_int op_count;
+
+/* A DataLoader forks while other threads call ops. Each cache is then at rest. */
+static _Thread_local int locked_count;
+
+static void before_fork(void) {
+    for (locked_count = 0; locked_count < op_count; locked_count++)
+        pthread_mutex_lock(&ops[locked_count].cache.lock);
+}
+
+static void after_fork(void) {
+    while (locked_count) pthread_mutex_unlock(&ops[--locked_count].cache.lock);
+}
 
 /* ---- A call ---- */
 
@@ -107,7 +119,8 @@ OPH_EXPORT bridge_error *oph_torch_implement(const bridge_plugin *plugin, int64_
                                              const char *space, const char *name);
 
 bridge_error *oph_torch_open(const char *path) {
-    return shim_open(path);
+    BRIDGE_TRY(shim_open(path));
+    return pthread_atfork(before_fork, after_fork, after_fork) ? oph_bridge_no_memory() : NULL;
 }
 
 bridge_error *oph_torch_implement(const bridge_plugin *plugin, int64_t index, const char *space,
@@ -119,8 +132,9 @@ bridge_error *oph_torch_implement(const bridge_plugin *plugin, int64_t index, co
         return oph_bridge_error(OPH_LIMIT_EXCEEDED, "%s: the bridge to PyTorch has room for %d ops",
                                 plugin->info->path, MAX_OPS);
     if (slot == op_count) {
-        ops[op_count++].op = op;
+        ops[slot].op = op;
         pthread_mutex_init(&ops[slot].cache.lock, NULL);
+        op_count++;
     }
     /* This key serves ops with no input too, and brings other devices here to be refused by name.
      * Deleting the library would take the kernel away. */

@@ -1,4 +1,4 @@
-/* The bridges' common part from many threads, as a framework uses it: nodes, lanes and ids. */
+/* The bridges' common part from many threads, as a framework uses it: nodes and ids. */
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>

@@ -3,6 +3,9 @@
 import copy
 import json
 import os
+import random
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -243,6 +246,31 @@ def test_threads_share_an_op(torch, ops):
     with ThreadPoolExecutor(4) as pool:
         counts = pool.map(lambda _: int(ops.tally_add(tally, one)), range(400))
     assert sorted(counts) == list(range(1, 401))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_fork_may_come_while_another_thread_is_in_the_bridge(torch, ops):
+    """Each new attribute makes a node, under the lock that the child then needs."""
+    x, done = torch.ones(1), threading.Event()
+
+    def make_nodes():
+        while not done.is_set():
+            ops.summarize(x, i=random.getrandbits(60))
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(make_nodes)
+        statuses = []
+        for _ in range(10):
+            if not (child := os.fork()):
+                try:
+                    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                    signal.alarm(60)
+                    os._exit(int(ops.summarize(x, i=3)[0]))
+                finally:
+                    os._exit(1)
+            statuses.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        done.set()
+    assert statuses == [3] * 10
 
 
 # ---- Gradients ----

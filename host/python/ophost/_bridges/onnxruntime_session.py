@@ -87,7 +87,7 @@ def watch_sessions() -> bool:
     @functools.wraps(original)
     def create(session: Any, *arguments: Any, **keywords: Any) -> Any:
         fields = vars(session)
-        options = fields["_sess_options"]
+        options = fields.get("_sess_options")
         plugins = _plugins_in(options) if options else []
         if not plugins:
             return original(session, *arguments, **keywords)

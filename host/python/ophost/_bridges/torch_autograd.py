@@ -22,7 +22,7 @@ from .gradients import (
     find_gradient,
     ignored_gradient,
 )
-from .torch_op import PLAIN_TYPES, Operator, flatten, is_transformed
+from .torch_op import Operator, flatten, is_transformed
 
 FindOperator = Callable[[Plugin, Schema], Operator]
 
@@ -71,14 +71,16 @@ class _Rule:
 
     def kernel(self, keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
         is_needed = torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments)
-        if not is_transformed() and PLAIN_TYPES.issuperset(map(type, arguments)):
-            return self._record(self.forward.direct, arguments, keywords, is_needed)
 
         def run(*arguments: Any, **keywords: Any) -> Any:
             below = keys & torch._C._after_autograd_keyset
             with torch._C._AutoDispatchBelowAutograd():
                 return self.forward.overload.redispatch(below, *arguments, **keywords)
 
+        if not is_transformed():
+            if is_needed:
+                return self._record(run, arguments, keywords, True)
+            return run(*arguments, **keywords)
         with enable_single_level_autograd_function():
             return self._record(run, arguments, keywords, is_needed)
 
@@ -189,10 +191,10 @@ class _Plan:
 
         # From here on, an index counts along the saved tensors, the gradients, and a None.
         order = [*self.saved, *range(first, first + result_count)]
-        self._arguments: list[Any] = [order.index(group[0]) if group else -1 for group in groups]
+        self._arguments = [order.index(group[0]) if group else -1 for group in groups]
+        self._items: list[int] | None = None  # of its variadic input
         if gradient.schema.has_variadic_input:
-            last = len(gradient.sources) - 1
-            self._arguments[last] = [order.index(place) for place in groups[last]]
+            self._items = [order.index(place) for place in groups[len(gradient.sources) - 1]]
         self._required_gradients = [
             place - first
             for argument, group in zip(gradient.schema.inputs, groups, strict=False)
@@ -208,6 +210,13 @@ class _Plan:
             self._places(None if target is None else Source(Kind.INPUT, target))
             for target in gradient.targets
         ]
+        # The place of each tensor that gets a gradient, and which of the op's results that is.
+        self._results = [
+            (place, output + item)
+            for output, places in enumerate(self._targets)
+            for item, place in enumerate(places)
+        ]
+        self._gives_list = gradient.schema.has_variadic_output
         self._keywords = [
             (item.keyword, gradient.attributes[item.name])
             for item in backward.plain_attributes
@@ -233,12 +242,12 @@ class _Plan:
             if all(item is None for item in received):
                 return gradients
             received = self._with_zeros(received, record.layouts)
-        self._refuse_what_would_be_lost(received, needs)
+        if self._attribute_places or self._ignored_gradients:
+            self._refuse_what_would_be_lost(received, needs)
         values = (*ctx.saved_tensors, *received, None)
-        arguments = [
-            values[at] if isinstance(at, int) else [values[item] for item in at]
-            for at in self._arguments
-        ]
+        arguments = [values[at] for at in self._arguments]
+        if self._items is not None:
+            arguments[len(self._gradient.sources) - 1] = [values[at] for at in self._items]
         keywords = {}
         for keyword, default in self._keywords:
             given = record.keywords.get(keyword)
@@ -248,11 +257,11 @@ class _Plan:
             is_list = backward.schema.outputs[output].is_variadic
             keywords[keyword] = len(places) if is_list else any(needs[at] for at in places)
         results = backward.unpack(backward.quickest(arguments)(*arguments, **keywords))
-        for places, result in zip(self._targets, results, strict=True):
-            for place in places:
-                if needs[place]:
-                    is_list = isinstance(result, list)
-                    gradients[place] = result[place - places.start] if is_list else result
+        if self._gives_list:
+            results = flatten(results)
+        for place, result in self._results:
+            if needs[place]:
+                gradients[place] = results[result]
         return gradients
 
     def _with_zeros(self, received: Sequence[Any], layouts: Sequence[Any]) -> list[Any]:
