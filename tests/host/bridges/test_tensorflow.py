@@ -117,7 +117,8 @@ except ophost.Error as error:
 def test_a_process_without_tensorflow_gets_a_clear_error(python):
     script = """
 from ctypes import c_char_p, c_int64, c_void_p
-from ophost import Error, _bridges
+from ophost import Error
+from ophost._bridges import common as _bridges
 prototypes = {"oph_tensorflow_register": (_bridges.ERROR, c_void_p, c_int64, c_char_p)}
 register = _bridges.open_library("tensorflow", prototypes).oph_tensorflow_register
 try:
