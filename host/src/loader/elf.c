@@ -146,7 +146,7 @@ static oph_error *scan(struct elf *elf) {
     uint64_t words[64 * BLOCK_WORDS], lanes[4] = {0};
     for (uint64_t offset = 0; offset < elf->size; offset += sizeof words) {
         size_t bytes = elf->size - offset < sizeof words ? elf->size - offset : sizeof words;
-        memset((char *)words + bytes, 0, sizeof words - bytes);
+        memset((char *)words + bytes, 0, -bytes % BLOCK_BYTES);
         TRY(read_at(elf, offset, words, bytes));
         for (size_t block = 0; block * BLOCK_BYTES < bytes; block++) {
             const uint64_t *word = &words[block * BLOCK_WORDS];
