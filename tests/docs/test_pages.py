@@ -16,7 +16,7 @@ NOT_PYTHON = {
     f"ophost.{it}"
     for it in ("device", "folder", "parameter", "pc", "plugin", "plugins", "threads", "tie")
 }
-NOT_PYTHON |= {"ophost.plugin.1", "ophost.plugin.2"}
+NOT_PYTHON |= {"ophost.ordered", "ophost.plugin.1", "ophost.plugin.2", "ophost.version.DOMAIN"}
 
 
 @each_page
