@@ -12,6 +12,7 @@ foreach layer : [
   'formats',
   'compile',
   'session',
+  'worker',
   'watch',
 ]
   subdir('src' / layer)
@@ -41,6 +42,18 @@ libophost = shared_library(
   link_depends: host_symbols,
   soversion: abi_version,
   install: true,
+)
+# The host finds it beside the library. It has the library's code, and so starts sooner.
+worker_program = executable(
+  'ophost-worker',
+  worker_program_sources,
+  objects: libophost.extract_all_objects(recursive: false),
+  c_args: host_args,
+  include_directories: [host_include, include_directories('src')],
+  dependencies: [sdk_dep, threads_dep, dependency('dl')],
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: get_option('libdir'),
 )
 ophost_dep = declare_dependency(
   link_with: libophost,

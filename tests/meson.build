@@ -19,4 +19,5 @@ if is_variable('cuda_plugin')
   subdir('plugins/cuda')
 endif
 subdir('host/watch')
+subdir('host/worker')
 subdir('compatibility')

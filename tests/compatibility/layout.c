@@ -33,6 +33,9 @@ CONSTANT(OPH_IO_ERROR, 9);
 CONSTANT(OPH_CANCELLED, 10);
 CONSTANT(OPH_DEADLINE_EXCEEDED, 11);
 CONSTANT(OPH_LIMIT_EXCEEDED, 12);
+CONSTANT(OPH_CRASHED, 13);
+CONSTANT(OPH_UNAVAILABLE, 14);
+CONSTANT(OPH_STATE_LOST, 15);
 CONSTANT(OPH_LOG_DEBUG, 0);
 CONSTANT(OPH_LOG_INFO, 1);
 CONSTANT(OPH_LOG_WARNING, 2);
@@ -418,6 +421,19 @@ FIELD(oph_runner_options, 32, allocate_output, void *(*)(void *, int64_t, const 
 FIELD(oph_runner_options, 40, interrupted, int32_t (*)(void *));
 FIELD(oph_runner_options, 48, observe, void (*)(void *, const oph_step_info *));
 FIELD(oph_runner_options, 56, user_data, void *);
+
+SIZE(oph_worker_options, 32);
+FIELD(oph_worker_options, 0, size, uint64_t);
+FIELD(oph_worker_options, 8, memory_limit, uint64_t);
+FIELD(oph_worker_options, 16, grace_microseconds, int64_t);
+FIELD(oph_worker_options, 24, save_folder, const char *);
+
+SIZE(oph_worker_info, 40);
+FIELD(oph_worker_info, 0, size, uint64_t);
+FIELD(oph_worker_info, 8, process_id, int64_t);
+FIELD(oph_worker_info, 16, restart_count, int64_t);
+FIELD(oph_worker_info, 24, resident_bytes, uint64_t);
+FIELD(oph_worker_info, 32, delay_microseconds, int64_t);
 
 SIZE(oph_caller_options, 48);
 FIELD(oph_caller_options, 0, size, uint64_t);

@@ -87,6 +87,15 @@ static oph_error *create_runner(oph_host *host, const oph_session_options *sessi
     return error;
 }
 
+static oph_error *use_worker_options(oph_host *host, const void *options) {
+    (void)host;
+    oph_host *fresh = NULL;
+    oph_assert_ok(oph_host_create(NULL, &fresh));
+    oph_error *error = oph_host_isolate(fresh, options);
+    oph_host_release(fresh);
+    return error;
+}
+
 static oph_error *use_caller_options(oph_host *host, const void *options) {
     oph_session *session = NULL;
     oph_caller *caller = NULL;
@@ -144,6 +153,7 @@ static const struct sample {
     SAMPLE(oph_session_options, use_session_options, threads, .threads = 1),
     SAMPLE(oph_runner_options, use_runner_options, output_names, .output_names = NULL),
     SAMPLE(oph_caller_options, use_caller_options, output_names, .output_names = NULL),
+    SAMPLE(oph_worker_options, use_worker_options, memory_limit, .memory_limit = 0),
     SAMPLE(oph_watch_options, use_watch_options, patterns, .patterns = NULL),
 };
 

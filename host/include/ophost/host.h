@@ -200,6 +200,47 @@ typedef struct oph_match {
 oph_error *oph_op_match_gradient(const oph_op_info *op, const oph_op_info *gradient,
                                  oph_match *matches);
 
+/* ---- Isolation ---- */
+
+/* An isolated plugin runs in a worker process, and gives the same results. If it crashes, exits, or
+ * does not stop when its run must, the worker dies, and the next run starts another.
+ *
+ * The run at fault fails with OPH_CRASHED, or with the code for why it had to stop. Other runs in
+ * that worker fail with OPH_UNAVAILABLE, and may be tried again. From then on, whatever needs a
+ * resource or a state that the dead worker had changed fails with OPH_STATE_LOST. */
+typedef struct oph_worker_options {
+    uint64_t size;
+    uint64_t memory_limit; /* bytes of the worker's heap and data; zero means none */
+    /* How long a kernel may go on once its run must stop; zero means 200 ms. */
+    int64_t grace_microseconds;
+    /* NULL, or a folder that exists. Each kernel's call that kills a worker is saved there, with
+     * its inputs and a script that repeats it. */
+    const char *save_folder;
+} oph_worker_options;
+
+/* As oph_host_load_plugin, but the plugin is never mapped in this process. If it has a resource
+ * type of the same name as an isolated plugin that is loaded, it joins that one's worker, whose
+ * options stay. A plugin that has a device, or a kernel for one, is refused. */
+oph_error *oph_host_load_isolated(oph_host *host, const char *plugin,
+                                  const oph_worker_options *options, oph_library **out_library);
+
+/* From now on the host isolates every plugin that it loads, but for the shipped ones that it finds
+ * for a model by itself. This can be done once. */
+oph_error *oph_host_isolate(oph_host *host, const oph_worker_options *options);
+
+typedef struct oph_worker_info {
+    uint64_t size;
+    int64_t process_id; /* zero from a death until the next call */
+    int64_t restart_count;
+    uint64_t resident_bytes;
+    /* After deaths in a row: how long it is until a worker may start. Runs wait meanwhile. */
+    int64_t delay_microseconds;
+} oph_worker_info;
+
+/* Says whether the library is isolated. If so, and `out_info` is not NULL, fills in as much of that
+ * as its `size` covers. */
+int32_t oph_library_describe_worker(const oph_library *library, oph_worker_info *out_info);
+
 /* ---- Devices ---- */
 
 /* Checks that a device such as "cuda:1" exists, loading the plugin of its kind if need be, and

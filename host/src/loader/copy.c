@@ -69,3 +69,9 @@ oph_error *copy_create(struct arena *arena, const char *path, int file, const ch
     if (error) close(*out_file);
     return error;
 }
+
+const char *copy_original_name(const char *name, size_t *out_length) {
+    const char *mark = *name == '.' ? strstr(name + 1, COPY_MARK) : NULL;
+    *out_length = mark ? (size_t)(mark - name - 1) : strlen(name);
+    return mark ? name + 1 : name;
+}

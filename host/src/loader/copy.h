@@ -10,4 +10,7 @@
 MUST_USE oph_error *copy_create(struct arena *arena, const char *path, int file,
                                 const char **out_path, int *out_file);
 
+/* For a file name that may be a copy's: where the original's name lies in it, and its length. */
+const char *copy_original_name(const char *name, size_t *out_length);
+
 #endif

@@ -21,6 +21,8 @@
 struct loader {
     /* Makes looking for a file among the loaded ones, and adding it, one step. */
     struct lock lock;
+    _Atomic(struct isolation *) isolation; /* for all but the shipped plugins; set at most once */
+    const char *own_folder;
     char folders[]; /* the embedder's, then those of the environment, then ours; colons between */
 };
 
@@ -47,8 +49,11 @@ struct loader *loader_create(oph_host *host) {
     const char *own = own_folder(buffer);
     const char *environment = secure_getenv("OPHOST_PLUGIN_PATH");
     size_t bytes = list_folders(text_in(NULL, 0), host->options.plugin_path, environment, own);
-    struct loader *loader = host_allocate(host, sizeof *loader + bytes);
+    struct loader *loader =
+        host_allocate(host, sizeof *loader + bytes + (own ? strlen(own) : 0) + 1);
     if (!loader) return NULL;
+    loader->own_folder = loader->folders + bytes;
+    if (own) memcpy(loader->folders + bytes, own, strlen(own) + 1);
     lock_init(&loader->lock);
     list_folders(text_in(loader->folders, bytes), host->options.plugin_path, environment, own);
     return loader;
@@ -58,6 +63,27 @@ void loader_destroy(struct loader *loader) {
     if (!loader) return;
     lock_destroy(&loader->lock);
     host_free(loader);
+}
+
+const char *loader_own_folder(const oph_host *host) {
+    return host->loader->own_folder;
+}
+
+oph_error *loader_set_isolation(oph_host *host, const struct isolation *isolation) {
+    const char *folder = isolation->options.save_folder;
+    size_t folder_bytes = folder ? strlen(folder) + 1 : 0;
+    struct isolation *copy = host_allocate(host, sizeof *copy + folder_bytes);
+    NEED(copy);
+    *copy = *isolation;
+    if (folder) copy->options.save_folder = memcpy(copy + 1, folder, folder_bytes);
+    if (atomic_compare_exchange_strong(&host->loader->isolation, &(struct isolation *){NULL}, copy))
+        return NULL;
+    host_free(copy);
+    return error_new(OPH_ALREADY_EXISTS, "the host isolates its plugins already");
+}
+
+void loader_close(struct loader *loader) {
+    host_free(atomic_exchange(&loader->isolation, NULL));
 }
 
 const char *loader_file_name(struct text *text, const char *domain) {
@@ -158,8 +184,8 @@ static oph_error *enter(struct module *module, const oph_plugin **out_plugin) {
 
 /* A plugin that is linked with -Ofast or -mpc32 changes the floating-point environment as it loads.
  */
-static oph_error *open_library(struct bundle *bundle, const char *path, int64_t generation,
-                               oph_library **out_library) {
+oph_error *loader_open(const struct plugin_file *file, oph_library **out_library) {
+    struct bundle *bundle = file->bundle;
     struct module *module = NULL;
     const oph_plugin *plugin = NULL;
     fenv_t environment = float_environment_get();
@@ -170,15 +196,24 @@ static oph_error *open_library(struct bundle *bundle, const char *path, int64_t 
         if (module) owner_release(&module->owner);
         return error;
     }
-    struct library_source source = {path, generation,
-                                    reload_warning(TEXT(512), &bundle->objects.items[0]->elf),
-                                    &module->owner};
+    struct library_source source = {.path = file->path,
+                                    .generation = file->generation,
+                                    .reload_warning = file->reload_warning,
+                                    .module = &module->owner};
     return library_create(bundle->arena.host, plugin, source, out_library);
 }
 
 static bool is_file_at(const char *path, struct file_id file) {
     struct stat status;
     return stat(path, &status) == 0 && file_id_equal(file, file_id_of(&status));
+}
+
+static oph_error *check_same_process(const oph_library *library,
+                                     const struct isolation *isolation) {
+    if (!library->worker == !isolation) return NULL;
+    return error_new(OPH_ALREADY_EXISTS,
+                     "it is already loaded %s; unload it first, or use another host",
+                     library->worker ? "in a worker" : "in this process, without isolation");
 }
 
 static oph_error *reuse(oph_library *library, oph_library **out_library) {
@@ -188,14 +223,16 @@ static oph_error *reuse(oph_library *library, oph_library **out_library) {
 
 /* On failure `*out_library` may still need releasing. */
 static oph_error *load_path(struct bundle *bundle, const struct catalog *catalog, const char *path,
-                            oph_library **out_library) {
+                            const struct isolation *isolation, oph_library **out_library) {
     oph_host *host = bundle->arena.host;
     assert(lock_is_held(&host->loader->lock));
     oph_library *old = find_by_path(catalog, path);
+    if (old) TRY(check_same_process(old, isolation));
     bool reloads = host->options.flags & OPH_HOST_RELOAD;
     if (old && !reloads && is_file_at(path, module_of(old)->file)) return reuse(old, out_library);
     TRY(bundle_read(bundle, path));
     oph_library *known = old ? old : find_twin(catalog, bundle);
+    if (known) TRY(check_same_process(known, isolation));
     if (known && module_of(known)->digest == bundle->digest) return reuse(known, out_library);
     if (old && !reloads) {
         host_log(host, OPH_LOG_WARNING,
@@ -204,13 +241,17 @@ static oph_error *load_path(struct bundle *bundle, const struct catalog *catalog
         return reuse(old, out_library);
     }
     if (known != old) return SURELY(refuse_twin(known, bundle));
-    TRY(open_library(bundle, path, old ? old->info.generation + 1 : 1, out_library));
+    const struct plugin_file file = {bundle, path, old ? old->info.generation + 1 : 1,
+                                     reload_warning(TEXT(512), &bundle->objects.items[0]->elf),
+                                     catalog};
+    TRY(isolation ? isolation->open(isolation, &file, out_library)
+                  : loader_open(&file, out_library));
     return registry_replace(host, old, *out_library);
 }
 
 /* With `domain` set, loads nothing if another thread has supplied that domain meanwhile. */
 static oph_error *load_file(oph_host *host, const char *given, const char *domain,
-                            oph_library **out_library) {
+                            const struct isolation *isolation, oph_library **out_library) {
     char path[PATH_MAX];
     TRY(make_absolute(given, path));
     struct bundle bundle = {.arena = {.host = host}};
@@ -218,7 +259,7 @@ static oph_error *load_file(oph_host *host, const char *given, const char *domai
     lock_acquire(&host->loader->lock);
     oph_error *error = registry_read(host, &catalog);
     if (!error && !(domain && catalog_domain_version(catalog, domain)))
-        error = load_path(&bundle, catalog, path, out_library);
+        error = load_path(&bundle, catalog, path, isolation, out_library);
     arena_free(&bundle.arena);
     lock_release(&host->loader->lock);
     /* Last, since this may run the destructors of the generation that went out. */
@@ -240,7 +281,11 @@ oph_error *loader_supply_domain(oph_host *host, const char *domain) {
     char path[PATH_MAX];
     if (host->options.flags & OPH_HOST_NO_SEARCH || !search(host, domain, path)) return NULL;
     oph_library *library = NULL;
-    oph_error *error = load_file(host, path, domain, &library);
+    const char *shipped =
+        text_add(TEXT(PATH_MAX), "%s/" OPHOST_PLUGIN_SUBDIR "/", host->loader->own_folder);
+    bool is_shipped = strncmp(path, shipped, strlen(shipped)) == 0;
+    oph_error *error =
+        load_file(host, path, domain, is_shipped ? NULL : host->loader->isolation, &library);
     return finish(error, path, library, NULL);
 }
 
@@ -273,13 +318,15 @@ static oph_error *no_plugin(const char *name, const char *domain) {
                              : "it is built only where OpenBLAS is installed");
 }
 
-static oph_error *load_domain(oph_host *host, const char *name, oph_library **out_library) {
+static oph_error *load_domain(oph_host *host, const char *name, const struct isolation *isolation,
+                              oph_library **out_library) {
     const char *domain = strcmp(name, "std") ? domain_canonical(name) : "";
     oph_library *serving = NULL;
     TRY(find_serving(host, domain, &serving));
     oph_library *library = NULL;
     if (serving && !(serving->module && host->options.flags & OPH_HOST_RELOAD))
-        return finish(NULL, name, serving, out_library);
+        return finish(isolation ? check_same_process(serving, isolation) : NULL, name, serving,
+                      out_library);
     char path[PATH_MAX];
     if (serving) {
         struct text text = text_in(path, sizeof path);
@@ -288,22 +335,27 @@ static oph_error *load_domain(oph_host *host, const char *name, oph_library **ou
     } else if (!search(host, domain, path)) {
         return no_plugin(name, domain);
     }
-    oph_error *error = load_file(host, path, NULL, &library);
+    oph_error *error = load_file(host, path, NULL, isolation, &library);
     return finish(error, path, library, out_library);
+}
+
+oph_error *loader_load(oph_host *host, const char *plugin, const struct isolation *isolation,
+                       oph_library **out_library) {
+    size_t length = strlen(plugin);
+    if (!strchr(plugin, '/') && (length < 3 || strcmp(plugin + length - 3, ".so") != 0))
+        return load_domain(host, plugin, isolation, out_library);
+    oph_library *library = NULL;
+    oph_error *error = load_file(host, plugin, NULL, isolation, &library);
+    if (!error && library->info.reload_warning && host->options.flags & OPH_HOST_RELOAD)
+        host_log(host, OPH_LOG_WARNING, "%s: %s", plugin, library->info.reload_warning);
+    return finish(error, plugin, library, out_library);
 }
 
 oph_error *oph_host_load_plugin(oph_host *host, const char *plugin, oph_library **out_library) {
     if (out_library) *out_library = NULL;
     REQUIRE(host);
     REQUIRE(plugin);
-    size_t length = strlen(plugin);
-    if (!strchr(plugin, '/') && (length < 3 || strcmp(plugin + length - 3, ".so") != 0))
-        return load_domain(host, plugin, out_library);
-    oph_library *library = NULL;
-    oph_error *error = load_file(host, plugin, NULL, &library);
-    if (!error && library->info.reload_warning && host->options.flags & OPH_HOST_RELOAD)
-        host_log(host, OPH_LOG_WARNING, "%s: %s", plugin, library->info.reload_warning);
-    return finish(error, plugin, library, out_library);
+    return loader_load(host, plugin, host->loader->isolation, out_library);
 }
 
 oph_error *oph_host_register_plugin(oph_host *host, const char *name, const oph_plugin *plugin,

@@ -93,14 +93,20 @@ static oph_error *map(struct module *module, struct bundle *bundle) {
     return link_bundle(bundle, needs_binding, &module->handle);
 }
 
-oph_error *module_open(struct bundle *bundle, struct module **out_module) {
+oph_error *module_create(const struct bundle *bundle, struct module **out_module) {
     struct module *module = host_allocate(bundle->arena.host, sizeof *module);
-    NEED(module);
+    NEED(*out_module = module);
     owner_init(&module->owner, destroy);
     module->arena.host = bundle->arena.host;
     module->digest = bundle->digest;
     module->plugin_digest = bundle->objects.items[0]->elf.digest;
     module->file = bundle->objects.items[0]->file;
+    return NULL;
+}
+
+oph_error *module_open(struct bundle *bundle, struct module **out_module) {
+    struct module *module = NULL;
+    TRY(module_create(bundle, &module));
     oph_error *error = map(module, bundle);
     if (error)
         owner_release(&module->owner);

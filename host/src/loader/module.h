@@ -14,6 +14,9 @@ struct module {
     struct file_id file; /* the plugin's, and not its copy's */
 };
 
+/* A module that knows its files, but maps none of them. */
+MUST_USE oph_error *module_create(const struct bundle *bundle, struct module **out_module);
+
 /* Maps a bundle, and in a host that reloads the plugin through a copy. */
 MUST_USE oph_error *module_open(struct bundle *bundle, struct module **out_module);
 

@@ -56,6 +56,7 @@ static oph_error *add_resource_type(oph_library *library, const oph_resource_typ
         return error_new(OPH_ALREADY_EXISTS, "resource type \"%s\" is declared twice",
                          descriptor->name);
     type->code = &library->owner;
+    type->worker = library->worker;
     call_serve_resource_type(type);
     NEED(keep(library, &descriptor->name) &&
          LIST_APPEND(&library->arena, &library->resource_types, type));
@@ -331,6 +332,7 @@ oph_error *library_create(oph_host *host, const oph_plugin *plugin, struct libra
     owner_init(&library->owner, destroy);
     library->arena = arena;
     library->module = source.module;
+    library->worker = source.worker;
     host->library_count++;
     oph_error *error = fill(library, plugin, source);
     if (error)

@@ -30,7 +30,8 @@ struct oph_library {
     LIST(struct kernel) kernels;
     LIST(struct resource_type *) resource_types;
     LIST(struct device_kind *) device_kinds;
-    struct owner *module;           /* the loader's mapping, or NULL for an embedder's ops */
+    struct owner *module;  /* the loader's mapping, or NULL for an embedder's ops */
+    struct worker *worker; /* where its code runs, if its callbacks are proxies; otherwise NULL */
     atomic_bool changes_float_mode; /* a callback has been caught at it */
 };
 
@@ -39,7 +40,8 @@ struct library_source {
     const char *path;
     int64_t generation;
     const char *reload_warning;
-    struct owner *module; /* handed over, also if creation fails; may be NULL */
+    struct owner *module;  /* handed over, also if creation fails; may be NULL */
+    struct worker *worker; /* which `module` keeps alive; may be NULL */
 };
 
 MUST_USE oph_error *library_create(oph_host *host, const oph_plugin *plugin,

@@ -112,6 +112,9 @@ oph_error *load_by_name(const struct call *caller, const char *name,
     struct arena arena = {.host = call_host(caller)};
     struct site site = {0};
     oph_error *error = find_site(&arena, name ? name : "", attributes, attribute_count, &site);
+    if (!error && site.op->library->worker != caller->library->worker)
+        error = resource_elsewhere(text_add(TEXT(256), "what %s loads", name),
+                                   site.op->library->worker, caller->library->worker);
     if (!error)
         error = location_error(&site.location, load_site(&site, caller->workspace,
                                                          &(struct shared_memo){0}, out_resource));

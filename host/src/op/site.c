@@ -143,6 +143,22 @@ const struct kernel *site_find_kernel(const struct site *site, const struct devi
     return best;
 }
 
+/* A kernel from another process than its op's could not reach the op's state or instances. */
+static oph_error *check_process(const struct op *op, const struct kernel *kernel) {
+    if (kernel->library->worker == op->library->worker) return NULL;
+    bool is_bound = op->library->worker || op_has(op, OPH_OP_HAS_STATE);
+    const struct argument_list *lists[] = {&op->signature.inputs, &op->signature.outputs};
+    for (int side = 0; side < 2; side++)
+        for (int64_t i = 0; i < lists[side]->count; i++)
+            is_bound |= lists[side]->items[i].resource != NULL;
+    if (!is_bound) return NULL;
+    return error_new(
+        OPH_UNSUPPORTED,
+        "its %s kernel is from %s, which runs in another process than %s; isolate both "
+        "plugins, or neither",
+        kernel->descriptor.device, kernel->library->name, op->library->name);
+}
+
 oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
                               struct compute *out_compute) {
     const struct op *op = site->op;
@@ -150,6 +166,7 @@ oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
     *out_compute = (struct compute){site->device ? NULL : op->descriptor.compute,
                                     op->descriptor.user_data, op->library};
     if (kernel) {
+        TRY(check_process(op, kernel));
         out_compute->run = kernel->descriptor.compute;
         out_compute->library = kernel->library;
         if (kernel->descriptor.user_data) out_compute->user_data = kernel->descriptor.user_data;

@@ -124,8 +124,11 @@ static oph_code output_resource(oph_call *base, int64_t output, void *instance) 
 }
 
 static void *resource_instance(oph_call *base, oph_resource *resource) {
-    (void)base;
-    return resource ? resource->instance : NULL;
+    if (!resource) return NULL;
+    if (!resource->type->worker) return resource->instance;
+    call_refuse(call_of(base),
+                resource_elsewhere(resource->type->descriptor.name, resource->type->worker, NULL));
+    return NULL;
 }
 
 static void retain(oph_call *base, oph_resource *resource) {

@@ -142,3 +142,15 @@ void resource_describe(oph_resource *resource, struct text *description, uint64_
     words[sizeof words - 1] = '\0';
     if (description) text_add(description, "%s", words);
 }
+
+oph_error *resource_elsewhere(const char *what, const struct worker *home,
+                              const struct worker *user) {
+    return error_new(
+        OPH_INVALID_ARGUMENT,
+        "%s lives in %s, but the op runs in %s; isolate both plugins, which then share "
+        "a worker, or neither",
+        what, home ? "a worker" : "the host's process",
+        !user  ? "the host's process"
+        : home ? "another worker"
+               : "a worker");
+}

@@ -13,7 +13,8 @@ enum { HOLDER_CONTAINER, HOLDER_SESSION, HOLDER_RUN, HOLDER_HANDLE, HOLDER_PLUGI
 /* A plugin's type. The op layer supplies the three functions, which call into the plugin. */
 struct resource_type {
     oph_resource_type descriptor;
-    struct owner *code; /* keeps this struct and the plugin alive */
+    struct owner *code;          /* keeps this struct and the plugin alive */
+    const struct worker *worker; /* where its instances live; NULL for this process */
     void (*destroy)(const struct resource_type *type, void *instance);
     void (*describe)(const struct resource_type *type, const void *instance, char *text,
                      size_t capacity);
@@ -94,6 +95,11 @@ static inline bool resource_needs_lock(const oph_resource *resource) {
 
 /* What the plugin says of the instance, read under its lock. Either result may be NULL. */
 void resource_describe(oph_resource *resource, struct text *description, uint64_t *out_bytes);
+
+/* The error for `what`, a resource that lives in another process than the op that wants it. NULL is
+ * this process. */
+COLD MUST_USE NON_NULL oph_error *resource_elsewhere(const char *what, const struct worker *home,
+                                                     const struct worker *user);
 
 /* The resource in a tensor of type OPH_HANDLE. */
 static inline oph_resource *handle_of(const oph_tensor *tensor) {

@@ -31,6 +31,7 @@ static void end_use(struct owner *owner) {
     oph_host *host = CONTAINER_OF(owner, oph_host, users);
     container_clear(host, NULL, NULL);
     pool_stop(host->pool);
+    loader_close(host->loader);
     owner_release(&host->allocations);
 }
 

@@ -15,9 +15,10 @@
 static oph_error *allocate_output(struct call *call, int64_t output, int32_t rank,
                                   const int64_t *shape) {
     struct slot *slot = step_output(step_of(&call->base), output);
-    if (slot->is_dynamic) return slot_resize(slot, slot->tensor.dtype, rank, shape);
     size_t bytes = 0;
-    TRY(shape_bytes(slot->tensor.dtype, rank, shape, &bytes));
+    /* Until it is first allocated, the slot has a rank that is not valid either. */
+    if (!slot->is_dynamic || rank < 0) TRY(shape_bytes(slot->tensor.dtype, rank, shape, &bytes));
+    if (slot->is_dynamic) return slot_resize(slot, slot->tensor.dtype, rank, shape);
     if (shape_equal(&slot->tensor, rank, shape)) return NULL;
     return error_fault(
         FAULT_SHAPE, OPH_INVALID_ARGUMENT, "the kernel gives %s the shape %s, but %s was inferred",
@@ -67,6 +68,9 @@ static oph_error *check_resource(const struct argument_list *list, int64_t posit
     if (strcmp(ours->name, theirs->name) != 0)
         return error_new(OPH_INVALID_ARGUMENT, "%s is resource<%s>, but must be resource<%s>",
                          ARGUMENT_TEXT(list, position), theirs->name, ours->name);
+    if (resource->type->worker != expected->worker)
+        return resource_elsewhere(ARGUMENT_TEXT(list, position), resource->type->worker,
+                                  expected->worker);
     if (ours->version == theirs->version) return NULL;
     return error_new(OPH_INVALID_ARGUMENT,
                      "%s is a %s of layout version %" PRId64 ", but the op needs version %" PRId64

@@ -33,7 +33,10 @@ typedef int32_t oph_code;
     X(OPH_IO_ERROR, 9, "input or output error")                                                    \
     X(OPH_CANCELLED, 10, "cancelled")                                                              \
     X(OPH_DEADLINE_EXCEEDED, 11, "deadline exceeded")                                              \
-    X(OPH_LIMIT_EXCEEDED, 12, "limit exceeded")
+    X(OPH_LIMIT_EXCEEDED, 12, "limit exceeded")                                                    \
+    X(OPH_CRASHED, 13, "crashed")                                                                  \
+    X(OPH_UNAVAILABLE, 14, "unavailable")                                                          \
+    X(OPH_STATE_LOST, 15, "state lost")
 
 #define OPH_ENUMERATOR(constant, number, name) constant = (number),
 enum { OPH_CODES(OPH_ENUMERATOR) };

@@ -1,0 +1,184 @@
+/* Loading a plugin in a worker, and registering proxies for all that it declares. */
+#include "worker/plugin_proxy.h"
+
+#include <string.h>
+
+#include "base/path.h"
+#include "loader/loader.h"
+#include "worker/description.h"
+#include "worker/exchange.h"
+
+/* For a constructor that never returns, since loading has no deadline. */
+enum { LOAD_PATIENCE_SECONDS = 60 };
+
+struct loading {
+    struct plugin_proxy *plugin;
+    struct arena *arena; /* for the description, or NULL if it is known */
+    const oph_plugin *description;
+};
+
+/* The request has the path, both digests, and whether to prefer a hidden copy. The reply has a
+ * token, the bundle's digest and the description; or after a failure, its message. */
+static oph_error *load(struct request *request, void *context) {
+    struct loading *loading = context;
+    struct plugin_proxy *plugin = loading->plugin;
+    struct exchange exchange;
+    struct message *message = &exchange.message;
+    TRY(exchange_begin(request, REQUEST_LOAD, &exchange));
+    exchange.loading = plugin;
+    put_string(message, plugin->path);
+    put_number(message, (int64_t)plugin->code_digest);
+    put_number(message, (int64_t)plugin->bundle_digest);
+    put_number(message, (int64_t)(request->arena.host->options.flags & OPH_HOST_RELOAD));
+    oph_error *error = NULL;
+    if (exchange_run(&exchange, &error)) {
+        int64_t token = get_number(message);
+        uint64_t digest = (uint64_t)get_number(message);
+        if (loading->arena) {
+            message->arena = loading->arena;
+            loading->description = description_read(message, plugin);
+            plugin->bundle_digest = digest;
+        }
+        if (!message->status) remote_set(request, &plugin->remote, token);
+    } else if (!error) {
+        const char *text = get_string(message);
+        error = error_new(error_known_code(exchange.code), "%s", text ? text : "it did not load");
+    }
+    return exchange_end(&exchange, error);
+}
+
+static oph_error *load_again(struct request *request, void *context) {
+    oph_error *error = load(request, &(struct loading){.plugin = context});
+    const struct plugin_proxy *plugin = context;
+    return error ? error_prefix(error, "%s cannot be loaded in a new worker: ", plugin->name)
+                 : NULL;
+}
+
+oph_error *plugin_proxy_ensure(struct request *request, struct plugin_proxy *plugin) {
+    return remote_ensure(request, &plugin->remote, load_again, plugin);
+}
+
+static oph_error *send_unload(struct request *request, void *context) {
+    const struct plugin_proxy *plugin = context;
+    struct exchange exchange;
+    oph_error *error = NULL;
+    TRY(exchange_begin(request, REQUEST_UNLOAD, &exchange));
+    put_number(&exchange.message, plugin->remote.token);
+    exchange_run(&exchange, &error);
+    return exchange_end(&exchange, error);
+}
+
+static void leave_worker(void *context) {
+    struct plugin_proxy *plugin = context;
+    struct request request = {
+        .worker = plugin->worker, .name = "the unloading of a plugin", .plugin = plugin->name};
+    request_run_if_alive(&request, &plugin->remote, send_unload, plugin);
+    owner_release(&plugin->worker->owner);
+}
+
+static oph_error *load_first(struct loading *loading) {
+    struct request request = {.worker = loading->plugin->worker,
+                              .name = "the loading of a plugin",
+                              .plugin = loading->plugin->name,
+                              .patience_seconds = LOAD_PATIENCE_SECONDS};
+    return request_run(&request, load, loading);
+}
+
+/* ---- Sharing a worker ---- */
+
+static bool must_share(const oph_plugin *plugin, const oph_library *other) {
+    for (const oph_resource_type *const *type = plugin->resource_types; *type; type++)
+        for (int64_t i = 0; (*type)->name && i < other->info.resource_type_count; i++)
+            if (strcmp((*type)->name, other->info.resource_types[i]->name) == 0) return true;
+    for (const oph_kernel *const *kernel = plugin->kernels; *kernel; kernel++)
+        if ((*kernel)->op && map_get(&other->ops, (*kernel)->op + (*(*kernel)->op == '.')))
+            return true;
+    return false;
+}
+
+/* An instance can be used only in the process that made it. So a plugin moves in with one that has
+ * a resource type of the same name, which may be its own last generation. */
+static oph_error *join_others(struct loading *loading, const struct catalog *catalog) {
+    struct plugin_proxy *plugin = loading->plugin;
+    for (int64_t i = 0; i < catalog->count; i++) {
+        struct worker *theirs = catalog->libraries[i]->worker;
+        if (!theirs || !must_share(loading->description, catalog->libraries[i])) continue;
+        leave_worker(plugin);
+        owner_retain(&theirs->owner);
+        plugin->worker = theirs;
+        plugin->remote.process_number = 0;
+        plugin->bundle_digest = 0;
+        worker_forget_failures(theirs);
+        return load_first(loading);
+    }
+    return NULL;
+}
+
+/* ---- Loading ---- */
+
+static oph_error *fill(struct module *module, const oph_worker_options *options,
+                       const struct plugin_file *file, struct loading *loading) {
+    struct arena *arena = loading->arena = &module->arena;
+    const struct elf *elf = &file->bundle->objects.items[0]->elf;
+    struct plugin_proxy *plugin = loading->plugin = ARENA_NEW(arena, struct plugin_proxy, 1);
+    NEED(plugin && (plugin->path = arena_string(arena, file->bundle->objects.items[0]->path)) &&
+         (plugin->name = arena_string(arena, path_file_name(file->path))));
+    plugin->code_bytes = (int64_t)elf->size;
+    plugin->code_digest = elf->digest;
+    TRY(elf_copy(arena, elf, 0, elf->size, 1, &plugin->code));
+    TRY(worker_create(arena->host, plugin->name, options, &plugin->worker));
+    NEED(arena_defer(arena, leave_worker, plugin));
+    TRY(load_first(loading));
+    return join_others(loading, file->catalog);
+}
+
+static oph_error *open_isolated(const struct isolation *isolation, const struct plugin_file *file,
+                                oph_library **out_library) {
+    struct module *module = NULL;
+    struct loading loading = {0};
+    TRY(module_create(file->bundle, &module));
+    oph_error *error = fill(module, &isolation->options, file, &loading);
+    if (error) {
+        owner_release(&module->owner);
+        return error;
+    }
+    struct library_source source = {.path = file->path,
+                                    .generation = file->generation,
+                                    .reload_warning = file->reload_warning,
+                                    .module = &module->owner,
+                                    .worker = loading.plugin->worker};
+    return library_create(module->arena.host, loading.description, source, out_library);
+}
+
+oph_error *oph_host_load_isolated(oph_host *host, const char *plugin,
+                                  const oph_worker_options *options, oph_library **out_library) {
+    if (out_library) *out_library = NULL;
+    REQUIRE(host);
+    REQUIRE(plugin);
+    struct arena arena = {.host = host};
+    struct isolation isolation = {.open = open_isolated};
+    oph_error *error = worker_read_options(&arena, options, &isolation.options);
+    if (!error) error = loader_load(host, plugin, &isolation, out_library);
+    arena_free(&arena);
+    return error;
+}
+
+oph_error *oph_host_isolate(oph_host *host, const oph_worker_options *options) {
+    REQUIRE(host);
+    struct arena arena = {.host = host};
+    struct isolation isolation = {.open = open_isolated};
+    oph_error *error = worker_read_options(&arena, options, &isolation.options);
+    if (!error) error = loader_set_isolation(host, &isolation);
+    arena_free(&arena);
+    return error;
+}
+
+int32_t oph_library_describe_worker(const oph_library *library, oph_worker_info *out_info) {
+    if (!library || !library->worker) return 0;
+    if (!out_info || out_info->size <= sizeof out_info->size) return 1;
+    oph_worker_info info;
+    worker_describe(library->worker, &info);
+    if (out_info->size < info.size) info.size = out_info->size;
+    memcpy(out_info, &info, info.size);
+    return 1;
+}

@@ -1,0 +1,27 @@
+/* What risky.Risk can be told to do. tests/tools/serve and tests/host/python use the numbers too.
+ */
+#ifndef TESTS_HOST_WORKER_RISKY_H
+#define TESTS_HOST_WORKER_RISKY_H
+
+enum risk {
+    RISK_NONE = 0,
+    RISK_SEGV = 1,
+    RISK_ABORT = 2,
+    RISK_EXIT = 3,
+    RISK_HANG = 4,
+    RISK_POLL = 5, /* until it is cancelled */
+    RISK_LOG_FOREVER,
+    RISK_OVERFLOW_STACK,
+    RISK_SEGV_IN_TASK,
+    RISK_END_THREAD,
+    RISK_WRITE_PAST_OUTPUT,
+    RISK_MALLOC_MUCH,
+    RISK_IGNORE_REFUSAL,
+    RISK_FAIL,
+    RISK_ROUND_UP,
+    RISK_ALLOCATE_BAD_RANK,
+    /* From here on: it writes random bytes over all shared memory, with its number as the seed. */
+    RISK_SCRIBBLE = 1000
+};
+
+#endif
