@@ -96,9 +96,9 @@ void oph_host_release(oph_host *host);
 /* ---- Plugins ---- */
 
 /* Loads a plugin, all or nothing. `plugin` is a path if it has a slash or ends in ".so", and
- * otherwise a domain to search for. Loading a file again gives the same library, unless the host
- * has OPH_HOST_RELOAD and the file has changed: then new sessions get the new code, and the old
- * goes with its last user. `out_library` may be NULL. */
+ * otherwise a domain to search for. Loading a file again, or a copy of it, gives the same library,
+ * unless the host has OPH_HOST_RELOAD and the file has changed: then new sessions get the new code,
+ * and the old goes with its last user. `out_library` may be NULL. */
 oph_error *oph_host_load_plugin(oph_host *host, const char *plugin, oph_library **out_library);
 
 /* Registers the embedder's own ops, as if a plugin called `name` had returned `plugin`. The

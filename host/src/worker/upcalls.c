@@ -3,7 +3,7 @@
 #include "worker/upcalls.h"
 
 #include <inttypes.h>
-#include <string.h>
+#include <limits.h>
 
 #include "op/infer.h"
 #include "op/load.h"
@@ -40,10 +40,17 @@ static void fail(struct exchange *exchange) {
     if (exchange_start_answer(exchange)) call_api.fail(base_of(exchange), code, text);
 }
 
+/* It allocates nothing, since a callback that cannot fail may log. */
 static void log_line(struct exchange *exchange) {
     int32_t level = (int32_t)get_number(&exchange->message);
-    const char *text = get_string(&exchange->message);
-    if (exchange_start_answer(exchange)) call_api.log(base_of(exchange), level, text);
+    int64_t length = 0;
+    const char *text = get_bytes(&exchange->message, &length);
+    if (exchange_start_answer(exchange))
+        oph_log(base_of(exchange), level, "%.*s",
+                !text              ? 0
+                : length < INT_MAX ? (int)length
+                                   : INT_MAX,
+                text ? text : "");
 }
 
 /* A dimension that claims a name which the model does not have is not known. */
