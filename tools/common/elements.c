@@ -21,7 +21,7 @@ static struct short_float short_float_of(oph_dtype dtype) {
 static uint16_t short_from_double(struct short_float format, double number) {
     int sign = signbit(number) ? SHORT_SIGN : 0;
     double magnitude = fabs(number);
-    if (isnan(number)) return (uint16_t)(format.infinity | 1 << (format.fraction_bits - 1));
+    if (isnan(number)) return (uint16_t)(format.infinity | (1 << format.fraction_bits) / 2);
     if (isinf(number)) return (uint16_t)(sign | format.infinity);
     int step = magnitude == 0 ? format.least_step : ilogb(magnitude) - format.fraction_bits;
     if (step < format.least_step) step = format.least_step;

@@ -33,10 +33,10 @@
 
 struct dtype_traits {
     oph_dtype dtype;
-    int8_t fraction_bits; /* a float has a sign, an exponent and a fraction, as in IEEE 754 */
-    int8_t onnx;          /* in TensorProto.DataType, which ONNX Runtime uses too */
+    uint8_t fraction_bits; /* a float has a sign, an exponent and a fraction, as in IEEE 754 */
+    uint8_t onnx;          /* in TensorProto.DataType, which ONNX Runtime uses too */
     char npy_letter;
-    int8_t tensorflow;
+    uint8_t tensorflow;
     const char *tensorflow_name;
     const char *kserve_name;
 };
