@@ -227,7 +227,8 @@ bool repository_open(const server_settings *settings, model_repository **out_rep
                                       .log = log_from_host,
                                       .user_data = &repository->installed,
                                       .find_plugin = pip_plugins_find};
-    bool created = succeeded(oph_host_create(&options, &repository->host), why);
+    bool created = succeeded(oph_host_create(&options, &repository->host), why) &&
+                   isolation_apply(&settings->isolation, repository->host, why);
     repository->plugins.host = repository->host;
     if (created && repository_reload(repository, why))
         *out_repository = repository;

@@ -2,12 +2,12 @@
 #include "settings.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/encoding.h"
+#include "common/number_option.h"
 
 #define TOKEN_VARIABLE "OPHOST_SERVE_TOKEN"
 #define DEFAULT_ADDRESS "127.0.0.1"
@@ -32,6 +32,7 @@ const command serve_description = {
                 {"protect-inference", 0, false, NULL, "need the token for all but health checks"},
                 {"log-requests", 0, false, NULL, "also log the requests that succeed"},
                 {"strict-shapes", 0, false, NULL, "fail a run if a declared shape is wrong"},
+                ISOLATION_OPTIONS,
                 NUMBER_SETTINGS(NUMBER_OPTION)},
 };
 
@@ -80,44 +81,6 @@ static bool find_token(const char *path, char *token, problem *why) {
            problem_prefix(why, TOKEN_VARIABLE ": ");
 }
 
-typedef struct number_setting {
-    const char *option, *fallback;
-    enum { COUNT, BYTES, SECONDS } kind; /* seconds are kept as milliseconds */
-    int64_t lowest, highest;
-    int64_t *value;
-} number_setting;
-
-static bool refuse_number(const number_setting *setting, const char *text, problem *why) {
-    if (setting->kind == SECONDS)
-        problem_set(why, "seconds from %g to %g", (double)setting->lowest / 1000,
-                    (double)setting->highest / 1000);
-    else
-        problem_set(why, "%s from %" PRId64 " to %" PRId64,
-                    setting->kind == COUNT ? "a whole number"
-                                           : "bytes, such as 1000, 64K, 16M or 2G,",
-                    setting->lowest, setting->highest);
-    problem needed = *why;
-    return problem_set(why, "--%s needs %s, not \"%s\"", setting->option, needed.text, text);
-}
-
-/* A double holds every number in the settings' ranges exactly. */
-static bool read_number(const arguments *given, const number_setting *setting, problem *why) {
-    static const char suffixes[] = "KMG";
-    const char *text = option_text(given, setting->option, 0);
-    if (!text) text = setting->fallback;
-    char *end = NULL;
-    double number = setting->kind == SECONDS ? strtod(text, &end) * 1000 + 0.5
-                                             : (double)strtoll(text, &end, 10);
-    bool has_digits = end != text;
-    const char *suffix = setting->kind == BYTES && *end ? strchr(suffixes, *end) : NULL;
-    if (suffix) number *= 1 << 10 * (suffix - suffixes + 1);
-    if (!has_digits || end[suffix != NULL] ||
-        !(number >= (double)setting->lowest && number < (double)setting->highest + 1))
-        return refuse_number(setting, text, why);
-    *setting->value = (int64_t)number;
-    return true;
-}
-
 static int64_t processor_count(void) {
     cpu_set_t allowed;
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
@@ -133,11 +96,12 @@ int settings_read(const arguments *given, server_settings *out_settings, problem
         .has_strict_shapes = option_count(given, "strict-shapes") > 0,
     };
 #define DESCRIBE(field, option, kind, lowest, highest, fallback, help)                             \
-    {option, fallback, kind, lowest, highest, &out_settings->field},
-    const number_setting numbers[] = {NUMBER_SETTINGS(DESCRIBE)};
+    {option, fallback, NUMBER_##kind, lowest, highest, &out_settings->field},
+    const number_option numbers[] = {NUMBER_SETTINGS(DESCRIBE)};
 #undef DESCRIBE
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-        if (!read_number(given, &numbers[i], why)) return STATUS_USAGE;
+        if (!number_option_read(given, &numbers[i], why)) return STATUS_USAGE;
+    if (!isolation_read(given, &out_settings->isolation, why)) return STATUS_USAGE;
     if (!out_settings->runs) out_settings->runs = processor_count();
 
     if (!find_token(option_text(given, "token-file", 0), out_settings->token, why))

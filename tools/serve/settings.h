@@ -2,12 +2,12 @@
 #ifndef OPHOST_SERVE_SETTINGS_H
 #define OPHOST_SERVE_SETTINGS_H
 
-#include "common/options.h"
+#include "common/isolation.h"
 
 enum { TOKEN_CAPACITY = 1024 };
 
 /* The options that are numbers: X(field, option, kind, lowest, highest, default, help). The kinds
- * are in settings.c. */
+ * are in common/number_option.h. */
 #define NUMBER_SETTINGS(X)                                                                         \
     X(port, "port", COUNT, 0, 65535, "8000", "the port; 0 takes a free one")                       \
     X(threads, "threads", COUNT, 0, 1024, "0", "threads for one run; 0 is one a processor")        \
@@ -32,6 +32,7 @@ typedef struct server_settings {
     bool protects_inference;
     bool logs_requests;
     bool has_strict_shapes;
+    isolation_settings isolation;
 #define DECLARE_SETTING(field, ...) int64_t field;
     NUMBER_SETTINGS(DECLARE_SETTING)
 #undef DECLARE_SETTING
