@@ -1,10 +1,12 @@
 """Checks who includes what: the order of the layers in host/src, and that the rest sees only the
-headers that are meant for it. Usage: layers.py CHECKOUT"""
+headers that are meant for it; and then the Python package. Usage: layers.py CHECKOUT"""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+import python_layers
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 SUFFIXES = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".inc"}
@@ -76,4 +78,5 @@ def violations(root: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(violations(Path(sys.argv[1]).resolve())) or None)
+    checkout = Path(sys.argv[1]).resolve()
+    sys.exit("\n".join([*violations(checkout), *python_layers.violations(checkout)]) or None)

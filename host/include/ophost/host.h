@@ -107,6 +107,10 @@ oph_error *oph_host_load_plugin(oph_host *host, const char *plugin, oph_library 
 oph_error *oph_host_register_plugin(oph_host *host, const char *name, const oph_plugin *plugin,
                                     oph_library **out_library);
 
+/* If the error is that of a plugin that clashes with a loaded one, that library, which is borrowed
+ * from the error; otherwise NULL. */
+oph_library *oph_error_rival(const oph_error *error);
+
 /* Takes the library's ops away from new sessions. Its code stays until its last user has gone.
  * Unloading it again, or after a reload replaced it, does nothing. */
 oph_error *oph_host_unload_plugin(oph_host *host, oph_library *library);

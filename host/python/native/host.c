@@ -96,13 +96,23 @@ static void host_dealloc(Host *self) {
     object_free(self);
 }
 
+/* While a loaded plugin is in the way, `make_room` is given it, and says whether it has gone. */
 static PyObject *host_load_plugin(Host *self, PyObject *arguments) {
     const char *plugin = NULL;
-    if (!PyArg_ParseTuple(arguments, "y", &plugin)) return NULL;
-    oph_library *library = NULL;
-    oph_error *error = NULL;
-    WITHOUT_GIL(error = oph_host_load_plugin(self->native, plugin, &library));
-    return library_adopt(error, library);
+    PyObject *make_room = NULL;
+    if (!PyArg_ParseTuple(arguments, "y|O", &plugin, &make_room)) return NULL;
+    for (;;) {
+        oph_library *library = NULL;
+        oph_error *error = NULL;
+        WITHOUT_GIL(error = oph_host_load_plugin(self->native, plugin, &library));
+        oph_library *rival = make_room ? oph_error_rival(error) : NULL;
+        if (!rival) return library_adopt(error, library);
+        PyObject *answer = PyObject_CallFunction(make_room, "N", library_wrap(rival));
+        Py_XDECREF(answer);
+        if (answer == Py_False) return library_adopt(error, NULL);
+        WITHOUT_GIL(oph_error_release(error));
+        if (!answer) return NULL;
+    }
 }
 
 /* `items` is a tuple of (signature, doc, gradient, has_effect, kernel). */

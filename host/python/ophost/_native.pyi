@@ -41,7 +41,9 @@ def describe_capsule(capsule: object, /) -> tuple[str, tuple[int, ...], int, int
 @final
 class Host:
     def __new__(cls, threads: int, plugin_path: bytes, reload: bool, search: bool, /) -> Host: ...
-    def load_plugin(self, plugin: bytes, /) -> Library: ...
+    def load_plugin(
+        self, plugin: bytes, make_room: Callable[[Library], bool] = ..., /
+    ) -> Library: ...
     def register_plugin(
         self,
         name: str,

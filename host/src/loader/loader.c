@@ -240,7 +240,7 @@ static oph_error *load_path(struct bundle *bundle, const struct catalog *catalog
                  path);
         return reuse(old, out_library);
     }
-    if (known != old) return SURELY(refuse_twin(known, bundle));
+    if (known != old) return SURELY(error_with_rival(refuse_twin(known, bundle), known));
     const struct plugin_file file = {bundle, path, old ? old->info.generation + 1 : 1,
                                      reload_warning(TEXT(512), &bundle->objects.items[0]->elf),
                                      catalog};

@@ -41,6 +41,20 @@ void registry_close(struct registry *registry) {
     if (catalog) owner_release(&catalog->owner);
 }
 
+static void release_rival(void *library) {
+    oph_library_release(library);
+}
+
+oph_error *error_with_rival(oph_error *error, oph_library *rival) {
+    oph_library_retain(rival);
+    error_set_cause(error, rival, release_rival);
+    return error;
+}
+
+oph_library *oph_error_rival(const oph_error *error) {
+    return oph_error_cause(error, release_rival);
+}
+
 static oph_error *check_ops(const oph_library *old, const oph_library *added) {
     for (int64_t i = 0; i < added->info.op_count; i++) {
         const struct op *op = CONTAINER_OF(added->info.ops[i], struct op, info);
@@ -108,9 +122,10 @@ static oph_error *replace(oph_host *host, const oph_library *old, oph_library *a
     if (added) TRY(check_devices(added, added));
     for (int64_t i = 0; added && i < count; i++) {
         if (current->libraries[i] == old) continue;
-        TRY(check_ops(current->libraries[i], added));
-        TRY(check_kernels(current->libraries[i], added));
-        TRY(check_devices(current->libraries[i], added));
+        oph_error *error = check_ops(current->libraries[i], added);
+        if (!error) error = check_kernels(current->libraries[i], added);
+        if (!error) error = check_devices(current->libraries[i], added);
+        if (error) return error_with_rival(error, current->libraries[i]);
     }
     struct catalog *next = host_allocate(host, sizeof *next + (size_t)(count + 1) * sizeof added);
     NEED(next);

@@ -24,6 +24,9 @@ MUST_USE oph_error *registry_read(oph_host *host, struct catalog **out_catalog);
  */
 MUST_USE oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *added);
 
+/* Returns the error of a plugin that was refused, with the loaded one that is in its way. */
+MUST_USE oph_error *error_with_rival(oph_error *error, oph_library *rival);
+
 /* The op of that full name with the greatest `since` that is not above `version`, or NULL. */
 const struct op *catalog_find_op(const struct catalog *catalog, const char *name, int64_t version);
 

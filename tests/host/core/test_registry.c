@@ -182,8 +182,10 @@ static void one_plugin_adds_a_kernel_to_the_op_of_another(void **state) {
                                .domain = "other",
                                .kernels = (const oph_kernel *const[]){&kernel, NULL}};
     oph_assert_ok(oph_host_register_plugin(test->host, "kernel", &plugin, NULL));
-    oph_assert_error(oph_host_register_plugin(test->host, "again", &plugin, NULL),
-                     OPH_ALREADY_EXISTS,
+    oph_error *clash = oph_host_register_plugin(test->host, "again", &plugin, NULL);
+    assert_string_equal(oph_library_describe(oph_error_rival(clash))->path, "kernel");
+    assert_null(oph_error_rival(NULL));
+    oph_assert_error(clash, OPH_ALREADY_EXISTS,
                      "a cpu kernel of \"mine.A\" for int32 is already registered by kernel");
 
     const oph_node node = UNARY_NODE("mine", "A", "x", "y");

@@ -2,6 +2,8 @@
 
 import inspect
 import pickle
+import subprocess
+import sys
 import traceback
 from pathlib import Path
 
@@ -11,6 +13,40 @@ import pytest
 
 MODULES = [ophost, ophost.layers, ophost.crosstalk]
 CLASSES = [(m, name) for m in MODULES for name in m.__all__ if inspect.isclass(getattr(m, name))]
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "complaint"),
+    [
+        ("_graph/c.py", "from . import a\nfrom .._values.v import V\nimport numpy", None),
+        ("top.py", "from ._graph.a import A\nimport torch\ntorch._hidden", None),
+        ("_graph/b.py", "from .a import A", "_graph.a -> ophost._graph.b"),
+        ("_graph/b.py", "def f():\n    from . import a", "circle"),
+        ("_graph/b.py", "if TYPE_CHECKING:\n    import ophost._graph.a", "circle"),
+        ("_values/w.py", "from ..layers.l import L", "imports ophost.layers.l, which is not"),
+        ("_native.pyi", "from ophost._graph.a import A", "imports ophost._graph.a"),
+        ("_graph/c.py", "from .. import Session", "imports ophost, which"),
+        ("_bridges/x.py", "from ..layers import l", "imports ophost.layers.l"),
+        ("_graph/c.py", "def f(a):\n    return a._hidden", "c.py:2: uses _hidden"),
+    ],
+)
+def test_the_layer_check_reads_python_too(root, tmp_path, source, text, complaint):
+    files = {
+        "__init__.py": "from ._graph.a import A",
+        "_values/v.py": "",
+        "_graph/a.py": "from .b import B\nclass A:\n    _hidden = 1\nA()._hidden",
+        "_graph/b.py": "",
+        "layers/l.py": "",
+        "../../meson.build": "",
+        source: text,
+    }
+    for name, contents in files.items():
+        (path := tmp_path / "host/python/ophost" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(contents)
+    command = [sys.executable, root / ".ci/layers.py", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == bool(complaint)
+    assert complaint in result.stderr if complaint else not result.stderr
 
 
 def test_the_core_runs_without_layers_until_it_needs_them(run_python):

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol
 
 from .. import _native
 from .._values.checks import check_device_name
-from .._values.errors import Error
 from .._values.locks import Locked
 from .._values.paths import PathLike, encode_plugin
 from .resources import Ledger, read_ledger
@@ -35,6 +34,10 @@ class Plugin:
     def followers(self) -> list[Any]:
         """The methods that were given to `follow`."""
         return [method for each in self._followers if (method := each())]
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.sessions or self.followers)
 
     def retire(self, successor: "Plugin | None") -> None:
         self.stateful_plans.clear()
@@ -143,14 +146,7 @@ class Runtime(Locked):
                     self.unload(plugin)
 
     def _load(self, plugin: PathLike) -> Plugin:
-        name = encode_plugin(plugin)
-        try:
-            native = self.native.load_plugin(name)
-        except Error as error:
-            if error.code != "already exists" or not self._make_room(name):
-                raise
-            native = self.native.load_plugin(name)
-        return self._track(native)
+        return self._track(self.native.load_plugin(encode_plugin(plugin), self._make_room))
 
     def _track(self, native: _native.Library, kept: bool = False) -> Plugin:
         """Notes a plugin that the host has now, perhaps in place of an older generation."""
@@ -164,21 +160,15 @@ class Runtime(Locked):
                 old.retire(plugin)
         return plugin
 
-    def _make_room(self, name: bytes) -> bool:
-        """Unloads the plugins that clash with a file, if nothing refers to them any more."""
-        wanted = _op_keys(_native.Host(*self.options).load_plugin(name))
-        rivals = [old for old in self.plugins if wanted & _op_keys(old.native)]
-        if any(rival.followers or rival.sessions for rival in rivals):
+    def _make_room(self, native: _native.Library) -> bool:
+        """Unloads a plugin that clashes with a new one, if nothing refers to it any more."""
+        rival = self._plugins.get(native.identity)
+        if rival and rival.is_used:
             gc.collect()
-        if not rivals or any(rival.followers or rival.sessions for rival in rivals):
+        if rival is None or rival.is_used:
             return False
-        for rival in rivals:
-            self.unload(rival)
+        self.unload(rival)
         return True
-
-
-def _op_keys(library: _native.Library) -> set[tuple[str, str, int]]:
-    return {(op["domain"], op["name"], op["since"]) for op in library.describe()["ops"]}
 
 
 default_runtime = Runtime(HostOptions())
