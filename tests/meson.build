@@ -3,9 +3,6 @@ subdir('sdk')
 subdir('host/formats')
 subdir('plugins/image')
 subdir('plugins/fst')
-if get_option('fuzz')
-  subdir('fuzz')
-endif
 subdir('host/lifetimes')
 subdir('host/loader')
 subdir('host/bridges')
@@ -21,3 +18,6 @@ endif
 subdir('host/watch')
 subdir('host/worker')
 subdir('compatibility')
+if get_option('fuzz')
+  subdir('fuzz')
+endif

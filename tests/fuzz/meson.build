@@ -38,6 +38,22 @@ foreach name : ['npy', 'onnx_binary', 'onnx_text', 'signature']
   )
 endforeach
 
+# It stands in for the worker's process and for its side of each channel.
+faked = []
+foreach name : ['channel_wait', 'posix_spawn', 'sendmsg', 'waitid', 'kill']
+  faked += '-Wl,--wrap=' + name
+endforeach
+executable(
+  'fuzz_worker',
+  'worker.c',
+  include_directories: [host_include, include_directories('../../host/src')],
+  dependencies: sdk_dep,
+  link_with: fuzzed_host,
+  link_depends: worker_plugins,
+  c_args: fuzz_flags + worker_test_args,
+  link_args: fuzz_flags + faked,
+)
+
 executable(
   'fuzz_request',
   'request.c',

@@ -4,6 +4,7 @@
 #define OPHOST_BASE_HOST_H
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/owner.h"
 
 struct oph_host {
@@ -18,6 +19,8 @@ struct oph_host {
     struct prepared_cache *prepared;
     struct registry *registry;
     struct loader *loader;
+    struct plugin_proxy *isolated; /* a list of the live isolated plugins, registered or not */
+    struct lock isolated_lock;
 
     _Atomic int64_t state_count;
     _Atomic int64_t session_count;

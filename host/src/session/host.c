@@ -23,6 +23,7 @@ static void free_host(struct owner *owner) {
     prepared_cache_destroy(host->prepared);
     registry_destroy(host->registry);
     loader_destroy(host->loader);
+    lock_destroy(&host->isolated_lock);
     host->options.free(host->options.user_data, host, sizeof *host);
 }
 
@@ -65,6 +66,7 @@ oph_error *oph_host_create(const oph_host_options *options, oph_host **out_host)
     *host = (oph_host){.options = ours};
     owner_init(&host->allocations, free_host);
     owner_init(&host->users, end_use);
+    lock_init(&host->isolated_lock);
     if (!(host->pool = pool_create(host)) || !(host->resources = resource_manager_create(host)) ||
         !(host->prepared = prepared_cache_create(host)) ||
         !(host->registry = registry_create(host)) || !(host->loader = loader_create(host))) {

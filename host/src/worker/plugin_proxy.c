@@ -14,7 +14,6 @@ enum { LOAD_PATIENCE_SECONDS = 60 };
 struct loading {
     struct plugin_proxy *plugin;
     struct arena *arena; /* for the description, or NULL if it is known */
-    const oph_plugin *description;
 };
 
 /* The request has the path, both digests, and whether to prefer a hidden copy. The reply has a
@@ -36,7 +35,7 @@ static oph_error *load(struct request *request, void *context) {
         uint64_t digest = (uint64_t)get_number(message);
         if (loading->arena) {
             message->arena = loading->arena;
-            loading->description = description_read(message, plugin);
+            plugin->description = description_read(message, plugin);
             plugin->bundle_digest = digest;
         }
         if (!message->status) remote_set(request, &plugin->remote, token);
@@ -86,31 +85,61 @@ static oph_error *load_first(struct loading *loading) {
 
 /* ---- Sharing a worker ---- */
 
-static bool must_share(const oph_plugin *plugin, const oph_library *other) {
-    for (const oph_resource_type *const *type = plugin->resource_types; *type; type++)
-        for (int64_t i = 0; (*type)->name && i < other->info.resource_type_count; i++)
-            if (strcmp((*type)->name, other->info.resource_types[i]->name) == 0) return true;
-    for (const oph_kernel *const *kernel = plugin->kernels; *kernel; kernel++)
-        if ((*kernel)->op && map_get(&other->ops, (*kernel)->op + (*(*kernel)->op == '.')))
-            return true;
+static bool share_a_type(const oph_plugin *a, const oph_plugin *b) {
+    for (const oph_resource_type *const *x = a->resource_types; *x; x++)
+        for (const oph_resource_type *const *y = b->resource_types; *y; y++)
+            if ((*x)->name && (*y)->name && strcmp((*x)->name, (*y)->name) == 0) return true;
     return false;
 }
 
-/* An instance can be used only in the process that made it. So a plugin moves in with one that has
- * a resource type of the same name, which may be its own last generation. */
-static oph_error *join_others(struct loading *loading, const struct catalog *catalog) {
-    struct plugin_proxy *plugin = loading->plugin;
-    for (int64_t i = 0; i < catalog->count; i++) {
-        struct worker *theirs = catalog->libraries[i]->worker;
-        if (!theirs || !must_share(loading->description, catalog->libraries[i])) continue;
-        leave_worker(plugin);
-        owner_retain(&theirs->owner);
-        plugin->worker = theirs;
-        plugin->remote.process_number = 0;
-        plugin->bundle_digest = 0;
-        worker_forget_failures(theirs);
-        return load_first(loading);
+/* An instance can be used only in the process that made it. So a plugin belongs with any that has a
+ * resource type of the same name, such as its own last generation, or an op that it has a kernel
+ * for. This retains that one's worker, or gives NULL. */
+static struct worker *find_partner(oph_host *host, const oph_plugin *plugin,
+                                   const struct catalog *catalog) {
+    struct worker *worker = NULL;
+    lock_acquire(&host->isolated_lock);
+    for (const struct plugin_proxy *other = host->isolated; other && !worker; other = other->next)
+        if (share_a_type(plugin, other->description)) worker = other->worker;
+    for (const oph_kernel *const *kernel = plugin->kernels; *kernel && !worker; kernel++) {
+        const struct op *op =
+            (*kernel)->op
+                ? catalog_find_op(catalog, (*kernel)->op + (*(*kernel)->op == '.'), INT64_MAX)
+                : NULL;
+        if (op) worker = op->library->worker;
     }
+    if (worker) owner_retain(&worker->owner);
+    lock_release(&host->isolated_lock);
+    return worker;
+}
+
+static oph_error *move_to(struct loading *loading, struct worker *worker) {
+    struct plugin_proxy *plugin = loading->plugin;
+    leave_worker(plugin);
+    plugin->worker = worker;
+    plugin->remote.process_number = 0;
+    plugin->bundle_digest = 0;
+    worker_forget_failures(worker);
+    return load_first(loading);
+}
+
+static void remove_from_host(void *context) {
+    const struct plugin_proxy *plugin = context;
+    oph_host *host = plugin->worker->arena.host;
+    lock_acquire(&host->isolated_lock);
+    struct plugin_proxy **link = &host->isolated;
+    while (*link != plugin) link = &(*link)->next;
+    *link = plugin->next;
+    lock_release(&host->isolated_lock);
+}
+
+static oph_error *add_to_host(struct arena *arena, struct plugin_proxy *plugin) {
+    oph_host *host = arena->host;
+    lock_acquire(&host->isolated_lock);
+    plugin->next = host->isolated;
+    host->isolated = plugin;
+    lock_release(&host->isolated_lock);
+    NEED(arena_defer(arena, remove_from_host, plugin));
     return NULL;
 }
 
@@ -129,7 +158,9 @@ static oph_error *fill(struct module *module, const oph_worker_options *options,
     TRY(worker_create(arena->host, plugin->name, options, &plugin->worker));
     NEED(arena_defer(arena, leave_worker, plugin));
     TRY(load_first(loading));
-    return join_others(loading, file->catalog);
+    struct worker *partner = find_partner(arena->host, plugin->description, file->catalog);
+    if (partner) TRY(move_to(loading, partner));
+    return add_to_host(arena, plugin);
 }
 
 static oph_error *open_isolated(const struct isolation *isolation, const struct plugin_file *file,
@@ -147,7 +178,7 @@ static oph_error *open_isolated(const struct isolation *isolation, const struct 
                                     .reload_warning = file->reload_warning,
                                     .module = &module->owner,
                                     .worker = loading.plugin->worker};
-    return library_create(module->arena.host, loading.description, source, out_library);
+    return library_create(module->arena.host, loading.plugin->description, source, out_library);
 }
 
 oph_error *oph_host_load_isolated(oph_host *host, const char *plugin,

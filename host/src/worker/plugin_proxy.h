@@ -16,6 +16,9 @@ struct plugin_proxy {
     int64_t code_bytes;
     uint64_t code_digest;
     uint64_t bundle_digest;
+
+    const oph_plugin *description;
+    struct plugin_proxy *next; /* in the host's list */
 };
 
 /* The `user_data` of a proxy for an op, a kernel or a resource type. */

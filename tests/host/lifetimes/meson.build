@@ -14,5 +14,5 @@ foreach name, helpers : {'model': ['model.c'], 'reload': [], 'reload_under_load'
     link_with: cells_library,
     dependencies: lifetime_deps,
   )
-  test('lifetimes_' + name, program, depends: cell_plugin, timeout: 300)
+  test('lifetimes_' + name, program, depends: [cell_plugin, worker_program], timeout: 300)
 endforeach

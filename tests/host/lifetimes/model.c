@@ -1,6 +1,9 @@
 /* The steps of the model-based test, and what each does to the model. */
 #include "model.h"
 
+#include <signal.h>
+#include <unistd.h>
+
 enum { MOST_CELLS = MOST_ENTRIES + 2 * SLOTS };
 
 #define EXPECT(actor, condition)                                                                   \
@@ -38,10 +41,9 @@ struct cells {
 
 static void reach(struct cells *cells, struct cell cell) {
     for (int i = 0; i < cells->count; i++)
-        if (cells->items[i].maker.number == cell.maker.number &&
-            cells->items[i].serial == cell.serial)
+        if (cells->items[i].maker.number == cell.maker.number && cells->items[i].id == cell.id)
             return;
-    if (cell.serial) cells->items[cells->count++] = cell;
+    if (cell.id) cells->items[cells->count++] = cell;
 }
 
 /* A session of a closed host can fill a container again, which then lasts until that host's last
@@ -57,14 +59,26 @@ static void reach_cells(const struct actor *actor, bool with_doubtful, struct ce
             reach(cells, actor->entries[i].cell);
 }
 
+/* These two leave out what has gone with a worker. */
+static int count_instances(const struct actor *actor, bool with_doubtful) {
+    struct cells cells;
+    reach_cells(actor, with_doubtful, &cells);
+    int count = 0;
+    for (int i = 0; i < cells.count; i++) count += !actor->instances[cells.items[i].id].is_gone;
+    return count;
+}
+
+static int count_states(const struct actor *actor) {
+    int count = 0;
+    for (int i = 0; i < SLOTS; i++)
+        count += actor->sessions[i].real && !actor->sessions[i].is_state_gone;
+    return count;
+}
+
 void actor_verify(const struct actor *actor) {
-    struct cells surely, perhaps;
-    reach_cells(actor, false, &surely);
-    reach_cells(actor, true, &perhaps);
-    EXPECT(actor, actor->live_cells >= surely.count && actor->live_cells <= perhaps.count);
-    int sessions = 0;
-    for (int i = 0; i < SLOTS; i++) sessions += actor->sessions[i].real != NULL;
-    EXPECT(actor, actor->live_states == sessions);
+    EXPECT(actor, actor->live_cells >= count_instances(actor, false) &&
+                      actor->live_cells <= count_instances(actor, true));
+    EXPECT(actor, actor->live_states == count_states(actor));
 }
 
 oph_ledger_info actor_expected_counts(const struct actor *actor) {
@@ -90,8 +104,16 @@ oph_ledger_info actor_expected_counts(const struct actor *actor) {
 
 /* ---- Cells and containers ---- */
 
-static struct cell new_cell(struct actor *actor, struct generation maker) {
-    return (struct cell){maker, ++actor->serials[maker.number]};
+static void make_instance(struct actor *actor, struct cell cell, bool is_loaded) {
+    actor->instances[cell.id] = (struct instance){
+        cell.maker.host, ++actor->generations[cell.maker.number].last_serial, is_loaded, false};
+}
+
+static struct cell new_cell(struct actor *actor, struct generation maker, bool is_loaded) {
+    struct cell cell = {maker, ++actor->instance_count};
+    EXPECT(actor, cell.id < MOST_INSTANCES);
+    make_instance(actor, cell, is_loaded);
+    return cell;
 }
 
 static struct cell shared_cell(struct actor *actor, const struct held_session *session) {
@@ -104,8 +126,8 @@ static struct cell shared_cell(struct actor *actor, const struct held_session *s
     }
     EXPECT(actor, actor->entry_count < MOST_ENTRIES);
     struct entry *entry = &actor->entries[actor->entry_count++];
-    *entry =
-        (struct entry){session->plot.container, session->plot.name, new_cell(actor, session->code)};
+    *entry = (struct entry){session->plot.container, session->plot.name,
+                            new_cell(actor, session->code, true)};
     return entry->cell;
 }
 
@@ -153,6 +175,8 @@ static void load(struct actor *actor, int slot) {
     if (!actor->host) return;
     struct generation next = {++actor->generation_count, 1 + !pick(actor, 4), actor->host_number};
     EXPECT(actor, next.number < MOST_GENERATIONS);
+    actor->generations[next.number].host = next.host;
+    actor->proven_host = 0;
     release_library(actor, slot);
     require_ok(cells_load(actor->host, actor->domain, next.number, next.layout,
                           &actor->libraries[slot].real));
@@ -203,30 +227,46 @@ static void create_session(struct actor *actor, int slot) {
     release_session(actor, slot);
     struct held_session *session = &actor->sessions[slot];
     *session = (struct held_session){real, graph->plot, .code = actor->current};
-    if (graph->plot.source == SOURCE_PRIVATE) session->own = new_cell(actor, session->code);
+    if (graph->plot.source == SOURCE_PRIVATE) session->own = new_cell(actor, session->code, true);
     if (graph->plot.source == SOURCE_SHARED) shared_cell(actor, session);
+}
+
+/* What Read does with a cell that it can take, when a worker may have died since either was made.
+ */
+static oph_code start_reading(struct actor *actor, struct held_session *session, struct cell cell) {
+    if (session->is_state_gone && session->has_run) return OPH_STATE_LOST;
+    session->is_state_gone = false;
+    const struct instance *instance = &actor->instances[cell.id];
+    if (instance->is_gone && !instance->is_loaded) return OPH_STATE_LOST;
+    if (instance->is_gone) make_instance(actor, cell, true);
+    session->has_run = true;
+    actor->proven_host = session->code.host;
+    return OPH_OK;
 }
 
 /* Runs a session, and in one case of two keeps the handle that it gives. */
 static void run(struct actor *actor, int slot) {
-    const struct held_session *session = &actor->sessions[slot];
+    struct held_session *session = &actor->sessions[slot];
     const struct held_handle *input = &actor->handles[pick(actor, SLOTS)];
     enum source source = session->plot.source;
     if (!session->real || (source == SOURCE_INPUT && !input->real)) return;
     struct held_handle output = {.cell = source == SOURCE_PRIVATE  ? session->own
                                          : source == SOURCE_SHARED ? shared_cell(actor, session)
-                                         : source == SOURCE_FRESH  ? new_cell(actor, session->code)
-                                                                   : input->cell};
+                                         : source == SOURCE_FRESH
+                                             ? new_cell(actor, session->code, false)
+                                             : input->cell};
     struct generation maker = output.cell.maker;
     bool fits = maker.host == session->code.host && maker.layout == session->code.layout;
+    oph_code outcome = fits ? start_reading(actor, session, output.cell) : OPH_INVALID_ARGUMENT;
     struct reading reading = {0};
     expect_error(actor,
                  cells_run(session->real, source == SOURCE_INPUT ? input->real : NULL, &reading,
                            pick(actor, 2) ? &output.real : NULL),
-                 fits ? OPH_OK : OPH_INVALID_ARGUMENT);
-    if (!fits) return;
+                 outcome);
+    if (outcome != OPH_OK) return;
     EXPECT(actor, reading.code == session->code.number);
-    EXPECT(actor, reading.maker == maker.number && reading.serial == output.cell.serial);
+    EXPECT(actor, reading.maker == maker.number &&
+                      reading.serial == actor->instances[output.cell.id].serial);
     if (!output.real) return;
     int kept = pick(actor, SLOTS);
     release_handle(actor, kept);
@@ -239,14 +279,48 @@ static void clear_container(struct actor *actor, int slot) {
     actor_forget_entries(actor, actor->host_number, slot % 2);
 }
 
+/* A dead worker logs nothing, so what it took with it is taken off the counts here. */
+static void kill_worker(struct actor *actor, int slot) {
+    const struct held_session *session = &actor->sessions[slot];
+    int64_t host = session->code.host;
+    if (!actor->is_isolated || !session->real || host != actor->proven_host) return;
+    const oph_library *library = oph_session_describe(session->real)->libraries[0];
+    oph_worker_info worker = {.size = sizeof worker};
+    EXPECT(actor, oph_library_describe_worker(library, &worker) && worker.process_id > 0);
+    EXPECT(actor, kill((pid_t)worker.process_id, SIGKILL) == 0);
+    while (oph_library_describe_worker(library, &worker) && worker.process_id) usleep(100);
+
+    actor->live_cells -= count_instances(actor, true);
+    actor->live_states -= count_states(actor);
+    for (int64_t i = 1; i <= actor->instance_count; i++)
+        actor->instances[i].is_gone |= actor->instances[i].host == host;
+    for (int64_t i = 1; i <= actor->generation_count; i++)
+        if (actor->generations[i].host == host) actor->generations[i].last_serial = 0;
+    for (int i = 0; i < SLOTS; i++)
+        actor->sessions[i].is_state_gone |= actor->sessions[i].code.host == host;
+    actor->live_cells += count_instances(actor, true);
+    actor->live_states += count_states(actor);
+    actor->proven_host = 0;
+    actor->death_count++;
+}
+
 static const struct {
     int weight; /* in a hundred */
     void (*take)(struct actor *actor, int slot);
 } steps[] = {
-    {2, load},          {8, load_if_absent},  {1, load_broken_build},
-    {2, unload},        {10, parse},          {18, create_session},
-    {38, run},          {4, clear_container}, {3, release_library},
-    {2, release_graph}, {6, release_session}, {6, release_handle},
+    {2, load},
+    {8, load_if_absent},
+    {1, load_broken_build},
+    {2, unload},
+    {10, parse},
+    {18, create_session},
+    {33, run},
+    {5, kill_worker},
+    {4, clear_container},
+    {3, release_library},
+    {2, release_graph},
+    {6, release_session},
+    {6, release_handle},
 };
 
 void actor_step(struct actor *actor) {

@@ -8,7 +8,7 @@
 
 #include "cells.h"
 
-enum { SLOTS = 5, MOST_ENTRIES = 512, MOST_GENERATIONS = 1 << 14 };
+enum { SLOTS = 5, MOST_ENTRIES = 512, MOST_GENERATIONS = 1 << 14, MOST_INSTANCES = 1 << 16 };
 
 /* One load of the plugin. Number zero is none. */
 struct generation {
@@ -18,7 +18,15 @@ struct generation {
 
 struct cell {
     struct generation maker;
-    int64_t serial; /* zero is none */
+    int64_t id; /* among the actor's instances; zero is none */
+};
+
+/* What lies behind a cell, and changes when its worker dies. */
+struct instance {
+    int64_t host;
+    int64_t serial; /* as the plugin counts them, from 1 in each generation and worker */
+    bool is_loaded; /* by a loading op, so that it can be loaded again */
+    bool is_gone;
 };
 
 /* What a graph says. */
@@ -31,12 +39,20 @@ struct actor {
     char domain[8];
     uint64_t seed, random;
     int64_t step;
+    /* Its generations have one resource type, so all that are alive in a host share a worker. */
+    bool is_isolated;
+    int64_t proven_host; /* whose worker has served a run, so that its death brings no delay */
+    int64_t death_count;
 
     oph_host *host; /* NULL while it is closed */
     int64_t host_number;
     struct generation current;
     int64_t generation_count;
-    int64_t serials[MOST_GENERATIONS];
+    struct {
+        int64_t host, last_serial;
+    } generations[MOST_GENERATIONS];
+    struct instance instances[MOST_INSTANCES];
+    int64_t instance_count;
 
     struct held_library {
         oph_library *real;
@@ -52,6 +68,7 @@ struct actor {
         struct plot plot;
         struct generation code;
         struct cell own;
+        bool has_run, is_state_gone;
     } sessions[SLOTS];
     struct held_handle {
         oph_value *real;

@@ -1,8 +1,15 @@
 /* 100,000 random steps against a model of what is alive, on one thread and then shared among eight.
- * OPHOST_TEST_SEED chooses other steps. */
+ * Fewer are taken with the plugin in a worker, which some of them kill. OPHOST_TEST_SEED chooses
+ * other steps. */
 #include "model.h"
 
-enum { STEPS = 100000, MOST_ACTORS = 8, STEPS_PER_ROUND = 50, STEPS_PER_HOST = 300 };
+enum {
+    STEPS = 100000,
+    ISOLATED_STEPS = 5000,
+    MOST_ACTORS = 8,
+    STEPS_PER_ROUND = 50,
+    STEPS_PER_HOST = 300
+};
 
 static struct actor actors[MOST_ACTORS];
 
@@ -21,6 +28,7 @@ static void close_or_open_host(oph_test *test, int count) {
         oph_test_close(test);
     else
         oph_test_reopen(test, test->options.flags, 1);
+    if (test->host && actors[0].is_isolated) oph_assert_ok(oph_host_isolate(test->host, NULL));
     for (struct actor *actor = actors; actor < actors + count; actor++) {
         if (!test->host) actor_forget_entries(actor, actor->host_number, -1);
         actor->host = test->host;
@@ -70,19 +78,20 @@ static void take_round_on_threads(int count) {
     for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
 }
 
-static void agree_with_model(oph_test *test, int count) {
+static void agree_with_model(oph_test *test, int count, bool is_isolated) {
     const char *chosen = getenv("OPHOST_TEST_SEED");
     uint64_t seed = chosen ? strtoull(chosen, NULL, 10) : 1, random = seed;
     memset(actors, 0, sizeof actors);
     for (int i = 0; i < count; i++) {
         (void)snprintf(actors[i].domain, sizeof actors[i].domain, "a%c", '0' + i);
         actors[i].seed = seed;
+        actors[i].is_isolated = is_isolated;
         actors[i].random = next_random(&random);
     }
     oph_test_close(test);
     test->options.log = count_event;
     uint64_t round = count == 1 ? 1 : STEPS_PER_ROUND;
-    while (actors[0].step * count < STEPS) {
+    while (actors[0].step * count < (is_isolated ? ISOLATED_STEPS : STEPS)) {
         /* A host is open for most of the time. */
         uint64_t mean_life = test->host ? STEPS_PER_HOST : STEPS_PER_HOST / 5;
         if (next_random(&random) % mean_life < round) {
@@ -107,17 +116,24 @@ static void one_thread_agrees_with_the_model(void **state) {
         print_message("one thread has no races for ThreadSanitizer to find\n");
         skip();
     }
-    agree_with_model(*state, 1);
+    agree_with_model(*state, 1, false);
 }
 
 static void eight_threads_on_one_host_agree_with_the_model(void **state) {
-    agree_with_model(*state, MOST_ACTORS);
+    agree_with_model(*state, MOST_ACTORS, false);
+}
+
+static void workers_that_die_agree_with_the_model(void **state) {
+    agree_with_model(*state, 1, true);
+    assert_true(actors[0].death_count > 20);
+    assert_int_equal(oph_test_take_log(*state, OPH_LOG_ERROR, "SIGKILL"), actors[0].death_count);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cells_test(one_thread_agrees_with_the_model),
         cells_test(eight_threads_on_one_host_agree_with_the_model),
+        cells_test(workers_that_die_agree_with_the_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

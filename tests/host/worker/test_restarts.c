@@ -152,6 +152,19 @@ static void the_references_of_a_plugin_end_with_its_worker(void **state) {
     oph_session_release(session);
 }
 
+static void a_shared_resource_outlasts_an_unload(void **state) {
+    oph_test *test = *state;
+    for (int64_t round = 1; round <= 2; round++) {
+        oph_library *library = load_risky(test, NULL);
+        oph_session *session = oph_test_session(
+            test,
+            MODEL "g () => (y) { h = risky.Load<shared_name = \"s\">()  y = risky.AddOne(h) }");
+        assert_number(session, round);
+        oph_session_release(session);
+        oph_assert_ok(oph_host_unload_plugin(test->host, library));
+    }
+}
+
 static void each_generation_keeps_its_own_code(void **state) {
     oph_test *test = *state;
     oph_test_reopen(test, OPH_HOST_RELOAD, 1);
@@ -184,6 +197,7 @@ int main(void) {
         oph_unit_test(a_state_is_made_again_only_if_its_kernel_never_ran),
         oph_unit_test(a_constant_is_prepared_again),
         oph_unit_test(the_references_of_a_plugin_end_with_its_worker),
+        oph_unit_test(a_shared_resource_outlasts_an_unload),
         oph_unit_test(each_generation_keeps_its_own_code),
     };
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
