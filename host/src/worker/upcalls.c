@@ -205,21 +205,21 @@ void upcall_serve(struct exchange *exchange, int64_t kind) {
         void (*serve)(struct exchange *exchange);
         bool is_for_infer;
     } upcalls[UPCALL_KIND_COUNT] = {
-        [UPCALL_READ_CODE] = {read_code},
-        [UPCALL_MISUSE] = {misuse},
-        [UPCALL_FAIL] = {fail},
-        [UPCALL_LOG] = {log_line},
-        [UPCALL_SHAPE_TEXT] = {shape_text},
-        [UPCALL_ALLOCATE_OUTPUT] = {allocate_output},
+        [UPCALL_READ_CODE] = {read_code, false},
+        [UPCALL_MISUSE] = {misuse, false},
+        [UPCALL_FAIL] = {fail, false},
+        [UPCALL_LOG] = {log_line, false},
+        [UPCALL_SHAPE_TEXT] = {shape_text, false},
+        [UPCALL_ALLOCATE_OUTPUT] = {allocate_output, false},
         [UPCALL_INPUT_CONSTANT] = {input_constant, true},
         [UPCALL_INPUT_VALUES] = {input_values, true},
         [UPCALL_SET_OUTPUT_DTYPE] = {set_output_dtype, true},
         [UPCALL_SET_OUTPUT_SHAPE] = {set_output_shape, true},
         [UPCALL_SET_OUTPUT_VALUES] = {set_output_values, true},
-        [UPCALL_OUTPUT_RESOURCE] = {output_resource},
-        [UPCALL_RETAIN] = {retain},
-        [UPCALL_RELEASE] = {release},
-        [UPCALL_LOAD_RESOURCE] = {load_resource},
+        [UPCALL_OUTPUT_RESOURCE] = {output_resource, false},
+        [UPCALL_RETAIN] = {retain, false},
+        [UPCALL_RELEASE] = {release, false},
+        [UPCALL_LOAD_RESOURCE] = {load_resource, false},
     };
     struct message *message = &exchange->message;
     if (!message_require(message,
