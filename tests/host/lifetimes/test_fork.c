@@ -76,7 +76,7 @@ static void *work(void *context) {
     const struct job *job = context;
     oph_session *made = NULL;
     oph_value *y = NULL;
-    oph_error *error = job->session ? NULL : oph_test_create_session(job->host, job->text, &made);
+    oph_error *error = job->text ? oph_test_create_session(job->host, job->text, &made) : NULL;
     if (!error) error = oph_session_run(made ? made : job->session, NULL, NULL, 0, NULL, &y, 1);
     oph_value_release(y);
     oph_session_release(made);
