@@ -428,12 +428,14 @@ FIELD(oph_worker_options, 8, memory_limit, uint64_t);
 FIELD(oph_worker_options, 16, grace_microseconds, int64_t);
 FIELD(oph_worker_options, 24, save_folder, const char *);
 
-SIZE(oph_worker_info, 40);
+SIZE(oph_worker_info, 56);
 FIELD(oph_worker_info, 0, size, uint64_t);
 FIELD(oph_worker_info, 8, process_id, int64_t);
 FIELD(oph_worker_info, 16, restart_count, int64_t);
 FIELD(oph_worker_info, 24, resident_bytes, uint64_t);
 FIELD(oph_worker_info, 32, delay_microseconds, int64_t);
+FIELD(oph_worker_info, 40, id, int64_t);
+FIELD(oph_worker_info, 48, name, const char *);
 
 SIZE(oph_caller_options, 48);
 FIELD(oph_caller_options, 0, size, uint64_t);

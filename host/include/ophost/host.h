@@ -239,11 +239,23 @@ typedef struct oph_worker_info {
     uint64_t resident_bytes;
     /* After deaths in a row: how long it is until a worker may start. Runs wait meanwhile. */
     int64_t delay_microseconds;
+    int64_t id;       /* the same for libraries that share the worker, and never reused */
+    const char *name; /* the file name of its first plugin; it lasts as long as the library */
 } oph_worker_info;
 
 /* Says whether the library is isolated. If so, and `out_info` is not NULL, fills in as much of that
  * as its `size` covers. */
 int32_t oph_library_describe_worker(const oph_library *library, oph_worker_info *out_info);
+
+/* Runs nothing, and never waits. Fails with OPH_STATE_LOST if the session has lost a state or a
+ * resource with a worker, and else with OPH_UNAVAILABLE while one of its workers may not start. */
+oph_error *oph_session_check_workers(const oph_session *session);
+
+/* For the embedder's handler of crashes in plugins that are not isolated; the host installs none.
+ * Writes, as snprintf does, the model's file, the node, the op and the plugin that this thread is
+ * working for, or "" if that is not known. A kernel is known only in a run that has a deadline. It
+ * takes no lock. The host's own threads have a stack for a handler with SA_ONSTACK. */
+uint64_t oph_running_op_format(char *text, uint64_t capacity);
 
 /* ---- Devices ---- */
 

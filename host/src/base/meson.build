@@ -9,6 +9,7 @@ host_sources += files(
   'output.c',
   'path.c',
   'pool.c',
+  'running.c',
   'sized.c',
   'staged_file.c',
   'stop.c',

@@ -14,12 +14,14 @@
 
 #include "base/clock.h"
 #include "base/float_mode.h"
+#include "base/running.h"
 
 enum {
     /* Loops come in bursts, one for each node, and waking a thread costs more than a small one. */
     SPIN_NANOSECONDS = 200000,
     CHUNKS_PER_THREAD = 8,
     STOPPING = -1,
+    SIGNAL_STACK_BYTES = 1 << 16,
 };
 
 struct pool {
@@ -33,7 +35,8 @@ struct pool {
     void *context;
     int64_t count;
     int64_t chunk;
-    struct float_mode mode; /* the caller's, so that no result depends on who took which chunk */
+    struct float_mode mode;  /* the caller's, so that no result depends on who took which chunk */
+    const struct call *call; /* likewise, so that a crash in a task is blamed on it */
 
     pid_t process;
     int32_t started;
@@ -74,14 +77,26 @@ static int32_t wait_for_invitation(struct pool *pool) {
     }
 }
 
-static void *worker_main(void *argument) {
-    struct pool *pool = argument;
+static void serve_loops(struct pool *pool) {
     for (int32_t worker; (worker = wait_for_invitation(pool)) != STOPPING;) {
         if (!atomic_compare_exchange_strong(&pool->vacancies, &worker, worker - 1)) continue;
         float_mode_set(pool->mode);
+        running_set(pool->call);
         run_chunks(pool, worker);
+        running_set(NULL);
         pool->finished++;
     }
+}
+
+/* Only a thread itself can set the stack on which the embedder's handler runs once a task has
+ * overflowed the usual one. A sanitizer has given it one already. */
+static void *worker_main(void *pool) {
+    char signal_stack[SIGNAL_STACK_BYTES];
+    stack_t before = {0};
+    if (sigaltstack(NULL, &before) == 0 && before.ss_flags & SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, NULL);
+    serve_loops(pool);
+    sigaltstack(&before, NULL);
     return NULL;
 }
 
@@ -132,6 +147,7 @@ void pool_run(struct pool *pool, int64_t threads, int64_t count, int64_t grain, 
     pool->context = context;
     pool->count = count;
     pool->mode = float_mode_get();
+    pool->call = running_get();
     pool->chunk = chunk > grain ? chunk : grain;
     atomic_store_explicit(&pool->next, 0, memory_order_relaxed);
     atomic_store_explicit(&pool->finished, 0, memory_order_relaxed);

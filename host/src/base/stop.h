@@ -30,16 +30,18 @@ void stop_init(struct stop *stop, int64_t allowed_microseconds,
 void stop_start_slow_path(struct stop *stop);
 oph_code stop_check_slow_path(struct stop *stop);
 
+static inline bool stop_is_possible(struct stop *stop) {
+    return atomic_load_explicit(&stop->flags, memory_order_relaxed);
+}
+
 /* At the start of each run, on its thread. */
 static inline void stop_start(struct stop *stop) {
-    if (atomic_load_explicit(&stop->flags, memory_order_relaxed)) stop_start_slow_path(stop);
+    if (stop_is_possible(stop)) stop_start_slow_path(stop);
 }
 
 /* OPH_OK, OPH_CANCELLED or OPH_DEADLINE_EXCEEDED. [any thread of the run] */
 static inline oph_code stop_check(struct stop *stop) {
-    return UNLIKELY(atomic_load_explicit(&stop->flags, memory_order_relaxed))
-               ? stop_check_slow_path(stop)
-               : OPH_OK;
+    return UNLIKELY(stop_is_possible(stop)) ? stop_check_slow_path(stop) : OPH_OK;
 }
 
 /* The error for a code that stop_check gave. */

@@ -2,6 +2,7 @@
 #include "compile/evaluate.h"
 
 #include "base/clock.h"
+#include "base/running.h"
 #include "compile/build.h"
 
 /* ---- The budget ---- */
@@ -223,6 +224,7 @@ static oph_error *run(struct evaluation *evaluation) {
     if (has_state) TRY(call_create_state(site, call->workspace, &call->base.state));
     call_use_kernel(call, compute);
     call->outputs = &hooks;
+    RUNNING(call);
     oph_error *error = call_check(call, compute.run(&call->base));
     if (!error) error = settle_outputs(evaluation);
     if (has_state) call_destroy_state(site, call->base.state);

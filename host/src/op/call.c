@@ -3,6 +3,8 @@
 
 #include <assert.h>
 
+#include "base/running.h"
+
 void workspace_free(struct workspace *workspace) {
     scratch_free(&workspace->scratch, workspace->budget);
     oph_error_release(workspace->error);
@@ -91,6 +93,16 @@ void oph_call_set_cause(oph_call *call, void *cause, void (*release)(void *cause
     error_set_cause(claim(call_of(call))->error, cause, release);
 }
 
+uint64_t oph_running_op_format(char *buffer, uint64_t capacity) {
+    struct text text = text_in(buffer, capacity);
+    const struct call *call = running_get();
+    if (call && call->site) location_format(&text, &call->site->location);
+    if (call && call->library)
+        text_add(&text, "%s of the plugin %s", call->site ? "" : "a resource",
+                 call->library->info.path);
+    return text.length;
+}
+
 oph_error *call_scratch(struct call *call, size_t bytes, void **out_memory) {
     struct workspace *workspace = claim(call);
     return scratch_allocate(&workspace->scratch, workspace->budget, bytes, out_memory);
@@ -99,6 +111,7 @@ oph_error *call_scratch(struct call *call, size_t bytes, void **out_memory) {
 oph_error *call_create_state(const struct site *site, struct workspace *workspace,
                              void **out_state) {
     struct call call = call_for(site, workspace);
+    RUNNING(&call);
     oph_code code = site->op->descriptor.create(&call.base, out_state);
     oph_error *error = call_check(&call, code);
     if (code != OPH_OK) return error;
@@ -110,6 +123,7 @@ oph_error *call_create_state(const struct site *site, struct workspace *workspac
 void call_destroy_state(const struct site *site, void *state) {
     oph_host *host = site->op->library->arena.host;
     struct call call = call_for(site, WORKSPACE(host));
+    RUNNING(&call);
     if (site->op->descriptor.destroy) site->op->descriptor.destroy(&call.base, state);
     call_end(&call);
     host->state_count--;
@@ -137,6 +151,7 @@ static struct call call_for_type(const struct resource_type *type, struct worksp
 
 static void destroy_instance(const struct resource_type *type, void *instance) {
     struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
+    RUNNING(&call);
     if (type->descriptor.destroy) type->descriptor.destroy(&call.base, instance);
     call_end(&call);
 }
@@ -144,12 +159,14 @@ static void destroy_instance(const struct resource_type *type, void *instance) {
 static void describe_instance(const struct resource_type *type, const void *instance, char *text,
                               size_t capacity) {
     struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
+    RUNNING(&call);
     if (type->descriptor.describe) type->descriptor.describe(&call.base, instance, text, capacity);
     call_end(&call);
 }
 
 static uint64_t measure_instance(const struct resource_type *type, const void *instance) {
     struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
+    RUNNING(&call);
     uint64_t bytes = type->descriptor.bytes ? type->descriptor.bytes(&call.base, instance) : 0;
     call_end(&call);
     return bytes;

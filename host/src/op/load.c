@@ -3,6 +3,8 @@
 
 #include <assert.h>
 
+#include "base/running.h"
+
 struct loading {
     struct call call;
     oph_resource *handle; /* the output's one element */
@@ -42,6 +44,7 @@ static oph_error *compute_resource(void *context, oph_resource **out_resource) {
     TRY(site_choose_kernel(call->site, OPH_HANDLE, &compute));
     call_use_kernel(call, compute);
     call->outputs = &hooks;
+    RUNNING(call);
     oph_error *error = call_check(call, compute.run(&call->base));
     if (!error && !loading->made)
         error = error_fault(FAULT_UNWRITTEN, OPH_FAILED,

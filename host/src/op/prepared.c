@@ -5,6 +5,7 @@
 #include <assert.h>
 
 #include "base/lock.h"
+#include "base/running.h"
 
 struct prepared_cache {
     struct lock lock; /* guards the tree in each value */
@@ -114,6 +115,7 @@ static oph_error *prepare(struct prepared *prepared, const struct request *reque
     struct call call = call_for(site, workspace);
     call.base.state = request->state;
     call.prepared = &buffer;
+    RUNNING(&call);
     oph_error *error = call_check(
         &call, site->op->descriptor.prepare(&call.base, prepared->input, &prepared->value->tensor));
     workspace_free(workspace);

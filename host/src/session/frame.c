@@ -112,6 +112,7 @@ void frame_free(struct frame *frame) {
 }
 
 oph_error *frame_step_error(struct step *step, oph_code code) {
+    running_set(NULL);
     oph_error *error = call_error(&step->call, code);
     if (!step->error_has_location) error = location_error(&step->call.site->location, error);
     step->error_has_location = false;

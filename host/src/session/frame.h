@@ -6,6 +6,7 @@
 #ifndef OPHOST_SESSION_FRAME_H
 #define OPHOST_SESSION_FRAME_H
 
+#include "base/running.h"
 #include "session/observe.h"
 #include "session/step.h"
 
@@ -40,13 +41,23 @@ static inline struct slot *frame_result(const struct frame *frame, int64_t index
 /* The error of a step that returned `code`, with its location. */
 COLD MUST_USE NON_NULL oph_error *frame_step_error(struct step *step, oph_code code);
 
+/* Comes before each step, and with `end` after the last: gives the code for why the run must stop.
+ * A run with a deadline is off the fast path here anyway, so it also notes the step. */
+static inline oph_code frame_check_stop(struct stop *stop, const struct step *step,
+                                        const struct step *end) {
+    if (!UNLIKELY(stop_is_possible(stop))) return OPH_OK;
+    oph_code code = stop_check_slow_path(stop);
+    if (stop->allowed_microseconds) running_set(code || step == end ? NULL : &step->call);
+    return code;
+}
+
 MUST_USE static inline oph_error *frame_run(struct frame *frame) {
     struct thread_context *thread = frame->thread;
     struct stop *stop = thread->workspace.stop;
     thread->workspace.round++;
     if (UNLIKELY(thread->is_observed)) return observe_run(frame);
     for (struct step *step = frame->steps, *end = frame->end;; step++) {
-        oph_code code = stop_check(stop);
+        oph_code code = frame_check_stop(stop, step, end);
         if (UNLIKELY(code)) return stop_error(stop, code);
         if (step == end) return NULL;
         code = call_outcome(&step->call, step->run(&step->call.base));

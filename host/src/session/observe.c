@@ -29,12 +29,13 @@ static oph_error *report(struct step *step, int64_t start) {
 static oph_error *run_and_report(struct frame *frame) {
     struct stop *stop = frame->thread->workspace.stop;
     for (struct step *step = frame->steps;; step++) {
-        oph_code code = stop_check(stop);
+        oph_code code = frame_check_stop(stop, step, frame->end);
         if (code) return stop_error(stop, code);
         if (step == frame->end) return NULL;
         int64_t start = clock_precise();
         code = call_outcome(&step->call, step->run(&step->call.base));
         if (code) return frame_step_error(step, code);
+        running_set(NULL);
         TRY(report(step, start));
     }
 }

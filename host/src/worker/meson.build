@@ -9,6 +9,7 @@ host_sources += files(
   'request.c',
   'resource_proxy.c',
   'save.c',
+  'session_check.c',
   'upcalls.c',
   'worker.c',
 )

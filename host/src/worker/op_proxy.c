@@ -109,11 +109,15 @@ oph_code op_proxy_infer(oph_call *base) {
 
 /* ---- State ---- */
 
+/* Only a kernel that has never run is known to have left its state as `create` made it. */
+oph_error *op_proxy_check_state(struct worker *worker, const struct remote *state) {
+    if (!state->change_count || !remote_is_gone(state, worker)) return NULL;
+    return worker_lost(worker, "the node's state", "create the session again");
+}
+
 static oph_error *send_create(struct request *request, void *context) {
     const struct forwarding *forwarding = context;
-    /* Only a kernel that has never run is known to have left its state as `create` made it. */
-    if (forwarding->made->change_count)
-        return worker_lost(request->worker, "the node's state", "create the session again");
+    TRY(op_proxy_check_state(request->worker, forwarding->made));
     struct node_proxy node = forwarding->node;
     node.kernel = NULL;
     node.state = NULL;

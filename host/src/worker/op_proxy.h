@@ -11,6 +11,9 @@ oph_code op_proxy_create(oph_call *base, void **out_state);
 void op_proxy_destroy(oph_call *base, void *state);
 oph_code op_proxy_prepare(oph_call *base, int64_t input, const oph_tensor *value);
 
+/* Fails if a state that op_proxy_create made has been lost. */
+MUST_USE oph_error *op_proxy_check_state(struct worker *worker, const struct remote *state);
+
 /* What a worker must know to make a callback's oph_call. */
 struct node_proxy {
     struct part_proxy *op;     /* NULL for an op of the host's own process, with a kernel here */

@@ -53,6 +53,13 @@ oph_code request_finish(struct request *request, oph_error *error, oph_code code
 
 /* ---- Remote objects ---- */
 
+bool remote_is_gone(const struct remote *remote, struct worker *worker) {
+    struct process *process = worker_acquire_running(worker);
+    bool is_gone = !process || !remote_is_in(remote, process);
+    if (process) owner_release(&process->owner);
+    return is_gone;
+}
+
 /* A thread that is still busy with a dead process must not undo what one with a newer has set. */
 void remote_set(const struct request *request, struct remote *remote, int64_t token) {
     lock_acquire(&request->worker->lock);

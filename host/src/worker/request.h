@@ -52,6 +52,9 @@ static inline bool remote_is_in(const struct remote *remote, const struct proces
     return remote->process_number == process->number;
 }
 
+/* Whether the object is in no process that is known to live. */
+bool remote_is_gone(const struct remote *remote, struct worker *worker);
+
 /* Notes that the object is now `token` in the request's process. */
 void remote_set(const struct request *request, struct remote *remote, int64_t token);
 

@@ -120,18 +120,29 @@ static oph_error *run_loader(struct request *request, struct resource_proxy *pro
     return exchange_end_checked(&exchange, error);
 }
 
+static const char *format_name(struct text *text, const oph_resource *resource) {
+    return text_add(text, "%s #%" PRId64, resource->type->descriptor.name, resource->id);
+}
+
+oph_error *resource_proxy_check(const oph_resource *resource) {
+    struct worker *worker = (struct worker *)resource->type->worker;
+    const struct resource_proxy *proxy = resource->instance;
+    if (!worker) return NULL;
+    bool has_other_files = can_load_again(proxy) && remote_is_gone(&proxy->remote, worker) &&
+                           stamp_files(&proxy->node) != proxy->files_stamp;
+    if (!has_other_files && (can_load_again(proxy) || !remote_is_gone(&proxy->remote, worker)))
+        return NULL;
+    return worker_lost(
+        worker, format_name(TEXT(256), resource),
+        text_add(TEXT(128), "%s%s", has_other_files ? "its file has changed since, so " : "",
+                 *resource->name ? "clear its container, and load it anew" : "make it anew"));
+}
+
 static oph_error *load_again(struct request *request, void *context) {
     struct resource_proxy *proxy = context;
-    const oph_resource *resource = proxy->resource;
-    const char *name =
-        text_add(TEXT(256), "%s #%" PRId64, resource->type->descriptor.name, resource->id);
-    const char *advice = *resource->name ? "clear its container, and load it anew" : "make it anew";
-    if (!can_load_again(proxy)) return worker_lost(request->worker, name, advice);
-    if (stamp_files(&proxy->node) != proxy->files_stamp)
-        return worker_lost(request->worker, name,
-                           text_add(TEXT(128), "its file has changed since, so %s", advice));
-    oph_error *error = run_loader(request, proxy);
-    return error ? error_prefix(error, "loading %s in a new worker: ", name) : NULL;
+    TRY(resource_proxy_check(proxy->resource));
+    return error_prefix(run_loader(request, proxy),
+                        "loading %s in a new worker: ", format_name(TEXT(256), proxy->resource));
 }
 
 oph_error *resource_proxy_token(struct request *request, oph_resource *resource, bool is_changed,

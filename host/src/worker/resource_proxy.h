@@ -19,6 +19,9 @@ struct resource_proxy {
 /* The descriptor of a type, but for its name, version, flags and `user_data`. */
 extern const oph_resource_type resource_proxy_callbacks;
 
+/* Fails if the resource went with a worker's process, and cannot be loaded again. */
+MUST_USE oph_error *resource_proxy_check(const oph_resource *resource);
+
 /* What stands for a resource in the request's process, where it is loaded again if need be. The
  * request holds the resource from now on. */
 MUST_USE oph_error *resource_proxy_token(struct request *request, oph_resource *resource,

@@ -52,10 +52,12 @@ static void destroy(struct owner *owner) {
 
 oph_error *worker_create(oph_host *host, const char *name, const oph_worker_options *options,
                          struct worker **out_worker) {
+    static _Atomic int64_t created_count;
     struct worker *worker = host_allocate(host, sizeof *worker);
     NEED(worker);
     owner_init(&worker->owner, destroy);
     worker->arena.host = host;
+    worker->id = ++created_count;
     lock_init(&worker->lock);
     oph_error *error = worker_read_options(&worker->arena, options, &worker->options);
     if (!error && !(worker->name = arena_string(&worker->arena, name))) error = error_no_memory();
@@ -157,21 +159,29 @@ oph_error *worker_lost(struct worker *worker, const char *what, const char *advi
                      what, worker->name, cause, advice);
 }
 
-void worker_describe(struct worker *worker, oph_worker_info *out_info) {
+oph_worker_info worker_poll(struct worker *worker) {
     struct process *process = worker_acquire_running(worker);
     bool is_running = process && !process_has_died(process);
     if (process && !is_running) worker_retire(worker, process);
     lock_acquire(&worker->lock);
     int64_t delay = is_running ? 0 : (worker->restart_time - clock_precise()) / 1000;
-    *out_info = (oph_worker_info){.size = sizeof *out_info,
+    const oph_worker_info info = {.size = sizeof info,
+                                  .process_id = is_running ? process->id : 0,
                                   .restart_count = worker->start_count - 1,
-                                  .delay_microseconds = delay > 0 ? delay : 0};
+                                  .delay_microseconds = delay > 0 ? delay : 0,
+                                  .id = worker->id,
+                                  .name = worker->name};
     lock_release(&worker->lock);
-    if (is_running) {
-        out_info->process_id = process->id;
-        out_info->resident_bytes = process_resident_bytes(process);
-    }
     if (process) owner_release(&process->owner);
+    return info;
+}
+
+void worker_describe(struct worker *worker, oph_worker_info *out_info) {
+    *out_info = worker_poll(worker);
+    struct process *process = worker_acquire_running(worker);
+    if (!process) return;
+    out_info->resident_bytes = process_resident_bytes(process);
+    owner_release(&process->owner);
 }
 
 /* ---- The references that plugins hold ---- */

@@ -9,6 +9,7 @@
 struct worker {
     struct owner owner;
     struct arena arena;
+    int64_t id;
     const char *name;           /* of the first plugin in it */
     oph_worker_options options; /* whole, with defaults filled in */
     _Atomic int64_t saved_count;
@@ -51,6 +52,8 @@ void worker_forget_failures(struct worker *worker);
 COLD MUST_USE NON_NULL oph_error *worker_lost(struct worker *worker, const char *what,
                                               const char *advice);
 
+/* Asks the system whether the process lives. Only the second reads how much memory it has. */
+oph_worker_info worker_poll(struct worker *worker);
 void worker_describe(struct worker *worker, oph_worker_info *out_info);
 
 /* ---- The references that plugins hold ---- */

@@ -13,6 +13,7 @@ core_tests = [
   'memory',
   'registry',
   'runner',
+  'running_op',
   'session',
   'unreached',
 ]

@@ -1,6 +1,7 @@
 /* Inferring one op, and making constants of the outputs that shapes may depend on. */
 #include <assert.h>
 
+#include "base/running.h"
 #include "compile/infer/infer.h"
 
 /* ---- Types ---- */
@@ -36,6 +37,7 @@ static void reset_outputs(struct operation *operation) {
 static oph_error *infer_types(struct compiler *compiler, const struct operation *operation) {
     struct program *program = compiler->program;
     struct call call = call_for(&operation->site, compiler->workspace);
+    RUNNING(&call);
     struct inferring inferring;
     TRY(operation_infer_types(operation, &call, &program->symbols, &inferring));
     for (int64_t i = 0; i < operation->site.output_count; i++)
