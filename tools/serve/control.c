@@ -4,11 +4,11 @@
 
 /* `version` is NULL for a model that serves nothing. */
 static void write_entry(FILE *stream, bool is_first, const served_model *model,
-                        const model_version *version, const char *reason) {
+                        const model_version *version, bool is_ready, const char *reason) {
     (void)fputs(is_first ? "{\"name\":" : ",{\"name\":", stream);
     write_json_text(stream, model_name(model));
     if (version) (void)fprintf(stream, ",\"version\":\"%s\"", version->number);
-    (void)fprintf(stream, ",\"state\":\"%s\",\"reason\":", version ? "READY" : "UNAVAILABLE");
+    (void)fprintf(stream, ",\"state\":\"%s\",\"reason\":", is_ready ? "READY" : "UNAVAILABLE");
     write_json_text(stream, reason);
     (void)fputc('}', stream);
 }
@@ -26,10 +26,17 @@ http_status handle_index(http_exchange *exchange) {
     for (served_model *model = NULL; (model = repository_next(exchange->repository, model));) {
         problem reason;
         version_list versions = model_versions(model, &reason);
-        for (int i = 0; i < versions.count; i++)
-            write_entry(exchange->reply, !written++, model, &versions.items[i], reason.text);
+        for (int i = 0; i < versions.count; i++) {
+            problem fault;
+            bool is_ready = model_check_version(model, &versions.items[i], &fault);
+            if (!is_ready && *reason.text)
+                problem_prefix(&fault, "its last load failed: %s; and ", reason.text);
+            if (is_ready || !ready_only)
+                write_entry(exchange->reply, !written++, model, &versions.items[i], is_ready,
+                            is_ready ? reason.text : fault.text);
+        }
         if (!versions.count && !ready_only)
-            write_entry(exchange->reply, !written++, model, NULL, reason.text);
+            write_entry(exchange->reply, !written++, model, NULL, false, reason.text);
         versions_release(&versions);
     }
     (void)fputc(']', exchange->reply);

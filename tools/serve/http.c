@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/json_write.h"
+#include "crash.h"
 #include "log.h"
 #include "routes.h"
 
@@ -21,6 +22,7 @@ enum {
     LONGEST_LINGER_MILLISECONDS = 30000,
     KEPT_REPLY_BYTES = 8192,   /* a stream that grew past this goes with its request */
     DISCARD_LIMIT = 256 << 20, /* of a chunked body that is too large, before hanging up */
+    POLL_MICROSECONDS = 10000,
 };
 
 struct http_server {
@@ -211,6 +213,7 @@ static enum MHD_Result finish(http_client *client, const char *method) {
         (request_body){client->body ? client->body : (char *)"", client->received,
                        header(client, JSON_LENGTH_HEADER), client->server->settings->json_depth};
     if (!start_reply(client)) return MHD_NO;
+    crash_watch_thread();
     status = client->route->handle(exchange);
     if (!end_reply(client)) {
         problem_set(&exchange->why, "out of memory for the reply");
@@ -319,13 +322,37 @@ bool http_start(const server_settings *settings, model_repository *repository, i
     return true;
 }
 
-void http_stop(http_server *server) {
+static bool has_only_stuck_runs(const http_server *server) {
+    int64_t stuck = repository_count_stuck_runs(server->repository);
+    return stuck && stuck >= server->in_flight;
+}
+
+static void *stop_daemon(void *daemon) {
+    MHD_stop_daemon(daemon);
+    return NULL;
+}
+
+/* Stopping the daemon closes the connections, and then waits for their threads. */
+static bool stop_unless_stuck(http_server *server) {
+    pthread_t stopper;
+    if (!server->in_flight || pthread_create(&stopper, NULL, stop_daemon, server->daemon) != 0) {
+        MHD_stop_daemon(server->daemon);
+        return true;
+    }
+    for (; pthread_tryjoin_np(stopper, NULL) != 0; usleep(POLL_MICROSECONDS))
+        if (has_only_stuck_runs(server)) return false;
+    return true;
+}
+
+bool http_stop(http_server *server) {
     server->is_draining = true;
     int listener = MHD_quiesce_daemon(server->daemon);
     shutdown(listener, SHUT_RDWR); /* it may not be closed before the daemon has stopped */
     int64_t end = monotonic_nanoseconds() + server->settings->drain_milliseconds * 1000000;
-    while (server->in_flight && monotonic_nanoseconds() < end) usleep(10000);
-    MHD_stop_daemon(server->daemon);
+    while (server->in_flight && !has_only_stuck_runs(server) && monotonic_nanoseconds() < end)
+        usleep(POLL_MICROSECONDS);
+    if (!stop_unless_stuck(server)) return false;
     close(listener);
     free(server);
+    return true;
 }

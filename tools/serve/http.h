@@ -11,7 +11,8 @@ typedef struct http_server http_server;
 bool http_start(const server_settings *settings, model_repository *repository, int listener,
                 http_server **out_server, problem *why);
 
-/* Refuses new connections and requests, lets those in flight finish, and frees the server. */
-void http_stop(http_server *server);
+/* Refuses new connections and requests, lets those in flight finish, and frees the server. False
+ * means that stuck runs keep it from stopping, so that the process can only exit. */
+bool http_stop(http_server *server);
 
 #endif

@@ -16,7 +16,9 @@ static http_status status_for(oph_code code) {
     case OPH_OUT_OF_MEMORY:
     case OPH_CANCELLED:
     case OPH_DEADLINE_EXCEEDED:
-    case OPH_LIMIT_EXCEEDED: return HTTP_UNAVAILABLE;
+    case OPH_LIMIT_EXCEEDED:
+    case OPH_UNAVAILABLE:
+    case OPH_STATE_LOST: return HTTP_UNAVAILABLE;
     default: return HTTP_INTERNAL_ERROR;
     }
 }
@@ -55,13 +57,23 @@ static bool choose_outputs(const oph_graph_info *info, oph_value *const *values,
     return true;
 }
 
+/* One request's turn at a version of a model. */
+typedef struct model_turn {
+    served_model *model;
+    const model_version *version;
+    model_run run;
+} model_turn;
+
 /* Every run is a full one, so that a model's effects do not depend on what is asked for. */
-static http_status run_and_reply(http_exchange *exchange, const model_version *version,
+static http_status run_and_reply(http_exchange *exchange, model_turn *turn,
                                  const inference_request *request, oph_value **values,
                                  response_output *outputs) {
+    const model_version *version = turn->version;
     const oph_graph_info *info = oph_session_describe(version->session);
+    traffic_begin_run(model_traffic_of(turn->model), version->session, &turn->run);
     oph_error *error = oph_session_run(version->session, request->input_names, request->inputs,
                                        request->input_count, NULL, values, info->output_count);
+    traffic_end_run(model_traffic_of(turn->model), &turn->run);
     /* A rounding mode that a kernel has left must not reach this thread's next request. */
     (void)fesetenv(FE_DFL_ENV);
     http_status status = status_for(oph_error_code(error));
@@ -76,8 +88,8 @@ static http_status run_and_reply(http_exchange *exchange, const model_version *v
     return status;
 }
 
-static http_status answer(http_exchange *exchange, const model_version *version) {
-    size_t room = (size_t)oph_session_describe(version->session)->output_count + 1;
+static http_status answer(http_exchange *exchange, model_turn *turn) {
+    size_t room = (size_t)oph_session_describe(turn->version->session)->output_count + 1;
     oph_value **values = calloc(room, sizeof *values);
     response_output *outputs = calloc(room, sizeof *outputs);
     oph_host *host = repository_host(exchange->repository);
@@ -86,7 +98,7 @@ static http_status answer(http_exchange *exchange, const model_version *version)
     if (!request_parse(host, &exchange->body, &request, &exchange->why))
         status = HTTP_BAD_REQUEST;
     else if (values && outputs)
-        status = run_and_reply(exchange, version, &request, values, outputs);
+        status = run_and_reply(exchange, turn, &request, values, outputs);
     else
         problem_set(&exchange->why, "out of memory");
     request_release(&request);
@@ -95,20 +107,32 @@ static http_status answer(http_exchange *exchange, const model_version *version)
     return status;
 }
 
-/* Parsing is part of the turn, since a tensor can take several times the memory of its text. */
+static bool check_ready(http_exchange *exchange, const model_turn *turn) {
+    return model_check_version(turn->model, turn->version, &exchange->why) ||
+           problem_prefix(&exchange->why, "model \"%s\" is not ready: ", exchange->model);
+}
+
+/* Parsing is part of the turn, since a tensor can take several times the memory of its text. A
+ * model that is not ready keeps no request waiting, not even one that was in its queue. */
+static http_status answer_in_turn(http_exchange *exchange, model_turn *turn) {
+    model_traffic *traffic = model_traffic_of(turn->model);
+    if (!check_ready(exchange, turn)) return HTTP_UNAVAILABLE;
+    bool must_wait = !traffic_try_enter(traffic);
+    if (must_wait && !traffic_enter(traffic, &exchange->why)) return HTTP_UNAVAILABLE;
+    http_status status =
+        !must_wait || check_ready(exchange, turn) ? answer(exchange, turn) : HTTP_UNAVAILABLE;
+    traffic_leave(traffic, &turn->run);
+    return status;
+}
+
 http_status handle_inference(http_exchange *exchange) {
     int64_t start = monotonic_nanoseconds();
     served_model *model = exchange_find_model(exchange);
     if (!model) return HTTP_NOT_FOUND;
-    model_traffic *traffic = model_traffic_of(model);
     version_list versions;
-    const model_version *version = exchange_find_version(exchange, &versions);
-    http_status status = version ? HTTP_UNAVAILABLE : HTTP_NOT_FOUND;
-    if (version && traffic_enter(traffic, &exchange->why)) {
-        status = answer(exchange, version);
-        traffic_leave(traffic);
-    }
+    model_turn turn = {.model = model, .version = exchange_find_version(exchange, &versions)};
+    http_status status = turn.version ? answer_in_turn(exchange, &turn) : HTTP_NOT_FOUND;
     versions_release(&versions);
-    traffic_count(traffic, start, status != HTTP_OK);
+    traffic_count(model_traffic_of(model), start, status != HTTP_OK);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/openblas.h"
+#include "crash.h"
 #include "http.h"
 #include "listener.h"
 #include "log.h"
@@ -37,6 +38,12 @@ static void allow_many_files(void) {
     (void)setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* Nothing can be released while they go on, and no plugin's destructor may run. */
+static _Noreturn void abandon_stuck_runs(void) {
+    log_event(OPH_LOG_ERROR, "stopped without the runs that are stuck");
+    _exit(STATUS_FAILURE);
+}
+
 static int serve(const arguments *given, problem *why) {
     server_settings settings;
     int status = settings_read(given, &settings, why);
@@ -44,6 +51,7 @@ static int serve(const arguments *given, problem *why) {
     if (!limit_openblas(settings.threads, why)) return STATUS_FAILURE;
     sigset_t signals = block_signals();
     allow_many_files();
+    crash_watch();
 
     server_listener listener;
     if (!listener_open(&settings, &listener, why)) return STATUS_FAILURE;
@@ -53,10 +61,12 @@ static int serve(const arguments *given, problem *why) {
                    http_start(&settings, repository, listener.socket, &server, why);
     close(listener.socket);
     if (started) {
+        crash_set_repository(repository);
         log_event(OPH_LOG_INFO, "listening on %s", listener.url);
         reload_until_stopped(repository, &signals);
         log_event(OPH_LOG_INFO, "draining");
-        http_stop(server);
+        if (!http_stop(server)) abandon_stuck_runs();
+        crash_set_repository(NULL);
     }
     repository_close(repository);
     return started ? STATUS_SUCCESS : STATUS_FAILURE;

@@ -111,6 +111,29 @@ static const struct {
     {"plugin_generation", "gauge", "The generation of a plugin in use.", write_generations},
 };
 
+/* ---- Families with a line for each worker ---- */
+
+static void write_worker_line(FILE *stream, const char *name, const char *plugin, int64_t value) {
+    (void)fprintf(stream, "ophost_%s{plugin=", name);
+    write_label(stream, plugin);
+    (void)fprintf(stream, "} %" PRId64 "\n", value);
+}
+
+static void write_restarts(void *stream, const worker_totals *worker) {
+    write_worker_line(stream, "worker_restarts_total", worker->name, worker->restart_count);
+}
+
+static void write_memory(void *stream, const worker_totals *worker) {
+    write_worker_line(stream, "worker_memory_bytes", worker->name, worker->resident_bytes);
+}
+
+static void write_workers(FILE *stream, worker_table *workers) {
+    write_family(stream, "worker_restarts_total", "counter", "Starts of a worker after a death.");
+    workers_visit(workers, write_restarts, stream);
+    write_family(stream, "worker_memory_bytes", "gauge", "The resident memory of a worker.");
+    workers_visit(workers, write_memory, stream);
+}
+
 /* ---- Families of the whole server ---- */
 
 static void write_counts(FILE *stream, const http_counts *counts) {
@@ -140,9 +163,13 @@ http_status handle_metrics(http_exchange *exchange) {
     FILE *stream = exchange->reply;
     oph_ledger *ledger = NULL;
     oph_host *host = repository_host(exchange->repository);
-    if (!succeeded(oph_ledger_create(host, &ledger), &exchange->why)) return HTTP_UNAVAILABLE;
-    write_ledger(stream, oph_ledger_describe(ledger));
-    oph_ledger_release(ledger);
+    /* A stuck run may hold a resource, for which the ledger would wait for good. */
+    if (!repository_count_stuck_runs(exchange->repository)) {
+        if (!succeeded(oph_ledger_create(host, &ledger), &exchange->why)) return HTTP_UNAVAILABLE;
+        write_ledger(stream, oph_ledger_describe(ledger));
+        oph_ledger_release(ledger);
+    }
+    write_workers(stream, repository_workers(exchange->repository));
     write_counts(stream, exchange->counts);
     for (size_t i = 0; i < sizeof model_families / sizeof *model_families; i++) {
         write_family(stream, model_families[i].name, model_families[i].type,

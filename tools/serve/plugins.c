@@ -42,6 +42,9 @@ static void unload(plugin_list *list, struct plugin *plugin) {
 static void load(plugin_list *list, struct plugin *plugin) {
     if (plugin->library && plugin->is_displaced) unload(list, plugin);
     plugin->is_displaced = false;
+    /* A shipped plugin that the host found stays in this process, which no load would allow. */
+    if (list->isolates && plugin->library && !oph_library_describe_worker(plugin->library, NULL))
+        return;
     oph_library *library = NULL;
     plugin->failure.text[0] = '\0';
     if (!succeeded(oph_host_load_plugin(list->host, plugin->path, &library), &plugin->failure)) {
@@ -122,6 +125,11 @@ bool plugins_explain(const plugin_list *list, problem *why) {
             problem_set(why, "%s; a plugin failed: %s", before.text, plugin->failure.text);
     }
     return false;
+}
+
+void plugins_keep_workers(const plugin_list *list, worker_table *workers) {
+    for (const struct plugin *plugin = list->first; plugin; plugin = plugin->next)
+        workers_keep(workers, plugin->library);
 }
 
 void plugins_release(plugin_list *list) {

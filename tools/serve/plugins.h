@@ -3,9 +3,11 @@
 #define OPHOST_SERVE_PLUGINS_H
 
 #include "common/problem.h"
+#include "workers.h"
 
 typedef struct plugin_list {
     oph_host *host; /* borrowed; it has OPH_HOST_RELOAD */
+    bool isolates;  /* the host does */
     struct plugin *first;
 } plugin_list;
 
@@ -20,6 +22,8 @@ bool plugins_check_session(plugin_list *list, const oph_session *session, proble
 
 /* Adds the plugins' failures to that of a model, which they may explain. Returns false. */
 bool plugins_explain(const plugin_list *list, problem *why);
+
+void plugins_keep_workers(const plugin_list *list, worker_table *workers);
 
 void plugins_release(plugin_list *list);
 

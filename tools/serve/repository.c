@@ -34,6 +34,7 @@ struct model_repository {
     pthread_mutex_t loading; /* one load at a time; no inference waits for it */
     pip_plugins installed;
     plugin_list plugins;
+    worker_table workers;
 };
 
 /* ---- Models ---- */
@@ -55,6 +56,17 @@ version_list model_versions(served_model *model, problem *out_reason) {
     return versions;
 }
 
+bool model_check_version(served_model *model, const model_version *version, problem *why) {
+    if (traffic_count_stuck(&model->traffic, version->session))
+        return problem_set(why, "a run is stuck, long past its deadline, in a kernel that does not "
+                                "stop; it serves again when that run ends, or after a new load");
+    oph_error *error = oph_session_check_workers(version->session);
+    bool needs_load = oph_error_code(error) == OPH_STATE_LOST;
+    if (succeeded(error, why)) return true;
+    return needs_load &&
+           problem_prefix(why, "it has lost state, and the load route or SIGHUP makes it anew: ");
+}
+
 /* Takes over `versions`. With NULL, the model keeps those that it has. */
 static void publish(served_model *model, const version_list *versions, const char *reason) {
     version_list old = {0};
@@ -72,6 +84,17 @@ static void publish(served_model *model, const version_list *versions, const cha
 
 oph_host *repository_host(const model_repository *repository) {
     return repository->host;
+}
+
+worker_table *repository_workers(model_repository *repository) {
+    return &repository->workers;
+}
+
+int64_t repository_count_stuck_runs(const model_repository *repository) {
+    int64_t count = 0;
+    for (served_model *model = repository->first; model; model = model->next)
+        count += traffic_count_stuck(&model->traffic, NULL);
+    return count;
 }
 
 served_model *repository_next(const model_repository *repository, const served_model *previous) {
@@ -99,7 +122,7 @@ static bool add_model(model_repository *repository, const char *name, problem *w
     served_model *model = calloc(1, sizeof *model);
     if (!model) return problem_set(why, "out of memory");
     (void)snprintf(model->name, sizeof model->name, "%s", name);
-    traffic_init(&model->traffic, repository->settings);
+    traffic_init(&model->traffic, model->name, repository->settings);
     pthread_mutex_init(&model->lock, NULL);
     problem_set(&model->reason, "it has not been loaded");
     model->next = after;
@@ -174,12 +197,26 @@ static void unload_model(served_model *model, const char *reason) {
     publish(model, &(version_list){0}, reason);
 }
 
+/* Ends each change to the models or plugins, and unlocks `loading`. */
+static void finish_loading(model_repository *repository) {
+    plugins_keep_workers(&repository->plugins, &repository->workers);
+    for (const served_model *model = repository->first; model; model = model->next) {
+        for (int i = 0; i < model->versions.count; i++) {
+            const oph_graph_info *info = oph_session_describe(model->versions.items[i].session);
+            for (int64_t j = 0; j < info->library_count; j++)
+                workers_keep(&repository->workers, info->libraries[j]);
+        }
+    }
+    workers_sweep(&repository->workers);
+    pthread_mutex_unlock(&repository->loading);
+}
+
 bool repository_load(model_repository *repository, served_model *model, problem *why) {
     pthread_mutex_lock(&repository->loading);
     model->stays_unloaded = false;
     refresh_plugins(repository);
     bool loaded = load_model(repository, model, why);
-    pthread_mutex_unlock(&repository->loading);
+    finish_loading(repository);
     return loaded;
 }
 
@@ -187,7 +224,7 @@ void repository_unload(model_repository *repository, served_model *model) {
     pthread_mutex_lock(&repository->loading);
     model->stays_unloaded = true;
     unload_model(model, "unloaded");
-    pthread_mutex_unlock(&repository->loading);
+    finish_loading(repository);
 }
 
 bool repository_reload(model_repository *repository, problem *why) {
@@ -206,7 +243,7 @@ bool repository_reload(model_repository *repository, problem *why) {
         log_event(OPH_LOG_WARNING,
                   "%s has no models; each is a folder in it, with model.onnx or model.onnxtxt",
                   repository->settings->folder);
-    pthread_mutex_unlock(&repository->loading);
+    finish_loading(repository);
     return true;
 }
 
@@ -219,6 +256,7 @@ bool repository_open(const server_settings *settings, model_repository **out_rep
     if (!repository) return problem_set(why, "out of memory");
     repository->settings = settings;
     repository->installed = (pip_plugins)PIP_PLUGINS(log_from_host);
+    repository->workers = (worker_table)WORKER_TABLE;
     pthread_mutex_init(&repository->adding, NULL);
     pthread_mutex_init(&repository->loading, NULL);
     const oph_host_options options = {.size = sizeof options,
@@ -229,7 +267,7 @@ bool repository_open(const server_settings *settings, model_repository **out_rep
                                       .find_plugin = pip_plugins_find};
     bool created = succeeded(oph_host_create(&options, &repository->host), why) &&
                    isolation_apply(&settings->isolation, repository->host, why);
-    repository->plugins.host = repository->host;
+    repository->plugins = (plugin_list){repository->host, settings->isolation.is_on, NULL};
     if (created && repository_reload(repository, why))
         *out_repository = repository;
     else
@@ -257,6 +295,7 @@ void repository_close(model_repository *repository) {
         pthread_mutex_destroy(&model->lock);
         free(model);
     }
+    workers_release(&repository->workers);
     plugins_release(&repository->plugins);
     if (had_models) log_what_is_alive(repository->host);
     oph_host_release(repository->host);

@@ -9,6 +9,7 @@
 
 #include "traffic.h"
 #include "versions.h"
+#include "workers.h"
 
 typedef struct model_repository model_repository;
 
@@ -23,6 +24,10 @@ bool repository_open(const server_settings *settings, model_repository **out_rep
 void repository_close(model_repository *repository);
 
 oph_host *repository_host(const model_repository *repository);
+worker_table *repository_workers(model_repository *repository);
+
+/* Of all models. */
+int64_t repository_count_stuck_runs(const model_repository *repository);
 
 /* Takes note of new folders, without loading them. */
 bool repository_scan(model_repository *repository, problem *why);
@@ -45,5 +50,9 @@ model_traffic *model_traffic_of(served_model *model);
 /* What the model serves now, which the caller releases. `out_reason` says why that is nothing, or
  * is not what the last load asked for; otherwise it is "". */
 version_list model_versions(served_model *model, problem *out_reason);
+
+/* Whether a version that the model serves can answer now. It cannot while a run of it is stuck,
+ * while a worker of its waits to start, or once it has lost state with a worker. */
+bool model_check_version(served_model *model, const model_version *version, problem *why);
 
 #endif

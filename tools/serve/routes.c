@@ -21,7 +21,9 @@ static http_status handle_ready(http_exchange *exchange) {
 /* The reason is left to the index, since this route needs no token. */
 static http_status handle_model_ready(http_exchange *exchange) {
     version_list versions;
-    bool is_ready = exchange_find_version(exchange, &versions) != NULL;
+    const model_version *version = exchange_find_version(exchange, &versions);
+    bool is_ready =
+        version && model_check_version(exchange_find_model(exchange), version, &exchange->why);
     versions_release(&versions);
     if (is_ready) return handle_ready(exchange);
     problem_set(&exchange->why, "no such model or version is ready");

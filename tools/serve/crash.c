@@ -1,0 +1,122 @@
+/* The server's last words. The process is lost by then, so this uses functions that a signal
+ * handler should not, under an alarm that ends it if one of them hangs. */
+#include "crash.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "log.h"
+
+enum {
+    SIGNAL_STACK_BYTES = 96 << 10,
+    ALARM_SECONDS = 10,
+    HANDLER_FRAMES = 2, /* its own, and the system's that calls it */
+    MOST_FRAMES = 12,
+    OP_TEXT_BYTES = 4096,
+};
+
+static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
+static struct sigaction earlier_actions[NSIG]; /* the default, or a sanitizer's */
+static pthread_key_t signal_stack_key;
+static _Atomic(const model_repository *) served;
+static sem_t answers;
+
+/* ---- A crash in no op ---- */
+
+static void tell_running_op(int number) {
+    (void)number;
+    char op[OP_TEXT_BYTES];
+    if (oph_running_op_format(op, sizeof op))
+        log_event(OPH_LOG_ERROR, "another thread was in %s", op);
+    sem_post(&answers);
+    for (;;) pause();
+}
+
+/* A thread that a plugin started, as OpenMP does, works for one of these. */
+static void log_other_threads(const model_repository *repository) {
+    sem_init(&answers, 0, 0);
+    (void)signal(SIGUSR1, tell_running_op);
+    int64_t asked = 0;
+    for (served_model *model = NULL; (model = repository_next(repository, model));)
+        asked += traffic_signal_runs(model_traffic_of(model), SIGUSR1);
+    const struct timespec end = {.tv_sec = time(NULL) + ALARM_SECONDS / 2};
+    while (asked > 0 && sem_timedwait(&answers, &end) == 0) asked--;
+}
+
+/* ---- Handlers ---- */
+
+/* A plugin's file shows under the name of its hidden copy. addr2line takes the offsets. */
+static void log_backtrace(void *const *frames, int count) {
+    for (int i = 0; i < count; i++) {
+        Dl_info where;
+        if (dladdr(frames[i], &where))
+            log_event(OPH_LOG_ERROR, "frame %d: %s+0x%tx%s%s", i, where.dli_fname,
+                      (char *)frames[i] - (char *)where.dli_fbase, where.dli_sname ? " in " : "",
+                      where.dli_sname ? where.dli_sname : "");
+    }
+}
+
+/* The backtrace comes last, since taking it may fail on a broken stack. */
+static void handle_signal(int number) {
+    static atomic_flag is_reporting = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set(&is_reporting)) pause();
+    alarm(ALARM_SECONDS);
+    char op[OP_TEXT_BYTES];
+    bool is_in_op = oph_running_op_format(op, sizeof op) > 0;
+    log_event(OPH_LOG_ERROR, "the server died of SIG%s (%s) %s%s", sigabbrev_np(number),
+              sigdescr_np(number), is_in_op ? "in " : "on a thread that was in no op", op);
+    if (!is_in_op && served) log_other_threads(served);
+    void *frames[HANDLER_FRAMES + MOST_FRAMES];
+    int count = backtrace(frames, HANDLER_FRAMES + MOST_FRAMES);
+    log_backtrace(frames + HANDLER_FRAMES, count - HANDLER_FRAMES);
+    sigaction(number, &earlier_actions[number], NULL);
+    (void)raise(number);
+}
+
+static void handle_exit(int status, void *unused) {
+    (void)unused;
+    char op[OP_TEXT_BYTES];
+    if (oph_running_op_format(op, sizeof op))
+        log_event(OPH_LOG_ERROR, "the server exited with status %d in %s", status, op);
+}
+
+/* ---- Installing them ---- */
+
+static void free_signal_stack(void *memory) {
+    sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
+    free(memory);
+}
+
+void crash_watch_thread(void) {
+    static _Thread_local bool is_watched;
+    if (is_watched) return;
+    is_watched = true;
+    stack_t stack;
+    if (sigaltstack(NULL, &stack) != 0 || !(stack.ss_flags & SS_DISABLE)) return;
+    stack = (stack_t){.ss_sp = malloc(SIGNAL_STACK_BYTES), .ss_size = SIGNAL_STACK_BYTES};
+    if (stack.ss_sp && pthread_setspecific(signal_stack_key, stack.ss_sp) == 0)
+        sigaltstack(&stack, NULL);
+    else
+        free(stack.ss_sp);
+}
+
+void crash_watch(void) {
+    backtrace(&(void *){NULL}, 1); /* loads the unwinder while that is safe */
+    pthread_key_create(&signal_stack_key, free_signal_stack);
+    crash_watch_thread();
+    struct sigaction action = {.sa_handler = handle_signal, .sa_flags = SA_ONSTACK};
+    sigfillset(&action.sa_mask);
+    sigdelset(&action.sa_mask, SIGALRM);
+    for (size_t i = 0; i < sizeof fatal_signals / sizeof *fatal_signals; i++)
+        sigaction(fatal_signals[i], &action, &earlier_actions[fatal_signals[i]]);
+    on_exit(handle_exit, NULL);
+}
+
+void crash_set_repository(const model_repository *repository) {
+    served = repository;
+}
