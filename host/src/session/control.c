@@ -27,7 +27,7 @@ oph_error *control_enter(const struct step *step, int body, struct thread_contex
     return NULL;
 }
 
-static oph_error *run_body(struct step *step, struct frame *frame) {
+static inline oph_error *run_body(struct step *step, struct frame *frame) {
     oph_error *error = frame_run(frame);
     if (!error) error = declared_check(frame);
     step->error_has_location = error != NULL;

@@ -233,6 +233,19 @@ static void a_gradient_may_feed_another_or_lie_in_a_constant_branch(void **state
     oph_session_release(session);
 }
 
+static void a_branch_that_cannot_run_spoils_no_gradient_of_the_other(void **state) {
+    oph_session *session = oph_test_session(
+        *state, MODEL "g (bool c, float[2] x) => (float[2] dx) <int64[1] five = {5}> {"
+                      "  y = If(c) <then_branch = t () => (r) { a = Reshape(x, five)  r = Tanh(a) "
+                      "}, else_branch = e () => (r) { r = d.Mul(x, x) }>"
+                      "  dx = " GRADIENT "<xs = [\"x\"], y = \"y\">(x) }");
+    const oph_tensor *x = OPH_VECTOR(float, 1, 2);
+    oph_assert_run(session, OPH_VECTOR(float, 2, 4), OPH_INPUTS(OPH_SCALAR(bool, false), x));
+    oph_assert_error(test_run_error(session, OPH_INPUTS(OPH_SCALAR(bool, true), x)),
+                     OPH_INVALID_ARGUMENT, "node \"a\" (Reshape)");
+    oph_session_release(session);
+}
+
 /* If each gradient went over all that comes before it, the limit on work would refuse these. */
 static void thousands_of_gradients_cost_no_more_than_their_own_paths(void **state) {
     enum { COUNT = 8000 };
@@ -323,6 +336,7 @@ int main(void) {
         gradient_test(a_branch_hands_over_values_in_only_some_steps),
         gradient_test(a_loop_hands_over_values_whose_shapes_change),
         gradient_test(a_gradient_may_feed_another_or_lie_in_a_constant_branch),
+        gradient_test(a_branch_that_cannot_run_spoils_no_gradient_of_the_other),
         gradient_test(thousands_of_gradients_cost_no_more_than_their_own_paths),
         gradient_test(a_gradient_is_never_silently_zero),
         gradient_test(every_allocation_may_fail),
