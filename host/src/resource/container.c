@@ -4,10 +4,13 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/lock.h"
 
 struct shared_entry {
     struct shared_entry *next;
+    struct shared_entry *next_in_bucket;
+    uint64_t hash;
     struct arena arena;
     oph_resource *resource; /* NULL while `creator` is making it */
     pthread_t creator;
@@ -28,9 +31,62 @@ struct waiter {
     const struct shared_entry *entry; /* NULL once the wait is over */
 };
 
+/* ---- The table ---- */
+
+static uint64_t hash_of(const struct shared_request *request) {
+    /* The seed differs from process to process, so no model can hold names that all collide. */
+    uint64_t hash = hash_add((uintptr_t)hash_of, (uintptr_t)request->scope);
+    hash = hash_add_bytes(hash, request->container, strlen(request->container) + 1);
+    return hash_add_bytes(hash, request->name, strlen(request->name));
+}
+
+static struct shared_entry **bucket_of(const struct resource_manager *manager, uint64_t hash) {
+    return &manager->buckets[hash & (manager->bucket_count - 1)];
+}
+
+static void put_in_bucket(const struct resource_manager *manager, struct shared_entry *entry) {
+    entry->next_in_bucket = *bucket_of(manager, entry->hash);
+    *bucket_of(manager, entry->hash) = entry;
+}
+
+/* Makes room for one more entry. */
+static oph_error *reserve_bucket(oph_host *host) {
+    struct resource_manager *manager = host->resources;
+    if (manager->entry_count < manager->bucket_count) return NULL;
+    size_t count = manager->bucket_count ? 2 * manager->bucket_count : 8;
+    struct shared_entry **buckets = host_allocate(host, count * sizeof *buckets);
+    NEED(buckets);
+    host_free(manager->buckets);
+    manager->buckets = buckets;
+    manager->bucket_count = count;
+    for (struct shared_entry *entry = manager->entries; entry; entry = entry->next)
+        put_in_bucket(manager, entry);
+    return NULL;
+}
+
+/* Takes out the entry that `link`, in the list of all, points to. */
+static void unlist(struct resource_manager *manager, struct shared_entry **link) {
+    struct shared_entry *entry = *link;
+    *link = entry->next;
+    for (link = bucket_of(manager, entry->hash); *link != entry;) link = &(*link)->next_in_bucket;
+    *link = entry->next_in_bucket;
+    manager->entry_count--;
+}
+
+/* Any allocation keeps the host alive, so the buckets go with the last entry. */
+static void free_empty_buckets(struct resource_manager *manager) {
+    if (manager->entry_count) return;
+    host_free(manager->buckets);
+    manager->buckets = NULL;
+    manager->bucket_count = 0;
+}
+
+/* ---- Entries ---- */
+
 static oph_error *entry_fill(struct arena *arena, const struct shared_request *request,
                              struct shared_entry *entry) {
     NEED(entry);
+    entry->hash = hash_of(request);
     entry->creator = pthread_self();
     entry->scope = request->scope;
     entry->type_version = request->type->version;
@@ -52,6 +108,7 @@ static oph_error *entry_create(oph_host *host, const struct shared_request *requ
     struct arena arena = {.host = host};
     struct shared_entry *entry = ARENA_NEW(&arena, struct shared_entry, 1);
     oph_error *error = entry_fill(&arena, request, entry);
+    if (!error) error = reserve_bucket(host);
     if (error) {
         arena_free(&arena);
         return error;
@@ -65,8 +122,8 @@ static oph_error *entry_create(oph_host *host, const struct shared_request *requ
 static struct shared_entry *find(const struct resource_manager *manager,
                                  const struct shared_request *request) {
     assert(lock_is_held(&manager->lock));
-    struct shared_entry *entry = manager->entries;
-    for (; entry; entry = entry->next)
+    struct shared_entry *entry = manager->buckets ? *bucket_of(manager, hash_of(request)) : NULL;
+    for (; entry; entry = entry->next_in_bucket)
         if (entry->scope == request->scope && !strcmp(entry->name, request->name) &&
             !strcmp(entry->container, request->container) &&
             (entry->type_version == request->type->version ||
@@ -134,6 +191,8 @@ static oph_error *create(oph_host *host, const struct shared_request *request,
     TRY(entry_create(host, request, &entry));
     entry->next = manager->entries;
     manager->entries = entry;
+    manager->entry_count++;
+    put_in_bucket(manager, entry);
 
     oph_resource *resource = NULL;
     lock_release(&manager->lock);
@@ -146,7 +205,8 @@ static oph_error *create(oph_host *host, const struct shared_request *request,
     if (error) {
         struct shared_entry **link = &manager->entries;
         while (*link != entry) link = &(*link)->next;
-        *link = entry->next;
+        unlist(manager, link);
+        free_empty_buckets(manager);
         arena_free(&entry->arena);
         return error;
     }
@@ -206,11 +266,12 @@ void container_clear(oph_host *host, const void *scope, const char *container) {
             link = &entry->next;
             continue;
         }
-        *link = entry->next;
+        unlist(manager, link);
         entry->next = cleared;
         cleared = entry;
         manager->epoch++;
     }
+    free_empty_buckets(manager);
     lock_release(&manager->lock);
     for (struct shared_entry *next; cleared; cleared = next) {
         next = cleared->next;
@@ -228,7 +289,7 @@ void container_forget_other_threads(struct lock *lock) {
         if (entry->resource || pthread_equal(entry->creator, pthread_self()))
             link = &entry->next;
         else
-            *link = entry->next;
+            unlist(manager, link);
 }
 
 void oph_host_clear_container(oph_host *host, const char *container) {

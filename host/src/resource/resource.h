@@ -59,7 +59,10 @@ struct resource_manager {
 
     /* For resource/container.c. */
     pthread_cond_t loaded;
-    struct shared_entry *entries;
+    struct shared_entry *entries;  /* newest first */
+    struct shared_entry **buckets; /* the same, by hash; NULL while there are none */
+    size_t bucket_count;
+    size_t entry_count;
     struct waiter *waiters;
     int64_t epoch; /* grows whenever a container lets go of a resource */
 };

@@ -220,6 +220,18 @@ static void a_loop_hands_over_values_whose_shapes_change(void **state) {
     oph_session_release(session);
 }
 
+static void a_loop_of_no_steps_passes_a_gradient_on_whatever_its_body_gives(void **state) {
+    oph_session *session =
+        oph_test_session(*state, MODEL "g (int64 n, float[N] x, float[2] w) => (float[N] dx) {"
+                                       "  y = Loop(n, \"\", x) <body = b (i, c, v) => (c, next) {"
+                                       "  sum = ReduceSum(v)  next = Mul(sum, w) }>"
+                                       "  dx = " GRADIENT "<xs = [\"x\"], y = \"y\">(x) }");
+    oph_assert_run(
+        session, OPH_VECTOR(float, 1, 1, 1),
+        OPH_INPUTS(OPH_SCALAR(int64_t, 0), OPH_VECTOR(float, 4, 5, 6), OPH_VECTOR(float, 2, 3)));
+    oph_session_release(session);
+}
+
 static void a_gradient_may_feed_another_or_lie_in_a_constant_branch(void **state) {
     /* Two steps of descent on x^2: each subtracts a quarter of the slope, and so halves x. */
     oph_session *session = oph_test_session(
@@ -335,6 +347,7 @@ int main(void) {
         gradient_test(the_gradient_of_a_long_body_takes_memory_in_proportion),
         gradient_test(a_branch_hands_over_values_in_only_some_steps),
         gradient_test(a_loop_hands_over_values_whose_shapes_change),
+        gradient_test(a_loop_of_no_steps_passes_a_gradient_on_whatever_its_body_gives),
         gradient_test(a_gradient_may_feed_another_or_lie_in_a_constant_branch),
         gradient_test(a_branch_that_cannot_run_spoils_no_gradient_of_the_other),
         gradient_test(thousands_of_gradients_cost_no_more_than_their_own_paths),

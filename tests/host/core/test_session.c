@@ -194,6 +194,29 @@ static void a_shared_resource_lasts_until_its_container_is_cleared(void **state)
     oph_session_release(second);
 }
 
+static void each_of_many_shared_names_keeps_its_own_resource(void **state) {
+    enum { COUNT = 300 };
+    oph_test *test = *state;
+    char *text = NULL;
+    FILE *model = open_memstream(&text, &(size_t){0});
+    assert_non_null(model);
+    (void)fputs(MODEL "g () => (int64 n) { n = test.Read(h7)", model);
+    for (int i = 0; i < COUNT; i++)
+        (void)fprintf(model,
+                      " h%d = test.Load<start = %d, container = \"%d\", shared_name = \"%d\">()", i,
+                      i, i % 2, i / 2);
+    (void)fputc('}', model);
+    assert_int_equal(fclose(model), 0);
+    for (int round = 0; round < 3; round++) {
+        if (round == 2) oph_host_clear_container(test->host, "0");
+        oph_session *session = oph_test_session(test, text);
+        oph_assert_run(session, OPH_SCALAR(int64_t, 7), NULL, 0);
+        assert_int_equal(test_counts.loads, round < 2 ? COUNT : COUNT + COUNT / 2);
+        oph_session_release(session);
+    }
+    free(text);
+}
+
 static void sessions_share_prepared_weights_and_assignment_rebuilds_them(void **state) {
     oph_test *test = *state;
     const char text[] = MODEL "g (float[2] x) => (float[2] y) { half = test.Halve(w)  y = "
@@ -448,6 +471,7 @@ int main(void) {
         ops_test(a_handle_is_fetched_printed_and_fed_back),
         ops_test(a_kernel_that_prints_its_resource_keeps_the_lock),
         ops_test(a_shared_resource_lasts_until_its_container_is_cleared),
+        ops_test(each_of_many_shared_names_keeps_its_own_resource),
         ops_test(sessions_share_prepared_weights_and_assignment_rebuilds_them),
         ops_test(each_prepared_form_of_a_weight_goes_with_its_last_user),
         ops_test(wrong_options_and_arguments_are_refused),

@@ -146,6 +146,9 @@ static oph_error *add_states(struct reversal *reversal, struct backward *inner,
         TRY(backward_accumulate(
             inner, forward,
             is_state ? body->outputs.items[operation_first_result(forward) + i] : end, state));
+        /* That gave it the type of the body's result, which it need not have if there are no steps.
+         */
+        TRY(variable_set_type(program_of(inner), state, &end->fact.type));
         NEED(LIST_APPEND(arena, &reversal->inputs, initial) &&
              LIST_APPEND(arena, &reversal->targets, target) && LIST_APPEND(arena, ends, end));
     }
