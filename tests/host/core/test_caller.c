@@ -1,5 +1,6 @@
 /* Callers: one op, or a model, called with new tensors each time and from many threads. */
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "ops.h"
 
@@ -179,7 +180,7 @@ enum { THREADS = 4, CALLS = 2000 };
 
 static void *halve_many(void *caller) {
     static _Atomic int next_start;
-    int start = next_start += CALLS;
+    int start = atomic_fetch_add(&next_start, CALLS);
     for (int i = start; i < start + CALLS; i++) {
         const oph_tensor *y = OPH_SCALAR(float, 0);
         oph_error *error =
