@@ -20,7 +20,6 @@ common_sources = files(
   'options.c',
   'pip_plugins.c',
   'problem.c',
-  'spelling.c',
   'tensor_file.c',
   'whole_file.c',
 )

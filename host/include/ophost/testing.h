@@ -12,6 +12,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -20,6 +21,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #include <cmocka.h>
 #include <ophost/host.h>
@@ -424,6 +426,44 @@ static inline void oph_detail_assert_run(oph_detail_place place, oph_session *se
     oph_value *output = oph_detail_run(place, session, inputs, input_count);
     oph_detail_assert_tensor(place, oph_value_tensor(output), expected, 0);
     oph_value_release(output);
+}
+
+/* ---- Histories ---- */
+
+/* The command that drives histories. Define it as a path if it is not on PATH. */
+#ifndef OPH_TEST_COMMAND
+#define OPH_TEST_COMMAND "ophost"
+#endif
+
+/* Random sequences of the plugin's ops, on one thread and on several, meet no fault. Any options of
+ * `ophost check` may follow its path: oph_assert_histories(PLUGIN, "--seed", "7"). They run in
+ * other processes, which guard the plugin's heap, and a failure prints its few steps. */
+#define oph_assert_histories(...)                                                                  \
+    oph_detail_assert_histories(OPH_DETAIL_HERE, (const char *[]){__VA_ARGS__, NULL})
+
+static inline void oph_detail_assert_histories(oph_detail_place place, const char *const *given) {
+    enum { MOST_WORDS = 64, CHECK = 4 };
+    extern char **environ; /* NOLINT(readability-redundant-declaration) */
+    const char *words[MOST_WORDS] = {OPH_TEST_COMMAND, "check", "--strict", "--only"};
+    for (int i = 0; given[i]; i++) {
+        if (CHECK + i + 2 == MOST_WORDS) oph_detail_fail(place, "there are too many options");
+        words[CHECK + i + 1] = given[i];
+    }
+    for (int turn = 0; turn < 2; turn++) {
+        words[CHECK] = turn ? "threads" : "histories";
+        posix_spawn_file_actions_t actions; /* the standard output may be cmocka's TAP */
+        posix_spawn_file_actions_init(&actions);
+        posix_spawn_file_actions_adddup2(&actions, 2, 1);
+        pid_t process = 0;
+        int status = 0;
+        int error = posix_spawnp(&process, words[0], &actions, NULL, (char *const *)words, environ);
+        posix_spawn_file_actions_destroy(&actions);
+        if (error)
+            oph_detail_fail(place, "cannot run %s: %s; define OPH_TEST_COMMAND as its path",
+                            words[0], strerror(error));
+        if (waitpid(process, &status, 0) != process || status != 0)
+            oph_detail_fail(place, "the check \"%s\" of %s did not pass", words[CHECK], given[0]);
+    }
 }
 
 #endif

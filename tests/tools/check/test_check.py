@@ -2,11 +2,13 @@
 
 import json
 import os
+import pty
 import shutil
 import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 HERE = Path(__file__).parent
@@ -71,7 +73,12 @@ def test_every_example_passes(check, compile_plugin, source, tmp_path):
 @pytest.mark.sanitized
 def test_unusual_but_correct_ops_pass(check, with_samples):
     report = check(with_samples(picky=PICKY, load=LOAD), "--strict")
-    assert report["passed"] == len(report["checks"]) == 2 + 8 * 7
+    assert report["passed"] == len(report["checks"])
+    assert sum(row["check"] == "sizes" for row in report["checks"]) == 8
+    assert [row["check"] for row in report["checks"] if row["subject"] == "sound.Box"] == [
+        "histories",
+        "threads",
+    ]
 
 
 @pytest.mark.sanitized
@@ -86,20 +93,21 @@ def test_kinks_and_jumps_are_not_taken_for_a_wrong_gradient(check, compile_plugi
 
 @pytest.mark.sanitized
 def test_an_op_that_never_ran_is_not_checked_and_says_what_to_add(check, bare):
-    report = check(bare)
+    report = check(bare, "--only", "outputs")
     unchecked = details(report, "not_checked")
     assert set(unchecked) == {"sound.Picky", "sound.Load", "sound.Remember", "sound.Empty"}
     assert not set(unchecked) & set(details(report, "passed"))
     assert "starts with 41" in unchecked["sound.Picky"]
     assert "add a sample" in unchecked["sound.Picky"]
     assert "--attr Load.file=PATH" in unchecked["sound.Remember"]
-    assert check(bare, "--strict", status=1)["not_checked"] == 4
+    assert check(bare, "--only", "runs", "--strict", status=1)["not_checked"] == 4
 
 
 @pytest.mark.sanitized
 def test_attr_supplies_a_file_from_the_current_folder(check, bare, tmp_path):
     (tmp_path / "my box").write_text("Box")
-    report = check(os.path.relpath(bare, tmp_path), "--attr", "Load.file=my box", cwd=tmp_path)
+    options = ["--attr", "Load.file=my box", "--only", "outputs"]
+    report = check(os.path.relpath(bare, tmp_path), *options, cwd=tmp_path)
     assert set(details(report, "not_checked")) == {"sound.Picky"}
 
 
@@ -131,6 +139,9 @@ def test_the_forms_of_a_tensor(check, with_samples, x):
         ([{"inputs": {"x": {"dtype": "real", "data": 1}}}], "unknown dtype"),
         ([{"inputs": {"x": {"shape": [3], "data": [1]}}}], "does not fill"),
         ([{"inputs": {"x": {"shape": [-1]}}}], "list of sizes"),
+        ([{"inputs": {"x": {"file": "absent.npy"}}}], "absent.npy: No such file"),
+        ([{"inputs": {"x": {"file": "x.npy", "data": 1}}}], "has both"),
+        ([{"expected": {"z": 1}}], '"z": there is no such argument'),
         ([{"inputs": {"x": {"shape": [2**40, 2**40]}}}], "too large"),
     ],
 )
@@ -138,6 +149,49 @@ def test_a_bad_sample_is_explained(check, with_samples, samples, complaint):
     report = check(with_samples(picky=samples), "--op", "sound.Picky", status=1)
     detail = details(report, "failed")["sound.Picky"]
     assert detail.startswith("bad sample") and complaint in detail
+
+
+@pytest.mark.sanitized
+def test_a_sample_reads_files_beside_the_plugin_and_from_the_current_folder(
+    check, with_samples, tmp_path
+):
+    raw = {"file": "x.raw", "dtype": "float32", "shape": [1, 2]}
+    plugin = with_samples(
+        picky=[
+            {"inputs": {"x": {"file": "x.npy"}}, "expected": {"y": [41, 0.33333]}},
+            {"inputs": {"x": raw}, "expected": {"y": {"file": "y.npy"}}},
+        ]
+    )
+    np.save(plugin.with_name("x.npy"), np.float32([41, 1 / 3]))
+    np.float32([41, 7]).tofile(tmp_path / "x.raw")
+    options = [plugin, "--op", "Picky", "--only", "expected"]
+    np.save(tmp_path / "y.npy", np.float32([[41, 7]]))
+    assert check(*options, cwd=tmp_path)["checks"][-1]["message"] == "outputs compared: 2"
+    np.save(tmp_path / "y.npy", np.float32([41, 7]))
+    failed = details(check(*options, cwd=tmp_path, status=1), "failed")
+    assert "float32[1, 2], not the expected float32[2]" in failed["sound.Picky"]
+
+
+@pytest.mark.parametrize(("most", "largest"), [(6, 5), (40, 33), (300_000, 280_005)])
+def test_max_elements_decides_how_far_sizes_grow(check, compile_plugin, most, largest):
+    plugin = compile_plugin(HERE / "faults" / "zero_attribute.c")
+    report = check(plugin, "--only", "sizes", "--max-elements", most, "--strict")
+    assert report["checks"][-1]["message"] == f"up to {largest}"
+
+
+def test_sound_ways_to_share_and_keep_memory_pass(check, compile_plugin):
+    plugin = compile_plugin(HERE / "sharing.cc", "-O2", "-std=c++17", compiler="c++")
+    assert check(plugin, "--strict")["passed"] > 100
+
+
+def test_a_terminal_is_shown_what_is_being_checked(prefix, compile_plugin):
+    ours, theirs = pty.openpty()
+    plugin = compile_plugin(HERE / "faults" / "hang.c")
+    command = [prefix / "bin/ophost", "check", plugin, "--timeout", "1"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, check=False)
+    os.close(theirs)
+    assert b"[1/1] fault.Faulty runs ..." in os.read(ours, 4096)
+    os.close(ours)
 
 
 def test_a_kernel_for_another_plugins_op_is_checked_with_it(check, bare, compile_plugin):
@@ -148,7 +202,8 @@ def test_a_kernel_for_another_plugins_op_is_checked_with_it(check, bare, compile
 
 
 def test_a_slow_op_is_not_taken_for_a_hang(cli, bare):
-    options = ["--op", "Dawdle", "--attr", "Dawdle.microseconds=40000", "--timeout", 1]
+    options = ["--attr", "Dawdle.microseconds=400000", "--timeout", 1]
+    options += ["--op", "Dawdle", "--only", "inference"]
     assert "still at work after 1 s" in cli("check", bare, *options).stdout
 
 
@@ -159,10 +214,11 @@ def test_the_seed_decides_the_inputs(cli, compile_plugin):
 
 
 def test_text_and_tap_have_a_line_for_each_check_and_a_count(cli, check, bare):
-    count = len(check(bare)["checks"])
-    text = cli("check", bare).stdout.splitlines()
+    only = ["--only", "outputs"]
+    count = len(check(bare, *only)["checks"])
+    text = cli("check", bare, *only).stdout.splitlines()
     assert len(text) == count + 1 and text[-1] == f"{count - 4} passed, 0 failed, 4 not checked"
-    tap = cli("check", bare, "--tap").stdout.splitlines()
+    tap = cli("check", bare, *only, "--tap").stdout.splitlines()
     assert [line.split()[:2] for line in tap[:-1]] == [["ok", str(n + 1)] for n in range(count)]
     assert tap[-1] == f"1..{count}" and sum("# SKIP" in line for line in tap) == 4
 
@@ -173,6 +229,10 @@ def test_text_and_tap_have_a_line_for_each_check_and_a_count(cli, check, bare):
         (["--attr", "file=x"], 2, "OP.NAME=VALUE"),
         (["--json", "--tap"], 2, "not both"),
         (["--timeout", "0"], 2, "--timeout"),
+        (["--max-elements", "0"], 2, "--max-elements"),
+        (["--only", "leaks"], 2, 'there is no check "leaks"; there are loads, unloads'),
+        (["--only", "histories:1:0"], 2, "CHECK:HISTORY:STEP"),
+        (["--save", "/dev/null/failures"], 2, "--save"),
         (["--attr", "Load.flie=x"], 1, 'no op "Load" with an attribute "flie"'),
         (["--op", "Absent"], 1, 'no op "Absent"'),
         (["-p", "absent.so"], 1, "absent.so: cannot open it"),

@@ -1,291 +1,227 @@
-/* Forks a child, passes on its verdicts, and turns its crash or silence into one. */
+/* Keeps the shared progress up to date, and writes verdicts. */
 #include "child.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include <fenv.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <poll.h>
-#include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "float_mode.h"
+#include "common/clock.h"
+#include "monitor/monitor.h"
+#include "monitor/tracer.h"
+#include "scene.h"
 
-_Static_assert(sizeof(struct verdict) <= PIPE_BUF, "a verdict must be written at once");
+enum { MILLISECOND = 1000000, SECOND = 1000 * MILLISECOND, MOST_CITED = 3 };
 
-/* Shared by both processes, so the parent knows where a child was however it ended. */
-static struct progress {
-    int64_t subject_count;
-    int64_t limit, check_start; /* in milliseconds */
-    _Atomic int64_t phase_start;
-    bool finished; /* the child has said all that it had to say */
-    struct verdict next;
-    char phase[96];
-    char example[320];
-} * progress;
+static struct progress *progress;
+static void (*send_verdict)(const struct verdict *verdict);
+static const char *preface;
+static int64_t check_start;
 
-static int verdict_pipe = -1;
-static struct float_mode first_float_mode;
-static _Thread_local bool is_first_thread;
-static _Thread_local const char *advice;
+static _Thread_local struct {
+    const char *phase, *advice;
+    struct {
+        const char *title;
+        struct stack stack;
+    } cited[MOST_CITED];
+    int cited_count;
+    int endings; /* above one if it crashed while it reported */
+} own;
 
-/* The parent outlives these, to end the child and remove its folder. */
-static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP};
-static volatile sig_atomic_t interrupted;
-
-static void note_interruption(int number) {
-    (void)number;
-    interrupted = 1;
+void child_start(struct progress *shared, void (*send)(const struct verdict *verdict)) {
+    progress = shared;
+    send_verdict = send;
 }
 
-static void handle_interruptions(void (*handler)(int number)) {
-    for (size_t i = 0; i < sizeof interruptions / sizeof *interruptions; i++)
-        sigaction(interruptions[i], &(struct sigaction){.sa_handler = handler}, NULL);
+void child_count_ops(int64_t count) {
+    progress->op_count = count;
 }
 
-static int64_t milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+void child_name_op(const char *op, bool has_resources) {
+    progress->has_resources = has_resources;
+    (void)snprintf(progress->op, sizeof progress->op, "%s", op);
 }
 
-OPH_PRINTF(2, 3) static void append(struct verdict *verdict, const char *format, ...) {
-    size_t length = strlen(verdict->detail);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(verdict->detail + length, sizeof verdict->detail - length, format, arguments);
-    va_end(arguments);
+/* ---- What is going on ---- */
+
+void child_begin(const char *check, const char *subject) {
+    progress->check = check;
+    check_start = progress->worked;
+    child_name_subject(subject);
+    child_history(0, 0);
+    child_excuse(NULL, 0);
+    child_phase(NULL);
+    scene_clear();
 }
 
-static void append_place(struct verdict *verdict, bool with_phase) {
-    if (with_phase && progress->phase[0]) append(verdict, " while %s", progress->phase);
-    if (progress->example[0]) append(verdict, " (%s)", progress->example);
-}
-
-/* ---- In the child ---- */
-
-void child_count_subjects(int64_t count) {
-    progress->subject_count = count;
-}
-
-void child_begin(const char *subject) {
-    (void)snprintf(progress->next.subject, sizeof progress->next.subject, "%s", subject);
-    progress->phase[0] = progress->example[0] = '\0';
-    progress->phase_start = progress->check_start = milliseconds();
-}
-
-void child_phase(const char *phase) {
-    if (!is_first_thread) return;
-    const char *change = float_mode_restore(&first_float_mode);
-    if (change) child_fail_in_phase("changed floating-point environment: %s", change);
-    (void)snprintf(progress->phase, sizeof progress->phase, "%s", phase);
-    progress->phase_start = milliseconds();
-    if (progress->phase_start - progress->check_start > progress->limit)
-        child_give_up("it was still at work after %" PRId64
-                      " s; use a smaller sample, or raise --timeout",
-                      progress->limit / 1000);
+void child_name_subject(const char *subject) {
+    (void)snprintf(progress->subject, sizeof progress->subject, "%s", subject);
 }
 
 void child_example(const char *label) {
     (void)snprintf(progress->example, sizeof progress->example, "%s", label);
 }
 
-void child_advise(const char *words) {
-    advice = words;
+void child_history(int history, int step_count) {
+    progress->history = history;
+    progress->step_count = step_count;
 }
 
-static void send_verdict(enum result result, bool with_phase, const char *format,
-                         va_list arguments) {
-    struct verdict verdict = progress->next;
-    verdict.result = result;
-    (void)vsnprintf(verdict.detail, sizeof verdict.detail, format, arguments);
-    if (result == RESULT_FAILED) append_place(&verdict, with_phase);
-    if (advice) append(&verdict, "; %s", advice);
-    if (write(verdict_pipe, &verdict, sizeof verdict) != sizeof verdict) _exit(EXIT_FAILURE);
+const char *child_phase(const char *phase) {
+    static _Thread_local int thread;
+    if (!thread) thread = gettid();
+    const char *before = own.phase;
+    own.phase = phase;
+    /* Relaxed, or ThreadSanitizer would take these for an order between callbacks. */
+    atomic_store_explicit(&progress->phase, phase, memory_order_relaxed);
+    if (phase) atomic_store_explicit(&progress->thread, thread, memory_order_relaxed);
+    atomic_fetch_add_explicit(&progress->phase_count, 1, memory_order_relaxed);
+    return before;
 }
+
+void child_excuse(const char *words, int64_t patience) {
+    progress->patience = patience * MILLISECOND;
+    progress->excuse = words;
+}
+
+void child_preface(const char *words) {
+    preface = words;
+}
+
+void child_advise(const char *words) {
+    own.advice = words;
+}
+
+void child_cite(const char *title, const struct stack *stack) {
+    if (!stack || own.cited_count == MOST_CITED) return;
+    own.cited[own.cited_count].title = title;
+    own.cited[own.cited_count++].stack = *stack;
+}
+
+double child_clock(void) {
+    return (double)(nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) + progress->asleep) / MILLISECOND;
+}
+
+void child_require_time(void) {
+    if (progress->worked - check_start > progress->limit)
+        child_give_up("it was still at work after %" PRId64
+                      " s; use a smaller sample, or raise --timeout",
+                      progress->limit / SECOND);
+}
+
+int64_t process_status(const char *field) {
+    int64_t number = 0;
+    char line[128];
+    FILE *status = fopen("/proc/self/status", "re");
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, field, strlen(field)) == 0)
+            number = strtoll(line + strlen(field), NULL, 10);
+    if (status) (void)fclose(status);
+    return number;
+}
+
+bool is_being_debugged(void) {
+    return process_status("TracerPid:") != 0;
+}
+
+/* ---- Verdicts ---- */
+
+static struct verdict verdict; /* too large for the stack of a plugin's thread */
 
 void child_pass(const char *format, ...) {
+    progress_begin_verdict(progress, RESULT_PASSED, &verdict);
     va_list arguments;
     va_start(arguments, format);
-    send_verdict(RESULT_PASSED, false, format, arguments);
+    (void)vsnprintf(verdict.detail, sizeof verdict.detail, format, arguments);
     va_end(arguments);
+    send_verdict(&verdict);
 }
 
 void child_skip(void) {
-    progress->next.is_skipped = true;
-    child_pass("it does not apply");
-    progress->next.is_skipped = false;
+    progress_begin_verdict(progress, RESULT_PASSED, &verdict);
+    verdict.is_skipped = true;
+    send_verdict(&verdict);
 }
+
+enum ending { END_PASSED, END_NOT_CHECKED, END_FAILED, END_FAILED_HERE, END_CRASHED };
+
+static void write_notes(enum ending ending) {
+    if (ending >= END_FAILED_HERE) {
+        struct stack here;
+        stack_capture(&here);
+        stack_write(&here, NULL, &verdict);
+    }
+    for (int i = 0; i < own.cited_count; i++)
+        stack_write(&own.cited[i].stack, own.cited[i].title, &verdict);
+    const struct injected *injected = failure_last();
+    if (injected->what) stack_write(&injected->stack, injected->what, &verdict);
+    scene_write_steps(&verdict);
+}
+
+/* Only the first thread to come here has its say. If that crashes as it follows a wrecked stack, it
+ * comes again, and sends what it has. */
+static _Noreturn void end(enum ending ending, const char *format, va_list arguments) {
+    static atomic_flag has_ended = ATOMIC_FLAG_INIT;
+    this_thread.in_plugin = false;
+    trace_stop();
+    fesetenv(FE_DFL_ENV);
+    if (own.endings++ == 0) {
+        while (atomic_flag_test_and_set(&has_ended)) pause();
+        child_excuse(NULL, 0);
+        const bool failed = ending >= END_FAILED;
+        const enum result result = ending == END_PASSED ? RESULT_PASSED : RESULT_NOT_CHECKED;
+        progress_begin_verdict(progress, failed ? RESULT_FAILED : result, &verdict);
+        verdict.needs_output = ending == END_CRASHED;
+        if (failed && preface) APPEND(verdict.detail, "%s", preface);
+        const size_t length = strlen(verdict.detail);
+        (void)vsnprintf(verdict.detail + length, sizeof verdict.detail - length, format, arguments);
+        if (failed) progress_locate(progress, ending > END_FAILED ? own.phase : NULL, &verdict);
+        if (own.advice) APPEND(verdict.detail, "; %s", own.advice);
+        if (failed) write_notes(ending);
+        if (failed) scene_save();
+    }
+    send_verdict(&verdict);
+    progress->finished = true;
+    if (verdict.result == RESULT_FAILED && is_being_debugged()) (void)raise(SIGTRAP);
+    _exit(verdict.result == RESULT_FAILED ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+#define END_WITH_ARGUMENTS(ending)                                                                 \
+    va_list arguments;                                                                             \
+    va_start(arguments, format);                                                                   \
+    end(ending, format, arguments)
 
 void child_fail(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    send_verdict(RESULT_FAILED, false, format, arguments);
-    _exit(EXIT_SUCCESS);
+    END_WITH_ARGUMENTS(END_FAILED);
 }
 
-void child_fail_in_phase(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    send_verdict(RESULT_FAILED, true, format, arguments);
-    _exit(EXIT_SUCCESS);
+void child_fail_here(const char *format, ...) {
+    END_WITH_ARGUMENTS(END_FAILED_HERE);
+}
+
+void child_crash(const char *format, ...) {
+    END_WITH_ARGUMENTS(END_CRASHED);
 }
 
 void child_give_up(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    send_verdict(RESULT_NOT_CHECKED, false, format, arguments);
-    _exit(EXIT_SUCCESS);
+    END_WITH_ARGUMENTS(END_NOT_CHECKED);
+}
+
+OPH_PRINTF(1, 2) static _Noreturn void pass_and_end(const char *format, ...) {
+    END_WITH_ARGUMENTS(END_PASSED);
+}
+
+void child_pass_early(const char *words) {
+    pass_and_end("%s", words);
+}
+
+void child_report_hang(void) {
+    child_crash("hang: no answer after %" PRId64 " s", progress->limit / SECOND);
 }
 
 void child_require(oph_error *error) {
     if (error) child_give_up("%s", oph_error_message(error));
-}
-
-void *child_keep(size_t bytes) {
-    /* The chain is there so that leak checkers see these blocks as held. */
-    static struct kept {
-        struct kept *next;
-        max_align_t memory[];
-    } * newest;
-    struct kept *kept = calloc(1, sizeof *kept + bytes);
-    if (!kept) child_give_up("out of memory");
-    kept->next = newest;
-    newest = kept;
-    return kept->memory;
-}
-
-char *child_text(const char *format, ...) {
-    va_list arguments;
-    char *formatted = NULL;
-    va_start(arguments, format);
-    int length = vasprintf(&formatted, format, arguments);
-    va_end(arguments);
-    if (length < 0) child_give_up("out of memory");
-    char *text = memcpy(child_keep((size_t)length + 1), formatted, (size_t)length);
-    free(formatted);
-    return text;
-}
-
-static _Noreturn void become_child(const struct child_job *job, int pipe_end, int output) {
-    verdict_pipe = pipe_end;
-    is_first_thread = true;
-    first_float_mode = float_mode_read();
-    handle_interruptions(SIG_DFL);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
-    if (chdir(job->folder) != 0) child_give_up("%s: %s", job->folder, strerror(errno));
-    job->work(job->context);
-    progress->finished = true;
-    _exit(EXIT_SUCCESS);
-}
-
-/* ---- In the parent ---- */
-
-int64_t child_subject_count(void) {
-    return progress->subject_count;
-}
-
-/* The line of the child's output that best explains its death: a sanitizer's summary, or else the
- * last, which is where assert and malloc say what they found. */
-static const char *last_words(int output, char *tail, size_t capacity) {
-    off_t start = lseek(output, 0, SEEK_END) - (off_t)capacity + 1;
-    ssize_t length = pread(output, tail, capacity - 1, start > 0 ? start : 0);
-    while (length > 0 && tail[length - 1] == '\n') length--;
-    tail[length > 0 ? length : 0] = '\0';
-    char *line = strstr(tail, "SUMMARY: ");
-    if (!line) return (line = strrchr(tail, '\n')) ? line + 1 : tail;
-    line[strcspn(line, "\n")] = '\0';
-    return line;
-}
-
-static struct verdict explain_death(const struct child_job *job, bool hung, int status,
-                                    int output) {
-    struct verdict verdict = progress->next;
-    verdict.result = RESULT_FAILED;
-    verdict.subject[sizeof verdict.subject - 1] = '\0';
-    char tail[8192];
-    const char *words = last_words(output, tail, sizeof tail);
-    if (hung)
-        append(&verdict, "hang: no answer after %" PRId64 " s", job->seconds);
-    else if (strstr(words, "double free") || strstr(words, "double-free"))
-        append(&verdict, "released twice: memory from malloc was freed again");
-    else if (!WIFSIGNALED(status))
-        append(&verdict, "crash: the process exited with status %d", WEXITSTATUS(status));
-    else if (WTERMSIG(status) == SIGABRT)
-        append(&verdict, "abort");
-    else
-        append(&verdict, "crash: %s", strsignal(WTERMSIG(status)));
-    append_place(&verdict, true);
-    if (words[0]) append(&verdict, "; it printed: %.400s", words);
-    return verdict;
-}
-
-enum ending { ENDING_SILENT, ENDING_CONCLUDED, ENDING_HUNG, ENDING_INTERRUPTED };
-
-static enum ending receive_verdicts(const struct child_job *job, int pipe_end) {
-    for (;;) {
-        int64_t left = progress->phase_start + progress->limit - milliseconds();
-        struct pollfd waiting = {.fd = pipe_end, .events = POLLIN};
-        int ready = interrupted ? -1 : poll(&waiting, 1, left > 0 ? (int)left : 0);
-        if (ready < 0 || interrupted) return ENDING_INTERRUPTED;
-        if (ready == 0 && left <= 0) return ENDING_HUNG;
-        if (ready == 0) continue;
-        struct verdict verdict;
-        if (read(pipe_end, &verdict, sizeof verdict) != sizeof verdict)
-            return progress->finished ? ENDING_CONCLUDED : ENDING_SILENT;
-        job->receive(job->context, &verdict);
-        if (verdict.result != RESULT_PASSED) return ENDING_CONCLUDED;
-    }
-}
-
-static bool supervise(const struct child_job *job, pid_t child, int pipe_end, int output) {
-    enum ending ending = receive_verdicts(job, pipe_end);
-    /* A process that is already dying keeps its own status. */
-    kill(child, SIGKILL);
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-    if (ending == ENDING_SILENT || ending == ENDING_HUNG) {
-        struct verdict verdict = explain_death(job, ending == ENDING_HUNG, status, output);
-        job->receive(job->context, &verdict);
-    }
-    errno = EINTR;
-    return ending != ENDING_INTERRUPTED;
-}
-
-bool child_run(const struct child_job *job) {
-    if (!progress) {
-        void *page =
-            mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-        if (page == MAP_FAILED) return false;
-        progress = page;
-        handle_interruptions(note_interruption);
-        (void)signal(SIGCHLD, SIG_DFL); /* if it was ignored, no status could be read */
-    }
-    *progress = (struct progress){.subject_count = progress->subject_count,
-                                  .limit = job->seconds * 1000,
-                                  .phase_start = milliseconds()};
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0) return false;
-    int output = memfd_create("output", MFD_CLOEXEC);
-    (void)fflush(NULL);
-    pid_t child = output < 0 ? -1 : fork();
-    if (child == 0) become_child(job, ends[1], output);
-    close(ends[1]);
-    bool done = child > 0 && supervise(job, child, ends[0], output);
-    int reason = errno;
-    close(ends[0]);
-    if (output >= 0) close(output);
-    errno = reason;
-    return done;
 }

@@ -1,63 +1,70 @@
-/* The process in which checks run, and how its verdicts and its death reach the parent. */
+/* The process in which checks run: it says what it is doing, and sends a verdict for each check. */
 #ifndef OPHOST_CHECK_CHILD_H
 #define OPHOST_CHECK_CHILD_H
 
 #include <ophost/host.h>
-#include <stdbool.h>
 
-enum result { RESULT_PASSED, RESULT_FAILED, RESULT_NOT_CHECKED, RESULT_COUNT };
+#include "monitor/stack.h"
+#include "progress.h"
 
-/* Small enough for a pipe to carry in one piece. */
-struct verdict {
-    enum result result;
-    bool is_skipped; /* the check does not apply, so it passes with no line in the report */
-    char subject[160];
-    char detail[1200];
-};
+/* `send` takes each verdict to whoever reports it. */
+void child_start(struct progress *shared, void (*send)(const struct verdict *verdict));
+void child_count_ops(int64_t count);
+void child_name_op(const char *op, bool has_resources); /* as --op takes it */
 
-/* ---- In the parent ---- */
+/* ---- What is going on, for any verdict that follows ---- */
 
-struct child_job {
-    void (*work)(void *context);                                   /* runs in the child */
-    void (*receive)(void *context, const struct verdict *verdict); /* runs in the parent */
-    void *context;
-    const char *folder; /* the child's current folder */
-    int64_t seconds;    /* a phase that takes longer is a hang, and a check that does gives up */
-};
-
-/* Runs a child to its end. If it dies or hangs, that is a verdict too. Returns false, with errno
- * set, if it could not be started or a signal interrupted the wait. */
-bool child_run(const struct child_job *job);
-
-/* What the last child gave to child_count_subjects. */
-int64_t child_subject_count(void);
-
-/* ---- In the child ---- */
-
-void child_count_subjects(int64_t count);
-
-/* Say what is going on, for any verdict that follows. Only the first thread's phases count. */
-void child_begin(const char *subject);
-void child_phase(const char *phase);
+/* Words that are not copied must be literals. */
+void child_begin(const char *check, const char *subject);
+void child_name_subject(const char *subject);
 void child_example(const char *label);
+void child_history(int history, int step_count);
 
-/* Words for the end of the failure that follows. They must last. */
+/* Each phase of the calling thread has the whole time limit to itself. Returns the one before. */
+const char *child_phase(const char *phase);
+
+/* Until `words` is NULL again, a phase that takes longer than `patience` milliseconds is no hang,
+ * and the check ends as passed, with those words. */
+void child_excuse(const char *words, int64_t patience);
+
+/* Words for the start of any failure, or NULL for none. */
+void child_preface(const char *words);
+
+/* Words for the end of the failure that follows. [any thread] */
 void child_advise(const char *words);
+
+/* A backtrace for the failure that follows, under a title such as "allocated". [any thread] */
+void child_cite(const char *title, const struct stack *stack);
+
+/* Milliseconds that this thread has run or the process has slept. A busy machine does not add to
+ * them. */
+double child_clock(void);
+
+/* Gives up if the check has outlasted the time limit. */
+void child_require_time(void);
+
+/* ---- Verdicts ---- */
 
 OPH_PRINTF(1, 2) void child_pass(const char *format, ...);
 void child_skip(void);
 
 /* These end the process, which a fault may have left in any state, so nothing needs releasing.
- * child_fail adds the example, and child_fail_in_phase the phase too. [any thread] */
+ * A failure gets the example; one that happens `here` gets the thread's phase and backtrace too,
+ * and a `crash` also what the process printed. [any thread, and signal handlers] */
 OPH_PRINTF(1, 2) _Noreturn void child_fail(const char *format, ...);
-OPH_PRINTF(1, 2) _Noreturn void child_fail_in_phase(const char *format, ...);
+OPH_PRINTF(1, 2) _Noreturn void child_fail_here(const char *format, ...);
+OPH_PRINTF(1, 2) _Noreturn void child_crash(const char *format, ...);
 OPH_PRINTF(1, 2) _Noreturn void child_give_up(const char *format, ...);
+_Noreturn void child_pass_early(const char *words);
+_Noreturn void child_report_hang(void);
 
 /* For a step that no plugin can be blamed for: gives up if there is an error. */
 void child_require(oph_error *error);
 
-/* Zeroed memory that lasts as long as the process. [first thread] */
-void *child_keep(size_t bytes);
-OPH_PRINTF(1, 2) char *child_text(const char *format, ...);
+/* A number from /proc/self/status, such as "VmStk:"; zero if it is not there. */
+int64_t process_status(const char *field);
+
+/* Whether a debugger is attached. A failure then stops in it. */
+bool is_being_debugged(void);
 
 #endif

@@ -3,14 +3,15 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "child.h"
 #include "common/elements.h"
-#include "guard.h"
+#include "common/json_write.h"
+#include "monitor/heap.h"
 
 void outcome_clear(struct outcome *outcome) {
-    child_phase("releasing a handle (a resource's destroy)");
     while (outcome->count > 0) oph_value_release(outcome->values[--outcome->count]);
 }
 
@@ -43,32 +44,70 @@ static bool same_element(const oph_tensor *first, const oph_tensor *second, int6
     return memcmp(oph_u8(first) + index * size, oph_u8(second) + index * size, (size_t)size) == 0;
 }
 
-static void require_same_tensor(const char *name, const oph_tensor *first, const oph_tensor *second,
-                                double tolerance, const char *when) {
+enum { TEXT_CAPACITY = 128 };
+
+static const char *element_text(char text[TEXT_CAPACITY], const oph_tensor *tensor, int64_t index) {
+    FILE *stream = fmemopen(memset(text, 0, TEXT_CAPACITY), TEXT_CAPACITY - 1, "w");
+    if (stream) write_json_element(stream, tensor, index);
+    if (stream) (void)fclose(stream);
+    return text;
+}
+
+/* Says how two tensors differ, with `link` between them; NULL if they do not. A float may be off by
+ * `margin`, and by `part` of the second. */
+static const char *tensor_difference(const char *name, const oph_tensor *first,
+                                     const oph_tensor *second, double margin, double part,
+                                     const char *link) {
+    static _Thread_local char words[512];
+    char texts[2][TEXT_CAPACITY];
     if (!same_type(first, second)) {
-        char types[2][256];
-        oph_tensor_format(first, types[0], sizeof types[0]);
-        oph_tensor_format(second, types[1], sizeof types[1]);
-        child_fail("results differ %s: \"%s\" is %s, and then %s", when, name, types[0], types[1]);
+        oph_tensor_format(first, texts[0], sizeof texts[0]);
+        oph_tensor_format(second, texts[1], sizeof texts[1]);
+        (void)snprintf(words, sizeof words, "\"%s\" is %s, %s %s", name, texts[0], link, texts[1]);
+        return words;
     }
-    if (first->dtype == OPH_HANDLE || oph_count(first) == 0) return;
-    if (memcmp(first->data, second->data, (size_t)oph_bytes(first)) == 0) return;
-    bool is_float = dtype_is_float(first->dtype);
-    double margin = is_float ? tolerance * (1 + largest_finite(first)) : 0;
+    const bool is_float = dtype_is_float(first->dtype);
     for (int64_t i = 0, count = oph_count(first); i < count; i++) {
-        if (same_element(first, second, i, margin)) continue;
-        if (!is_float)
-            child_fail("results differ %s: element %" PRId64 " of \"%s\"", when, i, name);
-        child_fail("results differ %s: element %" PRId64 " of \"%s\" is %.9g, and then %.9g", when,
-                   i, name, element_float(first, i), element_float(second, i));
+        const double size = is_float ? fabs(element_float(second, i)) : 0;
+        if (same_element(first, second, i, margin + (isfinite(size) ? part * size : 0))) continue;
+        (void)snprintf(words, sizeof words, "element %" PRId64 " of \"%s\" is %s, %s %s", i, name,
+                       element_text(texts[0], first, i), link, element_text(texts[1], second, i));
+        return words;
     }
+    return NULL;
+}
+
+static bool are_identical(const oph_tensor *first, const oph_tensor *second) {
+    return same_type(first, second) && first->dtype != OPH_STRING &&
+           (!oph_count(first) || !memcmp(first->data, second->data, (size_t)oph_bytes(first)));
+}
+
+const char *outcome_difference(const struct outcome *first, const struct outcome *second,
+                               double tolerance) {
+    if (first->count != second->count) return "one run is refused, and the other is not";
+    const char *words = NULL;
+    for (int i = 0; !words && i < first->count; i++) {
+        if (!first->values[i] || !second->values[i]) continue;
+        const oph_tensor *a = oph_value_tensor(first->values[i]);
+        const oph_tensor *b = oph_value_tensor(second->values[i]);
+        if (a->dtype == OPH_HANDLE || are_identical(a, b)) continue;
+        const double margin = dtype_is_float(a->dtype) ? tolerance * (1 + largest_finite(a)) : 0;
+        words = tensor_difference(first->outputs[i]->name, a, b, margin, 0, "and then");
+    }
+    return words;
 }
 
 void outcome_require_same(const struct outcome *first, const struct outcome *second,
                           double tolerance, const char *when) {
-    for (int i = 0; i < first->count; i++)
-        require_same_tensor(first->outputs[i]->name, oph_value_tensor(first->values[i]),
-                            oph_value_tensor(second->values[i]), tolerance, when);
+    const char *words = outcome_difference(first, second, tolerance);
+    if (words) child_fail("results differ %s: %s", when, words);
+}
+
+void require_expected(const char *name, const oph_tensor *actual, const oph_tensor *expected,
+                      double tolerance) {
+    const char *words =
+        tensor_difference(name, actual, expected, tolerance, tolerance, "not the expected");
+    if (words) child_fail("wrong result: %s", words);
 }
 
 static bool is_filled_with(const oph_tensor *tensor, int64_t index, uint8_t fill) {
@@ -79,10 +118,13 @@ static bool is_filled_with(const oph_tensor *tensor, int64_t index, uint8_t fill
 }
 
 void outcome_require_written(const struct outcome *first, const struct outcome *second) {
-    for (int i = 0; i < first->count; i++) {
+    for (int i = 0; i < first->count && i < second->count; i++) {
+        if (!first->values[i] || !second->values[i]) continue;
         const oph_tensor *a = oph_value_tensor(first->values[i]);
         const oph_tensor *b = oph_value_tensor(second->values[i]);
-        if (!same_type(a, b) || a->dtype == OPH_STRING || a->dtype == OPH_HANDLE) continue;
+        if (!same_type(a, b) || a->dtype == OPH_STRING || a->dtype == OPH_HANDLE ||
+            are_identical(a, b))
+            continue;
         for (int64_t j = 0, count = oph_count(a); j < count; j++)
             if (is_filled_with(a, j, FIRST_FILL) && is_filled_with(b, j, SECOND_FILL))
                 child_fail("unwritten output: element %" PRId64 " of the %" PRId64

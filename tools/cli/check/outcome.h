@@ -2,26 +2,38 @@
 #ifndef OPHOST_CHECK_OUTCOME_H
 #define OPHOST_CHECK_OUTCOME_H
 
-#include "example.h"
+#include "examples/example.h"
 
-/* A tensor is a copy in the catalog. A handle belongs to the host under test. */
+/* A tensor is a copy in the catalog. A handle belongs to the host under test. A run that failed has
+ * no values. */
 struct outcome {
     const struct operand *outputs[MOST_OPERANDS];
-    oph_value *values[MOST_OPERANDS];
+    oph_value *values[MOST_OPERANDS]; /* NULL for a handle that has been taken */
     int count;
 };
 
 void outcome_clear(struct outcome *outcome);
 
-/* Another order of summation may change a float by this much of the largest in its tensor. */
+/* Tolerances for floats, as parts of the largest in a tensor. Sums may be taken in another order
+ * with more threads, and even on memory that is aligned otherwise. */
 #define ROUNDING_TOLERANCE 0.01
+#define LAYOUT_TOLERANCE 0.001
 
-/* Fails the check, saying that results differ `when`, unless they agree. Handles are not compared.
- * [any thread] */
+/* NULL if they agree; or else words that last until this thread's next call. Handles are not
+ * compared. [any thread] */
+const char *outcome_difference(const struct outcome *first, const struct outcome *second,
+                               double tolerance);
+
+/* Fails the check, saying that results differ `when`, unless they agree. [any thread] */
 void outcome_require_same(const struct outcome *first, const struct outcome *second,
                           double tolerance, const char *when);
 
-/* Fails the check if an element is still FIRST_FILL in one, and SECOND_FILL in the other. */
+/* Fails the check if an element still has the first layout's fill in one, and the second's in the
+ * other. */
 void outcome_require_written(const struct outcome *first, const struct outcome *second);
+
+/* Fails the check unless each element is within `tolerance` * (1 + |expected|). */
+void require_expected(const char *name, const oph_tensor *actual, const oph_tensor *expected,
+                      double tolerance);
 
 #endif

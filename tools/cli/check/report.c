@@ -2,7 +2,8 @@
 #include "report.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "common/json_write.h"
 
@@ -27,12 +28,35 @@ void report_begin(const struct report *report, const char *plugin, uint64_t seed
     printf(", \"seed\": %" PRIu64 ", \"checks\": [", seed);
 }
 
-/* Messages come from plugins. None may start a line, nor in TAP a directive. */
-static void print_on_one_line(const struct report *report, const char *text) {
-    for (; *text; text++) {
-        bool hidden = (unsigned char)*text < ' ' || (*text == '#' && report->format == REPORT_TAP);
-        putchar(hidden ? ' ' : *text);
+/* Messages come from plugins. None may start a line or steer a terminal, nor in TAP start a
+ * directive. */
+static void write_on_one_line(FILE *stream, const char *text, size_t length, bool is_tap) {
+    for (size_t i = 0; i < length && text[i]; i++) {
+        const bool is_hidden = (unsigned char)text[i] < ' ' || (text[i] == '#' && is_tap);
+        (void)fputc(is_hidden ? ' ' : text[i], stream);
     }
+}
+
+static void write_lines(FILE *stream, const char *check, const struct verdict *verdict,
+                        bool is_tap) {
+    write_on_one_line(stream, verdict->subject, SIZE_MAX, is_tap);
+    (void)fprintf(stream, " %s", check);
+    if (verdict->detail[0])
+        (void)fputs(is_tap && verdict->result == RESULT_NOT_CHECKED ? " # SKIP " : ": ", stream);
+    write_on_one_line(stream, verdict->detail, SIZE_MAX, is_tap);
+    (void)fputc('\n', stream);
+    for (const char *line = verdict->notes; *line; line += *line == '\n') {
+        const size_t length = strcspn(line, "\n");
+        (void)fputs(is_tap ? "#   " : "    ", stream);
+        write_on_one_line(stream, line, length, false);
+        (void)fputc('\n', stream);
+        line += length;
+    }
+}
+
+void write_verdict(FILE *stream, const char *check, const struct verdict *verdict) {
+    (void)fprintf(stream, "%-12s ", words[verdict->result].text);
+    write_lines(stream, check, verdict, false);
 }
 
 static void print_json(const struct report *report, const char *check,
@@ -42,30 +66,43 @@ static void print_json(const struct report *report, const char *check,
     printf(", \"check\": \"%s\", \"result\": \"%s\", \"message\": ", check,
            words[verdict->result].json);
     write_json_text(stdout, verdict->detail);
+    printf(", \"notes\": ");
+    write_json_text(stdout, verdict->notes);
     putchar('}');
 }
 
-void report_add(struct report *report, const char *check, const struct verdict *verdict) {
-    report->counts[verdict->result]++;
-    if (report->format == REPORT_JSON) {
-        print_json(report, check, verdict);
+static void erase_progress(struct report *report) {
+    if (report->has_progress_line) (void)fputs("\r\033[K", stderr);
+    report->has_progress_line = false;
+}
+
+void report_progress(struct report *report, const struct progress *progress, int64_t op,
+                     int64_t op_count) {
+    /* A line of JSON is not ended until the next begins. */
+    if (!isatty(STDERR_FILENO) || !progress->check ||
+        (report->format == REPORT_JSON && isatty(STDOUT_FILENO)))
         return;
-    }
-    bool tap = report->format == REPORT_TAP;
-    if (tap)
+    erase_progress(report);
+    if (op_count) (void)fprintf(stderr, "[%" PRId64 "/%" PRId64 "] ", op + 1, op_count);
+    write_on_one_line(stderr, progress->subject, 40, false);
+    (void)fprintf(stderr, " %s ...", progress->check);
+    report->has_progress_line = true;
+}
+
+void report_add(struct report *report, const char *check, const struct verdict *verdict) {
+    erase_progress(report);
+    report->counts[verdict->result]++;
+    if (report->format == REPORT_JSON) print_json(report, check, verdict);
+    if (report->format == REPORT_TEXT) write_verdict(stdout, check, verdict);
+    if (report->format == REPORT_TAP) {
         printf("%s %d - ", words[verdict->result].tap, total(report));
-    else
-        printf("%-12s ", words[verdict->result].text);
-    print_on_one_line(report, verdict->subject);
-    printf(" %s", check);
-    if (verdict->detail[0])
-        printf(tap && verdict->result == RESULT_NOT_CHECKED ? " # SKIP " : ": ");
-    print_on_one_line(report, verdict->detail);
-    putchar('\n');
+        write_lines(stdout, check, verdict, true);
+    }
     (void)fflush(stdout);
 }
 
-void report_end(const struct report *report) {
+void report_end(struct report *report) {
+    erase_progress(report);
     const int *counts = report->counts;
     if (report->format == REPORT_TAP) {
         printf("1..%d\n", total(report));

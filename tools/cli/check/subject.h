@@ -1,46 +1,40 @@
-/* What is being checked: the user's settings, the plugins, and one op of theirs. */
+/* What is being checked: the plugins, and one op of theirs. */
 #ifndef OPHOST_CHECK_SUBJECT_H
 #define OPHOST_CHECK_SUBJECT_H
 
 #include <ophost/host.h>
-#include <stdbool.h>
 
-enum { MOST_PLUGINS = 16, MOST_OVERRIDES = 64 };
-
-/* An --attr OP.NAME=VALUE. */
-struct override {
-    const char *op, *name, *value;
-};
-
-struct settings {
-    const char *plugins[MOST_PLUGINS]; /* those that it needs, then the one to check */
-    int plugin_count;
-    struct override overrides[MOST_OVERRIDES];
-    int override_count;
-    const char *only_op;     /* or NULL */
-    const char *user_folder; /* where the paths in overrides start from */
-    uint64_t seed;
-};
-
-struct example;
+#include "monitor/objects.h"
+#include "settings.h"
 
 struct subject {
     const struct settings *settings;
-    /* An ordinary host that lasts as long as the process. It holds descriptions, examples and
-     * copies of results, so that the hosts under test hold only what is being tested. */
+    /* An ordinary host. It loads the plugins and holds copies of results, and runs nothing. */
     oph_host *catalog;
+    /* The host that runs them, through the monitor and on guarded memory. */
+    oph_host *host;
     const oph_library_info *libraries[MOST_PLUGINS];
+    int library_count;
     const oph_library_info *library; /* the one to check */
+    const struct object *object;     /* its shared object */
+    int64_t blocks_at_load;
     const oph_op_info *op;
-    struct example *accepted; /* the examples that the op has run on, samples first */
 };
 
-/* Loads the plugins into the catalog. */
 void subject_open(struct subject *subject, const struct settings *settings);
 
-/* The ops to check are the plugin's own, and those of the others that it has kernels for. Returns
- * NULL past the last. */
+/* Whether running has left memory in a static cache or the like. */
+bool subject_keeps_memory(const struct subject *subject);
+
+/* ---- Ops ---- */
+
+/* Every op of every plugin; NULL past the last. */
+const oph_op_info *subject_op_at(const struct subject *subject, int64_t index);
+
+/* The ops to check are the plugin's own, and those of the others that it has kernels for. */
 const oph_op_info *subject_find_op(const struct subject *subject, int64_t index);
+
+const oph_library_info *subject_library_of(const struct subject *subject, const oph_op_info *op);
 
 /* "fst.OpenFstLoad", or with several versions "Add-14". */
 const char *subject_name_op(const struct subject *subject, const oph_op_info *op);
@@ -58,8 +52,26 @@ static inline bool op_is_pure(const oph_op_info *op) {
 /* Its position in the signature, or -1. */
 int64_t op_find_attribute(const oph_op_info *op, const char *name);
 
-/* A host on the guarded allocator, with the plugins loaded. The check fails as soon as it logs a
- * release of a reference that was not held. */
-oph_host *subject_open_host(const struct subject *subject);
+/* ---- Resource types ---- */
+
+/* A `type` of NULL means any. An op needs what it takes, unless that input is optional. */
+bool op_takes(const oph_op_info *op, const char *type);
+bool op_needs(const oph_op_info *op, const char *type);
+bool op_gives(const oph_op_info *op, const char *type);
+
+/* The first that it names, or NULL. */
+const char *op_resource_type(const oph_op_info *op);
+
+const oph_resource_type *subject_find_type(const struct subject *subject, const char *name);
+
+/* The ops that resource types join, however indirectly. An op that names none is alone in its. */
+enum { MOST_FAMILY_OPS = 64 };
+struct family {
+    const oph_op_info *ops[MOST_FAMILY_OPS];
+    int count;
+};
+
+struct family subject_find_family(const struct subject *subject, const oph_op_info *op);
+bool family_has(const struct family *family, const oph_op_info *op);
 
 #endif

@@ -1,4 +1,4 @@
-/* Builds the graph of an example, feeds it and runs it, telling the parent of each phase. */
+/* Builds the graph of an example, feeds it and runs it. */
 #include "trial.h"
 
 #include <inttypes.h>
@@ -6,15 +6,22 @@
 #include <string.h>
 
 #include "child.h"
-#include "guard.h"
+#include "monitor/callback.h"
+#include "scene.h"
 
-/* Made-up numbers may be sizes, and then the op should be refused, not kept busy. */
-enum { MADE_UP_MEMORY_LIMIT = 16 << 20, NAME_CAPACITY = 80 };
+enum {
+    /* Made-up numbers may be sizes, and then the op should be refused, not kept busy. */
+    MADE_UP_MEMORY_LIMIT = 16 << 20,
+    MOST_GROWTH = 8, /* of the inputs' bytes, which are allowed beyond that */
+    NAME_CAPACITY = 80,
+    MOST_SEPARATE_STRINGS = 16,
+};
 
 /* ---- The graph ---- */
 
 static bool is_constant(const struct trial *trial, int input) {
-    return trial->options.constants && input > 0 && trial->example->inputs[input].tensor;
+    return trial->options.constants && trial->example->inputs[input].tensor &&
+           (input > 0 || trial->example->op->flags & OPH_OP_PREPARES);
 }
 
 static oph_error *add_input(oph_graph *graph, const struct operand *input,
@@ -93,7 +100,8 @@ static oph_error *add_node(const struct trial *trial, oph_graph *graph) {
     return oph_graph_add_node(graph, &node);
 }
 
-oph_error *trial_build_graph(const struct trial *trial, oph_host *host, oph_graph *graph) {
+oph_error *trial_build_graph(const struct trial *trial, oph_graph *graph) {
+    oph_host *host = trial->subject->host;
     const struct example *example = trial->example;
     const int64_t version = trial->options.version ? trial->options.version : example->op->since;
     oph_error *error = oph_graph_import(graph, example->op->domain, version);
@@ -107,12 +115,34 @@ oph_error *trial_build_graph(const struct trial *trial, oph_host *host, oph_grap
     return error ? error : add_node(trial, graph);
 }
 
-/* ---- Trials ---- */
+/* ---- Sessions ---- */
+
+static uint64_t memory_limit(const struct example *example) {
+    uint64_t bytes = 0;
+    for (int i = 0; i < example->input_count; i++)
+        if (example->inputs[i].tensor) bytes += (uint64_t)oph_bytes(example->inputs[i].tensor);
+    return example->is_sample ? 0 : MADE_UP_MEMORY_LIMIT + MOST_GROWTH * bytes;
+}
+
+static void free_output(struct trial *trial, int64_t output) {
+    struct block *block = trial->output_blocks[output];
+    trial->output_blocks[output] = NULL;
+    if (block) heap_free(block, block->start, BLOCK_OUTPUT);
+}
 
 static void *allocate_output(void *user_data, int64_t output, const oph_tensor *like) {
     struct trial *trial = user_data;
-    guard_free_tensor(trial->output_memory[output]);
-    return trial->output_memory[output] = guard_new_output(trial->outputs[output]->name, like);
+    const uint64_t bytes = (uint64_t)oph_bytes(like), limit = memory_limit(trial->example);
+    free_output(trial, output);
+    if ((limit && bytes > limit) ||
+        (bytes && failure_is_due("oph_allocate_output was made to fail", true)))
+        return NULL;
+    struct block *block =
+        heap_allocate(BLOCK_OUTPUT, bytes, (size_t)oph_dtype_size(like->dtype), NULL);
+    if (!block) return NULL;
+    block->name = trial->outputs[output]->argument->name;
+    trial->output_blocks[output] = block;
+    return block->start;
 }
 
 static oph_error *open_runner(struct trial *trial) {
@@ -121,38 +151,50 @@ static oph_error *open_runner(struct trial *trial) {
     return oph_runner_create(trial->session, &options, &trial->runner);
 }
 
-oph_error *trial_open(struct trial *trial, const struct subject *subject, oph_host *host,
+oph_error *trial_open(struct trial *trial, const struct subject *subject,
                       const struct example *example, struct trial_options options) {
     *trial = (struct trial){.subject = subject, .example = example, .options = options};
     for (int i = 0; i < example->output_count; i++)
         if (example->outputs[i].present)
             trial->outputs[trial->output_count++] = &example->outputs[i];
-    oph_session_options limits = {.size = sizeof limits,
-                                  .threads = options.threads ? options.threads : 1,
-                                  .memory_limit = example->is_sample ? 0 : MADE_UP_MEMORY_LIMIT};
-    if (example->op == subject->op) child_example(example_label(example));
-    child_phase(example->op == subject->op ? "creating a session (infer, create or prepare)"
-                                           : "making a resource for it");
-    oph_graph *graph = NULL;
-    oph_error *error = oph_graph_create(host, NULL, &graph);
-    if (!error) error = trial_build_graph(trial, host, graph);
-    if (!error) error = oph_session_create(graph, &limits, &trial->session);
-    oph_graph_release(graph);
+    child_require_time();
+    if (!options.is_supporting) scene_show(example);
+    oph_error *error = oph_graph_create(subject->host, NULL, &trial->graph);
+    if (!error) error = trial_build_graph(trial, trial->graph);
+    return error ? error : trial_open_session(trial);
+}
+
+oph_error *trial_open_session(struct trial *trial) {
+    const oph_session_options limits = {.size = sizeof limits,
+                                        .threads =
+                                            trial->options.threads ? trial->options.threads : 1,
+                                        .memory_limit = memory_limit(trial->example)};
+    oph_session *session = NULL;
+    oph_error *error = oph_session_create(trial->graph, &limits, &session);
+    table_free_scratch();
+    oph_runner_release(trial->runner);
+    oph_session_release(trial->session);
+    trial->runner = NULL;
+    trial->session = session;
     return error ? error : open_runner(trial);
 }
 
 oph_error *trial_open_twin(struct trial *twin, const struct trial *trial) {
     *twin = *trial;
-    memset(twin->output_memory, 0, sizeof twin->output_memory);
+    memset(twin->output_blocks, 0, sizeof twin->output_blocks);
+    twin->graph = NULL;
     oph_session_retain(twin->session);
     return open_runner(twin);
 }
 
 void trial_close(struct trial *trial) {
-    child_phase("releasing the session (destroy)");
     oph_runner_release(trial->runner);
     oph_session_release(trial->session);
+    oph_graph_release(trial->graph);
+    *trial = (struct trial){0};
 }
+
+/* ---- Runs ---- */
 
 static oph_error *collect_outputs(const struct trial *trial, struct outcome *outcome) {
     for (int i = 0; i < trial->output_count; i++) {
@@ -167,48 +209,106 @@ static oph_error *collect_outputs(const struct trial *trial, struct outcome *out
     return NULL;
 }
 
+static void require_bools(const struct trial *trial) {
+    for (int i = 0; i < trial->output_count; i++) {
+        const oph_tensor *view = oph_runner_output(trial->runner, i);
+        for (int64_t j = 0; view->dtype == OPH_BOOL && j < oph_count(view); j++)
+            if (oph_u8(view)[j] > 1)
+                child_fail("%s: element %" PRId64 " of \"%s\" is the byte %d, not 0 or 1",
+                           oph_u8(view)[j] == heap_fill() ? "unwritten output" : "bad bool", j,
+                           trial->outputs[i]->name, oph_u8(view)[j]);
+    }
+}
+
 oph_error *trial_run(struct trial *trial, const struct feed *feed, struct outcome *outcome) {
     if (outcome) outcome->count = 0;
-    if (trial->example->op == trial->subject->op) child_phase("running (compute)");
     oph_error *error = NULL;
     for (int i = 0, index = 0; !error && i < feed->example->input_count; i++)
         if (feed->example->inputs[i].present && !is_constant(trial, i))
             error = oph_runner_bind_input(trial->runner, index++, &feed->views[i]);
+    const char *outer = child_phase("taking the kernel's results");
     if (!error) error = oph_runner_run(trial->runner);
+    if (!error) require_bools(trial);
     if (!error && outcome) error = collect_outputs(trial, outcome);
-    for (int i = 0; i < trial->output_count; i++) {
-        guard_free_tensor(trial->output_memory[i]);
-        trial->output_memory[i] = NULL;
-    }
+    child_phase("running (compute)");
+    table_free_scratch();
+    for (int i = 0; i < trial->output_count; i++) free_output(trial, i);
+    child_phase(outer);
     return error;
 }
 
-oph_error *trial_run_example(struct trial *trial, oph_host *host, const struct example *example,
+oph_error *trial_run_example(struct trial *trial, const struct example *example,
                              struct outcome *outcome) {
     if (outcome) outcome->count = 0;
     struct feed feed;
-    oph_error *error = feed_open(&feed, trial->subject, host, example);
+    oph_error *error = feed_open(&feed, trial->subject, example);
     if (!error) error = trial_run(trial, &feed, outcome);
+    heap_verify();
     feed_close(&feed);
     return error;
 }
 
-oph_error *trial_once(const struct subject *subject, oph_host *host, const struct example *example,
+oph_error *trial_once(const struct subject *subject, const struct example *example,
                       struct trial_options options, struct outcome *outcome) {
     if (outcome) outcome->count = 0;
     struct trial trial;
-    oph_error *error = trial_open(&trial, subject, host, example, options);
-    if (!error) error = trial_run_example(&trial, host, example, outcome);
+    oph_error *error = trial_open(&trial, subject, example, options);
+    if (!error) error = trial_run_example(&trial, example, outcome);
     trial_close(&trial);
     return error;
 }
 
 /* ---- Feeds ---- */
 
-static oph_error *make_handle(const struct subject *subject, oph_host *host,
-                              const struct operand *input, oph_value **out_handle) {
+static struct block *add_input_block(struct feed *feed, const struct operand *input,
+                                     const void *data, size_t bytes, size_t alignment) {
+    struct block *block = heap_allocate(BLOCK_INPUT, bytes, alignment, NULL);
+    if (!block) child_give_up("there is no address space for guard pages");
+    if (data && bytes) memcpy(block->start, data, bytes);
+    block->name = input->argument->name;
+    block->next = feed->blocks;
+    return feed->blocks = block;
+}
+
+/* No zero follows a string. The first few have a block each, and the rest share one. */
+static void guard_strings(struct feed *feed, const struct operand *input, oph_string *strings) {
+    for (int64_t first = 0, count = oph_count(input->tensor); first < count;) {
+        const int64_t end = first < MOST_SEPARATE_STRINGS ? first + 1 : count;
+        size_t bytes = 0;
+        for (int64_t i = first; i < end; i++) bytes += (size_t)strings[i].length;
+        struct block *block = add_input_block(feed, input, NULL, bytes, 1);
+        for (char *at = (char *)block->start; first < end; at += strings[first++].length)
+            strings[first].data = memcpy(at, strings[first].data, (size_t)strings[first].length);
+        heap_set_read_only(block, true);
+    }
+}
+
+static void *guard_input(struct feed *feed, const struct operand *input) {
+    const oph_tensor *tensor = input->tensor;
+    const size_t size = (size_t)oph_dtype_size(tensor->dtype);
+    struct block *block =
+        add_input_block(feed, input, tensor->data, (size_t)oph_bytes(tensor), size);
+    if (tensor->dtype == OPH_STRING) guard_strings(feed, input, (oph_string *)block->start);
+    heap_set_read_only(block, true);
+    return block->start;
+}
+
+static oph_error *prime(const struct subject *subject, const struct operand *input,
+                        const oph_value *handle) {
+    struct example primer = *input->primer;
+    struct operand *filled = primer.inputs;
+    while (!filled->maker ||
+           strcmp(filled->argument->resource_type, input->argument->resource_type) != 0)
+        if (++filled == primer.inputs + primer.input_count) return NULL;
+    filled->handle = handle;
+    return trial_once(subject, &primer, (struct trial_options){.is_supporting = true}, NULL);
+}
+
+static oph_error *make_handle(const struct subject *subject, const struct operand *input,
+                              oph_value **out_handle) {
     struct outcome made;
-    oph_error *error = trial_once(subject, host, input->maker, (struct trial_options){0}, &made);
+    oph_error *error =
+        trial_once(subject, input->maker, (struct trial_options){.is_supporting = true}, &made);
     for (int i = 0; !error && !*out_handle && i < made.count; i++) {
         const char *type = made.outputs[i]->argument->resource_type;
         if (type && strcmp(type, input->argument->resource_type) == 0)
@@ -217,38 +317,67 @@ static oph_error *make_handle(const struct subject *subject, oph_host *host,
     outcome_clear(&made);
     if (!error && !*out_handle)
         child_fail("the sample for \"%s\" does not ask for a handle", input->name);
-    return error;
+    return error || !input->primer ? error : prime(subject, input, *out_handle);
 }
 
-oph_error *feed_open(struct feed *feed, const struct subject *subject, oph_host *host,
+oph_error *feed_open(struct feed *feed, const struct subject *subject,
                      const struct example *example) {
     *feed = (struct feed){.example = example};
     for (int i = 0; i < example->input_count; i++) {
         const struct operand *input = &example->inputs[i];
         if (input->tensor) {
             feed->views[i] = *input->tensor;
-            feed->views[i].data = guard_new_input(input->name, input->tensor);
+            feed->views[i].data = guard_input(feed, input);
         } else if (input->maker) {
-            oph_error *error = make_handle(subject, host, input, &feed->handles[i]);
+            oph_error *error =
+                input->handle ? NULL : make_handle(subject, input, &feed->handles[i]);
             if (error) return error;
-            feed->views[i] = *oph_value_tensor(feed->handles[i]);
+            feed->views[i] = *oph_value_tensor(input->handle ? input->handle : feed->handles[i]);
         }
     }
     return NULL;
 }
 
-void feed_close(struct feed *feed) {
-    child_phase("releasing a handle (a resource's destroy)");
-    for (int i = 0; i < feed->example->input_count; i++) {
-        if (feed->example->inputs[i].tensor) guard_free_tensor(feed->views[i].data);
-        oph_value_release(feed->handles[i]);
+void feed_overwrite(struct feed *feed, const struct example *example) {
+    for (int i = 0; i < example->input_count; i++) {
+        const oph_tensor *tensor = example->inputs[i].tensor;
+        if (!tensor || tensor->dtype == OPH_STRING || !oph_count(tensor)) continue;
+        struct block *block = heap_find(feed->views[i].data);
+        heap_set_read_only(block, false);
+        memcpy(block->start, tensor->data, block->bytes);
+        heap_set_read_only(block, true);
     }
+    feed->example = example;
+}
+
+/* For an input that was not read-only. */
+static void require_unchanged(const struct operand *input, const oph_tensor *view) {
+    const oph_tensor *tensor = input->tensor;
+    bool is_same =
+        tensor->dtype == OPH_STRING || !memcmp(view->data, tensor->data, (size_t)oph_bytes(tensor));
+    for (int64_t i = 0; tensor->dtype == OPH_STRING && i < oph_count(tensor); i++) {
+        const oph_string ours = oph_strings(tensor)[i], theirs = oph_strings(view)[i];
+        is_same &=
+            ours.length == theirs.length && !memcmp(ours.data, theirs.data, (size_t)ours.length);
+    }
+    if (!is_same) child_fail("changed input: \"%s\" was written to", input->name);
+}
+
+void feed_close(struct feed *feed) {
+    for (int i = 0; i < feed->example->input_count; i++)
+        if (feed->example->inputs[i].tensor && feed->views[i].data)
+            require_unchanged(&feed->example->inputs[i], &feed->views[i]);
+    for (struct block *block; (block = feed->blocks);) {
+        feed->blocks = block->next;
+        heap_free(block, block->start, BLOCK_INPUT);
+    }
+    for (int i = 0; i < feed->example->input_count; i++) oph_value_release(feed->handles[i]);
 }
 
 /* ---- Errors ---- */
 
-static void require_no_fault(const oph_error *error) {
-    const char *fault = oph_error_fault(error);
+void require_no_fault(const oph_error *error) {
+    const char *fault = error ? oph_error_fault(error) : NULL;
     if (fault) child_fail("%s: %s", fault, oph_error_message(error));
 }
 

@@ -2,7 +2,8 @@
 #ifndef OPHOST_CHECK_TRIAL_H
 #define OPHOST_CHECK_TRIAL_H
 
-#include "example.h"
+#include "examples/example.h"
+#include "monitor/heap.h"
 #include "outcome.h"
 
 /* What the graph says of its inputs. */
@@ -17,8 +18,9 @@ enum declaration {
 
 struct trial_options {
     enum declaration declaration;
-    bool constants;     /* every tensor after the first input is a constant, so `prepare` sees it */
+    bool constants;     /* tensors are constants; the first input too, if the op has `prepare` */
     bool shared;        /* a loading op gets a shared_name, in the container "" */
+    bool is_supporting; /* it makes or fills a resource for the example that is being checked */
     int64_t threads;    /* zero means one */
     const char *device; /* where the node must run; NULL means the CPU */
     int64_t version;    /* of the op's domain; zero means the op's `since` */
@@ -29,10 +31,11 @@ struct trial {
     const struct subject *subject;
     const struct example *example;
     struct trial_options options;
+    oph_graph *graph;
     oph_session *session;
     oph_runner *runner;
     const struct operand *outputs[MOST_OPERANDS]; /* those that are asked for */
-    void *output_memory[MOST_OPERANDS];
+    struct block *output_blocks[MOST_OPERANDS];
     int output_count;
 };
 
@@ -40,35 +43,46 @@ struct trial {
 struct feed {
     const struct example *example;
     oph_tensor views[MOST_OPERANDS];
-    oph_value *handles[MOST_OPERANDS];
+    oph_value *handles[MOST_OPERANDS]; /* those that it made */
+    struct block *blocks;
 };
 
 /* Adds the inputs, the node and its outputs, each of which has a prime after its name. Of the trial
- * it reads only the example and the options. */
-oph_error *trial_build_graph(const struct trial *trial, oph_host *host, oph_graph *graph);
+ * it reads only the subject, the example and the options. */
+oph_error *trial_build_graph(const struct trial *trial, oph_graph *graph);
 
 /* Each object must be closed, also after an error. */
-oph_error *trial_open(struct trial *trial, const struct subject *subject, oph_host *host,
+oph_error *trial_open(struct trial *trial, const struct subject *subject,
                       const struct example *example, struct trial_options options);
 oph_error *trial_open_twin(struct trial *twin, const struct trial *trial); /* on its session */
+
+/* Replaces its session with another of the same graph, which shares what `prepare` has made. */
+oph_error *trial_open_session(struct trial *trial);
 void trial_close(struct trial *trial);
 
-/* Each handle is new, from a session of its maker that has closed since. */
-oph_error *feed_open(struct feed *feed, const struct subject *subject, oph_host *host,
+/* A handle that the example does not have is new, from a session of its maker that has closed
+ * since. */
+oph_error *feed_open(struct feed *feed, const struct subject *subject,
                      const struct example *example);
 void feed_close(struct feed *feed);
+
+/* Puts the numbers of an example with the same shapes in the memory that the feed has. */
+void feed_overwrite(struct feed *feed, const struct example *example);
 
 /* The feed's example must have the same operands as the trial's. `outcome` may be NULL, and must
  * otherwise be cleared, also after an error. */
 oph_error *trial_run(struct trial *trial, const struct feed *feed, struct outcome *outcome);
 
 /* The same, on a feed of `example` that lasts just for the run. */
-oph_error *trial_run_example(struct trial *trial, oph_host *host, const struct example *example,
+oph_error *trial_run_example(struct trial *trial, const struct example *example,
                              struct outcome *outcome);
 
 /* Opens, runs and closes. */
-oph_error *trial_once(const struct subject *subject, oph_host *host, const struct example *example,
+oph_error *trial_once(const struct subject *subject, const struct example *example,
                       struct trial_options options, struct outcome *outcome);
+
+/* Fails the check if the host has caught the op breaking its contract. */
+void require_no_fault(const oph_error *error);
 
 /* Whether a run gave an error, which is released. An op may refuse what was made up for it, if it
  * says why; any other error fails the check. */

@@ -1,0 +1,17 @@
+/* Registers a plugin's descriptors with each callback wrapped, so that the monitor knows when the
+ * plugin's code runs and what it was asked to do. */
+#ifndef OPHOST_CHECK_PROXY_H
+#define OPHOST_CHECK_PROXY_H
+
+#include <ophost/host.h>
+
+#include "objects.h"
+
+/* `plugin` is the object, which must stay loaded, and `library` is what a host has made of it. */
+oph_error *proxy_register(oph_host *host, const struct object *plugin,
+                          const oph_library_info *library);
+
+/* Among the objects from `first_index` on, the first that is a plugin; or NULL. */
+const struct object *find_plugin_object(int first_index);
+
+#endif
