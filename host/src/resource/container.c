@@ -255,6 +255,18 @@ oph_resource *container_recall(oph_host *host, const struct shared_memo *memo) {
     return resource;
 }
 
+oph_error *container_list(struct arena *arena, const void *scope, resource_list *list) {
+    struct resource_manager *manager = arena->host->resources;
+    bool is_whole = true;
+    lock_acquire(&manager->lock);
+    for (struct shared_entry *entry = manager->entries; entry && is_whole; entry = entry->next)
+        if (entry->resource && entry->scope == scope)
+            is_whole = arena_retain(arena, &entry->resource->owner) &&
+                       LIST_APPEND(arena, list, entry->resource);
+    lock_release(&manager->lock);
+    return is_whole ? NULL : error_no_memory();
+}
+
 void container_clear(oph_host *host, const void *scope, const char *container) {
     struct resource_manager *manager = host->resources;
     struct shared_entry *cleared = NULL;

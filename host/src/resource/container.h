@@ -31,6 +31,10 @@ MUST_USE oph_error *container_acquire(oph_host *host, const struct shared_reques
 /* The quick way: the resource, retained for the run, if the memo still holds; otherwise NULL. */
 oph_resource *container_recall(oph_host *host, const struct shared_memo *memo);
 
+/* Appends the resources in all containers of a scope, which `arena` keeps alive. */
+typedef LIST(oph_resource *) resource_list;
+MUST_USE oph_error *container_list(struct arena *arena, const void *scope, resource_list *list);
+
 /* Clears one container of a scope, or all of them for NULL. */
 void container_clear(oph_host *host, const void *scope, const char *container);
 

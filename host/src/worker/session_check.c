@@ -6,6 +6,24 @@
 #include "session/session.h"
 #include "worker/resource_proxy.h"
 
+static bool has_node_for(const struct program *program, const oph_resource *resource) {
+    for (int64_t i = 0; i < program->stateful.count; i++) {
+        struct resource_origin origin = load_origin(&program->stateful.items[i]->site);
+        if (!strcmp(origin.name, resource->name) && !strcmp(origin.container, resource->container))
+            return true;
+    }
+    return false;
+}
+
+static oph_error *check_shared_resources(const oph_session *session, struct arena *arena) {
+    resource_list shared = {0};
+    TRY(container_list(arena, session->scope, &shared));
+    for (int64_t i = 0; i < shared.count; i++)
+        if (session->scope || has_node_for(session->program, shared.items[i]))
+            TRY(resource_proxy_check(shared.items[i]));
+    return NULL;
+}
+
 static oph_error *check_node(const struct site *site, const struct node_state *state) {
     if (state->resource) return resource_proxy_check(state->resource);
     struct worker *worker = site->op->library->worker;
@@ -17,7 +35,10 @@ static oph_error *check_losses(const oph_session *session) {
         const struct site *site = &session->program->stateful.items[i]->site;
         TRY(location_error(&site->location, check_node(site, &session->states[i])));
     }
-    return NULL;
+    struct arena arena = {.host = session->arena.host};
+    oph_error *error = check_shared_resources(session, &arena);
+    arena_free(&arena);
+    return error;
 }
 
 oph_error *oph_session_check_workers(const oph_session *session) {

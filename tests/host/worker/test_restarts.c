@@ -130,6 +130,50 @@ static void a_state_is_made_again_only_if_its_kernel_never_ran(void **state) {
     assert_int_equal(oph_test_take_log(test, OPH_LOG_DEBUG, "destroyed at"), 1);
 }
 
+static void a_check_finds_what_a_session_has_lost_with_no_run(void **state) {
+    oph_test *test = *state;
+    load_risky(test, NULL);
+    enum { CHANGED = 3, COUNT = 5 };
+    const char *const models[COUNT] = {
+        MODEL "g () => (y) { y = risky.Tick() }",
+        MODEL "g () => (y) { h = risky.Load()  y = risky.AddOne(h) }",
+        MODEL "g () => (y) { h = risky.Load<shared_name = \"a\">()  y = risky.AddOne(h) }",
+        MODEL "g () => (y) { h = risky.Load<start = 1>()  y = risky.Read(h) }",
+        MODEL
+        "g () => (y) { h = risky.Load<start = 1, shared_name = \"b\">()  y = risky.Read(h) }"};
+    oph_session *sessions[COUNT];
+    crash_worker(test);
+    for (int i = 0; i < COUNT; i++) {
+        assert_number(sessions[i] = oph_test_session(test, models[i]), 1);
+        oph_assert_ok(oph_session_check_workers(sessions[i]));
+    }
+    crash_worker(test);
+    for (int i = 0; i < COUNT; i++) {
+        oph_error *error = oph_session_check_workers(sessions[i]);
+        if (i < CHANGED)
+            oph_assert_error(error, OPH_STATE_LOST, "was lost when the worker died");
+        else
+            oph_assert_ok(error);
+    }
+    oph_host_clear_container(test->host, "");
+    oph_assert_ok(oph_session_check_workers(sessions[CHANGED - 1]));
+    for (int i = 0; i < COUNT; i++) oph_session_release(sessions[i]);
+}
+
+static void a_check_says_that_a_worker_waits_to_start(void **state) {
+    load_risky(*state, NULL);
+    oph_session *session = create_session(*state, RISK_MODEL, 0);
+    oph_error *error = NULL;
+    while (!(error = oph_session_check_workers(session))) {
+        oph_assert_error(take_risk(session, RISK_SEGV), OPH_CRASHED, "SIGSEGV");
+        oph_assert_logged(*state, OPH_LOG_ERROR, "died of SIGSEGV");
+    }
+    oph_assert_error(error, OPH_UNAVAILABLE, "starts again in");
+    oph_assert_ok(take_risk(session, RISK_NONE));
+    oph_assert_ok(oph_session_check_workers(session));
+    oph_session_release(session);
+}
+
 static void a_constant_is_prepared_again(void **state) {
     load_risky(*state, NULL);
     oph_session *session = oph_test_session(
@@ -195,6 +239,8 @@ int main(void) {
         oph_unit_test(a_changed_resource_is_lost_until_it_is_made_anew),
         oph_unit_test(a_handle_says_that_its_worker_died),
         oph_unit_test(a_state_is_made_again_only_if_its_kernel_never_ran),
+        oph_unit_test(a_check_finds_what_a_session_has_lost_with_no_run),
+        oph_unit_test(a_check_says_that_a_worker_waits_to_start),
         oph_unit_test(a_constant_is_prepared_again),
         oph_unit_test(the_references_of_a_plugin_end_with_its_worker),
         oph_unit_test(a_shared_resource_outlasts_an_unload),

@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import re
+import resource
 import shutil
 import socket
 import subprocess
@@ -16,7 +17,9 @@ import pytest
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 TOKEN = "open-sesame"
-HEADER = '<ir_version: 10, opset_import: ["": 21, "stamp": 1, "image": 1]>\n'
+HEADER = (
+    '<ir_version: 10, opset_import: ["": 21, "stamp": 1, "image": 1, "risky": 1, "faults": 1]>\n'
+)
 GRAPHS = {
     "echo": "echo (x) => (y) { y = Identity(x) }",
     "floats": "floats (float[N] x) => (float[N] y) { inner = Neg(x) y = Neg(inner) }",
@@ -65,6 +68,7 @@ class Folder:
 
 class Server:
     token = {"Authorization": f"Bearer {TOKEN}"}
+    has_ended = False
 
     def __init__(self, command, folder, environment):
         self.folder = folder
@@ -117,6 +121,20 @@ class Server:
         assert status == 200, body
         return {stamp for output in body["outputs"] for stamp in output["data"]}
 
+    def risk(self, risk, x=3, model="risk", connection=None):
+        """Has risky.Risk do as tests/host/worker/risky.h says. An answer must be the right one."""
+        status, body = self.infer(
+            model,
+            {"name": "risk", "datatype": "INT64", "shape": [], "data": [risk]},
+            {"name": "x", "datatype": "FP32", "shape": [1], "data": [x]},
+            connection=connection,
+        )
+        assert status != 200 or body["outputs"][0]["data"] == [x / 3]
+        return status, body.get("error")
+
+    def is_ready(self, model):
+        return self.ask("GET", f"/v2/models/{model}/ready")[0] == 200
+
     def control(self, action, model):
         return self.ask("POST", f"/v2/repository/models/{model}/{action}", headers=self.token)
 
@@ -128,7 +146,17 @@ class Server:
         pairs = (line.removeprefix("ophost_").rsplit(" ", 1) for line in lines if line[0] != "#")
         return {name: float(value) for name, value in pairs}
 
+    def wait_for_end(self):
+        """The status of a server that is not expected to end cleanly."""
+        self.has_ended = True
+        try:
+            return self.process.wait(PATIENCE)
+        finally:
+            self.process.kill()
+
     def stop(self):
+        if self.has_ended:
+            return
         self.process.terminate()
         try:
             assert self.process.wait(PATIENCE) == 0, self.log_path.read_text()
@@ -170,6 +198,23 @@ def serving(prefix):
 @pytest.fixture
 def folder(make_folder):
     return make_folder().add("stamps")
+
+
+@pytest.fixture(scope="session")
+def faulty_plugins(root, compile_plugin):
+    sources = [root / "tests/host/worker/risky.c", Path(__file__).with_name("faults.c")]
+    return [compile_plugin(each, "-pthread", "-Wl,--no-as-needed", "-lm") for each in sources]
+
+
+@pytest.fixture
+def risky_folder(folder, faulty_plugins):
+    """This test's folder, with plugins that go wrong. Their crashes leave no core files."""
+    for plugin in faulty_plugins:
+        shutil.copy(plugin, folder.path / "plugins")
+    before = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, before[1]))
+    yield folder.add("risk", "g (int64 risk, float[N] x) => (y) { [step] y = risky.Risk(risk, x) }")
+    resource.setrlimit(resource.RLIMIT_CORE, before)
 
 
 @pytest.fixture

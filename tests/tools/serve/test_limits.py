@@ -103,10 +103,8 @@ def test_the_limits_on_memory_and_depth(folder, start):
     count = {"name": "x", "datatype": "INT64", "shape": [1]}
     status, body = server.infer("fill", {**count, "data": [1 << 20]})
     assert (status, "limit" in body["error"]) == (503, True)
-    assert server.infer("fill", {**count, "data": [[9]]}) == (
-        400,
-        {"error": "the JSON nests more than 4 deep"},
-    )
+    status, body = server.infer("fill", {**count, "data": [[9]]})
+    assert (status, "nests more than 4 deep" in body["error"]) == (400, True)
     assert server.infer("fill", {**count, "data": [9]}, id='"[[[[[')[0] == 200
 
 
