@@ -47,6 +47,12 @@ def test_the_command_asks_python_only_for_a_domain_that_no_folder_has(
     assert questions() == 1
 
 
+def test_the_checker_finds_it_and_starts_python_once(cli, halve, install_plugin, questions):
+    install_plugin("example", halve)
+    assert "example.Halve runs" in cli("check", "example", "--only", "runs").stdout
+    assert questions() == 1
+
+
 @pytest.mark.sanitized
 def test_many_missing_domains_start_python_once(cli, questions, tmp_path):
     imports = ", ".join(f'"d{i}" : 1' for i in range(20))
