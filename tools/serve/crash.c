@@ -40,7 +40,7 @@ static void tell_running_op(int number) {
 /* A thread that a plugin started, as OpenMP does, works for one of these. */
 static void log_other_threads(const model_repository *repository) {
     sem_init(&answers, 0, 0);
-    (void)signal(SIGUSR1, tell_running_op);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = tell_running_op}, NULL);
     int64_t asked = 0;
     for (served_model *model = NULL; (model = repository_next(repository, model));)
         asked += traffic_signal_runs(model_traffic_of(model), SIGUSR1);

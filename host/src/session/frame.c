@@ -111,6 +111,14 @@ void frame_free(struct frame *frame) {
     host_free(frame);
 }
 
+oph_code frame_check_stop_slow_path(struct stop *stop, const struct step *step,
+                                    const struct step *end) {
+    if (!stop->allowed_microseconds) return stop_check_slow_path(stop);
+    oph_code code = stop_check_slow_path(stop);
+    running_set(code || step == end ? NULL : &step->call);
+    return code;
+}
+
 oph_error *frame_step_error(struct step *step, oph_code code) {
     running_set(NULL);
     oph_error *error = call_error(&step->call, code);

@@ -41,14 +41,14 @@ static inline struct slot *frame_result(const struct frame *frame, int64_t index
 /* The error of a step that returned `code`, with its location. */
 COLD MUST_USE NON_NULL oph_error *frame_step_error(struct step *step, oph_code code);
 
+oph_code frame_check_stop_slow_path(struct stop *stop, const struct step *step,
+                                    const struct step *end);
+
 /* Comes before each step, and with `end` after the last: gives the code for why the run must stop.
  * A run with a deadline is off the fast path here anyway, so it also notes the step. */
 static inline oph_code frame_check_stop(struct stop *stop, const struct step *step,
                                         const struct step *end) {
-    if (!UNLIKELY(stop_is_possible(stop))) return OPH_OK;
-    oph_code code = stop_check_slow_path(stop);
-    if (stop->allowed_microseconds) running_set(code || step == end ? NULL : &step->call);
-    return code;
+    return UNLIKELY(stop_is_possible(stop)) ? frame_check_stop_slow_path(stop, step, end) : OPH_OK;
 }
 
 MUST_USE static inline oph_error *frame_run(struct frame *frame) {
