@@ -28,6 +28,11 @@ if not get_option('debug')
   host_args += '-DNDEBUG'
 endif
 fenv_dep = host_machine.cpu_family() == 'x86_64' ? [] : math_dep # see base/float_mode.h
+# Little of the host is loops over numbers, so -O3 would only make it larger. So would moving each
+# function's error paths to a second function, with unwind tables of its own.
+if get_option('optimization') == '3'
+  host_args += ['-O2', cc.get_supported_arguments('-fno-reorder-blocks-and-partition')]
+endif
 # The ABI only grows, so the soname stays.
 abi_version = 1
 host_symbols = meson.current_source_dir() / 'linking/libophost.map'

@@ -51,7 +51,7 @@ static inline oph_code frame_check_stop(struct stop *stop, const struct step *st
     return UNLIKELY(stop_is_possible(stop)) ? frame_check_stop_slow_path(stop, step, end) : OPH_OK;
 }
 
-MUST_USE static inline oph_error *frame_run(struct frame *frame) {
+MUST_USE static inline __attribute__((always_inline)) oph_error *frame_run(struct frame *frame) {
     struct thread_context *thread = frame->thread;
     struct stop *stop = thread->workspace.stop;
     thread->workspace.round++;

@@ -11,7 +11,7 @@ MUST_USE oph_error *run_finish(oph_runner *runner);
 /* Cleans up after a failed attempt, and returns its error, or the outcome of a second attempt. */
 COLD MUST_USE oph_error *run_recover(oph_runner *runner, oph_error *error);
 
-MUST_USE static inline oph_error *run_attempt(oph_runner *runner) {
+MUST_USE static inline __attribute__((always_inline)) oph_error *run_attempt(oph_runner *runner) {
     if (!runner->is_ready) TRY(run_prepare(runner));
     struct frame *frame = runner->frame;
     TRY(frame_run(frame));
@@ -23,7 +23,7 @@ MUST_USE static inline oph_error *run_attempt(oph_runner *runner) {
     return NULL;
 }
 
-MUST_USE static inline oph_error *run(oph_runner *runner) {
+MUST_USE static inline __attribute__((always_inline)) oph_error *run(oph_runner *runner) {
     runner->has_outputs = false;
     stop_start(&runner->stop);
     oph_error *error = run_attempt(runner);
