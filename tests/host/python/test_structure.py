@@ -66,7 +66,7 @@ def test_a_public_class_has_its_public_name_and_its_source(module, name):
     kind = getattr(module, name)
     assert repr(kind) == f"<class '{module.__name__}.{kind.__name__}'>"
     assert f"class {kind.__name__}" in inspect.getsource(kind)
-    for protocol in 2, 5:
+    for protocol in range(pickle.HIGHEST_PROTOCOL + 1):
         data = pickle.dumps(kind, protocol)
         assert b"._" not in data
         assert pickle.loads(data) is kind

@@ -43,8 +43,7 @@ def _write_array(stream: IO[bytes], array: Any) -> None:
 
 def _pickled(name: str, value: Any) -> bytes:
     try:
-        # Later protocols would write a tuple's module as a call, which the reader refuses.
-        data = pickle.dumps(value, protocol=3)
+        data = pickle.dumps(value, protocol=4)
         load_pickle(io.BytesIO(data))
     except Exception as error:
         raise ArgumentError(f'"{name}" cannot be saved in a form that loads: {error}') from error

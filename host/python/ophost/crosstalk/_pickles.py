@@ -73,6 +73,12 @@ def _latin1(text: str, encoding: str) -> bytes:
     return text.encode("latin1")
 
 
+def _text(text: Any) -> str:
+    if type(text) is not str:
+        raise pickle.UnpicklingError("it calls str on something that is not text")
+    return text
+
+
 def _only_named(*arguments: Any) -> None:
     raise pickle.UnpicklingError("it calls a class that may only be named")
 
@@ -91,6 +97,8 @@ _ALLOWED: dict[tuple[str, str], Callable[..., Any]] = {
     ("builtins", "bytes"): lambda: b"",
     ("builtins", "tuple"): _only_named,
     ("copyreg", "_reconstructor"): lambda kind, base, fields: kind(*fields),
+    # How protocols 4 and 5 write the module of a class of ours: see _values/exports.py.
+    ("builtins", "str"): _text,
     **{("ophost.crosstalk", kind.__name__): kind for kind in TUPLES},
 }
 

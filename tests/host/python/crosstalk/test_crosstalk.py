@@ -154,6 +154,13 @@ def test_pickles_of_cntks_tuples_load(talk, monkeypatch, protocol):
         np.testing.assert_array_equal(loaded, original, strict=True)
 
 
+@pytest.mark.parametrize("protocol", range(6))
+def test_a_users_own_pickle_of_our_tuples_loads(talk, protocol):
+    (talk.work_dir / "0_x.pkl").write_bytes(pickle.dumps(Conv2DArgs([1.5], None), protocol))
+    value = talk.load_raw_value("x")
+    assert type(value) is Conv2DArgs and value == ([1.5], None)
+
+
 def test_a_pickle_in_the_style_of_python_2_loads(talk):
     (talk.work_dir / "0_x.pkl").write_bytes(
         b"(dp0\nS'caf\\xc3\\xa9'\ncnumpy.core.multiarray\n_reconstruct\n(cnumpy\nndarray\n(I0\ntS'b'\n"
