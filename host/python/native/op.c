@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+#include "../../src/tensor/dtype.h"
+
 typedef struct {
     PyObject ob_base;
     Host *host;
@@ -40,7 +42,7 @@ static void op_dealloc(Op *self) {
     object_free(self);
 }
 
-/* Whether values of one type that compare equal to this one are the same. */
+/* Whether the value can be part of a key. NaN cannot, nor can -0.0, which equals 0.0. */
 static bool is_plain(PyObject *value) {
     if (PyFloat_CheckExact(value)) {
         double number = PyFloat_AsDouble(value);
@@ -87,6 +89,14 @@ static bool take_apart(const Op *self, PyObject *arguments, PyObject *keywords, 
     return true;
 }
 
+/* A type's size and DLPack's kind in one byte, which is quicker than its row in the table. */
+static char dtype_byte(oph_dtype dtype) {
+#define AND_KIND_FITS(constant, ...) &&(uint8_t)(constant) < 8
+    _Static_assert(true DTYPE_TABLE(AND_KIND_FITS), "two types could share a key");
+#undef AND_KIND_FITS
+    return (char)(oph_dtype_size(dtype) << 3 | (dtype & 7));
+}
+
 /* Borrows the inputs and gives the key, or gives NULL if there is none. */
 static PyObject *make_key(const Op *self, const struct call *call, struct arguments *arguments) {
     char codes[KEYED_INPUT_LIMIT];
@@ -94,9 +104,7 @@ static PyObject *make_key(const Op *self, const struct call *call, struct argume
         PyObject *input = call->inputs[i];
         if (input && input != Py_None && !argument_view(&arguments->items[i], self->host, input))
             return NULL;
-        /* DLPack's kind is below 8, so with the size it fits in a byte. */
-        oph_dtype dtype = arguments->items[i].tensor.dtype;
-        codes[i] = (char)(oph_dtype_size(dtype) << 3 | (dtype & 7));
+        codes[i] = dtype_byte(arguments->items[i].tensor.dtype);
     }
     PyObject *types = PyBytes_FromStringAndSize(codes, call->input_count);
     if (!types || !call->settings) return types;
