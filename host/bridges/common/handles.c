@@ -64,21 +64,21 @@ bridge_error *handles_issue(oph_value *handle, const void *issuer, const char *c
     return oph_bridge_no_memory();
 }
 
-static int compare(const void *id, const void *place) {
+static int compare(const void *id, const void *element) {
     int64_t a = *(const int64_t *)id;
-    int64_t b = (*(struct entry *const *)place)->id;
+    int64_t b = (*(struct entry *const *)element)->id;
     return (a > b) - (a < b);
 }
 
 /* Called with the lock held. */
-static struct entry **place_of(int64_t id) {
+static struct entry **find_entry(int64_t id) {
     return count ? bsearch(&id, entries, count, sizeof *entries, compare) : NULL;
 }
 
 oph_value *handles_find(int64_t id) {
     pthread_mutex_lock(&lock);
-    struct entry **place = place_of(id);
-    oph_value *handle = place ? (*place)->handle : NULL;
+    struct entry **found = find_entry(id);
+    oph_value *handle = found ? (*found)->handle : NULL;
     if (handle) oph_value_retain(handle);
     pthread_mutex_unlock(&lock);
     return handle;
@@ -87,8 +87,8 @@ oph_value *handles_find(int64_t id) {
 const void *oph_bridge_identify_resource(const oph_tensor *id) {
     if (!handles_is_id(id)) return NULL;
     pthread_mutex_lock(&lock);
-    struct entry **place = place_of(handles_id_in(id));
-    const oph_resource *resource = place ? handles_resource_in((*place)->handle) : NULL;
+    struct entry **found = find_entry(handles_id_in(id));
+    const oph_resource *resource = found ? handles_resource_in((*found)->handle) : NULL;
     pthread_mutex_unlock(&lock);
     return resource;
 }
@@ -114,12 +114,12 @@ static void destroy(struct entry *ended) {
 
 int32_t oph_bridge_release_handle(int64_t id) {
     pthread_mutex_lock(&lock);
-    struct entry **place = place_of(id);
-    struct entry *ended = place ? *place : NULL;
-    if (place) memmove(place, place + 1, (size_t)(entries + --count - place) * sizeof *place);
+    struct entry **found = find_entry(id);
+    struct entry *ended = found ? *found : NULL;
+    if (found) memmove(found, found + 1, (size_t)(entries + --count - found) * sizeof *found);
     pthread_mutex_unlock(&lock);
     destroy(ended);
-    return place != NULL;
+    return found != NULL;
 }
 
 /* Ends the ids that meet both conditions; NULL is no condition. */

@@ -128,7 +128,8 @@ static bool has_variable(const oph_argument_info *argument, const char *name) {
     return argument->type_variable && strcmp(argument->type_variable, name) == 0;
 }
 
-/* One that only variadic arguments have is bound anew for each position, so it is not chosen. */
+/* Whether a fixed argument has this type variable. One that only variadic arguments have may differ
+ * at each position, so no kernel is registered for a choice of it. */
 static bool is_shared(const oph_op_info *op, const char *name) {
     for (int64_t i = 0; i < op->input_count + op->output_count; i++) {
         const oph_argument_info *argument =
@@ -152,8 +153,8 @@ static void add_variable(const oph_op_info *op, const oph_argument_info *argumen
     variables->items[variables->count++] = variable;
 }
 
-/* The outputs' variables; and if a shape function sets one of them, the inputs' that it may read.
- */
+/* Lists the type variables whose choices need a kernel each: those of the outputs, and if a shape
+ * function sets one of them, those of the inputs too. */
 static void list_variables(const oph_op_info *op, struct variables *variables) {
     variables->choices = 1;
     bool is_computed = false;

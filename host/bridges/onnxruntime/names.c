@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* Of every domain, in ONNX 1.24 and ONNX Runtime 1.32. Each has a space on both sides. */
+/* The ops of ONNX 1.24 and ONNX Runtime 1.32, in any domain. Each has a space on both sides. */
 static const char own_names[] =
     " Abs Acos Acosh Adagrad Adam Add Affine AffineGrid And ArgMax ArgMin ArrayFeatureExtractor"
     " Asin Asinh Atan Atanh Attention AttnLSTM AveragePool BatchNormalization BeamSearch Bernoulli"

@@ -96,7 +96,7 @@ static TF_OpDefinitionBuilder *define(const oph_op_info *op, const char *name) {
     for (int64_t i = 0; i < op->output_count; i++)
         add_argument(tf.OpDefinitionBuilderAddOutput, builder, "output", i, op->outputs[i]);
     add_attributes(builder, op);
-    /* Not called with false, which it takes for true. */
+    /* TensorFlow ignores the argument, and would mark the op even if given false. */
     if (is_stateful(op)) tf.OpDefinitionBuilderSetIsStateful(builder, true);
     /* A shape function in C sees neither attributes nor constant inputs, so it could not ask the
      * host. ophost.tensorflow does, and TensorFlow saves the answers with the graph. */

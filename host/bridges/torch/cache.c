@@ -49,7 +49,7 @@ static void append_attribute(struct key *key, const oph_attribute *attribute) {
 }
 
 static void fill_key(struct key *key, const bridge_node_spec *spec) {
-    /* A change of threads must not cost a node its state. */
+    /* The key of an op with state leaves out the thread count, or a new count would reset it. */
     bool has_state = spec->op->info->flags & OPH_OP_HAS_STATE;
     const int64_t counts[] = {has_state ? 0 : spec->threads, spec->input_count, spec->output_count};
     append(key, counts, sizeof counts);

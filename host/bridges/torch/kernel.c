@@ -13,7 +13,7 @@ static struct registered {
 } ops[MAX_OPS];
 static atomic_int op_count;
 
-/* A DataLoader forks while other threads call ops. Each cache is then at rest. */
+/* A DataLoader forks while other threads call ops, so every cache is locked around a fork. */
 static _Thread_local int locked_count;
 
 static void before_fork(void) {
@@ -110,7 +110,8 @@ static void (*const kernels[MAX_OPS])(StableIValue *, uint64_t, uint64_t) = {EAC
 
 /* ---- Registering ---- */
 
-/* Both are for one thread at a time, and the first comes first. `path` is libtorch_cpu's. */
+/* Call it before oph_torch_implement, and each on one thread at a time. `path` is that of
+ * libtorch_cpu. */
 OPH_EXPORT bridge_error *oph_torch_open(const char *path);
 
 /* Implements `space`::`name`, which has the schema that stack.h describes, with op `index` of the

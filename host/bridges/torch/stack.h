@@ -39,7 +39,7 @@ struct call {
 /* The call borrows from the stack. Also after a failure, go on to stack_release and call_free. */
 bridge_error *stack_read(const bridge_op *op, const StableIValue *stack, struct call *call);
 
-/* The kernel owns its arguments. */
+/* Releases the arguments on the stack, which PyTorch hands over to the kernel. */
 void stack_release(const oph_op_info *op, const StableIValue *stack);
 
 /* Moves the call's outputs to the stack. */

@@ -16,7 +16,7 @@ bool arrays_init(void) {
     return true;
 }
 
-/* Borrowed. */
+/* A borrowed reference to NumPy's dtype, or to None. */
 static PyObject *numpy_dtype(oph_dtype dtype) {
     int index = dtype_index(dtype);
     return index < 0 ? Py_None : numpy_dtypes[index];

@@ -12,8 +12,8 @@ PyObject *text_to_python(const char *text) {
 
 /* ---- The GIL ---- */
 
-/* Asking for the GIL once the interpreter is gone crashes. So an atexit function shuts the door to
- * all threads but its own, and waits for those that are in the doorway. */
+/* Asking for the GIL once the interpreter is gone crashes. So an atexit function refuses it to all
+ * threads but its own, and waits for those that have already asked. */
 static atomic_bool is_exiting;
 static pthread_t exiting_thread;
 static atomic_int entering_count;

@@ -60,7 +60,7 @@ static bool add_constants(PyObject *module) {
     return PyModule_AddStringConstant(module, "VERSION", oph_version()) == 0;
 }
 
-/* Takes what the package builds on this module, and the module needs in turn. */
+/* Takes the Python class and functions that this module calls, but cannot import. */
 static PyObject *connect(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O!OO", &PyType_Type, &handle_type, &imports.convert,
                           &imports.from_device))

@@ -80,7 +80,7 @@ static oph_error *assign_op(const struct assigner *assigner, const struct block 
         assigner->is_shape[output->id] = is_shape;
         output->device = can_leave_host(output) ? site->device : NULL;
     }
-    /* What is not checked here is, by a run that reaches the op. */
+    /* If the type or the device is unknown, or no run may reach the op, the check waits for one. */
     oph_dtype dtype = kernel_dtype(operation);
     if (!assigner->knows_devices || block->is_conditional || (!dtype && site->kernels.count))
         return NULL;

@@ -62,7 +62,7 @@ static oph_error *list_values(struct program *program, oph_value_info *values,
     return NULL;
 }
 
-/* Lists the inputs or the outputs, and gives them that flag. */
+/* Lists the model's inputs or its outputs, and sets `flag` on each. */
 static oph_error *list_ends(struct program *program, const declaration_list *ends,
                             oph_value_info *values, uint64_t flag,
                             const oph_value_info *const **out_list) {

@@ -4,7 +4,7 @@
 
 #include "compile/program.h"
 
-/* It must not move. */
+/* Runs ops on constants, within a budget. It points into itself, so it must not be moved. */
 struct evaluator {
     struct program *program;
     uint64_t bytes_left;      /* for results, with their strings, and for scratch memory */

@@ -4,7 +4,7 @@
  * gives a member of its set as a resource. */
 #include "compile/compiler.h"
 
-/* By variable. */
+/* A union-find node for each variable. Those in one set have the same type. */
 struct member {
     struct member *leader;     /* NULL in the one that stands for the set */
     const char *resource_type; /* of the set */

@@ -40,7 +40,7 @@ enum { LISTED_LIMIT = 1000 };
 
 typedef LIST(const struct callee *) callee_list;
 
-/* What the catalog has that is like an op which it lacks. */
+/* Clues for the error about a missing op. */
 struct near_miss {
     int64_t first_version;    /* of the op itself, which is newer than the model */
     const char *other_domain; /* that has an op of its name */

@@ -63,8 +63,8 @@ oph_error *node_draft_add_attribute(struct node_draft *node,
 
 /* ---- Graphs ---- */
 
-oph_error *graph_draft_nest(const struct graph_draft *outer, struct arena *arena,
-                            struct graph_draft *out_inner) {
+oph_error *graph_draft_start_inner(const struct graph_draft *outer, struct arena *arena,
+                                   struct graph_draft *out_inner) {
     *out_inner =
         (struct graph_draft){.model = outer->model, .depth = outer->depth + 1, .arena = arena};
     if (out_inner->depth > NESTING_LIMIT)

@@ -21,7 +21,7 @@ struct model_draft {
 };
 
 /* The readers. They fill in an empty graph whose folder is set. Text errors start with the line and
- * column; binary ones with no place. */
+ * column; binary ones have no location. */
 MUST_USE oph_error *read_binary_model(struct input *input, struct model_draft *model);
 MUST_USE oph_error *read_text_model(struct input *input, struct model_draft *model);
 
@@ -117,8 +117,8 @@ struct graph_draft {
 };
 
 /* Starts a body or a function inside `outer`. `arena` holds its graph. */
-MUST_USE oph_error *graph_draft_nest(const struct graph_draft *outer, struct arena *arena,
-                                     struct graph_draft *out_inner);
+MUST_USE oph_error *graph_draft_start_inner(const struct graph_draft *outer, struct arena *arena,
+                                            struct graph_draft *out_inner);
 
 enum value_role { ROLE_INPUT, ROLE_OUTPUT, ROLE_DECLARED };
 MUST_USE oph_error *graph_draft_add_value(struct graph_draft *draft, enum value_role role,

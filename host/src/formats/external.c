@@ -40,7 +40,7 @@ static oph_error *count_read(struct model_draft *model, const struct input *inpu
                      REREAD_LIMIT);
 }
 
-/* Tensors of one type and shape at one place, as tied weights are saved, share one value. */
+/* Tensors with the same type, shape and range of a file, such as tied weights, share a value. */
 static oph_error *read_range(struct model_draft *model, const struct type_draft *type,
                              struct input *input, uint64_t offset, uint64_t length,
                              oph_value **out_value) {

@@ -4,7 +4,7 @@
 #include "base/path.h"
 #include "formats/draft.h"
 
-/* As "name (" does, in text with no header. */
+/* Whether the text starts like "name (", as a model with no header does. */
 static bool starts_as_graph(const char *text) {
     text += strspn(text, " \t\r\n");
     if (!is_letter(*text)) return false;

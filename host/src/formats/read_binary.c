@@ -104,7 +104,7 @@ static oph_error *read_body(struct wire_reader *reader, const struct field *fiel
                             const struct graph_draft *outer, struct arena *arena,
                             oph_graph **out_body) {
     struct graph_draft body;
-    TRY(graph_draft_nest(outer, arena, &body));
+    TRY(graph_draft_start_inner(outer, arena, &body));
     *out_body = body.graph;
     TRY(read_fields(reader, wire_message(reader, field), &body, read_graph_field));
     return graph_draft_finish(&body);
@@ -300,7 +300,7 @@ static oph_error *read_function(struct wire_reader *reader, struct span message,
             function.overload = wire_name(reader, &field, scratch);
     }
     struct graph_draft body;
-    TRY(graph_draft_nest(model, scratch, &body));
+    TRY(graph_draft_start_inner(model, scratch, &body));
     TRY(graph_draft_set_name(&body, function.name));
     oph_error *error = read_fields(reader, message, &body, read_function_field);
     if (!error) error = graph_draft_finish(&body);

@@ -74,7 +74,7 @@ static oph_error *parse_item(struct scanner *scanner, const struct graph_draft *
     case OPH_ATTRIBUTE_TENSOR: return parse_tensor_item(scanner, outer, arena, attribute);
     default: {
         struct graph_draft body;
-        TRY(graph_draft_nest(outer, arena, &body));
+        TRY(graph_draft_start_inner(outer, arena, &body));
         attribute->graph = body.graph;
         return parse_graph(scanner, &body);
     }
@@ -380,7 +380,7 @@ static oph_error *parse_formals(struct scanner *scanner, struct graph_draft *dra
 
 static oph_error *parse_function(struct scanner *scanner, struct graph_draft *model) {
     struct graph_draft body;
-    TRY(graph_draft_nest(model, model->arena, &body));
+    TRY(graph_draft_start_inner(model, model->arena, &body));
     struct function function = {.body = body.graph};
     TRY(parse_header(scanner, &body, &function));
     TRY(parse_graph_name(scanner, &body, "a function or the end of the text"));

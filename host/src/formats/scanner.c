@@ -48,7 +48,7 @@ oph_error *scanner_open(struct input *input, struct scanner *out_scanner) {
     return NULL;
 }
 
-/* ---- Places ---- */
+/* ---- Locations ---- */
 
 oph_error *scanner_locate(const struct scanner *scanner, oph_error *error) {
     int64_t line = 1;

@@ -57,9 +57,9 @@ static void write_strings(struct wire_writer *wire, int number, const oph_string
         wire_put_bytes(wire, number, strings[i].data, (uint64_t)strings[i].length);
 }
 
-/* Gives the data's offset in the external file, as text. */
-static oph_error *place_external_data(struct encoding *encoding, const void *data, uint64_t length,
-                                      const char **out_offset) {
+/* Adds the data to the external file unless it is there, and gives its offset as text. */
+static oph_error *add_external_data(struct encoding *encoding, const void *data, uint64_t length,
+                                    const char **out_offset) {
     struct arena *arena = &encoding->wire.arena;
     const char *key = text_add(TEXT(48), "%p %" PRIu64, data, length);
     if ((*out_offset = map_get(&encoding->external_offsets, key))) return NULL;
@@ -77,7 +77,7 @@ static oph_error *write_external_data(struct encoding *encoding, const oph_tenso
     struct wire_writer *wire = &encoding->wire;
     uint64_t length = (uint64_t)oph_bytes(tensor);
     const char *offset = NULL;
-    TRY(place_external_data(encoding, tensor->data, length, &offset));
+    TRY(add_external_data(encoding, tensor->data, length, &offset));
     write_entry(wire, TENSOR_EXTERNAL_DATA, "location", encoding->external_name);
     write_entry(wire, TENSOR_EXTERNAL_DATA, "offset", offset);
     write_entry(wire, TENSOR_EXTERNAL_DATA, "length", text_add(TEXT(24), "%" PRIu64, length));

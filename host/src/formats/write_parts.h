@@ -6,7 +6,7 @@
 #include "formats/wire.h"
 #include "graph/graph.h"
 
-/* A tensor's place in the file beside the model. */
+/* A tensor's range in the external data file. */
 struct external_part {
     uint64_t offset;
     const void *data;

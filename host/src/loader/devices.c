@@ -83,10 +83,10 @@ oph_error *oph_host_find_device(oph_host *host, const char *device, int32_t *out
     REQUIRE(host);
     struct device *found = NULL;
     TRY(loader_find_device(host, device, &found));
-    oph_tensor place;
-    tensor_set_device(&place, found);
-    if (out_type) *out_type = place.device_type;
-    if (out_index) *out_index = place.device_index;
+    oph_tensor tensor;
+    tensor_set_device(&tensor, found);
+    if (out_type) *out_type = tensor.device_type;
+    if (out_index) *out_index = tensor.device_index;
     release_device(found);
     return NULL;
 }

@@ -67,7 +67,7 @@ static oph_error *check_entries(const struct reader *reader) {
         }
         if (is_table && !is_named) return elf_incomplete("dynamic section");
     }
-    /* These show also in a file that has no section headers. */
+    /* Signs of a damaged dynamic section that need no section headers. */
     bool has_versions = value_of(reader, DT_VERNEED) || value_of(reader, DT_VERDEF);
     bool is_relocated = value_of(reader, DT_RELAENT) || value_of(reader, DT_RELRENT);
     if ((has_versions && !value_of(reader, DT_VERSYM)) ||

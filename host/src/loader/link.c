@@ -18,7 +18,7 @@ struct linking {
     oph_error *error;
 };
 
-/* A constructor takes no argument of ours. */
+/* The link in progress, for the stub's constructor, which cannot be given an argument. */
 static _Thread_local struct linking *current;
 
 /* ---- Between relocation and the first constructor ---- */

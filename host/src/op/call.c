@@ -24,7 +24,7 @@ static struct workspace *claim(struct call *call) {
 }
 
 struct call call_for(const struct site *site, struct workspace *workspace) {
-    /* A frame on the stack may lie where the last one did. */
+    /* The new call may have the address of the last one, so the round tells them apart. */
     workspace->round++;
     return (struct call){
         .base = {.size = sizeof(oph_call),

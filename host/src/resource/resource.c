@@ -47,7 +47,7 @@ static void destroy(struct owner *owner) {
 }
 
 /* Copies `string` to `*at`, and moves past it. */
-static const char *place(char **at, const char *string) {
+static const char *pack_string(char **at, const char *string) {
     char *copy = *at;
     *at = stpcpy(copy, string) + 1;
     return copy;
@@ -71,10 +71,10 @@ oph_error *resource_create(oph_host *host, const struct resource_type *type, voi
     kernel_lock_init(&resource->lock);
     lock_init(&resource->upload_lock);
     char *at = resource->strings;
-    resource->creator = place(&at, origin.creator);
-    resource->container = place(&at, origin.container);
-    resource->name = place(&at, origin.name);
-    resource->device = place(&at, origin.device);
+    resource->creator = pack_string(&at, origin.creator);
+    resource->container = pack_string(&at, origin.container);
+    resource->name = pack_string(&at, origin.name);
+    resource->device = pack_string(&at, origin.device);
 
     struct resource_manager *manager = host->resources;
     lock_acquire(&manager->lock);
@@ -143,14 +143,14 @@ void resource_describe(oph_resource *resource, struct text *description, uint64_
     if (description) text_add(description, "%s", words);
 }
 
-oph_error *resource_elsewhere(const char *what, const struct worker *home,
+oph_error *resource_elsewhere(const char *what, const struct worker *owner,
                               const struct worker *user) {
     return error_new(
         OPH_INVALID_ARGUMENT,
         "%s lives in %s, but the op runs in %s; isolate both plugins, which then share "
         "a worker, or neither",
-        what, home ? "a worker" : "the host's process",
-        !user  ? "the host's process"
-        : home ? "another worker"
-               : "a worker");
+        what, owner ? "a worker" : "the host's process",
+        !user   ? "the host's process"
+        : owner ? "another worker"
+                : "a worker");
 }

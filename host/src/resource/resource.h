@@ -101,7 +101,7 @@ void resource_describe(oph_resource *resource, struct text *description, uint64_
 
 /* The error for `what`, a resource that lives in another process than the op that wants it. NULL is
  * this process. */
-COLD MUST_USE NON_NULL oph_error *resource_elsewhere(const char *what, const struct worker *home,
+COLD MUST_USE NON_NULL oph_error *resource_elsewhere(const char *what, const struct worker *owner,
                                                      const struct worker *user);
 
 /* The resource in a tensor of type OPH_HANDLE. */

@@ -65,8 +65,8 @@ static void find_last_uses(const struct plan *plan, int32_t *last_uses) {
     for (int64_t i = 0; i < plan->slots.count; i++) {
         oph_dtype dtype = plan->slots.items[i].variable->fact.type.dtype;
         if (!dtype || !dtype_is_plain(dtype)) last_uses[i] = NEVER;
-        /* The copy of an input or a constant to a device may point at that, or at its shared
-         * upload. A buffer that grew for another user would point it away from there. */
+        /* A device copy of an input or a constant may point at the original, or at a shared upload.
+         * So it shares no buffer: growing one points all of its users at the new memory. */
         if (plan->slots.items[i].producer != NO_INDEX && !plan->slots.items[i].variable->producer)
             last_uses[i] = NEVER;
     }

@@ -15,7 +15,7 @@ oph_error *control_enter(const struct step *step, int body, struct thread_contex
     const struct operation *operation = step->planned->operation;
     int64_t first = operation->site.input_count + (body ? operation->bodies[0]->captures.count : 0);
     assert((*frame)->thread == thread && (*frame)->temporary_count == temporary_count);
-    /* A shape that stays may be declared with a name that has come to mean another size. */
+    /* Declared types are checked again when a named size changes: [N] may no longer fit [3]. */
     (*frame)->changes += (*frame)->sizes_version != thread->sizes_version;
     (*frame)->sizes_version = thread->sizes_version;
     for (int64_t i = 0; i < plan->block->captures.count; i++) {
@@ -65,7 +65,7 @@ oph_error *control_changed(const struct slot *item, int64_t iteration, const oph
         item->planned->variable->name, TYPE_TEXT(&now, NULL), iteration, TYPE_TEXT(before, NULL));
 }
 
-/* Whether the steps that a blank counts are the leading dimensions of the other value. */
+/* A stack of blanks has the shape [steps, ..., 0]. Whether `other` starts with those steps. */
 static bool blank_fits(const oph_type *blank, const oph_type *other, bool other_is_blank) {
     int32_t rank = blank->rank - 1;
     return rank <= other->rank - other_is_blank &&

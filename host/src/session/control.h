@@ -22,7 +22,7 @@ static inline int64_t carried_temporary_count(const struct operation *operation)
     return 2 * operation->carried_count;
 }
 
-/* Creates the frame of a body unless it exists, and shows it the values that it captures. */
+/* Creates the frame of a body unless it exists, and binds the values that it captures. */
 MUST_USE oph_error *control_enter(const struct step *step, int body, struct thread_context *thread,
                                   int64_t temporary_count, struct frame **frame);
 

@@ -12,7 +12,8 @@ const char *oph_version(void) {
     return OPHOST_VERSION;
 }
 
-/* The parts below were left out of the count of allocations, or it could never reach zero. */
+/* The host is freed when its count of allocations reaches zero, so the count leaves out its own
+ * parts. free_host adds them back before it frees them. */
 enum { PART_COUNT = 5 };
 
 static void free_host(struct owner *owner) {

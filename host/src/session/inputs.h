@@ -6,7 +6,7 @@
 
 struct binding {
     bool is_bound;
-    bool is_in_place;       /* the slot shows the embedder's own numbers, in host memory */
+    bool is_in_place;       /* the slot points at the embedder's own numbers, in host memory */
     const void *elements;   /* as they were fed, if they are strings or bools in host memory */
     oph_value *copy;        /* of a view that was not dense, or was on another device */
     oph_value *mended;      /* of bools that were not all 0 or 1 */

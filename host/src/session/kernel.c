@@ -16,7 +16,7 @@ static oph_error *allocate_output(struct call *call, int64_t output, int32_t ran
                                   const int64_t *shape) {
     struct slot *slot = step_output(step_of(&call->base), output);
     size_t bytes = 0;
-    /* Until it is first allocated, the slot has a rank that is not valid either. */
+    /* A dynamic slot starts with a negative rank, so slot_resize would let the same one pass. */
     if (!slot->is_dynamic || rank < 0) TRY(shape_bytes(slot->tensor.dtype, rank, shape, &bytes));
     if (slot->is_dynamic) return slot_resize(slot, slot->tensor.dtype, rank, shape);
     if (shape_equal(&slot->tensor, rank, shape)) return NULL;
@@ -201,7 +201,7 @@ static oph_code run_on_device(struct step *step) {
     int64_t saved = 0;
     oph_code code = call_fail(&step->call, device_enter(device, &saved));
     if (code) return code;
-    /* Also set before, since the kernel may queue work and then have a buffer grow. */
+    /* The queue is marked twice, since growing a buffer inside the kernel drains it. */
     step->queue->is_busy = true;
     code = step->compute(&step->call.base);
     step->queue->is_busy = true;

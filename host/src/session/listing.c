@@ -33,7 +33,7 @@ static oph_error *list_plan(const struct listing *listing, const struct plan *pl
     for (int64_t i = 0; i < plan->steps.count; i++) {
         const struct planned_step *step = &plan->steps.items[i];
         const struct site *site = &step->operation->site;
-        /* With inputs fed from host memory, this one has nothing to do. */
+        /* A copy to the device that its input is planned on only serves inputs fed elsewhere. */
         if (step->operation->kind == OPERATION_COPY &&
             site->device == plan->slots.items[step->inputs[0]].device)
             continue;

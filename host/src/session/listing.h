@@ -1,4 +1,4 @@
-/* Describing steps. */
+/* Describes a plan's steps, for oph_step_info. */
 #ifndef OPHOST_SESSION_LISTING_H
 #define OPHOST_SESSION_LISTING_H
 

@@ -59,8 +59,8 @@ static oph_error *clean_up(oph_runner *runner, oph_error *error) {
     return error;
 }
 
-/* Whether the buffers of earlier runs may be what filled the memory, and nobody would see a second
- * attempt without them. */
+/* Whether to try a run again once its buffers are freed: it reached the memory limit, earlier runs
+ * may have filled that memory, and it has no effect, state or observer to show the repeat. */
 static bool may_repeat(const oph_runner *runner, const oph_error *error) {
     const oph_session *session = runner->session;
     return oph_error_code(error) == OPH_LIMIT_EXCEEDED && session->budget.limit &&

@@ -126,7 +126,7 @@ static oph_error *fit_stack(const struct scan *scan, const struct scan_part *par
     return NULL;
 }
 
-/* Needed only after the first iteration, and one in which some shape in the body changed. */
+/* Checks the shapes of an iteration's results: the first, and any in which a shape changed. */
 static oph_error *fit_results(const struct scan *scan, const struct scan_part *part,
                               int64_t iteration) {
     for (int64_t i = 0; i < scan->carried; i++) {

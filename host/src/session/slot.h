@@ -31,7 +31,7 @@ struct slot {
     int64_t small_shape[SMALL_RANK];
     size_t bytes;
     const struct destination *destination;
-    oph_value *source; /* the constant, or the parameter's value, that it shows; borrowed */
+    oph_value *source; /* the constant or parameter value that it points at; borrowed */
 
     struct frame *frame;
     const struct planned_slot *planned; /* NULL in a temporary */
@@ -62,13 +62,13 @@ MUST_USE static inline oph_error *slot_set_shape(struct slot *slot, oph_dtype dt
                                                     : slot_change_shape(slot, dtype, rank, shape);
 }
 
-/* Shows a dense tensor that lies elsewhere. */
+/* Points the slot at a dense tensor that it does not own. */
 MUST_USE static inline oph_error *slot_bind(struct slot *slot, const oph_tensor *tensor) {
     slot->tensor.data = tensor->data;
     return slot_set_shape(slot, tensor->dtype, tensor->rank, tensor->shape);
 }
 
-/* Says which constant or parameter value the slot shows, if any. */
+/* Records the constant or parameter value that the slot points at, or NULL. */
 void slot_set_source(struct slot *slot, oph_value *source);
 
 /* Finds memory for the slot's shape, at its destination or else in its shared buffer. Strings start

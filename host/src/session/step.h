@@ -12,7 +12,7 @@ struct step {
     struct frame *frame;
     const struct planned_step *planned;
 
-    /* Of a kernel. */
+    /* For a step that runs an op's kernel. */
     oph_code (*compute)(oph_call *call);
     uint32_t slow_path_flags;
     uint64_t contents_read;     /* the contents_bit of each input that the shape function read */
@@ -21,11 +21,11 @@ struct step {
     struct shared_memo *memo;   /* of a loading op */
     struct queue *queue;        /* on a device */
 
-    /* Of a copy. */
+    /* For a step that copies between devices. */
     struct prepared *replica; /* a constant's upload, which all runners share */
     bool has_copied;          /* in this run */
 
-    /* Of control flow. */
+    /* For If, Loop and Scan. */
     struct control *control;
     bool error_has_location; /* its error came from a step of a body, and names that one */
 };

@@ -5,8 +5,8 @@
 #include "session/frame.h"
 #include "session/queue.h"
 
-/* Makes what `later` is given from now on wait for what `earlier` has been given so far. */
-static oph_error *order(struct queue *earlier, struct queue *later) {
+/* Makes the work that is queued on `later` from now on wait for all that is on `earlier`. */
+static oph_error *order_queues(struct queue *earlier, struct queue *later) {
     if (!earlier->has_event) TRY(device_create_event(earlier->device, &earlier->event));
     earlier->has_event = earlier->is_busy = later->is_busy = true;
     TRY(device_record_event(earlier->device, earlier->event, earlier->stream));
@@ -20,15 +20,15 @@ static oph_error *copy(struct thread_context *thread, struct device *to, const o
     TRY(queue_find(thread, to ? to : from, &queue));
     if (to && from) TRY(queue_find(thread, from, &origin));
     queue->is_busy = true;
-    if (origin) TRY(order(origin, queue));
+    if (origin) TRY(order_queues(origin, queue));
     TRY(device_copy(queue->device, queue->stream, target, source));
-    /* The source's buffer may be the very next thing that its own stream writes to. */
-    if (origin) TRY(order(queue, origin));
+    /* The source's stream must not overwrite the buffer before the copy has read it. */
+    if (origin) TRY(order_queues(queue, origin));
     return to ? NULL : queue_drain(queue);
 }
 
 /* A constant, or a value of a parameter, is uploaded once for all the runners that need it. */
-static oph_error *show_replica(struct step *step, struct slot *to, oph_value *value) {
+static oph_error *bind_replica(struct step *step, struct slot *to, oph_value *value) {
     if (!step->replica || step->replica->value != value) {
         if (step->replica) owner_release(&step->replica->owner);
         step->replica = NULL;
@@ -54,14 +54,14 @@ static oph_error *transfer(struct step *step) {
         return error_new(OPH_UNSUPPORTED, "\"%s\" is a %s, which cannot go to %s",
                          to->planned->variable->name, oph_dtype_name(source->dtype),
                          device_name(device));
-    if (from->source) return show_replica(step, to, from->source);
+    if (from->source) return bind_replica(step, to, from->source);
     step->has_copied = true;
     slot_set_source(to, NULL);
     TRY(slot_resize(to, source->dtype, source->rank, source->shape));
     struct device *origin = thread_device_of(thread, source);
     if (!device || !origin || device->kind == origin->kind)
         return copy(thread, device, &to->tensor, origin, source);
-    /* Two kinds of device know only the host in common. */
+    /* A copy between two kinds of device goes through host memory. */
     oph_tensor staged = *source;
     tensor_set_device(&staged, NULL);
     TRY(call_scratch(&step->call, from->bytes, &staged.data));

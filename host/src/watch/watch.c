@@ -112,7 +112,7 @@ static oph_error *report_stack(struct watch *watch, const struct point *point) {
     oph_type type = type_with_axis(type_of(first), 0, point->steps.count, shape);
     oph_value *stack = NULL;
     TRY(value_allocate(watch->arena.host, type.dtype, type.rank, type.dims, &stack));
-    /* Strings go on pointing into the steps. */
+    /* A stack of strings borrows their bytes from the steps' values. */
     size_t bytes = (size_t)oph_bytes(first);
     for (int64_t i = 0; bytes && i < point->steps.count; i++)
         memcpy((char *)stack->tensor.data + (size_t)i * bytes, point->steps.items[i]->tensor.data,

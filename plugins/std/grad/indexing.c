@@ -121,7 +121,7 @@ oph_code grad_pad(oph_call *call) {
 enum { NONE, ADD, MUL, MAX, MIN, MEAN };
 static const char *const reductions[] = {"none", "add", "mul", "max", "min", "mean", NULL};
 
-/* What came to one element of the output: its element of the data, and then its updates. */
+/* Sums up what a scatter reduced into one element: the data's element, and then its updates. */
 typedef struct tally {
     double value;  /* MUL: the product of all but zeros. MAX, MIN: the winner. */
     int64_t count; /* MUL: of zeros. MAX, MIN: of winners. Otherwise of all. */

@@ -120,7 +120,7 @@ static int64_t active_at(const run *self, int64_t step) {
     return self->starts[step + 1] - self->starts[step];
 }
 
-/* Where step `step` of the `i`th longest sequence lies in X and in Y, and it in a state. */
+/* Where step `step` of the `i`th longest sequence lies in X and Y, and its row in a state. */
 static int64_t time_of(const run *self, int64_t i, int64_t step) {
     const bool backwards = self->layer.reverse || self->direction == 1;
     return backwards ? self->sequences[i].length - 1 - step : step;

@@ -35,7 +35,7 @@ oph_code grad_expand(oph_call *call) {
     return work.code;
 }
 
-/* Split, into the sizes that the parts had. */
+/* Splits the gradient into the sizes of Concat's inputs. */
 oph_code grad_concat(oph_call *call) {
     const oph_tensor *gradient = oph_input(call, 0);
     const int32_t axis = std_front_axis(oph_int_attribute(call, 0), gradient->rank);

@@ -142,7 +142,7 @@ oph_code grad_gemm(oph_call *call) {
                     oph_int_attribute(call, TRANSPOSE_B));
 }
 
-/* The gradient of A takes B the other way round from the forward op. */
+/* A's gradient multiplies by B transposed, so that is the form to prepare. */
 oph_code grad_matmul_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
     return input == B ? nn_prepare_matrix(call, value, true) : OPH_OK;
 }

@@ -78,7 +78,7 @@ oph_code grad_reduce_extreme(oph_call *call) {
     return self.work.code;
 }
 
-/* Zeros are counted apart, so that nothing is divided by one. */
+/* Zeros are counted apart from the other factors, so that nothing is divided by zero. */
 oph_code grad_reduce_prod(oph_call *call) {
     reduction self;
     STD_TRY(start(call, &self));

@@ -5,7 +5,7 @@
 
 #include "simd/vector_math.h"
 
-/* In a loop, `real` is its type. */
+/* Constants for the rules. Each loop defines `real` as its element type. */
 #define ROOT_OF_TWO_OVER_PI ((real)(M_2_SQRTPI * M_SQRT1_2))
 #define GELU_CUBIC ((real)0.044715)
 

@@ -140,7 +140,7 @@ class _Node(torch.autograd.Function):
             ctx.set_materialize_grads(False)
             if record.plan.saved:
                 values = tensors + results
-                ctx.save_for_backward(*[values[place] for place in record.plan.saved])
+                ctx.save_for_backward(*[values[position] for position in record.plan.saved])
             if len(results) > 1:
                 record.layouts = [None if y is None else (y.shape, y.dtype) for y in results]
         return results
@@ -164,7 +164,7 @@ class _Node(torch.autograd.Function):
 class _Plan:
     """What goes where in the backward pass of calls with these numbers of tensors and results.
 
-    A place counts along the call's tensors, its results, and the gradients of those.
+    A position counts along the call's tensors, its results, and the gradients of those.
     """
 
     def __init__(
@@ -178,43 +178,45 @@ class _Plan:
         self._schema, self._gradient, self._backward = forward.schema, gradient, backward
         self._input_count = tensor_count - len(forward.tensor_attributes)
         self._tensor_count, self._result_count = tensor_count, result_count
-        self._attribute_places = {
+        self._attribute_positions = {
             item.name: self._input_count + at for at, item in enumerate(forward.tensor_attributes)
         }
-        groups: list[Sequence[int]] = [self._places(source) for source in gradient.sources]
+        groups: list[Sequence[int]] = [self._positions(source) for source in gradient.sources]
         groups += [
-            [self._attribute_places[item.name]] if item.name in self._attribute_places else []
+            [self._attribute_positions[item.name]] if item.name in self._attribute_positions else []
             for item in backward.tensor_attributes
         ]
         first = tensor_count + result_count
-        self.saved = sorted({place for group in groups for place in group if place < first})
+        self.saved = sorted(
+            {position for group in groups for position in group if position < first}
+        )
 
         # From here on, an index counts along the saved tensors, the gradients, and a None.
         order = [*self.saved, *range(first, first + result_count)]
         self._arguments = [order.index(group[0]) if group else -1 for group in groups]
         self._items: list[int] | None = None  # of its variadic input
         if gradient.schema.has_variadic_input:
-            self._items = [order.index(place) for place in groups[len(gradient.sources) - 1]]
+            self._items = [order.index(position) for position in groups[len(gradient.sources) - 1]]
         self._required_gradients = [
-            place - first
+            position - first
             for argument, group in zip(gradient.schema.inputs, groups, strict=False)
-            for place in group
-            if place >= first and (argument.is_variadic or not argument.is_optional)
+            for position in group
+            if position >= first and (argument.is_variadic or not argument.is_optional)
         ]
         self._ignored_gradients = [
-            (output, place - first)
+            (output, position - first)
             for output in gradient.ignored_outputs
-            for place in self._places(Source(Kind.OUTPUT_GRADIENT, output))
+            for position in self._positions(Source(Kind.OUTPUT_GRADIENT, output))
         ]
         self._targets = [
-            self._places(None if target is None else Source(Kind.INPUT, target))
+            self._positions(None if target is None else Source(Kind.INPUT, target))
             for target in gradient.targets
         ]
-        # The place of each tensor that gets a gradient, and which of the op's results that is.
+        # The position of each tensor that gets a gradient, and which of the op's results that is.
         self._results = [
-            (place, output + item)
-            for output, places in enumerate(self._targets)
-            for item, place in enumerate(places)
+            (position, output + item)
+            for output, positions in enumerate(self._targets)
+            for item, position in enumerate(positions)
         ]
         self._gives_list = gradient.schema.has_variadic_output
         self._keywords = [
@@ -223,7 +225,7 @@ class _Plan:
             if item.name in gradient.attributes
         ]
 
-    def _places(self, source: Source | None) -> range:
+    def _positions(self, source: Source | None) -> range:
         if source is None:
             return range(0)
         if source.kind == Kind.INPUT:
@@ -242,7 +244,7 @@ class _Plan:
             if all(item is None for item in received):
                 return gradients
             received = self._with_zeros(received, record.layouts)
-        if self._attribute_places or self._ignored_gradients:
+        if self._attribute_positions or self._ignored_gradients:
             self._refuse_what_would_be_lost(received, needs)
         values = (*ctx.saved_tensors, *received, None)
         arguments = [values[at] for at in self._arguments]
@@ -253,15 +255,15 @@ class _Plan:
             given = record.keywords.get(keyword)
             keywords[keyword] = default if given is None else given
         for output, keyword in backward.switches.items():
-            places = self._targets[output]
+            positions = self._targets[output]
             is_list = backward.schema.outputs[output].is_variadic
-            keywords[keyword] = len(places) if is_list else any(needs[at] for at in places)
+            keywords[keyword] = len(positions) if is_list else any(needs[at] for at in positions)
         results = backward.unpack(backward.quickest(arguments)(*arguments, **keywords))
         if self._gives_list:
             results = flatten(results)
-        for place, result in self._results:
-            if needs[place]:
-                gradients[place] = results[result]
+        for position, result in self._results:
+            if needs[position]:
+                gradients[position] = results[result]
         return gradients
 
     def _with_zeros(self, received: Sequence[Any], layouts: Sequence[Any]) -> list[Any]:
@@ -272,8 +274,8 @@ class _Plan:
         return filled
 
     def _refuse_what_would_be_lost(self, received: Sequence[Any], needs: Sequence[bool]) -> None:
-        for name, place in self._attribute_places.items():
-            if needs[place]:
+        for name, position in self._attribute_positions.items():
+            if needs[position]:
                 raise attribute_has_no_gradient(self._schema, name)
         for output, at in self._ignored_gradients:
             if received[at] is None:

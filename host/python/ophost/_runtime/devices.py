@@ -26,11 +26,11 @@ class DeviceArray(DeviceValue):
 
     def _adopt(self, value: _native.Value) -> None:
         self._value = value
-        element, self.shape, *self._place = _native.describe_capsule(value.export(True))
+        element, self.shape, *self._dlpack_device = _native.describe_capsule(value.export(True))
         self.dtype = np.dtype(element)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._place[0], self._place[1]
+        return self._dlpack_device[0], self._dlpack_device[1]
 
     def __dlpack__(
         self,
@@ -56,7 +56,7 @@ class DeviceArray(DeviceValue):
         raise error_for("unsupported", f"{self!r} cannot be pickled or copied; use its numpy()")
 
     def __repr__(self) -> str:
-        kind, index = self._place
+        kind, index = self._dlpack_device
         device = f"cuda:{index}" if kind == CUDA else f"device {index} of DLPack's type {kind}"
         return f"<ophost.DeviceArray {Type(self.dtype.name, self.shape)} on {device}>"
 

@@ -87,11 +87,11 @@ class PythonOp(Op):
         self._origin = [getattr(function, name, "") for name in ("__module__", "__qualname__")]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """By its place, as a function is pickled."""
-        place = ":".join(self._origin)
+        """By its module and name, as a function is pickled."""
+        name = ":".join(self._origin)
         with contextlib.suppress(ValueError, ImportError, AttributeError):
-            if pkgutil.resolve_name(place) is self:
-                return pkgutil.resolve_name, (place,)
+            if pkgutil.resolve_name(name) is self:
+                return pkgutil.resolve_name, (name,)
         raise error_for(
             "unsupported",
             f"cannot pickle the Python op {self._definition.schema.full_name}; "

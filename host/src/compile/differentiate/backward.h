@@ -33,7 +33,7 @@ struct backward {
     struct block *from;
     struct block *to;
 
-    /* In a body. */
+    /* Set only while the body of an If, a Loop or a Scan is differentiated. */
     struct backward *outer;
     struct operation *forward;
     int64_t spare_outputs;   /* the room in its `outputs` and `axes` for recalled values */

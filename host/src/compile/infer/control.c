@@ -103,7 +103,7 @@ static oph_error *infer_stack(const struct control *control, int64_t output, int
     if (!error && type.rank >= 0) error = scan_axis_resolve(item->name, axis, type.rank + 1, &at);
     if (error) type = type_make(OPH_DTYPE_UNKNOWN, OPH_RANK_UNKNOWN, NULL);
     if (type.rank >= 0) type = type_with_axis(type, at, length, dims);
-    /* A stack of no items needs the axis too. */
+    /* A bad axis fails even a loop of no steps, so it is an error of the outer block. */
     TRY(report(control, control->block, error));
     return assume(control, operation->outputs[output], &type,
                   item->relies_on_declaration || length_relies_on_declaration);

@@ -78,7 +78,7 @@ oph_error *scope_find(struct scope *scope, const char *name, struct variable **o
     if (variable == &absent) return NULL;
     *out_variable = variable;
     if (variable->block == scope->block) return NULL;
-    /* Each body on the way gets a variable for it. */
+    /* Each body between the variable's block and this one captures it. */
     struct lowering *lowering = scope->lowering;
     int64_t count = lowering->program->variables.count;
     TRY(variable_capture(&lowering->capturer, scope->block, out_variable));
