@@ -283,6 +283,32 @@ static void thousands_of_gradients_cost_no_more_than_their_own_paths(void **stat
     }
 }
 
+/* Each of the gradients is the x of the next. */
+static int64_t bytes_for_chain(oph_test *test, int length) {
+    char *text = NULL;
+    FILE *model = open_memstream(&text, &(size_t){0});
+    assert_non_null(model);
+    (void)fprintf(model, MODEL "g (float x0) => (float x%d) {", length);
+    for (int i = 0; i < length; i++)
+        (void)fprintf(model,
+                      " y%d = d.Square(x%d)  x%d = " GRADIENT "<xs = [\"x%d\"], y = \"y%d\">(x%d)",
+                      i, i, i + 1, i, i, i);
+    (void)fputc('}', model);
+    assert_int_equal(fclose(model), 0);
+    int64_t before = test->live_bytes;
+    oph_session *session = oph_test_session(test, text);
+    free(text);
+    int64_t bytes = test->live_bytes - before;
+    oph_session_release(session);
+    return bytes;
+}
+
+static void a_chain_of_gradients_takes_memory_in_proportion(void **state) {
+    oph_test *test = *state;
+    oph_assert_ok(oph_host_load_plugin(test->host, "std", NULL));
+    assert_true(bytes_for_chain(test, 4000) < 5 * bytes_for_chain(test, 1000));
+}
+
 static void a_gradient_is_never_silently_zero(void **state) {
 #define BAD(nodes)                                                                                 \
     MODEL "g (float x, float[2] v, int64 i) => (float[] dx) <float k = {1}> { " nodes " }"
@@ -351,6 +377,7 @@ int main(void) {
         gradient_test(a_gradient_may_feed_another_or_lie_in_a_constant_branch),
         gradient_test(a_branch_that_cannot_run_spoils_no_gradient_of_the_other),
         gradient_test(thousands_of_gradients_cost_no_more_than_their_own_paths),
+        gradient_test(a_chain_of_gradients_takes_memory_in_proportion),
         gradient_test(a_gradient_is_never_silently_zero),
         gradient_test(every_allocation_may_fail),
     };

@@ -1,4 +1,6 @@
 /* The gradient of one op: a use of its gradient op, with the arguments that match by name. */
+#include <string.h>
+
 #include "compile/differentiate/backward.h"
 #include "compile/infer/infer.h"
 
@@ -64,6 +66,15 @@ static oph_error *gather_inputs(struct pairing *pairing) {
     return NULL;
 }
 
+/* For messages; NULL if out of memory. A gradient may be the x of the next, so without a limit the
+ * names of a chain would take quadratic memory. */
+static const char *gradient_name(struct program *program, const struct variable *variable) {
+    enum { LENGTH_LIMIT = 128 };
+    return strnlen(variable->name, LENGTH_LIMIT) < LENGTH_LIMIT
+               ? arena_format(&program->arena, "%s_grad", variable->name)
+               : "gradient";
+}
+
 static oph_error *gather_outputs(struct pairing *pairing) {
     struct differentiation *pass = pairing->backward->pass;
     const struct signature *signature = &pairing->use.op->signature;
@@ -75,8 +86,7 @@ static oph_error *gather_outputs(struct pairing *pairing) {
             struct variable *target =
                 match.kind == OPH_MATCH_NOTHING ? NULL : pairing->forward->inputs[match.index + j];
             if (!is_active(pairing->backward, target)) target = NULL;
-            const char *name =
-                target ? arena_format(&pass->program->arena, "%s_grad", target->name) : "";
+            const char *name = target ? gradient_name(pass->program, target) : "";
             NEED(name && LIST_APPEND(&pass->temporary, &names, name) &&
                  LIST_APPEND(&pass->temporary, &pairing->targets, target));
         }
