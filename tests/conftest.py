@@ -1,8 +1,12 @@
 """Fixtures that all Python tests share. They run against the tree that tools/test installs."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -93,3 +97,64 @@ def compile_plugin(tmp_path_factory):
 @pytest.fixture(scope="session")
 def halve_so(root, compile_plugin):
     return compile_plugin(root / "sdk/examples/halve.c")
+
+
+# ---- Isolation ----
+
+
+@pytest.fixture(scope="session")
+def risky_so():
+    """The plugin that goes wrong when it is told to. tests/host/worker/risky.h has the numbers."""
+    return BUILD / "tests" / "host" / "worker" / "risky.so"
+
+
+@pytest.fixture(scope="session")
+def await_hang():
+    """Waits until a process's worker is in risky.Risk's endless loop, and gives the worker's id."""
+
+    def wait(process):
+        while process.poll() is None:
+            for task in Path(f"/proc/{process.pid}/task").iterdir():
+                for child in (task / "children").read_text().split():
+                    waits = Path(f"/proc/{child}/task").glob("*/wchan")
+                    if any("nanosleep" in wait.read_text() for wait in waits):
+                        return int(child)
+            time.sleep(0.01)
+        raise AssertionError("it ended instead")
+
+    return wait
+
+
+class Isolation:
+    """Runs a plugin in a worker if `is_on`, and proves where its code was each time."""
+
+    def __init__(self, is_on, cli, folder):
+        self.is_on, self._cli, self._folder = is_on, cli, folder
+
+    def cli(self, *arguments, plugin, **options):
+        """As `cli`, where `plugin` is the path of one that the arguments load."""
+        tracing = {**os.environ, "LD_DEBUG": "files"}  # each line starts with a process's id
+        result = self._cli(*arguments, *["--isolate"] * self.is_on, env=tracing, **options)
+        names = dict(re.findall(r"(\d+):\ttransferring control: .*/(.*)", result.stderr))
+        loading = rf"(\d+):\tfile={re.escape(str(plugin))} .* dynamically loaded"
+        programs = {names[process] for process in re.findall(loading, result.stderr)}
+        result.stderr = re.sub(r" *\d+:\t.*\n", "", result.stderr)
+        assert programs == {"ophost-worker" if self.is_on else "ophost"}
+        return result
+
+    def load(self, plugin):
+        """Its ops, from a copy that this process maps only if isolation is off."""
+        import ophost
+
+        copy = shutil.copy(plugin, tempfile.mkdtemp(dir=self._folder))
+        return ophost.Host().load_op_library(copy, isolated=self.is_on)
+
+
+@pytest.fixture(scope="module", params=["in process", "isolated"])
+def isolation(request, cli, tmp_path_factory):
+    """Has a test run twice, the second time with its plugin in a worker."""
+    folder = tmp_path_factory.mktemp("isolation")
+    is_on = request.param == "isolated"
+    yield Isolation(is_on, cli, folder)
+    if is_on:
+        assert str(folder) not in Path("/proc/self/maps").read_text()

@@ -20,6 +20,7 @@ libophost_bridges = shared_library(
     'common/node.c',
     'common/outputs.c',
     'common/plugins.c',
+    'common/state.c',
   ),
   dependencies: [ophost_dep, threads_dep],
   link_depends: bridges_symbols,

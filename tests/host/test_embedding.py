@@ -35,6 +35,7 @@ def moved(prefix, tmp_path_factory):
     ("name", "expected"),
     [
         ("threads", "(999000\n){4}"),
+        ("caller", "-1 -2 -3\n"),
         ("memory", "limit exceeded\n4950\n"),
         ("allocator", "ophost: the host is closing, .* 1 session\nsome memory .*\nno memory .*\n"),
         ("deadline", "deadline exceeded\ncancelled\n"),
@@ -75,6 +76,26 @@ def test_a_static_program_finds_plugins_beside_itself_and_may_reuse_our_names(
     script = f"cc {examples}/memory.c clash.c {flags} -o {moved}/lib/program && program"
     assert output_of("sh", "-c", script, cwd=tmp_path, env=environment) == "limit exceeded\n4950\n"
     assert "libophost" not in output_of("readelf", "--dynamic", moved / "lib" / "program")
+
+
+def test_a_static_program_finds_the_worker_beside_itself_or_says_to_put_it_there(
+    prefix, counter, tmp_path
+):
+    (tmp_path / "main.c").write_text("""#include <ophost/host.h>
+        #include <stdio.h>
+        int main(int count, char **words) {
+            oph_host *host;
+            oph_error *error = oph_host_create(NULL, &host);
+            if (!error) error = oph_host_load_isolated(host, words[1], NULL, NULL);
+            puts(error ? oph_error_message(error) : "loaded");
+        }""")
+    program, library = tmp_path / "program", prefix / "lib/libophost.a"
+    output_of("cc", f"-I{prefix}/include", tmp_path / "main.c", library, "-lm", "-o", program)
+    error = output_of(program, counter)
+    assert f"{tmp_path}/ophost-worker" in error
+    assert "copy it there from the installed lib folder" in error
+    shutil.copy(prefix / "lib/ophost-worker", tmp_path)
+    assert output_of(program, counter) == "loaded\n"
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")

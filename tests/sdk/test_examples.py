@@ -8,12 +8,21 @@ import pytest
 
 
 @pytest.fixture
-def run_example(cli, root):
+def run_example(isolation, root):
     def run(plugin, name, *options, status=0):
         model = root / f"sdk/examples/{name}.onnxtxt"
-        return cli("run", model, "-p", plugin, *options, status=status)
+        return isolation.cli("run", model, "-p", plugin, *options, plugin=plugin, status=status)
 
     return run
+
+
+def test_halving(run_example, halve_so):
+    assert run_example(halve_so, "halve", "-i", "x=[1, 3]").stdout.endswith("= [0.5, 1.5]\n")
+
+
+def test_the_counter_keeps_its_total(run_example, build_dir):
+    result = run_example(build_dir / "tests/sdk/counter.so", "counter", "-i", "amount=3")
+    assert result.stdout.endswith("total: int64[] = 16\n")
 
 
 def test_the_counter_refuses_to_overflow(run_example, build_dir):
@@ -43,12 +52,13 @@ def test_cpp_code_that_throws_gives_an_error(run_example, build_dir):
         ("nowhere", 0, "thrown from destroy"),
     ],
 )
-def test_no_exception_reaches_the_host(cli, build_dir, tmp_path, callback, status, message):
+def test_no_exception_reaches_the_host(isolation, build_dir, tmp_path, callback, status, message):
     model = tmp_path / "throw.onnxtxt"
     model.write_text(f"""<ir_version: 10, opset_import: ["throwing" : 1]>
         g () => (int64 y) <float x = {{1}}> {{ y = throwing.Throw<from = "{callback}">(x) }}""")
     plugin = build_dir / "tests/sdk/throwing.so"
-    assert message in cli("run", model, "-p", plugin, "--threads", 2, status=status).stderr
+    result = isolation.cli("run", model, "-p", plugin, "--threads", 2, plugin=plugin, status=status)
+    assert message in result.stderr
 
 
 @pytest.mark.skipif(not shutil.which("rustc"), reason="rustc is not installed")
@@ -85,3 +95,8 @@ def test_a_moved_tree_builds_a_plugin_and_embeds_the_host(root, prefix, tmp_path
         moved/bin/ophost inspect fst | grep ^plugin""")
     assert str(prefix) not in paths
     assert f"plugin {moved}/lib/ophost/plugins/fst.so" in paths
+
+    isolated = "moved/bin/ophost run ./halve.so:Halve -i 'x=[1]' --isolate 2>&1"
+    assert shell(isolated) == "y: float32[1] = [0.5]\n"
+    error = shell(f"rm moved/lib/ophost-worker; ! {isolated}")
+    assert f"cannot start the worker program {moved}/lib/ophost-worker" in error

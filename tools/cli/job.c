@@ -41,7 +41,8 @@ bool job_read_options(job *work, const arguments *given, problem *why) {
     if (option_count(given, "watch-only") && !option_count(given, "watch"))
         return problem_set(why, "--watch-only needs --watch DIR");
     return option_integer(given, "threads", 0, MAX_THREADS, &work->threads, why) &&
-           run_inputs_check_usage(given, why) && check_operand(given, why);
+           isolation_read(given, &work->isolation, why) && run_inputs_check_usage(given, why) &&
+           check_operand(given, why);
 }
 
 /* ---- The session ---- */
@@ -119,12 +120,14 @@ static bool choose_outputs(job *work, problem *why) {
 
 bool job_open(job *work, problem *why) {
     return limit_openblas(work->threads, why) && create_host(work->threads, &work->host, why) &&
-           load_plugins(work, NULL, why) && open_session(work, why) && choose_outputs(work, why);
+           isolation_apply(&work->isolation, work->host, why) && load_plugins(work, NULL, why) &&
+           open_session(work, why) && choose_outputs(work, why);
 }
 
 bool job_open_rival(job *work, const job *original, const char *plugin, problem *why) {
     work->given = original->given;
     return create_host(original->threads, &work->host, why) &&
+           isolation_apply(&original->isolation, work->host, why) &&
            succeeded(oph_host_load_plugin(work->host, plugin, &work->rival), why) &&
            load_plugins(work, original, why) && open_session(work, why) &&
            choose_outputs(work, why);

@@ -4,6 +4,7 @@
 #define OPHOST_CLI_JOB_H
 
 #include "commands.h"
+#include "common/isolation.h"
 #include "op_times.h"
 #include "run_inputs.h"
 #include "run_outputs.h"
@@ -21,6 +22,7 @@
     {"fetch", 0, true, "NAME", "compute just this value"},                                         \
     {"threads", 0, false, "N", "threads to use; 0 is one a processor (default 0)"},                \
     {"strict-shapes", 0, false, NULL, "fail if a shape that the model declares is wrong"},         \
+    ISOLATION_OPTIONS,                                                                             \
     DEVICE_OPTION,                                                                                 \
     {"watch", 0, false, "DIR", "save every named value, for \"ophost compare\""},                  \
     {"watch-only", 0, true, "PATTERN", "save just those that match"}
@@ -30,6 +32,7 @@
 typedef struct job {
     const arguments *given;
     int64_t threads;
+    isolation_settings isolation;
     oph_host *host;
     oph_library **libraries; /* of each -p, and then the one that the operand names */
     int library_count;

@@ -68,6 +68,7 @@ enum { BRIDGE_MAX_FORMALS = 32 };
 typedef struct bridge_op {
     const oph_op_info *info;
     int64_t until; /* the last version of its domain with this definition, or INT64_MAX */
+    bool is_isolated;
 } bridge_op;
 
 typedef struct bridge_plugin {
@@ -75,9 +76,10 @@ typedef struct bridge_plugin {
     const bridge_op *ops; /* as many as `info->op_count`, in that order */
 } bridge_plugin;
 
-/* Loads a plugin, by domain or by path, for as long as the process lives. Loading it again gives
- * the same pointer. */
-bridge_error *oph_bridge_load_plugin(const char *plugin, const bridge_plugin **out_plugin);
+/* Loads a plugin, by domain or by path, for as long as the process lives, and in a worker unless
+ * `worker` is NULL. Loading it again in the same way gives the same pointer. */
+bridge_error *oph_bridge_load_plugin(const char *plugin, const oph_worker_options *worker,
+                                     const bridge_plugin **out_plugin);
 
 static inline bool bridge_op_is_in_version(const bridge_op *op, int64_t version) {
     return op->info->since <= version && version <= op->until;
@@ -154,6 +156,9 @@ void oph_bridge_node_release(bridge_node *node);
  * accepted, and a string is an oph_string. */
 bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
                                   const bridge_outputs *outputs);
+
+/* Each node of an isolated op that has a state starts from a new one when it next runs. */
+void oph_bridge_reset_states(void);
 
 /* ---- Inference ---- */
 

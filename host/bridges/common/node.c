@@ -6,6 +6,7 @@
 #include "handles.h"
 #include "loader.h"
 #include "outputs.h"
+#include "state.h"
 
 /* An input or output that the node has. Its index among them is the session's. */
 struct port {
@@ -16,8 +17,9 @@ struct port {
 struct bridge_node {
     const oph_op_info *op;
     const void *issuer; /* of its ids: itself, or NULL if the caller ends them */
-    oph_caller *caller; /* NULL for a loading op */
+    oph_caller *caller; /* NULL if it has one of the next two */
     struct loader *loader;
+    struct state *state;
     bool takes_ids;
     bool gives_only_numbers;
     int64_t input_count, output_count;
@@ -90,6 +92,10 @@ static void deliver(void *user_data, oph_runner *runner) {
 
 static inline bridge_error *call(struct run *run, const oph_tensor *const *views) {
     const bridge_node *node = run->node;
+    if (node->state) {
+        BRIDGE_TRY(state_call(node->state, views, node->input_count, run));
+        return run->error;
+    }
     oph_error *error = oph_caller_call(node->caller, views, node->input_count, NULL, 0, run);
     return error ? oph_bridge_host_error(error) : run->error;
 }
@@ -143,19 +149,17 @@ bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
 /* ---- The life of a node ---- */
 
 static bridge_error *open_caller(bridge_node *node, const struct draft *draft, int64_t threads) {
-    const oph_session_options session_options = {.size = sizeof session_options,
-                                                 .threads = threads};
     const oph_caller_options options = {.size = sizeof options,
                                         .allocate_output = allocate_output,
                                         .receive = node->gives_only_numbers ? NULL : deliver};
     oph_graph *graph = NULL;
-    oph_session *session = NULL;
     BRIDGE_TRY(draft_graph(draft, NULL, &graph));
-    oph_error *error = oph_session_create(graph, &session_options, &session);
-    if (!error) error = oph_caller_create(session, &options, &node->caller);
-    oph_session_release(session);
+    const struct recipe recipe = {graph, threads, options};
+    bridge_error *error = draft->op->is_isolated && node->op->flags & OPH_OP_HAS_STATE
+                              ? state_create(&recipe, &node->state)
+                              : recipe_open(&recipe, &node->caller);
     oph_graph_release(graph);
-    return oph_bridge_host_error(error);
+    return error;
 }
 
 static int64_t list_ports(struct port *ports, const oph_argument_info *const *arguments,
@@ -217,5 +221,6 @@ void oph_bridge_node_release(bridge_node *node) {
     if (node->issuer && !node->gives_only_numbers) handles_release_issued(node->issuer);
     oph_caller_release(node->caller);
     loader_release(node->loader);
+    state_release(node->state);
     free(node);
 }

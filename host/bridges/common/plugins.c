@@ -47,18 +47,41 @@ static const bridge_plugin *find_or_add(oph_library *library) {
     if (!loaded) return NULL;
     *loaded = (struct loaded){plugins, library, {info, loaded->ops}};
     for (int64_t i = 0; i < info->op_count; i++)
-        loaded->ops[i] = (bridge_op){info->ops[i], last_version(info, info->ops[i])};
+        loaded->ops[i] = (bridge_op){info->ops[i], last_version(info, info->ops[i]),
+                                     oph_library_describe_worker(library, NULL)};
     oph_library_retain(library);
     plugins = loaded;
     return &loaded->plugin;
 }
 
-bridge_error *oph_bridge_load_plugin(const char *plugin, const bridge_plugin **out_plugin) {
+/* The host's own advice is to unload the other one, which cannot be done here. */
+static bridge_error *check_same_way(const oph_library *loaded, bool is_isolated) {
+    if (!loaded || oph_library_describe_worker(loaded, NULL) == is_isolated) return NULL;
+    return oph_bridge_error(OPH_ALREADY_EXISTS,
+                            "%s is already loaded %s isolation, and a framework has only one op of "
+                            "each name; load it in the same way everywhere in a process",
+                            oph_library_describe(loaded)->path, is_isolated ? "without" : "with");
+}
+
+static bridge_error *load(oph_host *shared, const char *plugin, const oph_worker_options *worker,
+                          oph_library **out_library) {
+    oph_error *error = worker ? oph_host_load_isolated(shared, plugin, worker, out_library)
+                              : oph_host_load_plugin(shared, plugin, out_library);
+    bridge_error *clash =
+        check_same_way(error ? oph_error_rival(error) : *out_library, worker != NULL);
+    if (!clash) return oph_bridge_host_error(error);
+    oph_error_release(error);
+    oph_library_release(*out_library);
+    return clash;
+}
+
+bridge_error *oph_bridge_load_plugin(const char *plugin, const oph_worker_options *worker,
+                                     const bridge_plugin **out_plugin) {
     *out_plugin = NULL;
     oph_host *shared = oph_bridge_host();
     if (!shared) return oph_bridge_no_memory();
     oph_library *library = NULL;
-    BRIDGE_TRY(oph_bridge_host_error(oph_host_load_plugin(shared, plugin, &library)));
+    BRIDGE_TRY(load(shared, plugin, worker, &library));
     pthread_mutex_lock(&lock);
     *out_plugin = find_or_add(library);
     pthread_mutex_unlock(&lock);

@@ -46,6 +46,21 @@ static bool read_entry(const struct ort *ort, const OrtSessionOptions *options, 
     return ort_succeeded(ort, ort->GetSessionConfigEntry(options, key, value, &size));
 }
 
+/* Loads it as the entry whose key is its own and then ".isolated" says. */
+static bridge_error *load_plugin(const struct ort *ort, const OrtSessionOptions *options,
+                                 const char *key, const char *name,
+                                 const bridge_plugin **out_plugin) {
+    static const oph_worker_options worker = {.size = sizeof worker};
+    char switch_key[64];
+    char value[PATH_MAX];
+    snprintf(switch_key, sizeof switch_key, "%s.isolated", key);
+    if (!read_entry(ort, options, switch_key, value) || strcmp(value, "0") == 0)
+        return oph_bridge_load_plugin(name, NULL, out_plugin);
+    if (strcmp(value, "1") == 0) return oph_bridge_load_plugin(name, &worker, out_plugin);
+    return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s must be 0 or 1, not \"%s\"", switch_key,
+                            value);
+}
+
 /* Reads "ophost.plugin", "ophost.plugin.1" and so on. An entry cannot be removed, so an empty one
  * is passed over. */
 static bridge_error *load_plugins(const struct ort *ort, const OrtSessionOptions *options,
@@ -53,11 +68,10 @@ static bridge_error *load_plugins(const struct ort *ort, const OrtSessionOptions
     char key[32] = "ophost.plugin";
     char name[PATH_MAX];
     for (int next = 1; read_entry(ort, options, key, name); next++) {
-        snprintf(key, sizeof key, "ophost.plugin.%d", next);
-        if (!*name) continue;
         const bridge_plugin *plugin = NULL;
-        BRIDGE_TRY(oph_bridge_load_plugin(name, &plugin));
-        bool is_new = true;
+        if (*name) BRIDGE_TRY(load_plugin(ort, options, key, name, &plugin));
+        snprintf(key, sizeof key, "ophost.plugin.%d", next);
+        bool is_new = plugin != NULL;
         for (size_t i = 0; i < plugins->count; i++) is_new &= plugins->items[i] != plugin;
         if (!is_new) continue;
         if (plugins->count == MAX_PLUGINS)

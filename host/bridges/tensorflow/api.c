@@ -31,6 +31,9 @@ void report(TF_Status *status, bridge_error *error) {
 #define ENTRY(ours, theirs, number) [ours] = (number),
     static const tf_code codes[] = {TENSORFLOW_CODES(ENTRY)};
 #undef ENTRY
+#define COUNT(...) +1 /* NOLINT(bugprone-macro-parentheses) */
+    _Static_assert(0 TENSORFLOW_CODES(COUNT) == 0 OPH_CODES(COUNT), "each code has a row");
+#undef COUNT
     if (!error) return;
     bool is_known = error->code > OPH_OK && (size_t)error->code < sizeof codes / sizeof *codes;
     if (is_ok(status))

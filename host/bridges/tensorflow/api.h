@@ -52,7 +52,10 @@ enum {
     X(OPH_IO_ERROR, TF_UNKNOWN, 2)                                                                 \
     X(OPH_CANCELLED, TF_CANCELLED, 1)                                                              \
     X(OPH_DEADLINE_EXCEEDED, TF_DEADLINE_EXCEEDED, 4)                                              \
-    X(OPH_LIMIT_EXCEEDED, TF_RESOURCE_EXHAUSTED, 8)
+    X(OPH_LIMIT_EXCEEDED, TF_RESOURCE_EXHAUSTED, 8)                                                \
+    X(OPH_CRASHED, TF_INTERNAL, 13)                                                                \
+    X(OPH_UNAVAILABLE, TF_UNAVAILABLE, 14)                                                         \
+    X(OPH_STATE_LOST, TF_FAILED_PRECONDITION, 9)
 
 /* X(result, name after "TF_", parameters...) */
 #define TENSORFLOW_FUNCTIONS(X)                                                                    \

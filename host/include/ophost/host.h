@@ -115,6 +115,10 @@ oph_library *oph_error_rival(const oph_error *error);
  * Unloading it again, or after a reload replaced it, does nothing. */
 oph_error *oph_host_unload_plugin(oph_host *host, oph_library *library);
 
+/* Gives new sessions the ops of an unloaded library again, with the code and the worker that it
+ * has. So a host can take turns between two that clash, such as one file isolated and not. */
+oph_error *oph_host_restore_plugin(oph_host *host, oph_library *library);
+
 /* A library keeps its plugin mapped, but not registered. */
 void oph_library_retain(oph_library *library);
 void oph_library_release(oph_library *library);
@@ -427,6 +431,10 @@ oph_error *oph_graph_add_function(oph_graph *graph, const char *domain, const ch
 /* Sets the version of a domain, as ONNX's opset_import does. A domain with no version gets the
  * newest that is loaded, and is saved with it. */
 oph_error *oph_graph_import(oph_graph *graph, const char *domain, int64_t version);
+
+/* Each domain that a model imports, and then those of its functions; NULL past the last. It lasts
+ * as long as the graph. */
+const char *oph_graph_imported_domain(const oph_graph *graph, int64_t index);
 
 /* Makes each path attribute of the model that is written as `path` name the absolute `target`
  * instead, as when its files have been moved. Saving still writes `path`. */

@@ -169,6 +169,17 @@ static PyObject *graph_serialize(Graph *self, PyObject *Py_UNUSED(unused)) {
     return result;
 }
 
+static PyObject *graph_imported_domains(Graph *self, PyObject *Py_UNUSED(unused)) {
+    PyObject *domains = PyList_New(0);
+    const char *domain = NULL;
+    for (int64_t i = 0; domains && (domain = oph_graph_imported_domain(self->native, i)); i++) {
+        PyObject *name = text_to_python(domain);
+        if (!name || PyList_Append(domains, name) != 0) Py_CLEAR(domains);
+        Py_XDECREF(name);
+    }
+    return domains;
+}
+
 static PyMethodDef graph_methods[] = {
     METHOD("add_input", graph_add_input, METH_VARARGS),
     METHOD("add_output", graph_add_output, METH_VARARGS),
@@ -178,6 +189,7 @@ static PyMethodDef graph_methods[] = {
     METHOD("add_node", graph_add_node, METH_O),
     METHOD("add_function", graph_add_function, METH_VARARGS),
     METHOD("add_import", graph_import, METH_VARARGS),
+    METHOD("imported_domains", graph_imported_domains, METH_NOARGS),
     METHOD("redirect_path", graph_redirect_path, METH_VARARGS),
     METHOD("infer", graph_infer, METH_NOARGS),
     METHOD("list_steps", graph_list_steps, METH_VARARGS),

@@ -42,11 +42,16 @@ static PyObject *library_identity(Library *self, void *Py_UNUSED(closure)) {
     return PyLong_FromVoidPtr(self->native);
 }
 
+static PyObject *library_is_isolated(Library *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(oph_library_describe_worker(self->native, NULL));
+}
+
 static PyMethodDef library_methods[] = {METHOD("describe", library_describe, METH_NOARGS), {0}};
 
 static PyGetSetDef library_properties[] = {
     {.name = "path", .get = (getter)library_path},
     {.name = "identity", .get = (getter)library_identity},
+    {.name = "is_isolated", .get = (getter)library_is_isolated},
     {0},
 };
 
@@ -96,15 +101,24 @@ static void host_dealloc(Host *self) {
     object_free(self);
 }
 
-/* While a loaded plugin is in the way, `make_room` is given it, and says whether it has gone. */
+/* `worker` is None, or the memory limit and the folder for crashes. While a loaded plugin is in the
+ * way, `make_room` is given it, and says whether it has gone. */
 static PyObject *host_load_plugin(Host *self, PyObject *arguments) {
     const char *plugin = NULL;
     PyObject *make_room = NULL;
-    if (!PyArg_ParseTuple(arguments, "y|O", &plugin, &make_room)) return NULL;
+    PyObject *worker = NULL;
+    oph_worker_options options = {.size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, "yO|O", &plugin, &worker, &make_room) ||
+        (worker != Py_None &&
+         !PyArg_ParseTuple(worker, "ky", &options.memory_limit, &options.save_folder)))
+        return NULL;
+    if (options.save_folder && !*options.save_folder) options.save_folder = NULL;
     for (;;) {
         oph_library *library = NULL;
         oph_error *error = NULL;
-        WITHOUT_GIL(error = oph_host_load_plugin(self->native, plugin, &library));
+        WITHOUT_GIL(error = worker == Py_None
+                                ? oph_host_load_plugin(self->native, plugin, &library)
+                                : oph_host_load_isolated(self->native, plugin, &options, &library));
         oph_library *rival = make_room ? oph_error_rival(error) : NULL;
         if (!rival) return library_adopt(error, library);
         PyObject *answer = PyObject_CallFunction(make_room, "N", library_wrap(rival));
@@ -175,6 +189,18 @@ static PyObject *host_unload_plugin(Host *self, PyObject *arguments) {
     oph_error *error = NULL;
     WITHOUT_GIL(error = oph_host_unload_plugin(self->native, library->native));
     return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
+/* Gives None, or the library that is in the way. */
+static PyObject *host_restore_plugin(Host *self, PyObject *arguments) {
+    Library *library = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!", library_type, &library)) return NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_host_restore_plugin(self->native, library->native));
+    if (!oph_error_rival(error)) return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+    PyObject *rival = library_wrap(oph_error_rival(error));
+    WITHOUT_GIL(oph_error_release(error));
+    return rival;
 }
 
 static PyObject *host_clear_container(Host *self, PyObject *arguments) {
@@ -264,6 +290,7 @@ static PyMethodDef host_methods[] = {
     METHOD("load_plugin", host_load_plugin, METH_VARARGS),
     METHOD("register_plugin", host_register_plugin, METH_VARARGS),
     METHOD("unload_plugin", host_unload_plugin, METH_VARARGS),
+    METHOD("restore_plugin", host_restore_plugin, METH_VARARGS),
     METHOD("clear_container", host_clear_container, METH_VARARGS),
     METHOD("ledger", host_ledger, METH_NOARGS),
     METHOD("load_graph", host_load_graph, METH_VARARGS),

@@ -224,9 +224,9 @@ typedef struct {
 /* Retains the session. With NULL `names`, the plan is a full run. */
 Plan *plan_create(Host *host, oph_session *session, PyObject *names);
 
-/* Gives the outputs as a tuple. Argument i is the session's input i, except that with
- * `skip_absent` the absent ones are not counted. */
-PyObject *plan_run(Plan *plan, const struct arguments *arguments, bool skip_absent);
+/* Gives the outputs as a tuple. Argument i is the session's input i, except that in a
+ * direct call the absent ones are not counted. */
+PyObject *plan_run(Plan *plan, const struct arguments *arguments, bool is_direct);
 
 /* The result of a direct call: None, one value or a tuple. */
 PyObject *plan_call(Plan *plan, const struct arguments *arguments);

@@ -121,12 +121,30 @@ static void plan_dealloc(Plan *plan) {
     object_free(plan);
 }
 
-PyObject *plan_run(Plan *plan, const struct arguments *arguments, bool skip_absent) {
+/* The host's advice for a node's lost state names a session, which a direct call does not show. */
+static void raise_direct_error(oph_error *error) {
+    const char *message = oph_error_message(error);
+    const char *advice = strstr(message, "create the session again");
+    if (oph_error_code(error) != OPH_STATE_LOST || !advice) {
+        succeeded(error);
+        return;
+    }
+    succeeded(NULL);
+    PyObject *start = PyUnicode_DecodeUTF8(message, advice - message, "backslashreplace");
+    if (start)
+        raise_new(OPH_STATE_LOST,
+                  "%Uto start anew, call forget_calls() on its host, as in "
+                  "ophost.default_host().forget_calls()",
+                  start);
+    Py_XDECREF(start);
+    oph_error_release(error);
+}
+
+PyObject *plan_run(Plan *plan, const struct arguments *arguments, bool is_direct) {
     int64_t count = 0;
     for (int64_t i = 0; i < arguments->count; i++) {
         const oph_tensor *tensor = &arguments->items[i].tensor;
-        if (tensor->dtype || !skip_absent)
-            arguments->views[count++] = tensor->dtype ? tensor : NULL;
+        if (tensor->dtype || !is_direct) arguments->views[count++] = tensor->dtype ? tensor : NULL;
     }
     struct run run = {.plan = plan, .arguments = arguments, .thread = PyEval_SaveThread()};
     oph_error *error = oph_caller_call(plan->caller, arguments->views, count, NULL, 0, &run);
@@ -134,6 +152,8 @@ PyObject *plan_run(Plan *plan, const struct arguments *arguments, bool skip_abse
     if (run.interruption) {
         oph_error_release(error);
         exception_restore(run.interruption);
+    } else if (error && is_direct) {
+        raise_direct_error(error);
     } else if (error) {
         succeeded(error);
     }

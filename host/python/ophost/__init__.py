@@ -21,6 +21,7 @@ from ._runtime.ops import Op, node_builder
 from ._runtime.python_ops import op
 from ._runtime.resources import Ledger, Resource
 from ._runtime.transfer import convert
+from ._runtime.workers import WorkerOptions
 from ._session.mapping import map_fn, scan
 from ._session.session import Session
 from ._values.errors import ArgumentError, Error
@@ -46,6 +47,7 @@ __all__ = [
     "Step",
     "Symbol",
     "Type",
+    "WorkerOptions",
     "clear_container",
     "compile",
     "constant",

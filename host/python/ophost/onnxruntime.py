@@ -5,12 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from ._bridges import common as _bridges
-from ._bridges.common import clear_container, ledger, release, release_all
+from ._bridges.common import clear_container, ledger, release, release_all, reset_states
 from ._bridges.onnxruntime_session import plugin_entries, read_entry, watch_sessions
+from ._runtime.workers import Isolated, worker_for
 from ._values.errors import ArgumentError, Error, error_for
 from ._values.paths import PathLike
 
-__all__ = ["clear_container", "get_library_path", "ledger", "register", "release", "release_all"]
+__all__ = [
+    "clear_container",
+    "get_library_path",
+    "ledger",
+    "register",
+    "release",
+    "release_all",
+    "reset_states",
+]
 
 
 def get_library_path() -> str:
@@ -19,15 +28,21 @@ def get_library_path() -> str:
 
 
 def register(
-    session_options: Any, plugin: PathLike, *more: PathLike, folder: PathLike | None = None
+    session_options: Any,
+    plugin: PathLike,
+    *more: PathLike,
+    folder: PathLike | None = None,
+    isolated: Isolated = False,
 ) -> None:
     """Adds the ops of plugins, each a path or a domain, to an `onnxruntime.SessionOptions`.
 
     Relative paths in a model's attributes are found from `folder`, or else from the current one.
+    With `isolated`, the ops run in worker processes, whose crash is only an error.
     """
     if not hasattr(session_options, "register_custom_ops_library"):
         raise ArgumentError(f"expected an onnxruntime.SessionOptions, not {session_options!r}")
-    paths = [_bridges.load_plugin(name).path for name in (plugin, *more)]
+    worker = worker_for(isolated)
+    paths = [_bridges.load_plugin(name, worker).path for name in (plugin, *more)]
     if folder is not None:
         _set(session_options, "ophost.folder", os.fspath(Path(folder).absolute()))
     if (
@@ -39,6 +54,8 @@ def register(
     entries = dict(zip(unused, paths, strict=False))
     for key, path in entries.items():
         _set(session_options, key, path)
+        if worker:
+            _set(session_options, f"{key}.isolated", "1")
     level = session_options.graph_optimization_level
     try:
         session_options.register_custom_ops_library(get_library_path())

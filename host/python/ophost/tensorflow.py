@@ -5,29 +5,39 @@ import re
 from ctypes import CDLL, c_char_p, c_int64, c_void_p
 
 from ._bridges import common as _bridges
-from ._bridges.common import Plugin, clear_container, ledger, release, release_all
+from ._bridges.common import Plugin, clear_container, ledger, release, release_all, reset_states
 from ._bridges.library import BridgedLibrary
 from ._bridges.tensorflow_api import op_definitions, tf
 from ._bridges.tensorflow_gradient import GradientRule
 from ._bridges.tensorflow_op import BridgedOp
 from ._runtime.schema import Schema
+from ._runtime.workers import Isolated, worker_for
 from ._values.errors import error_for
 from ._values.locks import Locked
 from ._values.paths import PathLike
 
-__all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
+__all__ = [
+    "OpLibrary",
+    "clear_container",
+    "ledger",
+    "load_op_library",
+    "release",
+    "release_all",
+    "reset_states",
+]
 
 _loading = Locked()
 _libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
 _ops: dict[str, BridgedOp] = {}  # by their names in TensorFlow
 
 
-def load_op_library(plugin: PathLike) -> "OpLibrary":
+def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> "OpLibrary":
     """Registers a plugin's ops with TensorFlow for good, and gives them as functions.
 
-    `plugin` is a domain or a path. Loading it again gives the same library.
+    `plugin` is a domain or a path. Loading it again gives the same library. With `isolated`, the
+    ops run in a worker process, whose crash is only an error.
     """
-    return _library_of(_bridges.load_plugin(plugin))
+    return _library_of(_bridges.load_plugin(plugin, worker_for(isolated)))
 
 
 class OpLibrary(BridgedLibrary):

@@ -1,13 +1,14 @@
 """Runs plugins inside PyTorch."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 from . import _native
 from ._bridges import common as _bridges
-from ._bridges.common import clear_container, ledger, release, release_all
+from ._bridges.common import clear_container, ledger, release, release_all, reset_states
 from ._bridges.library import BridgedLibrary
 from ._bridges.torch_arguments import bind
 from ._bridges.torch_autograd import register_autograd
@@ -22,11 +23,20 @@ from ._bridges.torch_op import (
     operators,
 )
 from ._runtime.schema import Schema
+from ._runtime.workers import Isolated, worker_for
 from ._values.errors import error_for
 from ._values.locks import Locked
 from ._values.paths import PathLike
 
-__all__ = ["OpLibrary", "clear_container", "ledger", "load_op_library", "release", "release_all"]
+__all__ = [
+    "OpLibrary",
+    "clear_container",
+    "ledger",
+    "load_op_library",
+    "release",
+    "release_all",
+    "reset_states",
+]
 
 _CONSTANTS = frozenset([bool, int, float, str, type(None)])  # no derivative can hide in one
 
@@ -34,11 +44,14 @@ _loading = Locked()
 _libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
 
 
-def load_op_library(plugin: PathLike) -> "OpLibrary":
-    """Loads a plugin, by domain or by path, and makes each op `torch.ops.DOMAIN.snake_name`."""
+def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> "OpLibrary":
+    """Loads a plugin, by domain or by path, and makes each op `torch.ops.DOMAIN.snake_name`.
+
+    With `isolated`, they run in a worker process, whose crash is only an error.
+    """
     with _loading.lock:
         bridge()
-        return _library_of(_bridges.load_plugin(plugin))
+        return _library_of(_bridges.load_plugin(plugin, worker_for(isolated)))
 
 
 def _library_of(plugin: _bridges.Plugin) -> "OpLibrary":
@@ -72,10 +85,11 @@ class OpLibrary(BridgedLibrary):
             return function
 
         super().__init__(plugin, make_function)
+        self._isolated = plugin.worker or False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets a module that has a library be copied and pickled."""
-        return load_op_library, (self.path,)
+        return partial(load_op_library, isolated=self._isolated), (self.path,)
 
 
 def _refusal(schema: Schema) -> Callable[..., Any]:

@@ -310,6 +310,15 @@ oph_error *oph_graph_redirect_path(oph_graph *graph, const char *path, const cha
     return NULL;
 }
 
+const char *oph_graph_imported_domain(const oph_graph *graph, int64_t index) {
+    for (int64_t i = -1; graph && index >= 0 && i < graph->functions.count; i++) {
+        const import_list *imports = &(i < 0 ? graph : graph->functions.items[i].body)->imports;
+        if (index < imports->count) return imports->items[index].domain;
+        index -= imports->count;
+    }
+    return NULL;
+}
+
 oph_error *oph_graph_import(oph_graph *graph, const char *domain, int64_t version) {
     TRY(check_open(graph));
     struct import import = {domain_canonical(domain), version};

@@ -208,12 +208,12 @@ static bool is_file_at(const char *path, struct file_id file) {
     return stat(path, &status) == 0 && file_id_equal(file, file_id_of(&status));
 }
 
-static oph_error *check_same_process(const oph_library *library,
-                                     const struct isolation *isolation) {
+static oph_error *check_same_process(oph_library *library, const struct isolation *isolation) {
     if (!library->worker == !isolation) return NULL;
-    return error_new(OPH_ALREADY_EXISTS,
-                     "it is already loaded %s; unload it first, or use another host",
-                     library->worker ? "in a worker" : "in this process, without isolation");
+    oph_error *error = error_new(
+        OPH_ALREADY_EXISTS, "it is already loaded %s; unload it first, or use another host",
+        library->worker ? "in a worker" : "in this process, without isolation");
+    return error_with_rival(error, library);
 }
 
 static oph_error *reuse(oph_library *library, oph_library **out_library) {
@@ -371,10 +371,21 @@ oph_error *oph_host_register_plugin(oph_host *host, const char *name, const oph_
     return finish(error, name, library, out_library);
 }
 
+static oph_error *check_host(const oph_host *host, const oph_library *library) {
+    if (library->arena.host == host) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT, "%s belongs to another host", library->info.path);
+}
+
 oph_error *oph_host_unload_plugin(oph_host *host, oph_library *library) {
     REQUIRE(host);
     REQUIRE(library);
-    if (library->arena.host != host)
-        return error_new(OPH_INVALID_ARGUMENT, "%s belongs to another host", library->info.path);
+    TRY(check_host(host, library));
     return registry_replace(host, library, NULL);
+}
+
+oph_error *oph_host_restore_plugin(oph_host *host, oph_library *library) {
+    REQUIRE(host);
+    REQUIRE(library);
+    TRY(check_host(host, library));
+    return registry_replace(host, library, library);
 }

@@ -88,13 +88,24 @@ oph_error *load_site(const struct site *site, const struct workspace *outer,
     return error;
 }
 
-static oph_error *find_site(struct arena *arena, const char *name,
+/* A plugin that is loaded both isolated and not has its own op, whichever one is registered. */
+static const struct op *find_op(const struct catalog *catalog, const oph_library *caller,
+                                const char *name) {
+    const struct op *op = catalog_find_op(catalog, name, INT64_MAX);
+    if (op ? op->library->worker == caller->worker : !caller->worker) return op;
+    const struct op *own = NULL;
+    for (const struct op *other = map_get(&caller->ops, name); other; other = other->namesake)
+        if (!own || other->info.since > own->info.since) own = other;
+    return own ? own : op;
+}
+
+static oph_error *find_site(struct arena *arena, const oph_library *caller, const char *name,
                             const oph_attribute *const *attributes, int64_t attribute_count,
                             struct site *site) {
     struct catalog *catalog = NULL;
     TRY(registry_read(arena->host, &catalog));
     NEED(arena_adopt(arena, &catalog->owner));
-    const struct op *op = catalog_find_op(catalog, name, INT64_MAX);
+    const struct op *op = find_op(catalog, caller, name);
     if (!op || !op_has(op, OPH_OP_LOADS_RESOURCE))
         return error_new(OPH_NOT_FOUND, "no loading op \"%s\" is registered", name);
     *site = (struct site){
@@ -114,7 +125,8 @@ oph_error *load_by_name(const struct call *caller, const char *name,
                         oph_resource **out_resource) {
     struct arena arena = {.host = call_host(caller)};
     struct site site = {0};
-    oph_error *error = find_site(&arena, name ? name : "", attributes, attribute_count, &site);
+    oph_error *error =
+        find_site(&arena, caller->library, name ? name : "", attributes, attribute_count, &site);
     if (!error && site.op->library->worker != caller->library->worker)
         error = resource_elsewhere(text_add(TEXT(256), "what %s loads", name),
                                    site.op->library->worker, caller->library->worker);

@@ -157,6 +157,7 @@ static void disown(struct lock *lock) {
     if (process->is_dead) return;
     process->death = (struct death){.connection = NO_CHANNEL,
                                     .was_after_success = true,
+                                    .is_from_fork = true,
                                     .cause = "stayed with the parent when this process forked"};
     process->is_dead = true;
 }
@@ -216,6 +217,11 @@ static oph_error *start(struct process *process, const char *name, uint64_t memo
     process->socket = sockets[0];
     if (!failure) return NULL;
     close(sockets[0]);
+    if (failure == ENOENT)
+        return error_new(OPH_NOT_FOUND,
+                         "cannot start the worker program %s, which is missing; copy it there from "
+                         "the installed lib folder",
+                         arguments[0]);
     return error_from_errno(failure, "cannot start the worker program %s", arguments[0]);
 }
 

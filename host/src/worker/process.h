@@ -27,6 +27,7 @@ struct death {
     pthread_t thread;        /* of that call, and so of any that it is nested in */
     const char *kill_reason; /* NULL unless the host killed it */
     bool was_after_success;  /* the process had done its job, so this is no loop of crashes */
+    bool is_from_fork;       /* the process lives on, as the parent's */
     char cause[256];         /* such as "died of SIGSEGV (Segmentation fault) in example.Halve" */
     char backtrace[REPORT_TEXT_BYTES];
 };

@@ -1,5 +1,8 @@
 /* A saved call is a folder like those of `ophost check --save`: a model of the node and of the ops
- * that loaded its resources, a .npy file for each input, report.txt and repeat.sh. */
+ * that loaded its resources, a .npy file for each input, report.txt and repeat.sh.
+ *
+ * The model states every version and type, since oph_graph_save would infer any other, and that
+ * runs the plugin. */
 #include "worker/save.h"
 
 #include <dirent.h>
@@ -12,6 +15,8 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "graph/graph.h"
+#include "loader/loader.h"
 #include "worker/resource_proxy.h"
 
 /* A plugin that crashes in every request must not fill the disk. */
@@ -19,6 +24,7 @@ enum { SAVED_LIMIT = 100 };
 
 struct saving {
     struct arena arena;
+    const oph_worker_options *worker;
     const struct call *call;
     const char *folder;
     oph_graph *graph;
@@ -61,6 +67,9 @@ static oph_error *add_node(struct saving *saving, const struct op *op, oph_node 
     node.domain = op->info.domain;
     node.op = op->info.name;
     TRY(use_plugin(saving, op->library));
+    /* Ops that were in one model are all still current in the version of the newest. */
+    if (import_version(&saving->graph->imports, node.domain) < op->info.since)
+        TRY(graph_import_last(saving->graph, node.domain, op->info.since));
     return oph_graph_add_node(saving->graph, &node);
 }
 
@@ -71,20 +80,53 @@ static oph_error *add_handle(struct saving *saving, const char *name,
         TRY(append(saving, &saving->remarks,
                    arena_format(&saving->arena,
                                 "The contents of the resource \"%s\" are not saved.\n", name)));
-    if (!proxy || !proxy->loader) return oph_graph_add_input(saving->graph, name, NULL);
+    const oph_type type = {
+        .size = sizeof type, .dtype = OPH_HANDLE, .resource_type = resource->type->descriptor.name};
+    if (!proxy || !proxy->loader) return oph_graph_add_input(saving->graph, name, &type);
     return add_node(saving, proxy->loader, (oph_node){.outputs = &name, .output_count = 1},
                     proxy->node.attributes);
 }
 
-static oph_error *add_input(struct saving *saving, const char *name, const oph_tensor *tensor) {
+static oph_error *add_constant(struct saving *saving, const char *name, const oph_tensor *tensor) {
+    oph_value *value = NULL;
+    TRY(oph_value_copy(saving->arena.host, tensor, NULL, &value));
+    NEED(arena_adopt(&saving->arena, &value->owner));
+    return oph_graph_add_constant(saving->graph, name, value);
+}
+
+/* The model itself has an input that was prepared, so that it is again, or that .npy cannot hold.
+ */
+static oph_error *add_input(struct saving *saving, const char *name, int64_t input) {
+    const oph_call *base = &saving->call->base;
+    const oph_tensor *tensor = base->inputs[input];
     if (tensor->dtype == OPH_HANDLE) return add_handle(saving, name, handle_of(tensor));
+    if (base->prepared && base->prepared[input]) return add_constant(saving, name, tensor);
     oph_type type = type_of(tensor);
     const char *path = arena_format(&saving->arena, "%s/%s.npy", saving->folder, name);
     NEED(path);
+    oph_error *error = oph_tensor_save(saving->arena.host, tensor, path);
+    if (oph_error_code(error) == OPH_UNSUPPORTED) {
+        oph_error_release(error);
+        return add_constant(saving, name, tensor);
+    }
+    TRY(error);
     TRY(oph_graph_add_input(saving->graph, name, &type));
-    TRY(oph_tensor_save(saving->arena.host, tensor, path));
     return append(saving, &saving->options,
                   arena_format(&saving->arena, " -i %s=%s.npy", name, name));
+}
+
+static oph_error *add_output(struct saving *saving, const char *name, int64_t output) {
+    const oph_tensor *tensor = saving->call->base.outputs[output];
+    const struct resource_type *resource =
+        argument_at(&saving->call->site->op->signature.outputs, output)->resource;
+    oph_dim dims[OPH_MAX_RANK];
+    for (int i = 0; i < OPH_MAX_RANK; i++) dims[i] = OPH_DIM_UNKNOWN;
+    const oph_type type = {.size = sizeof type,
+                           .dtype = tensor->dtype,
+                           .rank = tensor->rank < 0 ? 0 : tensor->rank,
+                           .dims = dims,
+                           .resource_type = resource ? resource->descriptor.name : NULL};
+    return oph_graph_add_output(saving->graph, name, &type);
 }
 
 /* They are identifiers, so they are safe as names of files and in a command. */
@@ -117,14 +159,11 @@ static oph_error *save_model(struct saving *saving) {
     NEED(node.inputs && node.outputs && path);
     TRY(oph_graph_create(arena->host, "failing_call", &saving->graph));
     for (int64_t i = 0; i < base->input_count; i++)
-        if (base->inputs[i]) TRY(add_input(saving, node.inputs[i], base->inputs[i]));
+        if (base->inputs[i]) TRY(add_input(saving, node.inputs[i], i));
     for (int64_t i = 0; i < base->output_count; i++)
-        if (base->outputs[i]) TRY(oph_graph_add_output(saving->graph, node.outputs[i], NULL));
+        if (base->outputs[i]) TRY(add_output(saving, node.outputs[i], i));
     TRY(add_node(saving, op, node, base->attributes));
     TRY(use_plugin(saving, saving->call->library));
-    /* The loading ops of its domain must be in the version that is imported too. */
-    if (op->namesake || map_get(&op->library->ops, op->full_name) != op)
-        TRY(oph_graph_import(saving->graph, op->info.domain, op->info.since));
     return oph_graph_save(saving->graph, path, 0);
 }
 
@@ -142,6 +181,26 @@ static oph_error *save_text(struct saving *saving, const char *name, const char 
     return error ? error_prefix(error, "%s: ", name) : NULL;
 }
 
+static oph_error *save_script(struct saving *saving) {
+    struct arena *arena = &saving->arena;
+    const char *commands = arena_format(arena, "%s/../bin", loader_own_folder(arena->host));
+    NEED(commands && (commands = quote(arena, commands)));
+    const char *limit =
+        saving->worker->memory_limit
+            ? text_add(TEXT(64), " --worker-memory-limit %" PRIu64, saving->worker->memory_limit)
+            : "";
+    const char *script = arena_format(
+        arena,
+        "#!/bin/sh\n"
+        "# Repeats the call in a worker. To stop at it in a debugger: ./repeat.sh gdb --args\n"
+        "cd -- \"$(dirname -- \"$0\")\" || exit 2\n"
+        "PATH=$PATH:%s\n"
+        "[ $# -gt 0 ] && isolate= || isolate='--isolate%s'\n"
+        "exec \"$@\" ophost run model.onnx $isolate --threads %" PRId64 "%s\n",
+        commands, limit, saving->call->base.thread_count, saving->options);
+    return save_text(saving, "repeat.sh", script, 0700);
+}
+
 static oph_error *fill_folder(struct saving *saving, const oph_error *failure) {
     struct arena *arena = &saving->arena;
     TRY(save_model(saving));
@@ -152,16 +211,7 @@ static oph_error *fill_folder(struct saving *saving, const oph_error *failure) {
         saving, "report.txt",
         arena_format(arena, "%s: %s\n%s", where, oph_error_message(failure), saving->remarks),
         0600));
-    return save_text(saving, "repeat.sh",
-                     arena_format(arena,
-                                  "#!/bin/sh\n"
-                                  "# Repeats the call in a worker. With a command, as in "
-                                  "`./repeat.sh gdb --args`, it runs under that, in one process.\n"
-                                  "cd \"$(dirname \"$0\")\" || exit\n"
-                                  "[ $# -gt 0 ] && isolate= || isolate=--isolate\n"
-                                  "exec \"$@\" ophost run model.onnx $isolate%s\n",
-                                  saving->options),
-                     0700);
+    return save_script(saving);
 }
 
 static void remove_folder(const char *path) {
@@ -189,10 +239,10 @@ static oph_error *save(struct saving *saving, const char *parent, const oph_erro
 }
 
 void save_failing_call(struct worker *worker, const struct call *call, const oph_error *failure) {
-    /* Saving a model folds its constants, which may run the same kernel again. */
-    if (worker->saved_count >= SAVED_LIMIT || atomic_exchange(&worker->is_saving, true)) return;
+    if (worker->saved_count >= SAVED_LIMIT) return;
     oph_host *host = worker->arena.host;
-    struct saving saving = {.arena.host = host, .call = call, .options = "", .remarks = ""};
+    struct saving saving = {
+        .arena.host = host, .worker = &worker->options, .call = call, .options = "", .remarks = ""};
     oph_error *error = save(&saving, worker->options.save_folder, failure);
     if (error)
         host_log(host, OPH_LOG_WARNING, "the failing call was not saved: %s",
@@ -203,5 +253,4 @@ void save_failing_call(struct worker *worker, const struct call *call, const oph
     oph_error_release(error);
     oph_graph_release(saving.graph);
     arena_free(&saving.arena);
-    worker->is_saving = false;
 }

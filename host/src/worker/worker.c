@@ -97,8 +97,9 @@ void worker_retire(struct worker *worker, struct process *process) {
     worker->retained_count = worker->retained_capacity = 0;
     lock_release(&worker->lock);
 
-    host_log(worker->arena.host, OPH_LOG_ERROR, "the worker of %s %s%s%s%s", worker->name,
-             death->cause, *death->backtrace ? "; " : "", death->backtrace,
+    host_log(worker->arena.host, death->is_from_fork ? OPH_LOG_DEBUG : OPH_LOG_ERROR,
+             "the worker of %s %s%s%s%s", worker->name, death->cause, *death->backtrace ? "; " : "",
+             death->backtrace,
              delay ? text_add(TEXT(64), "; it starts again in %d ms", (int)delay) : "");
     release_all(retained, retained_count);
     owner_release(&process->owner);

@@ -13,7 +13,6 @@ struct worker {
     const char *name;           /* of the first plugin in it */
     oph_worker_options options; /* whole, with defaults filled in */
     _Atomic int64_t saved_count;
-    atomic_bool is_saving;
 
     struct lock lock;
     struct process *process; /* NULL from a death until the next request */

@@ -31,7 +31,7 @@ static bool is_fine(bridge_error *error) {
 
 static bridge_node *create_node(const char *name, uint64_t flags, const oph_attribute *attribute) {
     const bridge_plugin *plugin = NULL;
-    if (!is_fine(oph_bridge_load_plugin(CELL_PLUGIN, &plugin))) abort();
+    if (!is_fine(oph_bridge_load_plugin(CELL_PLUGIN, NULL, &plugin))) abort();
     const bridge_op *op = plugin->ops;
     while (strcmp(op->info->name, name) != 0) op++;
     const bridge_node_spec spec = {.op = op,

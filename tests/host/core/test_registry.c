@@ -69,6 +69,40 @@ static void each_class_of_types_has_its_members(void **state) {
     }
 }
 
+static void an_unloaded_library_can_take_turns_with_its_rival(void **state) {
+    oph_test *test = *state;
+    oph_library *libraries[2];
+    for (int i = 0; i < 2; i++) {
+        oph_assert_ok(register_ops(test, "one", OP("Op(x: T) -> (y: T)"), NULL, &libraries[i]));
+        oph_assert_ok(oph_host_unload_plugin(test->host, libraries[i]));
+    }
+    for (int i = 0; i < 2; i++) {
+        oph_assert_ok(oph_host_restore_plugin(test->host, libraries[i]));
+        oph_assert_ok(oph_host_restore_plugin(test->host, libraries[i]));
+        oph_error *error = oph_host_restore_plugin(test->host, libraries[!i]);
+        assert_ptr_equal(oph_error_rival(error), libraries[i]);
+        oph_assert_error(error, OPH_ALREADY_EXISTS, "is already registered");
+        oph_assert_ok(oph_host_unload_plugin(test->host, libraries[i]));
+    }
+    for (int i = 0; i < 2; i++) oph_library_release(libraries[i]);
+}
+
+static void a_graph_lists_its_imports_and_those_of_its_functions(void **state) {
+    static const char text[] = "<ir_version: 10, opset_import: [\"a\" : 1, \"f\" : 1]>\n"
+                               "g (float x) => (y) { y = f.F(x) }\n"
+                               "<domain: \"f\", opset_import: [\"b\" : 1]>\n"
+                               "F (x) => (y) { y = b.Op(x) }";
+    oph_graph *graph = NULL;
+    oph_assert_ok(oph_graph_parse(((oph_test *)*state)->host, text, strlen(text),
+                                  OPH_FORMAT_ONNX_TEXT, NULL, &graph));
+    const char *const expected[] = {"a", "f", "b"};
+    for (int i = 0; i < 3; i++)
+        assert_string_equal(oph_graph_imported_domain(graph, i), expected[i]);
+    assert_null(oph_graph_imported_domain(graph, 3));
+    assert_null(oph_graph_imported_domain(graph, -1));
+    oph_graph_release(graph);
+}
+
 static void a_gradient_ops_arguments_are_matched_by_name(void **state) {
     oph_library *library = NULL;
     oph_assert_ok(register_ops(*state, "one", OP("Op(a: T, bs: T...) -> (y: T, z?: T)"),
@@ -253,6 +287,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         oph_unit_test(a_signature_is_described_in_full),
         oph_unit_test(each_class_of_types_has_its_members),
+        oph_unit_test(an_unloaded_library_can_take_turns_with_its_rival),
+        oph_unit_test(a_graph_lists_its_imports_and_those_of_its_functions),
         oph_unit_test(a_gradient_ops_arguments_are_matched_by_name),
         oph_unit_test(a_bad_signature_is_refused_with_its_column),
         oph_unit_test(an_op_whose_parts_do_not_fit_is_refused),

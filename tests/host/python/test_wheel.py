@@ -102,6 +102,11 @@ print(bridges.load_plugin("fst").domain)"""
     assert installed.python("-c", bridges) == "fst\n"
     assert "cat" in installed.ophost(*WALK)
     assert "cat" in installed.python("-m", "ophost", *WALK)
+    assert "cat" in installed.ophost(*WALK, "-p", "fst", "--isolate")
+    isolated = """import ophost
+print(ophost.load_op_library("std", isolated=True).mat_mul([[2.0]], [[3.0]]))
+print("std.so" in open("/proc/self/maps").read())"""
+    assert installed.python("-c", isolated) == "[[6.]]\nFalse\n"
 
 
 def check_a_new_plugin_builds_and_installs(installed):
@@ -139,6 +144,9 @@ print(*{line.split()[-1] for line in open("/proc/self/maps") if "libyajl" in lin
     (installed.folder / "data").write_text('{"a": 1}')
     valid = installed.ophost("run", "com.example.json:IsJson", "-i", "text=data")
     assert valid == "valid: bool[] = true\n"
+    assert (
+        installed.ophost("run", "com.example.json:IsJson", "-i", "text=data", "--isolate") == valid
+    )
     model = """<ir_version: 10, opset_import: ["com.example.json" : 1]>
         g (uint8[N] text) => (bool valid) { valid = com.example.json.IsJson(text) }"""
     text = {"name": "text", "datatype": "UINT8", "shape": [2], "data": list(b"{}")}

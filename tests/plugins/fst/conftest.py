@@ -32,7 +32,7 @@ def openfst():
 
 
 @pytest.fixture
-def run_ops(cli, tmp_path):
+def run_ops(isolation, prefix, tmp_path):
     """Runs `nodes` with `handle` loaded. Gives the outputs by name, or with status=1 the error."""
 
     def run(load, nodes, outputs, status=0, threads=1, **inputs):
@@ -54,7 +54,9 @@ def run_ops(cli, tmp_path):
             )
         )
         shutil.rmtree(folder, ignore_errors=True)
-        result = cli("run", model, *arguments, "-o", folder, "--threads", threads, status=status)
+        plugin = prefix / "lib/ophost/plugins/fst.so"
+        arguments += ["-p", plugin, "-o", folder, "--threads", threads]
+        result = isolation.cli("run", model, *arguments, plugin=plugin, status=status)
         if status:
             return result.stderr
         return {path.stem: np.load(path) for path in folder.iterdir()}

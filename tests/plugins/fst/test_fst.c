@@ -40,9 +40,15 @@ static size_t read_file(const char *path, char *data, size_t capacity) {
     return bytes;
 }
 
+static bool is_isolated;
+
 static oph_test *prepare(void **state, const char *text) {
     oph_test *test = *state;
-    oph_assert_ok(oph_host_load_plugin(test->host, FST_PLUGIN, NULL));
+    oph_library *library = NULL;
+    oph_assert_ok(is_isolated ? oph_host_load_isolated(test->host, FST_PLUGIN, NULL, &library)
+                              : oph_host_load_plugin(test->host, FST_PLUGIN, &library));
+    assert_int_equal(oph_library_describe_worker(library, NULL), is_isolated);
+    oph_library_release(library);
     write_scratch(text, strlen(text));
     return test;
 }
@@ -311,7 +317,7 @@ static void each_allocation_may_fail(void **state) {
     }
 }
 
-int main(void) {
+int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         oph_unit_test(each_item_alone_equals_its_place_in_a_batch),
         oph_unit_test(transition_takes_the_first_arc_stays_on_zero_and_misses),
@@ -327,6 +333,9 @@ int main(void) {
         oph_unit_test(any_damaged_byte_loads_or_is_blamed_on_the_file),
         oph_unit_test(each_allocation_may_fail),
     };
+    is_isolated = count > 1 && strcmp(arguments[1], "--isolate") == 0;
+    /* A worker that the host has no memory to serve is killed, which tests/host/worker tries. */
+    if (is_isolated) cmocka_set_skip_filter("each_allocation_may_fail");
     int descriptor = mkstemp(scratch_path);
     if (descriptor < 0 || close(descriptor) != 0) return EXIT_FAILURE;
     (void)snprintf(scratch_file, sizeof scratch_file, "filename = \"%s\"", scratch_path);

@@ -62,6 +62,7 @@ def assert_same_walks(oracle, run_ops):
     return check
 
 
+@pytest.mark.parametrize("isolation", ["isolated"], indirect=True)  # once, for its slow oracle
 def test_the_cmu_dictionary_word_by_word(openfst, assert_same_walks, tmp_path):
     if not DICTIONARY.exists():
         pytest.skip("the CMU dictionary is missing; install pocketsphinx-en-us")

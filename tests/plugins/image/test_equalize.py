@@ -19,8 +19,8 @@ BUNDLED = sorted(
 
 
 @pytest.fixture(scope="module")
-def equalize():
-    return ophost.load_op_library("image").equalize_adapt_hist
+def equalize(isolation, prefix):
+    return isolation.load(prefix / "lib/ophost/plugins/image.so").equalize_adapt_hist
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,7 @@ def test_the_bundled_photographs_are_found():
     assert {"astronaut", "camera", "coffee", "logo", "moon"} <= {path.stem for path in BUNDLED}
 
 
+@pytest.mark.parametrize("isolation", ["isolated"], indirect=True)  # once, for its slow oracle
 @pytest.mark.parametrize("path", BUNDLED, ids=lambda path: path.stem)
 def test_a_bundled_photograph_matches(assert_matches, path):
     with Image.open(path) as picture:

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import operator
 import os
-from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from .. import _native
 from .._runtime.resources import Ledger, read_ledger
 from .._runtime.schema import Schema
+from .._runtime.workers import WorkerOptions, prepare_worker, satisfies
 from .._values.errors import ArgumentError, error_for
 from .._values.paths import PathLike, encode_container, encode_plugin
 
@@ -26,8 +27,15 @@ _Error = structure("bridge_error", code=c_int32, message=c_char_p)
 _LibraryInfo = structure(
     "oph_library_info", size=c_uint64, path=c_char_p, domain=c_char_p, domain_version=c_int64
 )
-_Op = structure("bridge_op", info=c_void_p, until=c_int64)
+_Op = structure("bridge_op", info=c_void_p, until=c_int64, is_isolated=c_bool)
 _Plugin = structure("bridge_plugin", info=POINTER(_LibraryInfo), ops=POINTER(_Op))
+_WorkerOptions = structure(
+    "oph_worker_options",
+    size=c_uint64,
+    memory_limit=c_uint64,
+    grace_microseconds=c_int64,
+    save_folder=c_char_p,
+)
 Match = structure("oph_match", kind=c_int32, index=c_int32)
 
 # The result and the parameters of each function that is used. ERROR is a bridge_error pointer.
@@ -39,7 +47,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "oph_bridge_clear_container": (None, c_char_p),
     "oph_bridge_host_error": (ERROR, c_void_p),
     "oph_bridge_error_release": (None, ERROR),
-    "oph_bridge_load_plugin": (ERROR, c_char_p, c_void_p),
+    "oph_bridge_load_plugin": (ERROR, c_char_p, c_void_p, c_void_p),
+    "oph_bridge_reset_states": (None,),
     "oph_code_name": (c_char_p, c_int32),
     "oph_op_match_gradient": (c_void_p, c_void_p, c_void_p, c_void_p),
 }
@@ -96,6 +105,7 @@ class Plugin:
     domain: str
     domain_version: int
     schemas: tuple[Schema, ...]  # every version of each op, in the order of bridge_plugin.ops
+    worker: WorkerOptions | None
 
     def find(self, full_name: str) -> Schema | None:
         """The newest form of an op."""
@@ -136,23 +146,35 @@ def _find_installed(domain: bytes, error: Any) -> bytes:
     return _ophost_plugins.find(domain)
 
 
-def load_plugin(plugin: PathLike) -> Plugin:
+def load_plugin(plugin: PathLike, worker: WorkerOptions | None = None) -> Plugin:
     """Loads a plugin, by domain or by path, for good. Loading it again gives the same object."""
     name = encode_plugin(plugin)
     loaded = POINTER(_Plugin)()
-    error = common().oph_bridge_load_plugin(name, ctypes.byref(loaded))
+    options = None
+    if prepared := prepare_worker(worker):
+        size, (limit, folder) = ctypes.sizeof(_WorkerOptions), prepared
+        options = ctypes.byref(_WorkerOptions(size, limit, 0, folder or None))
+    error = common().oph_bridge_load_plugin(name, options, ctypes.byref(loaded))
     if error and (installed := _find_installed(name, error)):
         common().oph_bridge_error_release(error)
-        error = common().oph_bridge_load_plugin(installed, ctypes.byref(loaded))
+        error = common().oph_bridge_load_plugin(installed, options, ctypes.byref(loaded))
     check(error)
     address = ctypes.addressof(loaded.contents)
     if address not in _plugins:
         info = loaded.contents.info.contents
-        fields = host().load_plugin(info.path).describe()
+        fields = host().load_plugin(info.path, prepared).describe()
         schemas = tuple(map(Schema.read, fields["ops"]))
         found = os.fsdecode(info.path), fields["domain"], info.domain_version
-        _plugins.setdefault(address, Plugin(address, *found, schemas))
-    return _plugins[address]
+        _plugins.setdefault(address, Plugin(address, *found, schemas, worker))
+    known = _plugins[address]
+    if not satisfies(known.worker, worker):
+        raise error_for("already exists", f"{known.path} is already isolated with {known.worker}")
+    return known
+
+
+def reset_states() -> None:
+    """Gives each isolated op a new state, in all frameworks, as it needs after losing its own."""
+    common().oph_bridge_reset_states()
 
 
 # ---- Handles ----

@@ -43,7 +43,7 @@ class Gradient:
 
 def find_gradient(plugin: Plugin, forward: Schema) -> Gradient:
     """An op with none, or one that does not fit, is an error: a gradient is never just zero."""
-    holder, schema = _find_op(forward)
+    holder, schema = _find_op(plugin, forward)
     matches = (Match * (len(schema.inputs) + len(schema.outputs)))()
     library = common()
     failure = library.oph_op_match_gradient(
@@ -73,14 +73,14 @@ def find_gradient(plugin: Plugin, forward: Schema) -> Gradient:
     )
 
 
-def _find_op(forward: Schema) -> tuple[Plugin, Schema]:
+def _find_op(plugin: Plugin, forward: Schema) -> tuple[Plugin, Schema]:
     if not forward.gradient:
         raise error_for("unsupported", f"{forward.full_name} has no gradient")
     domain, dot, name = forward.gradient.rpartition(".")
     domain = "" if domain == "ai.onnx" else domain if dot else forward.domain
     full_name = f"{domain}.{name}" if domain else name
     if not any(other.find(full_name) for other in loaded_plugins()):
-        load_plugin(domain or "std")
+        load_plugin(domain or "std", plugin.worker if domain else None)
     forms = [
         (other, schema)
         for other in loaded_plugins()

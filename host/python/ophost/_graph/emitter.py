@@ -226,7 +226,14 @@ class Emitter:
         name = op.schema.full_name
         if self.ops.setdefault(name, op) is not op:
             raise ArgumentError(f"the graph uses two different ops that are both called {name}")
+        takes_a_place = op.plugin and not op.plugin.is_registered
         op.make_current()
+        for other in self.ops.values() if takes_a_place else ():
+            if other.plugin and not other.plugin.is_registered:
+                raise ArgumentError(
+                    f"the graph uses {name} and {other.schema.full_name}, of which only one is "
+                    "isolated; take both from one library"
+                )
         if not op.schema.domain:
             self._opset = max(self._opset, _oldest_opset(op, node))
 

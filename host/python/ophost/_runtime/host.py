@@ -11,6 +11,7 @@ from .._values.paths import PathLike, as_paths, encode_container, encode_path
 from .library import OpLibrary, is_loaded, open_library
 from .resources import Ledger
 from .runtime import HostOptions, Runtime, default_runtime
+from .workers import Isolated, worker_for
 
 _hosts: "weakref.WeakValueDictionary[Runtime, Host]" = weakref.WeakValueDictionary()
 
@@ -38,9 +39,12 @@ class Host(Shared):
         self._runtime = Runtime(options)
         _hosts[self._runtime] = self
 
-    def load_op_library(self, plugin: PathLike) -> OpLibrary:
-        """Loads a plugin, by domain or by path, and gives its ops as functions."""
-        return open_library(self._runtime, plugin)
+    def load_op_library(self, plugin: PathLike, *, isolated: Isolated = False) -> OpLibrary:
+        """Loads a plugin, by domain or by path, and gives its ops as functions.
+
+        With `isolated`, they run in a worker process, whose crash is only an error.
+        """
+        return open_library(self._runtime, plugin, worker_for(isolated))
 
     def clear_container(self, container: str = "") -> None:
         """Forgets the shared resources in a container. Handles and runs keep theirs."""
@@ -75,7 +79,11 @@ def host_over(runtime: Runtime) -> Host:
 def standard_ops(host: Host) -> OpLibrary:
     std = host._std
     if std is None or not is_loaded(std):
-        std = host._std = host.load_op_library("std")
+        runtime = host._runtime
+        with runtime.lock:
+            serving = runtime.find_serving("std") if runtime.has_workers else []
+            worker = next((plugin.worker for plugin in serving if plugin.kept), None)
+            std = host._std = open_library(runtime, "std", worker)
     return std
 
 
@@ -93,9 +101,12 @@ def host_or_default(host: Host | None) -> Host:
     return host or _default
 
 
-def load_op_library(plugin: PathLike) -> OpLibrary:
-    """Loads a plugin, by domain or by path, in the default host. Gives its ops as functions."""
-    return _default.load_op_library(plugin)
+def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> OpLibrary:
+    """Loads a plugin, by domain or by path, in the default host. Gives its ops as functions.
+
+    With `isolated`, they run in a worker process, whose crash is only an error.
+    """
+    return _default.load_op_library(plugin, isolated=isolated)
 
 
 def clear_container(container: str = "") -> None:

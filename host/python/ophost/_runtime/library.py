@@ -11,6 +11,7 @@ from .._values.paths import PathLike
 from .ops import Definition, Op, definition_of, describe
 from .runtime import Plugin, Runtime
 from .schema import Schema
+from .workers import WorkerOptions
 
 
 class OpLibrary(Shared):
@@ -19,6 +20,7 @@ class OpLibrary(Shared):
     def __init__(self, runtime: Runtime, plugin: Plugin) -> None:
         self._runtime = runtime
         self.path = plugin.native.path
+        self._worker = plugin.worker
         self._ops: dict[str, Op] = {}
         self._adopt(plugin)
 
@@ -61,7 +63,7 @@ class OpLibrary(Shared):
         if not self._runtime.options.reload:
             raise ArgumentError("to reload a plugin, load it in an ophost.Host(reload=True)")
         with self._runtime.lock:
-            plugin = self._runtime.load(self.path)
+            plugin = self._runtime.load(self.path, self._worker)
             if plugin is not self._plugin:
                 self._adopt(plugin)
         return self
@@ -91,19 +93,23 @@ class OpLibrary(Shared):
         return open_library, (
             self._runtime,
             file.removesuffix(".so") if is_installed else self.path,
+            self._worker,
         )
 
     def __iter__(self) -> Iterator[Op]:
         return iter(self._ops.values())
 
     def __repr__(self) -> str:
-        return f"<ophost.OpLibrary {self.path}: {', '.join(op.__name__ for op in self)}>"
+        place = f"{self.path}, isolated" if self._worker else self.path
+        return f"<ophost.OpLibrary {place}: {', '.join(op.__name__ for op in self)}>"
 
 
-def open_library(runtime: Runtime, plugin: PathLike) -> OpLibrary:
+def open_library(
+    runtime: Runtime, plugin: PathLike, worker: WorkerOptions | None = None
+) -> OpLibrary:
     """Loads a plugin, and gives the library that follows it already, or else a new one."""
     with runtime.lock:
-        loaded = runtime.load(plugin)
+        loaded = runtime.load(plugin, worker)
         libraries: list[OpLibrary] = [method.__self__ for method in loaded.followers]
         return libraries[0] if libraries else OpLibrary(runtime, loaded)
 

@@ -68,6 +68,7 @@ class Definition:
         """Makes sure that the op's name means this op to the host."""
         if self.plugin is None:
             raise error_for("not found", f"{self.schema.full_name}: its plugin has been unloaded")
+        self.runtime.register(self.plugin)
 
     def call(self, operation: Operation, inputs: Sequence[Any], key: Hashable = None) -> Any:
         """Runs the op on arrays and handles. `key` is how the extension finds calls like this."""

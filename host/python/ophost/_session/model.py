@@ -28,6 +28,7 @@ class Model:
     )  # which stay registered while it lives
 
     # Of one that was built from symbols:
+    domains: set[str] = field(default_factory=set)  # of its ops
     names: dict[tuple[object, int], str] = field(default_factory=dict)  # by node and output
     constants: list[HostCopy] = field(default_factory=list)
     handles: dict[str, _native.Handle] = field(default_factory=dict)  # by their hidden inputs
@@ -46,6 +47,7 @@ def build_model(graph: Graph) -> Model:
         return Model(
             emitter.graph,
             python_ops=[op for op in emitter.ops.values() if op.library is None],
+            domains={op.schema.domain for op in emitter.ops.values()},
             names={(node.identity, index): name for (node, index), name in emitter.scope.items()},
             constants=emitter.constants,
             handles=emitter.handles,

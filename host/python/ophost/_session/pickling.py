@@ -15,14 +15,18 @@ from typing import Any, NamedTuple
 
 from .._graph.graph import emitting
 from .._runtime.host import Host, runtime_of
+from .._runtime.runtime import Plugin
+from .._runtime.workers import WorkerOptions
 from .._values.errors import error_for
 from .._values.locks import Locked
-from .._values.paths import cache_folder
+from .._values.paths import PathLike, cache_folder
 from .model import Model
 
 # Sessions that came with the same plugins and files get one host, and so share named resources.
-_hosts: "weakref.WeakValueDictionary[tuple[bytes, ...], Host]" = weakref.WeakValueDictionary()
+_hosts: "weakref.WeakValueDictionary[tuple[Any, ...], Host]" = weakref.WeakValueDictionary()
 _hosts_guard = Locked()
+
+_STD = b"/ophost/plugins/std.so"
 
 
 class Options(NamedTuple):
@@ -55,13 +59,22 @@ class Parcel:
     files: dict[bytes, File]  # by the path as the model writes it
     missing: dict[bytes, bytes]  # likewise, the paths of what does not exist, such as an output
     options: Options
+    workers: tuple[tuple[bytes, WorkerOptions], ...] = ()  # by the path of each isolated plugin
 
 
 class Source:
     """What a session was opened from. Nothing is read until it is pickled."""
 
-    def __init__(self, model: Model, description: dict[str, Any], options: Options) -> None:
+    def __init__(
+        self, model: Model, description: dict[str, Any], options: Options, loaded: list[Plugin]
+    ) -> None:
         self.model, self.options = model, options
+        used = {library.identity for library in description["libraries"]}
+        self.workers = {
+            os.fsencode(plugin.native.path): plugin.worker
+            for plugin in loaded
+            if plugin.worker and plugin.native.identity in used
+        }
         self.plugins = _plugin_paths(description)
         self.places = model.find_places(description)
         self.stamps = {path: _stamp(path) for path in (*self.plugins, *self.places.values())}
@@ -78,7 +91,13 @@ class Source:
         if self.model.names:
             # It was built from symbols, and the promises of set_shape travel as a file's hints.
             options = options._replace(strict_shapes=True)
-        return Parcel(native.serialize(), packed, *self._pack_files(places), options)
+        return Parcel(
+            native.serialize(),
+            packed,
+            *self._pack_files(places),
+            options,
+            tuple(self.workers.items()),
+        )
 
     def _pack_plugin(self, path: bytes) -> File:
         if os.path.isabs(path):
@@ -135,12 +154,16 @@ def _stamp(path: bytes) -> _Stamp | None:
 def _plugin_paths(description: dict[str, Any]) -> list[bytes]:
     """The installed std.so is linked to its installation's libraries, so each side uses its own."""
     paths = (os.fsencode(library.path) for library in description["libraries"])
-    return [path for path in paths if not path.endswith(b"/ophost/plugins/std.so")]
+    return [path for path in paths if not path.endswith(_STD)]
 
 
-def unpack(parcel: Parcel) -> tuple[Model, list[str], Host]:
-    """The model on this side, the plugins to load for it, and its host."""
-    plugins = [_place(file) for file in parcel.plugins]
+def unpack(parcel: Parcel) -> tuple[Model, list[tuple[PathLike, WorkerOptions | None]], Host]:
+    """The model on this side, the plugins to load for it and where each runs, and its host."""
+    workers = dict(parcel.workers)
+    plugins: list[tuple[PathLike, WorkerOptions | None]] = [
+        (os.fsdecode(_place(file)), workers.get(file.path)) for file in parcel.plugins
+    ]
+    plugins += [("std", worker) for path, worker in workers.items() if path.endswith(_STD)]
     files = {path: _place(file) for path, file in parcel.files.items()}
     with _hosts_guard.lock:
         host = _hosts.setdefault((*plugins, *files.values()), Host())
@@ -148,7 +171,7 @@ def unpack(parcel: Parcel) -> tuple[Model, list[str], Host]:
     redirects = files | parcel.missing
     for path, target in redirects.items():
         graph.redirect_path(path, target)
-    return Model(graph, places=redirects), list(map(os.fsdecode, plugins)), host
+    return Model(graph, places=redirects), plugins, host
 
 
 def _place(file: File) -> bytes:

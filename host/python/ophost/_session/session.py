@@ -1,5 +1,6 @@
 """Sessions. `run` and `cancel` are in the extension; this is how one is opened and closed."""
 
+import contextlib
 import math
 import os
 import weakref
@@ -15,10 +16,12 @@ from .._runtime.host import Host, host_or_default, host_over, runtime_of
 from .._runtime.ops import Operation
 from .._runtime.runtime import Plugin, Runtime
 from .._runtime.schema import Schema
+from .._runtime.workers import Isolated, WorkerOptions, worker_for
 from .._values.checks import as_list, check_device_name, check_number, count_option
 from .._values.errors import ArgumentError, Error, error_for, suggest
 from .._values.paths import PathLike, as_paths
 from .._values.types import Type
+from .isolation import check_isolated, isolate_domains
 from .model import Model, build_model, load_model, parse_model
 from .pickling import Options, Parcel, Source, unpack
 
@@ -32,9 +35,12 @@ class Session(_native.Session):
     `model` is a path, the bytes of a file, a Graph, or the outputs to make one from; or else an
     open session, whose model and weights this one then shares, with options of its own.
 
-    `plugins` stay loaded until it closes. `deadline` is in seconds for each run, and `memory_limit`
-    in bytes. `folder` is where a model given as bytes finds its files. `device` is for the nodes
-    that name none. With `keep_on_device`, an output that a device computed is a DeviceArray.
+    `plugins` stay loaded until it closes. With `isolated`, they and the model's other plugins, but
+    for the standard ops, run in worker processes, whose crash is only an error.
+
+    `deadline` is in seconds for each run, and `memory_limit` in bytes. `folder` is where a model
+    given as bytes finds its files. `device` is for the nodes that name none.
+    With `keep_on_device`, an output that a device computed is a DeviceArray.
     With `strict_shapes`, a run fails if it contradicts a shape that the model's file declares.
     A pickle of the session takes up to `pickle_limit` bytes of the files that the model names.
 
@@ -51,6 +57,7 @@ class Session(_native.Session):
         model: "PathLike | bytes | Graph | Outputs | Session",
         *,
         plugins: PathLike | Iterable[PathLike] | None = None,
+        isolated: Isolated = False,
         threads: int | None = None,
         deadline: float | None = None,
         memory_limit: int | None = None,
@@ -78,10 +85,18 @@ class Session(_native.Session):
             if host not in (None, model.host):
                 raise ArgumentError("the model belongs to another host than the session")
             host = model.host
-        self._begin(model, plugins, options, folder, host)
+        worker = worker_for(isolated)
+        wanted = [(plugin, worker) for plugin in as_paths(plugins)]
+        self._begin(model, wanted, options, folder, host, worker)
 
     def _begin(
-        self, model: Any, plugins: Any, options: Options, folder: Any, host: Host | None
+        self,
+        model: Any,
+        plugins: list[tuple[PathLike, WorkerOptions | None]],
+        options: Options,
+        folder: Any,
+        host: Host | None,
+        worker: WorkerOptions | None = None,
     ) -> None:
         self.host, borrowed = _borrow(host, plugins)
         self._plugins = borrowed
@@ -89,34 +104,57 @@ class Session(_native.Session):
         self._give_back = weakref.finalize(self, runtime_of(self.host).give_back, borrowed)
         self._give_back.atexit = False
         try:
-            self._adopt(*self._open_model(model, folder, options), options, borrowed)
+            self._adopt(*self._open_model(model, folder, options, worker), options, borrowed)
         except BaseException:
             self.close()
             raise
 
-    def _open_model(self, given: Any, folder: Any, options: Options) -> tuple[Model, Description]:
-        host = self.host
+    def _open_model(
+        self, given: Any, folder: Any, options: Options, worker: WorkerOptions | None
+    ) -> tuple[Model, Description]:
+        host, runtime = self.host, runtime_of(self.host)
         if isinstance(given, Graph | Session):
-            with runtime_of(host).lock:
+            with runtime.lock:
                 model = build_model(given) if isinstance(given, Graph) else given._shared_model()
-                return model, self._open(model.native, *options.native)
+                return model, self._open_with_plugins(model, options, worker)
         if isinstance(given, _Bytes):
             model = parse_model(host, bytes(given), folder)
         else:
             model = given if isinstance(given, Model) else load_model(host, given)
         # Held meanwhile, so that none dies between the host's finding it and our keeping it.
-        with runtime_of(host).lock:
-            python_ops = dict(runtime_of(host).python_ops)
-        description = self._open(model.native, *options.native)
+        with runtime.lock:
+            python_ops = dict(runtime.python_ops)
+        with contextlib.ExitStack() as held:
+            if worker or runtime.has_workers:
+                held.enter_context(runtime.lock)
+                runtime.prefer(is_isolated=worker is not None)
+                if not worker:
+                    held.enter_context(runtime.hiding_borrowed_workers())
+            description = self._open_with_plugins(model, options, worker)
         paths = [library.path for library in description["libraries"]]
         model.python_ops = [python_ops[path] for path in paths if path in python_ops]
         return model, description
+
+    def _open_with_plugins(
+        self, model: Model, options: Options, worker: WorkerOptions | None
+    ) -> Description:
+        runtime = runtime_of(self.host)
+        for plugin in self._plugins:
+            runtime.register(plugin)
+        if worker:
+            isolate_domains(runtime, model, worker, self._plugins)
+        description = self._open(model.native, *options.native)
+        if worker:
+            check_isolated(description["libraries"])
+        return description
 
     def _shared_model(self) -> Model:
         if self._source is None:
             raise ArgumentError("a session that is closed has no model to share")
         for op in self._source.model.python_ops:
             op.make_current()
+        for plugin in self._plugins:
+            runtime_of(self.host).register(plugin)
         return self._source.model
 
     def _adopt(
@@ -125,7 +163,7 @@ class Session(_native.Session):
         """Keeps what the open session needs, and learns its inputs and outputs."""
         files = (each for each in description["libraries"] if os.path.isabs(each.path))
         borrowed += map(runtime_of(self.host).borrow_found, files)
-        self._source = Source(model, description, options)
+        self._source = Source(model, description, options, borrowed)
         self._names = model.names
         self._python_ops = model.python_ops  # also after `close`, for the runs in progress
         origins = _origins(self.host, description, self._source.places)
@@ -229,18 +267,17 @@ def _as_graph(outputs: Any, host: Host | None) -> Graph:
 
 
 def _borrow(
-    host: Host | None, plugins: PathLike | Iterable[PathLike] | None
+    host: Host | None, plugins: list[tuple[PathLike, WorkerOptions | None]]
 ) -> tuple[Host, list[Plugin]]:
     """Loads the plugins, in a host of their own if none was chosen and the default has a rival."""
-    paths = as_paths(plugins)
     chosen = host_or_default(host)
     try:
-        return chosen, runtime_of(chosen).borrow(paths)
+        return chosen, runtime_of(chosen).borrow(plugins)
     except Error as error:
         if host is not None or error.code != "already exists":
             raise
     private = Runtime(runtime_of(chosen).options)
-    return host_over(private), private.borrow(paths)
+    return host_over(private), private.borrow(plugins)
 
 
 def _microseconds(deadline: Any) -> int:
