@@ -6,8 +6,8 @@ struct assigner {
     bool knows_devices; /* a graph that is only inferred may be meant for others */
 };
 
-/* Such values decide the shapes of others, which the host must know without waiting for a device.
- */
+/* Arithmetic on shapes stays on the CPU, so that the host knows the shapes of later values without
+ * waiting for a device. */
 static bool is_shape_arithmetic(const struct assigner *assigner,
                                 const struct operation *operation) {
     const struct site *site = &operation->site;
@@ -46,8 +46,8 @@ static oph_error *choose_device(struct operation *operation) {
     struct device *wanted = operation->wanted_device;
     if (op_has(site->op, OPH_OP_LOADS_RESOURCE)) return NULL;
     if (only_aliases(operation)) {
-        /* It stays where a computed input is. What is fed or uploaded can go anywhere as cheaply.
-         */
+        /* An alias of a computed value stays on that value's device. One of an input or a constant
+         * goes where it is wanted, since that needs a copy either way. */
         const struct variable *input = operation->inputs[0];
         if (can_leave_host(input)) site->device = input->producer ? input->device : wanted;
         site->host_inputs = ~UINT32_C(1);
@@ -55,8 +55,8 @@ static oph_error *choose_device(struct operation *operation) {
     }
     oph_dtype dtype = kernel_dtype(operation);
     const struct kernel *kernel = wanted ? site_find_kernel(site, wanted, dtype) : NULL;
-    /* With a type that is not known yet, only the user's word risks a kernel for some types alone.
-     */
+    /* If the type is not known yet, a kernel for one type may not fit at run time. So it is taken
+     * only if the node names the device. */
     if (kernel && (dtype || !kernel->descriptor.dtype || operation->names_device)) {
         site->device = wanted;
         site->host_inputs = kernel->descriptor.host_inputs;

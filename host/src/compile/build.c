@@ -42,7 +42,7 @@ oph_error *variable_set_type(struct program *program, struct variable *variable,
     variable->fact.type =
         (oph_type){sizeof(oph_type), type->dtype, type->rank, dims, NULL, type->resource_type};
     if (type->rank <= 0) return NULL;
-    /* Shape functions multiply what is known, so that much must not overflow. */
+    /* Shape functions multiply the known sizes, so their product must not overflow. */
     int64_t sizes[OPH_MAX_RANK];
     for (int32_t i = 0; i < type->rank; i++) sizes[i] = dims[i] < 0 ? 0 : dims[i];
     size_t bytes = 0;

@@ -12,7 +12,8 @@ static void shown_type(const struct program *program, const struct variable *var
         if (hint->rank < 0 || !shapes_agree(type->rank, type->dims, hint->rank, hint->dims))
             continue;
         for (int32_t i = 0; i < hint->rank; i++) {
-            /* A size that follows an unnamed one of an input can take a name, but no number. */
+            /* A size that comes from an input's unnamed axis may take a hint's name, but not its
+             * number. */
             bool takes_name = type->rank >= 0 && shown->dims[i] < 0 &&
                               !symbol_name(&program->symbols, shown->dims[i]) &&
                               symbol_name(&program->symbols, hint->dims[i]);

@@ -35,7 +35,7 @@ static oph_error *supply_domains(struct survey *survey) {
 /* Far more than ONNX has ops. Each one that is listed costs a search of the catalog. */
 enum { LISTED_LIMIT = 1000 };
 
-/* Where the Python package saves its functions as ops. No file serves it. */
+/* The domain of ops that are Python functions. No plugin file serves it. */
 #define PYTHON_DOMAIN "python"
 
 typedef LIST(const struct callee *) callee_list;

@@ -139,7 +139,7 @@ static struct object *find_object(const struct bundle *bundle, const char *name,
 
 static bool is_mapped_by_process(const struct object *library) {
     struct mapping mapping;
-    /* The second look is for another host that was mapping it meanwhile. */
+    /* mapped_find is asked twice, since another host may have mapped the file in between. */
     return !mapped_find(library->file, &mapping) &&
            mapped_answers_to(mapped_spelling(TEXT(SPELLING_MAX), library->path, library->file)) &&
            !mapped_find(library->file, &mapping);
@@ -158,7 +158,7 @@ static oph_error *add_library(struct bundle *bundle, const struct object *user, 
                               struct object **out_library) {
     char path[PATH_MAX];
     int file = is_runtime(path_file_name(name)) ? -1 : search_own_paths(user, name, path);
-    /* Another plugin's private library would stand in for the system's. */
+    /* Name the system's file outright, or a mapped private library of that name would be used. */
     if (file < 0 && mapped_has_library(name)) TRY(search_system(&bundle->arena, name, path, &file));
     if (file < 0) {
         NEED(LIST_APPEND(&bundle->arena, &bundle->shared, name));

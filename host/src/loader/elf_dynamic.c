@@ -42,7 +42,8 @@ static oph_error *read_entries(struct reader *reader) {
     return NULL;
 }
 
-/* A zero ends the entries, so lost ones show only in that a table is no longer pointed to. */
+/* A zero entry ends the dynamic section, so damage can cut it short unseen. This checks that each
+ * table that has a section header still has its entries. */
 static oph_error *check_entries(const struct reader *reader) {
     static const struct {
         uint32_t section_type;

@@ -96,7 +96,7 @@ bool mapped_answers_to(const char *name) {
     return handle;
 }
 
-/* The other spelling has the inode's bits, as "/" and "./" before the name. */
+/* If the path is taken, the inode's bits go before the file's name: "/" for 0 and "./" for 1. */
 const char *mapped_spelling(struct text *text, const char *path, struct file_id file) {
     const char *name = path_file_name(path);
     text_add(text, "%.*s", (int)(name - path), path);

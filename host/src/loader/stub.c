@@ -70,7 +70,7 @@ oph_error *stub_create(struct arena *arena, const char *const *paths, int64_t co
 
     if ((*file = memfd_create("ophost-stub", MFD_CLOEXEC)) >= 0)
         NEED(arena_defer(arena, close_file, file));
-    /* A debugger opens the path too, and would take "self" for itself. */
+    /* The path has our process id in it, since to a debugger "self" would mean the debugger. */
     char folder[PATH_MAX];
     if (*file < 0 || write(*file, image, bytes) != (ssize_t)bytes ||
         !realpath("/proc/thread-self/fd", folder))

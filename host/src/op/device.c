@@ -206,8 +206,9 @@ oph_error *device_copy_value(oph_host *host, struct device *to, struct device *f
     if (!dtype_is_plain(tensor->dtype))
         return error_new(OPH_UNSUPPORTED, "a %s tensor cannot leave host memory",
                          oph_dtype_name(tensor->dtype));
-    /* Two kinds of device know only the host in common. And another library's writes to `tensor`
-     * are ordered only before the streams of its own device, so one of those must read it. */
+    /* A copy between two devices goes through host memory. They may be of different kinds, and
+     * another library's writes to `tensor` are ordered only before the streams of its own
+     * device. */
     oph_value *staged = NULL;
     if (to && from && to != from) TRY(device_copy_value(host, NULL, from, tensor, &staged));
     oph_tensor source = staged ? staged->tensor : *tensor;

@@ -86,7 +86,7 @@ oph_error *inferring_run(struct inferring *inferring, struct call *call) {
     TRY(match_signature(call->site, inferring));
     if (op->descriptor.infer) {
         TRY(assume_written_ranks(inferring, call));
-        /* The frame is lent to the shape function without what belongs to `compute`. */
+        /* The shape function gets the same call, with the tensors and the state hidden. */
         struct call saved = *call;
         call->base.inputs = call->base.outputs = NULL;
         call->base.state = NULL;
@@ -174,7 +174,7 @@ const oph_dim *infer_input_values(oph_call *base, int64_t input, int64_t *out_co
         values[i] = tensor->dtype == OPH_INT64   ? oph_i64(tensor)[i]
                     : tensor->dtype == OPH_INT32 ? oph_i32(tensor)[i]
                                                  : oph_u8(tensor)[i];
-        /* A number that happens to be the code of a name must not pass for it. */
+        /* A negative element must not be taken for the code of a named dimension. */
         if (!oph_dim_is_known(values[i])) values[i] = OPH_DIM_UNKNOWN;
     }
     *out_count = count;

@@ -222,7 +222,7 @@ static oph_error *add_kernel(oph_library *library, const oph_kernel *theirs) {
 
 static oph_error *check_plugin(oph_plugin *ours, const oph_plugin *theirs) {
     oph_error *error = SIZED_READ(oph_plugin, ours, theirs);
-    /* The plugin's own words for what it needs are better than a field's offset. */
+    /* If the plugin says which version it needs, that is a better error than an unknown field. */
     if (SIZED_HAS(oph_plugin, theirs, oldest_api_version) &&
         theirs->oldest_api_version > OPH_API_VERSION) {
         bool says_why = SIZED_HAS(oph_plugin, theirs, needed_feature) && theirs->needed_feature;

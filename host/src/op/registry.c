@@ -110,7 +110,7 @@ static oph_error *check_devices(const oph_library *old, const oph_library *added
     return NULL;
 }
 
-/* Gives the catalog that went out, to be released without the lock. */
+/* Gives the previous catalog, for the caller to release without the lock. */
 static oph_error *replace(oph_host *host, const oph_library *old, oph_library *added,
                           struct catalog **out_previous) {
     struct registry *registry = host->registry;

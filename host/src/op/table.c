@@ -147,7 +147,7 @@ static oph_code load_resource(oph_call *base, const char *op,
     struct call *call = call_of(base);
     *out_resource = NULL;
     oph_error *error = load_by_name(call, op, attributes, attribute_count, out_resource);
-    /* A plugin may well do without a resource that is not to be had. */
+    /* The plugin may go on without the resource, so only a lack of memory refuses the call. */
     if (error)
         return (oph_error_code(error) == OPH_OUT_OF_MEMORY ? call_refuse : call_fail)(call, error);
     retain(base, *out_resource);

@@ -27,8 +27,8 @@ static const char *format_holders(struct text *text, const oph_resource *resourc
     return text->data;
 }
 
-/* Moves from a resource that this holds to the next live one, and holds that. The plugin's
- * callbacks and the logger can then run with no lock held. */
+/* Retains the next live resource, and releases `resource`. So the plugin's callbacks and the logger
+ * can run with no lock held. */
 static oph_resource *advance(struct resource_manager *manager, oph_resource *resource,
                              struct text *holders) {
     lock_acquire(&manager->lock);

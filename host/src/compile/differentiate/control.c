@@ -5,7 +5,8 @@
 
 /* ---- The backward operation ---- */
 
-/* What is gathered for it. Output i is the gradient of `targets[i]`, of the forward block. */
+/* The parts of the backward If or Scan, while it is put together. Its output i is the gradient of
+ * `targets[i]`, a variable of the forward block. */
 struct reversal {
     struct backward *outer;
     struct operation *forward;
@@ -146,8 +147,8 @@ static oph_error *add_states(struct reversal *reversal, struct backward *inner,
         TRY(backward_accumulate(
             inner, forward,
             is_state ? body->outputs.items[operation_first_result(forward) + i] : end, state));
-        /* That gave it the type of the body's result, which it need not have if there are no steps.
-         */
+        /* Accumulating gave `state` the type of the body's result, which is wrong for a loop of no
+         * steps. */
         TRY(variable_set_type(program_of(inner), state, &end->fact.type));
         NEED(LIST_APPEND(arena, &reversal->inputs, initial) &&
              LIST_APPEND(arena, &reversal->targets, target) && LIST_APPEND(arena, ends, end));

@@ -88,7 +88,7 @@ static bool may_change_shape(const struct backward *backward, const struct varia
     if (backward->forward->kind == OPERATION_IF || !variable->producer || variable->may_be_blank ||
         !type->dtype || !dtype_is_plain(type->dtype))
         return false;
-    /* What an inner Scan stacked for its own gradient has no name for its number of steps. */
+    /* Axis 0 of an inner Scan's stack, its number of steps, has no name, and is passed over. */
     bool may = type->rank < 0;
     for (int32_t i = variable->producer->kind == OPERATION_SCAN; i < type->rank; i++)
         may |= type->dims[i] == OPH_DIM_UNKNOWN;

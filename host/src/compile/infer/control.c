@@ -64,7 +64,7 @@ static oph_error *assume(const struct control *control, struct variable *variabl
     return report(control, variable->block, variable_set_type(control->program, variable, type));
 }
 
-/* Keeps of a shape what `other` has too, and says whether that is less than before. */
+/* Forgets each size, or the rank, in which `other` differs, and says whether it forgot any. */
 static bool widen(oph_type *type, oph_dim *dims, const oph_type *other) {
     if (type->rank < 0 || type->dtype == OPH_HANDLE) return false;
     bool is_less = type->rank != other->rank;
@@ -284,7 +284,7 @@ static oph_error *check_state(const struct control *control, const struct variab
         before->name, TYPE_OF(control, before), after->name, TYPE_OF(control, after));
 }
 
-/* The last state is like the first. With no steps, nothing else is known of it. */
+/* A Scan's final state has the type of its initial one. The body adds to that only if it runs. */
 static oph_error *infer_last_state(const struct control *control, int64_t index, bool has_steps) {
     const struct block *body = control->operation->bodies[0];
     const struct variable *before = body->inputs.items[index];

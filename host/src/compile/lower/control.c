@@ -25,7 +25,7 @@ static oph_error *check_outputs(const struct use *use, int64_t attribute, int64_
                      count, plural(count), needed);
 }
 
-/* It has an output for each result of its body, also if the node leaves that out. */
+/* The operation has an output for each result of its body, even one that the node leaves out. */
 static oph_error *add_operation(struct use *use, int64_t output_count,
                                 struct operation **out_operation) {
     const oph_node *spec = &use->node->spec;
@@ -76,7 +76,7 @@ oph_error *lower_if(struct use *use) {
     TRY(require_inputs(use, 0));
     struct block *branches[2];
     for (int i = 0; i < 2; i++) TRY(lower_branch(use, found[i], &branches[i]));
-    /* Inference refuses branches that differ in this, unless one is ruled out. */
+    /* Branches with different numbers of outputs are refused later, unless one is ruled out. */
     int64_t count =
         branches[0]->outputs.count == branches[1]->outputs.count ? branches[0]->outputs.count : 0;
     if (count < use->node->spec.output_count) count = use->node->spec.output_count;
