@@ -130,6 +130,8 @@ class BridgedOp:
             return outputs
         is_plain = not any(map(is_list, schema.inputs + schema.outputs))
         is_repeatable = not keywords and all(isinstance(item, tf.Tensor) for item in arguments)
+        # A shortcut omits default attributes, so TensorFlow gives it another kernel, and state.
+        is_repeatable &= not schema.has_state
         if is_plain and is_repeatable and is_single and tf.executing_eagerly():
             self._shortcuts[self._key_of(arguments)] = sum(attributes.items(), ())
         results = [y for y, is_wanted in zip(outputs, wanted, strict=True) if is_wanted]
