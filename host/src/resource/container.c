@@ -21,6 +21,7 @@ struct shared_entry {
     const char *type;
     int64_t type_version;
     const char *op;
+    bool is_isolated;
     LIST(const oph_attribute *) attributes;
 };
 
@@ -83,12 +84,17 @@ static void free_empty_buckets(struct resource_manager *manager) {
 
 /* ---- Entries ---- */
 
+static bool is_isolated(const struct shared_request *request) {
+    return CONTAINER_OF(request->type, struct resource_type, descriptor)->worker != NULL;
+}
+
 static oph_error *entry_fill(struct arena *arena, const struct shared_request *request,
                              struct shared_entry *entry) {
     NEED(entry);
     entry->hash = hash_of(request);
     entry->creator = pthread_self();
     entry->scope = request->scope;
+    entry->is_isolated = is_isolated(request);
     entry->type_version = request->type->version;
     NEED((entry->container = arena_string(arena, request->container)) &&
          (entry->name = arena_string(arena, request->name)) &&
@@ -118,7 +124,8 @@ static oph_error *entry_create(oph_host *host, const struct shared_request *requ
     return NULL;
 }
 
-/* Code with another layout of the same type, as after a reload, gets an entry of its own. */
+/* Code with another layout of the same type, as after a reload, gets an entry of its own. So does
+ * the same op in the other kind of process, as when a plugin is run both isolated and not. */
 static struct shared_entry *find(const struct resource_manager *manager,
                                  const struct shared_request *request) {
     assert(lock_is_held(&manager->lock));
@@ -127,7 +134,8 @@ static struct shared_entry *find(const struct resource_manager *manager,
         if (entry->scope == request->scope && !strcmp(entry->name, request->name) &&
             !strcmp(entry->container, request->container) &&
             (entry->type_version == request->type->version ||
-             strcmp(entry->type, request->type->name) != 0))
+             strcmp(entry->type, request->type->name) != 0) &&
+            (entry->is_isolated == is_isolated(request) || strcmp(entry->op, request->op) != 0))
             break;
     return entry;
 }

@@ -303,6 +303,20 @@ def test_a_failed_load_leaves_the_other_in_place(host, risky, text_model, monkey
     assert session.run({"risk": NONE, "x": X})["y"].tolist() == [1, 2]
 
 
+@ORDERS
+def test_each_way_has_its_own_shared_resource_which_outlasts_sessions(
+    host, risky, text_model, order
+):
+    graph = 'g () => (y) { h = risky.Load<shared_name = "n">()  y = risky.AddOne(h) }'
+    counts = []
+    for isolated in order * 2:
+        options = {"plugins": risky, "isolated": isolated, "host": host}
+        with ophost.Session(text_model(graph, "risky"), **options) as session:
+            counts.append(int(session.run()["y"]))
+    host.clear_container()
+    assert counts == [1, 1, 2, 2]
+
+
 def test_a_handle_of_one_way_is_refused_by_the_other(host, risky):
     here, there = (host.load_op_library(risky, isolated=isolated) for isolated in (False, True))
     for maker, user in [(here, there), (there, here)]:
