@@ -40,7 +40,7 @@ typedef struct bridge_error {
 OPH_PRINTF(2, 3) bridge_error *oph_bridge_error(oph_code code, const char *format, ...);
 bridge_error *oph_bridge_no_memory(void);
 
-/* Tells the analyzer so, which sees one file at a time. */
+/* Tells clang's analyzer, which sees one file at a time, that those two never give NULL. */
 #if defined(__clang_analyzer__) && !defined(DEFINING_BRIDGE_ERRORS)
 static inline bridge_error *bridge_surely(bridge_error *error) {
     if (!error) __builtin_unreachable();

@@ -8,7 +8,7 @@
 #include "outputs.h"
 #include "state.h"
 
-/* An input or output that the node has. Its index among them is the session's. */
+/* An input or output that is not left out. The session numbers them as the node's arrays do. */
 struct port {
     int64_t position;
     const oph_argument_info *resource; /* its argument, if that is a resource */
@@ -33,7 +33,7 @@ struct run {
     const bridge_node *node;
     const oph_tensor *inputs;
     const bridge_outputs *outputs;
-    oph_value **handles; /* per port, if it takes ids; they keep resources while the ids may end */
+    oph_value **handles; /* by port, or NULL; they keep resources alive if an id is released */
     bridge_error *error; /* the first in delivering the outputs */
 };
 
@@ -76,7 +76,7 @@ static bridge_error *deliver_handle(const struct run *run, oph_runner *runner, i
     return outputs_hand_over_id(node->op, run->outputs, position, id);
 }
 
-/* Numbers are in place already. */
+/* Hands over handles and strings. The kernel wrote numbers into the framework's own memory. */
 static void deliver(void *user_data, oph_runner *runner) {
     struct run *run = user_data;
     const bridge_node *node = run->node;

@@ -161,7 +161,7 @@ static void discard(struct domain *domain) {
     free(domain);
 }
 
-/* Replaces `*domain` with its like if there is one, and otherwise builds and keeps it. */
+/* Replaces `*domain` with an equal one that was built before, or else builds and keeps it. */
 static bridge_error *share(struct domain **domain, const char *name) {
     struct domain *wanted = *domain;
     pthread_mutex_lock(&lock);

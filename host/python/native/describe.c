@@ -27,7 +27,7 @@ static PyObject *describe_shape(const oph_type *type) {
     return shape;
 }
 
-PyObject *describe_type(const oph_type *type) {
+static PyObject *describe_type(const oph_type *type) {
     if (!type) return Py_BuildValue("OOO", Py_None, Py_None, Py_None);
     return Py_BuildValue("zNN", type->dtype ? oph_dtype_name(type->dtype) : NULL,
                          describe_shape(type), text_to_python(type->resource_type));

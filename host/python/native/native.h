@@ -177,7 +177,6 @@ PyObject *dlpack_export(oph_value *value, bool is_versioned); /* retains the val
 
 /* ---- describe.c: the host's descriptions, as dicts and tuples ---- */
 
-PyObject *describe_type(const oph_type *type);
 PyObject *describe_attributes(Host *host, const oph_attribute *const *attributes, int64_t count);
 PyObject *describe_library(const oph_library_info *info);
 PyObject *describe_graph(Host *host, const oph_graph_info *info);

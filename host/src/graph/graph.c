@@ -142,7 +142,7 @@ oph_parameter *oph_graph_find_parameter(const oph_graph *graph, const char *name
 }
 
 /* Freezing the inner graph is what rules out cycles of references. */
-static oph_error *nest(oph_graph *graph, oph_graph *inner) {
+static oph_error *retain_body(oph_graph *graph, oph_graph *inner) {
     if (inner == graph)
         return error_new(OPH_INVALID_ARGUMENT, "graph \"%s\" cannot contain itself", graph->name);
     TRY(check_same_host(graph, inner->arena.host, "the body"));
@@ -160,7 +160,7 @@ static oph_error *keep_attribute(oph_graph *graph, const oph_attribute **attribu
     oph_attribute *copy = NULL;
     TRY((shares_tensor ? attribute_share : attribute_copy)(&graph->arena, *attribute, &copy));
     *attribute = copy;
-    return copy->graph ? nest(graph, copy->graph) : NULL;
+    return copy->graph ? retain_body(graph, copy->graph) : NULL;
 }
 
 /* A copy of an array that the caller gave. */
@@ -270,7 +270,7 @@ oph_error *graph_add_function(oph_graph *graph, struct function function) {
     function.domain = domain_canonical(function.domain);
     NEED(keep(graph, &function.domain) && keep(graph, &function.name) &&
          keep(graph, &function.overload));
-    TRY(nest(graph, function.body));
+    TRY(retain_body(graph, function.body));
     NEED(LIST_APPEND(&graph->arena, &graph->functions, function));
     return NULL;
 }

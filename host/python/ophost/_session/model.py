@@ -22,10 +22,8 @@ class Model:
 
     native: _native.Graph
     folder: bytes = b""  # where its relative paths start
-    places: dict[bytes, bytes] | None = None  # the absolute form of each path, once that is known
-    python_ops: list[Definition] = field(
-        default_factory=list
-    )  # which stay registered while it lives
+    full_paths: dict[bytes, bytes] | None = None  # each path made absolute, once that is known
+    python_ops: list[Definition] = field(default_factory=list)  # registered while it lives
 
     # Of one that was built from symbols:
     domains: set[str] = field(default_factory=set)  # of its ops
@@ -34,11 +32,11 @@ class Model:
     handles: dict[str, _native.Handle] = field(default_factory=dict)  # by their hidden inputs
     with_handles: Graph | None = None  # from which those can be written as the ops that load them
 
-    def find_places(self, description: dict[str, Any]) -> dict[bytes, bytes]:
-        if self.places is None:
+    def resolve_paths(self, description: dict[str, Any]) -> dict[bytes, bytes]:
+        if self.full_paths is None:
             paths = description["paths"]
-            self.places = {path: absolute(os.path.join(self.folder, path)) for path in paths}
-        return self.places
+            self.full_paths = {path: absolute(os.path.join(self.folder, path)) for path in paths}
+        return self.full_paths
 
 
 def build_model(graph: Graph) -> Model:

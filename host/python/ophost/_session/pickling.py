@@ -76,16 +76,19 @@ class Source:
             if plugin.worker and plugin.native.identity in used
         }
         self.plugins = _plugin_paths(description)
-        self.places = model.find_places(description)
-        self.stamps = {path: _stamp(path) for path in (*self.plugins, *self.places.values())}
+        self.full_paths = model.resolve_paths(description)
+        self.stamps = {path: _stamp(path) for path in (*self.plugins, *self.full_paths.values())}
 
     def pack(self) -> Parcel:
-        native, plugins, places = self.model.native, self.plugins, self.places
+        native, plugins, full_paths = self.model.native, self.plugins, self.full_paths
         if graph := self.model.with_handles:
             with emitting(graph, save_in=b"") as emitter:
                 native = emitter.graph
                 description = native.infer()
-            plugins, places = _plugin_paths(description), Model(native).find_places(description)
+            plugins, full_paths = (
+                _plugin_paths(description),
+                Model(native).resolve_paths(description),
+            )
         packed = [self._pack_plugin(path) for path in plugins]
         options = self.options
         if self.model.names:
@@ -94,7 +97,7 @@ class Source:
         return Parcel(
             native.serialize(),
             packed,
-            *self._pack_files(places),
+            *self._pack_files(full_paths),
             options,
             tuple(self.workers.items()),
         )
@@ -109,19 +112,19 @@ class Source:
         )
 
     def _pack_files(
-        self, places: dict[bytes, bytes]
+        self, full_paths: dict[bytes, bytes]
     ) -> tuple[dict[bytes, File], dict[bytes, bytes]]:
-        """The smallest files go first, so that one large one does not keep the others home."""
-        stamps = {place: self.stamps.get(place) or _stamp(place) for place in places.values()}
+        """The smallest files go first, so that one large one does not crowd the others out."""
+        stamps = {full: self.stamps.get(full) or _stamp(full) for full in full_paths.values()}
         files: dict[bytes, File] = {}
         room = self.options.pickle_limit
-        for stamp, place in sorted((stamp, place) for place, stamp in stamps.items() if stamp):
+        for stamp, full in sorted((stamp, full) for full, stamp in stamps.items() if stamp):
             travels = stamp.is_file and stamp.size <= room
             room -= stamp.size * travels
-            files[place] = self._read(place) if travels else File(place, None)
+            files[full] = self._read(full) if travels else File(full, None)
         return (
-            {path: files[place] for path, place in places.items() if place in files},
-            {path: place for path, place in places.items() if place not in files},
+            {path: files[full] for path, full in full_paths.items() if full in files},
+            {path: full for path, full in full_paths.items() if full not in files},
         )
 
     def _read(self, path: bytes) -> File:
@@ -161,20 +164,20 @@ def unpack(parcel: Parcel) -> tuple[Model, list[tuple[PathLike, WorkerOptions | 
     """The model on this side, the plugins to load for it and where each runs, and its host."""
     workers = dict(parcel.workers)
     plugins: list[tuple[PathLike, WorkerOptions | None]] = [
-        (os.fsdecode(_place(file)), workers.get(file.path)) for file in parcel.plugins
+        (os.fsdecode(_local_path(file)), workers.get(file.path)) for file in parcel.plugins
     ]
     plugins += [("std", worker) for path, worker in workers.items() if path.endswith(_STD)]
-    files = {path: _place(file) for path, file in parcel.files.items()}
+    files = {path: _local_path(file) for path, file in parcel.files.items()}
     with _hosts_guard.lock:
         host = _hosts.setdefault((*plugins, *files.values()), Host())
     graph = runtime_of(host).native.parse_graph(parcel.model, False, b"")
     redirects = files | parcel.missing
     for path, target in redirects.items():
         graph.redirect_path(path, target)
-    return Model(graph, places=redirects), plugins, host
+    return Model(graph, full_paths=redirects), plugins, host
 
 
-def _place(file: File) -> bytes:
+def _local_path(file: File) -> bytes:
     """Where the file is on this side."""
     import hashlib  # slow to import
 

@@ -166,7 +166,7 @@ class Session(_native.Session):
         self._source = Source(model, description, options, borrowed)
         self._names = model.names
         self._python_ops = model.python_ops  # also after `close`, for the runs in progress
-        origins = _origins(self.host, description, self._source.places)
+        origins = _origins(self.host, description, self._source.full_paths)
         self._remember(model.handles, origins)
         self.inputs, self.outputs = (
             {name: Type(*type) for name, type, _ in description[side] if name not in model.handles}
@@ -290,7 +290,7 @@ def _microseconds(deadline: Any) -> int:
 
 
 def _origins(
-    host: Host, description: dict[str, Any], places: dict[bytes, bytes]
+    host: Host, description: dict[str, Any], full_paths: dict[bytes, bytes]
 ) -> dict[str, Operation]:
     """The loading op behind each handle that the model makes, by the name of the value."""
     if not description["sources"]:
@@ -309,7 +309,7 @@ def _origins(
             for item in schema.attributes:
                 if (setting := given.get(item.name)) is not None:
                     if item.kind == _native.ATTRIBUTE_PATH and setting:
-                        setting = places[os.fsencode(setting)]
+                        setting = full_paths[os.fsencode(setting)]
                     settings.append(
                         make_setting(runtime_of(host).native, item.name, item.kind, setting, name)
                     )
