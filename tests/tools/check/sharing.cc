@@ -195,6 +195,21 @@ oph_code find_word(oph_call *call) {
     return OPH_OK;
 }
 
+oph_code count_hits(oph_call *call) {
+    *oph_i64(oph_output(call, 0)) = static_cast<glossary *>(oph_input_resource(call, 0))->hits;
+    return OPH_OK;
+}
+
+// Its tasks stop when the run is cancelled, and it asks again afterwards.
+oph_code cancellable(oph_call *call) {
+    const oph_tensor *x = oph_input(call, 0);
+    oph::parallel_for(call, oph_count(x), 8, [&](int64_t begin, int64_t end, int64_t) {
+        if (!oph_cancelled(call))
+            std::copy(oph_f32(x) + begin, oph_f32(x) + end, oph_f32(oph_output(call, 0)) + begin);
+    });
+    return oph_cancelled(call);
+}
+
 void destroy_glossary(oph_call *, void *instance) {
     delete static_cast<glossary *>(instance);
 }
@@ -218,6 +233,9 @@ const oph_plugin *oph_plugin_entry(const oph_api *) {
         oph::make_op<spinning>(MAP("Spinning")),
         oph::make_op<summed>(MAP("Summed")),
         oph::make_op<quadratic>(MAP("Quadratic")),
+        oph::make_op<cancellable>(MAP("Cancellable")),
+        oph::make_op<count_hits>("Hits(glossary: resource<sharing.Glossary>) -> (hits: int64[])",
+                                 ""),
         oph::make_op<make_glossary>("Glossary() -> (glossary: resource<sharing.Glossary>)", ""),
         oph::make_op<add_words>(
             "Add(glossary: mut resource<sharing.Glossary>, text: string[]) -> ()", ""),

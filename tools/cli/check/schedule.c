@@ -279,7 +279,8 @@ static bool check_ops(struct schedule *schedule, problem *why) {
     return is_done;
 }
 
-/* A debugger follows one process, so that makes the one check itself. */
+/* A debugger follows one process, so that makes the one check itself; but not `threads`, which
+ * needs the signals that a debugger takes. */
 static bool check_under_debugger(struct schedule *schedule, problem *why) {
     schedule->is_debugged = true;
     if (schedule->settings.only_op) schedule->stage = STAGE_OP | STAGE_FAMILY;
@@ -291,7 +292,8 @@ bool run_checks(const struct settings *settings, const char *folder, struct repo
                 problem *why) {
     static struct schedule schedule;
     schedule = (struct schedule){*settings, folder, report, .stage = STAGE_PLUGIN};
-    if (settings->only.check && is_being_debugged()) return check_under_debugger(&schedule, why);
+    if (settings->only.check && strcmp(settings->only.check, "threads") != 0 && is_being_debugged())
+        return check_under_debugger(&schedule, why);
     const bool is_done = check_subject(&schedule, &(bool){false}, why) && check_ops(&schedule, why);
     if (schedule.draft[0]) remove_folder(schedule.draft);
     return is_done;

@@ -20,8 +20,10 @@ enum {
 /* ---- The graph ---- */
 
 static bool is_constant(const struct trial *trial, int input) {
-    return trial->options.constants && trial->example->inputs[input].tensor &&
-           (input > 0 || trial->example->op->flags & OPH_OP_PREPARES);
+    const struct example *example = trial->example;
+    int fed = trial->options.constants == CONSTANTS_BUT_LAST ? example->input_count - 1 : 0;
+    while (fed > 0 && !example->inputs[fed].present) fed--;
+    return trial->options.constants && example->inputs[input].tensor && input != fed;
 }
 
 static oph_error *add_input(oph_graph *graph, const struct operand *input,

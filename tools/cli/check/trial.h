@@ -16,9 +16,12 @@ enum declaration {
     DECLARATION_COUNT
 };
 
+/* Which tensors are constants, which `prepare` sees. If all were, the node would be folded. */
+enum constants { NO_CONSTANTS, CONSTANTS_BUT_FIRST, CONSTANTS_BUT_LAST };
+
 struct trial_options {
     enum declaration declaration;
-    bool constants;     /* tensors are constants; the first input too, if the op has `prepare` */
+    enum constants constants;
     bool shared;        /* a loading op gets a shared_name, in the container "" */
     bool is_supporting; /* it makes or fills a resource for the example that is being checked */
     int64_t threads;    /* zero means one */

@@ -22,7 +22,11 @@ static void compare_with_new_session(const struct step *step) {
     if (step->kind != STEP_CALL || !step->shared || step->has_failed ||
         !op_is_pure(step->example->op) || op_gives(step->example->op, NULL))
         return;
-    struct step fresh = {STEP_CALL, step->cast, step->role, .example = step->example,
+    struct step fresh = {STEP_CALL,
+                         step->cast,
+                         step->role,
+                         .example = step->example,
+                         .has_threads = step->has_threads,
                          .feed = step->feed};
     heap_set_recycling(true);
     step_perform(&fresh);

@@ -64,9 +64,11 @@ static void try_declaration(const struct subject *subject, const struct example 
 void check_inference(const struct subject *subject) {
     for (const struct example *example = NULL;
          (example = next_main_example(own_examples(subject), example));)
-        for (int constants = 0; constants <= (example->input_count > 1); constants++)
+        for (int has_constants = 0; has_constants <= (example->input_count > 1); has_constants++)
             for (enum declaration known = 0; known < DECLARATION_COUNT; known++)
                 try_declaration(subject, example,
-                                (struct trial_options){known, .constants = constants});
+                                (struct trial_options){known, .constants = has_constants
+                                                                               ? CONSTANTS_BUT_FIRST
+                                                                               : NO_CONSTANTS});
     child_pass("%s", "");
 }

@@ -26,7 +26,7 @@ static void for_each_use(struct cycle *cycle, void (*check)(struct cycle *cycle)
     const uint64_t flags = cycle->example->op->flags;
     cycle->options = (struct trial_options){0};
     check(cycle);
-    cycle->options.constants = flags & OPH_OP_PREPARES;
+    cycle->options.constants = flags & OPH_OP_PREPARES ? CONSTANTS_BUT_FIRST : NO_CONSTANTS;
     cycle->options.shared = flags & OPH_OP_LOADS_RESOURCE;
     if (cycle->options.constants || cycle->options.shared) check(cycle);
 }

@@ -119,8 +119,11 @@ static void run_probe(void *context) {
         if (probing->flags & PROBE_THREADS)
             compare_options(probing, (struct trial_options){.threads = THREADS},
                             "between threads, in a session that has several");
-        if (probing->flags & PROBE_PREPARED && probing->example->op->flags & OPH_OP_PREPARES)
-            compare_options(probing, (struct trial_options){.constants = true},
+        const bool prepares =
+            probing->flags & PROBE_PREPARED && probing->example->op->flags & OPH_OP_PREPARES;
+        for (enum constants which = CONSTANTS_BUT_FIRST; prepares && which <= CONSTANTS_BUT_LAST;
+             which++)
+            compare_options(probing, (struct trial_options){.constants = which},
                             "when inputs are constants, which `prepare` sees");
     }
     outcome_clear(&probing->outcomes[0]);

@@ -23,6 +23,12 @@ static bool touch_the_same(const struct access *a, const struct access *b) {
            (is_plain_write(a) || is_plain_write(b));
 }
 
+bool trace_changes_memory(const struct trace *trace) {
+    FOR_EACH_ACCESS(access, trace)
+    if (access->has_changed) return true;
+    return false;
+}
+
 /* ---- Where to hold a call ---- */
 
 static bool holds_plugins_lock(const struct access *access) {

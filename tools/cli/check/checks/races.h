@@ -19,6 +19,8 @@ enum interest find_interest(const struct trace *trace, int at, const struct trac
 bool is_still_new(const struct access *access, const struct step *other, bool is_same_step,
                   enum interest interest);
 
+bool trace_changes_memory(const struct trace *trace);
+
 struct party {
     const struct step *step;
     const struct trace *trace;

@@ -48,14 +48,16 @@ static void run_on_another_thread(struct repeat repeat) {
 }
 
 /* The second session gets what `prepare` made for the first. */
-static void run_on_constants(const struct subject *subject, const struct reference *reference) {
+static void run_on_constants(const struct subject *subject, const struct reference *reference,
+                             enum constants constants) {
     const struct example *example = reference->feed.example;
     struct trial trial;
     struct repeat repeat = {&trial, &reference->feed, &reference->outcome, ROUNDING_TOLERANCE,
                             "when inputs are constants"};
-    require_success(example,
-                    trial_open(&trial, subject, example, (struct trial_options){.constants = true}),
-                    repeat.when);
+    require_success(
+        example,
+        trial_open(&trial, subject, example, (struct trial_options){.constants = constants}),
+        repeat.when);
     run_again(repeat);
     repeat.when = "in a second session that shares its constants";
     require_success(example, trial_open_session(&trial), repeat.when);
@@ -111,8 +113,8 @@ static void compare_runs(void *context) {
     run_again((struct repeat){&trial, &first.feed, &first.outcome, 0, "between runs"});
     run_on_another_thread(
         (struct repeat){&trial, &first.feed, &first.outcome, 0, "between threads"});
-    if (example->input_count > 1 || example->op->flags & OPH_OP_PREPARES)
-        run_on_constants(subject, &first);
+    if (example->input_count > 1) run_on_constants(subject, &first, CONSTANTS_BUT_FIRST);
+    if (example->op->flags & OPH_OP_PREPARES) run_on_constants(subject, &first, CONSTANTS_BUT_LAST);
     run_on_other_elements(&trial, &first);
     close_reference(&first);
     trial_close(&trial);

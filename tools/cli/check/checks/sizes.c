@@ -163,16 +163,18 @@ void check_sizes(const struct subject *subject) {
         at_most(&sizing, subject->settings->has_most_elements ? INT64_MAX : MOST_USUAL);
     probe_set_budget(BUDGET_MILLISECONDS);
     if (made_up) try_ranks(subject, made_up);
+    const struct example *chief = examples->filled ? examples->filled
+                                  : made_up        ? made_up
+                                                   : examples->accepted;
     for (example = examples->accepted; example; example = example->next)
-        try_each_axis(&sizing, example, example == examples->accepted || example == made_up);
+        try_each_axis(&sizing, example, example == examples->accepted || example == chief);
     for (example = variants; example; example = example->next)
         try_each_axis(&sizing, example, false);
-    example = made_up ? made_up : examples->accepted;
     sizing.flags |= PROBE_THREADS;
     tasks_watch(WATCHED_LOOPS);
-    try_all_axes(&sizing, example, 5);
-    try_all_axes(&sizing, example, 65);
-    grow_each_axis(&sizing, example);
+    try_all_axes(&sizing, chief, 5);
+    try_all_axes(&sizing, chief, 65);
+    grow_each_axis(&sizing, chief);
     tasks_watch(0);
     if (sizing.largest)
         child_pass("up to %" PRId64, sizing.largest);

@@ -190,6 +190,7 @@ struct search {
     int length;
     double deadline;
     int meeting_count;
+    bool has_traced, pure_ops_write;
 };
 
 /* Watching makes a system call fail, if it is given watched memory. Such a step is left alone. */
@@ -232,6 +233,11 @@ static void search_history(struct search *search, int number) {
     const void *mark = keep_mark();
     struct trace traces[MOST_LENGTH];
     struct history *history = trace_history(search, number, traces);
+    search->has_traced = true;
+    for (int i = 0; i < search->length; i++)
+        if (traces[i].count && history->steps[i]->example &&
+            op_is_pure(history->steps[i]->example->op))
+            search->pure_ops_write |= trace_changes_memory(&traces[i]);
     for (int distance = 0; distance < search->length; distance++) {
         for (int first = 0; first < search->length; first++) {
             if (first + distance < search->length)
@@ -282,7 +288,14 @@ static void prepare_runner(struct runner *runner, struct history *history, int f
     }
 }
 
-/* In every other history only pure ops run, and so their results are known. */
+/* A pure op may yet count its uses of a resource, atomically, for another to report. */
+static bool are_results_known(const struct search *search) {
+    const struct cast *cast = search->cast;
+    return cast->has_resources ? search->has_traced && !search->pure_ops_write
+                               : op_is_pure(cast->family.ops[0]);
+}
+
+/* In every other history only pure ops run, and so their results can be compared. */
 static void run_history_freely(const struct search *search, int number) {
     const void *mark = keep_mark();
     struct history *history = history_open(search->cast, number, true);
@@ -293,8 +306,7 @@ static void run_history_freely(const struct search *search, int number) {
     pthread_barrier_t start;
     pthread_barrier_init(&start, NULL, THREADS);
     for (int i = 0; i < THREADS; i++) {
-        runners[i].compares =
-            number % 2 && (search->cast->has_resources || op_is_pure(search->cast->family.ops[0]));
+        runners[i].compares = number % 2 && are_results_known(search);
         runners[i].start = &start;
         prepare_runner(&runners[i], history, search->length + i * STEPS_PER_THREAD);
     }

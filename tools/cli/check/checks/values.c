@@ -226,6 +226,7 @@ static void try_attribute(struct target target, bool are_large) {
  * tried, as they are the ones that index. */
 static bool is_covered(const struct examples *examples, const struct example *example, int input) {
     const oph_tensor *tensor = example->inputs[input].tensor;
+    if (example == examples->filled) return false;
     bool has_any = false;
     for (const struct example *other = examples->accepted; tensor && other != example;
          other = other->next) {

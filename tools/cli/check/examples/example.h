@@ -61,10 +61,11 @@ struct example {
 struct examples {
     const oph_op_info *op;
     const json_value *samples;
-    struct example *accepted; /* samples first */
-    const char *obstacle;     /* why there are none */
-    struct example *refused;  /* the first that was made up, which another state may accept */
-    struct example *variants; /* see find_variants */
+    struct example *accepted;     /* samples first */
+    const struct example *filled; /* NULL, or the one of them whose resource a primer has filled */
+    const char *obstacle;         /* why there are none */
+    struct example *refused;      /* the first that was made up, which another state may accept */
+    struct example *variants;     /* see find_variants */
     bool has_variants;
     struct examples *next;
 };
@@ -79,7 +80,8 @@ const struct example *find_variants(const struct subject *subject, const oph_op_
 /* The first accepted example that was made up, or NULL. */
 const struct example *first_made_up(const struct examples *examples);
 
-/* Costly checks take only the samples, up to a few, and the first example that was made up. */
+/* Costly checks take only the samples, up to a few, the first example that was made up, and the
+ * one whose resource is filled. */
 const struct example *next_main_example(const struct examples *examples,
                                         const struct example *previous);
 

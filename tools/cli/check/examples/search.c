@@ -6,6 +6,7 @@
 
 #include "child.h"
 #include "keep.h"
+#include "scene.h"
 #include "trial.h"
 
 enum { MAIN_SAMPLES = 4, MOST_HINTS = 10, LARGEST_HINT = 4096, MOST_VARIANTS = 12 };
@@ -62,18 +63,24 @@ static void try_sample(struct search *search, size_t index) {
 /* ---- Made-up inputs ---- */
 
 /* The primer's inputs of the same names are likely to be the keys that it stored. */
-static void add_primer(struct example *example, const struct example *primer) {
+static void add_primer(struct example *example, const struct example *primer, bool takes_inputs) {
     for (struct operand *input = example->inputs; input < example->inputs + example->input_count;
          input++) {
         if (input->maker && op_takes(primer->op, input->argument->resource_type))
             input->primer = primer;
-        for (int i = 0; input->tensor && i < primer->input_count; i++) {
+        for (int i = 0; takes_inputs && input->tensor && i < primer->input_count; i++) {
             const oph_tensor *theirs = primer->inputs[i].tensor;
             if (theirs && strcmp(primer->inputs[i].name, input->name) == 0 &&
                 theirs->dtype == input->tensor->dtype && theirs->rank == input->tensor->rank)
                 input->tensor = theirs;
         }
     }
+}
+
+static bool has_primer(const struct example *example) {
+    for (int i = 0; i < example->input_count; i++)
+        if (example->inputs[i].primer) return true;
+    return false;
 }
 
 static const char *explain_refusal(const struct example *example, const char *refusal) {
@@ -91,7 +98,7 @@ static bool try_recipe(struct search *search, const struct recipe *recipe) {
     struct example *example = example_from_recipe(search->subject, found, recipe);
     if (example->obstacle && !found->obstacle) found->obstacle = example->obstacle;
     if (example->obstacle) return false;
-    if (search->primer) add_primer(example, search->primer);
+    if (search->primer) add_primer(example, search->primer, true);
     if (try_example(search, example)) return true;
     if (!found->refused) {
         found->refused = example;
@@ -231,6 +238,36 @@ static void try_recipes(struct search *search) {
     try_leaving_out_each(search, fullest);
 }
 
+static int64_t bytes_with_feed(const struct subject *subject, const struct example *example) {
+    struct feed feed;
+    oph_error *error = feed_open(&feed, subject, example);
+    const int64_t bytes = heap_live_bytes(BLOCK_MALLOC) + heap_live_bytes(BLOCK_ALLOCATE);
+    feed_close(&feed);
+    require_no_fault(error);
+    oph_error_release(error);
+    return error ? 0 : bytes;
+}
+
+/* An empty resource leaves most of an op's code unused. So one example gets the primer that makes
+ * its resource hold the most memory, or else the first. */
+static void try_filled(struct search *search) {
+    const struct example *base = search->found->accepted;
+    const oph_op_info *other = NULL;
+    struct example *best = NULL;
+    int64_t most = 0;
+    for (int64_t i = 0; (other = subject_op_at(search->subject, i)); i++) {
+        if (op_is_pure(other) || !op_takes(other, op_resource_type(base->op))) continue;
+        const struct example *primer = find_examples(search->subject, other)->accepted;
+        if (!primer || has_primer(primer)) continue;
+        struct example *filled = example_derive(base, keep_text("after %s", other->name));
+        add_primer(filled, primer, base->is_made_up);
+        scene_show(filled);
+        const int64_t bytes = 1 + bytes_with_feed(search->subject, filled);
+        if (bytes > most) best = filled, most = bytes;
+    }
+    if (best && try_example(search, best)) search->found->filled = best;
+}
+
 static struct examples *search_once(const struct subject *subject, const oph_op_info *op) {
     static struct examples *all;
     struct examples *found = all;
@@ -243,6 +280,7 @@ static struct examples *search_once(const struct subject *subject, const oph_op_
     struct search search = {subject, found, .end = &found->accepted};
     for (size_t i = 0; i < json_count(found->samples); i++) try_sample(&search, i);
     try_recipes(&search);
+    if (found->accepted && op_needs(op, NULL) && !has_primer(found->accepted)) try_filled(&search);
     random_restart(outer);
     return found;
 }
@@ -254,17 +292,18 @@ const struct examples *find_examples(const struct subject *subject, const oph_op
 const struct example *first_made_up(const struct examples *examples) {
     const struct example *example = examples->accepted;
     while (example && example->is_sample) example = example->next;
-    return example;
+    return example == examples->filled ? NULL : example;
 }
 
 const struct example *next_main_example(const struct examples *examples,
                                         const struct example *previous) {
     if (!previous) return examples->accepted;
-    if (!previous->is_sample) return NULL;
+    if (!previous->is_sample) return previous == examples->filled ? NULL : examples->filled;
     int position = 1;
     for (const struct example *example = examples->accepted; example != previous; position++)
         example = example->next;
-    return position < MAIN_SAMPLES ? previous->next : first_made_up(examples);
+    if (position < MAIN_SAMPLES) return previous->next;
+    return first_made_up(examples) ? first_made_up(examples) : examples->filled;
 }
 
 /* ---- Other attributes ---- */

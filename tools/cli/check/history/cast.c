@@ -28,7 +28,7 @@ static void add_roles(struct cast *cast, int op) {
     if (!example && examples->refused && op_takes(examples->op, NULL))
         add_role(cast, op, examples->refused, false);
     for (int i = 0; example && i < MOST_PER_OP; i++, example = example->next)
-        add_role(cast, op, example, false);
+        if (example != examples->filled) add_role(cast, op, example, false);
     example = find_variants(cast->subject, examples->op);
     for (int i = 0; example && i < MOST_VARIANTS_PER_OP; i++, example = example->next)
         add_role(cast, op, example, true);

@@ -28,6 +28,7 @@ struct profile choose_profile(const struct cast *cast, int number, bool is_mild)
     if (is_mild) return profile;
     profile.edges = PICK(0, 0, 5, 20);
     profile.failures = number % 3 == 2 ? PICK(10, 30, 60) : 0;
+    profile.has_threads = true;
     profile.has_large_numbers = number >= LARGE_FROM_HISTORY;
     return profile;
 }

@@ -8,11 +8,16 @@
 #include "checks/probe.h"
 #include "child.h"
 #include "keep.h"
-#include "monitor/monitor.h"
+#include "monitor/callback.h"
 #include "scene.h"
 
-/* A history's session takes inputs of any shape, as a server's does. */
-static const struct trial_options any_shape = {DECLARE_DTYPES, .is_supporting = true};
+enum { THREADS = 4, WATCHED_LOOPS = 2 };
+
+/* A history's session takes inputs of any shape, as a server's does. The second has threads. */
+static struct trial_options options_of(const struct step *step) {
+    return (struct trial_options){DECLARE_DTYPES, .is_supporting = true,
+                                  .threads = step->has_threads ? THREADS : 1};
+}
 
 struct history *history_open(const struct cast *cast, int number, bool is_mild) {
     struct history *history = keep(sizeof *history);
@@ -20,6 +25,7 @@ struct history *history_open(const struct cast *cast, int number, bool is_mild) 
     history->number = number;
     history->profile = choose_profile(cast, number, is_mild);
     scene_clear();
+    tasks_watch(is_mild ? 0 : WATCHED_LOOPS);
     child_history(number, 0);
     char label[32];
     (void)snprintf(label, sizeof label, "history %d", number);
@@ -50,7 +56,7 @@ static struct trial *find_session(struct history *history, const struct step *st
     if (*session) return *session;
     const struct example *example = history->cast->roles[step->role].example;
     *session = keep(sizeof **session);
-    oph_error *error = trial_open(*session, history->cast->subject, example, any_shape);
+    oph_error *error = trial_open(*session, history->cast->subject, example, options_of(step));
     if (error) close_session(history, step->role, step->session);
     require_no_fault(error);
     oph_error_release(error);
@@ -80,6 +86,7 @@ static void show_step(const struct history *history, const struct step *step, co
 
 void step_prepare(struct history *history, struct step *step, bool runs_beside, const char *words) {
     child_require_time();
+    step->has_threads = step->session && history->profile.has_threads;
     show_step(history, step, words);
     if (step->has_large_numbers) expect_large_numbers(true); /* for good, as they may be stored */
     if (step->kind != STEP_CALL) return;
@@ -120,7 +127,7 @@ static void describe_resources(struct step *step) {
 static oph_error *run_in_own_session(struct step *step) {
     const struct cast *cast = step->cast;
     oph_error *error =
-        trial_open(&step->own, cast->subject, cast->roles[step->role].example, any_shape);
+        trial_open(&step->own, cast->subject, cast->roles[step->role].example, options_of(step));
     if (!error && step->kind == STEP_CALL)
         error = trial_run(&step->own, &step->feed, &step->outcome);
     trial_close(&step->own);

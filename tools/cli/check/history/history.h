@@ -54,7 +54,7 @@ struct step {
     int slots[MOST_OPERANDS]; /* in the pool, of each input that is a handle; or of the release */
     int target;               /* the slot for a handle that it makes, if none is empty */
     int64_t failing;          /* the request that fails, from 1; or zero */
-    bool has_large_numbers;
+    bool has_large_numbers, has_threads;
     struct feed feed;
     struct trial *shared; /* the history's session; NULL if it makes its own */
     struct trial own;     /* a runner of its own on that, or its own session */
@@ -72,6 +72,7 @@ struct profile {
     int focus; /* on one resource, which then grows large */
     int variants, edges, failures;
     bool has_large_numbers;
+    bool has_threads; /* in each op's second session */
 };
 
 struct history {
@@ -96,7 +97,7 @@ struct history {
 
 /* ---- choose.c ---- */
 
-/* A mild history has no failures, edge values or large sizes. */
+/* A mild history has no failures, edge values, large sizes or parallel loops. */
 struct profile choose_profile(const struct cast *cast, int number, bool is_mild);
 
 /* Both give a step that is yet to be prepared. The second has the inputs of `model`, and the

@@ -24,6 +24,7 @@ struct callback {
     struct callback *outer;
     struct float_mode float_mode;
     int locks_held;
+    bool is_cancelled;
 };
 
 /* Between these the thread is in the plugin, and `call` has our table and this user data. The

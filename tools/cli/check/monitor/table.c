@@ -51,10 +51,10 @@ void table_free_scratch(void) {
 }
 
 static oph_code cancelled(oph_call *call) {
-    const struct callback *callback = callback_current();
-    const bool is_in_run = callback && callback->flags & CALLBACK_IN_RUN;
-    if (is_in_run && failure_is_due("the run was cancelled", false)) return OPH_CANCELLED;
-    return host->cancelled(call);
+    struct callback *callback = callback_current();
+    if (!callback || !(callback->flags & CALLBACK_IN_RUN)) return host->cancelled(call);
+    callback->is_cancelled |= failure_is_due("the run was cancelled", false);
+    return callback->is_cancelled ? OPH_CANCELLED : host->cancelled(call);
 }
 
 static oph_code fail_format(oph_call *call, oph_code code, const char *format, va_list arguments) {

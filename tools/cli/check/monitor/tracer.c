@@ -75,7 +75,9 @@ static bool add_block(struct block *block, void *unused) {
 }
 
 bool trace_is_possible(void) {
-    return machine_can_step() && !is_sanitized() && !threads_running();
+    static int is_debugged = -1; /* a debugger takes the signals for its own */
+    if (is_debugged < 0) is_debugged = is_being_debugged();
+    return machine_can_step() && !is_sanitized() && !is_debugged && !threads_running();
 }
 
 void trace_start(uint8_t *stack_low, uint8_t *stack_high, bool only_writes) {
@@ -87,20 +89,27 @@ void trace_start(uint8_t *stack_low, uint8_t *stack_high, bool only_writes) {
         if (object->owner == OWNER_PLUGIN) add_region(object->data_start, object->data_end, NULL);
     heap_visit(add_block, NULL);
     tracer.is_on = true;
-    for (int i = 0; i < tracer.region_count; i++) set_closed(&tracer.regions[i], true);
 }
 
 void trace_record(struct trace *trace) {
     own.trace = trace;
     own.after_exchange = false;
-    for (int i = 0; i < tracer.region_count; i++) tracer.regions[i].faults = 0;
+    spin_acquire(&tracer.lock);
+    for (struct region *region = tracer.regions; region < tracer.regions + tracer.region_count;
+         region++) {
+        region->faults = 0;
+        if (tracer.is_on && !(region->block && region->block->is_freed)) set_closed(region, true);
+    }
+    spin_release(&tracer.lock);
 }
 
 void trace_stop(void) {
     own.trace = NULL;
     if (!tracer.is_on) return;
-    for (int i = 0; i < tracer.region_count; i++) open_region(&tracer.regions[i]);
+    spin_acquire(&tracer.lock);
+    for (int i = 0; i < tracer.region_count; i++) set_closed(&tracer.regions[i], false);
     tracer.is_on = false;
+    spin_release(&tracer.lock);
 }
 
 bool trace_is_on(void) {

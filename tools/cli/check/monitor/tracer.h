@@ -34,14 +34,14 @@ struct trace {
     int pause_at;
 };
 
-/* It cannot under a sanitizer, nor while a plugin has threads of its own. */
+/* It cannot under a sanitizer or a debugger, nor while a plugin has threads of its own. */
 bool trace_is_possible(void);
 
 /* Watches the plugins' static data and the blocks that are live now; and the pages of
  * [stack_low, stack_high), unless those are NULL. */
 void trace_start(uint8_t *stack_low, uint8_t *stack_high, bool only_writes);
 
-/* Makes the calling thread the one that is recorded, in `trace`. Only one thread may run. */
+/* Closes the pages, and records the calling thread in `trace`. No other thread may run. */
 void trace_record(struct trace *trace);
 
 /* Opens every page. [any thread, at any time] */
