@@ -39,4 +39,4 @@ def test_the_fault_is_found(cli, build, fault):
     options = ["--json", "--op", fault["op"], "--only", fault["check"], "--timeout", 60]
     report = json.loads(cli("check", plugin, *options, status=1).stdout)
     [failure] = [row for row in report["checks"] if row["result"] == "failed"]
-    assert failure["message"].startswith(fault["kind"])
+    assert fault["kind"] in failure["message"]

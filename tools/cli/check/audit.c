@@ -3,6 +3,7 @@
 #include "audit.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "child.h"
 #include "monitor/callback.h"
@@ -94,10 +95,15 @@ static _Noreturn void fail_for_growth(enum measure measure, int64_t growth, int6
     }
     enum block_kind kind = measure == ALLOCATED_BYTES ? BLOCK_ALLOCATE : BLOCK_MALLOC;
     heap_visit(cite_newest, &kind);
-    if (__lsan_do_recoverable_leak_check) __lsan_do_recoverable_leak_check();
-    (is_sanitized() ? child_crash : child_fail)(
-        "leaked memory: what %s gave grows by about %" PRId64 " bytes each time, without end",
-        kind == BLOCK_ALLOCATE ? "oph_allocate" : "malloc", each);
+    char words[128];
+    (void)snprintf(words, sizeof words,
+                   "leaked memory: what %s gave grows by about %" PRId64
+                   " bytes each time, without end",
+                   kind == BLOCK_ALLOCATE ? "oph_allocate" : "malloc", each);
+    /* AddressSanitizer knows where it was allocated, and prints that. */
+    if (__lsan_do_recoverable_leak_check && __lsan_do_recoverable_leak_check())
+        child_crash("%s", words);
+    child_fail("%s", words);
 }
 
 /* A library of the system's may lose a block once, as it starts. */

@@ -112,7 +112,8 @@ static void perform_pair(struct meeting *meeting, enum order order) {
         step_perform(order == ORDER_FIRST_FIRST ? meeting->second : meeting->first);
         return;
     }
-    meeting->has_started = meeting->second_is_done = false;
+    meeting->has_started = false;
+    meeting->second_is_done = false;
     meeting->second_thread = 0;
     meeting->collision = COLLISION_NONE;
     meeting->traces[0] = new_trace();

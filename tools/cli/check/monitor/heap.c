@@ -51,13 +51,13 @@ static const struct {
 } kinds[] = {
     [BLOCK_MALLOC] = {"memory from malloc or new", "free or delete"},
     [BLOCK_ALLOCATE] = {"memory from oph_allocate", "oph_free"},
-    [BLOCK_STATIC] = {"the static buffer of strtok, localtime or gmtime"},
-    [BLOCK_SCRATCH] = {"scratch memory"},
-    [BLOCK_INPUT] = {"an input"},
-    [BLOCK_OUTPUT] = {"an output"},
-    [BLOCK_DESCRIPTION] = {"the text that describe fills"},
-    [BLOCK_HOST_DATA] = {"memory from the host, such as a constant or what prepare made"},
-    [BLOCK_HOST_OBJECT] = {"a handle or argument that was only borrowed"},
+    [BLOCK_STATIC] = {"the static buffer of strtok, localtime or gmtime", NULL},
+    [BLOCK_SCRATCH] = {"scratch memory", NULL},
+    [BLOCK_INPUT] = {"an input", NULL},
+    [BLOCK_OUTPUT] = {"an output", NULL},
+    [BLOCK_DESCRIPTION] = {"the text that describe fills", NULL},
+    [BLOCK_HOST_DATA] = {"memory from the host, such as a constant or what prepare made", NULL},
+    [BLOCK_HOST_OBJECT] = {"a handle or argument that was only borrowed", NULL},
 };
 
 const char *block_kind_text(enum block_kind kind) {

@@ -49,7 +49,8 @@ int pthread_create(pthread_t *out_thread, const pthread_attr_t *attributes, void
     record->run = run;
     record->argument = argument;
     const int error = NEXT(pthread_create)(out_thread, attributes, run_thread, record);
-    if (error) record->is_running = record->is_joinable = false;
+    if (error) record->is_running = false;
+    if (error) record->is_joinable = false;
     /* It may be detached at once, by an identity that it notes itself: `out_thread` may be in
      * memory that the thread frees. */
     while (!error && !record->identity) sched_yield();
