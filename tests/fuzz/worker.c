@@ -83,7 +83,7 @@ enum channel_status __wrap_channel_wait(struct channel *channel, int64_t wait, s
     if (!is_alive) return CHANNEL_SILENT;
     struct message message = {.channel = channel, .at = channel->ours->end};
     bool is_loading = *(int64_t *)(channel->memory + CHANNEL_START) == REQUEST_LOAD;
-    channel->theirs->note = channel->sent;
+    channel->theirs->begun_sequence = channel->sent;
     if (next < end && (!is_loading || fuzzes_description)) {
         put_fuzzed(&message);
     } else {

@@ -214,8 +214,9 @@ oph_error *oph_op_match_gradient(const oph_op_info *op, const oph_op_info *gradi
  * does not stop when its run must, the worker dies, and the next run starts another.
  *
  * The run at fault fails with OPH_CRASHED, or with the code for why it had to stop. Other runs in
- * that worker fail with OPH_UNAVAILABLE, and may be tried again. From then on, whatever needs a
- * resource or a state that the dead worker had changed fails with OPH_STATE_LOST. */
+ * that worker fail with OPH_UNAVAILABLE, and may be tried again; if no run is at fault, all fail
+ * with OPH_CRASHED. From then on, whatever needs a resource or a state that the dead worker had
+ * changed fails with OPH_STATE_LOST. */
 typedef struct oph_worker_options {
     uint64_t size;
     uint64_t memory_limit; /* bytes of the worker's heap and data; zero means none */

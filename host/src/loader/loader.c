@@ -242,8 +242,7 @@ static oph_error *load_path(struct bundle *bundle, const struct catalog *catalog
     }
     if (known != old) return SURELY(error_with_rival(refuse_twin(known, bundle), known));
     const struct plugin_file file = {bundle, path, old ? old->info.generation + 1 : 1,
-                                     reload_warning(TEXT(512), &bundle->objects.items[0]->elf),
-                                     catalog};
+                                     reload_warning(TEXT(512), &bundle->objects.items[0]->elf)};
     TRY(isolation ? isolation->open(isolation, &file, out_library)
                   : loader_open(&file, out_library));
     return registry_replace(host, old, *out_library);

@@ -11,7 +11,6 @@ struct plugin_file {
     const char *path;
     int64_t generation;
     const char *reload_warning;
-    const struct catalog *catalog; /* the libraries that it joins */
 };
 
 /* How to load a plugin without mapping it. The worker layer supplies this. */

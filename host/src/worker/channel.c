@@ -14,6 +14,7 @@
 
 enum {
     FIRST_SIZE = 1 << 16,
+    KEPT_SIZE = 64 << 20,        /* touching new pages takes longer than filling them */
     FIRST_SEQUENCE = 0x6f70686f, /* so that memory which was cleared does not pass for a count */
     /* About what it costs to wake a thread on another processor. */
     SPIN_NANOSECONDS = 50000,
@@ -83,6 +84,12 @@ void channel_trim(struct channel *channel) {
         munmap(channel->mappings[i].start, channel->mappings[i].size);
     channel->mappings[1] = channel->mappings[channel->mapping_count - 1];
     channel->mapping_count = 2;
+}
+
+void channel_discard(const struct channel *channel, size_t end) {
+    if (end > KEPT_SIZE)
+        (void)!fallocate(channel->file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, KEPT_SIZE,
+                         (off_t)channel->size);
 }
 
 /* ---- Turns ---- */

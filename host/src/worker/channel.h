@@ -13,10 +13,11 @@ struct channel_side {
     _Alignas(64) _Atomic uint32_t sequence; /* counts its messages; the other side waits on it */
     _Atomic uint32_t is_sleeping;
     _Atomic int32_t processor; /* that it last ran on */
-    /* The host's: a code for oph_cancelled. The worker's: the sequence of the last request that it
-     * began to serve. */
-    _Atomic uint32_t note;
-    _Atomic uint64_t end; /* of its last message */
+    _Atomic uint64_t end;      /* of its last message */
+
+    _Atomic oph_code stop_code;      /* the host's: what oph_cancelled gives */
+    _Atomic uint32_t begun_sequence; /* the worker's: that of the last request that it has seen */
+    _Atomic uint32_t has_polled;     /* the worker's: set by oph_cancelled, cleared by the host */
 };
 
 enum { CHANNEL_START = 2 * sizeof(struct channel_side), CHANNEL_MAPPING_LIMIT = 48 };
@@ -48,6 +49,9 @@ void channel_close(struct channel *channel);
 /* Makes `memory` reach to `end`. Only a writer grows the file. */
 MUST_USE bool channel_reach(struct channel *channel, size_t end, bool is_writing);
 void channel_trim(struct channel *channel);
+
+/* Gives the system back most of the memory of very long messages, which reached to `end`. */
+void channel_discard(const struct channel *channel, size_t end);
 
 /* Hands the turn to the other side, with a message that ends at `end`. */
 void channel_send(struct channel *channel, size_t end);

@@ -24,7 +24,8 @@ struct exchange {
     size_t start; /* of the next message. What the host wrote before it stays in use. */
     uint32_t sequence;
     int64_t start_time;
-    oph_code stop_code; /* set once the run must stop */
+    int64_t progress_time; /* when it was last seen to poll */
+    oph_code stop_code;    /* set once the run must stop, and so is `kill_time` */
     int64_t kill_time;
 };
 
@@ -37,7 +38,7 @@ bool exchange_run(struct exchange *exchange, oph_error **out_error);
 /* Kills the worker if what was read from it was malformed. */
 MUST_USE oph_error *exchange_end(struct exchange *exchange, oph_error *error);
 
-/* The same for making an object again inside another callback, where a failure must be an error. */
+/* The same for making an object, where the callback's failure is an error too. */
 MUST_USE oph_error *exchange_end_checked(struct exchange *exchange, oph_error *error);
 
 /* Kills the worker for what this call did, such as "wrote past an output". */

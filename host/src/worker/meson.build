@@ -19,6 +19,7 @@ worker_program_sources = files(
   'program/crash.c',
   'program/job.c',
   'program/main.c',
+  'program/memory_limit.c',
   'program/plugins.c',
   'program/table.c',
 )

@@ -67,13 +67,15 @@ int64_t get_count(struct message *message) {
 void put_bytes(struct message *message, const void *data, int64_t length) {
     if (length > 0 && !data) length = -1;
     put_number(message, length);
-    char *at = length > 0 ? extend(message, (size_t)length) : NULL;
-    if (at) memcpy(at, data, (size_t)length);
+    char *at = length < 0 ? NULL : extend(message, (size_t)length + 1);
+    if (!at) return;
+    if (length) memcpy(at, data, (size_t)length);
+    at[length] = '\0';
 }
 
 const char *get_bytes(struct message *message, int64_t *out_length) {
     *out_length = get_number(message);
-    const char *data = *out_length < 0 ? NULL : consume(message, (size_t)*out_length);
+    const char *data = *out_length < 0 ? NULL : consume(message, (size_t)*out_length + 1);
     if (message->status) *out_length = 0;
     return data;
 }
@@ -186,9 +188,7 @@ static void put_attribute(struct message *message, const oph_attribute *attribut
         put_bytes(message, attribute->floats, attribute->count * (int64_t)sizeof(float));
     } else {
         put_number(message, attribute->count);
-        /* With the zero that ends each. */
-        for (int64_t i = 0; i < attribute->count; i++)
-            put_bytes(message, attribute->strings[i].data, attribute->strings[i].length + 1);
+        put_strings(message, attribute->strings, attribute->count);
     }
 }
 
@@ -212,7 +212,7 @@ static const oph_attribute *get_attribute(struct message *message) {
         attribute->count = get_count(message);
         oph_string *strings = get_strings(message, attribute->count);
         for (int64_t i = 0; strings && i < attribute->count; i++)
-            if (message_require(message, strings[i].length > 0)) strings[i].length--;
+            message_require(message, strings[i].data);
         attribute->strings = strings;
     }
     bool is_list =

@@ -28,7 +28,8 @@ int64_t get_number(struct message *message);
 /* A count of things that follow, each of which takes at least one number. */
 int64_t get_count(struct message *message);
 
-/* A negative length has no bytes. Reading gives a pointer into the channel, or NULL for that. */
+/* A zero follows the bytes, as it follows the host's strings, but the host never relies on it. A
+ * negative length has no bytes. Reading gives a pointer into the channel, or NULL for that. */
 void put_bytes(struct message *message, const void *data, int64_t length);
 const char *get_bytes(struct message *message, int64_t *out_length);
 

@@ -8,9 +8,6 @@
 #include "worker/description.h"
 #include "worker/exchange.h"
 
-/* For a constructor that never returns, since loading has no deadline. */
-enum { LOAD_PATIENCE_SECONDS = 60 };
-
 struct loading {
     struct plugin_proxy *plugin;
     struct arena *arena; /* for the description, or NULL if it is known */
@@ -78,8 +75,7 @@ static void leave_worker(void *context) {
 static oph_error *load_first(struct loading *loading) {
     struct request request = {.worker = loading->plugin->worker,
                               .name = "the loading of a plugin",
-                              .plugin = loading->plugin->name,
-                              .patience_seconds = LOAD_PATIENCE_SECONDS};
+                              .plugin = loading->plugin->name};
     return request_run(&request, load, loading);
 }
 
@@ -92,22 +88,33 @@ static bool share_a_type(const oph_plugin *a, const oph_plugin *b) {
     return false;
 }
 
-/* An instance can be used only in the process that made it. So a plugin belongs with any that has a
- * resource type of the same name, such as its own last generation, or an op that it has a kernel
- * for. This retains that one's worker, or gives NULL. */
-static struct worker *find_partner(oph_host *host, const oph_plugin *plugin,
-                                   const struct catalog *catalog) {
+/* Neither description need have been checked. */
+static bool has_kernel_for(const oph_plugin *plugin, const oph_plugin *owner) {
+    for (const oph_op *const *op = owner->ops; *op && *plugin->kernels; op++) {
+        const char *domain = (*op)->domain ? (*op)->domain : owner->domain;
+        const char *signature = (*op)->signature;
+        if (!domain || !signature) continue;
+        signature += strspn(signature, " \t\n");
+        const char *name =
+            text_add(TEXT(256), "%s.%.*s", domain, (int)strcspn(signature, "<( \t\n"), signature);
+        for (const oph_kernel *const *kernel = plugin->kernels; *kernel; kernel++)
+            if ((*kernel)->op && strcmp((*kernel)->op, name) == 0) return true;
+    }
+    return false;
+}
+
+/* An instance or a state can be used only in the process that made it. So a plugin belongs with any
+ * that has a resource type of the same name, such as its own last generation; and a kernel belongs
+ * with its op, whichever was loaded first. This retains that partner's worker, or gives NULL. */
+static struct worker *find_partner(oph_host *host, const oph_plugin *plugin) {
     struct worker *worker = NULL;
     lock_acquire(&host->isolated_lock);
     for (const struct plugin_proxy *other = host->isolated; other && !worker; other = other->next)
         if (share_a_type(plugin, other->description)) worker = other->worker;
-    for (const oph_kernel *const *kernel = plugin->kernels; *kernel && !worker; kernel++) {
-        const struct op *op =
-            (*kernel)->op
-                ? catalog_find_op(catalog, (*kernel)->op + (*(*kernel)->op == '.'), INT64_MAX)
-                : NULL;
-        if (op) worker = op->library->worker;
-    }
+    for (const struct plugin_proxy *other = host->isolated; other && !worker; other = other->next)
+        if (has_kernel_for(plugin, other->description) ||
+            has_kernel_for(other->description, plugin))
+            worker = other->worker;
     if (worker) owner_retain(&worker->owner);
     lock_release(&host->isolated_lock);
     return worker;
@@ -158,7 +165,7 @@ static oph_error *fill(struct module *module, const oph_worker_options *options,
     TRY(worker_create(arena->host, plugin->name, options, &plugin->worker));
     NEED(arena_defer(arena, leave_worker, plugin));
     TRY(load_first(loading));
-    struct worker *partner = find_partner(arena->host, plugin->description, file->catalog);
+    struct worker *partner = find_partner(arena->host, plugin->description);
     if (partner) TRY(move_to(loading, partner));
     return add_to_host(arena, plugin);
 }

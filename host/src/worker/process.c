@@ -71,10 +71,33 @@ static struct report read_report(const struct process *process) {
     return report;
 }
 
+/* With the lock held. A thread of the plugin's own, or a call of _exit, names no channel. If only
+ * one thread of the host had a call in the worker, it is taken to be that one's doing. */
+static int32_t find_sole_call(const struct process *process) {
+    const struct connection *sole = NULL;
+    for (const struct connection *other = process->connections; other; other = other->next) {
+        if (!other->callback || other->channel.theirs->begun_sequence == other->idle_sequence)
+            continue;
+        if (sole && !pthread_equal(sole->thread, other->thread)) return NO_CHANNEL;
+        sole = other;
+    }
+    return sole ? sole->index : NO_CHANNEL;
+}
+
+/* As against a signal from outside. */
+static bool has_ended_itself(const siginfo_t *ending) {
+    int signal = ending->si_status;
+    return ending->si_pid &&
+           (ending->si_code == CLD_EXITED || signal == SIGSEGV || signal == SIGBUS ||
+            signal == SIGFPE || signal == SIGILL || signal == SIGABRT);
+}
+
 /* With the lock held. `ending` has no `si_pid` if the embedder has reaped the process. */
 static void record_death(struct process *process, const siginfo_t *ending) {
     struct death *death = &process->death;
     struct report report = read_report(process);
+    if (report.channel == NO_CHANNEL && has_ended_itself(ending))
+        report.channel = find_sole_call(process);
     if (!death->kill_reason) death->connection = report.channel;
     const struct connection *connection = process->connections;
     while (connection && !(connection->index == death->connection && connection->callback))
@@ -107,8 +130,12 @@ static void record_death(struct process *process, const siginfo_t *ending) {
 static bool reap(struct process *process) {
     siginfo_t ending = {0};
     if (process->is_dead) return true;
-    if (waitid(P_PID, (id_t)process->id, &ending, WEXITED | WNOHANG) == 0 && !ending.si_pid)
-        return false;
+    if (waitid(P_PID, (id_t)process->id, &ending, WEXITED | WNOHANG | WNOWAIT) == 0) {
+        if (!ending.si_pid) return false;
+        /* What its plugins have started is in its group. */
+        kill(-process->id, SIGKILL);
+        waitid(P_PID, (id_t)process->id, &(siginfo_t){0}, WEXITED | WNOHANG);
+    }
     record_death(process, &ending);
     return true;
 }
@@ -277,6 +304,7 @@ oph_error *process_take_connection(struct process *process, const char *callback
         (*link)->callback = callback;
         (*link)->thread = pthread_self();
         (*link)->has_worked = has_worked;
+        (*link)->idle_sequence = (*link)->channel.theirs->begun_sequence;
     }
     lock_release(&process->lock);
     return error;

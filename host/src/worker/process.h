@@ -19,7 +19,8 @@ struct connection {
     /* Under the process's lock. */
     const char *callback; /* what is running, for messages; NULL while the connection is idle */
     pthread_t thread;
-    bool has_worked; /* see struct death */
+    bool has_worked;        /* see struct death */
+    uint32_t idle_sequence; /* the worker's `begun_sequence` before this call */
 };
 
 struct death {

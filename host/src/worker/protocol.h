@@ -14,9 +14,10 @@
 
 #define WORKER_PROGRAM "ophost-worker"
 
-/* A request starts with its kind, and a reply with UPCALL_REPLY, the callback's code, and whether
- * the worker refused it memory. "A node" is what op_proxy_begin writes, and "a resource" is
- * the tokens of a plugin and an instance with the index of the type between them. */
+/* A request starts with its kind and the thread's floating-point mode, and a reply with
+ * UPCALL_REPLY, the callback's code, and whether the worker refused it memory. "A node" is what
+ * op_proxy_begin writes, and "a resource" is the tokens of a plugin and an instance with the index
+ * of the type between them. */
 enum request_kind {
     REQUEST_LOAD,          /* see plugin_proxy.c */
     REQUEST_UNLOAD,        /* a token */
@@ -36,7 +37,7 @@ enum request_kind {
 enum upcall_kind {
     UPCALL_REPLY,
     UPCALL_READ_CODE, /* -> the bytes of the plugin that is being loaded */
-    UPCALL_MISUSE,    /* the name of a table function that this callback may not use */
+    UPCALL_MISUSE,    /* a misuse, and the id of its resource or zero */
     UPCALL_FAIL,
     UPCALL_LOG,
     UPCALL_SHAPE_TEXT,
@@ -51,6 +52,15 @@ enum upcall_kind {
     UPCALL_RELEASE,
     UPCALL_LOAD_RESOURCE,
     UPCALL_KIND_COUNT
+};
+
+/* Calls of the table that the worker knows to be wrong. The host makes them too, for its message.
+ */
+enum misuse {
+    MISUSE_DEVICE_SCRATCH,
+    MISUSE_UPLOAD,
+    MISUSE_ALLOCATE_PREPARED, /* outside `prepare`, or a second time */
+    MISUSE_FOREIGN_INSTANCE
 };
 
 /* How an input or an output of a kernel is sent. */

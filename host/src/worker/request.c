@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-enum { MOST_ATTEMPTS = 3, PATIENCE_SECONDS = 10, POLL_NANOSECONDS = 200000 };
+enum { MOST_ATTEMPTS = 3, POLL_NANOSECONDS = 200000 };
 
 static oph_error *attempt(struct request *request, request_body *body, void *context) {
     request->arena.host = request->worker->arena.host;
@@ -37,7 +37,6 @@ bool request_run_if_alive(struct request *request, const struct remote *remote, 
         owner_release(&request->process->owner);
         return false;
     }
-    request->patience_seconds = PATIENCE_SECONDS;
     /* Its only failures are a death, which has been logged, and want of memory. */
     oph_error *error = attempt(request, body, context);
     oph_error_release(error);
@@ -70,6 +69,22 @@ void remote_set(const struct request *request, struct remote *remote, int64_t to
     lock_release(&request->worker->lock);
 }
 
+/* The callback that makes the object must not reach the outputs, the message or the refusals of the
+ * one that needs it. */
+static oph_error *make_in_own_frame(struct request *request, request_body *make, void *context) {
+    struct call *outer = request->call;
+    struct workspace *workspace = WORKSPACE(call_host(outer));
+    workspace->stop = outer->workspace->stop;
+    workspace->threads = outer->workspace->threads;
+    workspace->scope = outer->workspace->scope;
+    struct call call = call_for_library(outer->library, NULL, workspace);
+    request->call = &call;
+    oph_error *error = make(request, context);
+    request->call = outer;
+    workspace_free(workspace);
+    return error;
+}
+
 oph_error *remote_ensure(struct request *request, struct remote *remote, request_body *make,
                          void *context) {
     int64_t number = request->process->number;
@@ -77,8 +92,9 @@ oph_error *remote_ensure(struct request *request, struct remote *remote, request
     while (!remote_is_in(remote, request->process) && !request->process->is_dead) {
         int64_t maker = remote->making_in;
         if (maker < number && atomic_compare_exchange_strong(&remote->making_in, &maker, number)) {
-            oph_error *error =
-                remote_is_in(remote, request->process) ? NULL : make(request, context);
+            oph_error *error = remote_is_in(remote, request->process)
+                                   ? NULL
+                                   : make_in_own_frame(request, make, context);
             atomic_compare_exchange_strong(&remote->making_in, &number, 0);
             return error;
         }

@@ -20,8 +20,7 @@ struct request {
     struct call *call;  /* the host's frame; NULL for what no callback of the host's asks for */
     const char *name;   /* of what is running, such as the op */
     const char *plugin; /* the file's name */
-    int64_t patience_seconds; /* after which it is killed; zero leaves that to the run's deadline */
-    bool has_worked;          /* a death now would not be part of a loop of crashes */
+    bool has_worked;    /* a death now would not be part of a loop of crashes */
 
     struct process *process;
     struct arena arena;

@@ -169,12 +169,9 @@ oph_error *resource_proxy_output(struct exchange *exchange, int64_t output, int6
         *out_id = exchange->reloading->resource->id;
         return NULL;
     }
-    if (!exchange->rooms || output < 0 || output >= call->base.output_count ||
+    if (!call->site || output < 0 || output >= call->base.output_count ||
         !argument_at(&call->site->op->signature.outputs, output)->resource) {
-        *out_code =
-            call_refuse(call, error_misuse("oph_output_resource was called for output %" PRId64
-                                           ", which is not a resource of a kernel",
-                                           output));
+        *out_code = oph_output_resource(&call->base, output, NULL); /* which refuses */
         return NULL;
     }
     struct resource_proxy *proxy = host_allocate(call_host(call), sizeof *proxy);

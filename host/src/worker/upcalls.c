@@ -27,11 +27,27 @@ static void read_code(struct exchange *exchange) {
 
 /* ---- In every callback ---- */
 
+static void refuse_instance(struct exchange *exchange, int64_t id) {
+    struct request *request = exchange->request;
+    oph_resource *resource = NULL;
+    need(exchange, request_find_handle(request, id, &resource));
+    if (!message_require(&exchange->message, resource) || !resource) return;
+    const struct resource_type *type = resource->type;
+    call_refuse(request->call,
+                resource_elsewhere(type->descriptor.name, type->worker, request->worker));
+}
+
+/* No kernel of a worker is on a device, and the proxy of `prepare` has taken the one blob. */
 static void misuse(struct exchange *exchange) {
-    const char *function = get_string(&exchange->message);
-    if (message_require(&exchange->message, function) && exchange_start_answer(exchange))
-        call_refuse(exchange->request->call,
-                    error_misuse("%s was called where it cannot be", function));
+    int64_t kind = get_number(&exchange->message);
+    int64_t id = get_number(&exchange->message);
+    if (!exchange_start_answer(exchange)) return;
+    switch (kind) {
+    case MISUSE_DEVICE_SCRATCH: oph_device_scratch(base_of(exchange), 0); break;
+    case MISUSE_UPLOAD: oph_upload(base_of(exchange), NULL, NULL, 0); break;
+    case MISUSE_ALLOCATE_PREPARED: oph_allocate_prepared(base_of(exchange), 0); break;
+    default: refuse_instance(exchange, id);
+    }
 }
 
 static void fail(struct exchange *exchange) {
@@ -45,12 +61,9 @@ static void log_line(struct exchange *exchange) {
     int32_t level = (int32_t)get_number(&exchange->message);
     int64_t length = 0;
     const char *text = get_bytes(&exchange->message, &length);
-    if (exchange_start_answer(exchange))
-        oph_log(base_of(exchange), level, "%.*s",
-                !text              ? 0
-                : length < INT_MAX ? (int)length
-                                   : INT_MAX,
-                text ? text : "");
+    if (!exchange_start_answer(exchange)) return;
+    int shown = length < INT_MAX ? (int)length : INT_MAX;
+    oph_log(base_of(exchange), level, "%.*s", shown, text ? text : "");
 }
 
 /* A dimension that claims a name which the model does not have is not known. */
@@ -82,8 +95,7 @@ static void allocate_output(struct exchange *exchange) {
     int64_t output = get_number(&exchange->message);
     struct shape shape;
     get_shape(&exchange->message, &shape);
-    if (!message_require(&exchange->message, exchange->rooms) || !exchange_start_answer(exchange))
-        return;
+    if (!exchange_start_answer(exchange)) return;
     bool is_allocated = oph_allocate_output(base_of(exchange), output, shape.rank, shape.dims);
     put_number(&exchange->message, is_allocated);
     if (is_allocated) op_proxy_put_output(exchange, output);
@@ -196,43 +208,39 @@ static void load_resource(struct exchange *exchange) {
     if (!error) error = resource_proxy_token(request, resource, false, &token);
     if (!error) error = resource_proxy_retain(request, resource);
     resource_release(resource, HOLDER_RUN);
-    put_number(message, call_fail(request->call, error));
+    /* A plugin may well do without a resource that is not to be had. */
+    bool is_refusal = oph_error_code(error) == OPH_OUT_OF_MEMORY;
+    put_number(message, (is_refusal ? call_refuse : call_fail)(request->call, error));
     put_number(message, token);
 }
 
 void upcall_serve(struct exchange *exchange, int64_t kind) {
-    static const struct {
-        void (*serve)(struct exchange *exchange);
-        bool is_for_infer;
-    } upcalls[UPCALL_KIND_COUNT] = {
-        [UPCALL_READ_CODE] = {read_code, false},
-        [UPCALL_MISUSE] = {misuse, false},
-        [UPCALL_FAIL] = {fail, false},
-        [UPCALL_LOG] = {log_line, false},
-        [UPCALL_SHAPE_TEXT] = {shape_text, false},
-        [UPCALL_ALLOCATE_OUTPUT] = {allocate_output, false},
-        [UPCALL_INPUT_CONSTANT] = {input_constant, true},
-        [UPCALL_INPUT_VALUES] = {input_values, true},
-        [UPCALL_SET_OUTPUT_DTYPE] = {set_output_dtype, true},
-        [UPCALL_SET_OUTPUT_SHAPE] = {set_output_shape, true},
-        [UPCALL_SET_OUTPUT_VALUES] = {set_output_values, true},
-        [UPCALL_OUTPUT_RESOURCE] = {output_resource, false},
-        [UPCALL_RETAIN] = {retain, false},
-        [UPCALL_RELEASE] = {release, false},
-        [UPCALL_LOAD_RESOURCE] = {load_resource, false},
+    static void (*const upcalls[UPCALL_KIND_COUNT])(struct exchange * exchange) = {
+        [UPCALL_READ_CODE] = read_code,
+        [UPCALL_MISUSE] = misuse,
+        [UPCALL_FAIL] = fail,
+        [UPCALL_LOG] = log_line,
+        [UPCALL_SHAPE_TEXT] = shape_text,
+        [UPCALL_ALLOCATE_OUTPUT] = allocate_output,
+        [UPCALL_INPUT_CONSTANT] = input_constant,
+        [UPCALL_INPUT_VALUES] = input_values,
+        [UPCALL_SET_OUTPUT_DTYPE] = set_output_dtype,
+        [UPCALL_SET_OUTPUT_SHAPE] = set_output_shape,
+        [UPCALL_SET_OUTPUT_VALUES] = set_output_values,
+        [UPCALL_OUTPUT_RESOURCE] = output_resource,
+        [UPCALL_RETAIN] = retain,
+        [UPCALL_RELEASE] = release,
+        [UPCALL_LOAD_RESOURCE] = load_resource,
     };
     struct message *message = &exchange->message;
-    if (!message_require(message,
-                         kind > UPCALL_REPLY && kind < UPCALL_KIND_COUNT &&
-                             (kind == UPCALL_READ_CODE || exchange->request->call) &&
-                             (!upcalls[kind].is_for_infer || exchange->kind == REQUEST_INFER)))
+    if (!message_require(message, kind > UPCALL_REPLY && kind < UPCALL_KIND_COUNT &&
+                                      (kind == UPCALL_READ_CODE || exchange->request->call)))
         return;
-    /* A kernel may log for as long as it runs, so what an upcall copies goes when it is answered.
-     */
+    /* A kernel may make any number of upcalls, so what one copies goes when it is answered. */
     struct arena *lasting = message->arena;
     struct arena arena = {.host = lasting->host};
     message->arena = &arena;
-    upcalls[kind].serve(exchange);
+    upcalls[kind](exchange);
     message->arena = lasting;
     arena_free(&arena);
 }

@@ -10,8 +10,9 @@ struct worker {
     struct owner owner;
     struct arena arena;
     int64_t id;
-    const char *name;           /* of the first plugin in it */
-    oph_worker_options options; /* whole, with defaults filled in */
+    const char *name;               /* of the first plugin in it */
+    oph_worker_options options;     /* whole, with defaults filled in */
+    _Atomic int64_t longest_making; /* nanoseconds that a callback took to make an object */
     _Atomic int64_t saved_count;
 
     struct lock lock;

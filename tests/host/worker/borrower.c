@@ -1,5 +1,6 @@
 /* A plugin that reads another one's resources, and adds a kernel to another one's op. With
- * BORROWER_HAS_DEVICE set, that kernel is for a device. */
+ * BORROWER_HAS_DEVICE set, that kernel is for a device; with BORROWER_HAS_KERNEL_ONLY, it is all.
+ */
 #include <stdlib.h>
 
 #include <ophost/plugin.h>
@@ -24,7 +25,8 @@ const oph_plugin *oph_plugin_entry(const oph_api *api) {
     static const oph_resource_type *const types[] = {&type, NULL};
     static const oph_kernel *const kernels[] = {&kernel, NULL};
     static const oph_plugin plugin = {sizeof plugin, "borrower", ops, types, .kernels = kernels};
+    static const oph_plugin kernel_only = {sizeof plugin, "borrower", .kernels = kernels};
     (void)api;
     if (getenv("BORROWER_HAS_DEVICE")) kernel.device = "cuda";
-    return &plugin;
+    return getenv("BORROWER_HAS_KERNEL_ONLY") ? &kernel_only : &plugin;
 }

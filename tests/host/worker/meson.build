@@ -17,7 +17,7 @@ foreach name : ['same_results', 'faults', 'restarts', 'boundaries']
     'test_' + name,
     ['test_' + name + '.c', 'workers.c'],
     c_args: worker_test_args,
-    dependencies: [ophost_dep, cmocka_dep, threads_dep, dependency('dl')],
+    dependencies: [ophost_dep, cmocka_dep, math_dep, threads_dep, dependency('dl')],
   )
   test('worker_' + name, program, depends: [worker_plugins, worker_program], timeout: 120)
 endforeach

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <ophost/plugin.h>
@@ -53,6 +54,34 @@ UNCHECKED static void scribble(uint64_t seed) {
     if (maps) (void)fclose(maps);
 }
 
+static void do_nothing(void *context, int64_t begin, int64_t end, int64_t worker) {
+    (void)context, (void)begin, (void)end, (void)worker;
+}
+
+static oph_code try_malloc(oph_call *call, size_t bytes) {
+    void *volatile memory = malloc(bytes);
+    if (!memory) return oph_fail(call, OPH_OUT_OF_MEMORY, "malloc gave NULL");
+    free(memory);
+    return OPH_OK;
+}
+
+static void fork_and_exit(void) {
+    pid_t child = fork();
+    if (child == 0) exit(0);
+    waitpid(child, NULL, 0);
+}
+
+static void *crash_on_own_thread(void *unused) {
+    risky_write_nowhere();
+    return unused;
+}
+
+static pid_t leave_child(void) {
+    pid_t child = fork();
+    if (child == 0) _exit(pause());
+    return child;
+}
+
 static oph_code take_risk(oph_call *call, int64_t risk) {
     pthread_t self = pthread_self();
     const oph_tensor *y = oph_output(call, 0);
@@ -77,12 +106,7 @@ static oph_code take_risk(oph_call *call, int64_t risk) {
         break;
     case RISK_END_THREAD: pthread_exit(NULL);
     case RISK_WRITE_PAST_OUTPUT: oph_f32(y)[oph_count(y)] = 1; break;
-    case RISK_MALLOC_MUCH: {
-        void *volatile memory = malloc((size_t)256 << 20);
-        if (!memory) return oph_fail(call, OPH_OUT_OF_MEMORY, "malloc gave NULL");
-        free(memory);
-        break;
-    }
+    case RISK_MALLOC_MUCH: return try_malloc(call, (size_t)256 << 20);
     case RISK_IGNORE_REFUSAL: oph_free(call, oph_allocate(call, UINT64_MAX - 8)); break;
     case RISK_FAIL:
         oph_log(call, OPH_LOG_WARNING, "about to fail in build %d", BUILD);
@@ -90,6 +114,21 @@ static oph_code take_risk(oph_call *call, int64_t risk) {
                         oph_shape_text(call, 1, y->shape));
     case RISK_ROUND_UP: fesetround(FE_UPWARD); break;
     case RISK_ALLOCATE_BAD_RANK: oph_allocate_output(call, 0, -1, NULL); break;
+    case RISK_ALLOCATE_AS_INFERRED: oph_allocate_output(call, 0, 1, y->shape); break;
+    case RISK_FORK_AND_EXIT: fork_and_exit(); break;
+    case RISK_MALLOC_AFTER_LOOP:
+        oph_parallel_for(call, 64, 1, do_nothing, NULL);
+        return try_malloc(call, (size_t)32 << 20);
+    case RISK_DESCRIBE_OUTPUT: oph_set_output_dtype(call, 0, OPH_FLOAT32); break;
+    case RISK_DEVICE_SCRATCH: oph_device_scratch(call, 1); break;
+    case RISK_UPLOAD: oph_upload(call, NULL, y, 1); break;
+    case RISK_ALLOCATE_PREPARED: oph_allocate_prepared(call, 1); break;
+    case RISK_OUTPUT_RESOURCE: oph_output_resource(call, 0, NULL); break;
+    case RISK_SEGV_IN_OWN_THREAD:
+        if (pthread_create(&self, NULL, crash_on_own_thread, NULL) == 0) pthread_join(self, NULL);
+        break;
+    case RISK_EXIT_AT_ONCE: _exit(0);
+    case RISK_LEAVE_CHILD: oph_f32(y)[0] = (float)leave_child(); break;
     default:
         if (risk >= RISK_SCRIBBLE) scribble((uint64_t)risk);
     }
@@ -110,6 +149,12 @@ static oph_code give_build(oph_call *call) {
 static oph_code crash_in_infer(oph_call *call) {
     (void)call;
     risky_write_nowhere();
+    return OPH_OK;
+}
+
+static oph_code hang_in_infer(oph_call *call) {
+    (void)call;
+    while (forever) sleep(1);
     return OPH_OK;
 }
 
@@ -140,6 +185,11 @@ static oph_code repeat(oph_call *call) {
         memcpy(text + word.length, suffix->data, (size_t)suffix->length);
         oph_strings(oph_output(call, 0))[i] = (oph_string){text, word.length + suffix->length};
     }
+    return OPH_OK;
+}
+
+static oph_code measure_text(oph_call *call) {
+    oph_i64(oph_output(call, 0))[0] = (int64_t)strlen(oph_strings(oph_input(call, 0))[0].data);
     return OPH_OK;
 }
 
@@ -212,6 +262,12 @@ static oph_code make_number(oph_call *call) {
     return oph_output_resource(call, 0, number);
 }
 
+/* It takes as many milliseconds as its number says. */
+static oph_code make_number_slowly(oph_call *call) {
+    usleep((useconds_t)oph_int_attribute(call, 0) * 1000);
+    return make_number(call);
+}
+
 static void describe_number(oph_call *call, const void *number, char *text, uint64_t capacity) {
     (void)call;
     (void)snprintf(text, capacity, "at %d", (int)*(const int64_t *)number);
@@ -262,8 +318,10 @@ static const oph_op *const ops[] = {
     OP("Risk(risk: int64[], x: float32[N]) -> (y: float32[N])", .compute = risk),
     OP("Build() -> (build: int64[])", .compute = give_build, .flags = OPH_OP_EFFECT),
     OP("BadShape(x: float32[N]) -> (y: float32[N])", .compute = risk, .infer = crash_in_infer),
+    OP("NoShape(x: float32[N]) -> (y: float32[N])", .compute = risk, .infer = hang_in_infer),
     OP("Repeat<suffix: string = \"!\">(words: string[N], times: int64[]) -> (repeated: string)",
        .compute = repeat, .infer = infer_repeat),
+    OP("Length(words: string) -> (length: int64[])", .compute = measure_text),
     OP("CountUp(count: int64[]) -> (numbers: int64[M], again?: int64[])", .compute = count_up),
     OP("Same(x: float32[*S]) -> (y: float32[*S], count: int64[])", .compute = count_elements,
        .flags = OPH_OP_ALIASES_INPUT),
@@ -277,6 +335,9 @@ static const oph_op *const ops[] = {
     OP("Load<start: int = 0, file: path = \"\", container: string = \"\", shared_name: string = "
        "\"\">() -> (handle: resource<risky.Number>)",
        .compute = make_number),
+    OP("LoadSlowly<start: int, container: string = \"\", shared_name: string = \"\">() -> "
+       "(handle: resource<risky.Number>)",
+       .compute = make_number_slowly),
     OP("New<start: int = 0>() -> (handle: resource<risky.Number>)", .compute = make_number,
        .flags = OPH_OP_EFFECT),
     OP("Read(handle: resource<risky.Number>) -> (number: int64[])", .compute = read_number),

@@ -20,6 +20,17 @@ enum risk {
     RISK_FAIL,
     RISK_ROUND_UP,
     RISK_ALLOCATE_BAD_RANK,
+    RISK_ALLOCATE_AS_INFERRED, /* after it has written the output */
+    RISK_FORK_AND_EXIT,        /* in the child */
+    RISK_MALLOC_AFTER_LOOP,
+    RISK_DESCRIBE_OUTPUT,
+    RISK_DEVICE_SCRATCH,
+    RISK_UPLOAD,
+    RISK_ALLOCATE_PREPARED,
+    RISK_OUTPUT_RESOURCE,
+    RISK_SEGV_IN_OWN_THREAD,
+    RISK_EXIT_AT_ONCE,
+    RISK_LEAVE_CHILD, /* which waits for good; the output is its id */
     /* From here on: it writes random bytes over all shared memory, with its number as the seed. */
     RISK_SCRIBBLE = 1000
 };

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -106,6 +107,22 @@ static void an_instance_never_reaches_a_kernel_in_another_process(void **state) 
     }
 }
 
+static void a_kernel_shares_the_worker_of_its_op_in_either_order(void **state) {
+    oph_test *test = *state;
+    const char *const plugins[] = {RISKY, BORROWER};
+    setenv("BORROWER_HAS_KERNEL_ONLY", "1", 1);
+    for (int first = 0; first < 2; first++) {
+        oph_test_reopen(test, 0, 1);
+        oph_assert_ok(oph_host_load_isolated(test->host, plugins[first], NULL, NULL));
+        oph_assert_ok(oph_host_load_isolated(test->host, plugins[!first], NULL, NULL));
+        oph_session *session =
+            oph_test_session(test, MODEL "g (int64 x) => (y) { y = risky.Pass(x) }");
+        oph_assert_run(session, OPH_SCALAR(int64_t, 42), OPH_INPUTS(OPH_SCALAR(int64_t, 1)));
+        oph_session_release(session);
+    }
+    unsetenv("BORROWER_HAS_KERNEL_ONLY");
+}
+
 static oph_code make_own(oph_call *call) {
     static int own;
     return oph_output_resource(call, 0, &own);
@@ -194,7 +211,7 @@ static void an_idle_worker_uses_no_processor_time(void **state) {
 }
 
 /* The host here is a child, with a child of its own that keeps the worker's socket open. */
-static void a_hung_worker_ends_when_its_host_is_killed(void **state) {
+static void kill_host_of_hung_worker(void **state, bool stops_worker) {
     int ends[2];
     assert_int_equal(pipe(ends) | prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
     pid_t host = fork();
@@ -208,6 +225,7 @@ static void a_hung_worker_ends_when_its_host_is_killed(void **state) {
     pid_t ids[2];
     assert_int_equal(read(ends[0], ids, sizeof ids), sizeof ids);
     usleep(20000);
+    if (stops_worker) kill(ids[0], SIGSTOP);
     kill(host, SIGKILL);
     assert_int_equal(waitpid(host, NULL, 0), host);
     assert_int_equal(waitpid(ids[0], NULL, 0), ids[0]);
@@ -215,6 +233,60 @@ static void a_hung_worker_ends_when_its_host_is_killed(void **state) {
     waitpid(ids[1], NULL, 0);
     close(ends[0]);
     close(ends[1]);
+}
+
+static void a_hung_worker_ends_when_its_host_is_killed(void **state) {
+    kill_host_of_hung_worker(state, false);
+}
+
+static void a_stopped_worker_ends_when_its_host_is_killed(void **state) {
+    kill_host_of_hung_worker(state, true);
+}
+
+static void what_a_plugin_has_started_ends_with_its_worker(void **state) {
+    assert_int_equal(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+    load_risky(*state, NULL);
+    oph_session *session = oph_test_session(*state, RISK_MODEL);
+    oph_value *id = oph_test_run(
+        session, OPH_INPUTS(OPH_SCALAR(int64_t, RISK_LEAVE_CHILD), OPH_VECTOR(float, 0)));
+    pid_t child = (pid_t)oph_f32(oph_value_tensor(id))[0];
+    crash_worker(*state);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    oph_value_release(id);
+    oph_session_release(session);
+}
+
+static void the_exit_of_a_forked_child_is_not_the_workers(void **state) {
+    oph_test *test = *state;
+    load_risky(test, NULL);
+    oph_session *session = oph_test_session(test, RISK_MODEL);
+    for (int i = 0; i < 3; i++) oph_assert_ok(take_risk(session, RISK_FORK_AND_EXIT));
+    oph_assert_error(take_risk(session, RISK_SEGV), OPH_CRASHED, "(risky_write_nowhere)");
+    oph_assert_logged(test, OPH_LOG_ERROR, "SIGSEGV");
+    oph_session_release(session);
+}
+
+static void the_threads_of_a_loop_leave_the_memory_limit_to_the_plugin(void **state) {
+#ifdef SANITIZED
+    print_message("a sanitizer's shadow memory is past any limit\n");
+    skip();
+#endif
+    oph_test_reopen(*state, 0, 16);
+    load_risky(*state, WORKER_OPTIONS(.memory_limit = 64 << 20));
+    oph_session *session = oph_test_session(*state, RISK_MODEL);
+    oph_assert_ok(take_risk(session, RISK_MALLOC_AFTER_LOOP));
+    oph_assert_error(take_risk(session, RISK_MALLOC_MUCH), OPH_OUT_OF_MEMORY, "malloc gave NULL");
+    oph_session_release(session);
+}
+
+static void one_large_call_does_not_keep_its_shared_memory(void **state) {
+    enum { BYTES = 128 << 20 };
+    oph_library *library = load_risky(*state, NULL);
+    oph_session *session =
+        oph_test_session(*state, MODEL "g (int64 n) => (y) { y = risky.CountUp(n) }");
+    oph_assert_ok(run_error(session, OPH_INPUTS(OPH_SCALAR(int64_t, BYTES / sizeof(int64_t)))));
+    assert_in_range(worker_info(library).resident_bytes, 1, BYTES * 3 / 4);
+    oph_session_release(session);
 }
 
 static void a_forked_child_gets_a_worker_of_its_own(void **state) {
@@ -251,13 +323,20 @@ int main(void) {
         oph_unit_test(bad_options_are_refused),
         oph_unit_test(device_kernels_are_refused_by_name),
         oph_unit_test(an_instance_never_reaches_a_kernel_in_another_process),
+        oph_unit_test(a_kernel_shares_the_worker_of_its_op_in_either_order),
         oph_unit_test(a_handle_of_any_type_can_only_be_passed_on),
         oph_unit_test(a_worker_has_none_of_the_descriptors_of_its_host),
         oph_unit_test(a_worker_outlives_the_thread_that_spawned_it),
         oph_unit_test(an_idle_worker_uses_no_processor_time),
         oph_unit_test(a_hung_worker_ends_when_its_host_is_killed),
+        oph_unit_test(a_stopped_worker_ends_when_its_host_is_killed),
+        oph_unit_test(what_a_plugin_has_started_ends_with_its_worker),
+        oph_unit_test(the_exit_of_a_forked_child_is_not_the_workers),
+        oph_unit_test(the_threads_of_a_loop_leave_the_memory_limit_to_the_plugin),
+        oph_unit_test(one_large_call_does_not_keep_its_shared_memory),
         oph_unit_test(a_forked_child_gets_a_worker_of_its_own),
         oph_unit_test(a_host_that_ignores_its_children_still_learns_the_signal),
     };
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

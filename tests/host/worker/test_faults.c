@@ -20,6 +20,8 @@ static void each_way_to_die_is_named(void **state) {
         {RISK_EXIT, "exited with status 7 in risky.Risk; backtrace: "},
         {RISK_OVERFLOW_STACK, "died of SIGSEGV (Segmentation fault) in risky.Risk"},
         {RISK_SEGV_IN_TASK, "died of SIGSEGV (Segmentation fault) in risky.Risk"},
+        {RISK_SEGV_IN_OWN_THREAD, "died of SIGSEGV (Segmentation fault) in risky.Risk"},
+        {RISK_EXIT_AT_ONCE, "exited with status 0 in risky.Risk"},
         {RISK_END_THREAD, "a plugin ended the thread that called it"},
         {RISK_WRITE_PAST_OUTPUT, "was killed because risky.Risk wrote outside an output"},
     };
@@ -79,6 +81,43 @@ static void a_kernel_that_does_not_stop_is_killed(void **state) {
     }
     oph_session_release(session);
     oph_session_release(patient);
+}
+
+static void a_shape_function_that_hangs_is_killed_with_no_deadline(void **state) {
+    oph_test *test = *state;
+    load_risky(test, NULL);
+    oph_session *session = NULL;
+    oph_assert_error(oph_test_create_session(test->host,
+                                             MODEL "g (float[N] x) => (y) { y = risky.NoShape(x) }",
+                                             &session),
+                     OPH_CRASHED, "was killed because risky.NoShape did not return");
+    oph_assert_logged(test, OPH_LOG_ERROR, "did not return");
+}
+
+static void creating_a_session_runs_no_kernel_that_could_kill_the_worker(void **state) {
+    oph_library *library = load_risky(*state, NULL);
+    int64_t worker = worker_info(library).process_id;
+    oph_session_release(create_session(
+        *state,
+        MODEL "g () => (y) <int64 hang = {4}, float[1] x = {3}> { y = risky.Risk(hang, x) }",
+        SHORT_DEADLINE));
+    assert_int_equal(worker_info(library).process_id, worker);
+}
+
+static void a_resource_that_loads_for_longer_than_a_run_may_take_comes_back(void **state) {
+    oph_test *test = *state;
+    oph_library *library = load_risky(test, WORKER_OPTIONS(.grace_microseconds = 300000));
+    const char *model = MODEL "g () => (y) { h = risky.LoadSlowly<start = 500, shared_name = "
+                              "\"s\">()  y = risky.Read(h) }";
+    oph_session *hasty = create_session(test, model, SHORT_DEADLINE);
+    crash_worker(test);
+    for (int i = 0; i < 2; i++) {
+        oph_assert_error(run_error(hasty, NULL, 0), OPH_DEADLINE_EXCEEDED, "deadline of 50 ms");
+        assert_true(worker_info(library).process_id > 0);
+        oph_host_clear_container(test->host, "");
+    }
+    assert_int_equal(oph_test_take_log(test, OPH_LOG_DEBUG, "making a number"), 3);
+    oph_session_release(hasty);
 }
 
 struct background {
@@ -280,6 +319,9 @@ int main(void) {
         oph_unit_test(a_crash_outside_a_kernel_is_an_error_too),
         oph_unit_test(a_kernel_that_polls_is_not_killed),
         oph_unit_test(a_kernel_that_does_not_stop_is_killed),
+        oph_unit_test(a_shape_function_that_hangs_is_killed_with_no_deadline),
+        oph_unit_test(creating_a_session_runs_no_kernel_that_could_kill_the_worker),
+        oph_unit_test(a_resource_that_loads_for_longer_than_a_run_may_take_comes_back),
         oph_unit_test(the_other_runs_in_a_worker_may_be_tried_again),
         oph_unit_test(a_worker_that_is_killed_from_outside_is_replaced),
         oph_unit_test(a_loop_of_crashes_is_slowed_until_the_kernel_works),

@@ -1,5 +1,7 @@
 /* A plugin gives the same results, errors and logs in a worker as in the host's process. Each test
  * runs both ways. */
+#include <fenv.h>
+
 #include "workers.h"
 
 static void shapes_are_inferred_with_their_names(void **state) {
@@ -47,6 +49,37 @@ static void a_kernel_allocates_outputs_of_any_size(void **state) {
     }
     oph_assert_error(run_error(session, OPH_INPUTS(OPH_SCALAR(int64_t, -2))), OPH_INVALID_ARGUMENT,
                      "-2");
+    oph_session_release(session);
+}
+
+static void allocating_an_output_that_was_inferred_keeps_it(void **state) {
+    oph_session *session = oph_test_session(*state, RISK_MODEL);
+    oph_assert_run(
+        session, OPH_VECTOR(float, 1, 2),
+        OPH_INPUTS(OPH_SCALAR(int64_t, RISK_ALLOCATE_AS_INFERRED), OPH_VECTOR(float, 3, 6)));
+    oph_session_release(session);
+}
+
+static void a_string_that_the_host_made_ends_in_a_zero(void **state) {
+    oph_session *session =
+        oph_test_session(*state, MODEL "g (string[N] words) => (y) <int64 one = {1}> "
+                                       "{ r = risky.Repeat(words, one)  y = risky.Length(r) }");
+    for (int64_t length = 16; length >= 0; length--) {
+        const oph_string word = {"0123456789abcdef", length};
+        oph_assert_run(session, OPH_SCALAR(int64_t, length + 1),
+                       OPH_INPUTS(OPH_VECTOR(oph_string, word, word)));
+    }
+    oph_session_release(session);
+}
+
+static void a_kernel_rounds_as_the_thread_that_calls_it(void **state) {
+    oph_session *session = oph_test_session(*state, RISK_MODEL);
+    fesetround(FE_UPWARD);
+    oph_value *y =
+        oph_test_run(session, OPH_INPUTS(OPH_SCALAR(int64_t, RISK_NONE), OPH_VECTOR(float, 5)));
+    fesetround(FE_TONEAREST);
+    oph_assert_tensor_equal(oph_value_tensor(y), OPH_VECTOR(float, 0x1.aaaaacp+0F));
+    oph_value_release(y);
     oph_session_release(session);
 }
 
@@ -98,6 +131,24 @@ static void errors_and_logs_keep_their_words(void **state) {
     oph_assert_error(take_risk(session, RISK_IGNORE_REFUSAL), OPH_OUT_OF_MEMORY, "out of memory");
     oph_assert_error(take_risk(session, RISK_ALLOCATE_BAD_RANK), OPH_INVALID_ARGUMENT, "rank");
     oph_assert_ok(take_risk(session, RISK_NONE));
+    oph_session_release(session);
+}
+
+static void a_misuse_of_the_table_is_told_what_to_do(void **state) {
+    static const struct {
+        enum risk risk;
+        const char *words;
+    } misuses[] = {
+        {RISK_DESCRIBE_OUTPUT, "outputs can be described only in `infer`"},
+        {RISK_DEVICE_SCRATCH, "oph_device_scratch can be called only by a kernel on a device"},
+        {RISK_UPLOAD, "oph_upload can be called only by a kernel on a device"},
+        {RISK_ALLOCATE_PREPARED, "oph_allocate_prepared can be called only in `prepare`"},
+        {RISK_OUTPUT_RESOURCE, "for output 0, which is not a resource"},
+    };
+    oph_session *session = oph_test_session(*state, RISK_MODEL);
+    for (size_t i = 0; i < sizeof misuses / sizeof *misuses; i++)
+        oph_assert_error(take_risk(session, misuses[i].risk), OPH_INVALID_ARGUMENT,
+                         misuses[i].words);
     oph_session_release(session);
 }
 
@@ -195,11 +246,15 @@ int main(void) {
         risky_test(shapes_are_inferred_with_their_names),
         risky_test(a_shape_follows_the_contents_of_an_input),
         risky_test(a_kernel_allocates_outputs_of_any_size),
+        risky_test(allocating_an_output_that_was_inferred_keeps_it),
+        risky_test(a_string_that_the_host_made_ends_in_a_zero),
+        risky_test(a_kernel_rounds_as_the_thread_that_calls_it),
         risky_test(an_alias_has_its_other_outputs_computed),
         risky_test(each_kind_of_attribute_arrives),
         risky_test(each_session_has_its_own_state),
         risky_test(a_constant_is_prepared_once),
         risky_test(errors_and_logs_keep_their_words),
+        risky_test(a_misuse_of_the_table_is_told_what_to_do),
         risky_test(the_ledger_shows_a_resource),
         risky_test(a_plugin_loads_and_holds_a_shared_resource),
         risky_test(two_plugins_share_a_type_and_an_op),

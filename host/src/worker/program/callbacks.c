@@ -224,7 +224,10 @@ void callbacks_compute(struct job *job) {
     call->prepared = blobs;
     call->state = node.state ? node.state->pointer : NULL;
     for (int64_t i = 0; i < call->input_count; i++) inputs[i] = get_input(job, i, &blobs[i]);
-    for (int64_t i = 0; i < call->output_count; i++) outputs[i] = callbacks_get_output(job, i);
+    for (int64_t i = 0; i < call->output_count; i++) {
+        outputs[i] = callbacks_get_output(job, i);
+        job->outputs[i].was_inferred = outputs[i] && outputs[i]->data;
+    }
     job_check(job);
 
     oph_code code = (node.kernel ? node.kernel->compute : node.op->compute)(call);

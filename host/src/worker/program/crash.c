@@ -26,6 +26,7 @@ static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SI
 static _Thread_local int32_t blamed_channel = NO_CHANNEL;
 static _Thread_local bool is_watched;
 static atomic_bool is_quitting;
+static pid_t worker_id; /* a child that a plugin has forked has the handlers too */
 
 /* Each frame outside this program, as "risky.so+0x11a9 (name)". addr2line takes that offset. */
 static void write_backtrace(struct text *text, bool is_in_handler) {
@@ -69,7 +70,7 @@ static void report(int signal_number, const char *cause, bool is_in_handler) {
 }
 
 static void handle_signal(int number) {
-    report(number, NULL, true);
+    if (getpid() == worker_id) report(number, NULL, true);
     if (number == ABANDON_SIGNAL) kill(getpid(), SIGKILL);
     /* The default action comes when this returns, and leaves a core if those are wanted. */
     (void)signal(number, SIG_DFL);
@@ -77,6 +78,7 @@ static void handle_signal(int number) {
 }
 
 void crash_install_handlers(void) {
+    worker_id = getpid();
     void *frame = NULL;
     backtrace(&frame, 1); /* loads the unwinder while that is safe */
     struct sigaction action = {.sa_handler = handle_signal, .sa_flags = SA_ONSTACK};
@@ -106,7 +108,7 @@ void crash_watch_thread(int32_t channel) {
 
 static void handle_exit(int status, void *unused) {
     (void)unused;
-    if (is_quitting) return;
+    if (is_quitting || getpid() != worker_id) return;
     report(0, NULL, false);
     (void)fflush(NULL);
     _exit(status);

@@ -1,11 +1,21 @@
 /* The loop of a job's thread, and its upcalls. */
 #include "worker/program/job.h"
 
+#include <string.h>
+
 #include "base/float_mode.h"
 #include "worker/program/callbacks.h"
 #include "worker/program/crash.h"
 #include "worker/program/plugins.h"
 #include "worker/program/table.h"
+
+/* The host orders the work of one job after another's, which ThreadSanitizer cannot see. These are
+ * NULL without it. */
+/* NOLINTBEGIN(*-reserved-identifier,cert-dcl*) */
+__attribute__((weak, visibility("default"))) void __tsan_acquire(void *address);
+__attribute__((weak, visibility("default"))) void __tsan_release(void *address);
+/* NOLINTEND(*-reserved-identifier,cert-dcl*) */
+static char host_order;
 
 void job_check(const struct job *job) {
     if (job->message.status)
@@ -14,10 +24,17 @@ void job_check(const struct job *job) {
                              : "its shared memory was overwritten");
 }
 
+static void hand_over(struct job *job) {
+    job_check(job);
+    if (__tsan_release) __tsan_release(&host_order);
+    channel_send(&job->channel, job->message.at);
+}
+
 /* Leaves the message at the start of what the host wrote. */
 static void receive(struct job *job) {
     enum channel_status status = CHANNEL_SILENT;
     while (status == CHANNEL_SILENT) status = channel_wait(&job->channel, -1, &job->message.end);
+    if (__tsan_acquire) __tsan_acquire(&host_order);
     message_require(&job->message, status == CHANNEL_READY);
     job_check(job);
     job->message.at = job->start;
@@ -33,8 +50,7 @@ struct message *upcall_begin(struct job *job, enum upcall_kind kind) {
 }
 
 void upcall_call(struct job *job) {
-    job_check(job);
-    channel_send(&job->channel, job->message.at);
+    hand_over(job);
     receive(job);
 }
 
@@ -50,6 +66,16 @@ struct message *job_reply(struct job *job, oph_code code) {
     put_number(message, job->was_refused);
     upcall_end(job);
     return message;
+}
+
+/* A callback computes in the mode of the thread that asked for it, whatever the last one left. */
+static void take_float_mode(struct job *job) {
+    struct float_mode mode;
+    int64_t length = 0;
+    const char *bytes = get_bytes(&job->message, &length);
+    if (!message_require(&job->message, length == sizeof mode)) return;
+    memcpy(&mode, bytes, sizeof mode);
+    float_mode_set(mode);
 }
 
 static void serve_request(struct job *job) {
@@ -68,13 +94,13 @@ static void serve_request(struct job *job) {
     };
     uint64_t kind = (uint64_t)get_number(&job->message);
     message_require(&job->message, kind < REQUEST_KIND_COUNT);
+    take_float_mode(job);
     job_check(job);
     job->kind = (enum request_kind)kind;
     job->call = (oph_call){.size = sizeof job->call, .api = &worker_api, .thread_count = 1};
     job->was_refused = false;
     job->is_active = true;
     servers[kind](job);
-    job_check(job);
 }
 
 static void report_thread_exit(void *unused) {
@@ -84,7 +110,6 @@ static void report_thread_exit(void *unused) {
 
 void *job_serve(void *argument) {
     struct job *job = argument;
-    struct float_mode mode = float_mode_get();
     crash_watch_thread(job->index);
     job->arena.host = job->budget.host = job->host;
     job->message = (struct message){.channel = &job->channel, .arena = &job->arena};
@@ -92,11 +117,10 @@ void *job_serve(void *argument) {
     for (;;) {
         job->start = CHANNEL_START;
         receive(job);
-        atomic_store_explicit(&job->channel.ours->note, job->channel.received,
+        atomic_store_explicit(&job->channel.ours->begun_sequence, job->channel.received,
                               memory_order_relaxed);
         serve_request(job);
-        channel_send(&job->channel, job->message.at);
-        float_mode_set(mode);
+        hand_over(job);
         arena_free(&job->arena);
         scratch_reset(&job->scratch, &job->budget);
         channel_trim(&job->channel);

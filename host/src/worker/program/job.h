@@ -17,6 +17,7 @@ struct instance {
 /* A type or a tensor, with its own dimensions. */
 struct argument_slot {
     bool is_present;
+    bool was_inferred; /* of a kernel's output: it came with its shape and its memory */
     oph_type type;
     oph_tensor tensor;
     struct shape shape;

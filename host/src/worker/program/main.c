@@ -9,39 +9,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "worker/program/crash.h"
 #include "worker/program/job.h"
+#include "worker/program/memory_limit.h"
 
 /* How often to look for the host's death where the kernel cannot tell of it. */
 enum { POLL_MILLISECONDS = 200 };
 
 static oph_host *host;
 static struct job *jobs;
-static uint64_t memory_limit;
-
-/* The limit is on private writable memory, so it leaves out code and the channels. It is raised for
- * each job's stack, which is counted whether or not it is used. */
-static void raise_memory_limit(uint64_t bytes) {
-    struct rlimit limit;
-    if (!memory_limit || getrlimit(RLIMIT_DATA, &limit) != 0) return;
-    if (__builtin_add_overflow(memory_limit, bytes, &memory_limit)) memory_limit = UINT64_MAX;
-    limit.rlim_cur = memory_limit < limit.rlim_max ? memory_limit : limit.rlim_max;
-    setrlimit(RLIMIT_DATA, &limit);
-}
 
 static void open_channel(int32_t index, int file) {
-    pthread_attr_t attributes;
-    size_t stack_bytes = 0;
-    pthread_attr_init(&attributes);
-    pthread_attr_getstacksize(&attributes, &stack_bytes);
-    pthread_attr_destroy(&attributes);
-    raise_memory_limit(stack_bytes);
-
+    memory_limit_allow_job();
     struct job *job = host_allocate(host, sizeof *job);
     if (!job || channel_attach(&job->channel, file)) crash_with_cause("it cannot open a channel");
     job->host = host;
@@ -51,6 +35,12 @@ static void open_channel(int32_t index, int file) {
     pthread_mutex_init(&job->lock, NULL);
     if (pthread_create(&job->thread, NULL, job_serve, job) != 0)
         crash_with_cause("it cannot start a thread");
+}
+
+/* The processes that plugins have started are in the worker's group, and end with it. */
+static _Noreturn void end_with_host(void) {
+    kill(-getpid(), SIGKILL);
+    _exit(EXIT_FAILURE);
 }
 
 static void take_order(void) {
@@ -65,7 +55,7 @@ static void take_order(void) {
                              .msg_controllen = sizeof control};
     ssize_t length = recvmsg(CONTROL_SOCKET, &message, MSG_CMSG_CLOEXEC);
     if (length < 0 && errno == EINTR) return;
-    if (length != sizeof order) _exit(EXIT_FAILURE);
+    if (length != sizeof order) end_with_host();
     if (order.kind == ORDER_QUIT) crash_quit();
     for (const struct job *job = jobs; order.kind == ORDER_ABANDON && job; job = job->next)
         if (job->index == order.channel) crash_abandon(job->thread);
@@ -75,15 +65,17 @@ static void take_order(void) {
     open_channel(order.channel, file);
 }
 
-/* The socket alone would stay open in a child that the host has forked. PR_SET_PDEATHSIG would come
- * when the thread that spawned the worker ends. */
+/* The socket alone would stay open in a child that the host has forked. The signal for a parent's
+ * death also comes when the thread that spawned the worker ends, so it only wakes one that was
+ * stopped. */
 static _Noreturn void take_orders(pid_t parent) {
+    prctl(PR_SET_PDEATHSIG, SIGCONT);
     struct pollfd watched[] = {{.fd = CONTROL_SOCKET, .events = POLLIN},
                                {.fd = (int)syscall(SYS_pidfd_open, parent, 0), .events = POLLIN}};
     while (getppid() == parent && !watched[1].revents)
         if (poll(watched, 2, watched[1].fd < 0 ? POLL_MILLISECONDS : -1) > 0 && watched[0].revents)
             take_order();
-    _exit(EXIT_FAILURE);
+    end_with_host();
 }
 
 /* The arguments are the host's process id, the memory limit, and a name for `ps` to show. */
@@ -99,7 +91,6 @@ int main(int count, char **arguments) {
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     crash_install_handlers();
     if (oph_host_create(NULL, &host)) crash_with_cause("it ran out of memory");
-    memory_limit = strtoull(arguments[2], NULL, 10);
-    raise_memory_limit(0);
+    memory_limit_set(strtoull(arguments[2], NULL, 10));
     take_orders((pid_t)strtol(arguments[1], NULL, 10));
 }

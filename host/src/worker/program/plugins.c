@@ -31,7 +31,8 @@ static oph_error *load_file(oph_host *host, const struct wanted *wanted, const c
         oph_error_release(error);
         error = NULL;
     } else if (!error && wanted->bundle_digest && wanted->bundle_digest != bundle.digest) {
-        error = error_new(OPH_BAD_FILE, "a library of its own has changed; load the plugin again");
+        error = error_new(OPH_BAD_FILE,
+                          "a library of its own has changed; unload the plugin, and load it again");
     } else if (!error) {
         error = loader_open(&(struct plugin_file){.bundle = &bundle, .path = wanted->path},
                             out_library);

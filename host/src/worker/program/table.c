@@ -7,20 +7,23 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "tensor/type.h"
 #include "worker/program/callbacks.h"
 #include "worker/program/crash.h"
+#include "worker/program/memory_limit.h"
 
 static struct job *job_of(oph_call *call) {
     return (struct job *)call;
 }
 
-/* Says whether the callback may use the function. If not, the host fails it. */
-static bool allows(oph_call *call, bool is_allowed, const char *function) {
-    if (is_allowed) return true;
-    put_string(upcall_begin(job_of(call), UPCALL_MISUSE), function);
+/* Has the host fail the callback, and gives NULL. */
+static void *misuse(oph_call *call, enum misuse kind, int64_t id) {
+    struct message *message = upcall_begin(job_of(call), UPCALL_MISUSE);
+    put_number(message, kind);
+    put_number(message, id);
     upcall_call(job_of(call));
     upcall_end(job_of(call));
-    return false;
+    return NULL;
 }
 
 /* ---- In every callback ---- */
@@ -83,8 +86,11 @@ static void *scratch(oph_call *call, uint64_t bytes) {
 }
 
 static oph_code cancelled(oph_call *call) {
-    return (oph_code)atomic_load_explicit(&job_of(call)->channel.theirs->note,
-                                          memory_order_relaxed);
+    const struct channel *channel = &job_of(call)->channel;
+    /* Many threads may poll in a tight loop, and should not fight over the cache line. */
+    if (!atomic_load_explicit(&channel->ours->has_polled, memory_order_relaxed))
+        channel->ours->has_polled = 1;
+    return atomic_load_explicit(&channel->theirs->stop_code, memory_order_relaxed);
 }
 
 struct loop {
@@ -103,6 +109,8 @@ static void run_part(void *context, int64_t begin, int64_t end, int64_t worker) 
 static void parallel_for(oph_call *call, int64_t count, int64_t grain, oph_task task,
                          void *context) {
     const struct job *job = job_of(call);
+    int64_t parts = count / (grain > 1 ? grain : 1);
+    memory_limit_allow_loop(parts < call->thread_count ? parts : call->thread_count);
     pool_run(job->host->pool, call->thread_count, count, grain, run_part,
              &(struct loop){task, context, job->index});
 }
@@ -130,7 +138,10 @@ static const char *shape_text(oph_call *call, int32_t rank, const oph_dim *dims)
 static const oph_tensor *allocate_output(oph_call *call, int64_t output, int32_t rank,
                                          const int64_t *shape) {
     struct job *job = job_of(call);
-    if (!allows(call, job->kind == REQUEST_COMPUTE, "oph_allocate_output")) return NULL;
+    /* An output whose shape was inferred stays where it is, with what has been written to it. */
+    if (output >= 0 && output < call->output_count && job->outputs[output].was_inferred &&
+        shape_equal(call->outputs[output], rank, shape))
+        return call->outputs[output];
     struct message *message = upcall_begin(job, UPCALL_ALLOCATE_OUTPUT);
     put_number(message, output);
     put_shape(message, rank, shape);
@@ -142,21 +153,19 @@ static const oph_tensor *allocate_output(oph_call *call, int64_t output, int32_t
 
 static void *device_scratch(oph_call *call, uint64_t bytes) {
     (void)bytes;
-    allows(call, false, "oph_device_scratch");
-    return NULL;
+    return misuse(call, MISUSE_DEVICE_SCRATCH, 0);
 }
 
 static const void *upload(oph_call *call, oph_resource *resource, const void *data,
                           uint64_t bytes) {
     (void)resource, (void)data, (void)bytes;
-    allows(call, false, "oph_upload");
-    return NULL;
+    return misuse(call, MISUSE_UPLOAD, 0);
 }
 
 static void *allocate_prepared(oph_call *call, uint64_t bytes) {
     struct job *job = job_of(call);
-    if (!allows(call, job->kind == REQUEST_PREPARE && !*job->blob, "oph_allocate_prepared"))
-        return NULL;
+    if (job->kind != REQUEST_PREPARE || *job->blob)
+        return misuse(call, MISUSE_ALLOCATE_PREPARED, 0);
     return *job->blob = allocate(call, bytes);
 }
 
@@ -206,13 +215,7 @@ static const oph_dim *input_values(oph_call *call, int64_t input, int64_t *out_c
     return values;
 }
 
-/* NULL if there is nothing to send, and then `*out_code` is the outcome. */
-static struct message *begin_setting(oph_call *call, enum upcall_kind kind, int64_t output,
-                                     oph_code *out_code) {
-    bool is_allowed =
-        allows(call, job_of(call)->kind == REQUEST_INFER, "a function that describes an output");
-    *out_code = is_allowed ? OPH_OK : OPH_INVALID_ARGUMENT;
-    if (!output_type(call, output)) return NULL;
+static struct message *begin_setting(oph_call *call, enum upcall_kind kind, int64_t output) {
     struct message *message = upcall_begin(job_of(call), kind);
     put_number(message, output);
     return message;
@@ -222,34 +225,26 @@ static oph_code end_setting(oph_call *call, int64_t output) {
     struct job *job = job_of(call);
     upcall_call(job);
     oph_code code = (oph_code)get_number(&job->message);
-    callbacks_get_type(job, &job->outputs[output]);
+    if (output_type(call, output)) callbacks_get_type(job, &job->outputs[output]);
     upcall_end(job);
     return code;
 }
 
 static oph_code set_output_dtype(oph_call *call, int64_t output, oph_dtype dtype) {
-    oph_code code = OPH_OK;
-    struct message *message = begin_setting(call, UPCALL_SET_OUTPUT_DTYPE, output, &code);
-    if (!message) return code;
-    put_number(message, dtype);
+    put_number(begin_setting(call, UPCALL_SET_OUTPUT_DTYPE, output), dtype);
     return end_setting(call, output);
 }
 
 static oph_code set_output_shape(oph_call *call, int64_t output, int32_t rank,
                                  const oph_dim *dims) {
-    oph_code code = OPH_OK;
-    struct message *message = begin_setting(call, UPCALL_SET_OUTPUT_SHAPE, output, &code);
-    if (!message) return code;
-    put_shape(message, rank, dims);
+    put_shape(begin_setting(call, UPCALL_SET_OUTPUT_SHAPE, output), rank, dims);
     return end_setting(call, output);
 }
 
 static oph_code set_output_values(oph_call *call, int64_t output, int64_t count,
                                   const oph_dim *values) {
-    oph_code code = OPH_OK;
-    if (count < 0 || count > OPH_MAX_VALUES) return code;
-    struct message *message = begin_setting(call, UPCALL_SET_OUTPUT_VALUES, output, &code);
-    if (!message) return code;
+    if (count < 0 || count > OPH_MAX_VALUES) return OPH_OK;
+    struct message *message = begin_setting(call, UPCALL_SET_OUTPUT_VALUES, output);
     put_number(message, count);
     for (int64_t i = 0; i < count; i++) put_number(message, values[i]);
     return end_setting(call, output);
@@ -278,10 +273,8 @@ static oph_code output_resource(oph_call *call, int64_t output, void *pointer) {
 
 static void *resource_instance(oph_call *call, oph_resource *resource) {
     int64_t handle = token_of(resource);
-    if (!handle ||
-        !allows(call, !(handle & 1), "oph_resource_instance, for another process's resource,"))
-        return NULL;
-    return ((struct instance *)resource)->pointer;
+    if (handle & 1) return misuse(call, MISUSE_FOREIGN_INSTANCE, handle_id(handle));
+    return resource ? ((struct instance *)resource)->pointer : NULL;
 }
 
 static void send_handle(oph_call *call, enum upcall_kind kind, const oph_resource *resource) {
