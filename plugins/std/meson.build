@@ -19,7 +19,7 @@ std_plugin = shared_module(
   c_args: ['-fno-math-errno', '-fno-trapping-math'],
   include_directories: std_include,
   link_with: std_libraries,
-  dependencies: [sdk_dep, openblas_dep, math_dep],
+  dependencies: [sdk_dep, openblas_dep, math_dep, threads_dep],
   install: true,
   install_dir: plugin_install_dir,
   kwargs: plugin_kwargs,

@@ -4,6 +4,7 @@ std_sources += files(
   'conv_transpose.c',
   'einsum.c',
   'equation.c',
+  'fork_guard.c',
   'gates.c',
   'global_pool.c',
   'layer.c',

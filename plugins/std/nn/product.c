@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "fork_guard.h"
 #include "panel.h"
 
 /* Up to here, packing `b` as we go beats OpenBLAS, which cannot spread a batch over threads. */
@@ -37,11 +38,13 @@ typedef struct slab {
 static void add_by_blas(const nn_product *product, slab part) {
     const nn_matrix a = product->a, b = product->b;
     const int columns = (int)part.columns, depth = (int)part.depth;
+    nn_block_forks();
     if (product->dtype == OPH_FLOAT32) {
         BLAS_MULTIPLY(s)
     } else {
         BLAS_MULTIPLY(d)
     }
+    nn_allow_forks();
 }
 
 /* Unsigned arithmetic gives the bits of the signed result too. */

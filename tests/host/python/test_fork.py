@@ -80,3 +80,31 @@ finally:
     done = True
 """
     assert "Traceback" not in run_python(CHILD + script, probe_path)
+
+
+def test_forks_while_a_thread_multiplies_on_the_threads_of_openblas(run_python):
+    script = """
+import ctypes
+
+model = b"g (double[N, N] a) => (double[N, N] b) { b = MatMul(a, a) }"
+session, ones = ophost.Session(model), np.ones((200, 200))
+ctypes.CDLL("libopenblas.so.0").openblas_set_num_threads(2)
+
+def multiply():
+    assert (session.run({"a": ones})["b"] == 200).all()
+
+def repeat():
+    while not done:
+        multiply()
+
+done = False
+thread = threading.Thread(target=repeat)
+thread.start()
+signal.alarm(100)
+try:
+    for _ in range(10):
+        fork(multiply)
+finally:
+    done = True
+"""
+    assert "Traceback" not in run_python(CHILD + script)
