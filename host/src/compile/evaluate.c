@@ -19,7 +19,7 @@ enum {
     LEAST_MICROSECONDS = 20000, /* a few ticks of the coarse clock */
     NANOSECONDS_PER_NODE = 4000,
     NANOSECONDS_PER_DATA_BYTE = 10,
-    /* A kernel that waits uses no processor time, so one op's wall time has a limit too. */
+    /* A kernel that waits uses no processor time, so at least a share of its wall time counts. */
     WALL_TIME_FACTOR = 10,
 };
 
@@ -32,6 +32,7 @@ static void charge_time(struct evaluator *evaluator) {
     int64_t used = clock_read(CLOCK_THREAD_CPUTIME_ID) - evaluator->thread_time;
     evaluator->coarse_time += elapsed;
     evaluator->thread_time += used;
+    if (used < elapsed / WALL_TIME_FACTOR) used = elapsed / WALL_TIME_FACTOR;
     evaluator->nanoseconds_left -= used < elapsed ? used : elapsed;
 }
 
@@ -69,6 +70,7 @@ void evaluator_allow(struct evaluator *evaluator, const oph_session_options *opt
 static void start_charging(struct evaluator *evaluator) {
     if (!evaluator->thread_time) evaluator->thread_time = clock_read(CLOCK_THREAD_CPUTIME_ID);
     evaluator->coarse_time = clock_coarse();
+    /* Only this thread calls the poll, so the kernel's other threads need a deadline. */
     stop_init(&evaluator->stop, 1 + WALL_TIME_FACTOR * evaluator->nanoseconds_left / 1000,
               is_out_of_time, evaluator);
     stop_start(&evaluator->stop);
@@ -259,8 +261,11 @@ oph_error *evaluate_operation(struct evaluator *evaluator, const struct operatio
             error = variable_set_constant(evaluator->program, operation->outputs[i],
                                           evaluation.values[i]);
     arena_free(&evaluation.arena);
-    end_charging(evaluator, oph_error_code(error));
-    if (oph_error_code(error) == OPH_OUT_OF_MEMORY) return error;
+    oph_code code = oph_error_code(error);
+    /* The budget cancels only once it is spent. Any other cancellation is the user's. */
+    bool is_interrupted = code == OPH_CANCELLED && evaluator->nanoseconds_left > 0;
+    end_charging(evaluator, code);
+    if (is_interrupted || code == OPH_OUT_OF_MEMORY) return error;
     oph_error_release(error);
     return NULL;
 }

@@ -28,7 +28,8 @@ void evaluator_allow(struct evaluator *evaluator, const oph_session_options *opt
 
 /* Makes constants of all the outputs of an operation, if it is a pure op whose inputs are
  * constants. One that fails, or would pass the budget, is left as it is: the run may never reach
- * it, and if it does, it fails with the usual message. So the only error is a lack of memory. */
+ * it, and if it does, it fails with the usual message. So the only errors are a lack of memory, and
+ * a kernel's own cancellation, such as Ctrl-C in a Python function. */
 MUST_USE oph_error *evaluate_operation(struct evaluator *evaluator,
                                        const struct operation *operation);
 

@@ -1,4 +1,6 @@
 /* Loading a model takes bounded memory and time, however its constants ask to be computed. */
+#include <time.h>
+
 #include "ops.h"
 
 enum { MEBIBYTE = 1 << 20 };
@@ -17,6 +19,12 @@ static oph_code zeros(oph_call *call) {
     return OPH_OK;
 }
 
+/* Takes time, but none of the processor's. */
+static oph_code nap(oph_call *call) {
+    nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+    return zeros(call);
+}
+
 static oph_code repeat(oph_call *call) {
     for (int64_t i = 0; i < oph_count(oph_output(call, 0)); i++)
         oph_strings(oph_output(call, 0))[i] = oph_strings(oph_input(call, 0))[0];
@@ -32,6 +40,7 @@ static oph_code take_scratch(oph_call *call) {
 static int setup(void **state) {
     const oph_op *const ops[] = {
         OP("Spin() -> (y: float32[])", .compute = spin),
+        OP("Nap() -> (y: float32[])", .compute = nap),
         OP("Zeros<n: int>(unused: float32[]) -> (y: float32[n])", .compute = zeros),
         OP("Repeat<n: int>(word: string[]) -> (y: string[n])", .compute = repeat),
         OP("Scratch<bytes: int>() -> (y: float32[])", .compute = take_scratch),
@@ -116,6 +125,12 @@ static void one_endless_node_uses_up_the_time_of_all(void **state) {
     }
 }
 
+/* A deadline this short leaves 0.2 s for waiting, and a busy machine only folds fewer. */
+static void nodes_that_wait_share_one_budget(void **state) {
+    const oph_session_options *hurried = SESSION_OPTIONS(.deadline_microseconds = 1000);
+    assert_in_range(folded_outputs(open_copies(*state, 100, " y# = f.Nap()", hurried)), 1, 20);
+}
+
 static void preparing_one_weight_in_many_ways_has_a_limit(void **state) {
     const char *node = " y# = test.Weigh<scale = #>(x, w)";
     oph_session_release(open_copies(*state, 20, node, NULL));
@@ -132,6 +147,7 @@ int main(void) {
         folding_test(a_node_past_the_budget_is_computed_by_the_run),
         folding_test(scratch_memory_counts_too),
         folding_test(one_endless_node_uses_up_the_time_of_all),
+        folding_test(nodes_that_wait_share_one_budget),
         folding_test(preparing_one_weight_in_many_ways_has_a_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -98,6 +98,19 @@ def test_keyboard_interrupt_stays_itself():
         ophost.py_func(interrupt, [], [])
 
 
+@pytest.mark.parametrize("exception", [KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize("size", [2, 5000], ids=["as shapes are inferred", "afterwards"])
+def test_an_interrupt_is_not_lost_while_constants_are_folded(text_model, exception, size):
+    @ophost.op(SAME)
+    def same(x):
+        raise exception
+
+    ones = ", ".join(["1"] * size)
+    graph = f"g () => (float[] y) <float[{size}] x = {{{ones}}}> {{ y = python.Same(x) }}"
+    with pytest.raises(exception):
+        ophost.Session(text_model(graph, "python"))
+
+
 def test_a_function_may_keep_and_change_its_inputs():
     kept = []
 
