@@ -129,7 +129,7 @@ static oph_error *check_versions(const struct survey *survey) {
     for (int64_t i = 0; i < survey->ops.count; i++) {
         const struct callee *callee = survey->ops.items[i];
         int64_t newest = catalog_domain_version(survey->catalog, callee->domain);
-        if (callee->version > newest)
+        if (callee->op && callee->version > newest)
             return error_new(OPH_UNSUPPORTED,
                              "the model imports version %" PRId64
                              " of domain \"%s\", but %s serves versions up to %" PRId64

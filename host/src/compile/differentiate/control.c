@@ -94,7 +94,8 @@ static oph_error *reverse_if(struct reversal *reversal) {
             struct variable *outer = captures->items[j]->outer;
             if (!is_active(reversal->outer, captures->items[j])) continue;
             int64_t *target = &backward_adjoint(reversal->outer, outer)->target;
-            if (*target < reversal->targets.count && reversal->targets.items[*target] == outer)
+            if ((uint64_t)*target < (uint64_t)reversal->targets.count &&
+                reversal->targets.items[*target] == outer)
                 continue;
             *target = reversal->targets.count;
             NEED(LIST_APPEND(arena, &reversal->targets, outer));

@@ -43,11 +43,11 @@ static oph_error *note_copied_attributes(const struct use *use, const struct sit
         int64_t index = signature_find_attribute(&site->op->signature, given->name);
         if (index < 0 || site->attributes[index] == given) continue;
         oph_attribute *bound = (oph_attribute *)site->attributes[index];
-        int64_t bytes = given->strings && given->count ? given->strings[0].length
-                                                       : given->count * (int64_t)sizeof(float);
+        const oph_string *text = given->count ? given->strings : NULL;
+        int64_t bytes = text ? text->length : given->count * (int64_t)sizeof(float);
         TRY(compiler_spend(use->scope->lowering->compiler, bytes / BYTES_PER_WORK));
-        if (bound->kind == OPH_ATTRIBUTE_PATH)
-            TRY(follow_path(scope_program(use->scope), given->strings[0], bound));
+        if (text && bound->kind == OPH_ATTRIBUTE_PATH)
+            TRY(follow_path(scope_program(use->scope), *text, bound));
     }
     return NULL;
 }

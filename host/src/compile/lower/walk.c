@@ -54,18 +54,19 @@ static oph_error *check_call(const oph_node *spec, const oph_graph *function) {
 static oph_error *expand_function(struct use *use, struct scope *inner) {
     const oph_node *spec = &use->node->spec;
     TRY(check_call(spec, inner->graph));
-    struct function_call call = {.scope = inner};
+    struct function_call *call = ARENA_NEW(&inner->arena, struct function_call, 1);
+    NEED(inner->call = call);
+    call->scope = inner;
     inner->imports = &inner->graph->imports;
-    inner->call = &call;
     NEED((inner->call_path = extend_call_path(use, false, NULL)) &&
-         (call.location =
+         (call->location =
               arena_copy(&scope_program(inner)->arena, &use->location, sizeof use->location)));
+    TRY(use_bind_formals(use, call));
     variable_list outputs = {0};
-    oph_error *error = use_bind_formals(use, &call);
-    if (!error) error = lower_graph(inner, use->inputs, spec->input_count, &outputs);
-    for (int64_t i = 0; !error && i < spec->output_count; i++) use->outputs[i] = outputs.items[i];
-    inner->call = NULL;
-    return error;
+    TRY(lower_graph(inner, use->inputs, spec->input_count, &outputs));
+    for (int64_t i = 0; i < spec->output_count && i < outputs.count; i++)
+        use->outputs[i] = outputs.items[i];
+    return NULL;
 }
 
 static oph_error *lower_call(struct use *use) {
