@@ -16,7 +16,7 @@ def test_the_run_wins_with_one_line_in_the_log(folder, start):
         status, reply = server.infer("stale", X)
         assert (status, reply["outputs"][0]["data"]) == (200, [-1, -2])
     server.wait_for_log("is declared as")
-    assert server.log().count("is declared as") == 1
+    assert sum("is declared as" in line for line in server.log()) == 1
 
 
 def test_strict_shapes_fail_the_request(folder, start):
