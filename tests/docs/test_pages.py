@@ -17,6 +17,7 @@ NOT_PYTHON = {
     for it in ("device", "folder", "parameter", "pc", "plugin", "plugins", "threads", "tie")
 }
 NOT_PYTHON |= {"ophost.ordered", "ophost.plugin.1", "ophost.plugin.2", "ophost.version.DOMAIN"}
+NOT_PYTHON |= {"ophost.plugin.isolated", "ophost.plugin.1.isolated"}
 
 
 @each_page
