@@ -193,8 +193,8 @@ def test_a_name_that_would_be_read_as_text_is_refused(host, weighted, tmp_path):
 def test_past_2_gib_the_weights_go_beside_the_model(host, tmp_path):
     graph = host.parse(HEADER + "g () => (uint8[N] w2) {}")
     weights = np.broadcast_to(np.arange(1024, dtype="u4").view("u1"), (180_000, 4096))
-    value = host.make("value", "oph_value_copy", host.host, host.view(weights), None)
-    for name in "w0", "w1", "w2":
+    for name in "w0", "w1", "w2":  # each with a value of its own, since a shared one is saved once
+        value = host.make("value", "oph_value_copy", host.host, host.view(weights), None)
         host.call("oph_graph_add_constant", graph, name, value)
     with pytest.raises(host.Refusal, match="limit of 2 GiB"):
         host.proto(graph)
