@@ -172,7 +172,7 @@ def test_a_type_that_we_lack_is_refused_with_its_line(host, tmp_path, text, mess
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (gzip.compress(b"g () => () {}"), "gzipped"),
+        (gzip.compress(b"g () => () {}", mtime=0), "gzipped"),
         ("g () => () {}".encode("utf-16") + b"\0", "not valid UTF-16"),
         ("g () => () {} #".encode("utf-16") + b"\0\xd8", "not valid UTF-16"),
     ],

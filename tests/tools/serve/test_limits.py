@@ -137,7 +137,7 @@ def test_a_token_from_a_file_can_cover_inference(start, tmp_path, encoding):
 def test_what_cannot_start_says_why(cli, server, tmp_path):
     (tmp_path / "words").write_text("two words")
     (tmp_path / "blank").write_text("\n")
-    (tmp_path / "packed").write_bytes(gzip.compress(b"word"))
+    (tmp_path / "packed").write_bytes(gzip.compress(b"word", mtime=0))
     (tmp_path / "half").write_bytes("word".encode("utf-16")[:-1])
     for arguments, status, message in [
         (["missing", "--port", 0], 1, "cannot read missing: No such file"),
