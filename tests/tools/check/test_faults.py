@@ -56,6 +56,7 @@ EXPECTED = {
     "unchecked_malloc": ("allocations", "crash", "malloc was made to fail", "unchecked_malloc.c:6"),
     "unended_string": ("runs", "read past an input", '"text"'),
     "uninitialised_malloc": ("outputs", "results differ", "uninitialised"),
+    "unlocked_cache": ("threads", "data race", "static"),
     "unmatched_gradient": ("gradient", "its gradient cannot be taken", 'the output "y"'),
     "unwritten_handle": ("runs", "unwritten output"),
     "unwritten_output": ("outputs", 'unwritten output: element 11 of the 12 in "y"'),
@@ -77,6 +78,7 @@ NEED_X86 = {
     "shared_buffer",
     "state_not_thread_safe",
     "tasks_share_a_sum",
+    "unlocked_cache",
     "uses_strtok",
     "zero_attribute",
 }

@@ -10,6 +10,7 @@ checker_sources = check_sources + files(
   'checks/histories.c',
   'checks/inference.c',
   'checks/lifetimes.c',
+  'checks/memos.c',
   'checks/plugin.c',
   'checks/probe.c',
   'checks/races.c',

@@ -4,12 +4,26 @@
 #include <stdio.h>
 
 #include "child.h"
+#include "keep.h"
 
+enum { MOST_ACCESSES = 400, MOST_PER_REGION = 80 }; /* of a step */
 enum { MOST_COUNTED = 2048, TRIES = 3, TRIES_OF_LOCKS = 6 };
 
 #define FOR_EACH_ACCESS(name, trace)                                                               \
     for (const struct access *name = (trace)->accesses;                                            \
          (name) < (trace)->accesses + (trace)->count; (name)++)
+
+struct trace new_trace(void) {
+    return (struct trace){keep(MOST_ACCESSES * sizeof(struct access)), .capacity = MOST_ACCESSES,
+                          .most_per_region = MOST_PER_REGION};
+}
+
+void perform_traced(struct step *step, struct trace *trace) {
+    if (trace_is_possible()) trace_start(NULL, NULL, false);
+    trace_record(trace);
+    step_perform(step);
+    trace_stop();
+}
 
 static bool is_plain_write(const struct access *access) {
     return access->kind == ACCESS_STORE || access->kind == ACCESS_UPDATE;
@@ -56,9 +70,20 @@ static enum interest find_interest_in_lock(const struct trace *trace, int at,
                : INTEREST_NONE;
 }
 
+static bool may_nest_spin_locks(const struct trace *trace, const struct access *atomic) {
+    for (const struct access *outer = trace->accesses; outer < atomic; outer++)
+        if (outer->kind == ACCESS_ATOMIC && outer->after_exchange &&
+            outer->address != atomic->address)
+            return true;
+    return false;
+}
+
 enum interest find_interest(const struct trace *trace, int at, const struct trace *other) {
     const struct access *access = &trace->accesses[at];
     if (access->kind == ACCESS_LOCK) return find_interest_in_lock(trace, at, other);
+    if (access->kind == ACCESS_ATOMIC)
+        return other == trace && may_nest_spin_locks(trace, access) ? INTEREST_IN_LOCK_ORDER
+                                                                    : INTEREST_NONE;
     /* Of a loop's accesses, the first and the last will do. */
     bool has_earlier = false, has_later = false;
     FOR_EACH_ACCESS(same, trace)
@@ -67,7 +92,8 @@ enum interest find_interest(const struct trace *trace, int at, const struct trac
     if (has_earlier && has_later) return INTEREST_NONE;
     FOR_EACH_ACCESS(theirs, other)
     if (touch_the_same(access, theirs) && (access->has_changed || theirs->has_changed) &&
-        !lock_sets_exclude(&access->locks, &theirs->locks))
+        !lock_sets_exclude(&access->locks, &theirs->locks) &&
+        !(access->after_exchange && theirs->after_exchange)) /* as under one spin lock */
         return INTEREST_IN_MEMORY;
     return INTEREST_NONE;
 }
@@ -112,6 +138,23 @@ static bool cannot_be_atomic(const struct trace *trace, const struct access *wri
             return true;
     }
     return false;
+}
+
+static bool is_unguarded_static_write(const struct access *access, int64_t first_serial) {
+    return is_plain_write(access) && access->has_changed && !holds_plugins_lock(access) &&
+           (!access->block || access->block->serial < first_serial);
+}
+
+const struct access *find_unguarded_static_write(const struct trace *trace, int64_t first_serial) {
+    const struct access *first = NULL;
+    FOR_EACH_ACCESS(access, trace) {
+        if (access->after_exchange) break;
+        if (!is_unguarded_static_write(access, first_serial)) continue;
+        if (!first) first = access;
+        if (access->kind == ACCESS_UPDATE || access->address != first->address)
+            return has_atomics(trace) ? NULL : first;
+    }
+    return NULL;
 }
 
 static const char *name_party(const struct party *party) {

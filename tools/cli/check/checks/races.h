@@ -5,6 +5,10 @@
 #include "history/history.h"
 #include "monitor/tracer.h"
 
+/* An empty one in kept memory; and the step, performed on this thread and recorded in it. */
+struct trace new_trace(void);
+void perform_traced(struct step *step, struct trace *trace);
+
 enum interest {
     INTEREST_NONE,
     INTEREST_IN_MEMORY,     /* the other call touches it too, under no common lock */
@@ -37,6 +41,13 @@ enum collision {
 enum collision judge_collision(const struct party parties[2], const struct access *alone,
                                const struct access *held, bool second_is_done,
                                int64_t first_serial);
+
+/* Of a call that uses no atomics, and changes several words of static data with no lock of the
+ * plugin's: the first such write. Otherwise NULL. */
+const struct access *find_unguarded_static_write(const struct trace *trace, int64_t first_serial);
+
+/* Fails the check if a call does that whenever its inputs are new. It is in memos.c. */
+void require_guarded_caches(const struct cast *cast);
 
 /* Fails the check for the last doubtful collision, which has made results differ in that way. */
 _Noreturn void fail_for_last_collision(const char *difference);

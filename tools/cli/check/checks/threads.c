@@ -19,8 +19,6 @@
 
 enum {
     BUDGET_MILLISECONDS = 2000,
-    MOST_ACCESSES = 400, /* of a step */
-    MOST_PER_REGION = 80,
     MOST_LENGTH = 24,
     EXTRA_STEP = MOST_STEPS - 1,
     LONGEST_SPIN_MILLISECONDS = 20,
@@ -46,18 +44,6 @@ struct meeting {
     _Atomic bool second_is_done;
     enum collision collision;
 };
-
-static struct trace new_trace(void) {
-    return (struct trace){keep(MOST_ACCESSES * sizeof(struct access)), .capacity = MOST_ACCESSES,
-                          .most_per_region = MOST_PER_REGION};
-}
-
-static void perform_traced(struct step *step, struct trace *trace) {
-    if (trace_is_possible()) trace_start(NULL, NULL, false);
-    trace_record(trace);
-    step_perform(step);
-    trace_stop();
-}
 
 /* ---- One meeting ---- */
 
@@ -348,6 +334,7 @@ void check_threads(const struct subject *subject) {
     for (int number = 1; number <= count && trace_is_possible() && child_clock() < search.deadline;
          number++)
         if (history_is_wanted(cast, number)) search_history(&search, number);
+    if (!subject->settings->only.history) require_guarded_caches(cast);
     search.deadline = child_clock() + budget / 4;
     for (int number = 1;
          number <= count && !subject->settings->only.history && child_clock() < search.deadline;
