@@ -15,6 +15,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <iconv.h>
 #include <pthread.h>
 
 #include <ophost/plugin.hpp>
@@ -118,6 +119,14 @@ oph_code quadratic(oph_call *call) {
         return static_cast<float>(std::count_if(oph_f32(x), oph_f32(x) + oph_count(x),
                                                 [own](float other) { return other < own; }));
     });
+}
+
+// iconv maps a file read-only, in the gap that the stub which loaded this plugin has left.
+oph_code converting(oph_call *call) {
+    iconv_t converter = iconv_open("UTF-16LE", "UTF-8");
+    if (reinterpret_cast<intptr_t>(converter) == -1) throw std::bad_alloc();
+    iconv_close(converter);
+    return map_elements(call, [](float x) { return x; });
 }
 
 // A node with a thread of its own, which its state stops.
@@ -232,6 +241,7 @@ const oph_plugin *oph_plugin_entry(const oph_api *) {
         oph::make_op<counted>(MAP("Counted")),
         oph::make_op<spinning>(MAP("Spinning")),
         oph::make_op<summed>(MAP("Summed")),
+        oph::make_op<converting>(MAP("Converting")),
         oph::make_op<quadratic>(MAP("Quadratic")),
         oph::make_op<cancellable>(MAP("Cancellable")),
         oph::make_op<count_hits>("Hits(glossary: resource<sharing.Glossary>) -> (hits: int64[])",

@@ -39,9 +39,7 @@ static uintptr_t find_fixed_end(const struct dl_phdr_info *info) {
     return 0;
 }
 
-/* The dynamic linker lets one thread in here at a time. */
-static int add_object(struct dl_phdr_info *info, size_t size, void *unused) {
-    (void)size, (void)unused;
+static struct object describe(const struct dl_phdr_info *info) {
     const uintptr_t page = (uintptr_t)getpagesize();
     struct object object = {classify(info->dlpi_name), info->dlpi_addr, .start = UINTPTR_MAX};
     const uintptr_t fixed_end = find_fixed_end(info);
@@ -59,16 +57,33 @@ static int add_object(struct dl_phdr_info *info, size_t size, void *unused) {
         /* NOLINTEND(performance-no-int-to-ptr) */
     }
     strncpy(object.path, info->dlpi_name, sizeof object.path - 1);
-    for (int i = 0; i < count; i++)
-        if (objects[i].start == object.start && strcmp(objects[i].path, object.path) == 0) return 0;
-    if (count == MOST_OBJECTS) return 1;
-    objects[count] = object;
-    count++;
+    return object;
+}
+
+/* The dynamic linker lets one thread in here at a time. */
+static int note_object(struct dl_phdr_info *info, size_t size, void *context) {
+    (void)size;
+    const struct object object = describe(info);
+    int i = 0;
+    while (i < count &&
+           (objects[i].start != object.start || strcmp(objects[i].path, object.path) != 0))
+        i++;
+    if (i == MOST_OBJECTS) return 1;
+    if (i == count) {
+        objects[i] = object;
+        count++;
+    }
+    const object_visitor *visit = context;
+    if (*visit) (*visit)(&objects[i]);
     return 0;
 }
 
+void objects_visit_loaded(object_visitor visit) {
+    dl_iterate_phdr(note_object, (void *)&visit);
+}
+
 int object_count(void) {
-    dl_iterate_phdr(add_object, NULL);
+    objects_visit_loaded(NULL);
     return count;
 }
 

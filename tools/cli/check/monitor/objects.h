@@ -23,7 +23,11 @@ struct object {
 const struct object *object_at(const void *address);
 enum owner owner_of(const void *address);
 
-/* In the order of loading; NULL past the last. */
+typedef void (*object_visitor)(const struct object *object);
+void objects_visit_loaded(object_visitor visit);
+
+/* In the order of loading; NULL past the last. These include objects that have been unloaded, whose
+ * pages may be anything else by now. */
 const struct object *object_by_index(int index);
 int object_count(void);
 

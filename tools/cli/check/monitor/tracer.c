@@ -74,6 +74,10 @@ static bool add_block(struct block *block, void *unused) {
     return block->is_packed || block->is_runtimes || add_region(block->low, block->high, block);
 }
 
+static void add_static_data(const struct object *object) {
+    if (object->owner == OWNER_PLUGIN) add_region(object->data_start, object->data_end, NULL);
+}
+
 bool trace_is_possible(void) {
     static int is_debugged = -1; /* a debugger takes the signals for its own */
     if (is_debugged < 0) is_debugged = is_being_debugged();
@@ -84,9 +88,7 @@ void trace_start(uint8_t *stack_low, uint8_t *stack_high, bool only_writes) {
     tracer.closed_protection = only_writes ? PROT_READ : PROT_NONE;
     tracer.region_count = 0;
     if (stack_low) add_region(page_of(stack_low), page_of(stack_high) + page_size(), NULL);
-    const struct object *object = NULL;
-    for (int i = 0; (object = object_by_index(i)); i++)
-        if (object->owner == OWNER_PLUGIN) add_region(object->data_start, object->data_end, NULL);
+    objects_visit_loaded(add_static_data);
     heap_visit(add_block, NULL);
     tracer.is_on = true;
 }
@@ -190,10 +192,13 @@ static bool step_with_page_open(const struct region *region, uint8_t *address, v
 bool trace_take_fault(uint8_t *address, void *context) {
     struct region *region = find_region(address);
     if (!region) return false;
-    /* Another thread may have opened it since the fault. */
-    if (!region->is_closed && own.retried == address) return false;
-    own.retried = region->is_closed ? NULL : address;
-    if (!region->is_closed) return true;
+    /* Another thread may have opened it since the fault, or be opening it now. */
+    spin_acquire(&tracer.lock);
+    const bool is_closed = region->is_closed;
+    spin_release(&tracer.lock);
+    if (!is_closed && own.retried == address) return false;
+    own.retried = is_closed ? NULL : address;
+    if (!is_closed) return true;
     const int reason = errno;
     struct access *write = this_thread.in_lock ? NULL : note_fault(region, address, context);
     region->faults += !this_thread.in_lock;
