@@ -60,6 +60,13 @@ def test_the_fault_is_named(cli, table, fault):
     assert all(phrase in failure["message"] + failure["notes"] for phrase in phrases), failure
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_resource_is_filled_drained_and_filled_again(cli, compile_plugin, seed):
+    plugin = compile_plugin(HERE / "stack.c")
+    failure = first_failure(cli, plugin, "--only", "histories", "--seed", seed)
+    assert "write past a block" in failure["message"]
+
+
 @pytest.fixture(scope="module")
 def saved(cli, table, tmp_path_factory):
     """A failure, and its folder."""

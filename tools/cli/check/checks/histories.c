@@ -8,7 +8,7 @@
 #include "probe.h"
 #include "scene.h"
 
-enum { BUDGET_MILLISECONDS = 2000, LONG_EVERY = 8, CHECKED_EVERY = 3 };
+enum { BUDGET_MILLISECONDS = 2000, CHECKED_EVERY = 3 };
 
 struct replay {
     const struct cast *cast;
@@ -108,9 +108,7 @@ void check_histories(const struct subject *subject) {
     for (replay.number = 1; replay.number <= count && (!done || child_clock() < deadline);
          replay.number++) {
         if (!history_is_wanted(cast, replay.number)) continue;
-        replay.length = !keeps_much ? 8 : replay.number % LONG_EVERY == 4 ? MOST_STEPS / 2 : 40;
-        if (cast->has_resources && replay.number % (2 * LONG_EVERY) == 12)
-            replay.length = MOST_STEPS;
+        replay.length = keeps_much ? choose_length(cast, replay.number) : 8;
         audit(subject, run_history, &replay, 1);
         expect_large_numbers(false);
         done++;

@@ -11,23 +11,35 @@ enum { MOST_STEP_ELEMENTS = 4096, INSTANCES_PER_TYPE = 3, LARGE_FROM_HISTORY = 3
 #define PICK(...)                                                                                  \
     ((const int[]){__VA_ARGS__})[random_below(sizeof((const int[]){__VA_ARGS__}) / sizeof(int))]
 
+enum { SHORT_LENGTH = 40, LONG_EVERY = 8, LONG_BURST = 30 };
+
+int choose_length(const struct cast *cast, int number) {
+    if (number % LONG_EVERY != LONG_EVERY / 2) return SHORT_LENGTH;
+    return cast->has_resources && number / LONG_EVERY % 2 ? MOST_STEPS : MOST_STEPS / 2;
+}
+
 struct profile choose_profile(const struct cast *cast, int number, bool is_mild) {
     const uint64_t seed = seed_with_name(cast->subject->settings->seed, cast->family.ops[0]->name);
     struct profile profile = {.seed = seed_with(seed, 2 * (uint64_t)number + is_mild)};
     random_restart(profile.seed);
+    /* Half of the long ones fill one resource and drain it, in turns. */
+    const bool has_tides = !is_mild && choose_length(cast, number) == MOST_STEPS / 2;
+    const bool is_even = is_mild || has_tides || number <= 2;
     for (int i = 0; i < cast->family.count; i++) {
         const oph_op_info *op = cast->family.ops[i];
         const bool only_makes = op_gives(op, NULL) && !op_takes(op, NULL);
-        profile.weights[i] = only_makes               ? PICK(1, 1, 2, 4)
-                             : is_mild || number <= 2 ? PICK(6, 10)
-                                                      : PICK(0, 2, 6, 6, 10, 30);
+        profile.weights[i] = only_makes ? PICK(1, 1, 2, 4)
+                             : is_even  ? PICK(6, 10)
+                                        : PICK(0, 2, 6, 6, 10, 30);
     }
     profile.largest_size = is_mild ? PICK(3, 3, 9) : PICK(3, 3, 9, 9, 40, 150);
-    profile.focus = PICK(0, 50, 90);
+    profile.focus = has_tides ? 95 : PICK(0, 50, 90);
     profile.variants = PICK(0, 0, 30, 90);
+    profile.burst = 1;
     if (is_mild) return profile;
     profile.edges = PICK(0, 0, 5, 20);
     profile.failures = number % 3 == 2 ? PICK(10, 30, 60) : 0;
+    profile.burst = has_tides ? LONG_BURST : PICK(1, 1, 4, 12);
     profile.has_threads = true;
     profile.has_large_numbers = number >= LARGE_FROM_HISTORY;
     return profile;
@@ -200,10 +212,12 @@ static int choose_role(const struct history *history, int op) {
     return -1;
 }
 
-static int choose_op(const struct history *history) {
+static int choose_op(const struct history *history, int index) {
     int total = 0, op = 0;
     for (int i = 0; i < history->cast->family.count; i++) total += history->profile.weights[i];
-    for (int64_t left = total ? random_below(total) : -1; left >= 0; op++)
+    const uint64_t draw =
+        seed_with(~history->profile.seed, (uint64_t)(index / history->profile.burst));
+    for (int64_t left = total ? (int64_t)(draw % (uint64_t)total) : -1; left >= 0; op++)
         if ((left -= history->profile.weights[op]) < 0) break;
     return op;
 }
@@ -288,7 +302,7 @@ struct step *choose_step(struct history *history, int index) {
     const int64_t roll = random_below(100);
     struct step *step = NULL;
     if (roll < 12 && history->last_call) step = choose_copy(history, history->last_call, roll < 6);
-    if (!step) step = choose_call(history, choose_op(history), 0);
+    if (!step) step = choose_call(history, choose_op(history, index), 0);
     const int slot = (int)random_below(POOL_SIZE);
     if (roll >= 88 && cast->has_resources && history->last_call) {
         *step = (struct step){STEP_DESCRIBE, .cast = cast};

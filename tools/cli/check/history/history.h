@@ -68,6 +68,7 @@ struct profile {
     uint64_t seed;
     int weights[MOST_FAMILY_OPS];
     int64_t largest_size;
+    int burst; /* so many steps in a row call one op, which fills a resource or drains it */
     /* In percent */
     int focus; /* on one resource, which then grows large */
     int variants, edges, failures;
@@ -96,6 +97,8 @@ struct history {
 };
 
 /* ---- choose.c ---- */
+
+int choose_length(const struct cast *cast, int number);
 
 /* A mild history has no failures, edge values, large sizes or parallel loops. */
 struct profile choose_profile(const struct cast *cast, int number, bool is_mild);
