@@ -79,6 +79,7 @@ static void fail_once(void *context) {
     struct trial trial;
     struct outcome outcomes[3] = {0}; /* with the failure, after it, and in a new session */
     require_success(cycle->example, feed_open(&feed, cycle->subject, cycle->example), "again");
+    failure_forget();
     failure_arm(cycle->failing);
     oph_error *error = trial_open(&trial, cycle->subject, cycle->example, cycle->options);
     if (!error) error = trial_run(&trial, &feed, &outcomes[0]);

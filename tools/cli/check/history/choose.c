@@ -90,7 +90,7 @@ void remember_step(struct history *history, const struct step *step) {
         const struct operand *operand =
             output < 0 ? &example->inputs[i] : step->outcome.outputs[output];
         history->remembered[history->remembered_count++ % MOST_REMEMBERED] =
-            (struct remembered){operand->argument->name, tensor};
+            (struct remembered){operand->argument->name, value ? tensor_copy(tensor) : tensor};
     }
 }
 
@@ -313,6 +313,6 @@ struct step *choose_step(struct history *history, int index) {
         step->kind = STEP_SESSION;
     }
     if (step->example && random_chance(history->profile.failures))
-        step->failing = PICK(1, 1, 1, 2, 2, 3, 4, 6);
+        step->failing = PICK(1, 2, 3, 4, 6, 12, 12, 12);
     return step;
 }

@@ -69,8 +69,9 @@ static const char *add_words(const char *words, const char *more) {
 
 static void show_step(const struct history *history, const struct step *step, const char *words) {
     if (step->failing)
-        words = add_words(
-            words, keep_text("with allocation %" PRId64 " failing, if it has one", step->failing));
+        words = add_words(words,
+                          keep_text("tried with each allocation up to number %" PRId64 " failing",
+                                    step->failing));
     if (step->kind == STEP_CALL && step->session && step->example->op->flags & OPH_OP_HAS_STATE)
         words = add_words(words, "in a second session");
     if (step->kind == STEP_CALL) scene_add_step(step->example, words);
@@ -134,17 +135,24 @@ static oph_error *run_in_own_session(struct step *step) {
     return error;
 }
 
+/* `failing` is the request that fails, from 1; or zero. */
+static void try_step(struct step *step, int64_t failing) {
+    outcome_clear(&step->outcome);
+    if (failing) failure_arm(failing);
+    oph_error *error = !step->shared ? run_in_own_session(step)
+                                     : trial_run(step->own.runner ? &step->own : step->shared,
+                                                 &step->feed, &step->outcome);
+    step->has_failed = failing && failure_disarm();
+    if (!step->has_failed) require_no_fault(error);
+    oph_error_release(error);
+}
+
 void step_perform(struct step *step) {
     outcome_clear(&step->outcome);
     if (step->kind == STEP_DESCRIBE) describe_resources(step);
     if (!step->example) return;
-    if (step->failing) failure_arm(step->failing);
-    oph_error *error = !step->shared ? run_in_own_session(step)
-                                     : trial_run(step->own.runner ? &step->own : step->shared,
-                                                 &step->feed, &step->outcome);
-    step->has_failed = step->failing && failure_disarm();
-    if (!step->has_failed) require_no_fault(error);
-    oph_error_release(error);
+    try_step(step, step->failing > 0);
+    for (int64_t i = 2; i <= step->failing && step->has_failed; i++) try_step(step, i);
 }
 
 /* ---- Finishing ---- */

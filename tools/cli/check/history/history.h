@@ -53,13 +53,13 @@ struct step {
     struct example *example;
     int slots[MOST_OPERANDS]; /* in the pool, of each input that is a handle; or of the release */
     int target;               /* the slot for a handle that it makes, if none is empty */
-    int64_t failing;          /* the request that fails, from 1; or zero */
+    int64_t failing;          /* it is tried with each of so many requests failing in turn */
     bool has_large_numbers, has_threads;
     struct feed feed;
     struct trial *shared; /* the history's session; NULL if it makes its own */
     struct trial own;     /* a runner of its own on that, or its own session */
     struct outcome outcome;
-    bool has_failed; /* the request */
+    bool has_failed; /* the request, in its last try */
 };
 
 /* How one history differs from the next. Faults hide behind different mixes, so each has its own.

@@ -70,12 +70,11 @@ static _Thread_local int64_t countdown;
 static struct injected injected;
 
 void failure_arm(int64_t position) {
-    failure_forget();
     countdown = position;
 }
 
 bool failure_disarm(void) {
-    const bool has_happened = countdown == 0 && injected.what;
+    const bool has_happened = countdown == 0;
     countdown = 0;
     return has_happened;
 }
