@@ -280,6 +280,10 @@ static void the_threads_of_a_loop_leave_the_memory_limit_to_the_plugin(void **st
 }
 
 static void one_large_call_does_not_keep_its_shared_memory(void **state) {
+#ifdef SANITIZED
+    print_message("a sanitizer's shadow memory is resident too\n");
+    skip();
+#endif
     enum { BYTES = 128 << 20 };
     oph_library *library = load_risky(*state, NULL);
     oph_session *session =
