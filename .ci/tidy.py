@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ophost" / "tidy"
 # Flags that name outputs, and take a value.
 OUTPUT_FLAGS = {"-o", "-MF", "-MQ"}
+GCC_ONLY_FLAGS = {"-fno-reorder-blocks-and-partition"}
 
 
 def compile_flags(build: Path) -> dict[Path, list[str]]:
@@ -31,7 +32,7 @@ def compile_flags(build: Path) -> dict[Path, list[str]]:
             word
             for before, word in zip(words[first - 1 :], words[first:], strict=False)
             if before not in OUTPUT_FLAGS
-            and word not in {*OUTPUT_FLAGS, "-c", "-MD", entry["file"]}
+            and word not in {*OUTPUT_FLAGS, *GCC_ONLY_FLAGS, "-c", "-MD", entry["file"]}
         ]
         found.setdefault(source, [*flags, "-Wno-unknown-warning-option"])
     return found

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,9 @@ BUILD = Path(os.environ.get("OPHOST_BUILD_DIR", ROOT / "build")).resolve()
 PREFIX = BUILD / "install"
 
 sys.path.insert(0, str(PREFIX / "python"))
+
+# A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

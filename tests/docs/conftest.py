@@ -20,7 +20,9 @@ def environment(root, prefix, mock_plugin, tmp_path):
         os.environ["PATH"],
         "/usr/local/cuda/bin",
     ]
-    return os.environ | {
+    # A reader has none of the options that CI gives the sanitizers.
+    inherited = {name: value for name, value in os.environ.items() if "SAN_OPTIONS" not in name}
+    return inherited | {
         "PATH": os.pathsep.join(map(str, programs)),
         "PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig"),
         "LD_LIBRARY_PATH": str(prefix / "lib"),

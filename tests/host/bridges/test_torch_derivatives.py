@@ -219,7 +219,9 @@ def test_a_result_and_its_node_do_not_keep_each_other_alive(torch, cube, x):
     assert alive() is None
 
 
-def test_compiled_code_is_cached_until_the_plugin_means_something_else(compile_plugin, tmp_path):
+def test_compiled_code_is_cached_until_the_plugin_means_something_else(
+    compile_plugin, prefix, tmp_path
+):
     """One process loads PyTorch, and each build gets a fork of it and the same cache."""
     source = Path(__file__).with_name("rebuilt.c")
     changes = ["-DSAME", "-DSLOPE=7", "-DSOURCE=y", "-DLENGTH=3", "-DRESULT=float64"]
@@ -241,6 +243,7 @@ for build in sys.argv[1:]:
     os._exit(0)
 """
     settings = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    settings["PYTHONPATH"] = str(prefix / "python")
     command = [sys.executable, "-c", script, *builds]
     printed = subprocess.check_output(command, env=os.environ | settings)
     assert list(map(json.loads, printed.splitlines())) == [
