@@ -42,11 +42,13 @@ def probe_model(tmp_path, probe):
 
 
 @pytest.fixture
-def install_plugin(prefix, tmp_path, monkeypatch):
+def install_plugin(root, prefix, tmp_path, monkeypatch):
     """Puts a plugin among the packages of the programs that the test starts, as pip would."""
     packages = tmp_path / "packages"
     packages.mkdir()
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(prefix / "python"), str(packages)]))
+    # A sanitized build has no Python package, but the command needs the module that lists plugins.
+    folders = [prefix / "python", packages, root / "host/python"]
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, folders)))
     monkeypatch.setenv("OPHOST_PYTHON", sys.executable)
 
     def install(domain, plugin, package="first", named="ops.so"):

@@ -55,7 +55,7 @@ static bridge_error *renew(struct state *state) {
     }
     pthread_mutex_unlock(&lock);
     release(spare);
-    return error;
+    return error; /* NOLINT(clang-analyzer-unix.Malloc): it cannot follow an atomic count */
 }
 
 /* NULL if there has been a reset since it was made. */

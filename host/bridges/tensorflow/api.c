@@ -32,7 +32,8 @@ void report(TF_Status *status, bridge_error *error) {
     static const tf_code codes[] = {TENSORFLOW_CODES(ENTRY)};
 #undef ENTRY
 #define COUNT(...) +1 /* NOLINT(bugprone-macro-parentheses) */
-    _Static_assert(0 TENSORFLOW_CODES(COUNT) == 0 OPH_CODES(COUNT), "each code has a row");
+    enum { ROW_COUNT = 0 TENSORFLOW_CODES(COUNT), CODE_COUNT = 0 OPH_CODES(COUNT) };
+    _Static_assert(ROW_COUNT == CODE_COUNT, "each code has a row");
 #undef COUNT
     if (!error) return;
     bool is_known = error->code > OPH_OK && (size_t)error->code < sizeof codes / sizeof *codes;

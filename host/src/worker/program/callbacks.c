@@ -60,8 +60,15 @@ static struct node get_node(struct job *job) {
     }
     job->inputs = message_allocate(message, call->input_count, sizeof *job->inputs);
     job->outputs = message_allocate(message, call->output_count, sizeof *job->outputs);
-    message_require(message, node.op || (node.kernel && job->kind == REQUEST_COMPUTE));
     job_check(job);
+    if (!node.op && !node.kernel) crash_with_cause("a request names no op");
+    return node;
+}
+
+/* For the callbacks that only an op has. */
+static struct node get_op_node(struct job *job) {
+    struct node node = get_node(job);
+    if (!node.op) crash_with_cause("a request names no op");
     return node;
 }
 
@@ -77,7 +84,7 @@ void callbacks_get_type(struct job *job, struct argument_slot *slot) {
 }
 
 void callbacks_infer(struct job *job) {
-    struct node node = get_node(job);
+    struct node node = get_op_node(job);
     job->call.values_wanted = get_number(&job->message);
     for (int64_t i = 0; i < job->call.input_count; i++) callbacks_get_type(job, &job->inputs[i]);
     for (int64_t i = 0; i < job->call.output_count; i++) callbacks_get_type(job, &job->outputs[i]);
@@ -93,7 +100,7 @@ static void free_state(struct state *state) {
 }
 
 void callbacks_create(struct job *job) {
-    struct node node = get_node(job);
+    struct node node = get_op_node(job);
     oph_call *call = &job->call;
     struct state *state = allocate(job, sizeof *state);
     state->arena.host = job->host;
@@ -113,7 +120,7 @@ void callbacks_create(struct job *job) {
 }
 
 void callbacks_destroy(struct job *job) {
-    struct node node = get_node(job);
+    struct node node = get_op_node(job);
     if (node.op->destroy) node.op->destroy(&job->call, node.state->pointer);
     free_state(node.state);
     job_reply(job, OPH_OK);
@@ -126,7 +133,7 @@ static void free_prepared(struct prepared_input *prepared) {
 }
 
 void callbacks_prepare(struct job *job) {
-    struct node node = get_node(job);
+    struct node node = get_op_node(job);
     int64_t input = get_number(&job->message);
     const oph_tensor *value = get_tensor(&job->message);
     job_check(job);
