@@ -74,7 +74,7 @@ static bool store_float(const oph_tensor *tensor, int64_t index, number given, p
 static bool store_integer(const oph_tensor *tensor, int64_t index, number given, problem *why) {
     bool is_signed = dtype_is_signed(tensor->dtype);
     int bits = tensor->dtype == OPH_BOOL ? 1 : 8 * (int)oph_dtype_size(tensor->dtype) - is_signed;
-    long double highest = UINT64_MAX >> (64 - bits);
+    long double highest = bits < 64 ? (UINT64_C(1) << (bits & 63)) - 1 : UINT64_MAX;
     long double lowest = is_signed ? -highest - 1 : 0;
     if (given.may_round && given.value != floorl(given.value))
         return problem_set(why, "%.15Lg is not a whole number, as %s needs", given.value,

@@ -39,8 +39,6 @@ struct actor {
     char domain[8];
     uint64_t seed, random;
     int64_t step;
-    /* Its generations have one resource type, so all that are alive in a host share a worker. */
-    bool is_isolated;
     int64_t proven_host; /* whose worker has served a run, so that its death brings no delay */
     int64_t death_count;
 
@@ -79,6 +77,8 @@ struct actor {
         struct cell cell;
     } entries[MOST_ENTRIES]; /* of the containers */
     int entry_count;
+    /* Its generations have one resource type, so all that are alive in a host share a worker. */
+    bool is_isolated;
 
     /* From the plugin's log. Another thread may release the last user of a closed host. */
     _Atomic int64_t live_cells, live_states;

@@ -25,7 +25,7 @@ static volatile int forever = 1;
 OPH_EXPORT void risky_write_nowhere(void);
 UNCHECKED void risky_write_nowhere(void) {
     static int *volatile nowhere;
-    *nowhere = 1;
+    *nowhere = 1; /* NOLINT(clang-analyzer-core.NullDereference) */
 }
 
 UNCHECKED static int recurse(const volatile char *above) { /* NOLINT(misc-no-recursion) */

@@ -102,7 +102,7 @@ void check_histories(const struct subject *subject) {
     }
     const bool keeps_much = cast->has_resources || cast->has_state || subject_keeps_memory(subject);
     const int count = cast->has_resources ? 48 : keeps_much ? 12 : 2;
-    const double deadline = child_clock() + BUDGET_MILLISECONDS / (cast->has_resources ? 1 : 4);
+    const double deadline = child_clock() + BUDGET_MILLISECONDS / (cast->has_resources ? 1.0 : 4.0);
     struct replay replay = {cast, .mark = keep_mark()};
     int done = 0, steps = 0;
     for (replay.number = 1; replay.number <= count && (!done || child_clock() < deadline);

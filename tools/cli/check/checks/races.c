@@ -9,9 +9,11 @@
 enum { MOST_ACCESSES = 400, MOST_PER_REGION = 80 }; /* of a step */
 enum { MOST_COUNTED = 2048, TRIES = 3, TRIES_OF_LOCKS = 6 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared */
 #define FOR_EACH_ACCESS(name, trace)                                                               \
     for (const struct access *name = (trace)->accesses;                                            \
          (name) < (trace)->accesses + (trace)->count; (name)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct trace new_trace(void) {
     return (struct trace){keep(MOST_ACCESSES * sizeof(struct access)), .capacity = MOST_ACCESSES,

@@ -132,7 +132,7 @@ static void grow_axis(struct sizing *sizing) {
     for (int64_t size = 4 * LARGEST_USUAL + 1; sizing->last_size > size / 5; size = 4 * size + 1)
         if (!sizing->subject->settings->has_most_elements || try_size(sizing, size)) break;
     if (uses_stack && sizing->last_size == LARGEST_USUAL &&
-        sizing->last_cost < QUICK_MILLISECONDS / 4) {
+        sizing->last_cost < QUICK_MILLISECONDS / 4.0) {
         sizing->last_size = 0;
         probe_set_budget(0);
         expect_large_numbers(true);

@@ -252,7 +252,7 @@ void check_values(const struct subject *subject) {
                 if (!is_covered(examples, base, i))
                     try_input((struct target){subject, base, i, 0}, are_large);
         probe_set_budget(BUDGET_MILLISECONDS / 2.0);
-        for (int i = 0; i < subject->op->attribute_count; i++)
+        for (int i = 0; examples->accepted && i < subject->op->attribute_count; i++)
             try_attribute((struct target){subject, examples->accepted, i, 0}, are_large);
     }
     expect_large_numbers(false);

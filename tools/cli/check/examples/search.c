@@ -37,7 +37,7 @@ static const char *own_words(const char *message) {
 static bool try_example(struct search *search, struct example *example) {
     oph_error *error = trial_once(search->subject, example, (struct trial_options){0}, NULL);
     if (error) search->refusal = keep_text("%s", oph_error_message(error));
-    if (is_refusal(example, error)) return false;
+    if (error && is_refusal(example, error)) return false;
     *search->end = example;
     search->end = &example->next;
     return true;

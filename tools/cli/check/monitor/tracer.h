@@ -28,10 +28,10 @@ struct trace {
     struct access *accesses; /* the caller's */
     int count, capacity;
     int most_per_region; /* after which a block, or an object's data, is not watched any more */
+    int pause_at;
     /* NULL, or called once, on the traced thread, just before it makes access `pause_at`. */
     void (*pause)(void *context, const struct access *access);
     void *context;
-    int pause_at;
 };
 
 /* It cannot under a sanitizer or a debugger, nor while a plugin has threads of its own. */
