@@ -44,8 +44,10 @@ struct call_outputs {
 enum { CALL_REFUSED = 1 << 30 };
 
 struct call {
+    /* Zero, or CALL_REFUSED once the host has refused it something. It is read after each kernel,
+     * so it lies beside the fields of `base` that every kernel reads. */
+    oph_code refusal;
     oph_call base;
-    oph_code refusal;       /* zero, or CALL_REFUSED once the host has refused it something */
     struct float_mode mode; /* the thread's before the callback */
     struct workspace *workspace;
     oph_library *library;

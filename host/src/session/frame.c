@@ -39,9 +39,15 @@ static oph_error *init_step(struct frame *frame, struct step *step) {
     return site->op ? kernel_init(step) : NULL;
 }
 
+/* An arena aligns only to 8 bytes. */
+static struct step *allocate_steps(struct arena *arena, int64_t count) {
+    char *memory = arena_allocate(arena, (size_t)count * sizeof(struct step) + CACHE_LINE_BYTES, 1);
+    return memory ? (void *)(memory + (-(uintptr_t)memory & (CACHE_LINE_BYTES - 1))) : NULL;
+}
+
 static oph_error *fill(struct frame *frame) {
     const struct plan *plan = frame->plan;
-    struct step *steps = ARENA_NEW(&frame->arena, struct step, plan->steps.count);
+    struct step *steps = allocate_steps(&frame->arena, plan->steps.count);
     struct slot *slots =
         ARENA_NEW(&frame->arena, struct slot, plan->slots.count + frame->temporary_count);
     struct shared_buffer *buffers =

@@ -6,8 +6,11 @@
 
 #include "session/slot.h"
 
+enum { CACHE_LINE_BYTES = 64 };
+
 struct step {
-    oph_code (*run)(oph_call *call);
+    /* Aligned, so that a run touches only one cache line of a step with a trivial kernel. */
+    _Alignas(CACHE_LINE_BYTES) oph_code (*run)(oph_call *call);
     struct call call;
     struct frame *frame;
     const struct planned_step *planned;
