@@ -7,10 +7,11 @@
 #include "session/session.h"
 
 struct oph_caller {
-    struct runner_pool runners;
+    /* What each call reads comes first, to share a cache line with the pool's first runner. */
     int64_t input_count;
     int64_t output_count;
     void (*receive)(void *user_data, oph_runner *runner);
+    struct runner_pool runners;
     struct cached_plan *cached_plan;
 };
 

@@ -21,7 +21,9 @@ model (bool x) => (bool y) { y = crash.Crash(x) }"""
 
 
 def serve(connection: Connection) -> None:
-    signal.signal(signal.SIGSEGV, signal.SIG_DFL)  # another suite's peer may have set a slow handler
+    signal.signal(
+        signal.SIGSEGV, signal.SIG_DFL
+    )  # another suite's peer may have set a slow handler
     while (x := connection.recv()) is not None:
         if x.dtype == bool and x:
             os.kill(os.getpid(), signal.SIGSEGV)
