@@ -16,11 +16,9 @@ PUBLIC = ("sdk/include", "host/include")
 FOR_PLUGINS = ("sdk/include", "plugins/shared")
 PRIVATE_DOMAIN, PRIVATE_OPS = '"ophost.grad', Path("plugins/shared/gradient_ops.h")
 # These need no host, so the tools build their sources too, in place of copies.
-ENCODING = "host/src/base/encoding.h"
 DTYPES = "host/src/tensor/dtype.h"
 SHARED_WITH_TOOLS = (
     DTYPES,
-    ENCODING,
     "host/src/base/staged_file.h",
     "host/src/base/suggestion.h",
     "host/src/base/utf8.h",
@@ -41,8 +39,6 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
             return (*PUBLIC, *(f"host/src/{name}" for name in below))
         case ("host", part, *_):
             return (*PUBLIC, f"host/{part}", DTYPES)
-        case ("plugins", "fst", *_):
-            return (*FOR_PLUGINS, "plugins/fst", ENCODING)
         case ("plugins", plugin, *_):
             return (*FOR_PLUGINS, f"plugins/{plugin}")
         case ("sdk", "templates" | "examples", *_, name) if name.startswith("test_"):

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "../../host/src/base/encoding.h"
+#include "uninstalled/encoding.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/encoding.h"
 #include "commands.h"
+#include "uninstalled/encoding.h"
 
 /* Of the file, and of all that is unpacked from it. Beyond it NumPy writes a Zip64 directory, which
  * Debian 12's minizip misreads. */

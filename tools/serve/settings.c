@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/encoding.h"
 #include "common/number_option.h"
+#include "uninstalled/encoding.h"
 
 #define TOKEN_VARIABLE "OPHOST_SERVE_TOKEN"
 #define DEFAULT_ADDRESS "127.0.0.1"

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/encoding.h"
 #include "base/path.h"
+#include "uninstalled/encoding.h"
 
 enum { BLOCK = 64 * 1024 };
 

@@ -6,9 +6,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/encoding.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "uninstalled/encoding.h"
 
 /* ---- Files as editors save them ---- */
 

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "../commands.h"
-#include "base/encoding.h"
+#include "uninstalled/encoding.h"
 
 enum { INDEX_VERSION = 1, SUFFIX_LENGTH = sizeof ".npy" - 1 };
 

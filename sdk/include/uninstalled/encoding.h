@@ -1,7 +1,7 @@
-/* The forms in which a file's contents may have been saved. It is whole in itself, since the tools
- * and the OpenFst plugin read files too. */
-#ifndef OPHOST_BASE_ENCODING_H
-#define OPHOST_BASE_ENCODING_H
+/* The forms in which a file's contents may have been saved. The host, the tools and the OpenFst
+ * plugin all read files, and this folder is one that they all see. It is no part of the ABI. */
+#ifndef OPHOST_UNINSTALLED_ENCODING_H
+#define OPHOST_UNINSTALLED_ENCODING_H
 
 #include <iconv.h>
 #include <stdbool.h>
