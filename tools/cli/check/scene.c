@@ -20,6 +20,7 @@ static struct {
     struct entry {
         const struct example *example, *released;
         const char *words;
+        bool was_refused;
     } entries[MOST_ENTRIES];
     int count;
     bool has_steps;
@@ -66,6 +67,11 @@ void scene_add_step(const struct example *example, const char *words) {
 
 void scene_add_release(const struct example *maker) {
     append((struct entry){.released = maker});
+}
+
+void scene_note_refusal(const struct example *example) {
+    const int index = find_entry(example);
+    if (index >= 0) scene.entries[index].was_refused = true;
 }
 
 /* ---- Names ---- */
@@ -241,6 +247,13 @@ void scene_write_steps(struct verdict *verdict) {
 
 /* ---- The model ---- */
 
+/* NULL if the entry is no node of the model. */
+static const struct example *saved_call(int entry) {
+    for (int i = entry + 1; scene.entries[entry].was_refused && i < scene.count; i++)
+        if (scene.entries[i].example) return NULL;
+    return scene.entries[entry].example;
+}
+
 static void write_imports(FILE *stream) {
     int count = 0;
     for (int i = 0; i < scene.count; i++) {
@@ -263,7 +276,7 @@ static void write_graph_operands(FILE *stream, oph_host *host, bool are_outputs)
     char name[NAME_MAX], path[PATH_MAX];
     int count = 0;
     for (int i = 0; i < scene.count; i++) {
-        const struct example *example = scene.entries[i].example;
+        const struct example *example = saved_call(i);
         const int total = !example ? 0 : are_outputs ? example->output_count : example->input_count;
         for (int j = 0; j < total; j++) {
             const struct operand *operand =
@@ -300,7 +313,7 @@ void scene_save(void) {
     write_graph_operands(file.stream, host, true);
     (void)fputs(") {\n", file.stream);
     for (int i = 0; i < scene.count; i++) {
-        if (!scene.entries[i].example) continue;
+        if (!saved_call(i)) continue;
         (void)fputs("    ", file.stream);
         write_call(file.stream, i, true);
         (void)fputc('\n', file.stream);

@@ -19,6 +19,9 @@ void scene_add_step(const struct example *example, const char *words);
 /* Appends the release of a resource that a step has made. */
 void scene_add_release(const struct example *maker);
 
+/* A model would stop at this call, so it is saved only if it is the last. */
+void scene_note_refusal(const struct example *example);
+
 void scene_write_steps(struct verdict *verdict);
 
 /* Writes model.onnxtxt, a .npy file for each input and a copy of each file that an attribute

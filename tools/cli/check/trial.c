@@ -12,6 +12,7 @@
 enum {
     /* Made-up numbers may be sizes, and then the op should be refused, not kept busy. */
     MADE_UP_MEMORY_LIMIT = 16 << 20,
+    REUSED_MEMORY_LIMIT = 64 << 20,
     MOST_GROWTH = 8, /* of the inputs' bytes, which are allowed beyond that */
     NAME_CAPACITY = 80,
     MOST_SEPARATE_STRINGS = 16,
@@ -119,11 +120,13 @@ oph_error *trial_build_graph(const struct trial *trial, oph_graph *graph) {
 
 /* ---- Sessions ---- */
 
-static uint64_t memory_limit(const struct example *example) {
+static uint64_t memory_limit(const struct trial *trial) {
+    const struct example *example = trial->example;
     uint64_t bytes = 0;
     for (int i = 0; i < example->input_count; i++)
         if (example->inputs[i].tensor) bytes += (uint64_t)oph_bytes(example->inputs[i].tensor);
-    return example->is_sample ? 0 : MADE_UP_MEMORY_LIMIT + MOST_GROWTH * bytes;
+    if (!example->is_sample) return MADE_UP_MEMORY_LIMIT + MOST_GROWTH * bytes;
+    return trial->options.is_reused ? REUSED_MEMORY_LIMIT + MOST_GROWTH * bytes : 0;
 }
 
 static void free_output(struct trial *trial, int64_t output) {
@@ -134,7 +137,7 @@ static void free_output(struct trial *trial, int64_t output) {
 
 static void *allocate_output(void *user_data, int64_t output, const oph_tensor *like) {
     struct trial *trial = user_data;
-    const uint64_t bytes = (uint64_t)oph_bytes(like), limit = memory_limit(trial->example);
+    const uint64_t bytes = (uint64_t)oph_bytes(like), limit = memory_limit(trial);
     free_output(trial, output);
     if ((limit && bytes > limit) ||
         (bytes && failure_is_due("oph_allocate_output was made to fail", true)))
@@ -170,7 +173,7 @@ oph_error *trial_open_session(struct trial *trial) {
     const oph_session_options limits = {.size = sizeof limits,
                                         .threads =
                                             trial->options.threads ? trial->options.threads : 1,
-                                        .memory_limit = memory_limit(trial->example)};
+                                        .memory_limit = memory_limit(trial)};
     oph_session *session = NULL;
     oph_error *error = oph_session_create(trial->graph, &limits, &session);
     table_free_scratch();

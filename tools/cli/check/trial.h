@@ -24,6 +24,7 @@ struct trial_options {
     enum constants constants;
     bool shared;        /* a loading op gets a shared_name, in the container "" */
     bool is_supporting; /* it makes or fills a resource for the example that is being checked */
+    bool is_reused;     /* on made-up inputs, even if its example is a sample */
     int64_t threads;    /* zero means one */
     const char *device; /* where the node must run; NULL means the CPU */
     int64_t version;    /* of the op's domain; zero means the op's `since` */

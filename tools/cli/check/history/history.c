@@ -15,7 +15,7 @@ enum { THREADS = 4, WATCHED_LOOPS = 2 };
 
 /* A history's session takes inputs of any shape, as a server's does. The second has threads. */
 static struct trial_options options_of(const struct step *step) {
-    return (struct trial_options){DECLARE_DTYPES, .is_supporting = true,
+    return (struct trial_options){DECLARE_DTYPES, .is_supporting = true, .is_reused = true,
                                   .threads = step->has_threads ? THREADS : 1};
 }
 
@@ -143,6 +143,7 @@ static void try_step(struct step *step, int64_t failing) {
                                      : trial_run(step->own.runner ? &step->own : step->shared,
                                                  &step->feed, &step->outcome);
     step->has_failed = failing && failure_disarm();
+    step->was_refused = error && !step->has_failed;
     if (!step->has_failed) require_no_fault(error);
     oph_error_release(error);
 }
@@ -178,6 +179,7 @@ void step_finish(struct history *history, struct step *step) {
     if (step->kind == STEP_RELEASE) release_instance(&history->pool[step->slots[0]]);
     if (step->kind == STEP_SESSION) close_session(history, step->role, step->session);
     if (step->kind != STEP_CALL) return;
+    if (step->was_refused) scene_note_refusal(step->example);
     trial_close(&step->own);
     feed_close(&step->feed);
     for (int i = 0; i < step->outcome.count; i++) {

@@ -60,6 +60,7 @@ struct step {
     struct trial own;     /* a runner of its own on that, or its own session */
     struct outcome outcome;
     bool has_failed; /* the request, in its last try */
+    bool was_refused;
 };
 
 /* How one history differs from the next. Faults hide behind different mixes, so each has its own.
