@@ -103,6 +103,14 @@ def halve_so(root, compile_plugin):
     return compile_plugin(root / "sdk/examples/halve.c")
 
 
+@pytest.fixture(scope="session")
+def fst_arguments(root):
+    """What a plain C compiler needs to build the OpenFst plugin."""
+    folder = root / "plugins/fst"
+    includes = [f"-I{folder}", f"-I{root / 'sdk/include'}"]
+    return ["-D_GNU_SOURCE", *includes, *sorted(folder.rglob("*.c")), "-lm", "-lz"]
+
+
 # ---- Isolation ----
 
 

@@ -65,13 +65,13 @@ def test_the_counter(feed_back, root, compiler, flags):
 
 @any_flags
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_the_openfst_pair(feed_back, root, tmp_path, compiler, flags):
+def test_the_openfst_pair(feed_back, fst_arguments, tmp_path, compiler, flags):
     """This plugin is C that is not also C++, so g++ has no part here."""
     (tmp_path / "small.txt").write_text("0 1 7 70 0.5\n1 2 8 80 1.25\n2\n")
     handle, *rest = feed_back(
         compiler,
-        f"-D_GNU_SOURCE {flags}",
-        [*(root / "plugins/fst").glob("*.c"), "-lm"],
+        flags,
+        fst_arguments,
         "fst",
         'load () => (int64 handle) { handle = fst.OpenFstLoad<filename = "small.txt">() }',
         """use (int64 handle) => (int32[3] next, float[3] scores)

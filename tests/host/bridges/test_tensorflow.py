@@ -53,13 +53,11 @@ def test_the_cases(python, tmp_path):
 
 
 @pytest.mark.full
-def test_an_fst_in_every_mode_with_and_without_ndebug(python, root, prefix, one_arc, tmp_path):
-    sources = sorted((root / "plugins/fst").glob("*.c"))
+def test_an_fst_in_every_mode_with_and_without_ndebug(python, fst_arguments, one_arc, tmp_path):
     to_load = []
     for flag in ("-UNDEBUG", "-DNDEBUG"):
         plugin, model = tmp_path / f"fst{flag}.so", tmp_path / f"model{flag}"
-        compiler = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{prefix / 'include'}", flag]
-        subprocess.run([*compiler, *sources, "-o", plugin, "-lm"], check=True)
+        subprocess.run(["cc", "-shared", "-fPIC", flag, *fst_arguments, "-o", plugin], check=True)
         arguments = (plugin, one_arc, model, *to_load)
         report = json.loads(python(HERE / "tensorflow_walk.py", *arguments))
         # Label 0 stays in place at no cost, and label 7 follows the arc.
