@@ -14,10 +14,12 @@ typedef struct fst {
     allocation table_memory; /* holds both of its arrays */
     int32_t start;
     int64_t arc_count;
+    int64_t epsilon_count; /* the arcs whose input label is 0 */
+    uint32_t most_arcs;    /* no state has more */
     float *final_weights;
     /* The arcs that repeat the label of an earlier arc of their state, and so are not in the table.
      * Those of state s are [repeat_offsets[s], repeat_offsets[s + 1]), by label and then as in the
-     * file. */
+     * file. With no such arcs there are no offsets. */
     list repeats;
     uint32_t *repeat_offsets;
     symbol_table input_symbols;
@@ -27,6 +29,16 @@ typedef struct fst {
 /* The arcs after the first that leave `state` with `label`, in the file's order. */
 const fst_arc *fst_find_repeats(const fst *machine, int32_t state, int32_t label,
                                 int64_t *out_count);
+
+uint32_t fst_count_arcs(const fst *machine, int32_t state);
+
+/* Copies all the arcs of `state`, in the order of sort_arcs and then as in the file, and returns
+ * how many they are. `out_arcs` must have room for twice that many. */
+uint32_t fst_copy_arcs(const fst *machine, int32_t state, fst_arc *out_arcs);
+
+/* Sorts stably by unsigned input label, so epsilons come first. Returns either `arcs` or the
+ * `count` that follow them, which it may overwrite in either case. */
+const fst_arc *sort_arcs(fst_arc *arcs, uint32_t count);
 
 /* The callbacks of the resource type. fst_destroy also takes an FST that is partly built. */
 void fst_destroy(oph_call *call, void *instance);

@@ -2,16 +2,17 @@
 fst_include = include_directories('.')
 fst_reader_sources = files(
   'arrays.c',
-  'binary.c',
-  'builder.c',
   'fst.c',
-  'header.c',
-  'lines.c',
-  'load.c',
   'map.c',
-  'source.c',
+  'readers/binary.c',
+  'readers/builder.c',
+  'readers/header.c',
+  'readers/lines.c',
+  'readers/load.c',
+  'readers/source.c',
+  'readers/text.c',
+  'sort.c',
   'symbols.c',
-  'text.c',
 )
 
 fst_plugin = shared_module(

@@ -1,6 +1,6 @@
 /* The `fst` plugin: its ops and its resource type. docs/fst.md is the manual. */
 #include "ops.h"
-#include "readers.h"
+#include "readers/readers.h"
 
 static oph_code compute_load(oph_call *call) {
     enum { FILENAME, CONTAINER, SHARED_NAME, ISYMBOLS, OSYMBOLS, SSYMBOLS, ACCEPTOR, NUMBERING };

@@ -2,7 +2,7 @@
 #ifndef FUZZ_FST_HARNESS_H
 #define FUZZ_FST_HARNESS_H
 
-#include "readers.h"
+#include "readers/readers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

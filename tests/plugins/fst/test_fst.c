@@ -244,10 +244,13 @@ static void assert_description(oph_test *test, const char *load, const char *des
     oph_value_release(handle);
 }
 
-static void the_description_says_whether_it_is_deterministic(void **state) {
+static void the_description_tells_of_repeats_and_epsilons(void **state) {
     oph_test *test = prepare(state, machine_text);
-    assert_description(test, scratch_file, "3 states, 7 arcs, not deterministic");
+    assert_description(test, scratch_file, "3 states, 7 arcs, not deterministic, 1 input epsilon");
     assert_description(test, example_files, "4 states, 4 arcs, deterministic");
+    static const char only_epsilons[] = "0 1 0 5\n1 2 0 0\n1 2 3 3\n";
+    write_scratch(only_epsilons, strlen(only_epsilons));
+    assert_description(test, scratch_file, "3 states, 3 arcs, 2 input epsilons");
 }
 
 static void threads_share_a_large_batch(void **state) {
@@ -327,7 +330,7 @@ int main(int count, char **arguments) {
         oph_unit_test(a_state_out_of_range_is_an_error),
         oph_unit_test(wrong_attributes_and_missing_tables_are_errors),
         oph_unit_test(symbols_go_through_either_table),
-        oph_unit_test(the_description_says_whether_it_is_deterministic),
+        oph_unit_test(the_description_tells_of_repeats_and_epsilons),
         oph_unit_test(threads_share_a_large_batch),
         oph_unit_test(every_truncation_is_refused),
         oph_unit_test(any_damaged_byte_loads_or_is_blamed_on_the_file),

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { INSERTION_SORT_LIMIT = 32 };
-
 oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start) {
     oph_call *call = builder->call;
     if (state_count > FST_MAX_STATES) {
@@ -24,12 +22,8 @@ oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start)
     machine->table.state_count = (int32_t)state_count;
     machine->table.is_acceptor = 1;
     machine->final_weights = array_create(call, state_count, sizeof(float));
-    machine->repeat_offsets = array_create(call, state_count + 1, sizeof(uint32_t));
     builder->arc_counts = array_create(call, state_count, sizeof(uint32_t));
-    if (!machine->final_weights || !machine->repeat_offsets || !builder->arc_counts) {
-        return OPH_OUT_OF_MEMORY;
-    }
-    machine->repeat_offsets[0] = 0;
+    if (!machine->final_weights || !builder->arc_counts) return OPH_OUT_OF_MEMORY;
     for (int64_t i = 0; i < state_count; i++) machine->final_weights[i] = INFINITY;
     memset(builder->arc_counts, 0, state_count * sizeof(uint32_t));
     return OPH_OK;
@@ -83,6 +77,7 @@ oph_code builder_lay_out(fst_builder *builder) {
     builder->arcs = array_create(builder->call, largest, 2 * sizeof(fst_arc));
     if (!buckets || !builder->arcs) return OPH_OUT_OF_MEMORY;
     fst_state *states = (fst_state *)(buckets + plan.bucket_count);
+    builder->machine->most_arcs = largest;
     table->bucket_count = (uint32_t)plan.bucket_count;
     table->buckets = buckets;
     table->states = states;
@@ -96,46 +91,6 @@ oph_code builder_lay_out(fst_builder *builder) {
     memset(buckets, 0xff, sizeof(fst_bucket));
     builder->cleared_buckets = 1;
     return OPH_OK;
-}
-
-static void insertion_sort(fst_arc *arcs, uint32_t count) {
-    for (uint32_t i = 1; i < count; i++) {
-        fst_arc arc = arcs[i];
-        uint32_t at = i;
-        for (; at && (uint32_t)arcs[at - 1].label > (uint32_t)arc.label; at--) {
-            arcs[at] = arcs[at - 1];
-        }
-        arcs[at] = arc;
-    }
-}
-
-/* Sorts stably by unsigned label, and returns either `arcs` or the `count` that follow them. */
-static const fst_arc *sort_arcs(fst_arc *arcs, uint32_t count) {
-    uint32_t used_bits = 0, previous = 0;
-    bool is_sorted = true;
-    for (uint32_t i = 0; i < count; i++) {
-        is_sorted &= previous <= (uint32_t)arcs[i].label;
-        previous = arcs[i].label;
-        used_bits |= previous;
-    }
-    if (is_sorted) return arcs;
-    if (count <= INSERTION_SORT_LIMIT) {
-        insertion_sort(arcs, count);
-        return arcs;
-    }
-    fst_arc *from = arcs, *to = arcs + count;
-    for (int shift = 0; shift < 32 && used_bits >> shift; shift += 8) {
-        uint32_t offsets[257] = {0};
-        for (uint32_t i = 0; i < count; i++) offsets[(uint8_t)(from[i].label >> shift) + 1]++;
-        for (int digit = 1; digit < 256; digit++) offsets[digit] += offsets[digit - 1];
-        for (uint32_t i = 0; i < count; i++) {
-            to[offsets[(uint8_t)(from[i].label >> shift)]++] = from[i];
-        }
-        fst_arc *sorted = to;
-        to = from;
-        from = sorted;
-    }
-    return from;
 }
 
 /* Returns how many buckets it read, which is many if a file's labels all have one home. */
@@ -173,6 +128,17 @@ static oph_code check_arc(const fst_builder *builder, int32_t state, const fst_a
     return OPH_OK;
 }
 
+static oph_code add_repeat(const fst_builder *builder, int32_t state, const fst_arc *arc) {
+    fst *machine = builder->machine;
+    if (!machine->repeat_offsets) {
+        machine->repeat_offsets =
+            array_create(builder->call, (uint64_t)machine->table.state_count + 1, sizeof(uint32_t));
+        if (!machine->repeat_offsets) return OPH_OUT_OF_MEMORY;
+        memset(machine->repeat_offsets, 0, ((uint64_t)state + 1) * sizeof(uint32_t));
+    }
+    return list_append(builder->call, &machine->repeats, arc, sizeof *arc);
+}
+
 oph_code builder_add_state(fst_builder *builder, int32_t state, uint32_t arc_count) {
     TRY(poll_after(&builder->poll, LOOKUP_WORK * (1 + (int64_t)arc_count)));
     fst *machine = builder->machine;
@@ -187,14 +153,17 @@ oph_code builder_add_state(fst_builder *builder, int32_t state, uint32_t arc_cou
     for (uint32_t i = 0; i < arc_count; i++) {
         TRY(check_arc(builder, state, &arcs[i]));
         machine->table.is_acceptor &= arcs[i].label == arcs[i].output_label;
+        machine->epsilon_count += arcs[i].label == FST_EPSILON;
         if (i && arcs[i].label == arcs[i - 1].label) {
-            TRY(list_append(builder->call, &machine->repeats, &arcs[i], sizeof(fst_arc)));
+            TRY(add_repeat(builder, state, &arcs[i]));
         } else {
             TRY(poll_after(&builder->poll, LOOKUP_WORK * insert(buckets, entry, &arcs[i])));
         }
     }
     machine->arc_count += arc_count;
-    machine->repeat_offsets[state + 1] = (uint32_t)(machine->repeats.bytes / sizeof(fst_arc));
+    if (machine->repeat_offsets) {
+        machine->repeat_offsets[state + 1] = (uint32_t)(machine->repeats.bytes / sizeof(fst_arc));
+    }
     return OPH_OK;
 }
 
