@@ -72,8 +72,10 @@ CONSTANT(OPH_ATTRIBUTE_GRAPH, 9);
 CONSTANT(OPH_OP_EFFECT, 1);
 CONSTANT(OPH_OP_THREAD_SAFE, 2);
 CONSTANT(OPH_OP_ALIASES_INPUT, 4);
+CONSTANT(OPH_OP_REPLACES_DEFINITION, 8);
 CONSTANT(OPH_RESOURCE_THREAD_SAFE, 1);
 CONSTANT(OPH_PLUGIN_UNLOADABLE, 1);
+CONSTANT(OPH_PLUGIN_BFLOAT16, 2);
 CONSTANT(OPH_MAX_VALUES, 64);
 CONSTANT(OPH_HOST_RELOAD, 1);
 CONSTANT(OPH_HOST_NO_SEARCH, 2);
@@ -83,6 +85,7 @@ CONSTANT(OPH_ARGUMENT_MUTABLE, 4);
 CONSTANT(OPH_OP_LOADS_RESOURCE, 0x10000);
 CONSTANT(OPH_OP_HAS_STATE, 0x20000);
 CONSTANT(OPH_OP_PREPARES, 0x40000);
+CONSTANT(OPH_OP_HAS_DEFINITION, 0x80000);
 CONSTANT(OPH_FORMAT_ONNX, 0);
 CONSTANT(OPH_FORMAT_ONNX_TEXT, 1);
 CONSTANT(OPH_SAVE_EXTERNAL_DATA, 1);
@@ -93,6 +96,7 @@ CONSTANT(OPH_VALUE_PARAMETER, 8);
 CONSTANT(OPH_SESSION_OWN_CONTAINERS, 1);
 CONSTANT(OPH_SESSION_KEEP_ON_DEVICE, 2);
 CONSTANT(OPH_SESSION_STRICT_SHAPES, 4);
+CONSTANT(OPH_SESSION_NO_REWRITES, 8);
 
 SIZE(oph_string, 16);
 FIELD(oph_string, 0, data, const char *);
@@ -164,7 +168,7 @@ FIELD(oph_call, 96, values_wanted, int64_t);
 FIELD(oph_call, 104, device_index, int64_t);
 FIELD(oph_call, 112, stream, void *);
 
-SIZE(oph_op, 128);
+SIZE(oph_op, 160);
 FIELD(oph_op, 0, size, uint64_t);
 FIELD(oph_op, 8, signature, const char *);
 FIELD(oph_op, 16, doc, const char *);
@@ -181,6 +185,10 @@ FIELD(oph_op, 96, gradient, const char *);
 FIELD(oph_op, 104, samples, const char *);
 FIELD(oph_op, 112, user_data, void *);
 FIELD(oph_op, 120, release_user_data, void (*)(void *));
+FIELD(oph_op, 128, definition, const char *);
+FIELD(oph_op, 136, define, oph_code (*)(oph_call *, const char **));
+FIELD(oph_op, 144, spellings, const char *const *);
+FIELD(oph_op, 152, in_place_inputs, uint64_t);
 
 SIZE(oph_kernel, 56);
 FIELD(oph_kernel, 0, size, uint64_t);
@@ -278,7 +286,7 @@ FIELD(oph_attribute_info, 16, flags, uint64_t);
 FIELD(oph_attribute_info, 24, kind, int64_t);
 FIELD(oph_attribute_info, 32, default_value, const oph_attribute *);
 
-SIZE(oph_op_info, 120);
+SIZE(oph_op_info, 128);
 FIELD(oph_op_info, 0, size, uint64_t);
 FIELD(oph_op_info, 8, domain, const char *);
 FIELD(oph_op_info, 16, name, const char *);
@@ -294,6 +302,7 @@ FIELD(oph_op_info, 88, outputs, const oph_argument_info *const *);
 FIELD(oph_op_info, 96, output_count, int64_t);
 FIELD(oph_op_info, 104, attributes, const oph_attribute_info *const *);
 FIELD(oph_op_info, 112, attribute_count, int64_t);
+FIELD(oph_op_info, 120, definition, const char *);
 
 CONSTANT(OPH_MATCH_NOTHING, 0);
 CONSTANT(OPH_MATCH_INPUT, 1);
@@ -373,7 +382,13 @@ FIELD(oph_value_info, 8, name, const char *);
 FIELD(oph_value_info, 16, type, const oph_type *);
 FIELD(oph_value_info, 24, flags, uint64_t);
 
-SIZE(oph_graph_info, 120);
+SIZE(oph_rewrite_info, 32);
+FIELD(oph_rewrite_info, 0, size, uint64_t);
+FIELD(oph_rewrite_info, 8, op, const oph_op_info *);
+FIELD(oph_rewrite_info, 16, nodes, const char *const *);
+FIELD(oph_rewrite_info, 24, node_count, int64_t);
+
+SIZE(oph_graph_info, 136);
 FIELD(oph_graph_info, 0, size, uint64_t);
 FIELD(oph_graph_info, 8, name, const char *);
 FIELD(oph_graph_info, 16, inputs, const oph_value_info *const *);
@@ -389,6 +404,8 @@ FIELD(oph_graph_info, 88, library_count, int64_t);
 FIELD(oph_graph_info, 96, paths, const char *const *);
 FIELD(oph_graph_info, 104, path_count, int64_t);
 FIELD(oph_graph_info, 112, captures, const char *const *const *);
+FIELD(oph_graph_info, 120, rewrites, const oph_rewrite_info *const *);
+FIELD(oph_graph_info, 128, rewrite_count, int64_t);
 
 SIZE(oph_session_options, 48);
 FIELD(oph_session_options, 0, size, uint64_t);

@@ -147,7 +147,12 @@ typedef struct oph_attribute_info {
 } oph_attribute_info;
 
 /* Beside the OPH_OP_ flags of <ophost/plugin.h>, what the host worked out, in bits 16 to 31. */
-enum { OPH_OP_LOADS_RESOURCE = 1 << 16, OPH_OP_HAS_STATE = 1 << 17, OPH_OP_PREPARES = 1 << 18 };
+enum {
+    OPH_OP_LOADS_RESOURCE = 1 << 16,
+    OPH_OP_HAS_STATE = 1 << 17,
+    OPH_OP_PREPARES = 1 << 18,
+    OPH_OP_HAS_DEFINITION = 1 << 19 /* as a text, or through `define` */
+};
 
 typedef struct oph_op_info {
     uint64_t size;
@@ -165,6 +170,7 @@ typedef struct oph_op_info {
     int64_t output_count;
     const oph_attribute_info *const *attributes;
     int64_t attribute_count;
+    const char *definition; /* or NULL */
 } oph_op_info;
 
 typedef struct oph_library_info {
@@ -476,6 +482,14 @@ typedef struct oph_value_info {
     uint64_t flags;
 } oph_value_info;
 
+/* Nodes, at any depth, that an op with OPH_OP_REPLACES_DEFINITION computes in one step. */
+typedef struct oph_rewrite_info {
+    uint64_t size;
+    const oph_op_info *op;
+    const char *const *nodes; /* the name of each, or else that of its first output */
+    int64_t node_count;
+} oph_rewrite_info;
+
 /* What a graph holds, apart from the insides of its bodies and functions. */
 typedef struct oph_graph_info {
     uint64_t size;
@@ -495,6 +509,8 @@ typedef struct oph_graph_info {
     /* For each node, the values that it reads beside its inputs, as a body does. Each list ends in
      * NULL. */
     const char *const *const *captures;
+    const oph_rewrite_info *const *rewrites; /* in the order of computation */
+    int64_t rewrite_count;
 } oph_graph_info;
 
 /* Checks a graph and infers its types, without loading its resources or looking for its devices. */
@@ -516,7 +532,9 @@ enum {
     OPH_SESSION_KEEP_ON_DEVICE = 2,
     /* A run fails if it contradicts a shape that the model's file declares for an output or an
      * inner value. Otherwise those are hints: the run wins, and the session logs one warning. */
-    OPH_SESSION_STRICT_SHAPES = 4
+    OPH_SESSION_STRICT_SHAPES = 4,
+    /* No op replaces the nodes that spell out its definition. */
+    OPH_SESSION_NO_REWRITES = 8
 };
 
 typedef struct oph_session_options {

@@ -22,6 +22,18 @@ static bool keep(oph_library *library, const char **string) {
     return !*string || (*string = arena_string(&library->arena, *string));
 }
 
+/* The same for a list of strings that ends in NULL. */
+static bool keep_list(oph_library *library, const char *const **list) {
+    if (!*list) return true;
+    size_t count = 0;
+    while ((*list)[count]) count++;
+    const char **copy = arena_copy(&library->arena, *list, (count + 1) * sizeof *copy);
+    bool kept = copy != NULL;
+    for (size_t i = 0; kept && i < count; i++) kept = keep(library, &copy[i]);
+    *list = copy;
+    return kept;
+}
+
 /* The full name for "Name" in `domain`, "domain.Name" or ".Name". */
 static const char *qualify(oph_library *library, const char *domain, const char *name) {
     if (*name == '.') return arena_string(&library->arena, name + 1);
@@ -113,6 +125,26 @@ static oph_error *check_loading_op(struct op *op) {
     return NULL;
 }
 
+static oph_error *check_definition(struct op *op) {
+    const oph_op *descriptor = &op->descriptor;
+    const struct signature *signature = &op->signature;
+    bool replaces = op_has(op, OPH_OP_REPLACES_DEFINITION);
+    if (descriptor->definition || descriptor->define) op->info.flags |= OPH_OP_HAS_DEFINITION;
+    if (replaces && !descriptor->definition && !descriptor->spellings)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "OPH_OP_REPLACES_DEFINITION needs a `definition` or `spellings`");
+    if (descriptor->spellings && !replaces)
+        return error_new(OPH_INVALID_ARGUMENT, "`spellings` need OPH_OP_REPLACES_DEFINITION");
+    if (replaces && op_has(op, OPH_OP_EFFECT | OPH_OP_ALIASES_INPUT))
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "an op that has an effect, or aliases its input, replaces no nodes");
+    if (descriptor->in_place_inputs &&
+        (descriptor->in_place_inputs >> signature->inputs.count || !signature->outputs.count))
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "`in_place_inputs` needs an output, and an input for each of its bits");
+    return NULL;
+}
+
 static oph_error *check_callbacks(struct op *op) {
     const oph_op *descriptor = &op->descriptor;
     const struct signature *signature = &op->signature;
@@ -125,6 +157,7 @@ static oph_error *check_callbacks(struct op *op) {
         return error_new(
             OPH_INVALID_ARGUMENT,
             "OPH_OP_ALIASES_INPUT needs a first input and output that are not optional");
+    TRY(check_definition(op));
     if (descriptor->create) op->info.flags |= OPH_OP_HAS_STATE;
     if (descriptor->prepare) op->info.flags |= OPH_OP_PREPARES;
     return check_loading_op(op);
@@ -152,6 +185,7 @@ static oph_error *describe_op(struct op *op) {
         .output_count = signature->outputs.count,
         .attributes = attributes,
         .attribute_count = signature->attributes.count,
+        .definition = descriptor->definition,
     };
     TRY(link_arguments(op, &signature->inputs, &op->info.inputs));
     TRY(link_arguments(op, &signature->outputs, &op->info.outputs));
@@ -184,14 +218,16 @@ static oph_error *add_op(oph_library *library, const oph_op *theirs, const oph_o
     oph_op *descriptor = &op->descriptor;
     TRY(SIZED_READ(oph_op, descriptor, theirs));
     TRY(sized_check_flags("oph_op", descriptor->flags,
-                          OPH_OP_EFFECT | OPH_OP_THREAD_SAFE | OPH_OP_ALIASES_INPUT));
+                          OPH_OP_EFFECT | OPH_OP_THREAD_SAFE | OPH_OP_ALIASES_INPUT |
+                              OPH_OP_REPLACES_DEFINITION));
     TRY(check_version("the `since` of an op", &descriptor->since));
     if (!descriptor->signature) return error_new(OPH_INVALID_ARGUMENT, "an op has no signature");
     descriptor->domain =
         descriptor->domain ? domain_canonical(descriptor->domain) : library->info.domain;
     NEED(keep(library, &descriptor->signature) && keep(library, &descriptor->doc) &&
          keep(library, &descriptor->domain) && keep(library, &descriptor->gradient) &&
-         keep(library, &descriptor->samples));
+         keep(library, &descriptor->samples) && keep(library, &descriptor->definition) &&
+         keep_list(library, &descriptor->spellings));
     TRY(signature_parse(&library->arena, descriptor->signature, &op->signature));
     NEED(op->full_name = op_full_name(&library->arena, descriptor->domain, op->signature.name));
     if (descriptor->gradient)

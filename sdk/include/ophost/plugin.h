@@ -20,7 +20,7 @@ extern "C" {
 #endif
 
 /* The version of the ABI that this header describes. Each release that adds to it adds one. */
-#define OPH_API_VERSION 1
+#define OPH_API_VERSION 2
 
 /* Exports a function whatever the default visibility; has the compiler check a format. */
 #if defined(__GNUC__)
@@ -77,7 +77,11 @@ enum {
     OPH_OP_THREAD_SAFE = 2,
     /* Output 0 is the bytes of input 0 under another shape. The host copies nothing, and `compute`
      * is needed only for further outputs. */
-    OPH_OP_ALIASES_INPUT = 4
+    OPH_OP_ALIASES_INPUT = 4,
+    /* Wherever a model spells out the nodes of its `definition`, or of one of its `spellings`, and
+     * their inputs are sure to fit its signature, the host uses the op. `infer` can refuse a match
+     * by failing. */
+    OPH_OP_REPLACES_DEFINITION = 8
 };
 
 /* An operator. docs/signatures.md has the grammar of `signature`.
@@ -133,6 +137,25 @@ typedef struct oph_op {
      * [any thread] */
     void *user_data;
     void (*release_user_data)(void *user_data);
+
+    /* Version 2: what the op computes, as nodes in ONNX's text syntax, with the signature's names
+     * and `@name` for its attributes: "s = Sigmoid(x)  y = Mul(x, s)". The opset is 21, unless it
+     * starts with <opset_import: ["" : 23]>. The host runs it where the op has no kernel, and
+     * differentiates it if the op names no gradient. docs/definitions.md has the rest. */
+    const char *definition;
+
+    /* Gives the definition of one node, in place of the above. It runs when a graph is checked,
+     * after `infer`, and may read what that does. The text must outlive the callback, as a literal
+     * or scratch memory does. [any thread, concurrently] */
+    oph_code (*define)(oph_call *call, const char **out_definition);
+
+    /* Other ways in which models spell the op, in a list that ends in NULL. Each is written as a
+     * definition is, and its header may also set attributes: <approximate = "tanh">. */
+    const char *const *spellings;
+
+    /* Bit i: output 0 may be given the memory of input i of the signature, when the two have one
+     * type and shape and nothing reads that input afterwards. */
+    uint64_t in_place_inputs;
 } oph_op;
 
 /* A kernel for one device and type, of this plugin's op or of another's. On a device it queues its
@@ -178,7 +201,10 @@ typedef struct oph_resource_type {
 enum {
     /* Its code may be unmapped after its last use. Do not set this if it leaves threads, signal or
      * atexit handlers, or pthread_key destructors behind. */
-    OPH_PLUGIN_UNLOADABLE = 1
+    OPH_PLUGIN_UNLOADABLE = 1,
+    /* Its code knows bfloat16, which is then in the classes of its signatures and in its bare type
+     * variables. Without this, only an op whose signature names that type is given it. */
+    OPH_PLUGIN_BFLOAT16 = 2
 };
 
 /* What oph_plugin_entry returns. Lists end in NULL, and a NULL list is empty. */
