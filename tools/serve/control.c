@@ -28,11 +28,11 @@ http_status handle_index(http_exchange *exchange) {
         version_list versions = model_versions(model, &reason);
         for (int i = 0; i < versions.count; i++) {
             problem fault;
-            bool is_ready = model_check_version(model, &versions.items[i], &fault);
+            bool is_ready = model_check_version(model, versions.items[i], &fault);
             if (!is_ready && *reason.text)
                 problem_prefix(&fault, "its last load failed: %s; and ", reason.text);
             if (is_ready || !ready_only)
-                write_entry(exchange->reply, !written++, model, &versions.items[i], is_ready,
+                write_entry(exchange->reply, !written++, model, versions.items[i], is_ready,
                             is_ready ? reason.text : fault.text);
         }
         if (!versions.count && !ready_only)

@@ -51,7 +51,7 @@ http_status handle_model_metadata(http_exchange *exchange) {
         write_json_text(stream, exchange->model);
         (void)fputs(",\"versions\":[", stream);
         for (int i = 0; i < versions.count; i++)
-            (void)fprintf(stream, "%s\"%s\"", i ? "," : "", versions.items[i].number);
+            (void)fprintf(stream, "%s\"%s\"", i ? "," : "", versions.items[i]->number);
         (void)fputs("],\"platform\":\"ophost_onnx\"", stream);
         write_tensors(stream, "inputs", info->inputs, info->input_count, OPH_VALUE_CONSTANT);
         write_tensors(stream, "outputs", info->outputs, info->output_count, 0);

@@ -86,11 +86,11 @@ static void write_generations(FILE *stream, const char *name, served_model *mode
     problem reason;
     version_list versions = model_versions(model, &reason);
     for (int i = 0; i < versions.count; i++) {
-        const oph_graph_info *info = oph_session_describe(versions.items[i].session);
+        const oph_graph_info *info = oph_session_describe(versions.items[i]->session);
         for (int64_t j = 0; j < info->library_count; j++) {
             const oph_library_info *library = oph_library_describe(info->libraries[j]);
             start_line(stream, name, model);
-            (void)fprintf(stream, ",version=\"%s\",plugin=", versions.items[i].number);
+            (void)fprintf(stream, ",version=\"%s\",plugin=", versions.items[i]->number);
             write_label(stream, basename(library->path));
             (void)fprintf(stream, "} %" PRId64 "\n", library->generation);
         }

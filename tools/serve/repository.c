@@ -61,9 +61,9 @@ bool model_check_version(served_model *model, const model_version *version, prob
         return problem_set(why, "a run is stuck, long past its deadline, in a kernel that does not "
                                 "stop; it serves again when that run ends, or after a new load");
     oph_error *error = oph_session_check_workers(version->session);
-    bool needs_load = oph_error_code(error) == OPH_STATE_LOST;
+    bool has_lost_state = oph_error_code(error) == OPH_STATE_LOST;
     if (succeeded(error, why)) return true;
-    return needs_load &&
+    return has_lost_state &&
            problem_prefix(why, "it has lost state, and the load route or SIGHUP makes it anew: ");
 }
 
@@ -164,7 +164,30 @@ static void refresh_plugins(model_repository *repository) {
     plugins_refresh(&repository->plugins, folder);
 }
 
-static bool load_model(model_repository *repository, served_model *model, problem *why) {
+static bool needs_load(served_model *model, const model_version *version) {
+    oph_error *error = oph_session_check_workers(version->session);
+    bool has_lost_state = oph_error_code(error) == OPH_STATE_LOST;
+    oph_error_release(error);
+    return has_lost_state || traffic_count_stuck(&model->traffic, version->session);
+}
+
+/* Puts back each version in service that is the same as its new load, so that it keeps its state.
+ * Only a new load can tell, since any new plugin may take over some of a model's nodes. Says
+ * whether that leaves the model as it was. */
+static bool keep_unchanged(served_model *model, version_list *loaded) {
+    int kept = 0;
+    for (int i = 0; i < loaded->count; i++) {
+        model_version *old = versions_find(&model->versions, loaded->items[i]->number);
+        if (!old || !version_is_same(old, loaded->items[i]) || needs_load(model, old)) continue;
+        version_release(loaded->items[i]);
+        loaded->items[i] = version_retain(old);
+        kept++;
+    }
+    return kept == loaded->count && kept == model->versions.count;
+}
+
+static bool load_model(model_repository *repository, served_model *model, bool only_if_changed,
+                       problem *why) {
     const server_settings *settings = repository->settings;
     const oph_session_options options = {
         .size = sizeof options,
@@ -185,9 +208,10 @@ static bool load_model(model_repository *repository, served_model *model, proble
         log_event(OPH_LOG_ERROR, "%s", why->text);
         return false;
     }
+    bool is_unchanged = only_if_changed && keep_unchanged(model, &versions);
     publish(model, &versions, "");
-    log_event(OPH_LOG_INFO, "loaded model \"%s\", version %s", model->name,
-              versions_find(&versions, "")->number);
+    log_event(OPH_LOG_INFO, "%s model \"%s\", version %s", is_unchanged ? "kept" : "loaded",
+              model->name, versions_find(&versions, "")->number);
     return true;
 }
 
@@ -202,7 +226,7 @@ static void finish_loading(model_repository *repository) {
     plugins_keep_workers(&repository->plugins, &repository->workers);
     for (const served_model *model = repository->first; model; model = model->next) {
         for (int i = 0; i < model->versions.count; i++) {
-            const oph_graph_info *info = oph_session_describe(model->versions.items[i].session);
+            const oph_graph_info *info = oph_session_describe(model->versions.items[i]->session);
             for (int64_t j = 0; j < info->library_count; j++)
                 workers_keep(&repository->workers, info->libraries[j]);
         }
@@ -215,7 +239,7 @@ bool repository_load(model_repository *repository, served_model *model, problem 
     pthread_mutex_lock(&repository->loading);
     model->stays_unloaded = false;
     refresh_plugins(repository);
-    bool loaded = load_model(repository, model, why);
+    bool loaded = load_model(repository, model, false, why);
     finish_loading(repository);
     return loaded;
 }
@@ -237,7 +261,7 @@ bool repository_reload(model_repository *repository, problem *why) {
         if (!find_folder(repository, model->name, folder))
             unload_model(model, "its folder is gone");
         else if (!model->stays_unloaded)
-            (void)load_model(repository, model, &logged);
+            (void)load_model(repository, model, true, &logged);
     }
     if (!repository->first)
         log_event(OPH_LOG_WARNING,

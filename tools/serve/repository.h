@@ -32,7 +32,8 @@ int64_t repository_count_stuck_runs(const model_repository *repository);
 /* Takes note of new folders, without loading them. */
 bool repository_scan(model_repository *repository, problem *why);
 
-/* Loads the plugins and models again, but for models that were unloaded on request. */
+/* Loads the plugins and models again, but for models that were unloaded on request. A version
+ * that has not changed, and can answer, stays as it is. */
 bool repository_reload(model_repository *repository, problem *why);
 
 /* After a failure the model serves what it served before. */

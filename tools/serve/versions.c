@@ -8,6 +8,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/clock.h"
+#include "file_stamp.h"
+
+/* ---- One version ---- */
+
 /* Counts the model files in FOLDER/SUBFOLDER, and gives the path of one. */
 static int find_files(const char *folder, const char *subfolder, char path[PATH_MAX]) {
     static const char *const names[] = {"model.onnx", "model.onnxtxt"};
@@ -23,6 +28,12 @@ static int find_files(const char *folder, const char *subfolder, char path[PATH_
     return count;
 }
 
+static bool has_config(const char *folder) {
+    char path[PATH_MAX + sizeof CONFIG_FILE];
+    (void)snprintf(path, sizeof path, "%s/" CONFIG_FILE, folder);
+    return access(path, F_OK) == 0;
+}
+
 static bool check_inputs(const oph_session *session, problem *why) {
     const oph_graph_info *info = oph_session_describe(session);
     for (int64_t i = 0; i < info->input_count; i++)
@@ -32,21 +43,76 @@ static bool check_inputs(const oph_session *session, problem *why) {
     return true;
 }
 
-static bool open_session(plugin_list *plugins, const char *folder, const char *subfolder,
-                         const oph_session_options *options, oph_session **out_session,
-                         problem *why) {
+/* Covers the version's folder, where any external data lies, its configuration, and the files that
+ * its nodes name, wherever they are. */
+static char *take_stamp(const char *model_folder, const char *own_folder,
+                        const oph_graph_info *info, int64_t read_time) {
+    char **paths = calloc((size_t)info->path_count + 3, sizeof *paths);
+    bool is_listed = paths && (paths[0] = strdup(own_folder)) &&
+                     asprintf(&paths[1], "%s/" CONFIG_FILE, model_folder) >= 0;
+    int64_t count = is_listed ? 2 : 1;
+    for (int64_t i = 0; is_listed && i < info->path_count; i++) {
+        const char *path = info->paths[i];
+        if (!*path) continue;
+        is_listed = asprintf(&paths[count], "%s/%s", *path == '/' ? "" : own_folder, path) >= 0;
+        count += is_listed;
+    }
+    char *stamp = is_listed ? file_stamp_take(paths, read_time) : NULL;
+    while (paths && count) free(paths[--count]);
+    free(paths);
+    return stamp;
+}
+
+static bool open_version(plugin_list *plugins, const char *folder, const char *subfolder,
+                         const oph_session_options *options, model_version *version, problem *why) {
     char path[PATH_MAX];
     int files = find_files(folder, subfolder, path);
     if (files != 1)
         return problem_set(why, "%s/%s needs one of model.onnx and model.onnxtxt, but has %s",
                            folder, subfolder, files ? "both" : "neither");
+    int64_t read_time = nanoseconds_on(CLOCK_REALTIME);
     oph_graph *graph = NULL;
     if (!succeeded(oph_graph_load(plugins->host, path, &graph), why)) return false;
-    oph_error *error = oph_session_create(graph, options, out_session);
+    oph_error *error = oph_session_create(graph, options, &version->session);
     oph_graph_release(graph);
     if (!succeeded(error, why)) return plugins_explain(plugins, why);
-    return plugins_check_session(plugins, *out_session, why) && check_inputs(*out_session, why);
+    const oph_graph_info *info = oph_session_describe(version->session);
+    if (!plugins_check_session(plugins, version->session, why) ||
+        !check_inputs(version->session, why) ||
+        !model_config_read(folder, info, &version->config, why))
+        return false;
+    *strrchr(path, '/') = '\0';
+    if (*subfolder && has_config(path))
+        return problem_set(why, "%s/" CONFIG_FILE " is not read; move it up into %s", path, folder);
+    version->stamp = take_stamp(folder, path, info, read_time);
+    return true;
 }
+
+model_version *version_retain(model_version *version) {
+    if (version) version->references++;
+    return version;
+}
+
+void version_release(model_version *version) {
+    if (!version || --version->references) return;
+    oph_session_release(version->session);
+    model_config_release(&version->config);
+    free(version->stamp);
+    free(version);
+}
+
+/* The host gives the same library for a plugin whose contents have not changed. */
+bool version_is_same(const model_version *one, const model_version *other) {
+    const oph_graph_info *ours = oph_session_describe(one->session);
+    const oph_graph_info *theirs = oph_session_describe(other->session);
+    bool is_same = one->stamp && other->stamp && strcmp(one->stamp, other->stamp) == 0 &&
+                   ours->library_count == theirs->library_count;
+    for (int64_t i = 0; is_same && i < ours->library_count; i++)
+        is_same = ours->libraries[i] == theirs->libraries[i];
+    return is_same;
+}
+
+/* ---- Lists ---- */
 
 /* As in Triton, a name with a leading zero is not a version. */
 static int is_version(const struct dirent *entry) {
@@ -54,59 +120,57 @@ static int is_version(const struct dirent *entry) {
     return !entry->d_name[digits] && digits <= VERSION_DIGITS && entry->d_name[0] != '0';
 }
 
-static bool list_versions(const char *folder, version_list *out_versions, bool *out_numbered,
-                          problem *why) {
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_version, versionsort);
-    if (count < 0) return problem_from_errno(why, "cannot read %s", folder);
-    model_version *items = calloc(count ? (size_t)count : 1, sizeof *items);
-    if (items) items[0].number[0] = '1';
-    for (int i = 0; i < count; i++) {
-        if (items) memcpy(items[i].number, entries[i]->d_name, strlen(entries[i]->d_name));
-        free(entries[i]);
-    }
-    free(entries);
-    if (!items) return problem_set(why, "out of memory");
-    *out_versions = (version_list){items, count ? count : 1};
-    *out_numbered = count > 0;
-    return true;
+/* `subfolder` is "" for a model with no numbered folders. */
+static bool add_version(plugin_list *plugins, const char *folder, const char *subfolder,
+                        const oph_session_options *options, version_list *versions, problem *why) {
+    model_version *version = calloc(1, sizeof *version);
+    if (!version) return problem_set(why, "out of memory");
+    versions->items[versions->count++] = version_retain(version);
+    const char *number = *subfolder ? subfolder : "1";
+    memcpy(version->number, number, strlen(number) + 1);
+    return open_version(plugins, folder, subfolder, options, version, why);
 }
 
 bool versions_load(plugin_list *plugins, const char *folder, const oph_session_options *options,
                    version_list *out_versions, problem *why) {
     *out_versions = (version_list){0};
-    bool numbered = false;
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_version, versionsort);
+    if (count < 0) return problem_from_errno(why, "cannot read %s", folder);
     char path[PATH_MAX];
-    bool loaded = list_versions(folder, out_versions, &numbered, why);
-    if (numbered && find_files(folder, "", path))
-        loaded = problem_set(why, "%s lies beside numbered versions; move it into one", path);
-    for (int i = 0; loaded && i < out_versions->count; i++) {
-        model_version *version = &out_versions->items[i];
-        loaded = open_session(plugins, folder, numbered ? version->number : "", options,
-                              &version->session, why);
+    bool loaded = false;
+    if (!(out_versions->items = calloc((size_t)count + 1, sizeof(model_version *))))
+        problem_set(why, "out of memory");
+    else if (count && find_files(folder, "", path))
+        problem_set(why, "%s lies beside numbered versions; move it into one", path);
+    else
+        loaded = count || add_version(plugins, folder, "", options, out_versions, why);
+    for (int i = 0; i < count; i++) {
+        loaded =
+            loaded && add_version(plugins, folder, entries[i]->d_name, options, out_versions, why);
+        free(entries[i]);
     }
+    free(entries);
     if (!loaded) versions_release(out_versions);
     return loaded;
 }
 
-const model_version *versions_find(const version_list *versions, const char *number) {
+model_version *versions_find(const version_list *versions, const char *number) {
     for (int i = versions->count - 1; i >= 0; i--)
-        if (!*number || strcmp(versions->items[i].number, number) == 0) return &versions->items[i];
+        if (!*number || strcmp(versions->items[i]->number, number) == 0) return versions->items[i];
     return NULL;
 }
 
 version_list versions_copy(const version_list *versions) {
     version_list copy = {0};
-    if (versions->count) copy.items = calloc((size_t)versions->count, sizeof *copy.items);
-    for (; copy.items && copy.count < versions->count; copy.count++) {
-        copy.items[copy.count] = versions->items[copy.count];
-        oph_session_retain(copy.items[copy.count].session);
-    }
+    if (versions->count) copy.items = calloc((size_t)versions->count, sizeof(model_version *));
+    for (; copy.items && copy.count < versions->count; copy.count++)
+        copy.items[copy.count] = version_retain(versions->items[copy.count]);
     return copy;
 }
 
 void versions_release(version_list *versions) {
-    for (int i = 0; i < versions->count; i++) oph_session_release(versions->items[i].session);
+    for (int i = 0; i < versions->count; i++) version_release(versions->items[i]);
     free(versions->items);
     *versions = (version_list){0};
 }

@@ -2,18 +2,30 @@
 #ifndef OPHOST_SERVE_VERSIONS_H
 #define OPHOST_SERVE_VERSIONS_H
 
+#include "model_config.h"
 #include "plugins.h"
 
 enum { VERSION_DIGITS = 18 };
 
+/* It is counted, so that requests and sequences keep the one that they began with. */
 typedef struct model_version {
+    _Atomic int64_t references;
     char number[VERSION_DIGITS + 1];
     oph_session *session;
+    model_config config;
+    char *stamp; /* of its files, or NULL */
 } model_version;
+
+/* Both take NULL. */
+model_version *version_retain(model_version *version);
+void version_release(model_version *version);
+
+/* Whether two loads of a version are known to be of the same files and the same plugins' code. */
+bool version_is_same(const model_version *one, const model_version *other);
 
 /* Zero is an empty list. */
 typedef struct version_list {
-    model_version *items; /* oldest first */
+    model_version **items; /* oldest first */
     int count;
 } version_list;
 
@@ -22,7 +34,7 @@ bool versions_load(plugin_list *plugins, const char *folder, const oph_session_o
                    version_list *out_versions, problem *why);
 
 /* The version of that number, or the newest for ""; or NULL. */
-const model_version *versions_find(const version_list *versions, const char *number);
+model_version *versions_find(const version_list *versions, const char *number);
 
 /* A list with references of its own; it is empty if memory ran out. */
 version_list versions_copy(const version_list *versions);

@@ -7,6 +7,7 @@ import os
 import re
 import resource
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -17,9 +18,9 @@ import pytest
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 TOKEN = "open-sesame"
-HEADER = (
-    '<ir_version: 10, opset_import: ["": 21, "stamp": 1, "image": 1, "risky": 1, "faults": 1]>\n'
-)
+HEADER = """<ir_version: 10, opset_import: ["": 21, "stamp": 1, "image": 1, "risky": 1, "faults": 1,
+                                        "counter": 1, "kv": 1]>
+"""
 GRAPHS = {
     "echo": "echo (x) => (y) { y = Identity(x) }",
     "floats": "floats (float[N] x) => (float[N] y) { inner = Neg(x) y = Neg(inner) }",
@@ -44,7 +45,17 @@ class Folder:
 
     def write_plugin(self, stamp):
         """Overwrites the file in place, as a linker or cp may."""
-        shutil.copyfile(self.build(stamp), self.plugin)
+        shutil.copyfile(self.build("tests/tools/serve/stamp.c", f"-DSTAMP={stamp}"), self.plugin)
+
+    def add_plugin(self, source, *flags):
+        shutil.copyfile(
+            self.build(source, *flags), self.path / "plugins" / f"{Path(source).stem}.so"
+        )
+        return self
+
+    def configure(self, model, **members):
+        (self.path / model / "serve.json").write_text(json.dumps(members))
+        return self
 
     def add(self, place, graph=None):
         (self.path / place).mkdir(parents=True, exist_ok=True)
@@ -138,6 +149,11 @@ class Server:
     def control(self, action, model):
         return self.ask("POST", f"/v2/repository/models/{model}/{action}", headers=self.token)
 
+    def hang_up(self):
+        before = self.log().count("reloaded the folder")
+        self.process.send_signal(signal.SIGHUP)
+        self.wait_for(lambda: self.log().count("reloaded the folder") > before)
+
     def index(self):
         return {entry["name"]: entry for entry in self.ask("POST", "/v2/repository/index")[1]}
 
@@ -169,8 +185,8 @@ class Server:
 @pytest.fixture(scope="session")
 def make_folder(root, compile_plugin, tmp_path_factory):
     @functools.cache
-    def build(stamp):
-        return compile_plugin(Path(__file__).with_name("stamp.c"), f"-DSTAMP={stamp}")
+    def build(source, *flags):
+        return compile_plugin(root / source, *flags)
 
     return lambda: Folder(tmp_path_factory.mktemp("serve") / "models", root, build)
 

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,12 +11,6 @@ from pathlib import Path
 import pytest
 
 sanitized = pytest.mark.sanitized
-
-
-def hang_up(server):
-    before = server.log().count("reloaded the folder")
-    server.process.send_signal(signal.SIGHUP)
-    server.wait_for(lambda: server.log().count("reloaded the folder") > before)
 
 
 def constant(number):
@@ -139,9 +132,45 @@ def test_sighup_follows_the_folder(folder, start):
     shutil.rmtree(folder.add("new", constant(5)).path / "gone")
     folder.write_plugin(2)
     folder.plugin.rename(folder.plugin.with_name("renamed.so"))
-    hang_up(server)
+    server.hang_up()
     assert (server.stamps(), server.stamps("new")) == ({2}, {5})
     assert [server.infer(name)[0] for name in ("gone", "unloaded")] == [404, 404]
+
+
+COUNT = """g () => (int64 total) <int64 one = {1}> {
+    held = stamp.Hold<while_exists = "../../../outside">()
+    counter = counter.Counter()
+    total = counter.Increment(counter, one)
+}"""
+
+
+@sanitized
+@pytest.mark.parametrize("isolate", [[], ["--isolate"]])
+def test_sighup_keeps_the_state_of_each_version_that_has_not_changed(folder, start, isolate):
+    folder.add_plugin("sdk/examples/counter.c").add("count/1", COUNT)
+    outside = folder.path.parent / "outside"
+    server = start(*isolate)
+
+    def count_after_sighup():
+        server.hang_up()
+        return server.stamps("count/versions/1").pop()
+
+    assert [count_after_sighup() for _ in range(2)] == [1, 2]
+    folder.write_plugin(1)  # the same code again
+    folder.add("count/2", COUNT).add("stamps")
+    (folder.path / "count" / "1" / ".model.onnxtxt.swp").touch()
+    assert count_after_sighup() == 3
+
+    for change in (
+        lambda: folder.add("count/1", COUNT + "\n"),
+        lambda: folder.configure("count", max_batch_size=0),
+        lambda: (folder.path / "count" / "1" / "weights.bin").touch(),
+        lambda: folder.write_plugin(2),
+        lambda: (outside.touch(), server.hang_up(), outside.unlink()),
+        lambda: server.control("load", "count"),
+    ):
+        change()
+        assert [count_after_sighup() for _ in range(2)] == [1, 2]
 
 
 @sanitized
