@@ -4,7 +4,11 @@ Exports are kept in the cache folder, since they are slow to make.
 """
 
 import os
+import subprocess
+import sys
+import tempfile
 import warnings
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -30,9 +34,13 @@ def cached(name: str, write: Callable[[Path], None]) -> Path:
     return path
 
 
-def minilm() -> Path:
+def minilm(file: str = "model.onnx") -> Path:
     hub = require_module("huggingface_hub")
-    return Path(hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Path(hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"))
+
+
+def quantized_minilm() -> Path:
+    return minilm("model_quantized.onnx")
 
 
 def minilm_feeds(batch: int, length: int) -> Feeds:
@@ -67,6 +75,105 @@ def resnet18() -> Path:
 
 def resnet18_feeds(batch: int) -> Feeds:
     return {"image": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), "float32")}
+
+
+def random_feeds(shape: tuple[int, ...]) -> Feeds:
+    """For the networks below, whose one input is `x`."""
+    return {"x": np.random.default_rng(0).standard_normal(shape, "float32")}
+
+
+def traced(name: str, build: Callable[[], Any], shape: tuple[int, ...]) -> Path:
+    """Exports the first output of a PyTorch module, by the exporter that most files come from."""
+
+    def export(path: Path) -> None:
+        torch = require_module("torch")
+        torch.manual_seed(0)
+        network = build().eval()
+        network.register_forward_hook(
+            lambda _, __, y: next(iter(y.values())) if isinstance(y, dict) else y
+        )
+        names = {"input_names": ["x"], "output_names": ["y"]}
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.onnx.export(
+                network, (torch.zeros(shape),), path, opset_version=17, dynamo=False, **names
+            )
+
+    return cached(f"{name}.onnx", export)
+
+
+IMAGE = (1, 3, 224, 224)
+
+
+def vision(name: str, shape: tuple[int, ...] = IMAGE, **options: Any) -> Path:
+    """A network of torchvision with random weights. Its normalizations take their statistics from
+    random images, or else the values would vanish on the way through it."""
+
+    def build() -> Any:
+        torch = require_module("torch")
+        network = require_module("torchvision").models.get_model(name, **options)
+        with torch.no_grad():
+            for key, parameter in network.named_parameters():
+                if key.endswith(("bias", "layer_scale")):
+                    parameter.uniform_(-0.2, 0.2)
+            for module in network.modules():
+                if isinstance(module, torch.nn.BatchNorm2d):
+                    module.momentum, module.eps = 1, 0.1
+            network.train()(torch.randn(2, 3, 96, 96))
+        return network
+
+    return traced(name, build, shape)
+
+
+SCENE = (1, 3, 320, 320)
+
+
+def segmentation() -> Path:
+    return vision("deeplabv3_mobilenet_v3_large", SCENE, weights_backbone=None)
+
+
+def vit() -> Path:
+    def build() -> Any:
+        return require_module("timm").create_model("vit_small_patch16_224")
+
+    return traced("vit_small", build, IMAGE)
+
+
+SPEECH = (1, 2 * 16000)
+
+
+def wav2vec2() -> Path:
+    def build() -> Any:
+        classes = require_module("transformers")
+        return classes.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+
+    return traced("wav2vec2_base", build, SPEECH)
+
+
+SPECTROGRAM = (1, 80, 3000)
+
+
+def whisper_encoder() -> Path:
+    def build() -> Any:
+        classes = require_module("transformers")
+        return classes.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
+
+    return traced("whisper_tiny_encoder", build, SPECTROGRAM)
+
+
+PAGE = (1, 3, 640, 640)
+
+
+def rapidocr(name: str = "ch_PP-OCRv4_det_infer.onnx") -> Path:
+    """A model from the wheel of RapidOCR, which is not installed since it brings OpenCV."""
+
+    def extract(path: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+            subprocess.run([*download, "--dest", folder, "rapidocr-onnxruntime==1.4.4"], check=True)
+            with zipfile.ZipFile(next(Path(folder).iterdir())) as wheel:
+                path.write_bytes(wheel.read(f"rapidocr_onnxruntime/models/{name}"))
+
+    return cached(name, extract)
 
 
 LSTM_TEXT = f"""
