@@ -56,6 +56,13 @@ uint32_t fst_copy_arcs(const fst *machine, int32_t state, fst_arc *out_arcs) {
     return count;
 }
 
+const symbol_table *fst_symbols(const fst *machine, bool is_input) {
+    const symbol_table *named = is_input ? &machine->input_symbols : &machine->output_symbols;
+    const symbol_table *other = is_input ? &machine->output_symbols : &machine->input_symbols;
+    if (named->is_present) return named;
+    return other->is_present && machine->table.is_acceptor ? other : NULL;
+}
+
 void fst_destroy(oph_call *call, void *instance) {
     fst *machine = instance;
     oph_free(call, machine->table_memory.memory);

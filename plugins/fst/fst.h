@@ -40,6 +40,9 @@ uint32_t fst_copy_arcs(const fst *machine, int32_t state, fst_arc *out_arcs);
  * `count` that follow them, which it may overwrite in either case. */
 const fst_arc *sort_arcs(fst_arc *arcs, uint32_t count);
 
+/* The symbol table of one side, or NULL. An acceptor's one table serves both. */
+const symbol_table *fst_symbols(const fst *machine, bool is_input);
+
 /* The callbacks of the resource type. fst_destroy also takes an FST that is partly built. */
 void fst_destroy(oph_call *call, void *instance);
 void fst_describe(oph_call *call, const void *instance, char *text, uint64_t capacity);

@@ -10,15 +10,13 @@ oph_code check_table_attribute(oph_call *call) {
                     "\"table\" is \"%s\"; it must be \"input\" or \"output\"", name);
 }
 
-/* The table that the attribute names. An acceptor's one table serves both sides. */
+/* The table that the attribute names. */
 static const symbol_table *find_table(oph_call *call) {
     const fst *machine = oph_input_resource(call, 0);
     const char *name = oph_string_attribute(call, 0);
     bool is_input = strcmp(name, "input") == 0;
-    const symbol_table *named = is_input ? &machine->input_symbols : &machine->output_symbols;
-    const symbol_table *other = is_input ? &machine->output_symbols : &machine->input_symbols;
-    if (named->is_present) return named;
-    if (other->is_present && machine->table.is_acceptor) return other;
+    const symbol_table *table = fst_symbols(machine, is_input);
+    if (table) return table;
     oph_fail(call, OPH_NOT_FOUND,
              "the FST has no %s symbol table; give OpenFstLoad a symbol file as \"%s\"", name,
              is_input ? "isymbols" : "osymbols");

@@ -4,8 +4,8 @@
 #include <string.h>
 
 typedef struct symbol {
-    uint64_t offset; /* in the table's text */
-    int64_t length;
+    uint32_t offset; /* in the table's text */
+    uint32_t length;
     int32_t label;
 } symbol;
 
@@ -38,20 +38,32 @@ static const symbol *find_name(const symbol_table *table, oph_string name, uint3
     }
 }
 
+static const symbol *find_label(const symbol_table *table, int32_t label) {
+    int32_t index = map_find(&table->by_label, label);
+    if (index >= 0) return entry_at(table, index);
+    bool is_own_index = label >= 0 && label < symbols_count(table);
+    return is_own_index && entry_at(table, label)->label == label ? entry_at(table, label) : NULL;
+}
+
 oph_code symbols_add(oph_call *call, symbol_table *table, oph_string name, int32_t label) {
     uint32_t key;
     if (find_name(table, name, &key)) return OPH_OK;
-    if (table->by_name.count == INT32_MAX) {
-        return FAIL(call, OPH_LIMIT_EXCEEDED, "a symbol table may have at most %d symbols",
-                    INT32_MAX);
+    int32_t index = symbols_count(table);
+    if (index == INT32_MAX || table->text.bytes + name.length > UINT32_MAX) {
+        return FAIL(call, OPH_LIMIT_EXCEEDED,
+                    "a symbol table may have at most %d symbols, and 4 GiB of them", INT32_MAX);
     }
-    int32_t index = (int32_t)table->by_name.count;
-    symbol entry = {table->text.bytes, name.length, label};
+    bool needs_map = label != index && !find_label(table, label);
+    symbol entry = {(uint32_t)table->text.bytes, (uint32_t)name.length, label};
     TRY(list_append(call, &table->text, name.data, name.length));
     TRY(list_append(call, &table->entries, &entry, sizeof entry));
     TRY(map_add(call, &table->by_name, key, index));
-    if (map_find(&table->by_label, label) >= 0) return OPH_OK;
-    return map_add(call, &table->by_label, label, index);
+    table->is_present = true;
+    return needs_map ? map_add(call, &table->by_label, label, index) : OPH_OK;
+}
+
+int32_t symbols_count(const symbol_table *table) {
+    return (int32_t)table->by_name.count;
 }
 
 int32_t symbols_label(const symbol_table *table, oph_string name) {
@@ -61,8 +73,19 @@ int32_t symbols_label(const symbol_table *table, oph_string name) {
 }
 
 oph_string symbols_name(const symbol_table *table, int32_t label) {
-    int32_t index = map_find(&table->by_label, label);
-    return index < 0 ? (oph_string){"", 0} : name_of(table, entry_at(table, index));
+    const symbol *entry = find_label(table, label);
+    return entry ? name_of(table, entry) : (oph_string){"", 0};
+}
+
+uint64_t symbols_hash(const symbol_table *table) {
+    uint64_t hash = 0;
+    for (int32_t i = 0; i < symbols_count(table); i++) {
+        const symbol *entry = entry_at(table, i);
+        hash ^= (uint64_t)hash_name(name_of(table, entry)) << 32 | (uint32_t)entry->label;
+        hash *= UINT64_C(0x9e3779b97f4a7c15);
+        hash ^= hash >> 32;
+    }
+    return hash;
 }
 
 uint64_t symbols_bytes(const symbol_table *table) {
