@@ -34,7 +34,7 @@ class Declarations:
         self.structs = {
             node["name"]: children(node, "FieldDecl")
             for node in nodes
-            if node.get("completeDefinition") and node.get("name", "").startswith("oph_")
+            if node.get("completeDefinition") and re.match("oph_(?!detail)", node.get("name", ""))
         }
         self.constants = [name for node in nodes for name in children(node, "EnumConstantDecl")]
 

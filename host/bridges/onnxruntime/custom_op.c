@@ -114,7 +114,7 @@ static const OrtCustomOp callbacks = {
 
 struct variable {
     const char *name;
-    oph_dtype dtypes[16];
+    oph_dtype dtypes[DTYPE_COUNT];
     int64_t count;
 };
 

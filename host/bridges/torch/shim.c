@@ -78,11 +78,10 @@ bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandl
     int found = 0;
     while (found < DTYPE_COUNT && their_dtypes[found] != dtype) found++;
     if (found == DTYPE_COUNT)
-        return oph_bridge_error(
-            OPH_UNSUPPORTED,
-            "%s.%s: \"%s\" has a dtype that ophost lacks, such as bfloat16 or a "
-            "complex one; convert it with .to()",
-            op->domain, op->name, name);
+        return oph_bridge_error(OPH_UNSUPPORTED,
+                                "%s.%s: \"%s\" has a dtype that ophost lacks, such as a complex "
+                                "one; convert it with .to()",
+                                op->domain, op->name, name);
     int64_t rank = 0;
     int64_t *shape = NULL;
     int64_t *strides = NULL;

@@ -84,19 +84,33 @@ static bool copy_strings(struct argument *argument, Host *host) {
     return argument->strings != NULL;
 }
 
+/* Borrows the array's memory and gives its element type, or zero. The buffer protocol has no format
+ * for bfloat16, so NumPy lends such an array only to those who ask for none. */
+static oph_dtype borrow_array(PyObject *array, Py_buffer *buffer) {
+    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) == 0) return dtype_of(buffer);
+    PyErr_Clear();
+    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
+    PyObject *is_bfloat16 = dtype ? PyObject_CallFunction(imports.is_bfloat16, "O", dtype) : NULL;
+    PyObject *is_native = is_bfloat16 == Py_True ? PyObject_GetAttrString(dtype, "isnative") : NULL;
+    bool is_lent = is_native == Py_True && PyObject_GetBuffer(array, buffer, PyBUF_STRIDES) == 0;
+    PyErr_Clear();
+    Py_XDECREF(is_native);
+    Py_XDECREF(is_bfloat16);
+    Py_XDECREF(dtype);
+    return is_lent ? OPH_BFLOAT16 : OPH_DTYPE_UNKNOWN;
+}
+
 static bool view_array(struct argument *argument, Host *host, PyObject *array) {
     Py_buffer *buffer = &argument->buffer;
-    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) != 0) {
-        PyErr_Clear();
-        return false;
-    }
+    const oph_dtype dtype = borrow_array(array, buffer);
+    if (!dtype) return false;
     argument->tensor = (oph_tensor){
         .data = buffer->buf,
         .rank = buffer->ndim,
-        .dtype = dtype_of(buffer),
+        .dtype = dtype,
         .shape = (const int64_t *)buffer->shape,
     };
-    return argument->tensor.dtype && buffer->ndim <= OPH_MAX_RANK && set_strides(argument) &&
+    return buffer->ndim <= OPH_MAX_RANK && set_strides(argument) &&
            (argument->tensor.dtype != OPH_STRING || copy_strings(argument, host));
 }
 

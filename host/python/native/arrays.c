@@ -3,23 +3,25 @@
 
 #include "../../src/tensor/dtype.h"
 
-static PyObject *numpy_dtypes[DTYPE_COUNT];
-
 bool arrays_init(void) {
     for (int i = 0; i < DTYPE_COUNT; i++) {
         oph_dtype dtype = dtype_table[i].dtype;
-        bool is_number = dtype_is_plain(dtype) && dtype_table[i].npy_letter;
-        numpy_dtypes[i] =
-            PyObject_CallFunction(imports.declare_element, "si", oph_dtype_name(dtype), is_number);
-        if (!numpy_dtypes[i]) return false;
+        if (!dtype_is_plain(dtype) || dtype == OPH_BFLOAT16) continue;
+        PyObject *none = PyObject_CallFunction(imports.declare_element, "s", oph_dtype_name(dtype));
+        if (!none) return false;
+        Py_DECREF(none);
     }
     return true;
 }
 
-/* A borrowed reference to NumPy's dtype, or to None. */
+/* A borrowed reference to NumPy's dtype, or NULL with an error raised. */
 static PyObject *numpy_dtype(oph_dtype dtype) {
+    static PyObject *known[DTYPE_COUNT];
     int index = dtype_index(dtype);
-    return index < 0 ? Py_None : numpy_dtypes[index];
+    if (index < 0) return Py_None;
+    if (!known[index])
+        known[index] = PyObject_CallFunction(imports.to_dtype, "s", oph_dtype_name(dtype));
+    return known[index];
 }
 
 PyObject *shape_to_python(int32_t rank, const int64_t *shape) {
@@ -29,6 +31,11 @@ PyObject *shape_to_python(int32_t rank, const int64_t *shape) {
         if (!size || PyTuple_SetItem(sizes, i, size) != 0) Py_CLEAR(sizes);
     }
     return sizes;
+}
+
+static PyObject *shape_and_dtype(const oph_tensor *tensor) {
+    PyObject *dtype = numpy_dtype(tensor->dtype);
+    return dtype ? Py_BuildValue("NO", shape_to_python(tensor->rank, tensor->shape), dtype) : NULL;
 }
 
 static bool recipe_fits(const struct recipe *recipe, const oph_tensor *tensor) {
@@ -42,9 +49,7 @@ static bool recipe_fits(const struct recipe *recipe, const oph_tensor *tensor) {
 static PyObject *new_array(const oph_tensor *tensor, struct recipe *recipe) {
     /* A reference of its own, since another thread may replace the recipe during the call. */
     bool fits = recipe && recipe_fits(recipe, tensor);
-    PyObject *arguments = fits ? Py_NewRef(recipe->arguments)
-                               : Py_BuildValue("NO", shape_to_python(tensor->rank, tensor->shape),
-                                               numpy_dtype(tensor->dtype));
+    PyObject *arguments = fits ? Py_NewRef(recipe->arguments) : shape_and_dtype(tensor);
     if (!arguments) return NULL;
     PyObject *array = PyObject_Call(imports.empty, arguments, NULL);
     if (recipe && !fits) {
@@ -93,8 +98,11 @@ PyObject *array_copy(Host *host, const oph_tensor *tensor, struct recipe *recipe
 PyObject *array_adopt(Host *host, oph_value *value) {
     const oph_tensor *tensor = oph_value_tensor(value);
     PyObject *owner = value_wrap(host, value);
-    if (!owner) return NULL;
+    PyObject *dtype = owner ? numpy_dtype(tensor->dtype) : NULL;
+    if (!dtype) {
+        Py_XDECREF(owner);
+        return NULL;
+    }
     return PyObject_CallFunction(imports.ndarray, "NON",
-                                 shape_to_python(tensor->rank, tensor->shape),
-                                 numpy_dtype(tensor->dtype), owner);
+                                 shape_to_python(tensor->rank, tensor->shape), dtype, owner);
 }

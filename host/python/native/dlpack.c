@@ -30,11 +30,11 @@ static bool is_dense(const oph_tensor *tensor) {
     return true;
 }
 
-static const oph_tensor *tensor_in(PyObject *capsule) {
+static oph_tensor *tensor_in(PyObject *capsule) {
     if (PyCapsule_IsValid(capsule, managed_name))
         return &((struct managed *)PyCapsule_GetPointer(capsule, managed_name))->tensor;
     if (!PyCapsule_IsValid(capsule, versioned_name)) return NULL;
-    const struct versioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
+    struct versioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
     return versioned->major == 1 ? &versioned->tensor : NULL;
 }
 
@@ -68,6 +68,13 @@ PyObject *dlpack_describe(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return Py_BuildValue("sNii", oph_dtype_name(tensor.dtype),
                          shape_to_python(tensor.rank, tensor.shape), tensor.device_type,
                          tensor.device_index);
+}
+
+PyObject *dlpack_relabel_bfloat16(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    oph_tensor *tensor = tensor_in(capsule);
+    if (!tensor || tensor->dtype != OPH_BFLOAT16) Py_RETURN_FALSE;
+    tensor->dtype = OPH_UINT16;
+    Py_RETURN_TRUE;
 }
 
 /* ---- Out. A deleter may run on any thread, with no GIL. ---- */

@@ -29,6 +29,8 @@ static bool import_all(void) {
            import("ophost._values.errors", "error_for", &imports.error_for) &&
            import("ophost._values.arrays", "from_strings", &imports.from_strings) &&
            import("ophost._values.types", "declare_element", &imports.declare_element) &&
+           import("ophost._values.types", "to_dtype", &imports.to_dtype) &&
+           import("ophost._values.types", "is_bfloat16", &imports.is_bfloat16) &&
            import("ophost._values.logging", "log_line", &imports.log_line);
 }
 
@@ -73,6 +75,7 @@ static PyMethodDef functions[] = {METHOD("connect", connect, METH_VARARGS),
                                   METHOD("exiting", interpreter_exiting, METH_NOARGS),
                                   METHOD("host_at", host_at, METH_O),
                                   METHOD("describe_capsule", dlpack_describe, METH_O),
+                                  METHOD("relabel_bfloat16", dlpack_relabel_bfloat16, METH_O),
                                   {0}};
 
 static PyModuleDef definition = {

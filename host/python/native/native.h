@@ -43,9 +43,10 @@ NATIVE_TYPES(DECLARE_TYPE)
 
 /* Looked up once, when the module is imported, or given to `connect`. */
 extern struct imports {
-    PyObject *ndarray, *empty;                                       /* numpy */
-    PyObject *error_for, *from_strings, *declare_element, *log_line; /* ophost._values */
-    PyObject *convert, *from_device;                                 /* ophost._runtime */
+    PyObject *ndarray, *empty;                          /* numpy */
+    PyObject *error_for, *from_strings, *log_line;      /* ophost._values */
+    PyObject *declare_element, *to_dtype, *is_bfloat16; /* ophost._values.types */
+    PyObject *convert, *from_device;                    /* ophost._runtime */
 } imports;
 
 /* A zeroed instance, and the last step of its deallocator. */
@@ -172,6 +173,8 @@ PyObject *array_adopt(Host *host, oph_value *value);
 
 /* The dense tensor in a capsule, which lasts as long as the capsule; or false with an exception. */
 bool dlpack_view(PyObject *capsule, oph_tensor *out_tensor);
+/* Makes a capsule of bfloat16 one of uint16, which NumPy can take, and says whether it did. */
+PyObject *dlpack_relabel_bfloat16(PyObject *module, PyObject *capsule);
 PyObject *dlpack_describe(PyObject *module, PyObject *capsule);
 PyObject *dlpack_export(oph_value *value, bool is_versioned); /* retains the value */
 

@@ -24,6 +24,7 @@ from ._runtime.transfer import convert
 from ._runtime.workers import WorkerOptions
 from ._session.mapping import map_fn, scan
 from ._session.session import Session
+from ._values.arrays import relabel_bfloat16
 from ._values.errors import ArgumentError, Error
 from ._values.exports import publish
 from ._values.hooks import composition
@@ -75,6 +76,7 @@ atexit.register(_native.exiting)
 # Imports run one way. These are all the calls that go the other way.
 _native.connect(Handle, convert, wrap_device_value)
 node_builder.install(add_call)
+relabel_bfloat16.install(_native.relabel_bfloat16)
 composition.install_on_first_use(lambda: _importlib.import_module(f"{__name__}.layers._hook"))
 
 if TYPE_CHECKING:

@@ -34,11 +34,13 @@ static bool only_aliases(const struct operation *operation) {
     return only;
 }
 
-/* The type that chooses the kernel, as in inferring_dtype. */
-static oph_dtype kernel_dtype(const struct operation *operation) {
-    const struct variable *first = operation->site.input_count ? operation->inputs[0] : NULL;
-    if (!first && operation->site.output_count) first = operation->outputs[0];
-    return first ? first->fact.type.dtype : OPH_DTYPE_UNKNOWN;
+static struct kernel_types kernel_types_of(const struct operation *operation) {
+    struct kernel_types types = {0};
+    for (int64_t i = 0; i < operation->site.output_count; i++)
+        if (operation->outputs[i]) kernel_types_add(&types, i, &operation->outputs[i]->fact.type);
+    for (int64_t i = 0; i < operation->site.input_count; i++)
+        if (operation->inputs[i]) kernel_types_add(&types, i, &operation->inputs[i]->fact.type);
+    return types;
 }
 
 static oph_error *choose_device(struct operation *operation) {
@@ -53,14 +55,15 @@ static oph_error *choose_device(struct operation *operation) {
         site->host_inputs = ~UINT32_C(1);
         return NULL;
     }
-    oph_dtype dtype = kernel_dtype(operation);
-    const struct kernel *kernel = wanted ? site_find_kernel(site, wanted, dtype) : NULL;
+    const struct kernel_types types = kernel_types_of(operation);
+    const struct kernel *kernel = wanted ? site_find_kernel(site, wanted, types) : NULL;
     /* If the type is not known yet, a kernel for one type may not fit at run time. So it is taken
      * only if the node names the device. */
-    if (kernel && (dtype || !kernel->descriptor.dtype || operation->names_device)) {
+    if (kernel && (types.first || !kernel->descriptor.dtype || operation->names_device)) {
         site->device = wanted;
         site->host_inputs = kernel->descriptor.host_inputs;
     } else if (wanted && operation->names_device) {
+        const oph_dtype dtype = kernel_types_named(types);
         return error_new(OPH_UNSUPPORTED,
                          "it is placed on %s, but the op has no %s kernel%s%s; place it on the CPU",
                          wanted->name, wanted->kind->descriptor.name, dtype ? " for " : "",
@@ -81,10 +84,10 @@ static oph_error *assign_op(const struct assigner *assigner, const struct block 
         output->device = can_leave_host(output) ? site->device : NULL;
     }
     /* If the type or the device is unknown, or no run may reach the op, the check waits for one. */
-    oph_dtype dtype = kernel_dtype(operation);
-    if (!assigner->knows_devices || block->is_conditional || (!dtype && site->kernels.count))
+    const struct kernel_types types = kernel_types_of(operation);
+    if (!assigner->knows_devices || block->is_conditional || (!types.first && site->kernels.count))
         return NULL;
-    return site_choose_kernel(site, dtype, &(struct compute){0});
+    return site_choose_kernel(site, types, &(struct compute){0});
 }
 
 static oph_error *assign_block(const struct assigner *assigner, const struct block *block) {

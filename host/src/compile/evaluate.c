@@ -175,7 +175,7 @@ static oph_error *prepare_call(struct evaluation *evaluation, struct compute *ou
     struct call *call = &evaluation->call;
     struct inferring inferring;
     TRY(operation_infer_types(operation, call, NULL, &inferring));
-    TRY(site_choose_kernel(site, inferring_dtype(&inferring, site), out_compute));
+    TRY(site_choose_kernel(site, inferring_types(&inferring, site), out_compute));
     /* A worker that ran past this budget would be killed, and other sessions would lose state. */
     if (out_compute->run && out_compute->library->worker) return give_up();
 

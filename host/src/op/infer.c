@@ -111,10 +111,13 @@ oph_error *inferring_run(struct inferring *inferring, struct call *call) {
     return NULL;
 }
 
-oph_dtype inferring_dtype(const struct inferring *inferring, const struct site *site) {
-    if (site->input_count && inferring->inputs[0]) return inferring->inputs[0]->type.dtype;
-    return site->output_count && inferring->outputs[0] ? inferring->outputs[0]->fact.type.dtype
-                                                       : OPH_DTYPE_UNKNOWN;
+struct kernel_types inferring_types(const struct inferring *inferring, const struct site *site) {
+    struct kernel_types types = {0};
+    for (int64_t i = 0; i < site->output_count; i++)
+        if (inferring->outputs[i]) kernel_types_add(&types, i, &inferring->outputs[i]->fact.type);
+    for (int64_t i = 0; i < site->input_count; i++)
+        if (inferring->inputs[i]) kernel_types_add(&types, i, &inferring->inputs[i]->type);
+    return types;
 }
 
 /* ---- The table ---- */

@@ -65,8 +65,8 @@ MUST_USE oph_error *inferring_want(struct inferring *inferring, struct call *cal
 /* Checks the inputs, and fills in the outputs' types. */
 MUST_USE oph_error *inferring_run(struct inferring *inferring, struct call *call);
 
-/* The type that chooses the kernel. */
-oph_dtype inferring_dtype(const struct inferring *inferring, const struct site *site);
+/* The types that choose the kernel. */
+struct kernel_types inferring_types(const struct inferring *inferring, const struct site *site);
 
 /* The signature's part of the work, in op/match.c. */
 MUST_USE oph_error *match_signature(const struct site *site, const struct inferring *inferring);

@@ -228,7 +228,8 @@ static oph_error *add_op(oph_library *library, const oph_op *theirs, const oph_o
          keep(library, &descriptor->domain) && keep(library, &descriptor->gradient) &&
          keep(library, &descriptor->samples) && keep(library, &descriptor->definition) &&
          keep_list(library, &descriptor->spellings));
-    TRY(signature_parse(&library->arena, descriptor->signature, &op->signature));
+    TRY(signature_parse(&library->arena, descriptor->signature,
+                        library->info.flags & OPH_PLUGIN_BFLOAT16, &op->signature));
     NEED(op->full_name = op_full_name(&library->arena, descriptor->domain, op->signature.name));
     if (descriptor->gradient)
         NEED(op->gradient_name = qualify(library, descriptor->domain, descriptor->gradient));
@@ -271,7 +272,8 @@ static oph_error *check_plugin(oph_plugin *ours, const oph_plugin *theirs) {
     }
     TRY(error);
     if (!ours->domain) return error_new(OPH_INVALID_ARGUMENT, "its descriptor names no domain");
-    return sized_check_flags("oph_plugin", ours->flags, OPH_PLUGIN_UNLOADABLE);
+    return sized_check_flags("oph_plugin", ours->flags,
+                             OPH_PLUGIN_UNLOADABLE | OPH_PLUGIN_BFLOAT16);
 }
 
 static oph_error *add_parts(oph_library *library, const oph_plugin *plugin) {

@@ -41,7 +41,7 @@ static oph_error *compute_resource(void *context, oph_resource **out_resource) {
     struct loading *loading = context;
     struct call *call = &loading->call;
     struct compute compute;
-    TRY(site_choose_kernel(call->site, OPH_HANDLE, &compute));
+    TRY(site_choose_kernel(call->site, (struct kernel_types){.first = OPH_HANDLE}, &compute));
     call_use_kernel(call, compute);
     call->outputs = &hooks;
     RUNNING(call);

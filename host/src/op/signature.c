@@ -22,6 +22,7 @@ struct parser {
     struct names variables;
     struct names dimensions;
     uint32_t packs;
+    dtype_set implied; /* the types that a class or a bare variable may stand for */
     dtype_set constraints[SIGNATURE_LIMIT]; /* zero for a variable with none */
 };
 
@@ -332,7 +333,8 @@ static oph_error *parse_constraint(struct parser *parser) {
         TRY(parse_word(parser, "a type or a class of types", false, &name));
         dtype_set dtypes = dtype_named(name);
         for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
-            if (strcmp(classes[i].name, name) == 0) dtypes = dtypes_where(classes[i].has);
+            if (strcmp(classes[i].name, name) == 0)
+                dtypes = dtypes_where(classes[i].has) & parser->implied;
         if (!dtypes) return fail(parser, "\"%s\" is not a type or a class of types", name);
         parser->constraints[variable] |= dtypes;
     } while (accept(parser, "|"));
@@ -343,7 +345,8 @@ static oph_error *list_dtypes(const struct parser *parser, const struct argument
     for (struct argument *argument = list->items;
          list->count && argument < list->items + list->count; argument++) {
         if (argument->variable >= 0) argument->dtypes = parser->constraints[argument->variable];
-        if (!argument->dtypes) argument->dtypes = dtypes_where(is_data) | dtype_bit(OPH_HANDLE);
+        if (!argument->dtypes) argument->dtypes = parser->implied;
+        parser->signature->knows_bfloat16 |= argument->dtypes & dtype_bit(OPH_BFLOAT16);
         oph_dtype *dtypes =
             ARENA_NEW(parser->arena, oph_dtype, __builtin_popcount(argument->dtypes));
         NEED(argument->info.dtypes = dtypes);
@@ -358,10 +361,13 @@ static bool pairs_items(const struct names *names) {
     return names->in_variadic[0] & names->in_variadic[1] & ~names->in_fixed;
 }
 
-oph_error *signature_parse(struct arena *arena, const char *text, struct signature *out_signature) {
+oph_error *signature_parse(struct arena *arena, const char *text, bool implies_bfloat16,
+                           struct signature *out_signature) {
     struct signature *signature = out_signature;
-    *signature = (struct signature){0};
+    *signature = (struct signature){.knows_bfloat16 = implies_bfloat16};
     struct parser parser = {.arena = arena, .text = text, .at = text, .signature = signature};
+    parser.implied = dtypes_where(is_data) | dtype_bit(OPH_HANDLE);
+    if (!implies_bfloat16) parser.implied &= ~dtype_bit(OPH_BFLOAT16);
     TRY(parse_word(&parser, "the name of the op", false, &signature->name));
     if (accept(&parser, "<")) {
         for (bool more = peek(&parser) != '>'; more; more = accept(&parser, ","))

@@ -44,10 +44,12 @@ struct signature {
     /* Those that appear in variadic arguments alone, and so are bound anew for each position. */
     uint32_t item_variables;
     uint32_t item_names;
-    bool pairs_items; /* variadic output i takes something from variadic input i */
+    bool pairs_items;    /* variadic output i takes something from variadic input i */
+    bool knows_bfloat16; /* it names or implies that type */
 };
 
-MUST_USE oph_error *signature_parse(struct arena *arena, const char *text,
+/* `implies_bfloat16` says whether classes and bare variables have that type. */
+MUST_USE oph_error *signature_parse(struct arena *arena, const char *text, bool implies_bfloat16,
                                     struct signature *out_signature);
 
 static inline bool argument_has(const struct argument *argument, uint64_t flag) {

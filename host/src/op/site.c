@@ -98,7 +98,14 @@ oph_error *site_bind_attributes(struct site *site, struct arena *arena,
     for (int64_t i = 0; i < signature->attributes.count; i++) {
         const oph_attribute_info *info = &signature->attributes.items[i];
         bound[i] = indexes[i] < 0 ? info->default_value : given[indexes[i]];
-        if (bound[i]) TRY(convert(arena, &bound[i], info->kind, folder));
+        if (!bound[i]) continue;
+        TRY(convert(arena, &bound[i], info->kind, folder));
+        if (info->kind != OPH_ATTRIBUTE_TENSOR || bound[i]->tensor->dtype != OPH_BFLOAT16) continue;
+        site->has_bfloat16_attribute = true;
+        if (!signature->knows_bfloat16)
+            return error_new(OPH_UNSUPPORTED,
+                             "attribute \"%s\" is bfloat16, which the op does not know",
+                             info->name);
     }
     return NULL;
 }
@@ -130,13 +137,22 @@ oph_error *site_bind_counts(struct site *site, int64_t input_count, int64_t outp
                      signature->outputs.items[signature->outputs.count - 1].info.name, outputs);
 }
 
+/* A kernel of another plugin's op may be older than that op's signature. */
+static bool knows_bfloat16(const struct site *site, const struct kernel *kernel) {
+    return kernel->descriptor.dtype == OPH_BFLOAT16 || kernel->library == site->op->library ||
+           kernel->library->info.flags & OPH_PLUGIN_BFLOAT16;
+}
+
 const struct kernel *site_find_kernel(const struct site *site, const struct device *device,
-                                      oph_dtype dtype) {
+                                      struct kernel_types types) {
+    const oph_dtype dtype = types.first;
+    const bool has_bfloat16 = types.has_bfloat16 || site->has_bfloat16_attribute;
     const struct kernel *best = NULL;
     for (int64_t i = 0; i < site->kernels.count; i++) {
         const struct kernel *kernel = site->kernels.items[i];
         if (strcmp(kernel->descriptor.device, device ? device->kind->descriptor.name : "cpu") != 0)
             continue;
+        if (has_bfloat16 && !knows_bfloat16(site, kernel)) continue;
         if (kernel->descriptor.dtype == dtype) return kernel;
         if (!kernel->descriptor.dtype || !dtype) best = kernel;
     }
@@ -159,10 +175,10 @@ static oph_error *check_process(const struct op *op, const struct kernel *kernel
         kernel->descriptor.device, kernel->library->name, op->library->name);
 }
 
-oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
+oph_error *site_choose_kernel(const struct site *site, struct kernel_types types,
                               struct compute *out_compute) {
     const struct op *op = site->op;
-    const struct kernel *kernel = site_find_kernel(site, site->device, dtype);
+    const struct kernel *kernel = site_find_kernel(site, site->device, types);
     *out_compute = (struct compute){site->device ? NULL : op->descriptor.compute,
                                     op->descriptor.user_data, op->library};
     if (kernel) {
@@ -176,6 +192,7 @@ oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
         return NULL;
     if (!site->device && !site->kernels.count)
         return error_new(OPH_UNSUPPORTED, "the op has no CPU kernel; set its `compute`");
+    const oph_dtype dtype = kernel_types_named(types);
     return error_new(OPH_UNSUPPORTED, "the op has no %s kernel%s%s",
                      site->device ? site->device->kind->descriptor.name : "CPU",
                      dtype ? " for " : "", dtype ? oph_dtype_name(dtype) : "");

@@ -25,6 +25,7 @@ struct site {
     const struct op *op;
     kernel_list kernels;
     const oph_attribute *const *attributes; /* in the signature's order */
+    bool has_bfloat16_attribute;
     /* With a variadic argument spread out, and absent ones counted. */
     int64_t input_count;
     int64_t output_count;
@@ -48,13 +49,31 @@ struct compute {
     oph_library *library;
 };
 
-/* The kernel that a plugin added for a device and a type, or NULL. For a type that is not known,
- * one for all types is preferred to any other. */
-const struct kernel *site_find_kernel(const struct site *site, const struct device *device,
-                                      oph_dtype dtype);
+/* The types of a node, as far as they choose its kernel. */
+struct kernel_types {
+    oph_dtype first;   /* as oph_kernel.dtype; it may be unknown */
+    bool has_bfloat16; /* in any input or output */
+};
 
-/* What computes the op for a type on the site's device. */
-MUST_USE oph_error *site_choose_kernel(const struct site *site, oph_dtype dtype,
+/* Takes in an argument that is there. Add the outputs first, since input 0 goes before output 0. */
+static inline void kernel_types_add(struct kernel_types *types, int64_t position,
+                                    const oph_type *type) {
+    if (position == 0) types->first = type->dtype;
+    types->has_bfloat16 |= type->dtype == OPH_BFLOAT16;
+}
+
+/* The type to name when there is no kernel. */
+static inline oph_dtype kernel_types_named(struct kernel_types types) {
+    return types.has_bfloat16 ? OPH_BFLOAT16 : types.first;
+}
+
+/* The kernel that a plugin added for a device and those types, or NULL. For a type that is not
+ * known, one for all types is preferred to any other. */
+const struct kernel *site_find_kernel(const struct site *site, const struct device *device,
+                                      struct kernel_types types);
+
+/* What computes the op for those types on the site's device. */
+MUST_USE oph_error *site_choose_kernel(const struct site *site, struct kernel_types types,
                                        struct compute *out_compute);
 
 #endif

@@ -150,7 +150,7 @@ static oph_error *reshape(struct step *step) {
     struct inferring inferring;
     TRY(infer(step, &inferring));
     struct compute compute;
-    TRY(site_choose_kernel(site, inferring_dtype(&inferring, site), &compute));
+    TRY(site_choose_kernel(site, inferring_types(&inferring, site), &compute));
     call_use_kernel(&step->call, compute);
     step->compute = compute.run;
     if (site->device && step->compute) TRY(join_queue(step));

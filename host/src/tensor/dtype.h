@@ -10,25 +10,27 @@
 /* A type's constant and name are part of the ABI, in OPH_DTYPES. The constant holds its size and
  * DLPack's kind, and PyTorch and NumPy call it by that name. The rest is here, with zero where
  * there is none. A handle travels through other systems as an int64, so its row comes last.
+ * NumPy saves ml_dtypes' bfloat16 as two bytes of no type, "V2".
  *
- *    constant     bits of     ONNX    .npy    TensorFlow's constant,    KServe
- *                 fraction    number  letter  number and name                    */
+ *    constant      bits of   ONNX    .npy    TensorFlow's constant,       KServe
+ *                  fraction  number  letter  number and name                       */
 /* clang-format off */
-#define DTYPE_TABLE(X)                                                              \
-    X(OPH_FLOAT16, 10,         10,     'f',    TF_HALF,   19, "half",    "FP16")    \
-    X(OPH_FLOAT32, 23,         1,      'f',    TF_FLOAT,  1,  "float",   "FP32")    \
-    X(OPH_FLOAT64, 52,         11,     'f',    TF_DOUBLE, 2,  "double",  "FP64")    \
-    X(OPH_INT8,    0,          3,      'i',    TF_INT8,   6,  "int8",    "INT8")    \
-    X(OPH_INT16,   0,          5,      'i',    TF_INT16,  5,  "int16",   "INT16")   \
-    X(OPH_INT32,   0,          6,      'i',    TF_INT32,  3,  "int32",   "INT32")   \
-    X(OPH_INT64,   0,          7,      'i',    TF_INT64,  9,  "int64",   "INT64")   \
-    X(OPH_UINT8,   0,          2,      'u',    TF_UINT8,  4,  "uint8",   "UINT8")   \
-    X(OPH_UINT16,  0,          4,      'u',    TF_UINT16, 17, "uint16",  "UINT16")  \
-    X(OPH_UINT32,  0,          12,     'u',    TF_UINT32, 22, "uint32",  "UINT32")  \
-    X(OPH_UINT64,  0,          13,     'u',    TF_UINT64, 23, "uint64",  "UINT64")  \
-    X(OPH_BOOL,    0,          9,      'b',    TF_BOOL,   10, "bool",    "BOOL")    \
-    X(OPH_STRING,  0,          8,      'S',    TF_STRING, 7,  "string",  "BYTES")   \
-    X(OPH_HANDLE,  0,          7,      0,      TF_INT64,  9,  "int64",   NULL)
+#define DTYPE_TABLE(X)                                                                \
+    X(OPH_FLOAT16,  10,       10,     'f',    TF_HALF,     19, "half",     "FP16")    \
+    X(OPH_FLOAT32,  23,       1,      'f',    TF_FLOAT,    1,  "float",    "FP32")    \
+    X(OPH_FLOAT64,  52,       11,     'f',    TF_DOUBLE,   2,  "double",   "FP64")    \
+    X(OPH_BFLOAT16, 7,        16,     'V',    TF_BFLOAT16, 14, "bfloat16", "BF16")    \
+    X(OPH_INT8,     0,        3,      'i',    TF_INT8,     6,  "int8",     "INT8")    \
+    X(OPH_INT16,    0,        5,      'i',    TF_INT16,    5,  "int16",    "INT16")   \
+    X(OPH_INT32,    0,        6,      'i',    TF_INT32,    3,  "int32",    "INT32")   \
+    X(OPH_INT64,    0,        7,      'i',    TF_INT64,    9,  "int64",    "INT64")   \
+    X(OPH_UINT8,    0,        2,      'u',    TF_UINT8,    4,  "uint8",    "UINT8")   \
+    X(OPH_UINT16,   0,        4,      'u',    TF_UINT16,   17, "uint16",   "UINT16")  \
+    X(OPH_UINT32,   0,        12,     'u',    TF_UINT32,   22, "uint32",   "UINT32")  \
+    X(OPH_UINT64,   0,        13,     'u',    TF_UINT64,   23, "uint64",   "UINT64")  \
+    X(OPH_BOOL,     0,        9,      'b',    TF_BOOL,     10, "bool",     "BOOL")    \
+    X(OPH_STRING,   0,        8,      'S',    TF_STRING,   7,  "string",   "BYTES")   \
+    X(OPH_HANDLE,   0,        7,      0,      TF_INT64,    9,  "int64",    NULL)
 /* clang-format on */
 
 struct dtype_traits {

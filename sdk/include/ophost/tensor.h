@@ -55,6 +55,7 @@ typedef int32_t oph_dtype;
     X(OPH_FLOAT16, 0x11002, "float16")                                                             \
     X(OPH_FLOAT32, 0x12002, "float32")                                                             \
     X(OPH_FLOAT64, 0x14002, "float64")                                                             \
+    X(OPH_BFLOAT16, 0x11004, "bfloat16") /* only for a plugin that asks; see docs/signatures.md */ \
     X(OPH_INT8, 0x10800, "int8")                                                                   \
     X(OPH_INT16, 0x11000, "int16")                                                                 \
     X(OPH_INT32, 0x12000, "int32")                                                                 \
@@ -124,10 +125,59 @@ OPH_ELEMENTS(oph_f32, float)
 OPH_ELEMENTS(oph_f64, double)
 OPH_ELEMENTS(oph_i32, int32_t)
 OPH_ELEMENTS(oph_i64, int64_t)
-OPH_ELEMENTS(oph_u8, uint8_t) /* also for bool */
+OPH_ELEMENTS(oph_u8, uint8_t)   /* also for bool */
+OPH_ELEMENTS(oph_u16, uint16_t) /* also for the bits of a float16 or a bfloat16 */
 OPH_ELEMENTS(oph_strings, oph_string)
 #undef OPH_ELEMENTS
 #undef OPH_ENUMERATOR
+
+/* ---- 16-bit floats ---- */
+
+/* C has no portable type for these, so they are held as their bits. Loading is exact. Storing
+ * rounds to the nearest, ties to even, and keeps a NaN a NaN. Neither depends on the floating-point
+ * mode, or on a flag such as -ffast-math. */
+
+typedef union oph_detail_float {
+    uint32_t bits;
+    float value;
+} oph_detail_float;
+
+static inline float oph_bfloat16_load(uint16_t bits) {
+    oph_detail_float number = {(uint32_t)bits << 16};
+    return number.value;
+}
+
+static inline uint16_t oph_bfloat16_store(float value) {
+    oph_detail_float number;
+    number.value = value;
+    const uint32_t nearest = number.bits + 0x7fff + (number.bits >> 16 & 1);
+    const int is_nan = (number.bits & 0x7fffffff) > 0x7f800000;
+    return (uint16_t)((is_nan ? number.bits | 0x400000 : nearest) >> 16);
+}
+
+static inline float oph_float16_load(uint16_t bits) {
+    const uint32_t magnitude = bits & 0x7fffU;
+    const uint32_t added_bias = magnitude < 0x7c00 ? 127 - 15 : 255 - 31;
+    oph_detail_float number = {(magnitude << 13) + (added_bias << 23)};
+    if (magnitude < 0x400) number.value = (float)(int32_t)magnitude / 16777216; /* subnormal */
+    number.bits |= (bits & 0x8000U) << 16;
+    return number.value;
+}
+
+static inline uint16_t oph_float16_store(float value) {
+    oph_detail_float number;
+    number.value = value;
+    const uint32_t sign = number.bits >> 16 & 0x8000, magnitude = number.bits & 0x7fffffff;
+    const uint32_t exponent = magnitude >> 23, least_normal = 127 - 14;
+    if (magnitude > 0x7f800000) return (uint16_t)(sign | 0x7e00 | (magnitude >> 13 & 0x3ff));
+    if (exponent > 127 + 15) return (uint16_t)(sign | 0x7c00);
+    if (exponent < least_normal - 11) return (uint16_t)sign;
+    /* The result is `wide` without its last `extra` bits. A carry goes on into the exponent. */
+    const int is_normal = exponent >= least_normal;
+    const uint32_t wide = magnitude - (((is_normal ? least_normal : exponent) - 1) << 23);
+    const uint32_t extra = is_normal ? 13 : 13 + least_normal - exponent;
+    return (uint16_t)(sign | (wide + (1U << (extra - 1)) - 1 + (wide >> extra & 1)) >> extra);
+}
 
 /* ---- Inferred types ---- */
 

@@ -165,7 +165,7 @@ def test_errors_name_their_cause_and_leak_nothing(torch, ops, example, fst):
     assert ops.positives(x[:1]).tolist() == [1]
     for bad, message in [
         (x.double(), '"x" is float64'),
-        (x.bfloat16(), '"x" has a dtype that ophost lacks'),
+        (x.cfloat(), '"x" has a dtype that ophost lacks'),
         (x.to_sparse(), '"x" is not a dense tensor'),
         (torch.ones([1] * 33), "rank"),
     ]:

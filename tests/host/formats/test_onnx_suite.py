@@ -9,7 +9,7 @@ import pytest
 from onnx.backend.test.case import node
 
 UNSUPPORTED = re.compile(
-    r"(?<![\w\"])(bfloat16|float[468]e\w+|u?int[24]|complex\d+|seq(?=\()|optional(?=\()|map(?=\()"
+    r"(?<![\w\"])(float[468]e\w+|u?int[24]|complex\d+|seq(?=\()|optional(?=\()|map(?=\()"
     r"|type_proto|sparse_tensor)(?![\w\"])"
 )
 

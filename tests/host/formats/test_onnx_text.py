@@ -156,7 +156,7 @@ def test_an_error_gives_the_file_line_column_and_cause(host, tmp_path, marked, m
     ("text", "message"),
     [
         ("g (\nseq(seq(float)) x) => () {}", '"x" has the type sequence, which is not supported'),
-        ("g () => (\nbfloat16 y) {}", '"y" has the type bfloat16'),
+        ("g () => (\ncomplex64 y) {}", '"y" has the type complex64'),
         ("g () => (y) <\nint4[2] y = {1, 2}> {}", 'tensor "y": the type int4'),
         ("g () => () {\ny = a.Op<t = float[2]>() }", 'attribute "t" has the type type_proto'),
         ("g () => () {\ny = a.Op<t = [float {1}]>() }", 'attribute "t" has the type tensors'),

@@ -10,7 +10,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 X = np.arange(8, dtype=np.float32).reshape(2, 2, 2)
-LACKED = ["bfloat16[1] {} {{1}}", "float8e5m2[2] {} {{1, 2}}", "int4[2] {} {{1}}"]
+LACKED = ["float8e4m3fn[1] {} {{1}}", "float8e5m2[2] {} {{1, 2}}", "int4[2] {} {{1}}"]
 
 
 def text(nodes="y = Neg(x)", values="", *, imports='"": 21', inputs="", functions=""):
@@ -69,7 +69,9 @@ def test_an_import_with_no_version_matters_only_if_it_is_used():
         run(model.SerializeToString())
 
 
-@pytest.mark.parametrize("value", ["1", '["a", "]"]', "bfloat16[1] {1}", "float[2]", "seq(float)"])
+@pytest.mark.parametrize(
+    "value", ["1", '["a", "]"]', "float8e4m3fn[1] {1}", "float[2]", "seq(float)"]
+)
 def test_an_attribute_that_starts_with_two_underscores_is_ignored(value):
     assert_agrees(text(f"t = Neg(x) y = LeakyRelu<__note = {value}, alpha = 2.0>(t)"))
 
@@ -89,10 +91,10 @@ def test_an_unused_constant_of_a_type_that_we_lack_is_left_out(tensor):
 @pytest.mark.parametrize(
     "definition",
     [
-        "F(a) => (b) { b = Constant<value = bfloat16[1] {1}>() }",
+        "F(a) => (b) { b = Constant<value = float8e4m3fn[1] {1}>() }",
         "F(seq(float) a) => (b) { b = SequenceLength(a) }",
         "F(a) => (b) { b = Optional<type = float[2]>() }",
-        "F<k: tensor = bfloat16[1] {1}>(a) => (b) { b = Constant<value: tensor = @k>() }",
+        "F<k: tensor = float8e4m3fn[1] {1}>(a) => (b) { b = Constant<value: tensor = @k>() }",
     ],
 )
 def test_a_function_that_is_never_called_may_have_any_type(definition):
@@ -102,24 +104,24 @@ def test_a_function_that_is_never_called_may_have_any_type(definition):
 @pytest.mark.parametrize(
     "model",
     [
-        text("t = Cast<to = 1>(w) y = Add(x, t)", "bfloat16[1] w = {1}"),
-        text("w = Constant<value = bfloat16[1] {1}>() t = Cast<to = 1>(w) y = Add(x, t)"),
-        text("y = ConstantOfShape<value = bfloat16[1] {1}>(s)", "int64[3] s = {2, 2, 2}"),
-        text(inputs=", bfloat16[1] w"),
+        text("t = Cast<to = 1>(w) y = Add(x, t)", "float8e4m3fn[1] w = {1}"),
+        text("w = Constant<value = float8e4m3fn[1] {1}>() t = Cast<to = 1>(w) y = Add(x, t)"),
+        text("y = ConstantOfShape<value = float8e4m3fn[1] {1}>(s)", "int64[3] s = {2, 2, 2}"),
+        text(inputs=", float8e4m3fn[1] w"),
         text(
             "y = If<then_branch = a () => (t) { t = Cast<to = 1>(w) },"
             "       else_branch = b () => (u) { u = Neg(x) }>(c)",
-            "bfloat16[2, 2, 2] w = {1, 1, 1, 1, 1, 1, 1, 1}, bool c = {1}",
+            "float8e4m3fn[2, 2, 2] w = {1, 1, 1, 1, 1, 1, 1, 1}, bool c = {1}",
         ),
         text(
             "y = local.F(x)",
-            functions=function("F(a) => (b) { b = Constant<value = bfloat16[1] {1}>() }"),
+            functions=function("F(a) => (b) { b = Constant<value = float8e4m3fn[1] {1}>() }"),
         ),
     ],
 )
 def test_using_such_a_type_is_refused_once_no_op_is_missing(model):
     for convert in str.encode, lambda text: onnx.parser.parse_model(text).SerializeToString():
-        with pytest.raises(ophost.Error, match=r"bfloat16.* not supported"):
+        with pytest.raises(ophost.Error, match=r"float8e4m3fn.* not supported"):
             run(convert(model))
         with pytest.raises(ophost.Error, match="Nonesuch"):
             run(convert(model.replace(" y = ", " z = Nonesuch(x) y = ")))

@@ -82,6 +82,10 @@ static bool are_identical(const oph_tensor *first, const oph_tensor *second) {
            (!oph_count(first) || !memcmp(first->data, second->data, (size_t)oph_bytes(first)));
 }
 
+double tolerance_for(oph_dtype dtype, double tolerance) {
+    return dtype == OPH_BFLOAT16 && tolerance > 0 ? fmax(tolerance, 0x1p-6) : tolerance;
+}
+
 const char *outcome_difference(const struct outcome *first, const struct outcome *second,
                                double tolerance) {
     if (first->count != second->count) return "one run is refused, and the other is not";
@@ -91,7 +95,9 @@ const char *outcome_difference(const struct outcome *first, const struct outcome
         const oph_tensor *a = oph_value_tensor(first->values[i]);
         const oph_tensor *b = oph_value_tensor(second->values[i]);
         if (a->dtype == OPH_HANDLE || are_identical(a, b)) continue;
-        const double margin = dtype_is_float(a->dtype) ? tolerance * (1 + largest_finite(a)) : 0;
+        const double margin = dtype_is_float(a->dtype)
+                                  ? tolerance_for(a->dtype, tolerance) * (1 + largest_finite(a))
+                                  : 0;
         words = tensor_difference(first->outputs[i]->name, a, b, margin, 0, "and then");
     }
     return words;

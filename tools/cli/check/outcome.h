@@ -19,6 +19,9 @@ void outcome_clear(struct outcome *outcome);
 #define ROUNDING_TOLERANCE 0.01
 #define LAYOUT_TOLERANCE 0.001
 
+/* A tolerance that is not zero, raised for bfloat16 to two units in its last place. */
+double tolerance_for(oph_dtype dtype, double tolerance);
+
 /* NULL if they agree; or else words that last until this thread's next call. Handles are not
  * compared. [any thread] */
 const char *outcome_difference(const struct outcome *first, const struct outcome *second,

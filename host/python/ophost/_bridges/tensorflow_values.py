@@ -11,7 +11,7 @@ from .._runtime.attributes import make_setting
 from .._runtime.schema import Argument, Attribute, Schema
 from .._values.arrays import Array, has_floats, is_literal, to_array
 from .._values.errors import ArgumentError, error_for
-from .._values.types import NUMBERS, Type
+from .._values.types import NUMBERS, Type, from_npy
 from .common import host
 from .gradients import attribute_has_no_gradient
 from .tensorflow_api import eager_calls, tf
@@ -126,4 +126,5 @@ def encode(schema: Schema, attribute: Attribute, value: Any) -> tuple[Any, ...]:
 def decode(attribute: Attribute, items: tuple[Any, ...]) -> Any:
     if attribute.kind >= _native.ATTRIBUTE_INTS:
         return items
-    return np.load(io.BytesIO(items[0])) if attribute.kind == _native.ATTRIBUTE_TENSOR else items[0]
+    is_tensor = attribute.kind == _native.ATTRIBUTE_TENSOR
+    return from_npy(np.load(io.BytesIO(items[0]))) if is_tensor else items[0]

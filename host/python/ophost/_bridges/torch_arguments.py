@@ -3,13 +3,15 @@
 import os
 from typing import Any
 
+import numpy as np
 import torch
 from torch.autograd import forward_ad
 
 from .. import _native
 from .._runtime.schema import Argument, Attribute, Schema
-from .._values.arrays import to_array
+from .._values.arrays import Array, to_array
 from .._values.errors import ArgumentError, suggest
+from .._values.types import is_bfloat16
 from .gradients import attribute_has_no_gradient
 from .torch_op import Call, flatten
 
@@ -81,7 +83,13 @@ def _tensor(schema: Schema, formal: Argument, value: Any, dtypes: dict[Any, torc
             return torch.tensor(value, dtype=getattr(torch, chosen))
     if isinstance(value, _native.Handle):
         raise ArgumentError(f"{what} is a handle of ophost's own; load the resource in PyTorch")
-    array = to_array(value, tuple(name for name in elements if name != "string"), what)
+    return _from_array(to_array(value, tuple(name for name in elements if name != "string"), what))
+
+
+def _from_array(array: Array) -> torch.Tensor:
+    """PyTorch does not know ml_dtypes."""
+    if is_bfloat16(array.dtype):
+        return torch.tensor(array.view("int16")).view(torch.bfloat16)
     return torch.tensor(array)
 
 
@@ -103,6 +111,6 @@ def _attribute(schema: Schema, formal: Attribute, value: Any) -> Any:
     if formal.kind == _native.ATTRIBUTE_PATH and not torch.compiler.is_dynamo_compiling():
         return os.fspath(value) and os.path.join(os.getcwd(), value)
     if formal.kind == _native.ATTRIBUTE_TENSOR:
-        return torch.as_tensor(value)
+        return _from_array(value) if isinstance(value, np.ndarray) else torch.as_tensor(value)
     is_list = formal.kind >= _native.ATTRIBUTE_INTS
     return [value] if is_list and isinstance(value, int | float | str) else value

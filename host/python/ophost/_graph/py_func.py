@@ -35,7 +35,7 @@ def py_func(
     types = _result_types([dtypes] if is_single else dtypes, shapes)
     symbols = [value for value in inputs if isinstance(value, Symbol)]
     host = host_or_default(common_host(map(node_of, symbols), host))
-    formals = ", ".join(f"x{index}: T{index}" for index in range(len(inputs)))
+    formals = ", ".join(f"x{index}: {_spell_input(x, index)}" for index, x in enumerate(inputs))
     results = ", ".join(f"y{index}: {_spell(type)}" for index, type in enumerate(types))
     with runtime_of(host).lock:
         signature = f"{_free_name(fn, host)}({formals}) -> ({results})"
@@ -67,6 +67,11 @@ def _result_types(dtypes: Sequence[Any], shapes: Any) -> list[Type]:
     if any(type.element in (None, "handle") for type in types):
         raise ArgumentError("py_func needs the element type of each result, which is a tensor")
     return types
+
+
+def _spell_input(value: Any, index: int) -> str:
+    """A bare type variable takes any type but bfloat16."""
+    return "bfloat16" if "bfloat16" in str(getattr(value, "dtype", "")) else f"T{index}"
 
 
 def _spell(type: Type) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 from .. import _native
 from .._values.arrays import is_literal
 from .._values.errors import ArgumentError
-from .._values.types import NUMBERS, Shape, Type, format_shape, merge_types
+from .._values.types import NUMBERS, Shape, Type, format_shape, merge_types, to_dtype
 from .operands import type_of
 from .schema import Argument, Schema
 from .transfer import read_array
@@ -119,4 +119,6 @@ class Contract:
                 f"but {format_shape(declared)} was declared;\n"
                 "reshape the result, or change the declared shape"
             )
-        return np.asarray(array, dtype=None if element == "string" else element, order="C")
+        return np.asarray(
+            array, dtype=None if element == "string" else to_dtype(element), order="C"
+        )

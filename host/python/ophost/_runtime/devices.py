@@ -7,8 +7,9 @@ import numpy as np
 from .. import _native
 from .._values.arrays import CUDA, Array
 from .._values.errors import ArgumentError, error_for
-from .._values.types import Type
+from .._values.types import Type, to_dtype
 from .host import Host, host_or_default, runtime_of
+from .runtime import default_runtime
 from .transfer import DeviceValue
 
 
@@ -27,7 +28,7 @@ class DeviceArray(DeviceValue):
     def _adopt(self, value: _native.Value) -> None:
         self._value = value
         element, self.shape, *self._dlpack_device = _native.describe_capsule(value.export(True))
-        self.dtype = np.dtype(element)
+        self.dtype = to_dtype(element)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._dlpack_device[0], self._dlpack_device[1]
@@ -41,11 +42,12 @@ class DeviceArray(DeviceValue):
         copy: bool | None = None,
     ) -> Any:
         """The tensor is complete, so no `stream` has anything to wait for."""
+        is_versioned = max_version is not None and max_version[0] >= 1
         if dl_device is not None and tuple(dl_device) == (1, 0) and copy is not False:
-            return self.numpy().__dlpack__()  # before NumPy 2.1 it takes no max_version
+            return _native.Value(default_runtime.native, self.numpy()).export(is_versioned)
         if copy or (dl_device is not None and tuple(dl_device) != self.__dlpack_device__()):
             raise BufferError(f"{self!r} passes as it is, or as a copy in host memory")
-        return self._value.export(max_version is not None and max_version[0] >= 1)
+        return self._value.export(is_versioned)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:

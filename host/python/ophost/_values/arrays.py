@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import ArgumentError, Error, error_for
-from .types import NUMBERS, element_of
+from .hooks import Hook
+from .types import NUMBERS, element_of, kind_of, to_dtype
 
 Array: TypeAlias = NDArray[Any]
 
@@ -19,6 +20,9 @@ _RANK_LIMIT = 32  # OPH_MAX_RANK
 CUDA = 2  # DLPack's type of device
 _IN_HOST_MEMORY = (1, 3, 11, 13)  # its types for plain, pinned and managed memory
 _PLAIN = (int, float, str, bytes, range)
+
+# Relabels a capsule of bfloat16 as uint16, and says whether it was one.
+relabel_bfloat16: Hook[Callable[[object], bool]] = Hook()
 
 
 def is_literal(value: object) -> bool:
@@ -94,12 +98,29 @@ def from_strings(items: list[str], shape: tuple[int, ...]) -> Array:
     return np.array(items, dtype=object).reshape(shape)
 
 
+class _Producer:
+    """Stands between a producer of DLPack and NumPy, which would refuse bfloat16."""
+
+    is_bfloat16 = False
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __dlpack_device__(self) -> Any:
+        return self._value.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._value.__dlpack__(**options)
+        self.is_bfloat16 = relabel_bfloat16.get()(capsule)
+        return capsule
+
+
 def _read(value: Any, what: str) -> Array:
     try:
         if not _exports_numbers(value):
             _check_parts(value, what)
             return np.asarray(value)
-        array = np.from_dlpack(with_flags_applied(value))
+        array = np.from_dlpack(producer := _Producer(with_flags_applied(value)))
     except Error:
         raise
     except Exception as error:
@@ -107,7 +128,7 @@ def _read(value: Any, what: str) -> Array:
     # For a null pointer, as that of a tensor that is being traced, NumPy allocates and reads junk.
     if array.flags.owndata and array.size:
         raise ArgumentError(f"{what} cannot be read as an array: it has no memory of its own")
-    return array
+    return array.view(to_dtype("bfloat16")) if producer.is_bfloat16 else array
 
 
 def _check_parts(value: Any, what: str) -> None:
@@ -126,15 +147,17 @@ def _check_parts(value: Any, what: str) -> None:
     if any(type(array) is not np.ndarray and np.ma.is_masked(array) for array in arrays):
         raise ArgumentError(f"{what} has masked elements; choose their value with .filled()")
     types = {array.dtype for array in arrays}
-    if len(types) > 1 and not all(_is_kept_as(array, np.result_type(*types)) for array in arrays):
+    if len(types) > 1 and not _share_a_type(arrays):
         raise ArgumentError(
             f"{what} has arrays of {' and '.join(sorted(each.name for each in types))}, "
             "which no one type holds exactly; convert them with .astype()"
         )
 
 
-def _is_kept_as(array: Array, dtype: np.dtype[Any]) -> bool:
-    return array.dtype.kind not in "biuf" or _convert_exactly(array, dtype) is not None
+def _share_a_type(arrays: Sequence[Array]) -> bool:
+    dtype = np.result_type(*{array.dtype for array in arrays})
+    numbers = (array for array in arrays if kind_of(array.dtype) in "biuf")
+    return all(_convert_exactly(array, dtype) is not None for array in numbers)
 
 
 def _wrong_type(element: str, allowed: Sequence[str], what: str) -> str:
@@ -144,7 +167,12 @@ def _wrong_type(element: str, allowed: Sequence[str], what: str) -> str:
     message = f"{what} is {element}, but must be {one_of(allowed)}"
     if element == "string" or not numbers:
         return message
-    safe = [name for name in numbers if element in NUMBERS and np.can_cast(element, name)]
+    like = "float32" if element == "bfloat16" else element
+    safe = [
+        name
+        for name in numbers
+        if name != "bfloat16" and like in NUMBERS and np.can_cast(like, name)
+    ]
     floats = [name for name in ("float64", "float32") if name in numbers]
     return f'{message}; convert it with .astype("{(safe or floats or numbers)[0]}")'
 
@@ -180,11 +208,14 @@ def _fit(literal: Any, array: Array, allowed: Sequence[str], what: str) -> Array
         # NumPy's reading drops trailing zero bytes, and turns numbers among strings into text.
         return _encode(np.array(literal, dtype=object), what)
     numbers = [name for name in NUMBERS if not allowed or name in allowed]
-    if array.dtype.kind in "biuf":
+    if "float32" in numbers and "bfloat16" in numbers and element != "bfloat16":
+        numbers.remove("bfloat16")  # it fits no more, and ml_dtypes may be missing
+    kind = kind_of(array.dtype)
+    if kind in "biuf":
         # A float stays a float if it can, even when its value is whole.
-        numbers.sort(key=lambda name: (name != element, np.dtype(name).kind != array.dtype.kind))
+        numbers.sort(key=lambda name: (name != element, kind_of(to_dtype(name)) != kind))
         for name in numbers:
-            fitted = _convert_exactly(array, np.dtype(name))
+            fitted = _convert_exactly(array, to_dtype(name))
             if fitted is not None:
                 return fitted
     wanted = one_of(allowed) if allowed else "any element type"
@@ -215,7 +246,7 @@ def _convert_exactly(array: Array, dtype: np.dtype[Any]) -> Array | None:
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(dtype)
-    if array.dtype.kind == dtype.kind == "f":
+    if kind_of(array.dtype) == kind_of(dtype) == "f":
         return converted if (np.isfinite(converted) == np.isfinite(array)).all() else None
     # Python compares integers with floats exactly, which NumPy does not.
     return converted if converted.tolist() == array.tolist() else None

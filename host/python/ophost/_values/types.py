@@ -6,25 +6,23 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .errors import ArgumentError
+from .errors import ArgumentError, error_for
 
 Dim: TypeAlias = int | str | None  # a size, a name, or unknown
 Shape: TypeAlias = tuple[Dim, ...] | None  # None: the rank is unknown
 ShapeLike: TypeAlias = Iterable[Dim] | None
 
-# The element types that are NumPy's too, in the order in which a list tries them when its op takes
-# several: signed, unsigned, floats and bool, each with the widest first.
-NUMBERS: list[str] = []
+# The element types that arrays have, in the order in which a list tries them when its op takes
+# several: signed, unsigned, floats and bool, each with the widest first. The last is ml_dtypes'.
+NUMBERS: list[str] = ["bfloat16"]
 _NAMES: dict[np.dtype[Any], str] = {}
 
 
-def declare_element(element: str, is_number: bool) -> np.dtype[Any]:
-    """The extension calls this, as it is imported, for each row of the host's table of types."""
-    if is_number:
-        _NAMES[np.dtype(element)] = element
-        order = sorted(_NAMES, key=lambda dtype: ("iufb".index(dtype.kind), -dtype.itemsize))
-        NUMBERS[:] = [_NAMES[dtype] for dtype in order]
-    return to_dtype(element)
+def declare_element(element: str) -> None:
+    """The extension calls this, as it is imported, for each of the host's types that NumPy has."""
+    _NAMES[np.dtype(element)] = element
+    order = sorted(_NAMES, key=lambda dtype: ("iufb".index(dtype.kind), -dtype.itemsize))
+    NUMBERS[:-1] = [_NAMES[dtype] for dtype in order]
 
 
 class Type(NamedTuple):
@@ -68,13 +66,36 @@ def format_shape(shape: Shape) -> str:
 
 
 def to_dtype(element: str) -> np.dtype[Any]:
-    return np.dtype(element if element in NUMBERS else object)
+    if element != "bfloat16":
+        return np.dtype(element if element in NUMBERS else object)
+    try:
+        import ml_dtypes  # only now, so that those who have no use for it pay nothing
+    except ImportError:
+        message = "NumPy has bfloat16 only through the package ml_dtypes; install that"
+        raise error_for("unsupported", message) from None
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """As `dtype.kind`, which for bfloat16 does not say that it is a float."""
+    return "f" if is_bfloat16(dtype) else dtype.kind
+
+
+def from_npy(array: Any) -> Any:
+    """NumPy saves bfloat16 as two bytes of no type, and loads those. This gives the type back."""
+    return array.view(to_dtype("bfloat16")) if array.dtype == "V2" else array
 
 
 def element_of(dtype: np.dtype[Any]) -> str | None:
     """Our name for a NumPy type of either byte order, or None if we have no such type."""
     if dtype.kind in "OSTU":
         return "string"
+    if is_bfloat16(dtype):
+        return "bfloat16"
     return _NAMES.get(dtype) or _NAMES.get(dtype.newbyteorder("="))
 
 
@@ -85,8 +106,8 @@ def make_type(dtype: Any, shape: ShapeLike) -> Type:
             return Type("handle", ())
         if dtype.startswith("resource<") and dtype.endswith(">"):
             return Type("handle", (), dtype[len("resource<") : -1])
-        if dtype == "string":
-            return Type("string", make_shape(shape))
+        if dtype in ("string", "bfloat16"):
+            return Type(dtype, make_shape(shape))
     if dtype is None:
         return Type(None, make_shape(shape))
     try:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._values.errors import ArgumentError
+from .._values.types import is_bfloat16
 
 
 class Comparison(int):
@@ -66,7 +67,12 @@ def _leaves(place: str, saved: Any, current: Any) -> Leaves:
             f"{place} is {type(current).__name__}, but {type(saved).__name__} was saved"
         )
     else:
-        yield place, np.asarray(saved), np.asarray(current)
+        yield place, _as_array(saved), _as_array(current)
+
+
+def _as_array(value: Any) -> Any:
+    array = np.asarray(value)
+    return array.astype(np.float32) if is_bfloat16(array.dtype) else array
 
 
 def _is_close(place: str, saved: Any, current: Any, tolerance: tuple[float, float, bool]) -> Any:

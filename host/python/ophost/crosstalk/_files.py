@@ -13,6 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._values.errors import ArgumentError, error_for
+from .._values.types import from_npy
 from ._pickles import load_pickle
 
 
@@ -72,7 +73,7 @@ def _read_array(stream: IO[bytes]) -> Any:
         if dtype.hasobject:
             return load_pickle(stream)
     stream.seek(0)
-    return np.lib.format.read_array(stream, allow_pickle=False)
+    return from_npy(np.lib.format.read_array(stream, allow_pickle=False))
 
 
 def load_value(folder: Path, passes: int, name: str) -> Any:

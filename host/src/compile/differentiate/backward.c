@@ -54,7 +54,7 @@ static oph_error *find_gradient_device(const struct backward *backward,
     if (!served->wanted_device || !op || !op->gradient_name) return NULL;
     TRY(backward_find_op(backward, op, &op));
     TRY(survey_find_kernels(&backward->pass->compiler->survey, op, &gradient.kernels));
-    if (site_find_kernel(&gradient, served->wanted_device, OPH_DTYPE_UNKNOWN))
+    if (site_find_kernel(&gradient, served->wanted_device, (struct kernel_types){0}))
         *out_device = served->wanted_device;
     return NULL;
 }

@@ -34,8 +34,9 @@ static int compare_with_expected(const struct subject *subject, const struct exa
             example_expected(subject, example, outcome.outputs[i], actual->dtype);
         if (!expected) continue;
         require_expected(outcome.outputs[i]->name, actual, expected,
-                         dtype_is_short_float(actual->dtype) ? EXPECTED_HALF_TOLERANCE
-                                                             : EXPECTED_TOLERANCE);
+                         dtype_is_short_float(actual->dtype)
+                             ? tolerance_for(actual->dtype, EXPECTED_HALF_TOLERANCE)
+                             : EXPECTED_TOLERANCE);
         count++;
     }
     outcome_clear(&outcome);
