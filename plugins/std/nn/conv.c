@@ -10,14 +10,17 @@
 
 enum { X, W, B };
 
-oph_code nn_conv_check_bias(oph_call *call, oph_dim filters) {
-    const oph_type *bias = oph_input_type(call, B);
+static oph_code check_bias(oph_call *call, const oph_type *bias, oph_dim filters) {
     if (bias && bias->rank == 1 && std_dims_differ(bias->dims[0], filters)) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
                         "\"B\" has %" PRId64 " elements, but \"W\" has %" PRId64 " filters",
                         bias->dims[0], filters);
     }
     return OPH_OK;
+}
+
+oph_code nn_conv_check_bias(oph_call *call, oph_dim filters) {
+    return check_bias(call, oph_input_type(call, B), filters);
 }
 
 static oph_code check_channels(oph_call *call, const oph_type *x, const oph_type *w) {
@@ -35,11 +38,10 @@ static oph_code check_channels(oph_call *call, const oph_type *x, const oph_type
                         "\"W\" has %" PRId64 " filters, which \"group\" %" PRId64 " must divide",
                         w->dims[0], groups);
     }
-    return nn_conv_check_bias(call, w->dims[0]);
+    return OPH_OK;
 }
 
-oph_code nn_conv_infer_rank(oph_call *call) {
-    const oph_type *x = oph_input_type(call, X), *w = oph_input_type(call, W);
+static oph_code check_ranks(oph_call *call, const oph_type *x, const oph_type *w) {
     if (oph_int_attribute(call, NN_CONV_GROUP) < 1) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
                         "\"group\" is %" PRId64 ", but must be positive",
@@ -57,9 +59,13 @@ oph_code nn_conv_infer_rank(oph_call *call) {
     return OPH_OK;
 }
 
-oph_code nn_conv_infer(oph_call *call) {
-    const oph_type *x = oph_input_type(call, X), *w = oph_input_type(call, W);
-    STD_TRY(nn_conv_infer_rank(call));
+oph_code nn_conv_infer_rank(oph_call *call) {
+    return check_ranks(call, oph_input_type(call, X), oph_input_type(call, W));
+}
+
+oph_code nn_conv_infer_of(oph_call *call, const oph_type *x, const oph_type *w,
+                          const oph_type *bias) {
+    STD_TRY(check_ranks(call, x, w));
     if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;
     const bool has_weights = w->rank != OPH_RANK_UNKNOWN;
     nn_window window;
@@ -67,8 +73,14 @@ oph_code nn_conv_infer(oph_call *call) {
                                        .kernel = w->rank > 2 ? w->dims + 2 : NULL};
     STD_TRY(nn_window_read(call, x->rank, x->dims, options, &window));
     if (has_weights) STD_TRY(check_channels(call, x, w));
+    if (has_weights) STD_TRY(check_bias(call, bias, w->dims[0]));
     return nn_window_set_output(call, 0, &window, x->dims[0],
                                 has_weights ? w->dims[0] : OPH_DIM_UNKNOWN);
+}
+
+oph_code nn_conv_infer(oph_call *call) {
+    return nn_conv_infer_of(call, oph_input_type(call, X), oph_input_type(call, W),
+                            oph_input_type(call, B));
 }
 
 oph_code nn_conv_prepare(oph_call *call, int64_t input, const oph_tensor *value) {

@@ -22,6 +22,10 @@ typedef struct nn_convolution {
 oph_code nn_conv_infer_rank(oph_call *call);
 oph_code nn_conv_check_bias(oph_call *call, oph_dim filters);
 
+/* Conv's shape function, for an op that has its attributes, and its inputs at any positions. */
+oph_code nn_conv_infer_of(oph_call *call, const oph_type *x, const oph_type *w,
+                          const oph_type *bias);
+
 /* All but the window and the data, for an image and weights that passed `infer`. */
 nn_convolution nn_convolution_of(oph_call *call, const oph_tensor *x, const oph_tensor *weights);
 

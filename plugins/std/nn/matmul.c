@@ -14,9 +14,9 @@ static oph_code check_not_scalar(oph_call *call, const char *name, const oph_typ
                     "\"%s\" is a scalar, but must have an axis; use Mul to scale a tensor", name);
 }
 
-static oph_code check_depths(oph_call *call, oph_dim a_depth, oph_dim b_depth) {
+static oph_code check_depths(oph_call *call, const oph_type *a, oph_dim a_depth, const oph_type *b,
+                             oph_dim b_depth) {
     if (!std_dims_differ(a_depth, b_depth)) return OPH_OK;
-    const oph_type *a = oph_input_type(call, A), *b = oph_input_type(call, B);
     return oph_fail(call, OPH_INVALID_ARGUMENT,
                     "\"A\" has shape %s and \"B\" has %s: their inner dimensions, %" PRId64
                     " and %" PRId64 ", must be equal",
@@ -40,12 +40,11 @@ static int32_t batch_rank(int32_t rank) {
     return rank > 2 ? rank - 2 : 0;
 }
 
-oph_code nn_matmul_infer(oph_call *call) {
-    const oph_type *a = oph_input_type(call, A), *b = oph_input_type(call, B);
+oph_code nn_matmul_infer_of(oph_call *call, const oph_type *a, const oph_type *b) {
     STD_TRY(check_not_scalar(call, "A", a));
     STD_TRY(check_not_scalar(call, "B", b));
     if (a->rank == OPH_RANK_UNKNOWN || b->rank == OPH_RANK_UNKNOWN) return OPH_OK;
-    STD_TRY(check_depths(call, a->dims[a->rank - 1], b->dims[batch_rank(b->rank)]));
+    STD_TRY(check_depths(call, a, a->dims[a->rank - 1], b, b->dims[batch_rank(b->rank)]));
 
     std_shape shape = {0};
     STD_TRY(std_broadcast(call, &shape, batch_rank(a->rank), a->dims));
@@ -53,6 +52,10 @@ oph_code nn_matmul_infer(oph_call *call) {
     if (a->rank > 1) shape.dims[shape.rank++] = a->dims[a->rank - 2];
     if (b->rank > 1) shape.dims[shape.rank++] = b->dims[b->rank - 1];
     return std_set_output_shape(call, 0, shape.rank, shape.dims);
+}
+
+oph_code nn_matmul_infer(oph_call *call) {
+    return nn_matmul_infer_of(call, oph_input_type(call, A), oph_input_type(call, B));
 }
 
 oph_code nn_matmul_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
@@ -106,7 +109,7 @@ oph_code nn_gemm_infer(oph_call *call) {
     *last = OPH_DIM_UNKNOWN;
     if (b->rank == 2) {
         const bool transposed = oph_int_attribute(call, TRANSPOSE_B);
-        STD_TRY(check_depths(call, depth, b->dims[transposed]));
+        STD_TRY(check_depths(call, a, depth, b, b->dims[transposed]));
         *last = b->dims[!transposed];
     }
     STD_TRY(std_check_broadcast(call, "C", oph_input_type(call, C), shape.rank, shape.dims));

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "basic/elements.h"
 #include "simd/reals.h"
 
 void *nn_scratch(oph_call *call, oph_dtype dtype, int64_t rows, int64_t columns) {
@@ -17,29 +18,34 @@ void *nn_scratch(oph_call *call, oph_dtype dtype, int64_t rows, int64_t columns)
     return oph_scratch(call, (uint64_t)std_max(bytes, 1));
 }
 
+static bool is_widened(const oph_tensor *tensor) {
+    return tensor && nn_working_dtype(tensor->dtype) != tensor->dtype;
+}
+
 oph_code nn_draft(oph_call *call, const oph_tensor *output, void **out_data) {
     *out_data = output ? output->data : NULL;
-    if (!output || output->dtype != OPH_FLOAT16) return OPH_OK;
+    if (!is_widened(output)) return OPH_OK;
     *out_data = nn_scratch(call, OPH_FLOAT32, 1, oph_count(output));
     return *out_data ? OPH_OK : OPH_FAILED;
 }
 
 void nn_commit(const oph_tensor *output, const void *data) {
-    if (output && output->dtype == OPH_FLOAT16)
-        vector_half_from_float(data, output->data, oph_count(output));
+    if (is_widened(output))
+        std_convert(OPH_FLOAT32, data, output->dtype, output->data, oph_count(output));
 }
 
 oph_code nn_read(oph_call *call, const oph_tensor *tensor, const void **out_data) {
     void *data;
     STD_TRY(nn_draft(call, tensor, &data));
-    if (tensor && tensor->dtype == OPH_FLOAT16)
-        vector_float_from_half(tensor->data, data, oph_count(tensor));
+    if (is_widened(tensor))
+        std_convert(tensor->dtype, tensor->data, OPH_FLOAT32, data, oph_count(tensor));
     *out_data = data;
     return OPH_OK;
 }
 
 double nn_element(const oph_tensor *tensor, int64_t index) {
-    if (tensor->dtype == OPH_FLOAT16) return float_from_half(((uint16_t *)tensor->data)[index]);
+    if (tensor->dtype == OPH_FLOAT16) return oph_float16_load(oph_u16(tensor)[index]);
+    if (tensor->dtype == OPH_BFLOAT16) return oph_bfloat16_load(oph_u16(tensor)[index]);
     return real_get(tensor->dtype, tensor->data, index);
 }
 

@@ -5,9 +5,9 @@
 
 #include "common.h"
 
-/* float16 is computed in float32, and rounded once at the end. */
+/* A 16-bit float is computed in float32, and rounded once at the end. */
 static inline oph_dtype nn_working_dtype(oph_dtype dtype) {
-    return dtype == OPH_FLOAT16 ? OPH_FLOAT32 : dtype;
+    return dtype == OPH_FLOAT16 || dtype == OPH_BFLOAT16 ? OPH_FLOAT32 : dtype;
 }
 
 /* The address of an element. */

@@ -67,4 +67,7 @@ oph_code nn_prepare_matrices(oph_call *call, const oph_tensor *value, int64_t co
 /* The same for a value that is one matrix; any other is left alone. */
 oph_code nn_prepare_matrix(oph_call *call, const oph_tensor *value, bool transposed);
 
+/* MatMul's shape function, for factors at any positions among the inputs. */
+oph_code nn_matmul_infer_of(oph_call *call, const oph_type *a, const oph_type *b);
+
 #endif

@@ -45,12 +45,7 @@ static void copy_run(oph_dtype dtype, tap_run run, int64_t stride, const void *p
     const void *from = nn_at(dtype, plane, run.source);
     void *to = nn_at(dtype, row, run.inside.begin);
     if (count < run.length) memset(row, 0, (size_t)(run.length * size));
-    if (stride == 1) {
-        memcpy(to, from, (size_t)(count * size));
-    } else {
-        for (int64_t i = 0; i < count; i++)
-            real_set(dtype, to, i, real_get(dtype, from, i * stride));
-    }
+    std_pack(to, from, stride, count, size);
 }
 
 oph_code nn_window_unfold(poller *poll, const nn_window *window, oph_dtype dtype, const void *image,

@@ -79,7 +79,7 @@ typedef struct nn_span {
 nn_span nn_span_inside(int64_t first, int64_t step, int64_t count, int64_t size);
 
 /* im2col: writes [channels * taps, count], which is what each tap of each plane of `image` reads at
- * the positions from `first`. `dtype` is float32 or float64. */
+ * the positions from `first`. Padding is zero bytes. */
 POLL_RESULT oph_code nn_window_unfold(poller *poll, const nn_window *window, oph_dtype dtype,
                                       const void *image, int64_t channels, int64_t first,
                                       int64_t count, void *columns);
