@@ -123,6 +123,11 @@ def list_server(build: Path) -> Iterator[str]:
     bodies = {
         "/v2": None,
         "/v2/models/fst": None,
+        "/v2/health/live": None,
+        "/v2/health/ready": None,
+        "/v2/models/fst/ready": None,
+        "/v2/models/fst/config": None,
+        "/v2/models/fst/stats": None,
         "/v2/models/fst/infer": json.dumps({"id": "1", "inputs": [states]}).encode(),
         "/v2/repository/index": b"{}",
     }

@@ -8,6 +8,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+/* Small enough that some requests are refused. */
+enum { BUDGET_BYTES = 1 << 20 };
+
 static void echo(const inference_request *request, int64_t input) {
     response_output output = {request->input_names[input], request->binary_by_default,
                               request->inputs[input]};
@@ -18,7 +21,10 @@ static void echo(const inference_request *request, int64_t input) {
         response_write(stream, &(inference_response){"m", "1", request->id, &output, 1});
     if (fclose(stream) != 0) abort();
     problem why;
-    const request_body body = {text, json_length ? (size_t)json_length : length, NULL, 4};
+    memory_budget ample;
+    budget_init(&ample, SIZE_MAX / 2, 0);
+    const request_body body = {text, json_length ? (size_t)json_length : length, NULL, 4,
+                               &(budget_account){.budget = &ample}};
     json_value *json = request_parse_object(&body, &why);
     if (!json) abort();
     json_release(json);
@@ -27,14 +33,17 @@ static void echo(const inference_request *request, int64_t input) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *text = memcpy(malloc(size), data, size);
-    request_body body = {text, size, NULL, 64};
+    memory_budget budget;
+    budget_init(&budget, BUDGET_BYTES, 0);
+    budget_account account = {.budget = &budget};
+    request_body body = {text, size, NULL, 64, &account};
     char header[32] = "";
     const uint8_t *end =
         size ? memchr(data, '\n', size < sizeof header ? size : sizeof header) : NULL;
     if (end && *data != '{') {
         size_t length = (size_t)(end - data);
-        body =
-            (request_body){text + length + 1, size - length - 1, memcpy(header, data, length), 64};
+        body = (request_body){text + length + 1, size - length - 1, memcpy(header, data, length),
+                              64, &account};
     }
     oph_host *host = NULL;
     problem why = {""};
@@ -45,6 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (int64_t i = 0; read && i < request.input_count; i++) echo(&request, i);
     request_release(&request);
     oph_host_release(host);
+    if (account.used || budget.used) abort();
     if (memcmp(text, data, size) != 0) abort();
     free(text);
     return 0;

@@ -15,4 +15,8 @@ static inline int64_t monotonic_nanoseconds(void) {
     return nanoseconds_on(CLOCK_MONOTONIC);
 }
 
+static inline struct timespec timespec_from_nanoseconds(int64_t nanoseconds) {
+    return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
 #endif

@@ -6,10 +6,59 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* ---- Memory ---- */
+
+enum { FIRST_CHUNK_BYTES = 4 << 10, LARGEST_CHUNK_BYTES = 256 << 10 };
+
+/* Values and their text follow it. */
+typedef struct chunk {
+    struct chunk *previous;
+    size_t size, used;
+} chunk;
+
+/* The root is the one item of `holder`. The tree itself lies in its first chunk. */
+typedef struct json_tree {
+    json_value holder;
+    chunk *last;
+} json_tree;
+
+static void *allocate(chunk **last, const json_limits *limits, size_t bytes, problem *why) {
+    bytes += -bytes % _Alignof(json_value);
+    if (!*last || bytes > (*last)->size - (*last)->used) {
+        size_t size = *last ? 2 * (*last)->size : FIRST_CHUNK_BYTES;
+        if (size > LARGEST_CHUNK_BYTES) size = LARGEST_CHUNK_BYTES;
+        if (size < sizeof(chunk) + bytes) size = sizeof(chunk) + bytes;
+        if (limits->permit && !limits->permit(limits->user_data, size, why)) return NULL;
+        chunk *added = malloc(size);
+        if (!added) return problem_set(why, "out of memory"), NULL;
+        *added = (chunk){*last, size, sizeof *added};
+        *last = added;
+    }
+    void *memory = (char *)*last + (*last)->used;
+    (*last)->used += bytes;
+    return memory;
+}
+
+static void free_tree(const json_tree *tree) {
+    for (chunk *last = tree->last, *previous = NULL; last; last = previous) {
+        previous = last->previous;
+        free(last);
+    }
+}
+
+/* Text of `length` bytes can be kept after it. */
+static json_tree *create_tree(const json_limits *limits, size_t length, problem *why) {
+    chunk *first = NULL;
+    json_tree *tree = allocate(&first, limits, sizeof *tree + length, why);
+    if (tree) *tree = (json_tree){.last = first};
+    return tree;
+}
+
 /* ---- Building ---- */
 
 typedef struct builder {
     const json_limits *limits;
+    json_tree *tree;
     json_value *open;   /* the innermost list or object that is kept */
     json_value *last;   /* its last item so far */
     json_value *tensor; /* the tensor member that is open, or NULL */
@@ -25,8 +74,9 @@ static bool add_value(builder *self, const json_token *token, problem *why) {
     if (++self->value_count > self->limits->values)
         return problem_set(why, "it has over %" PRId64 " values", self->limits->values);
     bool opens = is_container(token->kind);
-    json_value *value = malloc(sizeof *value + token->length + 1);
-    if (!value) return problem_set(why, "out of memory");
+    json_value *value =
+        allocate(&self->tree->last, self->limits, sizeof *value + token->length + 1, why);
+    if (!value) return false;
     *value = (json_value){.kind = token->kind,
                           .name = self->name,
                           .text = opens ? (char *)token->text : (char *)(value + 1),
@@ -52,7 +102,9 @@ static void close_value(builder *self, const json_token *token) {
 
 static bool keep_name(builder *self, const json_token *token, problem *why) {
     if (memchr(token->text, '\0', token->length)) return problem_set(why, "a name holds \\u0000");
-    return (self->name = strndup(token->text, token->length)) || problem_set(why, "out of memory");
+    self->name = allocate(&self->tree->last, self->limits, token->length + 1, why);
+    if (self->name) *(char *)mempcpy(self->name, token->text, token->length) = '\0';
+    return self->name != NULL;
 }
 
 static bool take_token(void *user_data, const json_token *token, problem *why) {
@@ -84,49 +136,32 @@ static void locate(const char *text, size_t offset, problem *why) {
     problem_prefix(why, "line %zu, column %zu: ", line, column);
 }
 
-static void free_value(json_value *value) {
-    for (json_value *item = value->first, *next = NULL; item; item = next) {
-        next = item->next;
-        free_value(item);
-    }
-    free(value->name);
-    free(value);
-}
-
-/* Returns the root, which it makes the one item of `holder`, and frees that on failure. */
-static json_value *build(json_value *holder, char *text, size_t length, const json_limits *limits,
+/* Returns the root, or frees the tree. */
+static json_value *build(json_tree *tree, char *text, size_t length, const json_limits *limits,
                          problem *why) {
     size_t skipped = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0, offset = 0;
-    builder self = {.limits = limits, .open = holder};
+    builder self = {.limits = limits, .tree = tree, .open = &tree->holder};
     if (json_stream(text + skipped, length - skipped, take_token, &self, &offset, why))
-        return holder->first;
+        return tree->holder.first;
     locate(text + skipped, offset, why);
-    free(self.name);
-    free_value(holder);
+    free_tree(tree);
     return NULL;
-}
-
-/* Text of `length` bytes can be kept after it. */
-static json_value *make_holder(size_t length, problem *why) {
-    json_value *holder = calloc(1, sizeof *holder + length);
-    if (!holder) problem_set(why, "out of memory");
-    return holder;
 }
 
 json_value *json_parse(const char *text, size_t length, problem *why) {
     static const json_limits limits = {.depth = 2048, .values = INT64_MAX};
-    json_value *holder = make_holder(length, why);
-    return holder ? build(holder, memcpy(holder + 1, text, length), length, &limits, why) : NULL;
+    json_tree *tree = create_tree(&limits, length, why);
+    return tree ? build(tree, memcpy(tree + 1, text, length), length, &limits, why) : NULL;
 }
 
 json_value *json_parse_in_place(char *text, size_t length, const json_limits *limits,
                                 problem *why) {
-    json_value *holder = make_holder(0, why);
-    return holder ? build(holder, text, length, limits, why) : NULL;
+    json_tree *tree = create_tree(limits, 0, why);
+    return tree ? build(tree, text, length, limits, why) : NULL;
 }
 
 void json_release(json_value *root) {
-    if (root) free_value(root->parent);
+    if (root) free_tree((json_tree *)root->parent);
 }
 
 /* ---- Reading ---- */

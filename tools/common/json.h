@@ -21,6 +21,9 @@ typedef struct json_limits {
     /* In a member of this name, each list keeps only its first item, so that a tensor of any size
      * is a few values. tensor_from_json reads the rest from its text. May be NULL. */
     const char *tensor_member;
+    /* Asked before the tree takes more memory. May be NULL. */
+    bool (*permit)(void *user_data, size_t bytes, problem *why);
+    void *user_data;
 } json_limits;
 
 /* Both give NULL on failure, with a reason that starts "line 1, column 2: ". The first copies the

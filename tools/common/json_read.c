@@ -56,15 +56,23 @@ static bool parse_quoted_number(const json_token *token, number *out_number) {
            (is_whole && (out_number->value > INT64_MAX || out_number->value < INT64_MIN));
 }
 
-static bool store_float(const oph_tensor *tensor, int64_t index, number given, problem *why) {
+/* What follows the text is as for parse_number. */
+static number parse_double(const char *text, size_t length) {
+    errno = 0;
+    double nearest = strtod(text, NULL);
+    return errno && isinf(nearest) ? parse_number(text, length) : (number){nearest, true};
+}
+
+static bool store_float(const oph_tensor *tensor, int64_t index, number given, bool rounds_all,
+                        problem *why) {
     double rounded = round_to_dtype(tensor->dtype, (double)given.value);
     if (isinf(rounded) && !isinf(given.value))
         return problem_set(why, "%.15Lg is too large for %s", given.value,
                            oph_dtype_name(tensor->dtype));
-    if (rounded == 0 && given.value != 0)
+    if (!rounds_all && rounded == 0 && given.value != 0)
         return problem_set(why, "%.15Lg is too small for %s", given.value,
                            oph_dtype_name(tensor->dtype));
-    if (!given.may_round && isfinite(rounded) && rounded != given.value)
+    if (!rounds_all && !given.may_round && isfinite(rounded) && rounded != given.value)
         return problem_set(why, "%s cannot hold %.0Lf exactly; write %.0Lf.0 to round it",
                            oph_dtype_name(tensor->dtype), given.value, given.value);
     element_set_float(tensor, index, rounded);
@@ -97,6 +105,7 @@ typedef struct filler {
     oph_tensor tensor;
     int64_t room, stored; /* in elements */
     char *characters;     /* where the next string is kept */
+    bool rounds_all;
     int32_t depth;
     int64_t index[OPH_MAX_RANK]; /* in each open list */
 } filler;
@@ -133,12 +142,14 @@ static bool store_element(filler *self, const json_token *token, problem *why) {
         return true;
     }
     number given;
+    bool is_float = dtype_is_float(tensor->dtype);
     if (token->kind == JSON_NUMBER)
-        given = parse_number(token->text, token->length);
+        given = (is_float && self->rounds_all ? parse_double : parse_number)(token->text,
+                                                                             token->length);
     else if (token->kind != JSON_STRING || !parse_quoted_number(token, &given))
         return refuse_element(self, token, why);
-    return dtype_is_float(tensor->dtype) ? store_float(tensor, index, given, why)
-                                         : store_integer(tensor, index, given, why);
+    return is_float ? store_float(tensor, index, given, self->rounds_all, why)
+                    : store_integer(tensor, index, given, why);
 }
 
 /* ---- Lists ---- */
@@ -244,11 +255,12 @@ static bool read_numbers(oph_host *host, const json_value *literal, filler *self
     return read;
 }
 
-bool tensor_from_json(oph_host *host, const json_value *literal, const oph_type *type,
-                      oph_value **out_value, problem *why) {
+static bool read_literal(oph_host *host, const json_value *literal, const oph_type *type,
+                         bool rounds_all, oph_value **out_value, problem *why) {
     *out_value = NULL;
     int64_t shape[OPH_MAX_RANK];
-    filler self = {.tensor = {.rank = find_shape(literal, type, shape), .shape = shape}};
+    filler self = {.tensor = {.rank = find_shape(literal, type, shape), .shape = shape},
+                   .rounds_all = rounds_all};
     oph_tensor *tensor = &self.tensor;
     if (tensor->rank < 0)
         return problem_set(why, "lists are nested more than %d deep", OPH_MAX_RANK);
@@ -264,6 +276,23 @@ bool tensor_from_json(oph_host *host, const json_value *literal, const oph_type 
     self.room = oph_count(tensor);
     return (tensor->dtype == OPH_STRING ? read_strings : read_numbers)(host, literal, &self,
                                                                        out_value, why);
+}
+
+bool tensor_from_json(oph_host *host, const json_value *literal, const oph_type *type,
+                      oph_value **out_value, problem *why) {
+    return read_literal(host, literal, type, false, out_value, why);
+}
+
+bool tensor_from_json_rounded(oph_host *host, const json_value *literal, oph_dtype dtype,
+                              oph_value **out_value, problem *why) {
+    const oph_type type = {.size = sizeof type, .dtype = dtype, .rank = OPH_RANK_UNKNOWN};
+    return read_literal(host, literal, &type, true, out_value, why);
+}
+
+int64_t json_count_elements(const json_value *literal) {
+    int64_t shape[OPH_MAX_RANK];
+    const oph_tensor layout = {.rank = find_shape(literal, NULL, shape), .shape = shape};
+    return layout.rank >= 0 && text_can_fill(literal, &layout) ? oph_count(&layout) : 0;
 }
 
 bool tensor_from_json_text(oph_host *host, const char *text, const oph_type *type,

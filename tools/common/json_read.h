@@ -17,6 +17,14 @@
 bool tensor_from_json(oph_host *host, const json_value *literal, const oph_type *type,
                       oph_value **out_value, problem *why);
 
+/* The same for what a program wrote, which spells a float as it pleases: each number for a float
+ * type is read as a double and rounded to the nearest, and is refused only if it overflows. */
+bool tensor_from_json_rounded(oph_host *host, const json_value *literal, oph_dtype dtype,
+                              oph_value **out_value, problem *why);
+
+/* The most elements for which reading the literal allocates. */
+int64_t json_count_elements(const json_value *literal);
+
 bool tensor_from_json_text(oph_host *host, const char *text, const oph_type *type,
                            oph_value **out_value, problem *why);
 

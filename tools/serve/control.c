@@ -2,6 +2,11 @@
 #include "common/json_write.h"
 #include "exchange.h"
 
+static json_value *parse_body(http_exchange *exchange) {
+    const request_body body = exchange_body(exchange);
+    return request_parse_object(&body, &exchange->why);
+}
+
 /* `version` is NULL for a model that serves nothing. */
 static void write_entry(FILE *stream, bool is_first, const served_model *model,
                         const model_version *version, bool is_ready, const char *reason) {
@@ -15,7 +20,7 @@ static void write_entry(FILE *stream, bool is_first, const served_model *model,
 
 http_status handle_index(http_exchange *exchange) {
     bool ready_only = false;
-    json_value *json = request_parse_object(&exchange->body, &exchange->why);
+    json_value *json = parse_body(exchange);
     bool read = json && request_read_flag(json, "ready", &ready_only, &exchange->why);
     json_release(json);
     if (!read) return HTTP_BAD_REQUEST;
@@ -44,18 +49,19 @@ http_status handle_index(http_exchange *exchange) {
 }
 
 /* In Triton, the parameters of a load carry a configuration and files. */
-static bool check_load_request(const request_body *body, problem *why) {
-    json_value *json = request_parse_object(body, why);
+static bool check_load_request(http_exchange *exchange) {
+    json_value *json = parse_body(exchange);
     const json_value *parameters = json_member(json, "parameters");
     bool is_plain = json && !(json_is(parameters, JSON_OBJECT) && parameters->count);
     if (json && !is_plain)
-        problem_set(why, "a load takes no parameters; models come only from the server's folder");
+        problem_set(&exchange->why,
+                    "a load takes no parameters; models come only from the server's folder");
     json_release(json);
     return is_plain;
 }
 
 http_status handle_load(http_exchange *exchange) {
-    if (!check_load_request(&exchange->body, &exchange->why)) return HTTP_BAD_REQUEST;
+    if (!check_load_request(exchange)) return HTTP_BAD_REQUEST;
     if (!repository_scan(exchange->repository, &exchange->why)) return HTTP_INTERNAL_ERROR;
     served_model *model = exchange_find_model(exchange);
     if (!model) return HTTP_NOT_FOUND;
@@ -65,7 +71,7 @@ http_status handle_load(http_exchange *exchange) {
 
 /* Its one parameter, "unload_dependents", changes nothing: no model depends on another. */
 http_status handle_unload(http_exchange *exchange) {
-    json_value *json = request_parse_object(&exchange->body, &exchange->why);
+    json_value *json = parse_body(exchange);
     if (!json) return HTTP_BAD_REQUEST;
     json_release(json);
     served_model *model = exchange_find_model(exchange);

@@ -14,7 +14,7 @@
 
 enum {
     SIGNAL_STACK_BYTES = 96 << 10,
-    ALARM_SECONDS = 10,
+    ANSWER_SECONDS = 3,
     HANDLER_FRAMES = 2, /* its own, and the system's that calls it */
     MOST_FRAMES = 12,
     OP_TEXT_BYTES = 4096,
@@ -25,27 +25,36 @@ static struct sigaction earlier_actions[NSIG]; /* the default, or a sanitizer's 
 static pthread_key_t signal_stack_key;
 static _Atomic(const model_repository *) served;
 static sem_t answers;
+static const char *_Atomic preamble; /* of each answer */
 
-/* ---- A crash in no op ---- */
+/* ---- The runs of other threads ---- */
 
 static void tell_running_op(int number) {
     (void)number;
     char op[OP_TEXT_BYTES];
-    if (oph_running_op_format(op, sizeof op))
-        log_event(OPH_LOG_ERROR, "another thread was in %s", op);
+    if (oph_running_op_format(op, sizeof op)) log_event(OPH_LOG_ERROR, "%s %s", preamble, op);
     sem_post(&answers);
     for (;;) pause();
 }
 
-/* A thread that a plugin started, as OpenMP does, works for one of these. */
-static void log_other_threads(const model_repository *repository) {
+/* A thread that has blocked the signal never answers. */
+static int64_t log_other_threads(const model_repository *repository, const char *words) {
+    preamble = words;
     sem_init(&answers, 0, 0);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = tell_running_op}, NULL);
     int64_t asked = 0;
     for (served_model *model = NULL; (model = repository_next(repository, model));)
         asked += traffic_signal_runs(model_traffic_of(model), SIGUSR1);
-    const struct timespec end = {.tv_sec = time(NULL) + ALARM_SECONDS / 2};
-    while (asked > 0 && sem_timedwait(&answers, &end) == 0) asked--;
+    const struct timespec end = {.tv_sec = time(NULL) + ANSWER_SECONDS};
+    for (int64_t left = asked; left > 0 && sem_timedwait(&answers, &end) == 0;) left--;
+    return asked;
+}
+
+bool crash_log_stuck_runs(const model_repository *repository) {
+    for (served_model *model = NULL; (model = repository_next(repository, model));)
+        if (model_traffic_of(model)->running)
+            log_event(OPH_LOG_ERROR, "a run of model \"%s\" did not stop", model_name(model));
+    return log_other_threads(repository, "a run is stuck in") > 0;
 }
 
 /* ---- Handlers ---- */
@@ -65,12 +74,13 @@ static void log_backtrace(void *const *frames, int count) {
 static void handle_signal(int number) {
     static atomic_flag is_reporting = ATOMIC_FLAG_INIT;
     while (atomic_flag_test_and_set(&is_reporting)) pause();
-    alarm(ALARM_SECONDS);
+    alarm(CRASH_ALARM_SECONDS);
     char op[OP_TEXT_BYTES];
     bool is_in_op = oph_running_op_format(op, sizeof op) > 0;
     log_event(OPH_LOG_ERROR, "the server died of SIG%s (%s) %s%s", sigabbrev_np(number),
               sigdescr_np(number), is_in_op ? "in " : "on a thread that was in no op", op);
-    if (!is_in_op && served) log_other_threads(served);
+    /* A thread that a plugin started, as OpenMP does, works for one of the runs. */
+    if (!is_in_op && served) log_other_threads(served, "another thread was in");
     void *frames[HANDLER_FRAMES + MOST_FRAMES];
     int count = backtrace(frames, HANDLER_FRAMES + MOST_FRAMES);
     log_backtrace(frames + HANDLER_FRAMES, count - HANDLER_FRAMES);

@@ -1,5 +1,11 @@
-/* Finds what the path of a request names. */
+/* Finds what a request holds, and what its path names. */
 #include "exchange.h"
+
+request_body exchange_body(http_exchange *exchange) {
+    const byte_buffer *bytes = &exchange->body.bytes;
+    return (request_body){bytes->data ? bytes->data : (char *)"", bytes->length,
+                          exchange->json_length, exchange->json_depth, &exchange->account};
+}
 
 served_model *exchange_find_model(http_exchange *exchange) {
     served_model *model = repository_find(exchange->repository, exchange->model);

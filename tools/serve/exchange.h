@@ -4,22 +4,9 @@
 
 #include <limits.h>
 
+#include "body.h"
 #include "repository.h"
 #include "request.h"
-
-typedef enum http_status {
-    HTTP_OK = 200,
-    HTTP_BAD_REQUEST = 400,
-    HTTP_UNAUTHORIZED = 401,
-    HTTP_FORBIDDEN = 403,
-    HTTP_NOT_FOUND = 404,
-    HTTP_WRONG_METHOD = 405,
-    HTTP_TOO_LARGE = 413,
-    HTTP_UNSUPPORTED_ENCODING = 415,
-    HTTP_INTERNAL_ERROR = 500,
-    HTTP_UNAVAILABLE = 503,
-    HTTP_STATUS_END
-} http_status;
 
 /* Of the whole server. */
 typedef struct http_counts {
@@ -33,7 +20,10 @@ typedef struct http_exchange {
     bool is_draining;
     char model[NAME_MAX + 1]; /* from the path, or "" */
     char version[NAME_MAX + 1];
-    request_body body;
+    budget_account account;
+    body_reader body;        /* a handler may clear it once it is parsed */
+    const char *json_length; /* the value of JSON_LENGTH_HEADER, or NULL */
+    int64_t json_depth;      /* the limit */
 
     FILE *reply;
     long reply_json_length; /* if binary data follows; otherwise zero */
@@ -43,11 +33,15 @@ typedef struct http_exchange {
 /* Writes the reply and returns HTTP_OK, or sets `why` and returns the status that goes with it. */
 typedef http_status route_handler(http_exchange *exchange);
 
-/* In inference.c, metrics.c, metadata.c and control.c, line by line. */
+/* In inference.c, metrics.c, metadata.c and control.c, in that order. */
 route_handler handle_inference;
 route_handler handle_metrics;
-route_handler handle_server_metadata, handle_model_metadata;
+route_handler handle_server_metadata, handle_model_metadata, handle_model_config;
+route_handler handle_model_statistics, handle_all_statistics;
 route_handler handle_index, handle_load, handle_unload;
+
+/* The body, as request.h reads it. */
+request_body exchange_body(http_exchange *exchange);
 
 /* These give NULL, and set `why`, if the path names no such thing. The caller releases
  * `out_versions`, from which the version is borrowed, whatever the outcome. */

@@ -5,32 +5,32 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 #include <poll.h>
-#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "common/json_write.h"
+#include "connections.h"
 #include "crash.h"
 #include "log.h"
+#include "reply.h"
 #include "routes.h"
 
 enum {
-    SPARE_CONNECTIONS = 64,     /* past the limit, for health checks and for saying 503 */
+    CLOSING_CONNECTIONS = 64,   /* those that were closed to make room, until their threads end */
     LINGER_MILLISECONDS = 2000, /* of silence */
     LONGEST_LINGER_MILLISECONDS = 30000,
-    KEPT_REPLY_BYTES = 8192,   /* a stream that grew past this goes with its request */
-    DISCARD_LIMIT = 256 << 20, /* of a chunked body that is too large, before hanging up */
-    POLL_MICROSECONDS = 10000,
+    DISCARD_LIMIT = 256 << 20, /* past the limit on a chunked body, before hanging up */
 };
 
 struct http_server {
     const server_settings *settings;
     model_repository *repository;
+    memory_budget *budget;
     struct MHD_Daemon *daemon;
+    int listener;
+    connection_table connections;
     http_counts counts;
-    _Atomic int64_t admitted; /* the connections within the limit */
     _Atomic int64_t in_flight;
     _Atomic bool is_draining;
 };
@@ -39,27 +39,30 @@ struct http_server {
 typedef struct http_client {
     http_server *server;
     struct MHD_Connection *connection;
-    bool is_admitted;
+    open_connection entry;
 
     char label[512]; /* the method and the path, for the log */
     const http_route *route;
-    http_exchange exchange;
-    char *reply; /* what the exchange's stream holds, once it is flushed */
-    size_t reply_length;
-    char *body;
-    size_t capacity;
-    size_t received;       /* more than the capacity if the body could not be kept */
+    http_status status;    /* so far; the exchange says why */
+    size_t discarded;      /* of a body that came after the request had failed */
     bool has_unread_input; /* the request was refused before its body came */
+    const char *reply_encoding;
+    http_exchange exchange;
+    reply_writer reply;
 } http_client;
 
 static const char *header(const http_client *client, const char *name) {
     return MHD_lookup_connection_value(client->connection, MHD_HEADER_KIND, name);
 }
 
+static unsigned idle_seconds(const server_settings *settings) {
+    return (unsigned)(settings->idle_milliseconds + 999) / 1000;
+}
+
 /* ---- Replying ---- */
 
-static void add_headers(const http_client *client, http_status status,
-                        struct MHD_Response *response) {
+static void add_headers(const http_client *client, struct MHD_Response *response) {
+    http_status status = client->status;
     const char *type = "application/json";
     if (status == HTTP_OK && client->route->content_type) type = client->route->content_type;
     if (status == HTTP_OK && client->exchange.reply_json_length) {
@@ -69,82 +72,60 @@ static void add_headers(const http_client *client, http_status status,
         type = "application/octet-stream";
     }
     MHD_add_response_header(response, "Content-Type", type);
+    if (client->reply_encoding)
+        MHD_add_response_header(response, "Content-Encoding", client->reply_encoding);
     if (status == HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
     if (status == HTTP_WRONG_METHOD)
         MHD_add_response_header(response, "Allow", client->route->method);
-    if (!client->is_admitted || client->server->is_draining)
+    if (!client->entry.is_admitted || client->server->is_draining)
         MHD_add_response_header(response, "Connection", "close");
 }
 
-/* A connection keeps its stream, since opening one costs more than a small model's run. */
-static bool start_reply(http_client *client) {
-    FILE **stream = &client->exchange.reply;
-    if (*stream)
-        rewind(*stream);
-    else if ((*stream = open_memstream(&client->reply, &client->reply_length)))
-        __fsetlocking(*stream, FSETLOCKING_BYCALLER);
-    return *stream != NULL;
-}
-
-static bool end_reply(http_client *client) {
-    return fflush(client->exchange.reply) == 0 && !ferror(client->exchange.reply);
-}
-
-static void free_reply(http_client *client) {
-    if (client->exchange.reply) (void)fclose(client->exchange.reply);
-    free(client->reply);
-    client->exchange.reply = NULL;
-    client->reply = NULL;
+static bool write_error(http_client *client) {
+    problem *why = &client->exchange.why;
+    log_event(OPH_LOG_WARNING, "%s: %d %s", client->label, client->status, why->text);
+    reply_clear(&client->reply);
+    (void)fputs("{\"error\":", client->reply.stream);
+    write_json_text(client->reply.stream, why->text);
+    (void)fputc('}', client->reply.stream);
+    return reply_end(&client->reply, why);
 }
 
 /* The library reads the reply in place, until the request ends. */
-static enum MHD_Result send_reply(http_client *client, http_status status) {
-    client->server->counts.replies[status]++;
-    if (status != HTTP_OK)
-        log_event(OPH_LOG_WARNING, "%s: %d %s", client->label, status, client->exchange.why.text);
-    else if (client->server->settings->logs_requests)
-        log_event(OPH_LOG_INFO, "%s: %d", client->label, status);
+static enum MHD_Result send_reply(http_client *client) {
+    body_clear(&client->exchange.body);
+    account_settle(&client->exchange.account);
+    client->server->counts.replies[client->status]++;
+    if (client->status != HTTP_OK && !write_error(client)) return MHD_NO;
+    if (client->status == HTTP_OK && client->server->settings->logs_requests)
+        log_event(OPH_LOG_INFO, "%s: %d", client->label, client->status);
 
     struct MHD_Response *response = MHD_create_response_from_buffer(
-        client->reply_length, client->reply, MHD_RESPMEM_PERSISTENT);
+        client->reply.bytes.length, client->reply.bytes.data, MHD_RESPMEM_PERSISTENT);
     if (!response) return MHD_NO;
-    add_headers(client, status, response);
-    enum MHD_Result result = MHD_queue_response(client->connection, status, response);
+    add_headers(client, response);
+    enum MHD_Result result = MHD_queue_response(client->connection, client->status, response);
     MHD_destroy_response(response);
     return result;
 }
 
-static enum MHD_Result send_error(http_client *client, http_status status) {
-    free_reply(client);
-    if (!start_reply(client)) return MHD_NO;
-    (void)fputs("{\"error\":", client->exchange.reply);
-    write_json_text(client->exchange.reply, client->exchange.why.text);
-    (void)fputc('}', client->exchange.reply);
-    return end_reply(client) ? send_reply(client, status) : MHD_NO;
-}
-
 /* ---- The three stages of a request: its headers, each part of its body, and its end ---- */
-
-static http_status refuse_size(http_client *client) {
-    problem_set(&client->exchange.why, "the body is over the limit of %" PRId64 " bytes",
-                client->server->settings->body_bytes);
-    return HTTP_TOO_LARGE;
-}
 
 /* Makes the refusals that should not wait for a body. */
 static http_status admit(http_client *client) {
     const server_settings *settings = client->server->settings;
     problem *why = &client->exchange.why;
-    const char *length = header(client, "Content-Length");
-    if (length && strtoull(length, NULL, 10) > (uint64_t)settings->body_bytes)
-        return refuse_size(client);
-    if (client->route && client->route->access == ACCESS_HEALTH) return HTTP_OK;
+    http_status status =
+        body_begin(&client->exchange.body, route_body_limit(client->route, settings),
+                   header(client, "Content-Length"), why);
+    if (status != HTTP_OK || (client->route && client->route->access == ACCESS_HEALTH))
+        return status;
     if (client->exchange.is_draining) {
         problem_set(why, "the server is stopping");
         return HTTP_UNAVAILABLE;
     }
-    if (!client->is_admitted) {
+    if (!client->entry.is_admitted) {
         problem_set(why, "the server has its limit of %" PRId64 " connections",
                     settings->connections);
         return HTTP_UNAVAILABLE;
@@ -153,45 +134,10 @@ static http_status admit(http_client *client) {
     return route_authorize(client->route, settings, header(client, "Authorization"), why);
 }
 
-static enum MHD_Result begin(http_client *client, const char *method, const char *path) {
-    /* Counted first, so that a request is either waited for or told that the server stops. */
-    client->server->in_flight++;
-    client->exchange.is_draining = client->server->is_draining;
-    client->exchange.reply_json_length = 0;
-    (void)snprintf(client->label, sizeof client->label, "%s %s", method, path);
-    client->route = route_find(path, &client->exchange);
-    http_status status = admit(client);
-    client->has_unread_input = status != HTTP_OK;
-    return status == HTTP_OK ? MHD_YES : send_error(client, status);
-}
-
-/* Memory follows what has come, not what was announced. The library takes no reply in the middle
- * of a body, so the rest of one that cannot be kept is dropped. */
-static enum MHD_Result receive(http_client *client, const char *data, size_t size) {
-    size_t limit = (size_t)client->server->settings->body_bytes;
-    size_t total = client->received + size;
-    if (total > client->capacity && client->received <= client->capacity && total <= limit) {
-        size_t capacity = total < limit / 2 ? 2 * total : limit;
-        char *body = realloc(client->body, capacity);
-        if (body) {
-            client->body = body;
-            client->capacity = capacity;
-        }
-    }
-    if (total <= client->capacity) memcpy(client->body + client->received, data, size);
-    client->received = total;
-    return total <= limit + DISCARD_LIMIT ? MHD_YES : MHD_NO;
-}
-
+/* These refusals wait for the body to pass, so that the connection can go on. */
 static http_status check_request(http_client *client, const char *method) {
     problem *why = &client->exchange.why;
-    const char *encoding = header(client, "Content-Encoding");
     if (strcmp(method, "HEAD") == 0) method = "GET";
-    if (client->received > (size_t)client->server->settings->body_bytes) return refuse_size(client);
-    if (client->received > client->capacity) {
-        problem_set(why, "out of memory");
-        return HTTP_UNAVAILABLE;
-    }
     if (!client->route) {
         problem_set(why, "there is no such route; the protocol's are under /v2");
         return HTTP_NOT_FOUND;
@@ -200,26 +146,67 @@ static http_status check_request(http_client *client, const char *method) {
         problem_set(why, "this route takes %s", client->route->method);
         return HTTP_WRONG_METHOD;
     }
-    if (!encoding || strcasecmp(encoding, "identity") == 0) return HTTP_OK;
-    problem_set(why, "the body must not be compressed, but its encoding is \"%.32s\"", encoding);
-    return HTTP_UNSUPPORTED_ENCODING;
+    return body_set_encoding(&client->exchange.body, header(client, "Content-Encoding"), why);
 }
 
-static enum MHD_Result finish(http_client *client, const char *method) {
-    http_status status = check_request(client, method);
-    if (status != HTTP_OK) return send_error(client, status);
+static enum MHD_Result begin(http_client *client, const char *method, const char *path) {
+    /* Counted first, so that a request is either waited for or told that the server stops. */
+    client->server->in_flight++;
+    client->exchange.is_draining = client->server->is_draining;
+    client->exchange.reply_json_length = 0;
+    client->reply_encoding = NULL;
+    client->discarded = 0;
+    (void)snprintf(client->label, sizeof client->label, "%s %s", method, path);
+    client->route = route_find(path, &client->exchange);
+    client->status = admit(client);
+    client->has_unread_input = client->status != HTTP_OK;
+    if (client->has_unread_input) return send_reply(client);
+    client->status = check_request(client, method);
+    return MHD_YES;
+}
+
+/* The library would count a wait for memory as the client's silence. A new timeout ends that. */
+static void restart_idle_time(const http_client *client) {
+    MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT,
+                              idle_seconds(client->server->settings));
+}
+
+/* Whatever step it failed, a refusal of the budget decides the status. */
+static void set_status(http_client *client, http_status status) {
+    const budget_account *account = &client->exchange.account;
+    if (status != HTTP_OK && account->refusal)
+        status = account->refusal == REFUSED_FOR_GOOD ? HTTP_TOO_LARGE : HTTP_UNAVAILABLE;
+    client->status = status;
+}
+
+/* The library takes no reply in the middle of a body, so after a failure the rest is dropped. */
+static enum MHD_Result receive(http_client *client, const char *data, size_t size) {
     http_exchange *exchange = &client->exchange;
-    exchange->body =
-        (request_body){client->body ? client->body : (char *)"", client->received,
-                       header(client, JSON_LENGTH_HEADER), client->server->settings->json_depth};
-    if (!start_reply(client)) return MHD_NO;
-    crash_watch_thread();
-    status = client->route->handle(exchange);
-    if (!end_reply(client)) {
-        problem_set(&exchange->why, "out of memory for the reply");
-        status = HTTP_UNAVAILABLE;
+    if (client->status != HTTP_OK) {
+        client->discarded += size;
+        return client->discarded <= exchange->body.limit + DISCARD_LIMIT ? MHD_YES : MHD_NO;
     }
-    return status == HTTP_OK ? send_reply(client, status) : send_error(client, status);
+    int64_t waited = exchange->account.waited_nanoseconds;
+    set_status(client, body_add(&exchange->body, data, size, &exchange->why));
+    if (exchange->account.waited_nanoseconds != waited) restart_idle_time(client);
+    if (client->status == HTTP_OK) return MHD_YES;
+    body_clear(&exchange->body);
+    account_settle(&exchange->account);
+    return MHD_YES;
+}
+
+static enum MHD_Result finish(http_client *client) {
+    http_exchange *exchange = &client->exchange;
+    if (client->status == HTTP_OK) client->status = body_end(&exchange->body, &exchange->why);
+    if (client->status != HTTP_OK) return send_reply(client);
+    exchange->json_length = header(client, JSON_LENGTH_HEADER);
+    crash_watch_thread();
+    set_status(client, client->route->handle(exchange));
+    if (!reply_end(&client->reply, &exchange->why)) client->status = HTTP_UNAVAILABLE;
+    if (client->status == HTTP_OK && client->route->access == ACCESS_INFERENCE)
+        client->reply_encoding = reply_compress(&client->reply, header(client, "Accept-Encoding"));
+    return send_reply(client);
 }
 
 /* ---- The library's callbacks ---- */
@@ -228,29 +215,31 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
                                   const char *method, const char *protocol, const char *data,
                                   size_t *size, void **state) {
     (void)server, (void)protocol;
-    if (!*state) {
+    bool is_new = !*state;
+    if (is_new)
         *state =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-        return *state ? begin(*state, method, path) : MHD_NO;
-    }
-    if (!*size) return finish(*state, method);
-    enum MHD_Result result = receive(*state, data, *size);
+    http_client *client = *state;
+    if (!client) return MHD_NO;
+    connection_pause(&client->entry);
+    enum MHD_Result result = is_new  ? begin(client, method, path)
+                             : *size ? receive(client, data, *size)
+                                     : finish(client);
+    connection_resume(&client->entry);
     *size = 0;
     return result;
 }
 
 /* Closing a socket with input unread resets it, and a client that is still sending would never
  * see the refusal. One that is past the limit on connections must soon make room. */
-static void linger(const http_client *client) {
-    int socket =
-        MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    shutdown(socket, SHUT_WR);
-    int64_t allowed = client->is_admitted ? LONGEST_LINGER_MILLISECONDS : LINGER_MILLISECONDS;
+static void linger(const open_connection *entry) {
+    shutdown(entry->socket, SHUT_WR);
+    int64_t allowed = entry->is_admitted ? LONGEST_LINGER_MILLISECONDS : LINGER_MILLISECONDS;
     int64_t end = monotonic_nanoseconds() + allowed * 1000000;
     char dropped[16384];
     while (monotonic_nanoseconds() < end)
-        if (poll(&(struct pollfd){socket, POLLIN, 0}, 1, LINGER_MILLISECONDS) <= 0 ||
-            recv(socket, dropped, sizeof dropped, MSG_DONTWAIT) <= 0)
+        if (poll(&(struct pollfd){entry->socket, POLLIN, 0}, 1, LINGER_MILLISECONDS) <= 0 ||
+            recv(entry->socket, dropped, sizeof dropped, MSG_DONTWAIT) <= 0)
             break;
 }
 
@@ -263,96 +252,111 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         log_event(OPH_LOG_WARNING, "%s: the connection %s", client->label,
                   code == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED ? "fell silent" : "was dropped");
-    if (client->reply_length > KEPT_REPLY_BYTES) free_reply(client);
-    free(client->body);
-    client->body = NULL;
-    client->received = client->capacity = 0;
+    reply_clear(&client->reply);
+    body_clear(&client->exchange.body);
+    account_reset(&client->exchange.account);
     client->server->in_flight--;
-    if (client->has_unread_input && code == MHD_REQUEST_TERMINATED_COMPLETED_OK) linger(client);
+    if (client->has_unread_input && code == MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        linger(&client->entry);
+    connection_end_request(&client->entry);
 }
 
-/* The library calls this on its one accepting thread. */
+static http_client *create_client(http_server *server, struct MHD_Connection *connection) {
+    http_client *client = malloc(sizeof *client);
+    if (!client) return NULL;
+    http_exchange *exchange = &client->exchange;
+    *client = (http_client){.server = server,
+                            .connection = connection,
+                            .exchange = {.repository = server->repository,
+                                         .counts = &server->counts,
+                                         .json_depth = server->settings->json_depth,
+                                         .account = {.budget = server->budget},
+                                         .body = {.bytes = {.account = &exchange->account}}}};
+    if (!reply_open(&client->reply, &exchange->account)) {
+        free(client);
+        return NULL;
+    }
+    exchange->reply = client->reply.stream;
+    connections_add(
+        &server->connections, &client->entry,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    server->counts.connections++;
+    return client;
+}
+
+/* The library calls this on its one accepting thread, and closes the socket only afterwards. */
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode code) {
     http_server *server = context;
     http_client *client = *state;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        if (!(*state = client = malloc(sizeof *client))) return;
-        *client = (http_client){
-            .server = server,
-            .connection = connection,
-            .is_admitted = server->admitted < server->settings->connections,
-            .exchange = {.repository = server->repository, .counts = &server->counts}};
-        server->admitted += client->is_admitted;
-        server->counts.connections++;
+        *state = create_client(server, connection);
     } else if (client) {
-        server->admitted -= client->is_admitted;
+        connections_remove(&server->connections, &client->entry);
         server->counts.connections--;
-        free_reply(client);
+        reply_close(&client->reply);
         free(client);
     }
 }
 
 /* ---- Starting and stopping ---- */
 
-bool http_start(const server_settings *settings, model_repository *repository, int listener,
-                http_server **out_server, problem *why) {
+static struct MHD_Daemon *start_daemon(http_server *server) {
+    const server_settings *settings = server->settings;
+    int64_t connections = settings->connections + SPARE_CONNECTIONS + CLOSING_CONNECTIONS;
+    /* clang-format off */
+    return MHD_start_daemon(
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
+        0, NULL, NULL, on_request, server,
+        MHD_OPTION_LISTEN_SOCKET, server->listener,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)connections,
+        MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds(settings),
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
+        MHD_OPTION_END);
+    /* clang-format on */
+}
+
+bool http_start(const server_settings *settings, model_repository *repository,
+                memory_budget *budget, int listener, http_server **out_server, problem *why) {
     http_server *server = calloc(1, sizeof *server);
     if (!server) return problem_set(why, "out of memory");
     server->settings = settings;
     server->repository = repository;
-    int copy = fcntl(listener, F_DUPFD_CLOEXEC, 0);
-    /* clang-format off */
-    if (copy >= 0)
-        server->daemon = MHD_start_daemon(
-            MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
-            0, NULL, NULL, on_request, server,
-            MHD_OPTION_LISTEN_SOCKET, copy,
-            MHD_OPTION_CONNECTION_LIMIT, (unsigned)(settings->connections + SPARE_CONNECTIONS),
-            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)(settings->idle_milliseconds + 999) / 1000,
-            MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-            MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
-            MHD_OPTION_END);
-    /* clang-format on */
-    if (!server->daemon) {
-        free(server);
-        return problem_from_errno(why, "cannot start the HTTP server");
-    }
-    *out_server = server;
-    return true;
-}
-
-static bool has_only_stuck_runs(const http_server *server) {
-    int64_t stuck = repository_count_stuck_runs(server->repository);
-    return stuck && stuck >= server->in_flight;
-}
-
-static void *stop_daemon(void *daemon) {
-    MHD_stop_daemon(daemon);
-    return NULL;
-}
-
-/* Stopping the daemon closes the connections, and then waits for their threads. */
-static bool stop_unless_stuck(http_server *server) {
-    pthread_t stopper;
-    if (!server->in_flight || pthread_create(&stopper, NULL, stop_daemon, server->daemon) != 0) {
-        MHD_stop_daemon(server->daemon);
+    server->budget = budget;
+    bool keeps_time = connections_start(&server->connections, settings);
+    if (keeps_time && (server->listener = fcntl(listener, F_DUPFD_CLOEXEC, 0)) >= 0 &&
+        (server->daemon = start_daemon(server))) {
+        *out_server = server;
         return true;
     }
-    for (; pthread_tryjoin_np(stopper, NULL) != 0; usleep(POLL_MICROSECONDS))
-        if (has_only_stuck_runs(server)) return false;
-    return true;
+    problem_from_errno(why, "cannot start the HTTP server");
+    if (keeps_time) connections_stop(&server->connections);
+    free(server);
+    return false;
 }
 
-bool http_stop(http_server *server) {
+void http_refuse_requests(http_server *server) {
+    if (server->is_draining) return;
     server->is_draining = true;
-    int listener = MHD_quiesce_daemon(server->daemon);
-    shutdown(listener, SHUT_RDWR); /* it may not be closed before the daemon has stopped */
-    int64_t end = monotonic_nanoseconds() + server->settings->drain_milliseconds * 1000000;
-    while (server->in_flight && !has_only_stuck_runs(server) && monotonic_nanoseconds() < end)
-        usleep(POLL_MICROSECONDS);
-    if (!stop_unless_stuck(server)) return false;
-    close(listener);
+    MHD_quiesce_daemon(server->daemon);
+    shutdown(server->listener, SHUT_RDWR); /* it may not be closed before the daemon has stopped */
+}
+
+int64_t http_count_requests(const http_server *server) {
+    return server->in_flight;
+}
+
+void http_cancel_waits(http_server *server) {
+    budget_cancel(server->budget);
+}
+
+void http_close_connections(http_server *server) {
+    MHD_stop_daemon(server->daemon);
+}
+
+void http_free(http_server *server) {
+    connections_stop(&server->connections);
+    close(server->listener);
     free(server);
-    return true;
 }

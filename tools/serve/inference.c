@@ -93,9 +93,10 @@ static http_status answer(http_exchange *exchange, model_turn *turn) {
     oph_value **values = calloc(room, sizeof *values);
     response_output *outputs = calloc(room, sizeof *outputs);
     oph_host *host = repository_host(exchange->repository);
+    const request_body body = exchange_body(exchange);
     inference_request request;
     http_status status = HTTP_UNAVAILABLE;
-    if (!request_parse(host, &exchange->body, &request, &exchange->why))
+    if (!request_parse(host, &body, &request, &exchange->why))
         status = HTTP_BAD_REQUEST;
     else if (values && outputs)
         status = run_and_reply(exchange, turn, &request, values, outputs);

@@ -3,25 +3,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "blocks.h"
 #include "common/openblas.h"
 #include "crash.h"
-#include "http.h"
 #include "listener.h"
 #include "log.h"
+#include "shutdown.h"
 
-/* Every thread inherits the mask, so these arrive only where they are waited for. */
-static sigset_t block_signals(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGHUP);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    return signals;
-}
-
-static void reload_until_stopped(model_repository *repository, const sigset_t *signals) {
-    for (int number = 0; sigwait(signals, &number) == 0 && number == SIGHUP;) {
+static void reload_until_stopped(model_repository *repository) {
+    while (shutdown_wait_for_hangup()) {
         problem why;
         if (repository_reload(repository, &why))
             log_event(OPH_LOG_INFO, "reloaded the folder");
@@ -38,35 +28,34 @@ static void allow_many_files(void) {
     (void)setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-/* Nothing can be released while they go on, and no plugin's destructor may run. */
-static _Noreturn void abandon_stuck_runs(void) {
-    log_event(OPH_LOG_ERROR, "stopped without the runs that are stuck");
-    _exit(STATUS_FAILURE);
-}
-
 static int serve(const arguments *given, problem *why) {
     server_settings settings;
     int status = settings_read(given, &settings, why);
     if (status != STATUS_SUCCESS) return status;
     if (!limit_openblas(settings.threads, why)) return STATUS_FAILURE;
-    sigset_t signals = block_signals();
+    blocks_prepare();
+    if (!shutdown_watch(&settings, why)) return STATUS_FAILURE;
     allow_many_files();
     crash_watch();
 
     server_listener listener;
     if (!listener_open(&settings, &listener, why)) return STATUS_FAILURE;
+    memory_budget budget;
+    budget_init(&budget, (size_t)settings.request_bytes, settings.deadline_milliseconds);
     model_repository *repository = NULL;
     http_server *server = NULL;
     bool started = repository_open(&settings, &repository, why) &&
-                   http_start(&settings, repository, listener.socket, &server, why);
+                   http_start(&settings, repository, &budget, listener.socket, &server, why);
     close(listener.socket);
     if (started) {
         crash_set_repository(repository);
+        shutdown_attach(server, repository);
         log_event(OPH_LOG_INFO, "listening on %s", listener.url);
-        reload_until_stopped(repository, &signals);
-        log_event(OPH_LOG_INFO, "draining");
-        if (!http_stop(server)) abandon_stuck_runs();
+        reload_until_stopped(repository);
+        http_close_connections(server);
+        shutdown_attach(NULL, NULL);
         crash_set_repository(NULL);
+        http_free(server);
     }
     repository_close(repository);
     return started ? STATUS_SUCCESS : STATUS_FAILURE;

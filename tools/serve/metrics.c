@@ -1,6 +1,7 @@
 /* The metrics route, in Prometheus's text format, which wants each family's lines together. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/utf8.h"
@@ -147,6 +148,22 @@ static void write_counts(FILE *stream, const http_counts *counts) {
     }
 }
 
+/* The system gives kilobytes. Without /proc, those lines are left out. */
+static void write_process_memory(FILE *stream) {
+    FILE *status = fopen("/proc/self/status", "re");
+    if (!status) return;
+    for (char line[256]; fgets(line, sizeof line, status);) {
+        const char *number = strchr(line, ':');
+        if (strncmp(line, "VmRSS:", strlen("VmRSS:")) == 0)
+            write_gauge(stream, "process_resident_memory_bytes", "The server's resident memory.",
+                        strtoll(number + 1, NULL, 10) * 1024);
+        else if (strncmp(line, "VmHWM:", strlen("VmHWM:")) == 0)
+            write_gauge(stream, "process_peak_memory_bytes", "The most that it has been.",
+                        strtoll(number + 1, NULL, 10) * 1024);
+    }
+    (void)fclose(status);
+}
+
 static void write_ledger(FILE *stream, const oph_ledger_info *ledger) {
     int64_t bytes = 0;
     for (int64_t i = 0; i < ledger->resource_count; i++)
@@ -171,6 +188,9 @@ http_status handle_metrics(http_exchange *exchange) {
     }
     write_workers(stream, repository_workers(exchange->repository));
     write_counts(stream, exchange->counts);
+    write_process_memory(stream);
+    write_gauge(stream, "request_memory_bytes", "What requests hold of their budget.",
+                (int64_t)exchange->account.budget->used);
     for (size_t i = 0; i < sizeof model_families / sizeof *model_families; i++) {
         write_family(stream, model_families[i].name, model_families[i].type,
                      model_families[i].help);

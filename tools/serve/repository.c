@@ -4,12 +4,12 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "blocks.h"
 #include "common/pip_plugins.h"
 #include "log.h"
 
@@ -149,14 +149,6 @@ bool repository_scan(model_repository *repository, problem *why) {
 
 /* ---- Loading; the static functions need `loading` ---- */
 
-/* A model's large blocks are mapped on their own, or the arena of each thread that ever loaded one
- * would keep a model's worth. A request's are not, or each request would fault its pages in anew.
- * The larger figures are the most that glibc would choose by itself. */
-static void set_allocator(bool is_loading) {
-    (void)mallopt(M_MMAP_THRESHOLD, is_loading ? 128 << 10 : 32 << 20);
-    (void)mallopt(M_TRIM_THRESHOLD, 64 << 20);
-}
-
 static void refresh_plugins(model_repository *repository) {
     char folder[PATH_MAX];
     (void)find_folder(repository, PLUGIN_FOLDER, folder);
@@ -199,9 +191,7 @@ static bool load_model(model_repository *repository, served_model *model, bool o
     char folder[PATH_MAX];
     (void)find_folder(repository, model->name, folder);
     version_list versions;
-    set_allocator(true);
     bool loaded = versions_load(&repository->plugins, folder, &options, &versions, why);
-    set_allocator(false);
     if (!loaded) {
         publish(model, NULL, why->text);
         problem_prefix(why, "cannot load model \"%s\": ", model->name);
@@ -273,6 +263,16 @@ bool repository_reload(model_repository *repository, problem *why) {
 
 /* ---- Opening and closing ---- */
 
+static void *allocate_for_host(void *unused, uint64_t bytes, uint64_t alignment) {
+    (void)unused;
+    return block_allocate(bytes, alignment);
+}
+
+static void free_for_host(void *unused, void *block, uint64_t bytes) {
+    (void)unused;
+    block_free(block, bytes);
+}
+
 bool repository_open(const server_settings *settings, model_repository **out_repository,
                      problem *why) {
     *out_repository = NULL;
@@ -286,6 +286,8 @@ bool repository_open(const server_settings *settings, model_repository **out_rep
     const oph_host_options options = {.size = sizeof options,
                                       .flags = OPH_HOST_RELOAD,
                                       .threads = settings->threads,
+                                      .allocate = allocate_for_host,
+                                      .free = free_for_host,
                                       .log = log_from_host,
                                       .user_data = &repository->installed,
                                       .find_plugin = pip_plugins_find};

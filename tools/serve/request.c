@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "blocks.h"
 #include "common/json_read.h"
 #include "datatypes.h"
 
@@ -14,6 +15,9 @@ enum { TENSOR_LIMIT = 4096 };
 /* Of JSON values, not counting the elements of tensors: enough for that many of the greatest rank.
  */
 enum { VALUE_LIMIT = 48 * TENSOR_LIMIT };
+
+/* What the host keeps beside the elements of a value, at most. */
+enum { VALUE_BYTES = 512 };
 
 struct held_input {
     oph_value *value;
@@ -35,14 +39,21 @@ static bytes take(bytes *from, int64_t length) {
 
 /* ---- JSON ---- */
 
+static bool charge_tree(void *account, size_t size, problem *why) {
+    return account_wait_for(account, size, why);
+}
+
+/* The parser copies a token that has escapes or no end, and that may be the whole text. */
 json_value *request_parse_object(const request_body *body, problem *why) {
-    const json_limits limits = {body->depth_limit, VALUE_LIMIT, "data"};
+    const json_limits limits = {body->depth_limit, VALUE_LIMIT, "data", charge_tree, body->account};
+    if (!account_wait_for(body->account, body->length, why)) return NULL;
     json_value *json = body->length ? json_parse_in_place(body->data, body->length, &limits, why)
                                     : json_parse("{}", 2, why);
+    account_give(body->account, body->length);
     if (json_is(json, JSON_OBJECT)) return json;
     if (json)
         problem_set(why, "the body must be a JSON object");
-    else
+    else if (!body->account->refusal)
         problem_prefix(why, "malformed JSON at ");
     json_release(json);
     return NULL;
@@ -105,8 +116,7 @@ static bool read_shape(const json_value *json, struct held_input *input, problem
 static bool read_json_data(oph_host *host, const json_value *data, struct held_input *input,
                            problem *why) {
     const oph_tensor *wanted = &input->view;
-    const oph_type type = {.size = sizeof type, .dtype = wanted->dtype, .rank = OPH_RANK_UNKNOWN};
-    if (!tensor_from_json(host, data, &type, &input->value, why))
+    if (!tensor_from_json_rounded(host, data, wanted->dtype, &input->value, why))
         return problem_prefix(why, "\"data\": ");
     const oph_tensor *given = oph_value_tensor(input->value);
     bool nests_alike = given->rank <= wanted->rank;
@@ -179,8 +189,23 @@ static bool read_binary_data(oph_host *host, const json_value *size, bytes *bina
                                            : read_binary_numbers(host, data, input, why);
 }
 
+/* The most that reading an input takes, whatever its shape claims. A string is held twice while it
+ * is read, and its characters once more by the JSON parser. */
+static size_t input_bytes(const oph_tensor *view, const json_value *data, const json_value *size,
+                          const bytes *binary) {
+    int64_t length = data ? (int64_t)data->length : 0;
+    if (!data && (!json_get_integer(size, &length) || length < 0 || length > binary->length))
+        return 0;
+    int64_t count = data ? json_count_elements(data) : length / (int64_t)sizeof(uint32_t);
+    if (!data && count > oph_count(view)) count = oph_count(view);
+    if (view->dtype == OPH_STRING)
+        return (size_t)(count * (2 * (int64_t)sizeof(oph_string) + 1) + length * (data ? 3 : 1));
+    return (size_t)(data ? count * oph_dtype_size(view->dtype) : length);
+}
+
 static bool read_tensor(oph_host *host, const json_value *json, bytes *binary,
-                        struct held_input *input, problem *why) {
+                        inference_request *request, problem *why) {
+    struct held_input *input = &request->held[request->input_count - 1];
     const char *datatype = NULL;
     const json_value *parameters = NULL;
     if (!read_text(json, "datatype", &datatype, why)) return false;
@@ -195,6 +220,9 @@ static bool read_tensor(oph_host *host, const json_value *json, bytes *binary,
     if (!data == !size)
         return problem_set(why, "it needs one of \"data\" and \"binary_data_size\", but has %s",
                            data ? "both" : "neither");
+    size_t needed = input_bytes(&input->view, data, size, binary);
+    if (!account_wait_for(request->account, needed, why)) return false;
+    if (needed < LARGE_BLOCK_BYTES) request->small_bytes += needed + VALUE_BYTES;
     bool read = data ? read_json_data(host, data, input, why)
                      : read_binary_data(host, size, binary, input, why);
     if (read) input->view.data = oph_value_tensor(input->value)->data;
@@ -208,6 +236,8 @@ static bool read_inputs(oph_host *host, bytes binary, inference_request *request
     if (!json_is(list, JSON_LIST)) return problem_set(why, "the request needs a list \"inputs\"");
     size_t count = json_count(list);
     if (count > TENSOR_LIMIT) return problem_set(why, "there are over %d inputs", TENSOR_LIMIT);
+    if (!account_wait_for(request->account, count * (sizeof *request->held + VALUE_BYTES), why))
+        return false;
     request->input_names = calloc(count + 1, sizeof *request->input_names);
     request->inputs = calloc(count + 1, sizeof *request->inputs);
     request->held = calloc(count + 1, sizeof *request->held);
@@ -218,7 +248,7 @@ static bool read_inputs(oph_host *host, bytes binary, inference_request *request
         request->inputs[i] = &request->held[i].view;
         if (!read_text(json, "name", &request->input_names[i], why))
             return problem_prefix(why, "input %" PRId64 ": ", i);
-        if (!read_tensor(host, json, &binary, &request->held[i], why))
+        if (!read_tensor(host, json, &binary, request, why))
             return problem_prefix(why, "input \"%.256s\": ", request->input_names[i]);
     }
     return !binary.length ||
@@ -253,9 +283,8 @@ static bool find_json_length(const request_body *body, size_t *out_length, probl
                        body->length, text);
 }
 
-bool request_parse(oph_host *host, const request_body *body, inference_request *out_request,
-                   problem *why) {
-    *out_request = (inference_request){0};
+static bool read_request(oph_host *host, const request_body *body, inference_request *out_request,
+                         problem *why) {
     request_body head = *body;
     if (!find_json_length(body, &head.length, why)) return false;
     const json_value *json = out_request->json = request_parse_object(&head, why);
@@ -268,6 +297,15 @@ bool request_parse(oph_host *host, const request_body *body, inference_request *
            read_inputs(host, binary, out_request, why) && read_outputs(out_request, why);
 }
 
+bool request_parse(oph_host *host, const request_body *body, inference_request *out_request,
+                   problem *why) {
+    *out_request = (inference_request){.account = body->account};
+    size_t used = body->account->used;
+    bool read = read_request(host, body, out_request, why);
+    out_request->charged_bytes = body->account->used - used;
+    return read;
+}
+
 void request_release(inference_request *request) {
     for (int64_t i = 0; i < request->input_count; i++) oph_value_release(request->held[i].value);
     free(request->input_names);
@@ -275,5 +313,7 @@ void request_release(inference_request *request) {
     free(request->held);
     free(request->outputs);
     json_release(request->json);
+    blocks_trim(request->small_bytes);
+    if (request->charged_bytes) account_give(request->account, request->charged_bytes);
     *request = (inference_request){0};
 }

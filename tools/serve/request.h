@@ -6,6 +6,7 @@
 #ifndef OPHOST_SERVE_REQUEST_H
 #define OPHOST_SERVE_REQUEST_H
 
+#include "budget.h"
 #include "common/json.h"
 
 #define JSON_LENGTH_HEADER "Inference-Header-Content-Length"
@@ -15,6 +16,7 @@ typedef struct request_body {
     size_t length;
     const char *json_length; /* the value of JSON_LENGTH_HEADER, or NULL */
     int64_t depth_limit;
+    budget_account *account; /* pays for what is parsed */
 } request_body;
 
 typedef struct requested_output {
@@ -33,9 +35,13 @@ typedef struct inference_request {
 
     json_value *json;        /* holds the names */
     struct held_input *held; /* holds the tensors */
+    budget_account *account;
+    size_t charged_bytes;
+    size_t small_bytes; /* of the tensors that are no large block */
 } inference_request;
 
-/* The caller releases `out_request`, whatever the outcome. It does not read the body afterwards. */
+/* The caller releases `out_request`, whatever the outcome. It does not read the body afterwards.
+ * Both readers may wait for room in the budget. */
 bool request_parse(oph_host *host, const request_body *body, inference_request *out_request,
                    problem *why);
 void request_release(inference_request *request);

@@ -4,15 +4,25 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/json_write.h"
+
+enum { SMALL_BODY_BYTES = 16 << 10 };
+
 /* A health check says "no" with a 4xx status. */
 
 static http_status handle_live(http_exchange *exchange) {
-    (void)exchange;
+    (void)fputs("{\"live\":true}", exchange->reply);
     return HTTP_OK;
 }
 
 /* A broken model does not count, or a load balancer would stop the others with it. */
 static http_status handle_ready(http_exchange *exchange) {
+    (void)fputs("{\"ready\":true", exchange->reply);
+    if (*exchange->model) {
+        (void)fputs(",\"name\":", exchange->reply);
+        write_json_text(exchange->reply, exchange->model);
+    }
+    (void)fputc('}', exchange->reply);
     if (!exchange->is_draining) return HTTP_OK;
     problem_set(&exchange->why, "the server is stopping");
     return HTTP_BAD_REQUEST;
@@ -31,15 +41,20 @@ static http_status handle_model_ready(http_exchange *exchange) {
 }
 
 static const http_route routes[] = {
-    {"POST", "/v2/models/*/infer", ACCESS_USE, handle_inference, NULL},
-    {"POST", "/v2/models/*/versions/*/infer", ACCESS_USE, handle_inference, NULL},
+    {"POST", "/v2/models/*/infer", ACCESS_INFERENCE, handle_inference, NULL},
+    {"POST", "/v2/models/*/versions/*/infer", ACCESS_INFERENCE, handle_inference, NULL},
     {"GET", "/v2/health/live", ACCESS_HEALTH, handle_live, NULL},
     {"GET", "/v2/health/ready", ACCESS_HEALTH, handle_ready, NULL},
     {"GET", "/v2/models/*/ready", ACCESS_HEALTH, handle_model_ready, NULL},
     {"GET", "/v2/models/*/versions/*/ready", ACCESS_HEALTH, handle_model_ready, NULL},
     {"GET", "/v2", ACCESS_USE, handle_server_metadata, NULL},
+    {"GET", "/v2/models/stats", ACCESS_USE, handle_all_statistics, NULL},
     {"GET", "/v2/models/*", ACCESS_USE, handle_model_metadata, NULL},
     {"GET", "/v2/models/*/versions/*", ACCESS_USE, handle_model_metadata, NULL},
+    {"GET", "/v2/models/*/config", ACCESS_USE, handle_model_config, NULL},
+    {"GET", "/v2/models/*/versions/*/config", ACCESS_USE, handle_model_config, NULL},
+    {"GET", "/v2/models/*/stats", ACCESS_USE, handle_model_statistics, NULL},
+    {"GET", "/v2/models/*/versions/*/stats", ACCESS_USE, handle_model_statistics, NULL},
     {"POST", "/v2/repository/index", ACCESS_USE, handle_index, NULL},
     {"POST", "/v2/repository/models/*/load", ACCESS_CONTROL, handle_load, NULL},
     {"POST", "/v2/repository/models/*/unload", ACCESS_CONTROL, handle_unload, NULL},
@@ -69,6 +84,14 @@ const http_route *route_find(const char *path, http_exchange *exchange) {
     return NULL;
 }
 
+/* A body for no route is never kept, and its client should hear of the route rather than the size.
+ */
+size_t route_body_limit(const http_route *route, const server_settings *settings) {
+    bool is_small = route && route->access != ACCESS_INFERENCE;
+    return is_small && settings->body_bytes > SMALL_BODY_BYTES ? SMALL_BODY_BYTES
+                                                               : (size_t)settings->body_bytes;
+}
+
 /* The time that this takes does not depend on how much of the token is right. */
 static bool has_token(const char *authorization, const char token[TOKEN_CAPACITY]) {
     static const char scheme[] = "Bearer ";
@@ -85,7 +108,7 @@ static bool has_token(const char *authorization, const char token[TOKEN_CAPACITY
 http_status route_authorize(const http_route *route, const server_settings *settings,
                             const char *authorization, problem *why) {
     if (route->access == ACCESS_HEALTH) return HTTP_OK;
-    if (route->access == ACCESS_USE && !settings->protects_inference) return HTTP_OK;
+    if (route->access != ACCESS_CONTROL && !settings->protects_inference) return HTTP_OK;
     if (!*settings->token) {
         problem_set(why, "load and unload are off; start the server with --token-file");
         return HTTP_FORBIDDEN;

@@ -86,6 +86,22 @@ static int64_t processor_count(void) {
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
 }
 
+/* A small limit on runs should not refuse ordinary requests, nor those that were asked for. */
+static int64_t default_request_bytes(const arguments *given, const server_settings *settings) {
+    enum { LEAST_BYTES = 64 << 20, BODIES = 4 };
+    int64_t bytes = settings->memory_bytes ? settings->memory_bytes : INT64_MAX;
+    if (option_count(given, "body-size") && bytes < BODIES * settings->body_bytes)
+        bytes = BODIES * settings->body_bytes;
+    return bytes > LEAST_BYTES ? bytes : LEAST_BYTES;
+}
+
+static void derive_defaults(const arguments *given, server_settings *settings) {
+    if (!settings->runs) settings->runs = processor_count();
+    if (!settings->request_milliseconds)
+        settings->request_milliseconds = 2 * settings->idle_milliseconds;
+    if (!settings->request_bytes) settings->request_bytes = default_request_bytes(given, settings);
+}
+
 int settings_read(const arguments *given, server_settings *out_settings, problem *why) {
     const char *address = option_text(given, "address", 0);
     *out_settings = (server_settings){
@@ -102,7 +118,7 @@ int settings_read(const arguments *given, server_settings *out_settings, problem
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         if (!number_option_read(given, &numbers[i], why)) return STATUS_USAGE;
     if (!isolation_read(given, &out_settings->isolation, why)) return STATUS_USAGE;
-    if (!out_settings->runs) out_settings->runs = processor_count();
+    derive_defaults(given, out_settings);
 
     if (!find_token(option_text(given, "token-file", 0), out_settings->token, why))
         return STATUS_FAILURE;

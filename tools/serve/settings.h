@@ -14,7 +14,9 @@ enum { TOKEN_CAPACITY = 1024 };
     X(runs, "runs", COUNT, 0, 1024, "0", "runs of a model at once; 0 is one a processor")          \
     X(queue, "queue", COUNT, 0, 65536, "128", "requests that may wait for a model")                \
     X(connections, "connections", COUNT, 1, 65536, "512", "open connections")                      \
-    X(body_bytes, "body-size", BYTES, 1, INT64_C(1) << 40, "16M", "the largest body")              \
+    X(body_bytes, "body-size", BYTES, 1, INT64_C(1) << 40, "128M", "the largest body")             \
+    X(request_bytes, "request-memory", BYTES, 0, INT64_C(1) << 50, "0",                            \
+      "for bodies, inputs and replies; 0 follows --memory-limit")                                  \
     X(json_depth, "json-depth", COUNT, 4, 2048, "64", "how deep JSON may nest")                    \
     X(memory_bytes, "memory-limit", BYTES, 0, INT64_C(1) << 50, "2G",                              \
       "for a model's runs; 0 is no limit")                                                         \
@@ -22,6 +24,8 @@ enum { TOKEN_CAPACITY = 1024 };
       "for a run, and for its wait")                                                               \
     X(idle_milliseconds, "idle-time", SECONDS, 1000, 86400000, "60",                               \
       "until a silent connection is closed")                                                       \
+    X(request_milliseconds, "request-time", SECONDS, 0, 86400000, "0",                             \
+      "to send a request and read its reply; 0 is twice the idle time")                            \
     X(drain_milliseconds, "drain-time", SECONDS, 0, 86400000, "30",                                \
       "for requests to finish at the end")
 

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "log.h"
 
@@ -29,16 +30,18 @@ void traffic_destroy(model_traffic *traffic) {
 static bool wait_for_turn(model_traffic *traffic, problem *why) {
     int64_t allowed = traffic->settings->deadline_milliseconds;
     int64_t end = nanoseconds_on(CLOCK_REALTIME) + allowed * 1000000;
-    const struct timespec deadline = {end / BILLION, end % BILLION};
+    const struct timespec deadline = timespec_from_nanoseconds(end);
     while (sem_timedwait(&traffic->turns, &deadline) != 0)
         if (errno != EINTR)
             return problem_set(why, "the request waited past its deadline of %" PRId64 " ms",
                                allowed);
-    return true;
+    if (!traffic->is_cancelled) return true;
+    sem_post(&traffic->turns); /* wakes the next in the queue */
+    return problem_set(why, "the server is stopping");
 }
 
 bool traffic_try_enter(model_traffic *traffic) {
-    bool entered = sem_trywait(&traffic->turns) == 0;
+    bool entered = !traffic->is_cancelled && sem_trywait(&traffic->turns) == 0;
     traffic->running += entered;
     return entered;
 }
@@ -93,6 +96,14 @@ int64_t traffic_count_stuck(model_traffic *traffic, const oph_session *session) 
     }
     pthread_mutex_unlock(&traffic->lock);
     return count;
+}
+
+void traffic_cancel(model_traffic *traffic) {
+    if (!atomic_exchange(&traffic->is_cancelled, true)) sem_post(&traffic->turns);
+    pthread_mutex_lock(&traffic->lock);
+    for (const model_run *run = traffic->runs; run; run = run->next)
+        oph_session_cancel((oph_session *)run->session);
+    pthread_mutex_unlock(&traffic->lock);
 }
 
 int64_t traffic_signal_runs(model_traffic *traffic, int signal_number) {

@@ -29,6 +29,7 @@ typedef struct model_traffic {
     sem_t turns;
     _Atomic int64_t waiting;
     _Atomic int64_t running;
+    _Atomic bool is_cancelled;
     pthread_mutex_t lock; /* of `runs` */
     model_run *runs;
 
@@ -54,6 +55,9 @@ void traffic_end_run(model_traffic *traffic, const model_run *run);
 /* Counts the stuck runs of a session, or of all for NULL. Each that is found gives up its turn, so
  * that the model's other versions and later loads have all of theirs. */
 int64_t traffic_count_stuck(model_traffic *traffic, const oph_session *session);
+
+/* Cancels the runs in progress, and gives no more turns. */
+void traffic_cancel(model_traffic *traffic);
 
 /* Sends a signal to the thread of each run but the caller's, and says to how many. */
 int64_t traffic_signal_runs(model_traffic *traffic, int signal_number);

@@ -4,6 +4,7 @@
 
 #include "model_config.h"
 #include "plugins.h"
+#include "statistics.h"
 
 enum { VERSION_DIGITS = 18 };
 
@@ -14,6 +15,7 @@ typedef struct model_version {
     oph_session *session;
     model_config config;
     char *stamp; /* of its files, or NULL */
+    model_statistics statistics;
 } model_version;
 
 /* Both take NULL. */

@@ -1,5 +1,6 @@
 """Each bad request gets its status and reason, and the connection goes on."""
 
+import gzip
 import json
 import struct
 
@@ -8,6 +9,7 @@ import pytest
 
 pytestmark = pytest.mark.sanitized
 GOOD = {"name": "x", "datatype": "FP32", "shape": [2], "data": [1.5, 2]}
+PACKED = gzip.compress(json.dumps({"inputs": [GOOD]}).encode(), mtime=0)
 
 
 @pytest.fixture
@@ -64,6 +66,8 @@ def asking(*outputs):
         (changed(shape=[1] * 33), "at most 32 sizes"),
         (changed(data=[1, "two"]), "at [1]: expected float32, but got a string"),
         (changed(data=[1, 1e39]), "too large for float32"),
+        (changed(data=[1, 10**39]), "too large for float32"),
+        (changed(datatype="FP64", data=[1, 10**309]), "too large for float64"),
         (changed(data=None), "has neither"),
         (changed(parameters={"binary_data_size": 8}), "has both"),
         (changed(parameters={"shared_memory_region": "r"}), "is not supported"),
@@ -117,9 +121,39 @@ def test_wrong_places(assert_refused, status, message, method, path):
     assert_refused(status, message, method, path, {"inputs": []})
 
 
-def test_a_compressed_body(assert_refused):
-    headers = {"Content-Encoding": "gzip"}
-    assert_refused(415, "must not be compressed", "POST", "/v2/models/echo/infer", "x", headers)
+@pytest.mark.parametrize(
+    ("encoding", "body", "status", "message"),
+    [
+        ("br", b"x", 415, 'may be gzip or deflate, but is "br"'),
+        ("gzip, gzip", PACKED, 415, "may be gzip or deflate"),
+        ("gzip", b"{}", 400, "cannot unpack the body: incorrect header check"),
+        ("gzip", PACKED[:-1], 400, "cut short"),
+        ("gzip", PACKED[:-8] + bytes(8), 400, "incorrect data check"),
+        ("gzip", PACKED + b"more", 400, "cannot unpack"),
+    ],
+)
+def test_a_badly_compressed_body(assert_refused, encoding, body, status, message):
+    headers = {"Content-Encoding": encoding}
+    assert_refused(status, message, "POST", "/v2/models/echo/infer", body, headers)
+
+
+def test_a_gzipped_body_may_have_several_members_and_come_in_parts(server):
+    text = json.dumps(changed()).encode().ljust(2 * 16384)
+    packed = gzip.compress(text[:16384]) + gzip.compress(b"") + gzip.compress(text[16384:])
+    for body in packed, (packed[i : i + 1] for i in range(len(packed))):
+        _, reply = server.ask("POST", "/v2/models/echo/infer", body, {"Content-Encoding": "GZIP"})
+        assert reply["outputs"][0]["data"] == GOOD["data"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_number_is_rounded_to_the_float_type_however_it_is_spelt(server, dtype):
+    texts = ["2049", "2049.0", "2.049e3", "20490E-1", "-0", "1e-9", "-1e-46", "1e-400", "1e-9999"]
+    if dtype != "float16":
+        texts += ["16777217", "123456790", "9007199254740993", "1" + "0" * 20, str(2**65 + 4097)]
+    tensor = {"name": "x", "datatype": f"FP{dtype[5:]}", "shape": [len(texts)], "data": "?"}
+    body = json.dumps({"inputs": [tensor]}).replace('"?"', f"[{','.join(texts)}]")
+    answer = server.ask("POST", "/v2/models/echo/infer", body)[1]["outputs"][0]["data"]
+    assert np.array(answer, dtype).tobytes() == np.array(list(map(float, texts)), dtype).tobytes()
 
 
 def test_a_handle_is_never_sent(assert_refused):

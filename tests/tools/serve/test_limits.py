@@ -57,7 +57,7 @@ def test_silent_connections_are_closed_but_a_slow_run_is_not_silence(folder, sta
             server.wait_for_metric(RUNNING, 1)
             with server.socket() as idle, server.socket() as stalled:  # so the run is older
                 stalled.sendall(head(100) + b"{")
-                assert server.ask("GET", "/v2/health/ready") == (200, b"")
+                assert server.ask("GET", "/v2/health/ready") == (200, {"ready": True})
                 assert idle.recv(1) == stalled.recv(1) == b""
         assert slow.result() == {1}
 
@@ -70,7 +70,7 @@ def test_a_full_queue_refuses_at_once_and_blocks_nothing_else(folder, start):
             answers = [pool.submit(server.stamps) for _ in range(3)]
             server.wait_for_metric(QUEUED, 2)
             assert server.infer("stamps") == (503, {"error": "the model's queue of 2 is full"})
-            assert server.ask("GET", "/v2/health/live") == (200, b"")
+            assert server.ask("GET", "/v2/health/live") == (200, {"live": True})
             assert server.stamps("other") == {1}
         assert [answer.result() for answer in answers] == [{1}] * 3
 
@@ -83,7 +83,7 @@ def test_connections_past_the_limit_get_503_but_for_health_checks(start):
             503,
             {"error": "the server has its limit of 1 connections"},
         )
-        assert server.ask("GET", "/v2/health/ready") == (200, b"")
+        assert server.ask("GET", "/v2/health/ready") == (200, {"ready": True})
         assert server.stamps(connection=first) == {1}
     server.wait_for(lambda: server.infer("stamps")[0] == 200)
 

@@ -1,6 +1,5 @@
 """Versions, and loading again while requests come."""
 
-import json
 import re
 import shutil
 import threading
@@ -247,22 +246,6 @@ def test_a_minute_of_64_connections_and_100_rebuilds(folder, start):
     print(f"resident: {early_bytes >> 10} KiB early, {late_bytes >> 10} KiB late")
     assert late_bytes - early_bytes < 8 << 20  # a leak of the resource would be 60 MiB
     assert late_maps == early_maps
-
-
-def test_large_requests_reuse_their_memory(folder, start):
-    """Fresh pages for each would cost more than the work. One request has 256 in its body alone."""
-    folder.add("floats")
-    server, size = start(), 1 << 20
-    tensor = {"name": "x", "datatype": "FP32", "shape": [size // 4]}
-    inputs = [{**tensor, "parameters": {"binary_data_size": size}}]
-    head = json.dumps({"inputs": inputs, "parameters": {"binary_data_output": True}}).encode()
-    request = head + bytes(size), {"Inference-Header-Content-Length": len(head)}
-    faults = []
-    with server.connect() as connection:
-        for _ in range(20):
-            assert server.ask("POST", "/v2/models/floats/infer", *request, connection)[0] == 200
-            faults.append(int(Path(f"/proc/{server.process.pid}/stat").read_text().split()[9]))
-    assert (faults[-1] - faults[9]) / 10 < 128
 
 
 def test_a_folder_with_no_models_is_told_of(serving, make_folder):

@@ -136,6 +136,9 @@ def test_health_and_metadata(server):
         assert client.get_server_metadata()["extensions"] == [
             "binary_tensor_data",
             "model_repository",
+            "model_configuration",
+            "statistics",
+            "sequence",
         ]
         assert client.get_model_metadata("lexicon")["inputs"] == [
             {"name": "states", "datatype": "INT32", "shape": [-1]},
