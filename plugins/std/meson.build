@@ -11,6 +11,8 @@ std_libraries = [] # static libraries of sources that need flags of their own
 subdir('simd')
 subdir('basic')
 subdir('nn')
+subdir('signal')
+subdir('vision')
 subdir('grad')
 
 std_plugin = shared_module(

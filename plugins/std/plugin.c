@@ -9,6 +9,8 @@
 #include "basic/ops.h"
 #include "grad/ops.h"
 #include "nn/ops.h"
+#include "signal/ops.h"
+#include "vision/ops.h"
 
 enum { NEWEST_OPSET = 29 };
 
@@ -38,6 +40,8 @@ static const oph_op *const ops[] = {
 #include "nn/ops.inc"
 /* These rows use macros of those above. */
 #include "grad/ops.inc"
+#include "signal/ops.inc"
+#include "vision/ops.inc"
     NULL};
 
 /* Not OPH_PLUGIN_UNLOADABLE: OpenBLAS keeps threads and fork handlers of its own. */

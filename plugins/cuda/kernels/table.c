@@ -73,8 +73,10 @@ const oph_kernel *const device_kernels[] = {
     REDUCE(ReduceMin, COPY, MIN, COPY, INFINITY),
     REDUCE(ReduceL2, SQUARE, ADD, SQRT, 0),
     REDUCE(ReduceLogSumExp, EXP_OF_DIFFERENCE, ADD, ADD_LOG_UNLESS_INFINITE, -INFINITY),
+    SOFTMAX(Softmax, 1, false),
     SOFTMAX(Softmax, 11, false),
     SOFTMAX(Softmax, 13, false),
+    SOFTMAX(LogSoftmax, 1, true),
     SOFTMAX(LogSoftmax, 11, true),
     SOFTMAX(LogSoftmax, 13, true),
 

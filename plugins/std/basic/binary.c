@@ -84,6 +84,12 @@ oph_code std_mod(oph_call *call) {
                  oph_input(call, 0), oph_input(call, 1));
 }
 
+oph_code std_bit_shift(oph_call *call) {
+    bool left = strcmp(oph_string_attribute(call, 0), "LEFT") == 0;
+    return apply(call, left ? &std_binary_shift_left : &std_binary_shift_right, oph_input(call, 0),
+                 oph_input(call, 1));
+}
+
 /* Exporters spell out layer normalisation with a square, and Gelu with a cube. */
 oph_code std_pow(oph_call *call) {
     const oph_tensor *base = oph_input(call, 0), *exponent = oph_input(call, 1);

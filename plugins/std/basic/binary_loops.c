@@ -120,6 +120,23 @@ static void cube(std_operand left, std_operand right, void *result, int64_t coun
 
 const std_binary std_binary_cube = {.loops = {STD_ANY_FLOAT32(cube)}};
 
+/* ---- Bits. A narrow integer is widened first, so a shift need only mind 64 places. ---- */
+
+#define BITWISE(name, expression)                                                                  \
+    LOOP(name##_integers, uint64_t, uint64_t, expression)                                          \
+    const std_binary std_binary_##name = {                                                         \
+        .loops = {[STD_INT64] = name##_integers, [STD_UINT64] = name##_integers}};
+
+BITWISE(bitwise_and, (a & b))
+BITWISE(bitwise_or, a | b)
+BITWISE(bitwise_xor, a ^ b)
+BITWISE(shift_left, b < 64 ? a << b : 0)
+
+LOOP(shift_right_int64, int64_t, int64_t, a >> ((uint64_t)b < 64 ? b : 63))
+LOOP(shift_right_uint64, uint64_t, uint64_t, b < 64 ? a >> b : 0)
+const std_binary std_binary_shift_right = {
+    .loops = {[STD_INT64] = shift_right_int64, [STD_UINT64] = shift_right_uint64}};
+
 /* ---- Comparison and logic ---- */
 
 static bool same_text(oph_string a, oph_string b) {

@@ -24,13 +24,13 @@ typedef struct std_binary {
 // clang-format off
 #define STD_PLAIN_BINARIES(X)                                                                      \
     X(add) X(sub) X(mul) X(div) X(equal) X(less) X(less_or_equal) X(greater) X(greater_or_equal)   \
-    X(logical_and) X(logical_or) X(logical_xor) X(prelu)
+    X(logical_and) X(logical_or) X(logical_xor) X(prelu) X(bitwise_and) X(bitwise_or) X(bitwise_xor)
 // clang-format on
 
 #define STD_DECLARE_BINARY(name) extern const std_binary std_binary_##name;
 STD_PLAIN_BINARIES(STD_DECLARE_BINARY)
 extern const std_binary std_binary_max, std_binary_min, std_binary_pow, std_binary_floored_mod,
-    std_binary_truncated_mod;
+    std_binary_truncated_mod, std_binary_shift_left, std_binary_shift_right;
 extern const std_binary std_binary_cube; /* of a float32 on the left */
 
 /* An operation, bound to the types of its arrays. */

@@ -28,6 +28,13 @@ oph_code std_mod_infer(oph_call *call) {
                     mode);
 }
 
+oph_code std_bit_shift_infer(oph_call *call) {
+    static const char *const directions[] = {"LEFT", "RIGHT", NULL};
+    int32_t direction;
+    STD_TRY(std_choose_attribute(call, 0, directions, &direction));
+    return std_broadcast_infer(call);
+}
+
 oph_code std_prelu_infer(oph_call *call) {
     const oph_type *x = oph_input_type(call, 0);
     if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;

@@ -1,4 +1,4 @@
-/* Cast and CastLike, with conversion between numbers and text. */
+/* Cast, CastLike and BitCast, with conversion between numbers and text. */
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -41,18 +41,45 @@ oph_code std_cast_like_infer(oph_call *call) {
     return std_forward_symbols(call);
 }
 
-oph_code std_cast_infer(oph_call *call) {
-    int64_t to = oph_int_attribute(call, 0);
-    if (to < 1 || to >= (int64_t)(sizeof onnx_types / sizeof onnx_types[0])) {
+oph_code std_set_output_onnx_type(oph_call *call, int64_t output, const oph_attribute *attribute) {
+    const int64_t number = attribute->ints[0];
+    if (number < 1 || number >= (int64_t)(sizeof onnx_types / sizeof onnx_types[0])) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
-                        "\"to\" is %" PRId64 ", which is not the number of an ONNX type", to);
+                        "\"%s\" is %" PRId64 ", which is not the number of an ONNX type",
+                        attribute->name, number);
     }
-    if (onnx_types[to].name) {
-        return oph_fail(call, OPH_UNSUPPORTED, "\"to\" is the type %s, which is not supported",
-                        onnx_types[to].name);
+    if (onnx_types[number].name) {
+        return oph_fail(call, OPH_UNSUPPORTED, "\"%s\" is the type %s, which is not supported",
+                        attribute->name, onnx_types[number].name);
     }
-    STD_TRY(oph_set_output_dtype(call, 0, onnx_types[to].dtype));
+    return oph_set_output_dtype(call, output, onnx_types[number].dtype);
+}
+
+oph_code std_cast_infer(oph_call *call) {
+    STD_TRY(std_set_output_onnx_type(call, 0, call->attributes[0]));
     return std_cast_like_infer(call);
+}
+
+oph_code std_like_infer(oph_call *call) {
+    const oph_attribute *stated = oph_find_attribute(call, "dtype");
+    if (stated) return std_set_output_onnx_type(call, 0, stated);
+    const oph_dtype dtype = oph_input_type(call, 0)->dtype;
+    return dtype == OPH_DTYPE_UNKNOWN ? OPH_OK : oph_set_output_dtype(call, 0, dtype);
+}
+
+oph_code std_bit_cast_infer(oph_call *call) {
+    STD_TRY(std_set_output_onnx_type(call, 0, call->attributes[0]));
+    const oph_dtype from = oph_input_type(call, 0)->dtype, to = oph_output_type(call, 0)->dtype;
+    if (from == OPH_DTYPE_UNKNOWN || oph_dtype_size(from) == oph_dtype_size(to)) return OPH_OK;
+    return oph_fail(call, OPH_INVALID_ARGUMENT, "\"to\" is %s, which is not as wide as %s",
+                    oph_dtype_text(call, to), oph_dtype_text(call, from));
+}
+
+/* A bool must be 0 or 1, so any other byte becomes true. */
+oph_code std_bit_cast(oph_call *call) {
+    const oph_tensor *output = oph_output(call, 0);
+    return std_convert_polled(call, output->dtype == OPH_BOOL ? OPH_UINT8 : output->dtype,
+                              oph_input(call, 0)->data, output);
 }
 
 /* The work of writing or reading one number. */

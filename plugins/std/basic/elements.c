@@ -230,6 +230,16 @@ const void *std_elements_as(oph_call *call, const oph_tensor *tensor, oph_dtype 
     return copy;
 }
 
+void *std_draft_as(oph_call *call, const oph_tensor *output, oph_dtype dtype) {
+    const int64_t count = oph_count(output);
+    if (output->dtype == dtype && count > 0) return output->data;
+    return std_scratch(call, count, oph_dtype_size(dtype));
+}
+
+oph_code std_commit(oph_call *call, oph_dtype dtype, const void *draft, const oph_tensor *output) {
+    return dtype == output->dtype ? OPH_OK : std_convert_polled(call, dtype, draft, output);
+}
+
 static std_loop_kind float32_loop_kind(void) {
 #if defined(__x86_64__)
     const simd_level *level = simd_level_in_use();

@@ -76,6 +76,12 @@ int64_t std_first_int64(const oph_tensor *tensor);
 /* The elements of `tensor` as `dtype`: its own, or a copy in scratch memory; or NULL. */
 const void *std_elements_as(oph_call *call, const oph_tensor *tensor, oph_dtype dtype);
 
+/* Where to compute an output as `dtype`: in its own memory, or in scratch memory; or NULL.
+ * std_commit then makes those elements the output's. */
+void *std_draft_as(oph_call *call, const oph_tensor *output, oph_dtype dtype);
+POLL_RESULT oph_code std_commit(oph_call *call, oph_dtype dtype, const void *draft,
+                                const oph_tensor *output);
+
 /* ---- Kinds of loop ---- */
 
 /* What a loop is written for. A table of loops is indexed by kind, and NULL where it has none. */

@@ -33,6 +33,16 @@ SINCE2(7, 22, "Atan(input: T[*S]) -> (output: T[*S]) where T: float", "The inver
        std_atan, GRADIENT(Atan)),
 SINCE2(6, 13, "Tanh(input: T[*S]) -> (output: T[*S]) where T: float",
        "The hyperbolic tangent.", std_tanh, GRADIENT(Tanh)),
+#define OF_FLOAT(name) name "(input: T[*S]) -> (output: T[*S]) where T: float"
+SINCE2(7, 22, OF_FLOAT("Asin"), "The inverse sine.", std_asin),
+SINCE2(7, 22, OF_FLOAT("Acos"), "The inverse cosine.", std_acos),
+SINCE2(9, 22, OF_FLOAT("Sinh"), "The hyperbolic sine.", std_sinh),
+SINCE2(9, 22, OF_FLOAT("Cosh"), "The hyperbolic cosine.", std_cosh),
+SINCE2(9, 22, OF_FLOAT("Asinh"), "The inverse hyperbolic sine.", std_asinh),
+SINCE2(9, 22, OF_FLOAT("Acosh"), "The inverse hyperbolic cosine.", std_acosh),
+SINCE2(9, 22, OF_FLOAT("Atanh"), "The inverse hyperbolic tangent.", std_atanh),
+SINCE1(29, OF_FLOAT("Expm1"), "exp(x) - 1, precise near zero.", std_expm1),
+SINCE1(29, OF_FLOAT("Log1p"), "log(1 + x), precise near zero.", std_log1p),
 SINCE1(9, "Erf(input: T[*S]) -> (output: T[*S]) where T: number", "The error function.", std_erf,
        GRADIENT(Erf)),
 SINCE1(13, "Erf(input: T[*S]) -> (output: T[*S]) where T: float", "The error function.", std_erf,
@@ -47,6 +57,8 @@ SINCE2(10, 20,
        "where T1: float",
        "Whether each element is infinite.", std_is_inf),
 SINCE1(1, "Not(X: bool[*S]) -> (Y: bool[*S])", "Swaps true and false.", std_logical_not),
+SINCE1(18, "BitwiseNot(X: T[*S]) -> (Y: T[*S]) where T: integer", "Flips each bit.",
+       std_bitwise_not),
 
 /* ---- Activations ---- */
 
@@ -54,7 +66,7 @@ SINCE3(6, 13, 14, "Relu(X: T[*S]) -> (Y: T[*S]) where T: float | signed", "max(x
        GRADIENT(Relu)),
 SINCE2(6, 16, "LeakyRelu<alpha: float = 0.01>(X: T[*S]) -> (Y: T[*S]) where T: float",
        "Multiplies the negative elements by alpha.", std_leaky_relu, GRADIENT(LeakyRelu)),
-SINCE2(9, 16,
+SINCE3(7, 9, 16,
        "PRelu(X: T[*S], slope: T) -> (Y: T[*S]) where T: float | int32 | int64 | uint32 | uint64",
        "Multiplies the negative elements by slopes, which are broadcast.", std_prelu,
        std_prelu_infer, SAMPLES({"inputs": {"X": [[1, -2], [-3, 4]], "slope": [2, 3]}}),
@@ -93,7 +105,7 @@ SINCE1(20, "Gelu<approximate: string = \"none\">(X: T[*S]) -> (Y: T[*S]) where T
             {"attributes": {"to": 8}, "inputs": {"input": [1.5, -2]}},                             \
             {"attributes": {"to": 1}, "inputs": {"input": ["1.5", "-INF"]}},                           \
             {"attributes": {"to": 11}, "inputs": {"input": [1.5, -2]}})
-SINCE2(9, 13, CAST("")),
+SINCE3(6, 9, 13, CAST("")),
 SINCE3(19, 21, 23, CAST(", saturate: int = 1")),
 SINCE3(24, 25, 28, CAST(", saturate: int = 1, round_mode: string = \"up\"")),
 
@@ -107,6 +119,12 @@ SINCE3(24, 25, 28, CAST(", saturate: int = 1, round_mode: string = \"up\"")),
 SINCE1(15, CAST_LIKE("")),
 SINCE3(19, 21, 23, CAST_LIKE("<saturate: int = 1>")),
 SINCE2(24, 25, CAST_LIKE("<saturate: int = 1, round_mode: string = \"up\">")),
+
+SINCE1(26,
+       "BitCast<to: int>(input: T1[*S]) -> (output: T2[*S]) "
+       "where T1: number | bool, T2: number | bool",
+       "The same bits, as the ONNX type numbered `to`, which is as wide.", std_bit_cast,
+       std_bit_cast_infer, SAMPLES({"attributes": {"to": 6}, "inputs": {"input": [1.5, -2]}})),
 
 /* ---- Ops that broadcast ---- */
 
@@ -130,13 +148,13 @@ SINCE4(7, 12, 13, 15, "Pow(X: T, Y: T1) -> (Z: T) where T: float | int32 | int64
        "X to the power Y.", std_pow, std_broadcast_infer,
        SAMPLES({"inputs": {"X": [[1, 2], [3, 4]], "Y": [2, 0.5]}}), GRADIENT(Pow)),
 
-SINCE3(11, 13, 19, "Equal(A: T, B: T) -> (C: bool) where T: data", "Whether A equals B.",
+SINCE4(7, 11, 13, 19, "Equal(A: T, B: T) -> (C: bool) where T: data", "Whether A equals B.",
        std_equal, std_equal_infer, NUMBERS),
-SINCE2(9, 13, "Less(A: T, B: T) -> (C: bool) where T: number", "Whether A is below B.", std_less,
+SINCE3(7, 9, 13, "Less(A: T, B: T) -> (C: bool) where T: number", "Whether A is below B.", std_less,
        std_broadcast_infer, NUMBERS),
 SINCE2(12, 16, "LessOrEqual(A: T, B: T) -> (C: bool) where T: number", "Whether A is at most B.",
        std_less_or_equal, std_broadcast_infer, NUMBERS),
-SINCE2(9, 13, "Greater(A: T, B: T) -> (C: bool) where T: number", "Whether A is above B.",
+SINCE3(7, 9, 13, "Greater(A: T, B: T) -> (C: bool) where T: number", "Whether A is above B.",
        std_greater, std_broadcast_infer, NUMBERS),
 SINCE2(12, 16, "GreaterOrEqual(A: T, B: T) -> (C: bool) where T: number",
        "Whether A is at least B.", std_greater_or_equal, std_broadcast_infer, NUMBERS),
@@ -148,13 +166,23 @@ SINCE1(7, "Or(A: bool, B: bool) -> (C: bool)", "Whether either is true.", std_lo
 SINCE1(7, "Xor(A: bool, B: bool) -> (C: bool)", "Whether exactly one is true.", std_logical_xor,
        std_broadcast_infer, TRUTHS),
 
-SINCE3(8, 12, 13, "Max(data_0: T...) -> (max: T) where T: number", "The largest of the inputs.",
+#define BITWISE(name, doc, kernel)                                                                 \
+    name "(A: T, B: T) -> (C: T) where T: integer", doc, kernel, std_broadcast_infer, NUMBERS
+SINCE1(18, BITWISE("BitwiseAnd", "The bits that both have.", std_bitwise_and)),
+SINCE1(18, BITWISE("BitwiseOr", "The bits that either has.", std_bitwise_or)),
+SINCE1(18, BITWISE("BitwiseXor", "The bits that exactly one has.", std_bitwise_xor)),
+SINCE2(11, 28, "BitShift<direction: string>(X: T, Y: T) -> (Z: T) where T: integer",
+       "Shifts the bits of X by Y places, to the `LEFT` or the `RIGHT`.", std_bit_shift,
+       std_bit_shift_infer,
+       SAMPLES({"attributes": {"direction": "LEFT"}, "inputs": {"X": [[1], [6]], "Y": [2, 0]}})),
+
+SINCE4(6, 8, 12, 13, "Max(data_0: T...) -> (max: T) where T: number", "The largest of the inputs.",
        std_maximum, std_broadcast_infer, SEVERAL, GRADIENT(Max)),
-SINCE3(8, 12, 13, "Min(data_0: T...) -> (min: T) where T: number", "The smallest of the inputs.",
+SINCE4(6, 8, 12, 13, "Min(data_0: T...) -> (min: T) where T: number", "The smallest of the inputs.",
        std_minimum, std_broadcast_infer, SEVERAL, GRADIENT(Min)),
-SINCE2(8, 13, "Sum(data_0: T...) -> (sum: T) where T: float", "The sum of the inputs.", std_sum,
+SINCE3(6, 8, 13, "Sum(data_0: T...) -> (sum: T) where T: float", "The sum of the inputs.", std_sum,
        std_broadcast_infer, SEVERAL, GRADIENT(Sum)),
-SINCE2(8, 13, "Mean(data_0: T...) -> (mean: T) where T: float", "The mean of the inputs.",
+SINCE3(6, 8, 13, "Mean(data_0: T...) -> (mean: T) where T: float", "The mean of the inputs.",
        std_mean, std_broadcast_infer, SEVERAL, GRADIENT(Mean)),
 
 SINCE2(9, 16, "Where(condition: bool, X: T, Y: T) -> (output: T)",

@@ -3,13 +3,14 @@
 /* ---- Making ---- */
 
 #define CONSTANT(attributes)                                                                       \
-    "Constant<value?: tensor" attributes ">() -> (output: T) where T: data",                       \
+    "Constant<" attributes ">() -> (output: T) where T: data",                                     \
     "The value of its one attribute.", std_constant, std_constant_infer,                           \
     SAMPLES({"attributes": {"value": [1, 2]}}, {"attributes": {"value": ["a", "b"]}})
-SINCE1(11, CONSTANT("")),
+SINCE2(1, 9, CONSTANT("value: tensor")),
+SINCE1(11, CONSTANT("value?: tensor")),
 SINCE7(12, 13, 19, 21, 23, 24, 25,
-       CONSTANT(", value_float?: float, value_floats?: floats, value_int?: int, value_ints?: ints, "
-                "value_string?: string, value_strings?: strings")),
+       CONSTANT("value?: tensor, value_float?: float, value_floats?: floats, value_int?: int, "
+                "value_ints?: ints, value_string?: string, value_strings?: strings")),
 
 SINCE6(9, 20, 21, 23, 24, 25,
        "ConstantOfShape<value?: tensor>(input: int64) -> (output: T2) where T2: number | bool",
@@ -24,12 +25,43 @@ SINCE6(9, 20, 21, 23, 24, 25,
 SINCE1(11, RANGE("")),
 SINCE1(27, RANGE("<stash_type: int = 1>")),
 
-SINCE2(11, 28,
+SINCE3(9, 11, 28,
        "OneHot<axis: int = -1>(indices: T1, depth: T2, values: T3[2]) -> (output: T3) "
        "where T1: number, T2: number, T3: data",
        "Adds an axis that holds values[1] at each index, and values[0] elsewhere.", std_one_hot,
        std_one_hot_infer,
        SAMPLES({"inputs": {"indices": [0, 2, -1], "depth": 3, "values": [0, 1]}})),
+
+#define SEED "seed?: float"
+#define NORMAL "mean: float = 0.0, scale: float = 1.0, " SEED
+#define UNIFORM "low: float = 0.0, high: float = 1.0, " SEED
+#define DRAWING(kernel, shape_function)                                                            \
+    kernel, shape_function, std_random_create, std_random_destroy,                                 \
+    .flags = OPH_OP_EFFECT | OPH_OP_THREAD_SAFE
+#define DRAWN(name, attributes, doc, kernel)                                                       \
+    SINCE2(1, 22, name "<" attributes ", dtype: int = 1, shape: ints>() -> (output: T) "           \
+           "where T: float", doc ".", DRAWING(kernel, std_random_infer),                           \
+           SAMPLES({"attributes": {"shape": [2, 3], "seed": 1}})),                                 \
+    SINCE2(1, 22, name "Like<" attributes ", dtype?: int>(input: T1[*S]) -> (output: T2[*S]) "     \
+           "where T1: data, T2: float", doc ", in the shape of another tensor.",                   \
+           DRAWING(kernel, std_like_infer), SHAPE_ONLY(1),                                         \
+           SAMPLES({"attributes": {"seed": 1}, "inputs": {"input": [1, 2, 3]}}))
+DRAWN("RandomNormal", NORMAL, "Random numbers from a normal distribution", std_random_normal),
+DRAWN("RandomUniform", UNIFORM, "Random numbers from `low` up to `high`", std_random_uniform),
+
+SINCE2(15, 22,
+       "Bernoulli<" SEED ", dtype?: int>(input: T1[*S]) -> (output: T2[*S]) "
+       "where T1: float, T2: number | bool",
+       "1 with each element's probability, and otherwise 0.",
+       DRAWING(std_bernoulli, std_like_infer),
+       SAMPLES({"attributes": {"seed": 1}, "inputs": {"input": [0, 0.5, 1]}})),
+
+SINCE2(7, 22,
+       "Multinomial<" SEED ", dtype: int = 6, sample_size: int = 1>(input: T1[N, ?]) "
+       "-> (output: T2[N, sample_size]) where T1: float, T2: int32 | int64",
+       "Draws classes for each row of unnormalized log-probabilities.",
+       DRAWING(std_multinomial, std_like_infer),
+       SAMPLES({"attributes": {"seed": 1, "sample_size": 3}, "inputs": {"input": [[0, 1, -1]]}})),
 
 /* ---- Shapes ---- */
 
@@ -53,6 +85,8 @@ SINCE7(14, 16, 19, 21, 23, 24, 25, IDENTITY),
 #define DROPOUT(signature)                                                                         \
     signature, "Its input, and a mask that is all true. Training mode is refused.", std_dropout,   \
     ALIASING(std_dropout_infer), GRADIENT(Dropout), SAMPLES({"inputs": {"data": [1, 2, 3]}})
+SINCE1(7, DROPOUT("Dropout<ratio: float = 0.5>(data: T[*S]) -> (output: T[*S], mask?: T[*S]) "
+                  "where T: float")),
 SINCE1(10, DROPOUT("Dropout<ratio: float = 0.5>(data: T[*S]) -> (output: T[*S], mask?: bool[*S]) "
                    "where T: float")),
 SINCE3(12, 13, 22, DROPOUT("Dropout<seed?: int>(data: T[*S], ratio?: T1, training_mode?: bool) "
@@ -66,19 +100,21 @@ SINCE3(12, 13, 22, DROPOUT("Dropout<seed?: int>(data: T[*S], ratio?: T1, trainin
 SINCE2(5, 13, RESHAPE("")),
 SINCE6(14, 19, 21, 23, 24, 25, RESHAPE("<allowzero: int = 0>")),
 
-SINCE6(11, 13, 21, 23, 24, 25,
-       "Flatten<axis: int = 1>(input: T) -> (output: T[?, ?]) where T: data",
-       "A matrix whose rows are made of the axes from `axis` on.", ALIASING(std_flatten_infer),
-       SAMPLES({"inputs": {"input": {"shape": [2, 3, 4]}}}), GRADIENT(Flatten)),
+#define FLATTEN                                                                                    \
+    "Flatten<axis: int = 1>(input: T) -> (output: T[?, ?]) where T: data",                         \
+    "A matrix whose rows are made of the axes from `axis` on.", ALIASING(std_flatten_infer),       \
+    SAMPLES({"inputs": {"input": {"shape": [2, 3, 4]}}}), GRADIENT(Flatten)
+SINCE2(1, 9, FLATTEN),
+SINCE6(11, 13, 21, 23, 24, 25, FLATTEN),
 
 #define SQUEEZE "Removes axes of size 1.", ALIASING(std_squeeze_infer)
-SINCE1(11, "Squeeze<axes?: ints>(data: T) -> (squeezed: T) where T: data", SQUEEZE,
+SINCE2(1, 11, "Squeeze<axes?: ints>(data: T) -> (squeezed: T) where T: data", SQUEEZE,
        GRADIENT(Squeeze)),
 SINCE5(13, 21, 23, 24, 25, "Squeeze(data: T, axes?: int64) -> (squeezed: T) where T: data", SQUEEZE,
        SAMPLES({"inputs": {"data": [[1, 2]], "axes": [0]}}), GRADIENT(Squeeze)),
 
 #define UNSQUEEZE "Inserts axes of size 1.", ALIASING(std_unsqueeze_infer)
-SINCE1(11, "Unsqueeze<axes: ints>(data: T) -> (expanded: T) where T: data", UNSQUEEZE,
+SINCE2(1, 11, "Unsqueeze<axes: ints>(data: T) -> (expanded: T) where T: data", UNSQUEEZE,
        SAMPLES({"attributes": {"axes": [0]}}), GRADIENT(Unsqueeze)),
 SINCE5(13, 21, 23, 24, 25, "Unsqueeze(data: T, axes: int64) -> (expanded: T) where T: data",
        UNSQUEEZE, SAMPLES({"inputs": {"data": [1, 2], "axes": [0, -1]}}), GRADIENT(Unsqueeze)),
@@ -94,9 +130,11 @@ SINCE6(1, 13, 21, 23, 24, 25, "Transpose<perm?: ints>(data: T) -> (transposed: T
 #define BLOCK_MODE ", mode: string = \"DCR\""
 #define BLOCK_SAMPLE                                                                               \
     SAMPLES({"attributes": {"blocksize": 2}, "inputs": {"input": {"shape": [1, 8, 2, 4]}}})
-SINCE3(11, 13, 28, BLOCKS("DepthToSpace", BLOCK_MODE),
-       "Moves an image's channels into square blocks of pixels.", std_depth_to_space,
-       std_depth_to_space_infer, BLOCK_SAMPLE),
+#define DEPTH_TO_SPACE(mode)                                                                       \
+    BLOCKS("DepthToSpace", mode), "Moves an image's channels into square blocks of pixels.",       \
+    std_depth_to_space, std_depth_to_space_infer, BLOCK_SAMPLE
+SINCE1(1, DEPTH_TO_SPACE("")),
+SINCE3(11, 13, 28, DEPTH_TO_SPACE(BLOCK_MODE)),
 
 #define SPACE_TO_DEPTH(mode)                                                                       \
     BLOCKS("SpaceToDepth", mode), "Moves square blocks of an image's pixels into its channels.",   \
@@ -112,14 +150,14 @@ SINCE2(6, 13, "Tile(input: T, repeats: int64) -> (output: T) where T: data",
        "Repeats a tensor along each axis.", std_tile, std_tile_infer,
        SAMPLES({"inputs": {"input": [[1, 2], [3, 4]], "repeats": [2, 3]}}), GRADIENT(Tile)),
 
-SINCE2(11, 13,
+SINCE3(10, 11, 13,
        "Slice(data: T, starts: Tind, ends: Tind, axes?: Tind, steps?: Tind) -> (output: T) "
        "where T: data, Tind: int32 | int64",
        "A range of positions along some axes.", std_slice, std_slice_infer,
        SAMPLES({"inputs": {"data": [[1, 2, 3], [4, 5, 6]], "starts": [-1], "ends": [0],
                            "axes": [1], "steps": [-1]}}), GRADIENT(Slice)),
 
-SINCE2(11, 13, "Concat<axis: int>(inputs: T...) -> (concat_result: T) where T: data",
+SINCE3(4, 11, 13, "Concat<axis: int>(inputs: T...) -> (concat_result: T) where T: data",
        "Joins tensors along an axis.", std_concat, std_concat_infer,
        SAMPLES({"attributes": {"axis": 0}, "inputs": {"inputs": [[1, 2], [3]]}},
                {"attributes": {"axis": 0}, "inputs": {"inputs": [["a"], ["b", "c"]]}}),
@@ -130,7 +168,7 @@ SINCE2(11, 13, "Concat<axis: int>(inputs: T...) -> (concat_result: T) where T: d
     "Cuts a tensor along an axis, into parts of given or equal sizes.", std_split,                 \
     std_split_infer, GRADIENT(Split)
 #define IN_TWO SAMPLES({"inputs": {"input": [1, 2, 3, 4]}, "outputs": ["outputs", "outputs"]})
-SINCE1(11, SPLIT(", split?: ints", ""), IN_TWO),
+SINCE2(2, 11, SPLIT(", split?: ints", ""), IN_TWO),
 SINCE1(13, SPLIT("", ", split?: int64[?]"), IN_TWO),
 SINCE1(18, SPLIT(", num_outputs?: int", ", split?: int64[?]"), IN_TWO),
 
@@ -151,7 +189,7 @@ SINCE1(14, "Trilu<upper: int = 1>(input: T[*S], k?: int64) -> (output: T[*S]) wh
 
 #define INDEXED " where T: data, Tind: int32 | int64"
 
-SINCE2(11, 13, "Gather<axis: int = 0>(data: T, indices: Tind) -> (output: T)" INDEXED,
+SINCE3(1, 11, 13, "Gather<axis: int = 0>(data: T, indices: Tind) -> (output: T)" INDEXED,
        "The slices along an axis that the indices name.", std_gather, std_gather_infer,
        SAMPLES({"inputs": {"data": [[1, 2], [3, 4]], "indices": [1, -2, 1]}},
                {"inputs": {"data": ["a", "b"], "indices": [1, 1]}}), GRADIENT(Gather)),

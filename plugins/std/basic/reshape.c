@@ -197,7 +197,10 @@ oph_code std_dropout_infer(oph_call *call) {
 
 oph_code std_dropout(oph_call *call) {
     const oph_tensor *mask = oph_output(call, 1);
-    if (mask) std_fill(mask->data, &(uint8_t){1}, oph_count(mask), 1);
+    if (!mask) return OPH_OK;
+    std_chunk one;
+    std_convert(OPH_BOOL, &(uint8_t){1}, mask->dtype, &one, 1);
+    std_fill(mask->data, &one, oph_count(mask), oph_dtype_size(mask->dtype));
     return OPH_OK;
 }
 

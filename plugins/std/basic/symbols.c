@@ -121,6 +121,27 @@ oph_code std_check_single(oph_call *call, int64_t input, const char *name) {
     return OPH_OK;
 }
 
+oph_code std_input_size(oph_call *call, int64_t input, const char *name, int64_t least,
+                        oph_dim *out_size) {
+    std_list list;
+    *out_size = OPH_DIM_UNKNOWN;
+    STD_TRY(std_check_single(call, input, name));
+    STD_TRY(std_input_list(call, input, name, &list));
+    if (list.count == 1) *out_size = list.items[0];
+    if (!oph_dim_is_known(*out_size) || *out_size >= least) return OPH_OK;
+    return oph_fail(call, OPH_INVALID_ARGUMENT,
+                    "\"%s\" is %" PRId64 ", but must be %" PRId64 " or more", name, *out_size,
+                    least);
+}
+
+oph_code std_check_attribute(oph_call *call, int64_t index, int64_t least, int64_t most) {
+    const int64_t value = oph_int_attribute(call, index);
+    if (value >= least && value <= most) return OPH_OK;
+    return oph_fail(call, OPH_INVALID_ARGUMENT,
+                    "\"%s\" is %" PRId64 ", but must be from %" PRId64 " to %" PRId64,
+                    call->attributes[index]->name, value, least, most);
+}
+
 oph_code std_check_rank(oph_call *call, int64_t input, const char *name, int32_t least) {
     const oph_type *type = oph_input_type(call, input);
     if (type->rank == OPH_RANK_UNKNOWN || type->rank >= least) return OPH_OK;
@@ -169,4 +190,12 @@ oph_code std_forward_symbols(oph_call *call) {
     std_symbols output, input;
     if (!std_output_symbols(call, 0, &output) || !std_input_symbols(call, 0, &input)) return OPH_OK;
     return std_emit_symbols(call, 0, &input);
+}
+
+oph_code std_axis_infer(oph_call *call) {
+    const oph_attribute *attribute = oph_find_attribute(call, "axis");
+    const int32_t rank = oph_input_type(call, 0)->rank;
+    int32_t axis;
+    if (!attribute || rank == OPH_RANK_UNKNOWN) return OPH_OK;
+    return std_axis(call, "axis", attribute->ints[0], rank, &axis);
 }

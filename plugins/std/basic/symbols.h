@@ -41,6 +41,14 @@ oph_code std_check_sizes(oph_call *call, const char *name, const std_shape *shap
  * write a vector of one. [in `infer`] */
 oph_code std_check_single(oph_call *call, int64_t input, const char *name);
 
+/* Reads an integer input that has one element and is at least `least`. It is OPH_DIM_UNKNOWN if the
+ * input is absent or not known yet. [in `infer`] */
+oph_code std_input_size(oph_call *call, int64_t input, const char *name, int64_t least,
+                        oph_dim *out_size);
+
+/* Checks that the int attribute `index` is from `least` to `most`. */
+oph_code std_check_attribute(oph_call *call, int64_t index, int64_t least, int64_t most);
+
 /* Checks that an input whose rank is known has at least `least` axes. [in `infer`] */
 oph_code std_check_rank(oph_call *call, int64_t input, const char *name, int32_t least);
 

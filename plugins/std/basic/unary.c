@@ -71,6 +71,10 @@ OF_FLOATS(leaky_relu, x < 0 ? p * x : x)
 OF_FLOATS(hard_sigmoid, CLAMP(q + p * x, 0, 1))
 OF_FLOATS(hard_swish, CLAMP(q + p * x, 0, 1) * x)
 
+LOOP(bitwise_not, , uint64_t, uint64_t, ~x)
+static const unary bitwise_not_function = {{[STD_INT64] = bitwise_not, [STD_UINT64] = bitwise_not},
+                                           CHEAP};
+
 /* ---- Functions from a library ---- */
 
 #define LIBRARY_FUNCTION(name, expression)                                                         \
@@ -99,6 +103,15 @@ FROM_LIBM(sin, sin(x))
 FROM_LIBM(cos, cos(x))
 FROM_LIBM(tan, tan(x))
 FROM_LIBM(atan, atan(x))
+FROM_LIBM(asin, asin(x))
+FROM_LIBM(acos, acos(x))
+FROM_LIBM(sinh, sinh(x))
+FROM_LIBM(cosh, cosh(x))
+FROM_LIBM(asinh, asinh(x))
+FROM_LIBM(acosh, acosh(x))
+FROM_LIBM(atanh, atanh(x))
+FROM_LIBM(expm1, expm1(x))
+FROM_LIBM(log1p, log1p(x))
 FROM_VECTOR_MATH(exp, exp(x))
 FROM_VECTOR_MATH(log, log(x))
 FROM_VECTOR_MATH(tanh, tanh(x))

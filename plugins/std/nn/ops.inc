@@ -8,19 +8,20 @@
 
 #define PRODUCT_TYPES " where T: float | int32 | int64 | uint32 | uint64"
 
-SINCE2(9, 13, "MatMul(A: T, B: T) -> (Y: T)" PRODUCT_TYPES,
+SINCE3(1, 9, 13, "MatMul(A: T, B: T) -> (Y: T)" PRODUCT_TYPES,
        "Multiplies matrices, and broadcasts the axes before them, as numpy.matmul does.",
        nn_matmul, nn_matmul_infer, .prepare = nn_matmul_prepare,
        .samples = SAMPLE("", RANDOM(A, 2, 3, 5) ", " RANDOM(B, 5, 20)), GRADIENT(MatMul)),
 
-#define GEMM(a_shape)                                                                              \
+#define GEMM(a_shape, c)                                                                           \
     "Gemm<alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0>"                \
-    "(A: T" a_shape ", B: T[?, ?], C?: T) -> (Y: T)" PRODUCT_TYPES,                                \
+    "(A: T" a_shape ", B: T[?, ?], " c ": T) -> (Y: T)" PRODUCT_TYPES,                             \
     "Computes alpha * A B + beta * C. Either factor may be transposed, and C is broadcast.",       \
     nn_gemm, nn_gemm_infer, .prepare = nn_gemm_prepare, GRADIENT(Gemm),                            \
     .samples = SAMPLE("\"transB\": 1", RANDOM(A, 3, 5) ", " RANDOM(B, 20, 5) ", " RANDOM(C, 20))
-SINCE2(11, 13, GEMM("[?, ?]")),
-SINCE1(29, GEMM("")),
+SINCE2(7, 9, GEMM("[?, ?]", "C")),
+SINCE2(11, 13, GEMM("[?, ?]", "C?")),
+SINCE1(29, GEMM("", "C?")),
 
 SINCE2(12, 28, "Einsum<equation: string>(Inputs: T...) -> (Output: T) where T: number",
        "Multiplies and sums along the axes that an equation names, as numpy.einsum does.",
@@ -33,7 +34,7 @@ SINCE2(12, 28, "Einsum<equation: string>(Inputs: T...) -> (Output: T) where T: n
     "auto_pad: string = \"NOTSET\", " kernel_shape ": ints, pads?: ints, strides?: ints"
 #define POOL_SAMPLE SAMPLE("\"kernel_shape\": [2, 3], \"pads\": [1, 1, 0, 1]", RANDOM(X, 2, 3, 5, 6))
 
-SINCE2(11, 22,
+SINCE3(1, 11, 22,
        "Conv<" WINDOW("kernel_shape?") ", dilations?: ints, group: int = 1>"
        "(X: T, W: T, B?: T[?]) -> (Y: T) where T: float",
        "Slides the filters W over an image [batch, channels, spatial axes...], and adds B.",
@@ -42,7 +43,7 @@ SINCE2(11, 22,
                          RANDOM(X, 2, 3, 5, 6) ", " RANDOM(W, 8, 3, 3, 3) ", " RANDOM(B, 8)),
        GRADIENT(Conv)),
 
-SINCE2(11, 22,
+SINCE3(1, 11, 22,
        "ConvTranspose<" WINDOW("kernel_shape?") ", dilations?: ints, group: int = 1, "
        "output_padding?: ints, output_shape?: ints>(X: T, W: T, B?: T[?]) -> (Y: T) where T: float",
        "Spreads each element of an image over a window of the output, by the filters W, and adds B.",
@@ -55,7 +56,7 @@ SINCE2(11, 22,
     dilations ">(X: T) -> (Y: T) where T: float",                                                  \
     "Takes the mean of each window of each channel.",                                              \
     nn_average_pool, nn_pool_infer, GRADIENT(AveragePool), .samples = POOL_SAMPLE
-SINCE1(11, AVERAGE_POOL("")),
+SINCE2(10, 11, AVERAGE_POOL("")),
 SINCE2(19, 22, AVERAGE_POOL(", dilations?: ints")),
 
 #define MAX_POOL(types)                                                                            \
@@ -63,7 +64,7 @@ SINCE2(19, 22, AVERAGE_POOL(", dilations?: ints")),
     "dilations?: ints>(X: T) -> (Y: T, Indices?: int64) where T: " types,                          \
     "Takes the largest element of each window of each channel, and says where in X it lies.",      \
     nn_max_pool, nn_pool_infer, GRADIENT(MaxPool), .samples = POOL_SAMPLE
-SINCE1(11, MAX_POOL("float")),
+SINCE2(10, 11, MAX_POOL("float")),
 SINCE2(12, 22, MAX_POOL("float | int8 | uint8")),
 
 SINCE2(1, 22, "GlobalAveragePool(X: T[N, C, *S]) -> (Y: T) where T: float",
@@ -130,12 +131,12 @@ SINCE1(17,
 #define SOFTMAX(name, axis, doc, compute)                                                          \
     name "<axis: int = " #axis ">(input: T[*S]) -> (output: T[*S]) where T: float", doc, compute,  \
     nn_softmax_infer, .samples = SAMPLE("", RANDOM(input, 2, 3, 5))
-SINCE1(11, SOFTMAX("Softmax", 1,
+SINCE2(1, 11, SOFTMAX("Softmax", 1,
        "Divides exp(input) by its sum over all the axes from `axis` on.", nn_flat_softmax),
        GRADIENT(EarlySoftmax)),
 SINCE1(13, SOFTMAX("Softmax", -1, "Divides exp(input) by its sum along `axis`.", nn_softmax),
        GRADIENT(Softmax)),
-SINCE1(11, SOFTMAX("LogSoftmax", 1,
+SINCE2(1, 11, SOFTMAX("LogSoftmax", 1,
        "Takes the logarithm of a softmax over all the axes from `axis` on.", nn_flat_log_softmax),
        GRADIENT(EarlyLogSoftmax)),
 SINCE1(13, SOFTMAX("LogSoftmax", -1,

@@ -22,7 +22,8 @@ REASONS = ("other ops", "other types", "training mode", "the Scan of opset 8")
 # Cases within our ops and types that give other values. docs/std.md says why.
 UNREACHABLE = r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?"
 OVERHANGING = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-DIFFERING = [UNREACHABLE, OVERHANGING]
+ROUNDED_ZEROS = r"test_dft_inverse(_opset19)?"
+DIFFERING = [UNREACHABLE, OVERHANGING, ROUNDED_ZEROS, r"test_bernoulli.*"]
 
 
 def differs(case):

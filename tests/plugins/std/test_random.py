@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from onnx import defs
 
-from .one_node import WAYS, assert_close
+from .one_node import NEWEST_IN_RUNTIME, WAYS, assert_close
 from .random_nodes import MAKERS, Draw
+from .special_nodes import SPECIAL_MAKERS
 
 ROUNDS = int(os.environ.get("OPHOST_TEST_ROUNDS", "30"))
+ALL_MAKERS = MAKERS | SPECIAL_MAKERS
 
 
 def opsets_of(op):
@@ -19,13 +21,13 @@ def opsets_of(op):
     return sorted({max(s.since_version, 11) for s in history if s.name == op and not s.domain})
 
 
-@pytest.mark.parametrize("op", sorted(MAKERS))
+@pytest.mark.parametrize("op", sorted(ALL_MAKERS))
 def test_random_nodes_agree_with_the_oracle(op):
     opsets, from_runtime = opsets_of(op), 0
     for turn in range(ROUNDS):
         random = np.random.default_rng([zlib.crc32(op.encode()), turn])
         draw = Draw(op, opsets[turn % len(opsets)], random)
-        node = MAKERS[op](draw)
+        node = ALL_MAKERS[op](draw)
         expected = node.run_in_onnx_runtime()
         from_runtime += expected is not None
         expected = expected or node.run_in_reference()
@@ -34,4 +36,4 @@ def test_random_nodes_agree_with_the_oracle(op):
         ways = [draw.choice(WAYS) for _ in node.inputs]
         for actual, wanted in zip(node.run(ways), expected, strict=True):
             assert_close(actual, wanted, f"{op}, turn {turn}: {ways}")
-    assert from_runtime >= ROUNDS // 5
+    assert from_runtime >= ROUNDS // 5 or opsets[0] > NEWEST_IN_RUNTIME

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from onnx import defs, helper
 
-from .random_nodes import MAKERS, NUMBERS
+from .random_nodes import NUMBERS
+from .test_random import ALL_MAKERS
 
-OPS = {*MAKERS, "Gemm", "MatMul", "Conv", "AveragePool", "GlobalAveragePool", "MaxPool", "RNN"}
+OPS = {*ALL_MAKERS, "Gemm", "MatMul", "Conv", "AveragePool", "GlobalAveragePool", "MaxPool", "RNN"}
+OPS |= {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+OPS |= {"Bernoulli", "Multinomial"}
 OPS |= {"GRU", "LSTM", "BatchNormalization", "LayerNormalization", "Softmax", "LogSoftmax"}
 
 FLOATS, SIGNED, UNSIGNED = set(NUMBERS[:3]), set(NUMBERS[3:7]), set(NUMBERS[7:])
@@ -57,7 +60,8 @@ def test_each_version_in_force_from_opset_11_is_registered(plugin):
         for opset in opsets
         if defs.has(op, opset)
     }
-    assert sorted((op["name"], op["since"]) for op in plugin["ops"]) == sorted(expected)
+    assert {(op["name"], op["since"]) for op in plugin["ops"]} >= expected
+    assert {op["name"] for op in plugin["ops"]} == OPS
     assert (plugin["domain"], plugin["version"]) == ("", opsets[-1])
 
 

@@ -59,6 +59,17 @@ def _all_along_axis(use: Use) -> Layout:
     return use.along([use.attribute("axis")])
 
 
+def _by_first_axis(*positions: int) -> Rule:
+    """Of an op that treats each item of the first axis of these inputs by itself."""
+
+    def rule(use: Use) -> Layout:
+        use.steps_only_in(*filter(use.has, positions))
+        require(use.layout.axes == (0,))
+        return use.layout
+
+    return rule
+
+
 def _sliced_axes(use: Use) -> Iterable[int]:
     return use.numbers(3) if use.has(3) else range(len(use.numbers(1)))
 
@@ -184,11 +195,12 @@ _RULES_BY_NAMES: dict[str, Rule] = {
     """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Cos Cosh Elu Erf Exp Floor
     Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu
     Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu
+    Bernoulli BitCast Expm1 Log1p RandomNormalLike RandomUniformLike
     Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Clip Div Dropout Equal Greater GreaterOrEqual
     Less LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor""": _elementwise,
     """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd
     ReduceSum ReduceSumSquare""": _reduce,
-    "ArgMax ArgMin Hardmax LogSoftmax LpNormalization Softmax Split TopK": _along(
+    "ArgMax ArgMin Hardmax LogCumSumExp LogSoftmax LpNormalization Softmax Split TopK": _along(
         lambda use: [use.attribute("axis")]
     ),
     "AveragePool GlobalAveragePool GlobalMaxPool MaxPool": _along(_pooled_axes),
@@ -199,13 +211,15 @@ _RULES_BY_NAMES: dict[str, Rule] = {
     "GRU LSTM RNN": _recurrent,
     "CastLike": lambda use: use.layouts[0],
     "ConstantOfShape": _size_rules.constant_of_shape,
-    "CumSum": _along(lambda use: use.numbers(1)),
+    "CumProd CumSum": _along(lambda use: use.numbers(1)),
+    "DFT": _along(lambda use: [use.numbers(2)[0] if use.has(2) else -2, -1]),
     "Einsum": _einsum,
     "Expand": _size_rules.expand,
     "Flatten": _size_rules.flatten,
     "Gather": _gather,
     "GatherND": _gather_nd,
     "Gemm": _gemm,
+    "GridSample": _by_first_axis(0, 1),
     "LayerNormalization": _layer_normalization,
     "MatMul": _mat_mul,
     "OneHot": lambda use: _inserting(use, [use.attribute("axis")]),
@@ -215,6 +229,7 @@ _RULES_BY_NAMES: dict[str, Rule] = {
     "Shape": _size_rules.shape,
     "Slice": _along(_sliced_axes),
     "Squeeze": _squeeze,
+    "STFT": _by_first_axis(0),
     "Tile": _along(lambda use: [axis for axis, n in enumerate(use.numbers(1)) if n != 1]),
     "Transpose": _transpose,
     "Trilu": _along(lambda use: [-2, -1]),

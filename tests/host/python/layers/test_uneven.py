@@ -71,18 +71,32 @@ USES = {
         lambda op, x, axis: op(x, STD.reduce_max(x, [axis], keepdims=0)),
     ],
     "And Or Xor": [lambda op, x, axis: op(flag(x), varying(x, axis) > 1.5)],
+    "BitwiseAnd BitwiseOr BitwiseXor": [lambda op, x, axis: op(whole(x), whole(varying(x, axis)))],
+    "BitwiseNot": [lambda op, x, axis: op(whole(x))],
+    "BitShift": [lambda op, x, axis: op(whole(x), whole(varying(x, axis)), direction="LEFT")],
+    "Asin Acos Atanh": [lambda op, x, axis: op(x / SIZE)],
+    "Acosh": [lambda op, x, axis: op(x + 1)],
     "Not": [lambda op, x, axis: op(flag(x))],
     "Mod": [lambda op, x, axis: op(x, varying(x, axis), fmod=1)],
     "Where": [lambda op, x, axis: op(varying(x, axis) > 1.5, x, -x)],
-    "Cast": [lambda op, x, axis: op(x, to=6)],
+    "Cast BitCast": [lambda op, x, axis: op(x, to=6)],
     "CastLike": [lambda op, x, axis: x + op(axis, x), lambda op, x, axis: op(x, np.int32(0))],
-    "Softmax LogSoftmax ArgMax ArgMin": [lambda op, x, axis: op(x, axis=axis)],
+    "Softmax LogSoftmax ArgMax ArgMin LogCumSumExp": [lambda op, x, axis: op(x, axis=axis)],
     """ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMin ReduceMean ReduceProd ReduceSum
     ReduceSumSquare""": [
         lambda op, x, axis: op(x, [axis], keepdims=axis % 2),
         lambda op, x, axis: op(x, STD.neg.node([-axis])),
     ],
-    "CumSum": [lambda op, x, axis: op(x, axis), lambda op, x, axis: op(x, STD.neg.node(-axis))],
+    "CumSum CumProd": [
+        lambda op, x, axis: op(x, axis),
+        lambda op, x, axis: op(x, STD.neg.node(-axis)),
+    ],
+    "DFT": [lambda op, x, axis: op(x[..., :2], None, axis)],
+    "STFT": [lambda op, x, axis: op(moved(x, axis, 1)[..., :1], 1, None, 2)],
+    "GridSample": [lambda op, x, axis: op(x, moved(x, axis, 1)[..., :1] / SIZE)],
+    "Bernoulli": [lambda op, x, axis: op(STD.cast(flag(x), to=1))],
+    "RandomNormalLike": [lambda op, x, axis: x + op(x, mean=1.0, scale=0.0)],
+    "RandomUniformLike": [lambda op, x, axis: x + op(x, low=1.0, high=1.0)],
     "TopK": [lambda op, x, axis: op(x, [1], axis=axis)[0]],
     "LayerNormalization": [
         lambda op, x, axis: op(x, table(1), axis=axis),
@@ -177,7 +191,10 @@ USES = {
     "LSTM": [recurrent(4)],
 }
 USES = {name: uses for names, uses in USES.items() for name in names.split()}
-NEVER = {"NonZero", "ScatterND", "Size"}
+NEVER = set(
+    """MelWeightMatrix Multinomial NonMaxSuppression NonZero RandomNormal RandomUniform RoiAlign
+    ScatterND Size Unique""".split()  # noqa: SIM905
+)
 
 
 def on_every_input(op, x, axis):

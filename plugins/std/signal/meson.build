@@ -1,0 +1,1 @@
+std_sources += files('fft.c', 'mel.c', 'spectrum.c')
