@@ -71,6 +71,7 @@ void fst_destroy(oph_call *call, void *instance) {
     oph_free(call, machine->repeat_offsets);
     symbols_clear(call, &machine->input_symbols);
     symbols_clear(call, &machine->output_symbols);
+    search_cache_clear(call, &machine->search);
     oph_free(call, machine);
 }
 
@@ -100,6 +101,6 @@ uint64_t fst_bytes(oph_call *call, const void *instance) {
     const fst *machine = instance;
     uint64_t per_state = sizeof(float) + (machine->repeat_offsets ? sizeof(uint32_t) : 0);
     return sizeof(fst) + per_state * ((uint64_t)machine->table.state_count + 1) +
-           machine->table_memory.bytes + machine->repeats.capacity +
+           machine->table_memory.bytes + machine->repeats.capacity + machine->search.bytes +
            symbols_bytes(&machine->input_symbols) + symbols_bytes(&machine->output_symbols);
 }

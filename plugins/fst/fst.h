@@ -1,9 +1,10 @@
-/* A loaded FST: the instance behind a handle of type fst.Fst. It never changes. */
+/* A loaded FST: the instance behind a handle of type fst.Fst. Only its cache ever changes. */
 #ifndef FST_FST_H
 #define FST_FST_H
 
 #include "../shared/fst_table.h"
 #include "../shared/polling.h"
+#include "search/cache.h"
 #include "symbols.h"
 
 /* The work of finding one arc, for a poller. */
@@ -24,6 +25,7 @@ typedef struct fst {
     uint32_t *repeat_offsets;
     symbol_table input_symbols;
     symbol_table output_symbols;
+    search_cache search;
 } fst;
 
 /* The arcs after the first that leave `state` with `label`, in the file's order. */

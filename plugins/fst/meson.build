@@ -15,9 +15,12 @@ fst_reader_sources = files(
   'symbols.c',
 )
 
+subdir('search')
+
 fst_plugin = shared_module(
   'fst',
   fst_reader_sources,
+  fst_search_sources,
   files('arcs.c', 'checks.c', 'labels.c', 'plugin.c', 'scores.c', 'transition.c'),
   dependencies: sdk_dep,
   install: true,

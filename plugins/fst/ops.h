@@ -5,6 +5,9 @@
 #include "../shared/fst_errors.h"
 #include "fst.h"
 
+/* Writes its argument as a string, so that JSON needs no escapes. */
+#define JSON(...) #__VA_ARGS__
+
 oph_code compute_transition(oph_call *call);
 oph_code compute_arcs(oph_call *call);
 oph_code compute_final(oph_call *call);

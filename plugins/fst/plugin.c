@@ -1,6 +1,7 @@
 /* The `fst` plugin: its ops and its resource type. docs/fst.md is the manual. */
 #include "ops.h"
 #include "readers/readers.h"
+#include "search/ops.h"
 
 static oph_code compute_load(oph_call *call) {
     enum { FILENAME, CONTAINER, SHARED_NAME, ISYMBOLS, OSYMBOLS, SSYMBOLS, ACCEPTOR, NUMBERING };
@@ -22,9 +23,6 @@ static oph_code compute_start(oph_call *call) {
     *oph_i32(oph_output(call, 0)) = machine->start;
     return OPH_OK;
 }
-
-/* Writes its argument as a string, so that JSON needs no escapes. */
-#define JSON(...) #__VA_ARGS__
 
 // clang-format off
 static const char load_samples[] = JSON([{"files": {
@@ -146,9 +144,13 @@ const oph_plugin *oph_plugin_entry(const oph_api *api) {
         &scores_op,
         &symbols_to_labels_op,
         &labels_to_symbols_op,
+        &decode_op,
+        &search_op,
+        &decode_chunk_op,
+        &rewrite_op,
         NULL,
     };
-    static const oph_resource_type *const resource_types[] = {&fst_type, NULL};
+    static const oph_resource_type *const resource_types[] = {&fst_type, &search_type, NULL};
     static const oph_plugin plugin = {
         .size = sizeof(oph_plugin),
         .domain = "fst",

@@ -1,0 +1,37 @@
+/* What searches derive from an FST and keep with it. An FST that is only stepped has none of it. */
+#ifndef FST_SEARCH_CACHE_H
+#define FST_SEARCH_CACHE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "../arrays.h"
+
+/* The head of one block from oph_allocate, which never changes once it is shared. */
+typedef struct cached {
+    _Atomic int64_t users;
+    uint64_t bytes;
+    uint64_t fingerprint; /* of what it was made from */
+} cached;
+
+enum { CACHED_WORD_COSTS = 4 };
+
+/* All zeros is an empty one. */
+typedef struct search_cache {
+    pthread_mutex_t lock;
+    cached *graph;                         /* a search_graph */
+    cached *word_costs[CACHED_WORD_COSTS]; /* the newest first */
+    _Atomic uint64_t bytes;                /* of those */
+    _Atomic uint64_t lm_fingerprint;       /* once the FST has served as a language model */
+} search_cache;
+
+static inline void cached_release(oph_call *call, cached *block) {
+    if (block && --block->users == 0) oph_free(call, block);
+}
+
+static inline void search_cache_clear(oph_call *call, search_cache *cache) {
+    cached_release(call, cache->graph);
+    for (int i = 0; i < CACHED_WORD_COSTS; i++) cached_release(call, cache->word_costs[i]);
+}
+
+#endif

@@ -1,0 +1,14 @@
+# Decoding and rewriting.
+fst_search_sources = files(
+  'arguments.c',
+  'batch.c',
+  'decode.c',
+  'graph.c',
+  'history.c',
+  'rewrite.c',
+  'search.c',
+  'snapshot.c',
+  'stream.c',
+  'tokens.c',
+  'words.c',
+)
