@@ -1,9 +1,8 @@
 /* Arrays from the host's allocator. */
 #include "arrays.h"
 
-#include <stdbool.h>
-#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
@@ -27,17 +26,33 @@ void *random_access_create(oph_call *call, uint64_t bytes, allocation *out_alloc
     return memory;
 }
 
-oph_code list_append(oph_call *call, list *target, const void *data, uint64_t bytes) {
-    if (!target->items || bytes > target->capacity - target->bytes) {
-        uint64_t capacity = target->capacity + target->capacity / 2 + bytes + 256;
-        void *items = array_create(call, capacity, 1);
-        if (!items) return OPH_OUT_OF_MEMORY;
-        if (target->items) memcpy(items, target->items, target->bytes);
-        oph_free(call, target->items);
-        target->items = items;
-        target->capacity = capacity;
-    }
-    memcpy((char *)target->items + target->bytes, data, bytes);
-    target->bytes += bytes;
+oph_code list_grow(oph_call *call, list *target, uint64_t bytes) {
+    list larger = {NULL, target->bytes, target->capacity + target->capacity / 2 + bytes + 256};
+    larger.items = array_create(call, larger.capacity, 1);
+    if (!larger.items) return OPH_OUT_OF_MEMORY;
+    if (target->items) memcpy(larger.items, target->items, target->bytes);
+    oph_free(call, target->items);
+    *target = larger;
     return OPH_OK;
+}
+
+oph_code list_of_zeros(oph_call *call, list *target, uint64_t bytes) {
+    TRY(list_reserve(call, target, bytes));
+    memset(target->items, 0, bytes);
+    target->bytes = bytes;
+    return OPH_OK;
+}
+
+void list_discard(oph_call *call, list *target) {
+    list_discard_start(target, target->bytes, &(uint64_t){0});
+    oph_free(call, target->items);
+    *target = (list){0};
+}
+
+void list_discard_start(const list *target, uint64_t bytes, uint64_t *discarded) {
+    uint64_t page = sysconf(_SC_PAGESIZE);
+    uint64_t first = *discarded + -((uintptr_t)target->items + *discarded) % page;
+    if (bytes < first + page) return;
+    *discarded = bytes - (bytes - first) % page;
+    (void)madvise((char *)target->items + first, *discarded - first, MADV_DONTNEED);
 }

@@ -2,6 +2,9 @@
 #ifndef FST_ARRAYS_H
 #define FST_ARRAYS_H
 
+#include <stdbool.h>
+#include <string.h>
+
 #include <ophost/plugin.h>
 
 /* Returns a failed code to the caller. */
@@ -33,6 +36,29 @@ typedef struct list {
     uint64_t capacity;
 } list;
 
-oph_code list_append(oph_call *call, list *target, const void *data, uint64_t bytes);
+oph_code list_grow(oph_call *call, list *target, uint64_t bytes);
+
+/* Makes room for `bytes` more. */
+static inline oph_code list_reserve(oph_call *call, list *target, uint64_t bytes) {
+    bool has_room = target->items && bytes <= target->capacity - target->bytes;
+    return has_room ? OPH_OK : list_grow(call, target, bytes);
+}
+
+static inline oph_code list_append(oph_call *call, list *target, const void *data, uint64_t bytes) {
+    TRY(list_reserve(call, target, bytes));
+    memcpy((char *)target->items + target->bytes, data, bytes);
+    target->bytes += bytes;
+    return OPH_OK;
+}
+
+/* Fills an empty list. */
+oph_code list_of_zeros(oph_call *call, list *target, uint64_t bytes);
+
+/* Frees and empties a list, and gives its pages back to the system, which an allocator may not. */
+void list_discard(oph_call *call, list *target);
+
+/* Gives back the pages of the first `bytes`, which must not be read again. `*discarded` counts
+ * those already given back, and starts at zero. */
+void list_discard_start(const list *target, uint64_t bytes, uint64_t *discarded);
 
 #endif

@@ -15,3 +15,11 @@ oph_code check_states(oph_call *call, const fst *machine) {
     const oph_tensor *states = oph_input(call, 1);
     return fst_check_states(call, &machine->table, oph_i32(states), states->shape[0]);
 }
+
+oph_code check_parents(oph_call *call, const fst *machine) {
+    int64_t count = oph_input(call, 1)->shape[0];
+    if (count <= INT32_MAX) return check_states(call, machine);
+    return oph_fail(call, OPH_LIMIT_EXCEEDED,
+                    "\"states\" has %" PRId64 " items, but \"parent\" can count only to %d", count,
+                    INT32_MAX);
+}

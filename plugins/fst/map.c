@@ -38,3 +38,13 @@ oph_code map_add(oph_call *call, map *indices, uint32_t key, int32_t index) {
     indices->count++;
     return OPH_OK;
 }
+
+void map_clear(oph_call *call, map *indices) {
+    if (indices->capacity > 16 * indices->count) {
+        oph_free(call, indices->slots);
+        *indices = (map){0};
+    } else if (indices->count) {
+        memset(indices->slots, 0xff, indices->capacity * sizeof(map_slot));
+        indices->count = 0;
+    }
+}

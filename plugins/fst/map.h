@@ -22,4 +22,7 @@ int32_t map_find(const map *indices, uint32_t key);
 /* `key` must not be in the map yet. */
 oph_code map_add(oph_call *call, map *indices, uint32_t key, int32_t index);
 
+/* Empties it, in time that its count bounds. */
+void map_clear(oph_call *call, map *indices);
+
 #endif

@@ -4,12 +4,25 @@
 #include "search/ops.h"
 
 static oph_code compute_load(oph_call *call) {
-    enum { FILENAME, CONTAINER, SHARED_NAME, ISYMBOLS, OSYMBOLS, SSYMBOLS, ACCEPTOR, NUMBERING };
+    enum {
+        FILENAME,
+        CONTAINER,
+        SHARED_NAME,
+        ISYMBOLS,
+        OSYMBOLS,
+        SSYMBOLS,
+        ACCEPTOR,
+        NUMBERING,
+        KEY,
+        LEXICON
+    };
     load_options options = {
         .path = oph_string_attribute(call, FILENAME),
         .input_symbols = oph_string_attribute(call, ISYMBOLS),
         .output_symbols = oph_string_attribute(call, OSYMBOLS),
         .state_symbols = oph_string_attribute(call, SSYMBOLS),
+        .key = oph_string_attribute(call, KEY),
+        .is_lexicon = oph_int_attribute(call, LEXICON),
         .is_acceptor = oph_int_attribute(call, ACCEPTOR),
         .keeps_state_numbering = oph_int_attribute(call, NUMBERING),
     };
@@ -34,6 +47,7 @@ static const char transition_samples[] = JSON([
     {"attributes": {"backoff_label": 0}, "inputs": {"states": [1, 0], "inputs": [1, 2]}}]);
 static const char arcs_samples[] = JSON([{"inputs": {"states": [0, 1, 2], "inputs": [1, 0, 1]}}]);
 static const char start_samples[] = JSON([{"inputs": {}}]);
+static const char states_samples[] = JSON([{"inputs": {"states": [0, 1, 2, -1]}}]);
 static const char final_samples[] = JSON([{"inputs": {"states": [0, 2, -1]}}]);
 static const char scores_samples[] = JSON([
     {"attributes": {"num_labels": 3, "backoff_label": 0}, "inputs": {"states": [0, 1, -1]}}]);
@@ -45,10 +59,11 @@ static const oph_op load_op = {
     .size = sizeof(oph_op),
     .signature = "OpenFstLoad<filename: path, container: string = \"\", "
                  "shared_name: string = \"\", isymbols: path = \"\", osymbols: path = \"\", "
-                 "ssymbols: path = \"\", acceptor: int = 0, keep_state_numbering: int = 0>() "
-                 "-> (handle: resource<fst.Fst>)",
-    .doc = "Loads an FST from an OpenFst binary file or from AT&T text. The last five attributes "
-           "mean what fstcompile's flags do.",
+                 "ssymbols: path = \"\", acceptor: int = 0, keep_state_numbering: int = 0, "
+                 "key: string = \"\", lexicon: int = 0>() -> (handle: resource<fst.Fst>)",
+    .doc = "Loads an FST from an OpenFst binary file or archive, AT&T text, an ARPA language model "
+           "or a lexicon, any of which may be gzipped. The symbol files, `acceptor` and "
+           "`keep_state_numbering` mean what fstcompile's flags do.",
     .compute = compute_load,
     .samples = load_samples,
 };
@@ -74,6 +89,38 @@ static const oph_op arcs_op = {
            "the item that an arc belongs to.",
     .compute = compute_arcs,
     .samples = arcs_samples,
+};
+
+static const oph_op state_arcs_op = {
+    .size = sizeof(oph_op),
+    .signature = "OpenFstStateArcs(handle: resource<fst.Fst>, states: int32[N]) "
+                 "-> (parent: int32[M], input_labels: int32[M], new_states: int32[M], "
+                 "scores: float32[M], output_labels: int32[M])",
+    .doc =
+        "Gives all the arcs of each state, in order of input label. `parent` is the index of the "
+        "item that an arc belongs to.",
+    .compute = compute_state_arcs,
+    .samples = states_samples,
+};
+
+static const oph_op epsilon_closure_op = {
+    .size = sizeof(oph_op),
+    .signature = "OpenFstEpsilonClosure(handle: resource<fst.Fst>, states: int32[N]) "
+                 "-> (parent: int32[M], new_states: int32[M], scores: float32[M], "
+                 "output_labels?: int32[M, ?])",
+    .doc =
+        "Gives each state itself and then all that its input epsilons lead to, with the cost and "
+        "the output labels of the cheapest path there. A negative cycle is an error.",
+    .compute = compute_epsilon_closure,
+    .samples = states_samples,
+};
+
+static const oph_op state_count_op = {
+    .size = sizeof(oph_op),
+    .signature = "OpenFstStateCount(handle: resource<fst.Fst>) -> (count: int32[])",
+    .doc = "Gives the number of states. They are numbered from 0.",
+    .compute = compute_state_count,
+    .samples = start_samples,
 };
 
 static const oph_op start_op = {
@@ -139,6 +186,9 @@ const oph_plugin *oph_plugin_entry(const oph_api *api) {
         &load_op,
         &transition_op,
         &arcs_op,
+        &state_arcs_op,
+        &epsilon_closure_op,
+        &state_count_op,
         &start_op,
         &final_op,
         &scores_op,

@@ -7,6 +7,8 @@
 #include "arrays.h"
 #include "map.h"
 
+#define EPSILON_NAME ((oph_string){"<eps>", 5})
+
 /* All zeros is a table that the FST does not have. */
 typedef struct symbol_table {
     bool is_present;

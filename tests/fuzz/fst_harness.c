@@ -64,10 +64,11 @@ static int64_t check_state(const fst *machine, int32_t state) {
         count += 1 + repeats;
         symbols_label(&machine->input_symbols, symbols_name(&machine->input_symbols, found.label));
     }
+    REQUIRE(count == fst_count_arcs(machine, state));
     return count;
 }
 
-void harness_load(const load_options *options) {
+int64_t harness_load(const load_options *options) {
     static const oph_api api = {.allocate = stub_allocate,
                                 .free = stub_free,
                                 .cancelled = stub_cancelled,
@@ -77,7 +78,7 @@ void harness_load(const load_options *options) {
     fst *machine;
     oph_code code = fst_load(&call, options, &machine);
     REQUIRE((code == OPH_OK) == !*message);
-    if (code != OPH_OK) return;
+    if (code != OPH_OK) return -1;
     int64_t arc_count = 0;
     for (int32_t state = 0; state < machine->table.state_count; state++) {
         arc_count += check_state(machine, state);
@@ -86,4 +87,5 @@ void harness_load(const load_options *options) {
     fst_arc step = fst_step(&machine->table, machine->start, 1, FST_EPSILON, 0, &(int32_t){0});
     REQUIRE(step.next_state < machine->table.state_count);
     fst_destroy(&call, machine);
+    return arc_count;
 }

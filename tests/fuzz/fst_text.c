@@ -14,6 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (end > begin) paths[part] = harness_file(part, data + begin, end - begin);
         begin = end + 1;
     }
-    harness_load(&(load_options){paths[0], paths[1], paths[2], paths[3], data[0] & 1, data[0] & 2});
+    harness_load(&(load_options){paths[0], paths[1], paths[2], paths[3], "", data[0] & 1,
+                                 data[0] & 2, false});
     return 0;
 }

@@ -1,14 +1,14 @@
 # The libFuzzer targets. Each NAME is built as fuzz_NAME, and its seed files are in seeds/NAME.
 fuzz_flags = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
 
-foreach name : ['fst_binary', 'fst_text']
+foreach name : ['fst_archive', 'fst_arpa', 'fst_binary', 'fst_gzip', 'fst_lexicon', 'fst_text']
   executable(
     'fuzz_' + name,
     name + '.c',
     'fst_harness.c',
     fst_reader_sources,
     include_directories: fst_include,
-    dependencies: sdk_dep,
+    dependencies: [sdk_dep, zlib_dep],
     c_args: fuzz_flags,
     link_args: fuzz_flags,
   )

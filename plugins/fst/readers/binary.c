@@ -5,6 +5,7 @@
  *          then an array of arcs
  * compact: the offset of each state's records and of their end, then the records. A state is final
  *          if its first record has the label -1. String types have no offsets.
+ * lookahead: a magic number, a whole const FST, and its add-on
  *
  * Each reader first finds how many arcs every state has, and then streams the arcs. */
 #include <string.h>
@@ -12,28 +13,13 @@
 #include "header.h"
 #include "readers.h"
 
-enum { FILE_ALIGNMENT = 16 };
+enum { FILE_ALIGNMENT = 16, ADD_ON_MAGIC = 446681434 };
 
 typedef struct reader {
     source *file;
     fst_builder *builder;
     fst_header header;
 } reader;
-
-static uint64_t round_up(uint64_t number, uint64_t step) {
-    return (number + step - 1) / step * step;
-}
-
-static float decode_weight(const char *data, int bytes) {
-    float narrow;
-    double wide;
-    if (bytes == sizeof narrow) {
-        memcpy(&narrow, data, sizeof narrow);
-        return narrow;
-    }
-    memcpy(&wide, data, sizeof wide);
-    return (float)wide;
-}
 
 static uint64_t decode_index(const char *data, int bytes) {
     uint64_t index = 0;
@@ -43,11 +29,6 @@ static uint64_t decode_index(const char *data, int bytes) {
 
 static int32_t decode_int32(const char *data) {
     return (int32_t)decode_index(data, sizeof(int32_t));
-}
-
-/* A count that does not fit is above the builder's limit either way. */
-static uint32_t saturate(uint64_t count) {
-    return count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;
 }
 
 static oph_code skip_padding(const reader *input) {
@@ -178,6 +159,49 @@ static oph_code count_string(reader *input) {
     return OPH_OK;
 }
 
+/* ---- lookahead ---- */
+
+static oph_code read_flag(source *file, bool *out_flag) {
+    uint8_t flag = 0;
+    TRY(source_read(file, &flag, sizeof flag, "the lookahead data"));
+    *out_flag = flag;
+    return OPH_OK;
+}
+
+/* An int64 count, that many pairs of int32, and `trailing` further bytes. */
+static oph_code skip_pairs(source *file, uint64_t trailing) {
+    uint64_t count = 0;
+    TRY(source_read(file, &count, sizeof count, "the lookahead data"));
+    TRY(source_skip(file, count, 2 * sizeof(int32_t), "the lookahead data"));
+    return source_skip(file, trailing, 1, "the lookahead data");
+}
+
+/* Two flags, the old labels' new numbers if the second is set, an int32 label, and for each state
+ * the intervals of labels that it can reach and their int32 size. */
+static oph_code skip_reachable_labels(source *file) {
+    bool is_input, has_old_labels;
+    TRY(read_flag(file, &is_input));
+    TRY(read_flag(file, &has_old_labels));
+    if (has_old_labels) TRY(skip_pairs(file, 0));
+    uint64_t count = 0;
+    TRY(source_skip(file, 1, sizeof(int32_t), "the lookahead data"));
+    TRY(source_read(file, &count, sizeof count, "the lookahead data"));
+    for (; count; count--) TRY(skip_pairs(file, sizeof(int32_t)));
+    return OPH_OK;
+}
+
+/* A flag, and if it is set, for each side a flag and perhaps its labels. */
+static oph_code skip_add_on(source *file) {
+    bool is_present;
+    TRY(read_flag(file, &is_present));
+    for (int side = 0; side < 2 && is_present; side++) {
+        bool has_labels;
+        TRY(read_flag(file, &has_labels));
+        if (has_labels) TRY(skip_reachable_labels(file));
+    }
+    return OPH_OK;
+}
+
 /* ---- All types ---- */
 
 static oph_code read_state(const reader *input, int32_t state) {
@@ -205,22 +229,45 @@ static oph_code read_embedded_symbols(source *file, symbol_table *table) {
     return code;
 }
 
-oph_code binary_read(source *file, fst_builder *builder) {
+static oph_code read_opening(reader *input) {
+    fst *machine = input->builder->machine;
+    const fst_header *header = &input->header;
+    TRY(header_read(input->file, &input->header));
+    if (header->has_input_symbols) TRY(read_embedded_symbols(input->file, &machine->input_symbols));
+    if (!header->has_output_symbols) return OPH_OK;
+    return read_embedded_symbols(input->file, &machine->output_symbols);
+}
+
+static oph_code read_body(reader *input) {
     static oph_code (*const count_arcs[])(reader *) = {
         [STORAGE_VECTOR] = count_vector,
         [STORAGE_CONST] = count_const,
         [STORAGE_COMPACT] = count_compact,
         [STORAGE_STRING] = count_string,
     };
-    reader input = {.file = file, .builder = builder};
-    fst *machine = builder->machine;
-    TRY(header_read(file, &input.header));
-    if (input.header.has_input_symbols) TRY(read_embedded_symbols(file, &machine->input_symbols));
-    if (input.header.has_output_symbols) TRY(read_embedded_symbols(file, &machine->output_symbols));
-    TRY(count_arcs[input.header.storage](&input));
-    TRY(builder_lay_out(builder));
-    for (int32_t state = 0; state < machine->table.state_count; state++) {
-        TRY(read_state(&input, state));
+    fst_builder *builder = input->builder;
+    if (input->header.storage == STORAGE_NGRAM)
+        return ngram_read(input->file, &input->header, builder);
+    TRY(count_arcs[input->header.storage](input));
+    TRY(builder_lay_out(builder, LAYOUT_FAST));
+    for (int32_t state = 0; state < builder->machine->table.state_count; state++) {
+        TRY(read_state(input, state));
     }
     return OPH_OK;
+}
+
+oph_code binary_read(source *file, fst_builder *builder) {
+    reader input = {.file = file, .builder = builder};
+    TRY(read_opening(&input));
+    if (input.header.storage != STORAGE_LOOKAHEAD) return read_body(&input);
+    uint32_t magic = 0;
+    TRY(source_read(file, &magic, sizeof magic, "the header"));
+    if (magic == ADD_ON_MAGIC) TRY(read_opening(&input));
+    if (input.header.storage == STORAGE_LOOKAHEAD) {
+        return FAIL(file->call, OPH_BAD_FILE,
+                    "%s is damaged: its type is a lookahead one, but no plain FST is inside it",
+                    file->path);
+    }
+    TRY(read_body(&input));
+    return skip_add_on(file);
 }

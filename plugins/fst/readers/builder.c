@@ -5,6 +5,21 @@
 #include <math.h>
 #include <string.h>
 
+oph_code builder_create(oph_call *call, const char *path, fst_builder *out_builder) {
+    fst *machine = oph_allocate(call, sizeof(fst));
+    if (!machine) return OPH_OUT_OF_MEMORY;
+    memset(machine, 0, sizeof(fst));
+    machine->table.is_acceptor = 1;
+    *out_builder = (fst_builder){call, path, machine, .poll.call = call};
+    return OPH_OK;
+}
+
+void builder_destroy(fst_builder *builder) {
+    oph_free(builder->call, builder->arc_counts);
+    oph_free(builder->call, builder->arcs);
+    if (builder->machine) fst_destroy(builder->call, builder->machine);
+}
+
 oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start) {
     oph_call *call = builder->call;
     if (state_count > FST_MAX_STATES) {
@@ -17,10 +32,8 @@ oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start)
                     builder->path, start, state_count);
     }
     fst *machine = builder->machine;
-    builder->poll = (poller){.call = call};
     machine->start = (int32_t)start;
     machine->table.state_count = (int32_t)state_count;
-    machine->table.is_acceptor = 1;
     machine->final_weights = array_create(call, state_count, sizeof(float));
     builder->arc_counts = array_create(call, state_count, sizeof(uint32_t));
     if (!machine->final_weights || !builder->arc_counts) return OPH_OUT_OF_MEMORY;
@@ -29,34 +42,34 @@ oph_code builder_start(fst_builder *builder, int64_t state_count, int64_t start)
     return OPH_OK;
 }
 
-/* The buckets handed out so far, and the one that small states are sharing. */
 typedef struct layout {
+    fst_layout kind;
     uint64_t bucket_count;
-    uint32_t shared_bucket;
-    uint32_t shared_lanes;
+    /* For each number of free lanes, the last shared bucket that was left with so many, or 0. */
+    uint32_t open_buckets[FST_LANES];
 } layout;
 
 static fst_state place_state(layout *plan, uint32_t arc_count) {
     if (arc_count == 0) return (fst_state){0, 0};
     if (arc_count > FST_LANES) {
-        /* Under three quarters full, which keeps searches short and makes each one end. */
-        uint32_t buckets = arc_count / (FST_LANES - 1) + 2;
+        /* Room to spare keeps searches short, and one empty lane makes each of them end. */
+        uint32_t buckets = plan->kind == LAYOUT_FAST ? arc_count / (FST_LANES - 1) + 2
+                                                     : (arc_count + arc_count / 7) / FST_LANES + 1;
         fst_state state = {(uint32_t)plan->bucket_count, buckets << FST_LANES | FST_ALL_LANES};
         plan->bucket_count += buckets;
         return state;
     }
-    if (plan->shared_lanes + arc_count > FST_LANES) {
-        plan->shared_bucket = (uint32_t)plan->bucket_count++;
-        plan->shared_lanes = 0;
-    }
-    fst_state state = {plan->shared_bucket, ((1U << arc_count) - 1) << plan->shared_lanes};
-    plan->shared_lanes += arc_count;
-    return state;
+    uint32_t room = arc_count;
+    while (room < FST_LANES && !plan->open_buckets[room]) room++;
+    uint32_t bucket = room < FST_LANES ? plan->open_buckets[room] : (uint32_t)plan->bucket_count++;
+    if (room < FST_LANES) plan->open_buckets[room] = 0;
+    plan->open_buckets[room - arc_count] = bucket;
+    return (fst_state){bucket, ((1U << arc_count) - 1) << (FST_LANES - room)};
 }
 
-oph_code builder_lay_out(fst_builder *builder) {
+oph_code builder_lay_out(fst_builder *builder, fst_layout kind) {
     fst_table *table = &builder->machine->table;
-    layout plan = {.bucket_count = 1};
+    layout plan = {kind, .bucket_count = 1};
     uint64_t total = 0;
     uint32_t largest = 0;
     for (int32_t state = 0; state < table->state_count; state++) {
@@ -82,7 +95,7 @@ oph_code builder_lay_out(fst_builder *builder) {
     table->buckets = buckets;
     table->states = states;
 
-    plan = (layout){.bucket_count = 1};
+    plan = (layout){kind, .bucket_count = 1};
     states[0] = place_state(&plan, 0);
     for (int32_t state = 0; state < table->state_count; state++) {
         states[state + 1] = place_state(&plan, builder->arc_counts[state]);
@@ -165,9 +178,4 @@ oph_code builder_add_state(fst_builder *builder, int32_t state, uint32_t arc_cou
         machine->repeat_offsets[state + 1] = (uint32_t)(machine->repeats.bytes / sizeof(fst_arc));
     }
     return OPH_OK;
-}
-
-void builder_clear(fst_builder *builder) {
-    oph_free(builder->call, builder->arc_counts);
-    oph_free(builder->call, builder->arcs);
 }

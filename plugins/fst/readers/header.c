@@ -14,7 +14,15 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { HAS_INPUT_SYMBOLS = 1, HAS_OUTPUT_SYMBOLS = 2, IS_ALIGNED = 4 };
-enum { ALIGNED_VERSION = 1, NEWEST_VERSION = 2, NAME_BYTES = 128 };
+enum { NAME_BYTES = 128 };
+
+/* Of a type with two versions, the older is always aligned. */
+static const struct version_range {
+    int32_t oldest, newest;
+} versions[] = {
+    [STORAGE_VECTOR] = {2, 2}, [STORAGE_CONST] = {1, 2}, [STORAGE_COMPACT] = {1, 2},
+    [STORAGE_STRING] = {1, 2}, [STORAGE_NGRAM] = {4, 4}, [STORAGE_LOOKAHEAD] = {1, 1},
+};
 
 /* A type's name is its family, the bits of its indices unless they are 32, and its suffix. Only a
  * vector file is written field by field; the others hold C++ structs, padding and all. */
@@ -32,6 +40,10 @@ static const struct fst_type {
     {"compact", "_unweighted_acceptor", STORAGE_COMPACT, {8, 0, -1, 4}, {8, 0, -1, 4}},
     {"compact", "_string", STORAGE_STRING, {4, 0, -1, -1}, {4, 0, -1, -1}},
     {"compact", "_weighted_string", STORAGE_STRING, {8, 0, 4, -1}, {16, 0, 8, -1}},
+    {"ngram", "", STORAGE_NGRAM, {0}, {0}},
+    {"arc", "_lookahead", STORAGE_LOOKAHEAD, {0}, {0}},
+    {"ilabel", "_lookahead", STORAGE_LOOKAHEAD, {0}, {0}},
+    {"olabel", "_lookahead", STORAGE_LOOKAHEAD, {0}, {0}},
 };
 
 typedef struct named_size {
@@ -66,15 +78,15 @@ static oph_code set_arc_type(const source *file, const char *name, fst_header *h
         return OPH_OK;
     }
     return FAIL(file->call, OPH_UNSUPPORTED,
-                "%s has \"%s\" arcs, but only standard, log and log64 arcs are read; fstconvert "
-                "keeps the arc type, so run: fstprint IN.fst | fstcompile --arc_type=standard > "
-                "OUT.fst",
+                "%s has \"%s\" arcs, but only standard, log and log64 arcs are read; have the "
+                "program that made it write AT&T text, with one number for each weight",
                 file->path, name);
 }
 
 static oph_code set_type(const source *file, const char *name, fst_header *header) {
     for (const struct fst_type *type = fst_types; type < fst_types + COUNT_OF(fst_types); type++) {
-        size_t sizes = type->storage == STORAGE_VECTOR ? 1 : COUNT_OF(index_sizes);
+        bool has_indices = type->storage >= STORAGE_CONST && type->storage <= STORAGE_STRING;
+        size_t sizes = has_indices ? COUNT_OF(index_sizes) : 1;
         for (size_t i = 0; i < sizes; i++) {
             char known[NAME_BYTES];
             (void)snprintf(known, sizeof known, "%s%s%s", type->family, index_sizes[i].name,
@@ -87,8 +99,8 @@ static oph_code set_type(const source *file, const char *name, fst_header *heade
         }
     }
     return FAIL(file->call, OPH_UNSUPPORTED,
-                "%s is an FST of type \"%s\", but only vector, const and compact types are read; "
-                "run: fstconvert --fst_type=const IN.fst OUT.fst",
+                "%s is an FST of type \"%s\", but only vector, const, compact, ngram and lookahead "
+                "types are read; run: fstconvert --fst_type=const IN.fst OUT.fst",
                 file->path, name);
 }
 
@@ -99,24 +111,29 @@ oph_code header_read(source *file, fst_header *out_header) {
         uint64_t properties;
         int64_t start, state_count, arc_count; /* a vector file's count of arcs is left at zero */
     } fields = {0};
-    TRY(source_skip(file, 1, sizeof(int32_t), "the header"));
+    uint32_t magic = 0;
+    TRY(source_read(file, &magic, sizeof magic, "the header"));
+    if (magic != FST_MAGIC) {
+        return FAIL(file->call, OPH_BAD_FILE, "%s is damaged: an FST inside it has no header",
+                    file->path);
+    }
     TRY(read_name(file, type));
     TRY(read_name(file, arc_type));
     TRY(source_read(file, &fields, sizeof fields, "the header"));
     TRY(set_arc_type(file, arc_type, out_header));
     TRY(set_type(file, type, out_header));
-    bool is_vector = out_header->storage == STORAGE_VECTOR;
-    if (fields.version != NEWEST_VERSION && (is_vector || fields.version != ALIGNED_VERSION)) {
+    struct version_range known = versions[out_header->storage];
+    if (fields.version < known.oldest || fields.version > known.newest) {
         return FAIL(file->call, OPH_UNSUPPORTED,
                     "%s has version %d of the %s format, which is not read; write it as text with "
-                    "the fstprint of the OpenFst that made it",
+                    "the \"fstprint --numeric\" of the OpenFst that made it",
                     file->path, fields.version, type);
     }
-    if (fields.state_count < (is_vector ? -1 : 0)) {
+    if (fields.state_count < (out_header->storage == STORAGE_VECTOR ? -1 : 0)) {
         return FAIL(file->call, OPH_BAD_FILE, "%s is damaged: its header says %" PRId64 " states",
                     file->path, fields.state_count);
     }
-    out_header->is_aligned = fields.version == ALIGNED_VERSION || fields.flags & IS_ALIGNED;
+    out_header->is_aligned = fields.version < known.newest || fields.flags & IS_ALIGNED;
     out_header->has_input_symbols = fields.flags & HAS_INPUT_SYMBOLS;
     out_header->has_output_symbols = fields.flags & HAS_OUTPUT_SYMBOLS;
     out_header->start = fields.start;

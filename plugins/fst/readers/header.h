@@ -2,8 +2,8 @@
 #ifndef FST_HEADER_H
 #define FST_HEADER_H
 
+#include "builder.h"
 #include "source.h"
-#include "symbols.h"
 
 enum { FST_MAGIC = 0x7eb2fdd6, SYMBOLS_MAGIC = 0x7eb2fb74 };
 
@@ -11,7 +11,9 @@ typedef enum fst_storage {
     STORAGE_VECTOR,
     STORAGE_CONST,
     STORAGE_COMPACT,
-    STORAGE_STRING /* a compact type with exactly one record for each state */
+    STORAGE_STRING, /* a compact type with exactly one record for each state */
+    STORAGE_NGRAM,
+    STORAGE_LOOKAHEAD /* another FST, and then data that only composition needs */
 } fst_storage;
 
 /* Where each field lies in the record of an arc. The input label is always first. */
@@ -37,5 +39,28 @@ typedef struct fst_header {
 /* Both start at the magic number. */
 oph_code header_read(source *file, fst_header *out_header);
 oph_code header_read_symbols(source *file, symbol_table *table);
+
+static inline uint64_t round_up(uint64_t number, uint64_t step) {
+    return (number + step - 1) / step * step;
+}
+
+static inline float decode_weight(const char *data, int bytes) {
+    float narrow;
+    double wide;
+    if (bytes == sizeof narrow) {
+        memcpy(&narrow, data, sizeof narrow);
+        return narrow;
+    }
+    memcpy(&wide, data, sizeof wide);
+    return (float)wide;
+}
+
+/* A count that does not fit is above the builder's limit either way. */
+static inline uint32_t saturate(uint64_t count) {
+    return count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;
+}
+
+/* Reads what follows the header and the symbol tables of an ngram file. */
+oph_code ngram_read(source *file, const fst_header *header, fst_builder *builder);
 
 #endif

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,10 +23,11 @@ def openfst():
     """Runs one of OpenFst's tools, and returns its output."""
     if not shutil.which("fstcompile"):
         pytest.skip("OpenFst's tools are missing; install libfst-tools")
+    extensions = ":".join(map(str, Path("/usr/lib").glob("*/fst/*")))  # libfst22-plugins-base
 
     def run(*command, data=b"", preload=""):
         data = data.encode() if isinstance(data, str) else data
-        environment = {**os.environ, "LD_PRELOAD": preload}
+        environment = {**os.environ, "LD_PRELOAD": preload, "LD_LIBRARY_PATH": extensions}
         return subprocess.check_output(command, input=data, env=environment)
 
     return run
@@ -101,10 +103,14 @@ def assert_same_fst(openfst, run_ops, tmp_path):
             """parent, arc_states, arc_scores, arc_labels = fst.OpenFstArcs(handle, states, labels)
             next, scores, outputs = fst.OpenFstTransition(handle, states, labels)
             finals = fst.OpenFstFinal(handle, states)
-            start = fst.OpenFstStart(handle)""",
+            start = fst.OpenFstStart(handle)
+            count = fst.OpenFstStateCount(handle)
+            source, inputs, targets, weights, words = fst.OpenFstStateArcs(handle, sources)""",
             ["int32[M] parent", "int32[M] arc_states", "float[M] arc_scores", "int32[M] arc_labels"]
             + ["int32[N] next", "float[N] scores", "int32[N] outputs", "float[N] finals"]
-            + ["int32 start"],
+            + ["int32 start", "int32 count", "int32[A] source", "int32[A] inputs"]
+            + ["int32[A] targets", "float[A] weights", "int32[A] words"],
+            sources=[-1, *finals],
             states=states,
             labels=labels,
         )
@@ -120,6 +126,12 @@ def assert_same_fst(openfst, run_ops, tmp_path):
         assert rows("next", "scores", "outputs") == [
             arcs.get((state, label), [(-1, np.inf, -1)])[0] if label else (state, 0, 0)
             for state, label in queries
+        ]
+        assert got["count"] == len(finals)
+        items = {state: index for index, state in enumerate(finals, 1)}
+        in_order = sorted(arcs, key=lambda query: (items[query[0]], query[1] % 2**32))
+        assert rows("source", "inputs", "targets", "weights", "words") == [
+            (items[state], label, *arc) for state, label in in_order for arc in arcs[state, label]
         ]
         return sum(map(len, arcs.values()))
 

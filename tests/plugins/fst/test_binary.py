@@ -1,6 +1,6 @@
 """Binary files: each type that OpenFst writes reads as fstprint reads it; the rest is refused."""
 
-import gzip
+import lzma
 import os
 import random
 import struct
@@ -100,6 +100,49 @@ def test_an_fst_with_no_states(openfst, assert_same_fst, path, fst_type):
     assert assert_same_fst({"filename": path}, empty) == 0
 
 
+def backoff_text(order):
+    """A backoff model as OpenGrm lays one out, with a state for each history."""
+    generator = random.Random(order)
+    grams = set()
+    for _ in range(150):
+        words = (0, *generator.choices(range(1, 30), k=6))  # 0 stands for the sentence's start
+        grams |= {words[i : i + n] for i in range(7) for n in range(1, order + 1)}
+    states = {
+        gram: i for i, gram in enumerate([(0,), (), *sorted(grams - {(0,)})]) if len(gram) < order
+    }
+    lines = []
+    for history, state in states.items():
+        arcs = [(states[history[1:]], 0)] if history else []
+        for gram in (history + (word,) for word in range(1, 30)):
+            if gram in grams:
+                arcs.append((states[gram[-(order - 1) :]], gram[-1]))
+        lines += [
+            f"{state} {to} {word} {word} {generator.randrange(-8, 64) / 8}" for to, word in arcs
+        ]
+        if generator.random() < 0.3:
+            lines.append(f"{state} {generator.randrange(64) / 8}")
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("arc_type", ["standard", "log"])
+@pytest.mark.parametrize("order", [2, 3, 5])
+def test_the_ngram_type(openfst, assert_same_fst, path, order, arc_type):
+    text = backoff_text(order)
+    vector = openfst("fstcompile", f"--arc_type={arc_type}", data=text)
+    openfst("fstconvert", "--fst_type=ngram", "-", path, data=vector)
+    arc_count = sum(len(line.split()) == 5 for line in text.splitlines())
+    assert assert_same_fst({"filename": path}, path.read_bytes()) == arc_count
+
+
+@pytest.mark.parametrize("aligned", ["false", "true"])
+@pytest.mark.parametrize("fst_type", ["arc_lookahead", "ilabel_lookahead", "olabel_lookahead"])
+def test_the_lookahead_types(openfst, assert_same_fst, path, fst_type, aligned):
+    text, arc_count = random_text(set(), labels=range(1, 30))
+    flags = [f"--fst_type={fst_type}", f"--fst_align={aligned}"]
+    openfst("fstconvert", *flags, "-", path, data=openfst("fstcompile", data=text))
+    assert assert_same_fst({"filename": path}, path.read_bytes()) == arc_count
+
+
 def test_large_states_with_labels_of_any_size(openfst, assert_same_fst, path):
     labels = random.Random(2).sample(range(-(2**31), 2**31 - 1), 6000)
     text, arc_count = random_text(set(), [9000, 33, 700, 0], labels)
@@ -165,14 +208,13 @@ def test_a_wrong_field_is_named(openfst, load_error, path, old, new, cause):
 
 def test_files_of_other_kinds_are_named(openfst, load_error, path, tmp_path):
     path.write_bytes(openfst("fstcompile", data=SMALL))
-    for far_type in ("sttable", "stlist"):
-        openfst("farcreate", f"--far_type={far_type}", path, tmp_path / "archive")
-        assert "farextract" in load_error(filename="archive")
-    (tmp_path / "packed").write_bytes(gzip.compress(path.read_bytes()))
+    (tmp_path / "packed").write_bytes(lzma.compress(path.read_bytes()))
+    (tmp_path / "kenlm").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0")
     (tmp_path / "noise").write_bytes(bytes(range(256)))
     os.mkfifo(tmp_path / "pipe")
-    assert "gunzip" in load_error(filename="packed")
-    assert "packed is compressed (gzipped)" in load_error(filename=path, isymbols="packed")
+    assert "packed is compressed; unpack it with unxz" in load_error(filename="packed")
+    assert "packed is compressed" in load_error(filename=path, isymbols="packed")
+    assert "load the ARPA file" in load_error(filename="kenlm")
     (tmp_path / "half").write_bytes("0 1 2 3".encode("utf-16")[:-1])
     assert "half starts as UTF-16, but is not valid" in load_error(filename="half")
     assert "noise is not an FST" in load_error(filename="noise")

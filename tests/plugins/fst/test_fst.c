@@ -8,14 +8,27 @@
 #define INTS(...) OPH_VECTOR(int32_t, __VA_ARGS__)
 #define FLOATS(...) OPH_VECTOR(float, __VA_ARGS__)
 #define EXAMPLE(name) "\"" SOURCE_ROOT "/plugins/fst/example/" name "\""
-#define SEED(name) SOURCE_ROOT "/tests/fuzz/seeds/fst_binary/" name
+#define SEED(name) SOURCE_ROOT "/tests/fuzz/seeds/fst_" name
 
 /* State 0 is unsorted and has label 7 twice. Label 9 leads from state 2 to 1 to 0. */
 static const char machine_text[] = "0 1 7 70 0.5\n0 2 3 30 1\n0 2 7 71 0.25\n0 1 0 5 8\n"
                                    "1 0 9 9 2\n1 2 4 40 3\n2 1 9 9 4\n0 1.5\n";
-static const char *const binary_files[] = {SEED("vector.fst"), SEED("const.fst"),
-                                           SEED("compact_acceptor.fst"),
-                                           SEED("compact_weighted_string.fst")};
+/* Each with the attributes that it needs. */
+static const struct sample {
+    const char *path, *attributes;
+} samples[] = {
+    {SEED("binary/vector.fst"), ""},
+    {SEED("binary/const.fst"), ""},
+    {SEED("binary/compact_acceptor.fst"), ""},
+    {SEED("binary/compact_weighted_string.fst"), ""},
+    {SEED("binary/ngram.fst"), ""},
+    {SEED("binary/olabel_lookahead.fst"), ""},
+    {SEED("archive/sttable.far"), ", key = \"first\""},
+    {SEED("archive/stlist.far"), ", key = \"first\""},
+    {SEED("arpa/pruned.arpa"), ""},
+    {SEED("gzip/pruned.arpa.gz"), ""},
+    {SEED("gzip/const.fst.gz"), ""},
+};
 static const char example_files[] = "filename = " EXAMPLE("lexicon.txt") ", isymbols = " EXAMPLE(
     "phones.txt") ", osymbols = " EXAMPLE("words.txt");
 
@@ -275,31 +288,41 @@ static void threads_share_a_large_batch(void **state) {
     oph_assert_error(try_model(test->host, &graph), OPH_INVALID_ARGUMENT, "inputs[20000] is 9");
 }
 
+static oph_error *try_sample(oph_test *test, const struct sample *file, const void *data,
+                             size_t bytes) {
+    char load[128];
+    (void)snprintf(load, sizeof load, "%s%s", scratch_file, file->attributes);
+    write_scratch(data, bytes);
+    model graph = {load, "y, a, b, c = fst.OpenFstArcs(h, states, labels)", INTS(-1), INTS(1)};
+    return try_model(test->host, &graph);
+}
+
 static void every_truncation_is_refused(void **state) {
     oph_test *test = prepare(state, "");
-    for (size_t i = 0; i < COUNT_OF(binary_files); i++) {
+    for (const struct sample *file = samples; file < samples + COUNT_OF(samples); file++) {
         char data[1024];
-        size_t bytes = read_file(binary_files[i], data, sizeof data);
+        size_t bytes = read_file(file->path, data, sizeof data);
+        /* So little could be the start of a text of any kind. */
+        size_t unknown = strstr(file->path, ".gz") ? 2 : data[1] == 'd' ? strlen("\\data\\") : 0;
         for (size_t kept = 0; kept <= bytes; kept++) {
-            write_scratch(data, kept);
-            oph_assert_error(try_nodes(test, "y = fst.OpenFstFinal(h, states)", 0, 0),
+            oph_assert_error(try_sample(test, file, data, kept),
                              kept == bytes ? OPH_OK : OPH_BAD_FILE,
-                             kept ? "is truncated" : "is empty");
+                             !kept            ? "is empty"
+                             : kept < unknown ? scratch_path
+                                              : "is truncated");
         }
     }
 }
 
 static void any_damaged_byte_loads_or_is_blamed_on_the_file(void **state) {
     oph_test *test = prepare(state, "");
-    for (size_t i = 0; i < COUNT_OF(binary_files); i++) {
+    for (const struct sample *file = samples; file < samples + COUNT_OF(samples); file++) {
         char data[1024];
-        size_t bytes = read_file(binary_files[i], data, sizeof data);
+        size_t bytes = read_file(file->path, data, sizeof data);
         for (size_t at = 0; at < bytes; at++) {
             data[at] = (char)~data[at];
-            write_scratch(data, bytes);
+            oph_error *error = try_sample(test, file, data, bytes);
             data[at] = (char)~data[at];
-            oph_error *error =
-                try_nodes(test, "y, a, b, c = fst.OpenFstArcs(h, states, labels)", 0, 5);
             oph_assert_error(error, oph_error_code(error), scratch_path);
         }
     }
@@ -309,8 +332,16 @@ static void each_allocation_may_fail(void **state) {
     static const char utf16[] = {'\xff', '\xfe', '0', 0};
     oph_test *test = prepare(state, "");
     write_scratch(utf16, sizeof utf16);
-    const char *embedded = "filename = \"" SEED("vector.fst") "\"";
+    const char *embedded = "filename = \"" SEED("binary/vector.fst") "\"";
+    const char *closure = "a, b, c, y = fst.OpenFstEpsilonClosure(h, states)";
+    const char *arcs = "a, b, c, d, y = fst.OpenFstStateArcs(h, states)";
     model graphs[] = {
+        {"filename = \"" SEED("gzip/pruned.arpa.gz") "\"", closure, INTS(1, 2), INTS(1)},
+        {"filename = \"" SEED("gzip/const.fst.gz") "\"", arcs, INTS(0), INTS(1)},
+        {"filename = \"" SEED("binary/ngram.fst") "\"", arcs, INTS(0), INTS(1)},
+        {"filename = \"" SEED("archive/stlist.far") "\", key = \"second\"", arcs, INTS(0), INTS(1)},
+        {"filename = \"" SEED("lexicon/homophones") "\", isymbols = " EXAMPLE("phones.txt"), arcs,
+         INTS(0), INTS(1)},
         {example_files, "y = fst.OpenFstLabelsToSymbols(h, labels)", INTS(0), INTS(1)},
         {embedded, "y, a, b, c = fst.OpenFstArcs(h, states, labels)", INTS(0), INTS(1)},
         {scratch_file, "y = fst.OpenFstScores<num_labels = 4>(h, states)", INTS(0), INTS(1)},
