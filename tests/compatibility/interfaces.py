@@ -76,8 +76,16 @@ def list_json(build: Path) -> Iterator[str]:
             yield from members(json.loads(output_of(build, *words, "--json")), f"{name} ")
 
 
+def without_last_defaults(line: str) -> Iterator[str]:
+    """The signatures that this one only extends, by attributes that have defaults."""
+    while last := re.search(r", \w+: \w+ = [^,>]*(?=>\()", line):
+        line = line[: last.start()] + line[last.end() :]
+        yield line
+
+
 def list_ops(build: Path) -> Iterator[str]:
     """Ops and arguments whose names start with an underscore are their plugin's own."""
+    released = stored("ops")
     for plugin in ("fst", "image", "std"):
         report = json.loads(output_of(build, "inspect", plugin, "--json"))
         for kind in report["resource_types"]:
@@ -86,7 +94,9 @@ def list_ops(build: Path) -> Iterator[str]:
             if not op["name"].startswith("_"):
                 signature = re.sub(r", _\w+\??: \w+(\[.*?\])?", "", op["signature"])
                 name = f"{op['domain'] or 'ai.onnx'}.{op['name']}"
-                yield f"{name} since {op['since']}: {signature.removeprefix(op['name'])}"
+                line = f"{name} since {op['since']}: {signature.removeprefix(op['name'])}"
+                yield line
+                yield from released.intersection(without_last_defaults(line))
 
 
 def list_environment(build: Path) -> Iterator[str]:
