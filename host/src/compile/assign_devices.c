@@ -43,6 +43,17 @@ static struct kernel_types kernel_types_of(const struct operation *operation) {
     return types;
 }
 
+bool operation_has_kernel(const struct operation *operation) {
+    const struct op *op = operation->site.op;
+    const struct kernel_types types = kernel_types_of(operation);
+    const struct kernel *kernel =
+        site_find_kernel(&operation->site, operation->wanted_device, types);
+    if (kernel && (types.first || !kernel->descriptor.dtype)) return true;
+    return only_aliases(operation) ||
+           (op->descriptor.compute &&
+            (!operation->wanted_device || op_has(op, OPH_OP_LOADS_RESOURCE)));
+}
+
 static oph_error *choose_device(struct operation *operation) {
     struct site *site = &operation->site;
     struct device *wanted = operation->wanted_device;
@@ -85,7 +96,8 @@ static oph_error *assign_op(const struct assigner *assigner, const struct block 
     }
     /* If the type or the device is unknown, or no run may reach the op, the check waits for one. */
     const struct kernel_types types = kernel_types_of(operation);
-    if (!assigner->knows_devices || block->is_conditional || (!types.first && site->kernels.count))
+    if (!assigner->knows_devices || block->is_conditional || operation->is_deferred ||
+        (!types.first && site->kernels.count))
         return NULL;
     return site_choose_kernel(site, types, &(struct compute){0});
 }

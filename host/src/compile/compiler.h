@@ -6,6 +6,7 @@
 #ifndef OPHOST_COMPILE_COMPILER_H
 #define OPHOST_COMPILE_COMPILER_H
 
+#include "compile/build.h"
 #include "compile/evaluate.h"
 #include "compile/survey.h"
 
@@ -19,6 +20,9 @@ struct compiler {
     /* By the address of a block, the error of each branch that could not be lowered. Such a branch
      * refuses the model, unless a constant condition rules it out. */
     struct map malformed_branches;
+    struct capturer capturer; /* of the bodies that are lowered */
+    struct map definitions;   /* by text, to the graph */
+    bool has_inlined_ifs;
 };
 
 /* Counts work before it is done, so that no model takes long to refuse. The survey cannot see all
@@ -32,11 +36,19 @@ typedef oph_error *compiler_pass(struct compiler *compiler, struct arena *scratc
  * Only the model's inputs, its constants and its parameters have types afterwards. */
 compiler_pass lower;
 
+/* Appends the nodes of an op's definition, which has been surveyed, to a block. They take over the
+ * output variables of `operation`, and are yet to be inferred. */
+MUST_USE oph_error *lower_definition(struct compiler *compiler, struct block *block,
+                                     const struct operation *operation, const oph_graph *graph);
+
 /* Finds the inputs that are declared as int64 scalars, but are used as handles. */
 compiler_pass find_handles;
 
 /* Gives every variable its fact, and evaluates the constants that may decide a shape. */
 compiler_pass infer;
+
+/* Replaces each op that has no kernel for its type or its device with its definition. */
+compiler_pass expand;
 
 /* Replaces each If whose condition is a constant with the branch that it takes. */
 compiler_pass inline_ifs;
@@ -50,6 +62,9 @@ compiler_pass fold;
 
 /* Chooses each op's device, and checks that it has a kernel there. */
 compiler_pass assign_devices;
+
+/* Whether an op has a kernel on the device that is wanted, for any type that it may get. */
+bool operation_has_kernel(const struct operation *operation);
 
 /* Numbers variables, labels and states, and sums up each block for the planner. Until now no pass
  * has had to keep these in step. */

@@ -84,7 +84,8 @@ static void assert_well_formed(const struct block *block, const struct operation
         assert(!operation->inputs[i] || operation->inputs[i]->block == block);
     for (int64_t i = 0; i < operation->site.output_count; i++)
         assert(!operation->outputs[i] || (operation->outputs[i]->block == block &&
-                                          operation->outputs[i]->producer == operation));
+                                          (operation->outputs[i]->producer == operation ||
+                                           operation->kind == OPERATION_CHECK)));
     for (int i = 0; i < 2 && operation->bodies[i]; i++) {
         const struct block *body = operation->bodies[i];
         assert(body->parent == block);
@@ -98,7 +99,7 @@ static void assert_well_formed(const struct block *block, const struct operation
 static oph_error *sum_up(struct program *program, struct block *block) {
     for (int64_t i = 0; i < block->operations.count; i++) {
         struct operation *operation = block->operations.items[i];
-        const struct op *op = operation->site.op;
+        const struct op *op = operation->kind == OPERATION_OP ? operation->site.op : NULL;
         assert_well_formed(block, operation);
         for (int j = 0; j < 2 && operation->bodies[j]; j++) {
             TRY(sum_up(program, operation->bodies[j]));

@@ -54,6 +54,7 @@ static oph_error *inline_within(struct inliner *inliner, struct block *block) {
 
 oph_error *inline_ifs(struct compiler *compiler, struct arena *scratch) {
     struct program *program = compiler->program;
+    compiler->has_inlined_ifs = true;
     if (program->block_count == 1) return NULL;
     struct inliner inliner = {.program = program,
                               .destinations =

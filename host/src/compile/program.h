@@ -96,6 +96,9 @@ enum operation_kind {
      * length, so this is how a loop keeps values of changing shapes for its gradient. */
     OPERATION_PACK,
     OPERATION_UNPACK,
+    /* An op whose definition follows it. It only infers, so that a run refuses the inputs that the
+     * op does. It is needed whenever one of its outputs is, but is not their producer. */
+    OPERATION_CHECK,
     OPERATION_COPY, /* only the planner makes these */
 };
 
@@ -110,6 +113,8 @@ struct operation {
     bool has_effect;
     /* Inference refused its inputs, in a conditional block. A run that reaches it fails there. */
     bool is_refused;
+    /* A run chooses between a kernel and the op's definition, once it knows the inputs' types. */
+    bool is_deferred;
     bool names_device; /* its node does, which makes `wanted_device` a demand */
     struct site site;  /* if it is not an op, only its location and counts */
     /* NULL for an optional one that is absent. */
@@ -169,7 +174,9 @@ struct program {
     LIST(oph_library *) libraries;
     name_list paths; /* as written, once for each use */
     LIST(struct device *) devices;
-    uint64_t load_bytes; /* the budget that folding had, which preparing constants gets too */
+    struct catalog *catalog; /* if an operation is deferred */
+    uint64_t flags;          /* of the session */
+    uint64_t load_bytes;     /* the budget that folding had, which preparing constants gets too */
 };
 
 /* Compiles a graph, and freezes it. Of the `options`, which are whole, it follows the device and
@@ -177,6 +184,12 @@ struct program {
  * looked for. */
 MUST_USE oph_error *program_create(oph_graph *graph, const oph_session_options *options,
                                    struct program **out_program);
+
+/* A program of one deferred operation of `outer`, which must outlive it. Its inputs and outputs are
+ * those that `call` has, and it is for the types and shapes of those inputs alone. */
+MUST_USE oph_error *program_create_for_call(const struct program *outer,
+                                            const struct operation *operation, const oph_call *call,
+                                            struct program **out_program);
 void program_free(struct program *program);
 
 /* The variable with a name in the outermost graph, or an error with a suggestion. */

@@ -42,6 +42,8 @@ void replace_variable(struct replacements *replacements, struct variable *variab
 void replacements_apply(const struct replacements *replacements, struct operation *operation) {
     for (int64_t i = 0; i < operation->site.input_count; i++)
         operation->inputs[i] = current(replacements, operation->inputs[i]);
+    for (int64_t i = 0; operation->kind == OPERATION_CHECK && i < operation->site.output_count; i++)
+        operation->outputs[i] = current(replacements, operation->outputs[i]);
     for (int i = 0; i < 2 && operation->bodies[i]; i++) {
         const variable_list *captures = &operation->bodies[i]->captures;
         for (int64_t j = 0; j < captures->count; j++)

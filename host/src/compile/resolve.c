@@ -18,13 +18,27 @@ static oph_error *supply_domain(struct survey *survey, const char *domain, struc
     if (catalog_domain_version(survey->catalog, domain) || map_get(tried, domain)) return NULL;
     NEED(map_put(survey->arena, tried, domain, domain));
     TRY(loader_supply_domain(survey->arena->host, domain));
-    return read_catalog(survey);
+    if (!survey->is_in_definition) return read_catalog(survey);
+    /* Some ops have been taken from the snapshot, so it only gains the plugins of the domain. */
+    TRY(registry_extend(survey->arena->host, survey->catalog, domain, &survey->catalog));
+    NEED(arena_adopt(survey->arena, &survey->catalog->owner));
+    return NULL;
+}
+
+oph_error *survey_keep_catalog(struct survey *survey) {
+    struct program *program = survey->program;
+    if (program->catalog) return NULL;
+    survey->is_in_definition = true;
+    TRY(supply_domain(survey, "", &(struct map){0}));
+    NEED(arena_retain(&program->arena, &survey->catalog->owner));
+    program->catalog = survey->catalog;
+    return NULL;
 }
 
 static oph_error *supply_domains(struct survey *survey) {
-    TRY(read_catalog(survey));
+    if (!survey->catalog) TRY(read_catalog(survey));
     struct map tried = {0};
-    for (int64_t i = 0; i < survey->ops.count; i++)
+    for (int64_t i = survey->resolved_count; i < survey->ops.count; i++)
         TRY(supply_domain(survey, survey->ops.items[i]->domain, &tried));
     /* A gradient is put together with standard ops. */
     return survey->has_gradient ? supply_domain(survey, "", &tried) : NULL;
@@ -112,7 +126,7 @@ static oph_error *missing_ops_error(const struct survey *survey, const callee_li
 
 static oph_error *find_ops(struct survey *survey) {
     callee_list missing = {0};
-    for (int64_t i = 0; i < survey->ops.count; i++) {
+    for (int64_t i = survey->resolved_count; i < survey->ops.count; i++) {
         struct callee *callee = survey->ops.items[i];
         const char *name = op_full_name(survey->arena, callee->domain, callee->name);
         NEED(name);
@@ -126,7 +140,7 @@ static oph_error *find_ops(struct survey *survey) {
 }
 
 static oph_error *check_versions(const struct survey *survey) {
-    for (int64_t i = 0; i < survey->ops.count; i++) {
+    for (int64_t i = survey->resolved_count; i < survey->ops.count; i++) {
         const struct callee *callee = survey->ops.items[i];
         int64_t newest = catalog_domain_version(survey->catalog, callee->domain);
         if (callee->op && callee->version > newest)

@@ -62,7 +62,7 @@ static oph_error *note_domain(struct survey *survey, const char *domain) {
 static oph_error *find_callee(struct survey *survey, const struct node *node,
                               const import_list *imports, const struct callee **out_callee) {
     const oph_node *spec = &node->spec;
-    int64_t function = functions_find(&survey->functions, node);
+    int64_t function = survey->is_in_definition ? -1 : functions_find(&survey->functions, node);
     if (function >= 0) {
         *out_callee = &survey->function_callees[function];
         return note_domain(survey, spec->domain);
@@ -137,8 +137,11 @@ oph_error *survey_find_kernels(struct survey *survey, const struct op *op,
 
 static oph_error *hand_over(struct survey *survey) {
     struct program *program = survey->program;
-    for (int64_t i = 0; i < survey->ops.count; i++)
-        TRY(survey_find_kernels(survey, survey->ops.items[i]->op, &survey->ops.items[i]->kernels));
+    for (; survey->resolved_count < survey->ops.count; survey->resolved_count++) {
+        struct callee *callee = survey->ops.items[survey->resolved_count];
+        TRY(survey_find_kernels(survey, callee->op, &callee->kernels));
+        survey->has_definition |= op_has(callee->op, OPH_OP_HAS_DEFINITION);
+    }
     for (int64_t i = 0; i < program->devices.count; i++)
         NEED(use_library(program, program->devices.items[i]->kind->library));
     return NULL;
@@ -264,13 +267,25 @@ static oph_error *find_all(struct survey *survey, const char *device) {
     return survey_resolve(survey);
 }
 
-oph_error *survey_run(struct survey *survey, struct arena *arena, struct program *program,
-                      const char *device) {
-    *survey = (struct survey){.arena = arena, .program = program, .finds_devices = device != NULL};
-    oph_error *error = find_all(survey, device);
+/* Consumes the outcome of a walk and of resolving its ops. */
+static oph_error *conclude(struct survey *survey, oph_error *error) {
     if (!error) return survey->refusal ? survey->refusal : hand_over(survey);
     oph_error_release(survey->refusal);
     return error;
+}
+
+oph_error *survey_run(struct survey *survey, struct arena *arena, struct program *program,
+                      const char *device) {
+    *survey = (struct survey){.arena = arena, .program = program, .finds_devices = device != NULL};
+    return conclude(survey, find_all(survey, device));
+}
+
+oph_error *survey_add_definition(struct survey *survey, const oph_graph *graph) {
+    survey->is_in_definition = true;
+    oph_error *error =
+        walk(survey, graph,
+             (struct context){.imports = &graph->imports, .outer = &(struct surveyed_graph){0}});
+    return conclude(survey, error ? error : survey_resolve(survey));
 }
 
 const struct surveyed_graph *survey_find_graph(const struct survey *survey, const oph_graph *graph,

@@ -34,6 +34,7 @@ struct survey {
     struct callee *function_callees; /* one for each of those */
     struct map callees;              /* the others, by domain, name and version */
     LIST(struct callee *) ops;       /* those of them that need a plugin */
+    int64_t resolved_count;          /* of those */
     struct map graphs;               /* by the addresses of a graph and of its imports */
     struct map domains;              /* each may cost a search for its plugin */
     struct map kernels;              /* by the address of an op */
@@ -43,6 +44,8 @@ struct survey {
     uint64_t data_bytes;     /* of constants and attributes, as written */
     struct map counted_data; /* by address */
     bool has_gradient;
+    bool has_definition;
+    bool is_in_definition; /* which does not see the model's functions */
 
     bool finds_devices;
     struct device *default_device;
@@ -54,7 +57,15 @@ struct survey {
 MUST_USE oph_error *survey_run(struct survey *survey, struct arena *arena, struct program *program,
                                const char *device);
 
-/* A part of that, in resolve.c: loads missing plugins, and sets the `op` of each in `ops`. */
+/* Surveys an op's definition too. Plugins that it needs join the snapshot, and none leaves it. */
+MUST_USE oph_error *survey_add_definition(struct survey *survey, const oph_graph *graph);
+
+/* In resolve.c: gives the program the snapshot, with ONNX's ops, for the definitions that a run
+ * expands. */
+MUST_USE oph_error *survey_keep_catalog(struct survey *survey);
+
+/* A part of those, in resolve.c: loads missing plugins, and sets the `op` of each new one in `ops`.
+ */
 MUST_USE oph_error *survey_resolve(struct survey *survey);
 
 /* For a model that is past NESTING_LIMIT. */

@@ -11,9 +11,12 @@
  *   attribute = name [":" kind] "=" (item | "[" item, ... "]" | "@" name)
  *   item      = number | string | type [name] ["="] tensor | graph
  *
+ * An op's definition is ["<" ("opset_import" ":" setting | attribute), ... ">"] {node}.
+ *
  * An error points at the scanner's last token, which is moved back where that says more. */
 #include <string.h>
 
+#include "formats/definition.h"
 #include "formats/parse_tensor.h"
 
 static oph_error *parse_graph(struct scanner *scanner, struct graph_draft *draft);
@@ -200,14 +203,16 @@ static oph_error *parse_node(struct scanner *scanner, struct graph_draft *draft,
     return graph_draft_add_node(draft, node);
 }
 
+static oph_error *parse_next_node(struct scanner *scanner, struct graph_draft *draft) {
+    struct node_draft node = {.arena = {.host = draft->arena->host}, .op = "", .name = ""};
+    oph_error *error = parse_node(scanner, draft, &node);
+    arena_free(&node.arena);
+    return error;
+}
+
 static oph_error *parse_nodes(struct scanner *scanner, struct graph_draft *draft) {
     TRY(scan_expect(scanner, "{"));
-    while (!scan_accept(scanner, "}")) {
-        struct node_draft node = {.arena = {.host = draft->arena->host}, .op = "", .name = ""};
-        oph_error *error = parse_node(scanner, draft, &node);
-        arena_free(&node.arena);
-        TRY(error);
-    }
+    while (!scan_accept(scanner, "}")) TRY(parse_next_node(scanner, draft));
     return graph_draft_finish(draft);
 }
 
@@ -397,10 +402,54 @@ static oph_error *parse_model(struct scanner *scanner, struct graph_draft *draft
     return NULL;
 }
 
-oph_error *read_text_model(struct input *input, struct model_draft *model) {
+/* ---- An op's definition ---- */
+
+static oph_error *parse_op_setting(struct scanner *scanner, struct graph_draft *draft) {
+    struct attribute_draft attribute = {0};
+    TRY(scan_name(scanner, draft->arena, &attribute.name));
+    if (strcmp(attribute.name, "opset_import") == 0) {
+        TRY(scan_expect(scanner, ":"));
+        return parse_pairs(scanner, draft, parse_import);
+    }
+    TRY(parse_attribute(scanner, draft, draft->arena, &attribute));
+    return graph_draft_add_default(draft, &attribute);
+}
+
+static oph_error *parse_op_definition(struct scanner *scanner, struct graph_draft *draft) {
+    if (scan_accept(scanner, "<")) {
+        do {
+            TRY(parse_op_setting(scanner, draft));
+        } while (scan_accept(scanner, ","));
+        TRY(parse_list_end(scanner, ">"));
+    }
+    do {
+        TRY(parse_next_node(scanner, draft));
+    } while (!scan_at_end(scanner));
+    return graph_draft_finish(draft);
+}
+
+static oph_error *read_text(struct input *input, struct model_draft *model,
+                            oph_error *(*parse)(struct scanner *, struct graph_draft *)) {
     struct scanner scanner;
     struct graph_draft draft = {.model = model, .graph = model->graph, .arena = model->arena};
     oph_error *error = scanner_open(input, &scanner);
-    if (!error) error = parse_model(&scanner, &draft);
+    if (!error) error = parse(&scanner, &draft);
     return error ? scanner_locate(&scanner, error) : NULL;
+}
+
+oph_error *read_text_model(struct input *input, struct model_draft *model) {
+    return read_text(input, model, parse_model);
+}
+
+oph_error *definition_parse(struct arena *arena, const char *text, oph_graph **out_graph) {
+    enum { DEFAULT_OPSET = 21 };
+    TRY(oph_graph_create(arena->host, NULL, out_graph));
+    oph_graph *graph = *out_graph;
+    NEED(arena_adopt(arena, &graph->owner));
+    struct input input = input_in_memory(arena->host, text, strlen(text));
+    oph_error *error = read_text(
+        &input, &(struct model_draft){.graph = graph, .arena = &input.arena}, parse_op_definition);
+    input_close(&input);
+    TRY(error);
+    return import_version(&graph->imports, "") ? NULL : oph_graph_import(graph, "", DEFAULT_OPSET);
 }

@@ -32,6 +32,18 @@ static void destroy_catalog(struct owner *owner) {
     host_free(catalog);
 }
 
+static struct catalog *create_catalog(oph_host *host, int64_t capacity) {
+    struct catalog *catalog =
+        host_allocate(host, sizeof *catalog + (size_t)capacity * sizeof(oph_library *));
+    if (catalog) owner_init(&catalog->owner, destroy_catalog);
+    return catalog;
+}
+
+static void add_to_catalog(struct catalog *catalog, oph_library *library) {
+    oph_library_retain(library);
+    catalog->libraries[catalog->count++] = library;
+}
+
 void registry_close(struct registry *registry) {
     lock_acquire(&registry->lock);
     struct catalog *catalog = registry->catalog;
@@ -127,13 +139,11 @@ static oph_error *replace(oph_host *host, const oph_library *old, oph_library *a
         if (!error) error = check_devices(current->libraries[i], added);
         if (error) return error_with_rival(error, current->libraries[i]);
     }
-    struct catalog *next = host_allocate(host, sizeof *next + (size_t)(count + 1) * sizeof added);
+    struct catalog *next = create_catalog(host, count + 1);
     NEED(next);
-    owner_init(&next->owner, destroy_catalog);
     for (int64_t i = 0; i < count; i++)
-        if (current->libraries[i] != old) next->libraries[next->count++] = current->libraries[i];
-    if (added) next->libraries[next->count++] = added;
-    for (int64_t i = 0; i < next->count; i++) oph_library_retain(next->libraries[i]);
+        if (current->libraries[i] != old) add_to_catalog(next, current->libraries[i]);
+    if (added) add_to_catalog(next, added);
     *out_previous = registry->catalog;
     registry->catalog = next;
     return NULL;
@@ -159,6 +169,20 @@ oph_error *registry_read(oph_host *host, struct catalog **out_catalog) {
     }
     lock_release(&registry->lock);
     return error;
+}
+
+oph_error *registry_extend(oph_host *host, const struct catalog *base, const char *domain,
+                           struct catalog **out_catalog) {
+    struct catalog *current = NULL;
+    TRY(registry_read(host, &current));
+    struct catalog *both = create_catalog(host, base->count + current->count);
+    for (int64_t i = 0; both && i < base->count; i++) add_to_catalog(both, base->libraries[i]);
+    for (int64_t i = 0; both && i < current->count; i++)
+        if (map_get(&current->libraries[i]->domains, domain))
+            add_to_catalog(both, current->libraries[i]);
+    owner_release(&current->owner);
+    NEED(*out_catalog = both);
+    return NULL;
 }
 
 const struct op *catalog_find_op(const struct catalog *catalog, const char *name, int64_t version) {

@@ -20,6 +20,11 @@ void registry_close(struct registry *registry);
 /* The current catalog, whose owner the caller releases. */
 MUST_USE oph_error *registry_read(oph_host *host, struct catalog **out_catalog);
 
+/* A catalog of the libraries of `base`, and of the current ones that serve a domain which it lacks.
+ */
+MUST_USE oph_error *registry_extend(oph_host *host, const struct catalog *base, const char *domain,
+                                    struct catalog **out_catalog);
+
 /* Takes `old` out and puts `added` in, as one step; either may be NULL. Fails if `added` clashes.
  */
 MUST_USE oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *added);

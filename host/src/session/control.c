@@ -207,13 +207,16 @@ static oph_error *run_loop(struct step *step) {
 
 /* ---- The step ---- */
 
+oph_error *control_create(struct step *step) {
+    NEED(step->control = host_allocate(step->frame->arena.host, sizeof *step->control));
+    step->control->arena.host = step->frame->arena.host;
+    return NULL;
+}
+
 oph_code control_run(oph_call *base) {
     struct step *step = step_of(base);
-    if (UNLIKELY(!step->control)) {
-        step->control = host_allocate(step->frame->arena.host, sizeof *step->control);
-        if (!step->control) return call_fail(&step->call, error_no_memory());
-        step->control->arena.host = step->frame->arena.host;
-    }
+    oph_error *error = UNLIKELY(!step->control) ? control_create(step) : NULL;
+    if (error) return call_fail(&step->call, error);
     enum operation_kind kind = step->planned->operation->kind;
     return call_fail(&step->call, kind == OPERATION_IF     ? run_if(step)
                                   : kind == OPERATION_LOOP ? run_loop(step)
@@ -226,6 +229,7 @@ void control_free(struct step *step) {
     scan_free(control);
     for (int i = 0; i < 2; i++) frame_free(control->bodies[i]);
     arena_free(&control->arena);
+    program_free(control->program);
     host_free(control);
     step->control = NULL;
 }

@@ -10,8 +10,10 @@ struct control {
     struct frame *bodies[2];
     struct scan_part *parts; /* of Scan: one for each thread */
     int64_t part_count;
+    struct program *program; /* of an op's definition; see session/deferred.h */
 };
 
+MUST_USE oph_error *control_create(struct step *step);
 oph_code control_run(oph_call *base);
 void control_free(struct step *step);
 

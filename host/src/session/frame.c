@@ -22,7 +22,7 @@ static oph_error *init_step(struct frame *frame, struct step *step) {
         [OPERATION_OP] = reshape_run,    [OPERATION_IF] = control_run,
         [OPERATION_LOOP] = control_run,  [OPERATION_SCAN] = control_run,
         [OPERATION_PACK] = pack_run,     [OPERATION_UNPACK] = unpack_run,
-        [OPERATION_COPY] = transfer_run,
+        [OPERATION_COPY] = transfer_run, [OPERATION_CHECK] = reshape_run,
     };
     const struct planned_step *planned = step->planned;
     const struct site *site = &planned->operation->site;
@@ -36,7 +36,7 @@ static oph_error *init_step(struct frame *frame, struct step *step) {
     step->call.base.inputs = arguments;
     step->call.base.outputs = arguments + planned->input_count;
     step->run = first_runs[planned->operation->kind];
-    return site->op ? kernel_init(step) : NULL;
+    return planned->operation->kind == OPERATION_OP ? kernel_init(step) : NULL;
 }
 
 /* An arena aligns only to 8 bytes. */

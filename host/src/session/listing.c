@@ -33,6 +33,7 @@ static oph_error *list_plan(const struct listing *listing, const struct plan *pl
     for (int64_t i = 0; i < plan->steps.count; i++) {
         const struct planned_step *step = &plan->steps.items[i];
         const struct site *site = &step->operation->site;
+        if (step->operation->kind == OPERATION_CHECK) continue;
         /* A copy to the device that its input is planned on only serves inputs fed elsewhere. */
         if (step->operation->kind == OPERATION_COPY &&
             site->device == plan->slots.items[step->inputs[0]].device)

@@ -8,7 +8,8 @@
 
 static oph_error *report(struct step *step, int64_t start) {
     const struct site *site = step->call.site;
-    if (step->planned->operation->kind == OPERATION_COPY && !step->has_copied) return NULL;
+    enum operation_kind kind = step->planned->operation->kind;
+    if (kind == OPERATION_CHECK || (kind == OPERATION_COPY && !step->has_copied)) return NULL;
     struct thread_context *thread = step->frame->thread;
     TRY(location_error(&site->location, queue_drain_all(thread)));
     int64_t end = clock_precise();

@@ -132,7 +132,9 @@ static oph_error *find_input(const struct planner *planner, const struct operati
     const struct site *site = &operation->site;
     const struct variable *variable = operation_read_at(operation, input);
     TRY(find_slot(planner, variable, out_slot));
-    if (!variable || (site->op && op_reads_only_shape(site->op, input))) return NULL;
+    if (!variable || operation->kind == OPERATION_CHECK ||
+        (site->op && op_reads_only_shape(site->op, input)))
+        return NULL;
     bool stays = !dtype_is_plain(variable->fact.type.dtype) ||
                  (site->op && argument_at(&site->op->signature.inputs, input)->resource) ||
                  (site->op && op_mask_has_input(site->op, site->host_inputs, input));
@@ -141,6 +143,7 @@ static oph_error *find_input(const struct planner *planner, const struct operati
 
 static bool is_skipped(const struct planner *planner, const struct operation *operation,
                        int64_t output) {
+    if (operation->kind == OPERATION_CHECK) return true;
     return operation->kind == OPERATION_OP && operation->outputs[output] &&
            !planner->needed[operation->outputs[output]->index] &&
            argument_has(argument_at(&operation->site.op->signature.outputs, output),
@@ -160,7 +163,7 @@ static oph_error *add_step(const struct planner *planner, const struct operation
     for (int64_t i = 0; i < step.input_count; i++) {
         if (step.inputs[i] == NO_INDEX) continue;
         assert(plan->slots.items[step.inputs[i]].producer < index);
-        if (operation->kind == OPERATION_OP)
+        if (operation->site.op)
             NEED(LIST_APPEND(planner->arena, &plan->slots.items[step.inputs[i]].consumers, index));
     }
     for (int64_t i = 0; i < operation->site.output_count; i++) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "op/prepared.h"
+#include "session/deferred.h"
 #include "session/kernel.h"
 #include "session/queue.h"
 
@@ -26,8 +27,10 @@ static oph_error *infer(struct step *step, struct inferring *inferring) {
             facts[i].type.resource_type = handle_of(tensor)->type->descriptor.name;
         inferring->inputs[i] = &facts[i];
     }
+    const struct operation *operation = step->planned->operation;
     for (int64_t i = 0; i < call->base.output_count; i++)
-        if (step_output(step, i)) TRY(inferring_want(inferring, call, i));
+        if (step_output(step, i) || (operation->kind == OPERATION_CHECK && operation->outputs[i]))
+            TRY(inferring_want(inferring, call, i));
     return inferring_run(inferring, call);
 }
 
@@ -150,7 +153,16 @@ static oph_error *reshape(struct step *step) {
     struct inferring inferring;
     TRY(infer(step, &inferring));
     struct compute compute;
-    TRY(site_choose_kernel(site, inferring_types(&inferring, site), &compute));
+    oph_error *error = site_choose_kernel(site, inferring_types(&inferring, site), &compute);
+    if (error && step->planned->operation->is_deferred) {
+        oph_error_release(error);
+        TRY(deferred_compile(step));
+        step->compute = deferred_run;
+        step->slow_path_flags = 0;
+        if (!inferring.contents_read) step->run = deferred_run;
+        return NULL;
+    }
+    TRY(error);
     call_use_kernel(&step->call, compute);
     step->compute = compute.run;
     if (site->device && step->compute) TRY(join_queue(step));
@@ -172,9 +184,23 @@ static oph_error *reshape(struct step *step) {
     return NULL;
 }
 
+static oph_code run_nothing(oph_call *base) {
+    (void)base;
+    return OPH_OK;
+}
+
+static oph_code run_check(struct step *step) {
+    struct inferring inferring;
+    oph_error *error = infer(step, &inferring);
+    step->call.workspace->round += !error;
+    if (!error && !inferring.contents_read) step->run = run_nothing;
+    return call_fail(&step->call, error);
+}
+
 oph_code reshape_run(oph_call *base) {
     struct step *step = step_of(base);
     step->run = reshape_run;
+    if (step->planned->operation->kind == OPERATION_CHECK) return run_check(step);
     oph_error *error = reshape(step);
     if (error) return call_fail(&step->call, error);
     /* A new round frees the scratch memory that inference used, for the kernel. */

@@ -63,8 +63,8 @@ static oph_error *prepare_constants(oph_session *session, const struct plan *pla
         const struct site *site = &step->operation->site;
         for (int j = 0; j < 2 && step->bodies[j]; j++)
             TRY(prepare_constants(session, step->bodies[j], bytes_left));
-        if (site->op && op_has(site->op, OPH_OP_PREPARES) && !site->device &&
-            !step->operation->is_refused)
+        if (step->operation->kind == OPERATION_OP && op_has(site->op, OPH_OP_PREPARES) &&
+            !site->device && !step->operation->is_refused)
             TRY(prepare_inputs(session, step->operation, bytes_left));
     }
     return NULL;

@@ -17,8 +17,9 @@ core_tests = [
   'session',
   'unreached',
 ]
+std_tests = ['definition', 'gradient'] # these are put together with standard ops
 if openblas_dep.found()
-  core_tests += 'gradient' # put together with standard ops
+  core_tests += std_tests
 endif
 
 foreach name : core_tests
@@ -31,6 +32,6 @@ foreach name : core_tests
       dependencies: core_test_deps,
     ),
     env: {'OPHOST_PLUGIN_PATH': meson.project_build_root() / 'plugins' / 'std'},
-    depends: name == 'gradient' ? std_plugin : [],
+    depends: name in std_tests ? std_plugin : [],
   )
 endforeach

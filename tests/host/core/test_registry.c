@@ -240,7 +240,7 @@ static void a_newer_plugin_loads_unless_it_needs_what_is_missing(void **state) {
         int64_t later_field;
     } newer = {{.size = sizeof newer, .signature = "A() -> ()", .compute = set_to_user_data}, 1};
     oph_assert_error(register_ops(test, "new.so", &newer.op, NULL, NULL), OPH_UNSUPPORTED,
-                     "of oph_op, which this host (API version 1)");
+                     "of oph_op, which this host (API version 2)");
     newer.later_field = 0;
     oph_assert_ok(register_ops(test, "new.so", &newer.op, NULL, NULL));
 
@@ -257,7 +257,7 @@ static void a_newer_plugin_loads_unless_it_needs_what_is_missing(void **state) {
                               .needed_feature = "sparse tensors"};
     oph_assert_error(
         oph_host_register_plugin(test->host, "needy.so", &needy, NULL), OPH_UNSUPPORTED,
-        "needy.so: it needs sparse tensors from API version 7, but this host has version 1");
+        "needy.so: it needs sparse tensors from API version 7, but this host has version 2");
 }
 
 static void unknown_ops_are_all_listed_at_once(void **state) {

@@ -3,7 +3,6 @@
 #include "compile/differentiate/activity.h"
 
 #include "compile/build.h"
-#include "compile/differentiate/slice.h"
 
 enum direction { FORWARDS, BACKWARDS };
 
@@ -115,17 +114,15 @@ static void spread(struct vertex *start, enum direction direction) {
     }
 }
 
-oph_error *activity_mark(struct activity *activity, const struct operation *gradient,
-                         const operation_list *slice, struct arena *arena) {
+oph_error *activity_mark(struct activity *activity, const operation_list *slice,
+                         const variable_list *xs, const variable_list *ys, struct arena *arena) {
     enum { SIZE_PER_WORK = 8 }; /* an edge is cheap beside the lowering of a node */
-    activity->round++;
     activity->vertices.count = activity->compiler->program->variables.count;
     NEED(LIST_RESERVE(activity->scratch, &activity->vertices, activity->vertices.count));
     struct flow flow = {activity, arena, 0};
     TRY(connect_all(&flow, slice));
-    for (int64_t i = 0; i < gradient->site.output_count; i++)
-        spread(vertex_of(activity, gradient->inputs[i]), FORWARDS);
-    spread(vertex_of(activity, gradient_y(gradient)), BACKWARDS);
+    for (int64_t i = 0; i < xs->count; i++) spread(vertex_of(activity, xs->items[i]), FORWARDS);
+    for (int64_t i = 0; i < ys->count; i++) spread(vertex_of(activity, ys->items[i]), BACKWARDS);
     return compiler_spend(activity->compiler, flow.size / SIZE_PER_WORK);
 }
 

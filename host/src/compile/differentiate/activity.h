@@ -12,10 +12,11 @@ struct activity {
     int64_t round;                /* a vertex of an earlier one counts as new */
 };
 
-/* Marks what depends on the gradient's x's and what its y depends on, in `slice` and in its bodies.
- * `arena` is needed only during the call. */
-MUST_USE oph_error *activity_mark(struct activity *activity, const struct operation *gradient,
-                                  const operation_list *slice, struct arena *arena);
+/* Marks what depends on the x's and what the y's depend on, in `slice` and in its bodies. The
+ * slices of one round share no float. `arena` is needed only during the call. */
+MUST_USE oph_error *activity_mark(struct activity *activity, const operation_list *slice,
+                                  const variable_list *xs, const variable_list *ys,
+                                  struct arena *arena);
 
 /* Whether it has both marks. NULL has none, nor has a variable that was made since. */
 bool activity_includes(const struct activity *activity, const struct variable *variable);

@@ -59,10 +59,9 @@ static oph_error *find_gradient_device(const struct backward *backward,
     return NULL;
 }
 
-/* Appends one of ONNX's ops, with one attribute or none. */
-static oph_error *append_standard(struct backward *backward, const struct operation *served,
-                                  const char *name, struct variable **inputs, int64_t input_count,
-                                  const oph_attribute *attribute, struct variable **out_result) {
+oph_error *backward_append_standard(struct backward *backward, const struct operation *served,
+                                    const char *name, struct variable **inputs, int64_t input_count,
+                                    const oph_attribute *attribute, struct variable **out_result) {
     struct op_use use = {
         .op = catalog_find_op(backward->pass->compiler->survey.catalog, name, INT64_MAX),
         .attributes = &attribute,
@@ -86,8 +85,8 @@ static oph_error *append_standard(struct backward *backward, const struct operat
 oph_error *backward_add(struct backward *backward, const struct operation *operation,
                         struct variable **sum, struct variable *term) {
     if (*sum)
-        return append_standard(backward, operation, "Add", (struct variable *[]){*sum, term}, 2,
-                               NULL, sum);
+        return backward_append_standard(backward, operation, "Add",
+                                        (struct variable *[]){*sum, term}, 2, NULL, sum);
     *sum = term;
     return NULL;
 }
@@ -119,8 +118,9 @@ oph_error *backward_fill(struct backward *backward, const struct operation *oper
     oph_attribute *value = NULL;
     TRY(make_element(backward, dtype, ones, &value));
     struct variable *shape = NULL;
-    TRY(append_standard(backward, operation, "Shape", &like, 1, NULL, &shape));
-    return append_standard(backward, operation, "ConstantOfShape", &shape, 1, value, out_filled);
+    TRY(backward_append_standard(backward, operation, "Shape", &like, 1, NULL, &shape));
+    return backward_append_standard(backward, operation, "ConstantOfShape", &shape, 1, value,
+                                    out_filled);
 }
 
 /* ---- The gradients of variables ---- */

@@ -63,6 +63,13 @@ MUST_USE oph_error *backward_find_op(const struct backward *backward, const stru
 MUST_USE oph_error *backward_append(struct backward *backward, const struct operation *served,
                                     struct op_use use, struct operation **out_operation);
 
+/* The same for one of ONNX's ops, with one attribute or none. */
+MUST_USE oph_error *backward_append_standard(struct backward *backward,
+                                             const struct operation *served, const char *name,
+                                             struct variable **inputs, int64_t input_count,
+                                             const oph_attribute *attribute,
+                                             struct variable **out_result);
+
 /* The entry of a forward variable; NULL for one that was made for this gradient's own sake. */
 struct adjoint *backward_adjoint(const struct backward *backward, const struct variable *variable);
 
@@ -102,14 +109,19 @@ MUST_USE oph_error *backward_recall_outer(struct backward *backward, struct vari
 
 /* ---- differentiate.c ---- */
 
+/* As activity_mark, and makes room for the gradients of the variables that there are now. */
+MUST_USE oph_error *backward_mark(struct differentiation *pass, const operation_list *slice,
+                                  const variable_list *xs, const variable_list *ys);
+
 /* Passes the gradients that have been given so far back through operations of the forward block.
  * Those that are appended meanwhile are not among them. */
 MUST_USE oph_error *backward_run(struct backward *backward, operation_list operations);
 
-/* ---- ops.c and control.c ---- */
+/* ---- ops.c, definition.c and control.c ---- */
 
-/* The same for one op, and for one If, Loop or Scan. */
+/* The same for one op, for one that names no gradient op, and for one If, Loop or Scan. */
 MUST_USE oph_error *backward_op(struct backward *backward, struct operation *forward);
+MUST_USE oph_error *backward_definition(struct backward *backward, const struct operation *forward);
 MUST_USE oph_error *backward_control(struct backward *backward, struct operation *forward);
 
 #endif

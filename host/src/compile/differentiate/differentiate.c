@@ -5,6 +5,14 @@
 
 /* ---- Blocks ---- */
 
+oph_error *backward_mark(struct differentiation *pass, const operation_list *slice,
+                         const variable_list *xs, const variable_list *ys) {
+    TRY(activity_mark(&pass->activity, slice, xs, ys, &pass->temporary));
+    pass->adjoints.count = pass->program->variables.count;
+    NEED(LIST_RESERVE(pass->scratch, &pass->adjoints, pass->adjoints.count));
+    return NULL;
+}
+
 static bool is_on_path(const struct backward *backward, const struct operation *operation) {
     bool has_gradient = false;
     for (int64_t i = 0; i < operation->site.output_count; i++)
@@ -13,7 +21,7 @@ static bool is_on_path(const struct backward *backward, const struct operation *
     bool has_active_input = operation->bodies[0];
     for (int64_t i = 0; i < operation->site.input_count; i++)
         has_active_input |= is_active(backward, operation->inputs[i]);
-    return has_gradient && has_active_input;
+    return has_gradient && has_active_input && operation->kind != OPERATION_CHECK;
 }
 
 oph_error *backward_run(struct backward *backward, operation_list operations) {
@@ -40,16 +48,18 @@ static oph_error *check_xs(const struct operation *gradient) {
     return NULL;
 }
 
-static oph_error *expand(struct differentiation *pass, struct slicer *slicer,
-                         const struct operation *gradient, struct replacements *replacements) {
+static oph_error *expand_gradient(struct differentiation *pass, struct slicer *slicer,
+                                  const struct operation *gradient,
+                                  struct replacements *replacements) {
     struct block *block = &pass->program->block;
     struct variable *y = gradient_y(gradient);
     operation_list slice;
     TRY(check_xs(gradient));
     TRY(slicer_find(slicer, gradient, &pass->temporary, &slice));
-    TRY(activity_mark(&pass->activity, gradient, &slice, &pass->temporary));
-    pass->adjoints.count = pass->program->variables.count;
-    NEED(LIST_RESERVE(pass->scratch, &pass->adjoints, pass->adjoints.count));
+    pass->activity.round++;
+    TRY(backward_mark(pass, &slice,
+                      &(variable_list){gradient->inputs, gradient->site.output_count, 0},
+                      &(variable_list){&y, 1, 0}));
 
     struct backward backward = {.pass = pass, .from = block, .to = block};
     if (is_active(&backward, y))
@@ -104,7 +114,7 @@ oph_error *differentiate(struct compiler *compiler, struct arena *scratch) {
         struct operation *operation = operations.items[i];
         replacements_apply(&replacements, operation);
         if (operation->kind == OPERATION_GRADIENT) {
-            oph_error *error = expand(&pass, &slicer, operation, &replacements);
+            oph_error *error = expand_gradient(&pass, &slicer, operation, &replacements);
             arena_free(&pass.temporary);
             TRY(backward_locate_error(&pass, &operation->site.location, error));
         } else {

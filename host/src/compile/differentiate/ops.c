@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "compile/differentiate/backward.h"
+#include "compile/expand.h"
 #include "compile/infer/infer.h"
 
 /* A forward operation, and the use of its gradient op that is being put together. */
@@ -116,6 +117,8 @@ static oph_error *check_all_taken(const struct pairing *pairing) {
 
 oph_error *backward_op(struct backward *backward, struct operation *forward) {
     const struct site *site = &forward->site;
+    if (!site->op->gradient_name && op_has(site->op, OPH_OP_HAS_DEFINITION))
+        return backward_definition(backward, forward);
     const oph_attribute *attributes[SIGNATURE_LIMIT];
     struct pairing pairing = {
         .backward = backward,
@@ -133,6 +136,9 @@ oph_error *backward_op(struct backward *backward, struct operation *forward) {
     TRY(check_all_taken(&pairing));
     struct operation *gradient = NULL;
     TRY(backward_append(backward, forward, *use, &gradient));
+    oph_error *error = expand_if_needed(backward->pass->compiler, backward->to);
+    backward->pass->error_has_location |= error != NULL;
+    TRY(error);
     for (int64_t i = 0; i < pairing.targets.count; i++)
         if (pairing.targets.items[i])
             TRY(backward_accumulate(backward, forward, pairing.targets.items[i],

@@ -150,6 +150,7 @@ static oph_error *recompute(struct backward *backward, const struct variable *va
     struct operation *copy = NULL;
     TRY(block_add_operation(program, backward->to, OPERATION_OP, site, &copy));
     copy->is_refused = original->is_refused;
+    copy->is_deferred = original->is_deferred;
     copy->wanted_device = original->wanted_device;
     copy->names_device = original->names_device;
     for (int64_t i = 0; i < site->input_count; i++) copy->inputs[i] = inputs[i];

@@ -126,6 +126,10 @@ static oph_error *infer_body(const struct control *control, struct block *body) 
 
 /* ---- If ---- */
 
+struct block *branch_to_inline(const struct compiler *compiler, const struct operation *operation) {
+    return compiler->has_inlined_ifs ? NULL : operation_certain_branch(operation);
+}
+
 static oph_error *infer_certain_branch(const struct control *control, struct block *branch) {
     const struct operation *operation = control->operation;
     branch->is_conditional = control->block->is_conditional;
@@ -138,7 +142,7 @@ static oph_error *infer_certain_branch(const struct control *control, struct blo
 static oph_error *infer_if(const struct control *control) {
     const struct operation *operation = control->operation;
     TRY(check_single(control, operation->inputs[0], OPH_BOOL, "condition"));
-    struct block *certain = operation_certain_branch(operation);
+    struct block *certain = branch_to_inline(control->pass->compiler, operation);
     if (certain) return infer_certain_branch(control, certain);
     for (int i = 0; i < 2; i++) {
         operation->bodies[i]->is_conditional = true;
@@ -174,13 +178,14 @@ static oph_error *assume_initial_types(const struct control *control,
                                        struct loop_assumption **out_assumption) {
     struct inference_pass *pass = control->pass;
     const struct operation *operation = control->operation;
-    if (!pass->loops)
-        NEED(pass->loops =
-                 ARENA_NEW(pass->scratch, struct loop_assumption, control->program->block_count));
-    struct loop_assumption *assumption = *out_assumption = &pass->loops[operation->bodies[0]->id];
-    bool is_new = !assumption->types;
+    const char *key = ADDRESS_KEY(operation);
+    struct loop_assumption *assumption = map_get(&pass->loops, key);
+    bool is_new = !assumption;
     if (is_new)
-        NEED(assumption->types = ARENA_NEW(pass->scratch, oph_type, operation->carried_count));
+        NEED((assumption = ARENA_NEW(pass->scratch, struct loop_assumption, 1)) &&
+             (assumption->types = ARENA_NEW(pass->scratch, oph_type, operation->carried_count)) &&
+             map_put_copy(pass->scratch, &pass->loops, key, assumption));
+    *out_assumption = assumption;
     for (int64_t i = 0; i < operation->carried_count; i++) {
         const oph_type *initial = &operation->inputs[2 + i]->fact.type;
         oph_type *type = &assumption->types[i];

@@ -56,9 +56,10 @@ static oph_error *infer_gradient(const struct operation *operation) {
     return NULL;
 }
 
-static oph_error *infer_operation(struct inference_pass *pass, const struct block *block,
-                                  struct operation *operation) {
+oph_error *infer_operation(struct inference_pass *pass, const struct block *block,
+                           struct operation *operation) {
     const struct site *site = &operation->site;
+    if (operation->kind == OPERATION_CHECK) return NULL;
     if (operation->bodies[0]) TRY(infer_control(pass, block, operation));
     /* A loop's body is inferred again and again, though that is cheaper than lowering it. */
     oph_error *error =

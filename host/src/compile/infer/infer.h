@@ -11,13 +11,21 @@
 MUST_USE oph_error *infer_op(struct compiler *compiler, const struct block *block,
                              struct operation *operation);
 
-/* ---- For the files of the pass ---- */
-
+/* Start one with its first two fields. */
 struct inference_pass {
     struct compiler *compiler;
     struct arena *scratch;
-    struct loop_assumption *loops; /* by the id of a Loop's body; see control.c */
+    struct map loops; /* by the address of a Loop; see control.c */
 };
+
+/* Infers any operation of `block`, with its bodies and what is declared of its outputs. */
+MUST_USE oph_error *infer_operation(struct inference_pass *pass, const struct block *block,
+                                    struct operation *operation);
+
+/* The only body of an If that is inferred, since it will be inlined; or NULL. */
+struct block *branch_to_inline(const struct compiler *compiler, const struct operation *operation);
+
+/* ---- For the files of the pass ---- */
 
 /* Infers a block whose inputs have their types. */
 MUST_USE oph_error *infer_block(struct inference_pass *pass, struct block *block);

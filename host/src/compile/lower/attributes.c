@@ -15,6 +15,9 @@ static oph_error *add_referenced(struct use *use, const struct attribute_referen
         return error_new(OPH_INVALID_ARGUMENT,
                          "attribute \"%s\" refers to @%s, but the node is not in a function",
                          reference->name, reference->source);
+    if (call->op && signature_find_attribute(&call->op->signature, reference->source) < 0)
+        return error_new(OPH_INVALID_ARGUMENT, "it refers to @%s, which is no attribute of \"%s\"",
+                         reference->source, call->op->full_name);
     const oph_attribute **given = map_get(&call->given, reference->source);
     const struct formal_attribute *formal = map_get(call->formals, reference->source);
     const oph_attribute *value = given ? *given : formal ? formal->default_value : NULL;

@@ -9,7 +9,6 @@ struct lowering {
     struct compiler *compiler;
     struct program *program;
     struct arena *scratch;
-    struct capturer capturer;
     struct map symbols;      /* by name, to the dimension */
     struct map parameters;   /* by address, to the variable */
     bool error_has_location; /* the error being returned already says where it arose */
@@ -22,13 +21,14 @@ struct scoped_attributes {
     int64_t count;
 };
 
-/* One call of a function. */
+/* One call of a function, or one use of an op's definition. */
 struct function_call {
     const struct location *location;
     struct scope *scope;       /* of the function's body, in which its defaults are written */
     const struct map *formals; /* as the survey has them */
     const struct scoped_attributes *arguments;
-    struct map given; /* by name, to the entry among the `items` of those */
+    struct map given;    /* by name, to the entry among the `items` of those */
+    const struct op *op; /* of a definition */
 };
 
 /* The names of one use of a graph. Bodies start a block; functions do not. */
@@ -42,6 +42,7 @@ struct scope {
     const struct call_path *call_path;
     struct device *default_device;
     struct map names;
+    struct map results; /* of a definition: by name, the variables that its nodes are to give */
 
     const import_list *imports;       /* of the function that it is in, or the model's */
     const struct function_call *call; /* of that function, or NULL */
@@ -67,7 +68,16 @@ static inline struct program *scope_program(const struct scope *scope) {
     return scope->lowering->program;
 }
 
+/* The names in a definition are not the model's. */
+static inline bool scope_is_in_definition(const struct scope *scope) {
+    return scope->call && scope->call->op;
+}
+
 /* ---- walk.c ---- */
+
+/* Lowers the scope's graph into its block, and lists the variables of its outputs. */
+MUST_USE oph_error *lower_graph(struct scope *scope, struct variable *const *inputs,
+                                int64_t input_count, variable_list *out_outputs);
 
 /* Lowers the graph in one of a node's attributes into a new block, whose inputs it gives
  * `input_count` variables. After an error the block, if there is one, has no outputs. */
@@ -110,6 +120,11 @@ MUST_USE oph_error *declare_default(struct lowering *lowering, struct variable *
 /* Notes any other declaration on its variable, which may be NULL. Inference does the rest. */
 MUST_USE oph_error *scope_declare(struct scope *scope, const struct declaration *declaration,
                                   struct variable *variable);
+
+/* ---- definition.c ---- */
+
+/* If `name` is among the scope's results, puts that variable in the place of a node's output. */
+void scope_take_result(const struct scope *scope, const char *name, struct variable **variable);
 
 /* ---- attributes.c ---- */
 

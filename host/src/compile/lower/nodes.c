@@ -10,7 +10,7 @@ static oph_error *check_public(const struct use *use) {
     const oph_graph *model = scope_program(use->scope)->graph;
     const oph_node *spec = &use->node->spec;
     const struct op *op = use->callee->op;
-    if (!model->source && !model->ir_version) return NULL;
+    if ((!model->source && !model->ir_version) || scope_is_in_definition(use->scope)) return NULL;
     if (op_name_is_internal(op, op->info.name))
         return error_new(OPH_UNSUPPORTED, "the op is internal to %s; use a Gradient node",
                          op->library->name);
@@ -101,6 +101,8 @@ oph_error *lower_gradient(struct use *use) {
         {.name = "y", .kind = OPH_ATTRIBUTE_STRING},
         {.name = "zs", .kind = OPH_ATTRIBUTE_STRINGS, .flags = OPH_ARGUMENT_OPTIONAL},
     };
+    if (scope_is_in_definition(use->scope))
+        return error_new(OPH_UNSUPPORTED, "a definition cannot take a gradient");
     int64_t found[COUNT];
     TRY(use_match_attributes(use, taken, COUNT, found));
     const oph_attribute *const *attributes = use->attributes.items;

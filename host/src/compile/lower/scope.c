@@ -34,7 +34,7 @@ oph_error *scope_define(struct scope *scope, const char *name, struct variable *
 
 oph_error *scope_label(struct scope *scope, const char *name, struct variable *variable,
                        const struct node *node) {
-    if (!variable) return NULL;
+    if (!variable || scope_is_in_definition(scope)) return NULL;
     struct program *program = scope_program(scope);
     struct label *label = ARENA_NEW(&program->arena, struct label, 1);
     NEED(label);
@@ -81,7 +81,7 @@ oph_error *scope_find(struct scope *scope, const char *name, struct variable **o
     /* Each body between the variable's block and this one captures it. */
     struct lowering *lowering = scope->lowering;
     int64_t count = lowering->program->variables.count;
-    TRY(variable_capture(&lowering->capturer, scope->block, out_variable));
+    TRY(variable_capture(&lowering->compiler->capturer, scope->block, out_variable));
     return compiler_spend(lowering->compiler, lowering->program->variables.count - count);
 }
 
@@ -118,7 +118,7 @@ static oph_error *define_initializer(struct scope *scope, const struct initializ
         TRY(variable_set_constant(program, variable, initializer->value));
     }
     TRY(scope_label(scope, initializer->name, variable, NULL));
-    variable->labels->is_initializer = true;
+    if (variable->labels) variable->labels->is_initializer = true;
     return scope_define(scope, initializer->name, variable);
 }
 

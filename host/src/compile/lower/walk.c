@@ -4,9 +4,6 @@
 #include "compile/lower/lowering.h"
 #include "graph/order.h"
 
-static oph_error *lower_graph(struct scope *scope, struct variable *const *inputs,
-                              int64_t input_count, variable_list *out_outputs);
-
 static oph_error *left_out_error(const char *output) {
     return error_new(OPH_INVALID_ARGUMENT, "its output \"%s\" is an argument that was left out",
                      output);
@@ -135,6 +132,7 @@ static oph_error *define_outputs(const struct use *use) {
     for (int64_t i = 0; i < spec->output_count; i++) {
         if (!*spec->outputs[i]) continue;
         if (!use->outputs[i] && !use->scope->call) return left_out_error(spec->outputs[i]);
+        scope_take_result(use->scope, spec->outputs[i], &use->outputs[i]);
         TRY(scope_define(use->scope, spec->outputs[i], use->outputs[i]));
         TRY(scope_label(use->scope, spec->outputs[i], use->outputs[i], use->node));
     }
@@ -192,6 +190,7 @@ static oph_error *lower_node(struct scope *scope, int64_t index, const struct ca
         .location = {model->source, node->details.line, is_lone ? NULL : node_label(node),
                      node->spec.domain, node->spec.op, scope->call ? scope->call->location : NULL},
     };
+    if (scope_is_in_definition(scope)) use.location.line = scope->call->location->line;
     oph_error *error = lower_use(&use);
     if (!error && use.has_effect) error = note_effect(scope, index);
     return use_locate_error(&use, error);
@@ -226,8 +225,8 @@ static oph_error *find_outputs(struct scope *scope, variable_list *out_outputs) 
     return NULL;
 }
 
-static oph_error *lower_graph(struct scope *scope, struct variable *const *inputs,
-                              int64_t input_count, variable_list *out_outputs) {
+oph_error *lower_graph(struct scope *scope, struct variable *const *inputs, int64_t input_count,
+                       variable_list *out_outputs) {
     struct compiler *compiler = scope->lowering->compiler;
     const oph_graph *graph = scope->graph;
     TRY(graph_check_supported(graph));
@@ -259,10 +258,7 @@ oph_error *lower(struct compiler *compiler, struct arena *scratch) {
          LIST_RESERVE(&program->arena, &program->variables, values) &&
          LIST_RESERVE(&program->arena, &program->labels, values));
     for (int64_t i = 0; i < model->inputs.count; i++) NEED(block_add_input(program, block, ""));
-    struct lowering lowering = {.compiler = compiler,
-                                .program = program,
-                                .scratch = scratch,
-                                .capturer = {.program = program, .scratch = scratch}};
+    struct lowering lowering = {.compiler = compiler, .program = program, .scratch = scratch};
     struct scope scope = {.lowering = &lowering,
                           .arena = {.host = scratch->host},
                           .graph = model,
