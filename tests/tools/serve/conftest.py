@@ -18,9 +18,8 @@ import pytest
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 TOKEN = "open-sesame"
-HEADER = """<ir_version: 10, opset_import: ["": 21, "stamp": 1, "image": 1, "risky": 1, "faults": 1,
-                                        "counter": 1, "kv": 1]>
-"""
+IMPORTS = '"": 21, "stamp": 1, "image": 1, "risky": 1, "faults": 1, "counter": 1, "kv": 1'
+HEADER = f"<ir_version: 10, opset_import: [{IMPORTS}]>\n"
 GRAPHS = {
     "echo": "echo (x) => (y) { y = Identity(x) }",
     "floats": "floats (float[N] x) => (float[N] y) { inner = Neg(x) y = Neg(inner) }",
@@ -37,20 +36,21 @@ GRAPHS = {
 class Folder:
     """What a server is pointed at."""
 
-    def __init__(self, path, root, build):
-        self.path, self.root, self.build = path, root, build
+    def __init__(self, path, root, compile):
+        self.path, self.root, self.compile = path, root, compile
         (path / "plugins").mkdir(parents=True)
         self.plugin = path / "plugins" / "stamp.so"
         self.write_plugin(1)
 
+    def build(self, stamp):
+        return self.compile("tests/tools/serve/stamp.c", f"-DSTAMP={stamp}")
+
     def write_plugin(self, stamp):
         """Overwrites the file in place, as a linker or cp may."""
-        shutil.copyfile(self.build("tests/tools/serve/stamp.c", f"-DSTAMP={stamp}"), self.plugin)
+        shutil.copyfile(self.build(stamp), self.plugin)
 
-    def add_plugin(self, source, *flags):
-        shutil.copyfile(
-            self.build(source, *flags), self.path / "plugins" / f"{Path(source).stem}.so"
-        )
+    def add_plugin(self, source):
+        shutil.copyfile(self.compile(source), self.path / "plugins" / f"{Path(source).stem}.so")
         return self
 
     def configure(self, model, **members):
