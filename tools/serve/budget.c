@@ -48,6 +48,27 @@ void budget_give(memory_budget *budget, size_t bytes) {
     pthread_mutex_unlock(&budget->lock);
 }
 
+bool budget_keep(memory_budget *budget, size_t bytes, problem *why) {
+    pthread_mutex_lock(&budget->lock);
+    size_t kept = budget->kept;
+    bool has_share = fits(kept, bytes, budget->limit / 2);
+    if (has_share) budget->kept += bytes;
+    pthread_mutex_unlock(&budget->lock);
+    if (!has_share)
+        return problem_set(why,
+                           "sequences hold %zu of their %zu bytes (half of --request-memory), "
+                           "which leaves no room for %zu more",
+                           kept, budget->limit / 2, bytes);
+    if (budget_take(budget, bytes, why)) return true;
+    budget->kept -= bytes;
+    return false;
+}
+
+void budget_give_kept(memory_budget *budget, size_t bytes) {
+    budget->kept -= bytes;
+    budget_give(budget, bytes);
+}
+
 /* ---- Waiting; the static functions need the lock ---- */
 
 static bool has_room(budget_account *account, size_t bytes) {
@@ -67,8 +88,7 @@ static bool wait_for_room(budget_account *account, size_t bytes, problem *why) {
             (account->is_borrower && !fits(budget->used_by_waiters, bytes, budget->limit)))
             return refuse_for_now(budget, bytes, why);
         int64_t start = monotonic_nanoseconds();
-        const struct timespec end = timespec_from_nanoseconds(start + left);
-        pthread_cond_clockwait(&budget->changed, &budget->lock, CLOCK_MONOTONIC, &end);
+        wait_until(&budget->changed, &budget->lock, start + left);
         account->waited_nanoseconds += monotonic_nanoseconds() - start;
     }
     return true;

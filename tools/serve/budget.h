@@ -20,6 +20,7 @@ typedef struct memory_budget {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     _Atomic size_t used;
+    _Atomic size_t kept; /* the part of that which outlasts requests */
     size_t used_by_waiters;
     bool has_borrower; /* the one request that may go past half */
     bool is_cancelled;
@@ -33,6 +34,10 @@ void budget_cancel(memory_budget *budget);
 /* For memory that is no one request's. It never waits. */
 bool budget_take(memory_budget *budget, size_t bytes, problem *why);
 void budget_give(memory_budget *budget, size_t bytes);
+
+/* The same for the state of sequences, which gets at most half, or it could shut out requests. */
+bool budget_keep(memory_budget *budget, size_t bytes, problem *why);
+void budget_give_kept(memory_budget *budget, size_t bytes);
 
 /* What one request holds. It starts as zero but for its budget. [one thread at a time] */
 typedef struct budget_account {

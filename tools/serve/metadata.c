@@ -10,7 +10,7 @@ http_status handle_server_metadata(http_exchange *exchange) {
     (void)fprintf(exchange->reply,
                   "{\"name\":\"ophost\",\"version\":\"%s\","
                   "\"extensions\":[\"binary_tensor_data\",\"model_repository\","
-                  "\"model_configuration\",\"statistics\",\"sequence\"]}",
+                  "\"model_configuration\",\"statistics\",\"sequence\",\"sequence(string_id)\"]}",
                   oph_version());
     return HTTP_OK;
 }

@@ -63,6 +63,10 @@ static void write_running(FILE *stream, const char *name, served_model *model) {
     write_line(stream, name, model, model_traffic_of(model)->running);
 }
 
+static void write_sequences(FILE *stream, const char *name, served_model *model) {
+    write_line(stream, name, model, model_sequences(model)->count);
+}
+
 static void write_latencies(FILE *stream, const char *name, served_model *model) {
     const model_traffic *traffic = model_traffic_of(model);
     char part[64];
@@ -109,6 +113,7 @@ static const struct {
      write_latencies},
     {"queued_requests", "gauge", "Requests that wait for a turn.", write_waiting},
     {"running_requests", "gauge", "Requests that have a turn.", write_running},
+    {"open_sequences", "gauge", "Sequences that have started and not ended.", write_sequences},
     {"plugin_generation", "gauge", "The generation of a plugin in use.", write_generations},
 };
 

@@ -19,6 +19,7 @@ struct served_model {
     _Atomic(served_model *) next; /* models are only added, so readers need no lock */
     char name[NAME_MAX + 1];
     model_traffic traffic;
+    sequence_table sequences;
     bool stays_unloaded; /* under the repository's `loading` */
 
     pthread_mutex_t lock; /* of what follows; never held while a model loads or runs */
@@ -45,6 +46,17 @@ const char *model_name(const served_model *model) {
 
 model_traffic *model_traffic_of(served_model *model) {
     return &model->traffic;
+}
+
+sequence_table *model_sequences(served_model *model) {
+    return &model->sequences;
+}
+
+model_version *model_find_version(served_model *model, const char *number) {
+    pthread_mutex_lock(&model->lock);
+    model_version *version = version_retain(versions_find(&model->versions, number));
+    pthread_mutex_unlock(&model->lock);
+    return version;
 }
 
 version_list model_versions(served_model *model, problem *out_reason) {
@@ -123,6 +135,7 @@ static bool add_model(model_repository *repository, const char *name, problem *w
     if (!model) return problem_set(why, "out of memory");
     (void)snprintf(model->name, sizeof model->name, "%s", name);
     traffic_init(&model->traffic, model->name, repository->settings);
+    sequence_table_init(&model->sequences, &model->traffic);
     pthread_mutex_init(&model->lock, NULL);
     problem_set(&model->reason, "it has not been loaded");
     model->next = after;
@@ -209,6 +222,7 @@ static void unload_model(served_model *model, const char *reason) {
     if (model->versions.count)
         log_event(OPH_LOG_INFO, "stopped serving model \"%s\": %s", model->name, reason);
     publish(model, &(version_list){0}, reason);
+    sequence_table_clear(&model->sequences);
 }
 
 /* Ends each change to the models or plugins, and unlocks `loading`. */
@@ -316,6 +330,7 @@ void repository_close(model_repository *repository) {
     bool had_models = repository->first != NULL;
     for (served_model *model; (model = repository->first);) {
         repository->first = model->next;
+        sequence_table_destroy(&model->sequences);
         versions_release(&model->versions);
         traffic_destroy(&model->traffic);
         pthread_mutex_destroy(&model->lock);

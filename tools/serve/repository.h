@@ -3,10 +3,11 @@
  * One host means one thread pool, and one mapping of each generation of a plugin. What must not
  * outlast a load belongs to its sessions: each has its own containers, and keeps the code that it
  * was made with. So a reload only swaps sessions, and a request that has retained one runs wholly
- * on it. The old code and resources go with the last such request. */
+ * on it. The old code and resources go with the last such request or sequence. */
 #ifndef OPHOST_SERVE_REPOSITORY_H
 #define OPHOST_SERVE_REPOSITORY_H
 
+#include "sequence_table.h"
 #include "traffic.h"
 #include "versions.h"
 #include "workers.h"
@@ -47,6 +48,10 @@ served_model *repository_next(const model_repository *repository, const served_m
 
 const char *model_name(const served_model *model);
 model_traffic *model_traffic_of(served_model *model);
+sequence_table *model_sequences(served_model *model);
+
+/* The version of that number, or the newest for "", which the caller releases; or NULL. */
+model_version *model_find_version(served_model *model, const char *number);
 
 /* What the model serves now, which the caller releases. `out_reason` says why that is nothing, or
  * is not what the last load asked for; otherwise it is "". */

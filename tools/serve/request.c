@@ -1,6 +1,7 @@
 /* Reads the bodies of requests. */
 #include "request.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,16 +60,16 @@ json_value *request_parse_object(const request_body *body, problem *why) {
     return NULL;
 }
 
-bool request_read_flag(const json_value *object, const char *key, bool *flag, problem *why) {
-    const json_value *json = json_member(object, key);
-    return !json || json_get_bool(json, flag) ||
-           problem_set(why, "\"%s\" must be true or false", key);
-}
-
 /* Some clients write null for what they leave out. */
 static const json_value *optional(const json_value *object, const char *key) {
     const json_value *json = json_member(object, key);
     return json_is(json, JSON_NULL) ? NULL : json;
+}
+
+bool request_read_flag(const json_value *object, const char *key, bool *flag, problem *why) {
+    const json_value *json = optional(object, key);
+    return !json || json_get_bool(json, flag) ||
+           problem_set(why, "\"%s\" must be true or false", key);
 }
 
 static bool read_text(const json_value *object, const char *key, const char **out_text,
@@ -82,7 +83,7 @@ static bool read_text(const json_value *object, const char *key, const char **ou
 /* Hints such as "priority" are ignored, but not the extensions that would change the answer. */
 static bool read_parameters(const json_value *object, const json_value **out_parameters,
                             problem *why) {
-    static const char *const refused[] = {"shared_memory_region", "classification", "sequence_id"};
+    static const char *const refused[] = {"shared_memory_region", "classification"};
     const json_value *parameters = *out_parameters = optional(object, "parameters");
     if (parameters && !json_is(parameters, JSON_OBJECT))
         return problem_set(why, "\"parameters\" must be an object");
@@ -274,6 +275,31 @@ static bool read_outputs(inference_request *request, problem *why) {
     return true;
 }
 
+static bool is_sequence_id(const json_value *id) {
+    if (json_is(id, JSON_STRING))
+        return id->length <= SEQUENCE_ID_LIMIT && strlen(id->text) == id->length;
+    if (!json_is(id, JSON_NUMBER) || strspn(id->text, "0123456789") != id->length) return false;
+    errno = 0;
+    return strtoull(id->text, NULL, 10) < UINT64_MAX || errno != ERANGE;
+}
+
+/* As in Triton, an id of 0 or "" is none. */
+static bool read_sequence(const json_value *parameters, sequence_request *sequence, problem *why) {
+    const json_value *id = optional(parameters, "sequence_id");
+    if (id && !is_sequence_id(id))
+        return problem_set(why,
+                           "\"sequence_id\" must be a whole number from 0 to 2^64 - 1, or a string "
+                           "of at most %d bytes with no \\u0000",
+                           SEQUENCE_ID_LIMIT);
+    sequence->has_text_id = json_is(id, JSON_STRING);
+    if (id && strcmp(id->text, sequence->has_text_id ? "" : "0") != 0) sequence->id = id->text;
+    return request_read_flag(parameters, "sequence_start", &sequence->starts, why) &&
+           request_read_flag(parameters, "sequence_end", &sequence->ends, why) &&
+           (sequence->id || !(sequence->starts || sequence->ends) ||
+            problem_set(why, "\"sequence_start\" and \"sequence_end\" need a \"sequence_id\" that "
+                             "is not 0 or \"\""));
+}
+
 static bool find_json_length(const request_body *body, size_t *out_length, problem *why) {
     const char *text = body->json_length;
     *out_length = text ? strtoull(text, NULL, 10) : body->length;
@@ -294,6 +320,7 @@ static bool read_request(oph_host *host, const request_body *body, inference_req
            read_parameters(json, &parameters, why) &&
            request_read_flag(parameters, "binary_data_output", &out_request->binary_by_default,
                              why) &&
+           read_sequence(parameters, &out_request->sequence, why) &&
            read_inputs(host, binary, out_request, why) && read_outputs(out_request, why);
 }
 

@@ -24,8 +24,18 @@ typedef struct requested_output {
     bool is_binary;
 } requested_output;
 
+enum { SEQUENCE_ID_LIMIT = 256 }; /* in bytes */
+
+typedef struct sequence_request {
+    const char *id; /* its text or its digits; NULL if the request is in no sequence */
+    bool has_text_id;
+    bool starts;
+    bool ends;
+} sequence_request;
+
 typedef struct inference_request {
     const char *id; /* or NULL */
+    sequence_request sequence;
     const char **input_names;
     const oph_tensor **inputs;
     int64_t input_count;

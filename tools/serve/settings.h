@@ -13,6 +13,7 @@ enum { TOKEN_CAPACITY = 1024 };
     X(threads, "threads", COUNT, 0, 1024, "0", "threads for one run; 0 is one a processor")        \
     X(runs, "runs", COUNT, 0, 1024, "0", "runs of a model at once; 0 is one a processor")          \
     X(queue, "queue", COUNT, 0, 65536, "128", "requests that may wait for a model")                \
+    X(sequences, "sequences", COUNT, 0, 1 << 20, "1024", "open sequences of a model")              \
     X(connections, "connections", COUNT, 1, 65536, "512", "open connections")                      \
     X(body_bytes, "body-size", BYTES, 1, INT64_C(1) << 40, "128M", "the largest body")             \
     X(request_bytes, "request-memory", BYTES, 0, INT64_C(1) << 50, "0",                            \

@@ -46,13 +46,27 @@ bool traffic_try_enter(model_traffic *traffic) {
     return entered;
 }
 
-bool traffic_enter(model_traffic *traffic, problem *why) {
+bool traffic_join_queue(model_traffic *traffic, problem *why) {
     int64_t limit = traffic->settings->queue;
-    bool entered = ++traffic->waiting <= limit
-                       ? wait_for_turn(traffic, why)
-                       : problem_set(why, "the model's queue of %" PRId64 " is full", limit);
+    if (++traffic->waiting <= limit) return true;
     traffic->waiting--;
+    return problem_set(why, "the model's queue of %" PRId64 " is full", limit);
+}
+
+bool traffic_await_turn(model_traffic *traffic, problem *why) {
+    bool entered = wait_for_turn(traffic, why);
     traffic->running += entered;
+    return entered;
+}
+
+void traffic_leave_queue(model_traffic *traffic) {
+    traffic->waiting--;
+}
+
+bool traffic_enter(model_traffic *traffic, problem *why) {
+    if (!traffic_join_queue(traffic, why)) return false;
+    bool entered = traffic_await_turn(traffic, why);
+    traffic_leave_queue(traffic);
     return entered;
 }
 
@@ -63,12 +77,14 @@ void traffic_leave(model_traffic *traffic, const model_run *run) {
 
 /* ---- Runs ---- */
 
-void traffic_begin_run(model_traffic *traffic, const oph_session *session, model_run *run) {
+void traffic_begin_run(model_traffic *traffic, const oph_session *parent, oph_session *session,
+                       model_run *run) {
     int64_t allowed = traffic->settings->deadline_milliseconds * 1000000;
     int64_t stuck_time =
         monotonic_nanoseconds() + allowed + (allowed > BILLION ? allowed : BILLION);
     pthread_mutex_lock(&traffic->lock);
-    *run = (model_run){traffic->runs, session, pthread_self(), stuck_time, false};
+    *run =
+        (model_run){traffic->runs, parent, session, pthread_self(), stuck_time, run->has_lost_turn};
     traffic->runs = run;
     pthread_mutex_unlock(&traffic->lock);
 }
@@ -87,7 +103,7 @@ int64_t traffic_count_stuck(model_traffic *traffic, const oph_session *session) 
     int64_t now = traffic->runs ? monotonic_nanoseconds() : 0;
     for (model_run *run = traffic->runs; run; run = run->next) {
         if (now < run->stuck_time) continue;
-        count += !session || run->session == session;
+        count += !session || run->parent == session;
         if (run->has_lost_turn) continue;
         run->has_lost_turn = true;
         sem_post(&traffic->turns);
@@ -102,7 +118,7 @@ void traffic_cancel(model_traffic *traffic) {
     if (!atomic_exchange(&traffic->is_cancelled, true)) sem_post(&traffic->turns);
     pthread_mutex_lock(&traffic->lock);
     for (const model_run *run = traffic->runs; run; run = run->next)
-        oph_session_cancel((oph_session *)run->session);
+        oph_session_cancel(run->session);
     pthread_mutex_unlock(&traffic->lock);
 }
 

@@ -17,7 +17,8 @@ extern const double latency_bounds[LATENCY_BUCKETS];
  * more than it. */
 typedef struct model_run {
     struct model_run *next;
-    const oph_session *session;
+    const oph_session *parent; /* the version's */
+    oph_session *session;      /* that one, or a fork of it */
     pthread_t thread;
     int64_t stuck_time;
     bool has_lost_turn;
@@ -48,12 +49,19 @@ bool traffic_try_enter(model_traffic *traffic);
 bool traffic_enter(model_traffic *traffic, problem *why);
 void traffic_leave(model_traffic *traffic, const model_run *run);
 
-/* Around the run itself, within a turn. A turn with no run leaves with a zeroed one. */
-void traffic_begin_run(model_traffic *traffic, const oph_session *session, model_run *run);
+/* The parts of traffic_enter, for a request that also waits for something else: it holds a place in
+ * the queue from the first to the last. */
+bool traffic_join_queue(model_traffic *traffic, problem *why);
+bool traffic_await_turn(model_traffic *traffic, problem *why);
+void traffic_leave_queue(model_traffic *traffic);
+
+/* Around each run of a turn. `run` is zeroed when the turn starts. */
+void traffic_begin_run(model_traffic *traffic, const oph_session *parent, oph_session *session,
+                       model_run *run);
 void traffic_end_run(model_traffic *traffic, const model_run *run);
 
-/* Counts the stuck runs of a session, or of all for NULL. Each that is found gives up its turn, so
- * that the model's other versions and later loads have all of theirs. */
+/* Counts the stuck runs of a session and its forks, or of all for NULL. Each that is found gives up
+ * its turn, so that the model's other versions and later loads have all of theirs. */
 int64_t traffic_count_stuck(model_traffic *traffic, const oph_session *session);
 
 /* Cancels the runs in progress, and gives no more turns. */

@@ -73,14 +73,16 @@ static bool open_version(plugin_list *plugins, const char *folder, const char *s
     int64_t read_time = nanoseconds_on(CLOCK_REALTIME);
     oph_graph *graph = NULL;
     if (!succeeded(oph_graph_load(plugins->host, path, &graph), why)) return false;
-    oph_error *error = oph_session_create(graph, options, &version->session);
-    oph_graph_release(graph);
-    if (!succeeded(error, why)) return plugins_explain(plugins, why);
+    bool is_open = succeeded(oph_session_create(graph, options, &version->session), why) ||
+                   plugins_explain(plugins, why);
     const oph_graph_info *info = oph_session_describe(version->session);
-    if (!plugins_check_session(plugins, version->session, why) ||
-        !check_inputs(version->session, why) ||
-        !model_config_read(folder, info, &version->config, why))
-        return false;
+    is_open =
+        is_open && plugins_check_session(plugins, version->session, why) &&
+        check_inputs(version->session, why) &&
+        model_config_read(folder, info, &version->config, why) &&
+        batch_axis_find(path, graph, version->session, &version->config, &version->batch, why);
+    oph_graph_release(graph);
+    if (!is_open) return false;
     *strrchr(path, '/') = '\0';
     if (*subfolder && has_config(path))
         return problem_set(why, "%s/" CONFIG_FILE " is not read; move it up into %s", path, folder);
@@ -97,6 +99,8 @@ void version_release(model_version *version) {
     if (!version || --version->references) return;
     oph_session_release(version->session);
     model_config_release(&version->config);
+    batch_axis_release(&version->batch);
+    pthread_mutex_destroy(&version->open_batches.lock);
     free(version->stamp);
     free(version);
 }
@@ -125,6 +129,7 @@ static bool add_version(plugin_list *plugins, const char *folder, const char *su
                         const oph_session_options *options, version_list *versions, problem *why) {
     model_version *version = calloc(1, sizeof *version);
     if (!version) return problem_set(why, "out of memory");
+    pthread_mutex_init(&version->open_batches.lock, NULL);
     versions->items[versions->count++] = version_retain(version);
     const char *number = *subfolder ? subfolder : "1";
     memcpy(version->number, number, strlen(number) + 1);

@@ -2,11 +2,17 @@
 #ifndef OPHOST_SERVE_VERSIONS_H
 #define OPHOST_SERVE_VERSIONS_H
 
-#include "model_config.h"
+#include "batch_axis.h"
 #include "plugins.h"
 #include "statistics.h"
 
 enum { VERSION_DIGITS = 18 };
+
+/* Those that still take requests, oldest first; see batching.h. */
+typedef struct open_batches {
+    pthread_mutex_t lock;
+    struct batch *first;
+} open_batches;
 
 /* It is counted, so that requests and sequences keep the one that they began with. */
 typedef struct model_version {
@@ -14,6 +20,8 @@ typedef struct model_version {
     char number[VERSION_DIGITS + 1];
     oph_session *session;
     model_config config;
+    batch_axis batch;
+    open_batches open_batches;
     char *stamp; /* of its files, or NULL */
     model_statistics statistics;
 } model_version;

@@ -139,6 +139,7 @@ def test_health_and_metadata(server):
             "model_configuration",
             "statistics",
             "sequence",
+            "sequence(string_id)",
         ]
         assert client.get_model_metadata("lexicon")["inputs"] == [
             {"name": "states", "datatype": "INT32", "shape": [-1]},
