@@ -211,6 +211,25 @@ def test_an_fst_kernel_stops(assert_cancelled, tmp_path, op, outputs, arguments,
     assert_cancelled("fst", op, text_model("fst", graph), feeds)
 
 
+@pytest.mark.parametrize(
+    ("op", "arguments"),
+    [
+        ("OpenFstDecode", "(handle, log_probs)"),
+        ("OpenFstDecodeChunk", "(search, handle, log_probs)"),
+        ("OpenFstRewrite", "(handle, texts)"),
+    ],
+)
+def test_a_search_stops_within_one_item(assert_cancelled, tmp_path, op, arguments):
+    (tmp_path / "loops.txt").write_text("0 0 1 1\n" * 1000)
+    graph = f"""(float[1, T, 1] log_probs, string[1] texts) => (float[] y) {{
+        handle = fst.OpenFstLoad<filename = "{tmp_path}/loops.txt">()
+        search = fst.OpenFstSearch()
+        a, y = fst.{op}{arguments}
+    }}"""
+    feeds = {"log_probs": zeros(1, 100_000, 1), "texts": ["\1" * 100_000]}
+    assert_cancelled("fst", op, text_model("fst", graph), feeds)
+
+
 def test_a_large_fst_stops_loading(assert_cancelled, tmp_path):
     (tmp_path / "loops.txt").write_text("0 0 1 1\n" * 200_000)
     graph = f"""() => (int32 y) {{

@@ -8,6 +8,7 @@ import onnx.parser
 import onnxruntime
 import ophost
 import pytest
+import tensorflow as tf
 import torch
 
 halve_so, filename = sys.argv[1:]
@@ -56,4 +57,34 @@ for fst in (tf_fst, torch_fst):
     for framework in frameworks:
         with pytest.raises(Exception, match=f"{handle} is stale"):
             framework(x, handle)
+
+
+def decode(fst, tensor):
+    """The ops that search, with optional inputs left out in the middle and at the end."""
+    graph, search = fst.open_fst_load(filename=filename), fst.open_fst_search()
+    log_probs = tensor(np.full((1, 1, 7), -2, np.float32))
+    whole = fst.open_fst_decode(graph, log_probs, lm=graph, nbest=2, outputs=["nbest_costs"])
+    fst.open_fst_decode_chunk(search, graph, log_probs)
+    last = fst.open_fst_decode_chunk(search, None, log_probs[:, :0], tensor(True))
+    return [np.asarray(it).tolist() for it in (*whole, *last)]
+
+
+SEARCHES = f"""
+<ir_version: 10, opset_import: ["": 21, "fst": 1]>
+g (float[1, 1, 7] log_probs, string[1] texts)
+    => (int32[1, W] labels, float[1] costs, float[1, 2] nbest_costs, int32[1, S] so_far,
+        float[1] costs_so_far, string[1] results) {{
+    graph = fst.OpenFstLoad<filename = "{filename}">()
+    labels, costs, , , , , nbest_costs = fst.OpenFstDecode<nbest = 2>(graph, log_probs, , graph)
+    search = fst.OpenFstSearch()
+    so_far, costs_so_far = fst.OpenFstDecodeChunk(search, graph, log_probs)
+    results, unused = fst.OpenFstRewrite(graph, texts)
+}}"""
+DECODED = [[[7]], [5], [[5, np.inf]], [[7]], [3.5]]
+assert decode(tf_fst, tf.constant) == decode(torch_fst, torch.tensor) == DECODED
+assert tf_fst.open_fst_rewrite(tf_fst.open_fst_load(filename=filename), ["\7"])[0] == b"\7"
+model = onnx.parser.parse_model(SEARCHES).SerializeToString()
+feeds = {"log_probs": np.full((1, 1, 7), -2, np.float32), "texts": ["\7"]}
+outputs = onnxruntime.InferenceSession(model, options).run(None, feeds)
+assert [it.tolist() for it in outputs] == [*DECODED, ["\7"]]
 print("all agree")
