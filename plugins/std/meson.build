@@ -11,6 +11,7 @@ std_libraries = [] # static libraries of sources that need flags of their own
 subdir('simd')
 subdir('basic')
 subdir('nn')
+subdir('quantized')
 subdir('signal')
 subdir('vision')
 subdir('grad')

@@ -9,6 +9,7 @@
 #include "basic/ops.h"
 #include "grad/ops.h"
 #include "nn/ops.h"
+#include "quantized/ops.h"
 #include "signal/ops.h"
 #include "vision/ops.h"
 
@@ -40,6 +41,7 @@ static const oph_op *const ops[] = {
 #include "nn/ops.inc"
 /* These rows use macros of those above. */
 #include "grad/ops.inc"
+#include "quantized/ops.inc"
 #include "signal/ops.inc"
 #include "vision/ops.inc"
     NULL};
@@ -49,6 +51,7 @@ static const oph_plugin plugin = {
     .size = sizeof(oph_plugin),
     .domain = "",
     .ops = ops,
+    .flags = OPH_PLUGIN_BFLOAT16,
     .domain_version = NEWEST_OPSET,
 };
 

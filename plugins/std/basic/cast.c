@@ -23,7 +23,7 @@ static const struct {
     [9] = {.dtype = OPH_BOOL},       [10] = {.dtype = OPH_FLOAT16},
     [11] = {.dtype = OPH_FLOAT64},   [12] = {.dtype = OPH_UINT32},
     [13] = {.dtype = OPH_UINT64},    [14] = {.name = "complex64"},
-    [15] = {.name = "complex128"},   [16] = {.name = "bfloat16"},
+    [15] = {.name = "complex128"},   [16] = {.dtype = OPH_BFLOAT16},
     [17] = {.name = "float8e4m3fn"}, [18] = {.name = "float8e4m3fnuz"},
     [19] = {.name = "float8e5m2"},   [20] = {.name = "float8e5m2fnuz"},
     [21] = {.name = "uint4"},        [22] = {.name = "int4"},
@@ -41,7 +41,7 @@ oph_code std_cast_like_infer(oph_call *call) {
     return std_forward_symbols(call);
 }
 
-oph_code std_set_output_onnx_type(oph_call *call, int64_t output, const oph_attribute *attribute) {
+oph_code std_read_onnx_type(oph_call *call, const oph_attribute *attribute, oph_dtype *out_dtype) {
     const int64_t number = attribute->ints[0];
     if (number < 1 || number >= (int64_t)(sizeof onnx_types / sizeof onnx_types[0])) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
@@ -52,7 +52,14 @@ oph_code std_set_output_onnx_type(oph_call *call, int64_t output, const oph_attr
         return oph_fail(call, OPH_UNSUPPORTED, "\"%s\" is the type %s, which is not supported",
                         attribute->name, onnx_types[number].name);
     }
-    return oph_set_output_dtype(call, output, onnx_types[number].dtype);
+    *out_dtype = onnx_types[number].dtype;
+    return OPH_OK;
+}
+
+oph_code std_set_output_onnx_type(oph_call *call, int64_t output, const oph_attribute *attribute) {
+    oph_dtype dtype = OPH_DTYPE_UNKNOWN;
+    STD_TRY(std_read_onnx_type(call, attribute, &dtype));
+    return oph_set_output_dtype(call, output, dtype);
 }
 
 oph_code std_cast_infer(oph_call *call) {

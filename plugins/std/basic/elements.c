@@ -96,7 +96,8 @@ void *std_scratch(oph_call *call, int64_t count, int64_t size) {
 
 static void widen(oph_dtype dtype, const void *from, void *to, int64_t count) {
     switch (dtype) {
-        CASE(OPH_FLOAT16, uint16_t, double, float_from_half(x))
+        CASE(OPH_FLOAT16, uint16_t, double, oph_float16_load(x))
+        CASE(OPH_BFLOAT16, uint16_t, double, oph_bfloat16_load(x))
         CASE(OPH_FLOAT32, float, double, x)
         CASE(OPH_BOOL, uint8_t, int64_t, x != 0)
 #define WIDEN(dtype, type, lowest, highest) CASE(dtype, type, int64_t, x)
@@ -116,6 +117,7 @@ static void widen(oph_dtype dtype, const void *from, void *to, int64_t count) {
 static void narrow_float64(const void *from, oph_dtype dtype, void *to, int64_t count) {
     switch (dtype) {
         CASE(OPH_FLOAT16, double, uint16_t, half_from_double(x))
+        CASE(OPH_BFLOAT16, double, uint16_t, bfloat16_from_double(x))
         CASE(OPH_FLOAT32, double, float, x)
         CASE(OPH_FLOAT64, double, double, x)
         CASE(OPH_BOOL, double, uint8_t, x != 0)
@@ -126,6 +128,7 @@ static void narrow_float64(const void *from, oph_dtype dtype, void *to, int64_t 
 static void narrow_int64(const void *from, oph_dtype dtype, void *to, int64_t count) {
     switch (dtype) {
         CASE(OPH_FLOAT16, int64_t, uint16_t, half_from_double((double)x))
+        CASE(OPH_BFLOAT16, int64_t, uint16_t, bfloat16_from_double((double)x))
         CASE(OPH_FLOAT32, int64_t, float, x)
         CASE(OPH_FLOAT64, int64_t, double, x)
         CASE(OPH_BOOL, int64_t, uint8_t, x != 0)
@@ -137,6 +140,7 @@ static void narrow_int64(const void *from, oph_dtype dtype, void *to, int64_t co
 static void narrow_uint64(const void *from, oph_dtype dtype, void *to, int64_t count) {
     switch (dtype) {
         CASE(OPH_FLOAT16, uint64_t, uint16_t, half_from_double((double)x))
+        CASE(OPH_BFLOAT16, uint64_t, uint16_t, bfloat16_from_double((double)x))
         CASE(OPH_FLOAT32, uint64_t, float, x)
         CASE(OPH_FLOAT64, uint64_t, double, x)
     default: narrow_int64(from, dtype, to, count);
@@ -151,6 +155,19 @@ static void bytes_to_float32(oph_dtype dtype, const void *from, void *to, int64_
         CASE(OPH_INT8, int8_t, float, x)
     }
 }
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define DEFINE_CONVERSION(name, target, From, To, convert)                                         \
+    static target void name(const void *from, void *to, int64_t count) {                           \
+        for (int64_t i = 0; i < count; i++) ((To *)to)[i] = convert(((const From *)from)[i]);      \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+STD_DEFINE_VECTORISED(DEFINE_CONVERSION, load_bfloat16, uint16_t, float, oph_bfloat16_load)
+STD_DEFINE_VECTORISED(DEFINE_CONVERSION, store_bfloat16, float, uint16_t, oph_bfloat16_store)
+
+typedef void (*conversion)(const void *from, void *to, int64_t count);
+static const conversion load_bfloat16[] = {STD_VECTORISED(load_bfloat16)};
+static const conversion store_bfloat16[] = {STD_VECTORISED(store_bfloat16)};
 
 static void convert_in_chunks(oph_dtype from_dtype, const void *from, oph_dtype to_dtype, void *to,
                               int64_t count) {
@@ -181,6 +198,10 @@ void std_convert(oph_dtype from_dtype, const void *from, oph_dtype to_dtype, voi
         vector_float_from_half(from, to, count);
     } else if (from_dtype == OPH_FLOAT32 && to_dtype == OPH_FLOAT16) {
         vector_half_from_float(from, to, count);
+    } else if (from_dtype == OPH_BFLOAT16 && to_dtype == OPH_FLOAT32) {
+        load_bfloat16[std_loop_kind_of(OPH_FLOAT32)](from, to, count);
+    } else if (from_dtype == OPH_FLOAT32 && to_dtype == OPH_BFLOAT16) {
+        store_bfloat16[std_loop_kind_of(OPH_FLOAT32)](from, to, count);
     } else if (to_dtype == OPH_FLOAT32 && oph_dtype_size(from_dtype) == 1) {
         bytes_to_float32(from_dtype, from, to, count);
     } else if (to_dtype == OPH_INT64 && !std_is_float(from_dtype)) {

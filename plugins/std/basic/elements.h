@@ -57,7 +57,8 @@ typedef union std_chunk {
 } std_chunk;
 
 static inline bool std_is_float(oph_dtype dtype) {
-    return dtype == OPH_FLOAT32 || dtype == OPH_FLOAT64 || dtype == OPH_FLOAT16;
+    return dtype == OPH_FLOAT32 || dtype == OPH_FLOAT64 || dtype == OPH_FLOAT16 ||
+           dtype == OPH_BFLOAT16;
 }
 
 /* Converts between any two of the number types and bool. Integers wrap. A float becomes an integer
@@ -101,7 +102,8 @@ typedef enum std_loop_kind {
  * result from it gives what arithmetic in `dtype` itself would. A string stays a string. */
 static inline oph_dtype std_working_dtype(oph_dtype dtype) {
     switch (dtype) {
-    case OPH_FLOAT16: return OPH_FLOAT32;
+    case OPH_FLOAT16:
+    case OPH_BFLOAT16: return OPH_FLOAT32;
     case OPH_FLOAT32:
     case OPH_FLOAT64:
     case OPH_UINT64:

@@ -35,7 +35,9 @@ std_callback std_broadcast_infer, std_add_infer, std_sub_infer, std_mul_infer, s
 
 /* cast.c */
 std_callback std_cast, std_cast_infer, std_cast_like_infer, std_bit_cast, std_bit_cast_infer;
-/* Gives an output the ONNX type whose number is in `attribute`. [in `infer`] */
+/* The ONNX type whose number is in `attribute`. */
+oph_code std_read_onnx_type(oph_call *call, const oph_attribute *attribute, oph_dtype *out_dtype);
+/* Gives an output that type. [in `infer`] */
 oph_code std_set_output_onnx_type(oph_call *call, int64_t output, const oph_attribute *attribute);
 /* Gives output 0 the type in the attribute `dtype`, or else that of input 0. */
 std_callback std_like_infer;

@@ -1,8 +1,10 @@
-/* Sends each array function to the processor's level, and converts single float16 values. */
+/* Sends each array function to the processor's level, and converts single 16-bit floats. */
 #include "vector_math.h"
 
 #include <math.h>
 #include <string.h>
+
+#include <ophost/tensor.h>
 
 #include "level.h"
 
@@ -20,29 +22,25 @@ void vector_half_from_float(const float *x, uint16_t *y, int64_t count) {
     simd_level_in_use()->half_from_float(x, y, count);
 }
 
-enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_LEAST_NORMAL = 0x0400 };
-
 float float_from_half(uint16_t half) {
-    const uint32_t magnitude = half & ~(uint32_t)HALF_SIGN;
-    float value = (float)magnitude * 0x1p-24f;
-    if (magnitude >= HALF_LEAST_NORMAL) {
-        const uint32_t added_bias = magnitude >= HALF_INFINITY ? 255 - 31 : 127 - 15;
-        const uint32_t bits = (magnitude << 13) + (added_bias << 23);
-        memcpy(&value, &bits, sizeof value);
-    }
-    return half & HALF_SIGN ? -value : value;
+    return oph_float16_load(half);
+}
+
+/* Of the two floats around a number, the odd one. That is never a tie between two shorter floats,
+ * so rounding it again gives what rounding the number once would. */
+static float rounded_to_odd(double value) {
+    float nearest = (float)value;
+    uint32_t bits;
+    memcpy(&bits, &nearest, sizeof bits);
+    if (nearest != value) bits = (bits - (fabs(value) < fabsf(nearest))) | 1;
+    memcpy(&nearest, &bits, sizeof bits);
+    return nearest;
 }
 
 uint16_t half_from_double(double value) {
-    const uint16_t sign = signbit(value) ? HALF_SIGN : 0;
-    const double magnitude = fabs(value);
-    if (isnan(value)) return sign | HALF_NAN;
-    if (magnitude >= 65520) return sign | HALF_INFINITY;
-    if (magnitude < 0x1p-14) return sign | (uint16_t)lrint(magnitude * 0x1p24);
+    return oph_float16_store(rounded_to_odd(value));
+}
 
-    /* 42 bits of the fraction go. A carry out of the rest raises the exponent, as it should. */
-    uint64_t bits;
-    memcpy(&bits, &magnitude, sizeof bits);
-    bits += (UINT64_C(1) << 41) - 1 + ((bits >> 42) & 1);
-    return sign | (uint16_t)((bits >> 42) - ((1023 - 15) << 10));
+uint16_t bfloat16_from_double(double value) {
+    return oph_bfloat16_store(rounded_to_odd(value));
 }

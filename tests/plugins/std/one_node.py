@@ -118,6 +118,8 @@ def assert_same(actual, expected, rtol=0.0, atol=0.0, note=""):
         assert actual.tolist() == expected.tolist(), note
         return
     assert actual.dtype == expected.dtype, note
+    if expected.dtype.name == "bfloat16":
+        actual, expected = actual.astype(np.float32), expected.astype(np.float32)
     if expected.dtype.kind == "f":
         np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol, err_msg=note)
     else:

@@ -164,7 +164,7 @@ SIZES = [
 
 MODES = [
     case('"training_mode" is true', "Dropout", X, None, True),
-    case("bfloat16, which is not supported", "Cast", X, to=TensorProto.BFLOAT16),
+    case("float8e5m2, which is not supported", "Cast", X, to=TensorProto.FLOAT8E5M2),
     case("not the number of an ONNX type", "Cast", X, to=99),
     case('must be "none" or "tanh"', "Gelu", X, approximate="fast"),
     case('"mode" is "mirror"', "Pad", ROW, [1, 1], mode="mirror"),

@@ -16,7 +16,7 @@ from .one_node import assert_same, run_model
 from .random_nodes import DTYPES
 from .test_registry import OPS
 
-TYPES = {TensorProto.DataType.Value(name.upper()) for name in DTYPES}
+TYPES = {TensorProto.DataType.Value(name.upper()) for name in [*DTYPES, "bfloat16"]}
 REASONS = ("other ops", "other types", "training mode", "the Scan of opset 8")
 
 # Cases within our ops and types that give other values. docs/std.md says why.
@@ -95,7 +95,9 @@ def check(case, model):
         names = [value.name for value in case.model.graph.input]
         feeds = dict(zip(names, map(as_array, inputs), strict=True))
         for actual, expected in zip(run_model(model, feeds), outputs, strict=True):
-            assert_same(actual, as_array(expected), case.rtol, case.atol)
+            # As in ONNX's own runner, bfloat16 may be two units out in its last place.
+            rtol = max(case.rtol, 2**-6) if actual.dtype.name == "bfloat16" else case.rtol
+            assert_same(actual, as_array(expected), rtol, case.atol)
 
 
 def write_text(case, folder):

@@ -14,15 +14,17 @@ OPS = {*ALL_MAKERS, "Gemm", "MatMul", "Conv", "AveragePool", "GlobalAveragePool"
 OPS |= {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 OPS |= {"Bernoulli", "Multinomial"}
 OPS |= {"GRU", "LSTM", "BatchNormalization", "LayerNormalization", "Softmax", "LogSoftmax"}
+OPS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger"}
+OPS |= {"QLinearMatMul", "ConvInteger", "QLinearConv"}
 
-FLOATS, SIGNED, UNSIGNED = set(NUMBERS[:3]), set(NUMBERS[3:7]), set(NUMBERS[7:])
+FLOATS, SIGNED, UNSIGNED = {*NUMBERS[:3], "bfloat16"}, set(NUMBERS[3:7]), set(NUMBERS[7:])
 CLASSES = {
     "float": FLOATS,
     "signed": SIGNED,
     "unsigned": UNSIGNED,
     "integer": SIGNED | UNSIGNED,
-    "number": set(NUMBERS),
-    "data": {*NUMBERS, "bool", "string"},
+    "number": {*NUMBERS, *FLOATS},
+    "data": {*NUMBERS, *FLOATS, "bool", "string"},
     "float32": {"float"},
     "float64": {"double"},
 }
@@ -32,7 +34,8 @@ CLASSES = {
 def plugin(cli):
     """The plugin, with the ops of ONNX's own domain in "ops", and those and the rest in "all"."""
     found = json.loads(cli("inspect", "std", "--json").stdout)
-    return found | {"ops": [op for op in found["ops"] if not op["domain"]], "all": found["ops"]}
+    own = [op for op in found["ops"] if not op["domain"] and not op["name"].startswith("_")]
+    return found | {"ops": own, "all": found["ops"]}
 
 
 def items(text):
@@ -80,6 +83,8 @@ def test_arguments_have_the_names_forms_and_types_of_the_schema(plugin):
             # A signature cannot use a name twice, as BatchNormalization 9 does.
             assert name == formal.name or [f.name for f in formals].count(formal.name) > 1, op
             wanted = {name for name in CLASSES["data"] if f"tensor({name})" in formal.types}
+            if formal.type_str == "U" and "stash_type" in schema.attributes:
+                wanted = {"float"}  # any other stash_type is refused
             assert wanted <= types_of(kind, constraints), (op, name)
 
 
