@@ -103,6 +103,8 @@ static oph_error *assign_op(const struct assigner *assigner, const struct block 
 }
 
 static oph_error *assign_block(const struct assigner *assigner, const struct block *block) {
+    for (int64_t i = 0; i < block->fusions.count; i++)
+        TRY(choose_device(&block->fusions.items[i]->operation));
     for (int64_t i = 0; i < block->operations.count; i++) {
         struct operation *operation = block->operations.items[i];
         if (operation->kind == OPERATION_OP && !operation->is_refused) {

@@ -57,6 +57,7 @@ oph_error *variable_set_constant(struct program *program, struct variable *varia
     NEED(arena_retain(&program->arena, &value->owner));
     variable->fact = (struct fact){.type = type_of(&value->tensor), .constant = &value->tensor};
     variable->constant = value;
+    variable->folded_from = variable->producer;
     variable->producer = NULL;
     variable->relies_on_declaration = false;
     return NULL;

@@ -2,16 +2,8 @@
 #include "compile/compiler.h"
 
 static compiler_pass *const passes[] = {
-    lower,
-    find_handles,
-    infer,
-    expand,
-    inline_ifs,
-    differentiate,
-    fold,
-    /* Other rewrites go here, where constants are known and no device is chosen. */
-    assign_devices,
-    finish,
+    lower,         find_handles, infer,   expand,         inline_ifs,
+    differentiate, fold,         rewrite, assign_devices, finish,
 };
 
 enum { WORK_LIMIT = 16 * NODE_LIMIT };

@@ -60,6 +60,9 @@ compiler_pass differentiate;
  */
 compiler_pass fold;
 
+/* Finds the nodes that spell out an op with OPH_OP_REPLACES_DEFINITION, and makes them a fusion. */
+compiler_pass rewrite;
+
 /* Chooses each op's device, and checks that it has a kernel there. */
 compiler_pass assign_devices;
 

@@ -94,6 +94,23 @@ static oph_error *list_captures(struct program *program, const char *const *cons
     return NULL;
 }
 
+static oph_error *list_rewrites(struct program *program, oph_graph_info *info) {
+    struct arena *arena = &program->arena;
+    info->rewrite_count = program->fusions.count;
+    const oph_rewrite_info **list = ARENA_NEW(arena, const oph_rewrite_info *, info->rewrite_count);
+    NEED(info->rewrites = list);
+    for (int64_t i = 0; i < info->rewrite_count; i++) {
+        const struct fusion *fusion = program->fusions.items[i];
+        const char **nodes = ARENA_NEW(arena, const char *, fusion->members.count);
+        oph_rewrite_info rewrite = {sizeof rewrite, &fusion->operation.site.op->info, nodes,
+                                    fusion->members.count};
+        NEED(nodes && (list[i] = arena_copy(arena, &rewrite, sizeof rewrite)));
+        for (int64_t j = 0; j < rewrite.node_count; j++)
+            nodes[j] = fusion->members.items[j]->site.location.node;
+    }
+    return NULL;
+}
+
 static oph_error *describe(struct program *program, oph_graph_info *info) {
     const oph_graph *graph = program->graph;
     const oph_node **nodes = ARENA_NEW(&program->arena, const oph_node *, graph->nodes.count);
@@ -115,6 +132,7 @@ static oph_error *describe(struct program *program, oph_graph_info *info) {
     oph_value_info *values = ARENA_NEW(&program->arena, oph_value_info, info->value_count);
     NEED(values);
     TRY(list_captures(program, &info->captures));
+    TRY(list_rewrites(program, info));
     TRY(list_values(program, values, &info->values));
     TRY(list_ends(program, &graph->inputs, values, OPH_VALUE_INPUT, &info->inputs));
     return list_ends(program, &graph->outputs, values, OPH_VALUE_OUTPUT, &info->outputs);

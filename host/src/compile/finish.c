@@ -96,24 +96,31 @@ static void assert_well_formed(const struct block *block, const struct operation
     }
 }
 
+static oph_error *add_up(struct program *program, struct block *block,
+                         struct operation *operation) {
+    const struct op *op = operation->kind == OPERATION_OP ? operation->site.op : NULL;
+    block->has_effect |= operation->has_effect;
+    /* Streams belong to the thread that runs the graph. */
+    block->is_serial |= operation->has_effect || operation->site.device || (op && op_is_serial(op));
+    if (!op || !op_has(op, OPH_OP_HAS_STATE | OPH_OP_LOADS_RESOURCE)) return NULL;
+    operation->state_index = program->stateful.count;
+    NEED(LIST_APPEND(&program->arena, &program->stateful, operation));
+    return NULL;
+}
+
 static oph_error *sum_up(struct program *program, struct block *block) {
     for (int64_t i = 0; i < block->operations.count; i++) {
         struct operation *operation = block->operations.items[i];
-        const struct op *op = operation->kind == OPERATION_OP ? operation->site.op : NULL;
         assert_well_formed(block, operation);
         for (int j = 0; j < 2 && operation->bodies[j]; j++) {
             TRY(sum_up(program, operation->bodies[j]));
             operation->has_effect |= operation->bodies[j]->has_effect;
             block->is_serial |= operation->bodies[j]->is_serial;
         }
-        block->has_effect |= operation->has_effect;
-        /* Streams belong to the thread that runs the graph. */
-        block->is_serial |=
-            operation->has_effect || operation->site.device || (op && op_is_serial(op));
-        if (!op || !op_has(op, OPH_OP_HAS_STATE | OPH_OP_LOADS_RESOURCE)) continue;
-        operation->state_index = program->stateful.count;
-        NEED(LIST_APPEND(&program->arena, &program->stateful, operation));
+        TRY(add_up(program, block, operation));
     }
+    for (int64_t i = 0; i < block->fusions.count; i++)
+        TRY(add_up(program, block, &block->fusions.items[i]->operation));
     return NULL;
 }
 

@@ -33,5 +33,11 @@ host_sources += files(
   'program.c',
   'replace.c',
   'resolve.c',
+  'rewrite/choose.c',
+  'rewrite/fuse.c',
+  'rewrite/match.c',
+  'rewrite/pattern.c',
+  'rewrite/rewrite.c',
+  'rewrite/values.c',
   'survey.c',
 )

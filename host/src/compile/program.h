@@ -21,7 +21,8 @@ struct variable {
     oph_parameter *parameter; /* only in the outermost block, so that a run sees one value */
     struct variable *outer;   /* the variable of the enclosing block that it stands for */
 
-    oph_value *fallback; /* for an input of the model that is not fed */
+    struct operation *folded_from; /* what was evaluated to give the constant, or NULL */
+    oph_value *fallback;           /* for an input of the model that is not fed */
     /* Of such an input, if its rank is known: the dimensions that a fed value must have. Its fact
      * has symbols of its own for them, since the default is not held to other inputs' sizes. */
     const oph_dim *fed_dims;
@@ -124,11 +125,22 @@ struct operation {
     int64_t state_index;          /* in the program's `stateful`, or -1 */
     struct device *wanted_device; /* the site has the one that it got */
 
+    struct fusion *fusion; /* that it is a member of, or NULL */
+
     struct block *bodies[2];      /* If has two */
     int64_t carried_count;        /* of Loop and Scan */
     const struct scan_axis *axes; /* of Scan: its scanned inputs, then its scanned outputs */
 };
 typedef LIST(struct operation *) operation_list;
+
+/* An op that computes in one step what some operations of a block do. Those stay in the block, and
+ * remain the producers: a plan takes the op in their place unless it needs a value within them. */
+struct fusion {
+    struct operation operation;
+    operation_list members; /* in the block's order */
+    int64_t index;          /* in the block's `fusions` */
+};
+typedef LIST(struct fusion *) fusion_list;
 
 /* Where the carried values start among the inputs of a loop and its body, and the body's outputs.
  */
@@ -148,6 +160,7 @@ struct block {
     variable_list outputs;
     variable_list captures;    /* the variables that have an `outer` */
     operation_list operations; /* in an order in which they can run */
+    fusion_list fusions;
     label_list labels;
     LIST(const struct declared_type *) unproven; /* what only a run can confirm */
     int64_t variable_count;
@@ -169,6 +182,7 @@ struct program {
     int64_t operation_count;
     int64_t block_count;
     label_list labels;
+    fusion_list fusions; /* of all the blocks */
     symbol_list symbols;
     operation_list stateful; /* those with per-node state or a resource to load */
     LIST(oph_library *) libraries;
@@ -191,6 +205,9 @@ MUST_USE oph_error *program_create_for_call(const struct program *outer,
                                             const struct operation *operation, const oph_call *call,
                                             struct program **out_program);
 void program_free(struct program *program);
+
+/* Parses a plugin's definitions and spellings, so that one with a fault is refused as it loads. */
+MUST_USE oph_error *library_check_definitions(const oph_library *library);
 
 /* The variable with a name in the outermost graph, or an error with a suggestion. */
 MUST_USE oph_error *program_find(const struct program *program, const char *name,

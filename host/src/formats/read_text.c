@@ -453,3 +453,25 @@ oph_error *definition_parse(struct arena *arena, const char *text, oph_graph **o
     TRY(error);
     return import_version(&graph->imports, "") ? NULL : oph_graph_import(graph, "", DEFAULT_OPSET);
 }
+
+/* Passes over a list in angle brackets, if one comes next. */
+static bool skip_attributes(struct scanner *scanner) {
+    return !scan_accept(scanner, "<") || (scan_skip_to(scanner, ">") && scan_accept(scanner, ">"));
+}
+
+bool definition_uses_only(const char *text, bool (*accepts)(const void *context, const char *op),
+                          const void *context) {
+    struct scanner scanner = {.start = text, .end = text + strlen(text), .at = text};
+    while (skip_attributes(&scanner) && scan_skip_to(&scanner, "=") && scan_accept(&scanner, "=")) {
+        char op[64] = "";
+        (void)scan_peek(&scanner);
+        size_t length = strcspn(scanner.at, "<(\"#: \t\r\n");
+        if (length >= sizeof op) break;
+        memcpy(op, scanner.at, length);
+        scanner.at += length;
+        if (!skip_attributes(&scanner) || !scan_accept(&scanner, "(")) break;
+        if (!accepts(context, strncmp(op, "ai.onnx.", 8) ? op : op + 8)) return false;
+        if (!scan_skip_to(&scanner, ")") || !scan_accept(&scanner, ")")) break;
+    }
+    return true;
+}

@@ -11,12 +11,15 @@
 struct registry {
     struct lock lock;
     struct catalog *catalog; /* NULL while it is empty */
+    oph_error *(*check)(const oph_library *library);
     bool closed;
 };
 
-struct registry *registry_create(oph_host *host) {
+struct registry *registry_create(oph_host *host, oph_error *(*check)(const oph_library *library)) {
     struct registry *registry = host_allocate(host, sizeof *registry);
-    if (registry) lock_init(&registry->lock);
+    if (!registry) return NULL;
+    lock_init(&registry->lock);
+    registry->check = check;
     return registry;
 }
 
@@ -151,6 +154,7 @@ static oph_error *replace(oph_host *host, const oph_library *old, oph_library *a
 
 oph_error *registry_replace(oph_host *host, const oph_library *old, oph_library *added) {
     struct catalog *previous = NULL;
+    if (added) TRY(host->registry->check(added));
     lock_acquire(&host->registry->lock);
     oph_error *error = replace(host, old, added, &previous);
     lock_release(&host->registry->lock);

@@ -11,7 +11,9 @@ struct catalog {
     oph_library *libraries[];
 };
 
-MUST_USE struct registry *registry_create(oph_host *host);
+/* `check` is what a higher layer has to say of each library that is added. */
+MUST_USE struct registry *registry_create(oph_host *host,
+                                          oph_error *(*check)(const oph_library *library));
 void registry_destroy(struct registry *registry);
 
 /* Drops every library, and refuses any later use. */

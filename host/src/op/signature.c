@@ -157,6 +157,12 @@ static oph_error *parse_default(struct parser *parser, oph_attribute_info *info)
     return NULL;
 }
 
+int64_t argument_find(const struct argument_list *list, const char *name) {
+    for (int64_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].info.name, name) == 0) return i;
+    return -1;
+}
+
 int64_t signature_find_attribute(const struct signature *signature, const char *name) {
     for (int64_t i = 0; i < signature->attributes.count; i++)
         if (strcmp(signature->attributes.items[i].name, name) == 0) return i;

@@ -76,7 +76,8 @@ static inline const struct argument *argument_at(const struct argument_list *lis
 #define ARGUMENT_TEXT(list, position) argument_format(TEXT(96), list, position)
 const char *argument_format(struct text *text, const struct argument_list *list, int64_t position);
 
-/* The index of an attribute, or -1. */
+/* The index of an argument or an attribute, or -1. */
+int64_t argument_find(const struct argument_list *list, const char *name);
 int64_t signature_find_attribute(const struct signature *signature, const char *name);
 
 #endif

@@ -1,6 +1,8 @@
 /* Sharing buffers between the slots of a plan that are never live together. */
 #include "session/buffers.h"
 
+#include "compile/build.h"
+
 /* Free buffers are kept by the power of two of their likely size, so that a small value does not
  * take a large buffer just before a large value needs it. */
 enum { SIZE_CLASSES = 64, NEVER = INT32_MAX };
@@ -72,6 +74,72 @@ static void find_last_uses(const struct plan *plan, int32_t *last_uses) {
     }
 }
 
+/* ---- Outputs in place ---- */
+
+static bool signature_ties_shapes(const struct argument *input, const struct argument *output) {
+    bool ties = input->info.dim_count >= 0 && input->info.dim_count == output->info.dim_count &&
+                !argument_has(input, OPH_ARGUMENT_VARIADIC);
+    for (int64_t i = 0; ties && i < input->info.dim_count; i++)
+        ties = input->dims[i].kind != DIMENSION_ANY && input->dims[i].kind != DIMENSION_ATTRIBUTE &&
+               input->dims[i].kind == output->dims[i].kind &&
+               input->dims[i].value == output->dims[i].value;
+    return ties;
+}
+
+static bool may_overwrite(const struct operation *operation, int64_t position) {
+    const struct op *op = operation->site.op;
+    const oph_type *input = &operation->inputs[position]->fact.type;
+    const struct variable *output = operation->outputs[0];
+    if (!op_mask_has_input(op, op->descriptor.in_place_inputs, position) ||
+        input->dtype != output->fact.type.dtype)
+        return false;
+    bool is_same = input->rank >= 0 && types_equal(input, &output->fact.type) &&
+                   !output->relies_on_declaration;
+    for (int32_t i = 0; is_same && i < input->rank; i++)
+        is_same = input->dims[i] != OPH_DIM_UNKNOWN;
+    return is_same || signature_ties_shapes(argument_at(&op->signature.inputs, position),
+                                            &op->signature.outputs.items[0]);
+}
+
+/* The slot, last used by this step, whose buffer output 0 may take; or NO_INDEX. */
+static int32_t find_donor(const struct plan *plan, const int32_t *last_uses, int32_t index) {
+    const struct planned_step *step = &plan->steps.items[index];
+    const struct operation *operation = step->operation;
+    const struct site *site = &operation->site;
+    if (operation->kind != OPERATION_OP || !site->op->descriptor.in_place_inputs) return NO_INDEX;
+    /* Another plugin's kernel may be older than the op's promise. */
+    for (int64_t i = 0; i < site->kernels.count; i++)
+        if (site->kernels.items[i]->library != site->op->library) return NO_INDEX;
+    const struct planned_slot *slots = plan->slots.items;
+    for (int64_t i = 0; i < site->input_count && i < SIGNATURE_LIMIT; i++) {
+        if (step->inputs[i] == NO_INDEX) continue;
+        int32_t root = slots[step->inputs[i]].root;
+        bool gives = slots[root].buffer != NO_INDEX && last_uses[root] == index &&
+                     slots[root].device == slots[step->outputs[0]].device;
+        /* The same bytes may come in again as another input. */
+        for (int64_t j = 0; gives && j < site->input_count; j++)
+            gives = step->inputs[j] == NO_INDEX || slots[step->inputs[j]].root != root ||
+                    may_overwrite(operation, j);
+        if (gives) return root;
+    }
+    return NO_INDEX;
+}
+
+/* ---- The plan ---- */
+
+static int32_t choose_buffer(struct plan *plan, struct free_list *lists, int32_t *last_uses,
+                             int32_t step, int64_t output) {
+    int32_t index = plan->steps.items[step].outputs[output];
+    const struct planned_slot *slot = &plan->slots.items[index];
+    if (last_uses[index] == NEVER) return plan->buffer_count++;
+    int32_t donor = output == 0 ? find_donor(plan, last_uses, step) : NO_INDEX;
+    if (donor == NO_INDEX)
+        return take_buffer(plan, free_list_for(lists, slot->device),
+                           size_class(&slot->variable->fact.type));
+    last_uses[donor] = NEVER;
+    return plan->slots.items[donor].buffer;
+}
+
 oph_error *buffers_assign(struct plan *plan, const struct program *program,
                           struct arena *temporary) {
     int32_t *last_uses = ARENA_NEW(temporary, int32_t, plan->slots.count);
@@ -86,14 +154,10 @@ oph_error *buffers_assign(struct plan *plan, const struct program *program,
     for (int32_t i = 0; i < plan->steps.count; i++) {
         const struct planned_step *step = &plan->steps.items[i];
         int64_t output_count = step->operation->site.output_count;
-        for (int64_t j = operation_aliases(step->operation); j < output_count; j++) {
-            if (step->outputs[j] == NO_INDEX) continue;
-            struct planned_slot *slot = &plan->slots.items[step->outputs[j]];
-            slot->buffer = last_uses[step->outputs[j]] == NEVER
-                               ? plan->buffer_count++
-                               : take_buffer(plan, free_list_for(&list, slot->device),
-                                             size_class(&slot->variable->fact.type));
-        }
+        for (int64_t j = operation_aliases(step->operation); j < output_count; j++)
+            if (step->outputs[j] != NO_INDEX)
+                plan->slots.items[step->outputs[j]].buffer =
+                    choose_buffer(plan, &list, last_uses, i, j);
         for (int64_t j = 0; j < step->input_count + output_count; j++)
             free_if_dead(plan, &list, last_uses, step->inputs[j], i);
     }

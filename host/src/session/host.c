@@ -4,6 +4,7 @@
 
 #include "base/pool.h"
 #include "base/sized.h"
+#include "compile/program.h"
 #include "loader/loader.h"
 #include "op/prepared.h"
 #include "resource/container.h"
@@ -70,7 +71,8 @@ oph_error *oph_host_create(const oph_host_options *options, oph_host **out_host)
     lock_init(&host->isolated_lock);
     if (!(host->pool = pool_create(host)) || !(host->resources = resource_manager_create(host)) ||
         !(host->prepared = prepared_cache_create(host)) ||
-        !(host->registry = registry_create(host)) || !(host->loader = loader_create(host))) {
+        !(host->registry = registry_create(host, library_check_definitions)) ||
+        !(host->loader = loader_create(host))) {
         free_host(&host->allocations);
         return error_no_memory();
     }

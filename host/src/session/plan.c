@@ -10,8 +10,9 @@ struct planner {
     struct arena temporary;
     const struct program *program;
     struct plan *plan;
-    const bool *watched; /* by label, or NULL */
-    bool *needed;        /* by variable */
+    const bool *watched;   /* by label, or NULL */
+    bool *needed;          /* by variable */
+    int64_t *members_seen; /* by fusion: how many are chosen; negative if it is ruled out */
 };
 
 /* ---- What must run ---- */
@@ -49,6 +50,50 @@ static void choose_operations(const struct planner *planner, bool all_effects, b
             if (operation_read_at(operation, j))
                 planner->needed[operation_read_at(operation, j)->index] = true;
     }
+}
+
+/* ---- Fusions ---- */
+
+static bool is_output_of(const struct operation *operation, const struct variable *variable) {
+    for (int64_t i = 0; i < operation->site.output_count; i++)
+        if (operation->outputs[i] == variable) return true;
+    return false;
+}
+
+/* Rules out the fusion that a value lies within, or whose last member is yet to come. `reader` is
+ * NULL for a value that is fetched or watched. */
+static void note_read(const struct planner *planner, const struct operation *reader,
+                      const struct variable *variable) {
+    const struct fusion *fusion =
+        variable && variable->producer ? variable->producer->fusion : NULL;
+    if (!fusion || (reader && reader->fusion == fusion)) return;
+    int64_t *seen = &planner->members_seen[fusion->index];
+    if (*seen < fusion->members.count || !is_output_of(&fusion->operation, variable))
+        *seen = INT64_MIN;
+}
+
+static void choose_fusions(const struct planner *planner, const bool *chosen,
+                           struct variable *const *results, int64_t result_count) {
+    const struct block *block = planner->plan->block;
+    for (int64_t i = 0; i < block->operations.count; i++) {
+        const struct operation *operation = block->operations.items[i];
+        for (int64_t j = 0; chosen[i] && j < operation_read_count(operation); j++)
+            note_read(planner, operation, operation_read_at(operation, j));
+        if (chosen[i] && operation->fusion) planner->members_seen[operation->fusion->index]++;
+    }
+    for (int64_t i = 0; i < result_count; i++) note_read(planner, NULL, results[i]);
+    for (int64_t i = 0; planner->watched && i < block->labels.count; i++)
+        if (planner->watched[block->labels.items[i]->index])
+            note_read(planner, NULL, block->labels.items[i]->variable);
+}
+
+/* What runs for a chosen operation: itself, or its fusion's op, or nothing. */
+static const struct operation *stand_in(const struct planner *planner,
+                                        const struct operation *operation) {
+    const struct fusion *fusion = operation->fusion;
+    if (!fusion || planner->members_seen[fusion->index] != fusion->members.count) return operation;
+    return operation == fusion->members.items[fusion->members.count - 1] ? &fusion->operation
+                                                                         : NULL;
 }
 
 /* ---- Slots and steps ---- */
@@ -169,7 +214,13 @@ static oph_error *add_step(const struct planner *planner, const struct operation
     for (int64_t i = 0; i < operation->site.output_count; i++) {
         TRY(find_slot(planner, is_skipped(planner, operation, i) ? NULL : operation->outputs[i],
                       &step.outputs[i]));
-        if (step.outputs[i] != NO_INDEX) plan->slots.items[step.outputs[i]].producer = index;
+        if (step.outputs[i] == NO_INDEX) continue;
+        struct planned_slot *slot = &plan->slots.items[step.outputs[i]];
+        slot->producer = index;
+        /* A fused op may be on a device where the variable's own producer has no kernel. */
+        if (slot->variable->producer != operation &&
+            dtype_is_plain(slot->variable->fact.type.dtype))
+            slot->device = operation->site.device;
     }
     if (operation_aliases(operation))
         plan->slots.items[step.outputs[0]].root = plan->slots.items[step.inputs[0]].root;
@@ -203,10 +254,12 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
     planner->needed = ARENA_NEW(&planner->temporary, bool, block->variable_count);
     plan->first_slots = ARENA_NEW(planner->arena, int32_t, block->variable_count);
     bool *chosen = ARENA_NEW(&planner->temporary, bool, block->operations.count);
-    NEED(planner->needed && plan->first_slots && chosen);
+    planner->members_seen = ARENA_NEW(&planner->temporary, int64_t, block->fusions.count);
+    NEED(planner->needed && plan->first_slots && chosen && planner->members_seen);
     for (int64_t i = 0; i < result_count; i++) planner->needed[results[i]->index] = true;
     need_watched(planner);
     choose_operations(planner, flags & PLAN_ALL_EFFECTS, chosen);
+    if (block->fusions.count) choose_fusions(planner, chosen, results, result_count);
     TRY(reserve(planner, chosen));
 
     int32_t slot = 0;
@@ -215,8 +268,11 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
     for (int64_t i = 0; i < block->captures.count; i++)
         TRY(find_slot(planner, block->captures.items[i], &slot));
     assert(plan->slots.count == block->inputs.count + block->captures.count);
-    for (int64_t i = 0; i < block->operations.count; i++)
-        if (chosen[i]) TRY(add_step(planner, block->operations.items[i]));
+    for (int64_t i = 0; i < block->operations.count; i++) {
+        const struct operation *operation =
+            chosen[i] ? stand_in(planner, block->operations.items[i]) : NULL;
+        if (operation) TRY(add_step(planner, operation));
+    }
     for (int64_t i = 0; planner->watched && i < block->labels.count; i++)
         if (block->labels.items[i]->variable->parameter &&
             planner->watched[block->labels.items[i]->index])

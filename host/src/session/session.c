@@ -87,7 +87,7 @@ static oph_error *fill(oph_session *session, oph_graph *graph, const oph_session
     TRY(SIZED_READ(oph_session_options, ours, options));
     TRY(sized_check_flags("oph_session_options", ours->flags,
                           OPH_SESSION_OWN_CONTAINERS | OPH_SESSION_KEEP_ON_DEVICE |
-                              OPH_SESSION_STRICT_SHAPES));
+                              OPH_SESSION_STRICT_SHAPES | OPH_SESSION_NO_REWRITES));
     session->hints.is_strict = ours->flags & OPH_SESSION_STRICT_SHAPES;
     if (ours->flags & OPH_SESSION_OWN_CONTAINERS) session->scope = session;
     if (ours->threads < 0 || ours->deadline_microseconds < 0)

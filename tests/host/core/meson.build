@@ -17,7 +17,7 @@ core_tests = [
   'session',
   'unreached',
 ]
-std_tests = ['definition', 'gradient'] # these are put together with standard ops
+std_tests = ['definition', 'gradient', 'in_place', 'rewrite'] # these are put together with standard ops
 if openblas_dep.found()
   core_tests += std_tests
 endif

@@ -1,0 +1,136 @@
+/* Choosing the patterns to try on a model, and their order; and checking a plugin's as it loads. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compile/rewrite/pattern.h"
+#include "formats/definition.h"
+#include "loader/loader.h"
+
+static bool is_standard(const oph_library *library) {
+    return !*library->info.domain && !strcmp(library->name, loader_file_name(TEXT(32), ""));
+}
+
+static const struct op *op_at(const oph_library *library, int64_t index) {
+    return CONTAINER_OF(library->info.ops[index], struct op, info);
+}
+
+/* The definition, if there is one, and then the spellings; NULL past the last. */
+static const char *text_at(const struct op *op, int64_t index) {
+    const oph_op *descriptor = &op->descriptor;
+    if (descriptor->definition && !index--) return descriptor->definition;
+    return descriptor->spellings ? descriptor->spellings[index] : NULL;
+}
+
+static oph_error *locate(const struct op *op, int64_t index, oph_error *error) {
+    if (op->descriptor.definition && !index--)
+        return error_prefix(error, "op \"%s\": its definition: ", op->full_name);
+    return error_prefix(error, "op \"%s\": spellings[%" PRId64 "]: ", op->full_name, index);
+}
+
+/* ---- Checking ---- */
+
+static oph_error *check_text(oph_host *host, const struct op *op, const char *text) {
+    struct arena arena = {.host = host};
+    oph_error *error = op_has(op, OPH_OP_REPLACES_DEFINITION)
+                           ? pattern_read(&arena, op, text, &(struct pattern *){0})
+                           : definition_parse(&arena, text, &(oph_graph *){0});
+    arena_free(&arena);
+    return error;
+}
+
+oph_error *library_check_definitions(const oph_library *library) {
+    /* Tests cover the standard ops, which every process loads. */
+    if (is_standard(library)) return NULL;
+    for (int64_t i = 0; i < library->info.op_count; i++) {
+        const struct op *op = op_at(library, i);
+        for (int64_t j = 0; text_at(op, j); j++)
+            TRY(locate(op, j, check_text(library->arena.host, op, text_at(op, j))));
+    }
+    return NULL;
+}
+
+/* ---- Choosing ---- */
+
+struct spelling {
+    const struct op *op;
+    int64_t index;
+    bool is_read;
+};
+
+struct chooser {
+    const struct survey *survey;
+    struct arena *arena;
+    struct map present; /* the full names of the model's ops, and of those that rewrites may add */
+    LIST(struct spelling) spellings;
+    pattern_list *patterns;
+};
+
+static oph_error *list_spellings(struct chooser *chooser, const oph_library *library) {
+    for (int64_t i = 0; i < library->info.op_count; i++) {
+        const struct op *op = op_at(library, i);
+        for (int64_t j = 0; op_has(op, OPH_OP_REPLACES_DEFINITION) && text_at(op, j); j++)
+            NEED(LIST_APPEND(chooser->arena, &chooser->spellings, (struct spelling){op, j, false}));
+    }
+    return NULL;
+}
+
+static bool is_at_hand(const void *present, const char *op) {
+    return map_get(present, op) || cast_kind_of("", op) || strcmp(op, "Constant") == 0;
+}
+
+/* Parsing costs far more than looking at the names of the ops, which rule most spellings out. */
+static oph_error *read_if_possible(struct chooser *chooser, struct spelling *spelling) {
+    const struct op *op = spelling->op;
+    const char *text = text_at(op, spelling->index);
+    if (spelling->is_read || !definition_uses_only(text, is_at_hand, &chooser->present))
+        return NULL;
+    spelling->is_read = true;
+    struct pattern *pattern = NULL;
+    oph_error *error = pattern_read(chooser->arena, op, text, &pattern);
+    if (!error) error = pattern_resolve(chooser->arena, chooser->survey->catalog, pattern);
+    if (error) return error_prefix(locate(op, spelling->index, error), "%s: ", op->library->name);
+    pattern->order = spelling - chooser->spellings.items;
+    NEED(!pattern->node_count || (LIST_APPEND(chooser->arena, chooser->patterns, pattern) &&
+                                  map_put(chooser->arena, &chooser->present, op->full_name, op)));
+    return NULL;
+}
+
+static oph_error *mark_parts(struct arena *arena, const pattern_list *patterns) {
+    struct map parts = {0};
+    for (int64_t i = 0; i < patterns->count; i++)
+        for (int32_t j = 0; j < patterns->items[i]->node_count; j++)
+            NEED(map_put(arena, &parts, patterns->items[i]->nodes[j].op->full_name, patterns));
+    for (int64_t i = 0; i < patterns->count; i++)
+        patterns->items[i]->is_part = map_get(&parts, patterns->items[i]->op->full_name);
+    return NULL;
+}
+
+/* A user's go first; then those that others build on; then the longer. */
+static int by_priority(const void *left, const void *right) {
+    const struct pattern *a = *(struct pattern *const *)left;
+    const struct pattern *b = *(struct pattern *const *)right;
+    int order = is_standard(a->op->library) - is_standard(b->op->library);
+    if (!order) order = b->is_part - a->is_part;
+    if (!order) order = b->node_count - a->node_count;
+    return order ? order : (a->order > b->order) - (a->order < b->order);
+}
+
+oph_error *patterns_choose(const struct survey *survey, struct arena *arena,
+                           pattern_list *out_patterns) {
+    struct chooser chooser = {.survey = survey, .arena = arena, .patterns = out_patterns};
+    for (int64_t i = 0; i < survey->catalog->count; i++)
+        TRY(list_spellings(&chooser, survey->catalog->libraries[i]));
+    for (int64_t i = 0; chooser.spellings.count && i < survey->ops.count; i++)
+        NEED(map_put(arena, &chooser.present, survey->ops.items[i]->op->full_name, survey));
+    for (int64_t known = -1; known < chooser.present.count;) {
+        known = chooser.present.count;
+        for (int64_t i = 0; i < chooser.spellings.count; i++)
+            TRY(read_if_possible(&chooser, &chooser.spellings.items[i]));
+    }
+    if (!out_patterns->count) return NULL;
+    TRY(mark_parts(arena, out_patterns));
+    qsort(out_patterns->items, (size_t)out_patterns->count, sizeof *out_patterns->items,
+          by_priority);
+    return NULL;
+}
