@@ -8,12 +8,14 @@
 
 /* ---- Memory ---- */
 
-enum { FIRST_CHUNK_BYTES = 4 << 10, LARGEST_CHUNK_BYTES = 256 << 10 };
+/* malloc is quickest with the smallest size, of which a short text needs a few. */
+enum { SMALLEST_CHUNK_BYTES = 1 << 10, LARGEST_CHUNK_BYTES = 256 << 10 };
 
 /* Values and their text follow it. */
 typedef struct chunk {
     struct chunk *previous;
     size_t size, used;
+    size_t total; /* the sizes of this one and those before it */
 } chunk;
 
 /* The root is the one item of `holder`. The tree itself lies in its first chunk. */
@@ -25,13 +27,14 @@ typedef struct json_tree {
 static void *allocate(chunk **last, const json_limits *limits, size_t bytes, problem *why) {
     bytes += -bytes % _Alignof(json_value);
     if (!*last || bytes > (*last)->size - (*last)->used) {
-        size_t size = *last ? 2 * (*last)->size : FIRST_CHUNK_BYTES;
+        size_t before = *last ? (*last)->total : 0, size = before / 4;
+        if (size < SMALLEST_CHUNK_BYTES) size = SMALLEST_CHUNK_BYTES;
         if (size > LARGEST_CHUNK_BYTES) size = LARGEST_CHUNK_BYTES;
         if (size < sizeof(chunk) + bytes) size = sizeof(chunk) + bytes;
         if (limits->permit && !limits->permit(limits->user_data, size, why)) return NULL;
         chunk *added = malloc(size);
         if (!added) return problem_set(why, "out of memory"), NULL;
-        *added = (chunk){*last, size, sizeof *added};
+        *added = (chunk){*last, size, sizeof *added, before + size};
         *last = added;
     }
     void *memory = (char *)*last + (*last)->used;
@@ -169,7 +172,8 @@ void json_release(json_value *root) {
 const json_value *json_member(const json_value *object, const char *name) {
     const json_value *found = NULL;
     JSON_FOR_EACH (member, object)
-        if (member->name && strcmp(member->name, name) == 0) found = member;
+        if (member->name && *member->name == *name && strcmp(member->name, name) == 0)
+            found = member;
     return found;
 }
 

@@ -178,7 +178,7 @@ static bool take_token(void *user_data, const json_token *token, problem *why) {
 static bool stream_literal(const json_value *literal, json_handler *handler, void *user_data,
                            problem *why) {
     if (literal->kind == JSON_LIST)
-        return json_stream(literal->text, literal->length, handler, user_data, NULL, why);
+        return json_stream_again(literal->text, literal->length, handler, user_data, why);
     return handler(user_data, &(json_token){literal->kind, literal->text, literal->length}, why);
 }
 

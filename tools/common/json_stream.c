@@ -63,6 +63,13 @@ static bool has_lone_surrogate(const char *written, const char *end) {
     return false;
 }
 
+/* With no escape, too. */
+static bool is_plain_ascii(const char *written, const char *end) {
+    bool is_plain = true;
+    for (; written < end; written++) is_plain &= (uint8_t)*written < 0x80 && *written != '\\';
+    return is_plain;
+}
+
 /* ---- yajl's callbacks ---- */
 
 static char *position(const stream *self) {
@@ -85,7 +92,8 @@ static int deliver_written(stream *self, json_kind kind, size_t length) {
 static int deliver_string(stream *self, json_kind kind, const uint8_t *bytes, size_t length) {
     char *next = position(self);
     const char *text = (const char *)bytes;
-    if (utf8_count((oph_string){text, (int64_t)length}) < 0 || has_lone_surrogate(self->next, next))
+    if (!is_plain_ascii(self->next, next) && (utf8_count((oph_string){text, (int64_t)length}) < 0 ||
+                                              has_lone_surrogate(self->next, next)))
         return problem_set(self->why, "a string is not valid Unicode");
     return deliver(self, kind, text, length, next);
 }
@@ -176,4 +184,36 @@ bool json_stream(char *text, size_t length, json_handler *handler, void *user_da
     unmask_word(&self);
     yajl_free(self.parser);
     return parsed;
+}
+
+/* ---- Lists of numbers that are known to be well formed ---- */
+
+static bool is_in_number(char c) {
+    return (c >= '0' && c <= '9') || c == '-' || c == '+' || c == '.' || c == 'e' || c == 'E';
+}
+
+static bool has_only_numbers(const char *text, const char *end) {
+    for (; text < end; text++)
+        if (!is_in_number(*text) && *text != ',' && *text != '[' && *text != ']' &&
+            (uint8_t)*text > ' ')
+            return false;
+    return true;
+}
+
+bool json_stream_again(char *text, size_t length, json_handler *handler, void *user_data,
+                       problem *why) {
+    const char *end = text + length;
+    if (!has_only_numbers(text, end))
+        return json_stream(text, length, handler, user_data, NULL, why);
+    for (json_token token; text < end; text += token.length) {
+        token = (json_token){*text == '[' ? JSON_LIST : JSON_END, text, 1};
+        if (is_in_number(*text)) {
+            token.kind = JSON_NUMBER;
+            while (is_in_number(text[token.length])) token.length++;
+        } else if (*text != '[' && *text != ']') {
+            continue;
+        }
+        if (!handler(user_data, &token, why)) return false;
+    }
+    return true;
 }

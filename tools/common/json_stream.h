@@ -33,4 +33,8 @@ typedef bool json_handler(void *user_data, const json_token *token, problem *why
 bool json_stream(char *text, size_t length, json_handler *handler, void *user_data,
                  size_t *out_offset, problem *why);
 
+/* The same for a list that json_stream has accepted. One of numbers alone goes faster. */
+bool json_stream_again(char *text, size_t length, json_handler *handler, void *user_data,
+                       problem *why);
+
 #endif

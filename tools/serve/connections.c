@@ -21,65 +21,81 @@ static int64_t coarse_now(void) {
     return nanoseconds_on(CLOCK_MONOTONIC_COARSE);
 }
 
-/* Wakes the connection's thread, which then ends it. The system drops what was not sent. */
+/* Wakes the connection's thread, which then ends it. */
 static void close_connection(connection_table *table, open_connection *connection) {
     connection->is_closed = true;
     table->spare_count -= !connection->is_admitted;
-    const struct linger none = {.l_onoff = true};
-    (void)setsockopt(connection->socket, SOL_SOCKET, SO_LINGER, &none, sizeof none);
     shutdown(connection->socket, SHUT_RDWR);
 }
 
 /* ---- Clocks ---- */
 
-static void set_clock(open_connection *connection, int64_t value) {
-    atomic_store_explicit(&connection->clock, value, memory_order_relaxed);
+static void set_clock(open_connection *connection, int64_t now, int64_t value) {
+    atomic_store_explicit(&connection->last_work, now, memory_order_relaxed);
+    atomic_store_explicit(&connection->clock, value, memory_order_release);
 }
 
 void connection_pause(open_connection *connection) {
-    int64_t clock = connection->clock;
-    connection->spent = clock > 0 ? coarse_now() - clock : 0;
-    set_clock(connection, 0);
+    int64_t clock = connection->clock, now = coarse_now();
+    connection->spent = clock > 0 ? now - clock : 0;
+    set_clock(connection, now, 0);
 }
 
 void connection_resume(open_connection *connection) {
-    set_clock(connection, coarse_now() - connection->spent);
+    int64_t now = coarse_now();
+    set_clock(connection, now, now - connection->spent);
 }
 
 void connection_end_request(open_connection *connection) {
-    set_clock(connection, -coarse_now());
+    int64_t now = coarse_now();
+    set_clock(connection, now, -now);
 }
 
-/* The HTTP library tells of a request only once its headers are whole, so the system is asked
- * whether one has begun. */
-static void start_clock_if_begun(open_connection *connection, int64_t clock, int64_t now) {
+/* ---- Keeping time ---- */
+
+/* The system drops what was not sent, instead of going on at the client's pace. */
+static void cut_off(connection_table *table, open_connection *connection) {
+    const struct linger none = {.l_onoff = true};
+    (void)setsockopt(connection->socket, SOL_SOCKET, SO_LINGER, &none, sizeof none);
+    close_connection(table, connection);
+    log_event(OPH_LOG_WARNING,
+              "closed a connection whose client took over the request time of %g s",
+              (double)table->settings->request_milliseconds / 1000);
+}
+
+/* The HTTP library tells of a request only once its headers are whole, and its own timeout would
+ * set a timer for each. So the system is asked when bytes last came and went. */
+static void check_connection(connection_table *table, open_connection *connection) {
+    const server_settings *settings = table->settings;
+    int64_t now = coarse_now(), clock = connection->clock;
     struct tcp_info info;
     socklen_t size = sizeof info;
-    if (getsockopt(connection->socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return;
+    if (!clock || getsockopt(connection->socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return;
     int64_t last_byte = now - info.tcpi_last_data_recv * MILLISECOND;
-    if (last_byte > -clock + SYSTEM_TICK_MILLISECONDS * MILLISECOND)
+    if (clock > 0 && now - clock > settings->request_milliseconds * MILLISECOND)
+        cut_off(table, connection);
+    else if (info.tcpi_last_data_recv > settings->idle_milliseconds &&
+             info.tcpi_last_data_sent > settings->idle_milliseconds &&
+             now - connection->last_work > settings->idle_milliseconds * MILLISECOND)
+        close_connection(table, connection);
+    else if (clock < 0 && last_byte > -clock + SYSTEM_TICK_MILLISECONDS * MILLISECOND)
         atomic_compare_exchange_strong(&connection->clock, &clock, last_byte);
 }
 
-static void check_clock(connection_table *table, open_connection *connection) {
-    int64_t allowed = table->settings->request_milliseconds;
-    int64_t clock = connection->clock, now = coarse_now();
-    if (clock < 0) start_clock_if_begun(connection, clock, now);
-    if (clock <= 0 || now - clock <= allowed * MILLISECOND) return;
-    close_connection(table, connection);
-    log_event(OPH_LOG_WARNING, "closed a connection whose client took over %g s (--request-time)",
-              (double)allowed / 1000);
+static int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
 }
 
 static void *keep_time(void *context) {
     connection_table *table = context;
-    int64_t period = table->settings->request_milliseconds / CHECKS_PER_LIMIT + 1;
-    if (period > LONGEST_CHECK_MILLISECONDS) period = LONGEST_CHECK_MILLISECONDS;
+    int64_t limit =
+        smaller(table->settings->request_milliseconds, table->settings->idle_milliseconds);
+    int64_t period = smaller(limit / CHECKS_PER_LIMIT + 1, LONGEST_CHECK_MILLISECONDS);
     pthread_mutex_lock(&table->lock);
     while (!table->is_stopped) {
         open_connection *connection = NULL;
         TAILQ_FOREACH(connection, &table->list, link) {
-            if (!connection->is_closed) check_clock(table, connection);
+            if (!connection->is_closed) check_connection(table, connection);
         }
         const struct timespec next =
             timespec_from_nanoseconds(monotonic_nanoseconds() + period * MILLISECOND);

@@ -18,7 +18,8 @@ typedef struct open_connection {
     /* The client's clock, in nanoseconds. If it runs, when it read zero. Between requests, minus
      * the time at which the last one ended. Zero while the server is at work. */
     _Atomic int64_t clock;
-    int64_t spent; /* what the clock read when it was paused */
+    _Atomic int64_t last_work; /* when the server last did something for it */
+    int64_t spent;             /* what the clock read when it was paused */
 } open_connection;
 
 /* [any thread] */
@@ -32,7 +33,7 @@ typedef struct connection_table {
     int64_t admitted_count, spare_count;
 } connection_table;
 
-/* Starts a thread that closes the connections whose clients are out of time. */
+/* Starts a thread that closes the connections whose clients are silent or out of time. */
 bool connections_start(connection_table *table, const server_settings *settings);
 void connections_stop(connection_table *table);
 

@@ -55,10 +55,6 @@ static const char *header(const http_client *client, const char *name) {
     return MHD_lookup_connection_value(client->connection, MHD_HEADER_KIND, name);
 }
 
-static unsigned idle_seconds(const server_settings *settings) {
-    return (unsigned)(settings->idle_milliseconds + 999) / 1000;
-}
-
 /* ---- Replying ---- */
 
 static void add_headers(const http_client *client, struct MHD_Response *response) {
@@ -149,6 +145,14 @@ static http_status check_request(http_client *client, const char *method) {
     return body_set_encoding(&client->exchange.body, header(client, "Content-Encoding"), why);
 }
 
+/* Each request does this, so it is spared snprintf. */
+static void set_label(http_client *client, const char *method, const char *path) {
+    char *end = mempcpy(client->label, method, strnlen(method, sizeof client->label / 16));
+    *end++ = ' ';
+    size_t room = (size_t)(client->label + sizeof client->label - 1 - end);
+    *(char *)mempcpy(end, path, strnlen(path, room)) = '\0';
+}
+
 static enum MHD_Result begin(http_client *client, const char *method, const char *path) {
     /* Counted first, so that a request is either waited for or told that the server stops. */
     client->server->in_flight++;
@@ -156,20 +160,13 @@ static enum MHD_Result begin(http_client *client, const char *method, const char
     client->exchange.reply_json_length = 0;
     client->reply_encoding = NULL;
     client->discarded = 0;
-    (void)snprintf(client->label, sizeof client->label, "%s %s", method, path);
+    set_label(client, method, path);
     client->route = route_find(path, &client->exchange);
     client->status = admit(client);
     client->has_unread_input = client->status != HTTP_OK;
     if (client->has_unread_input) return send_reply(client);
     client->status = check_request(client, method);
     return MHD_YES;
-}
-
-/* The library would count a wait for memory as the client's silence. A new timeout ends that. */
-static void restart_idle_time(const http_client *client) {
-    MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    MHD_set_connection_option(client->connection, MHD_CONNECTION_OPTION_TIMEOUT,
-                              idle_seconds(client->server->settings));
 }
 
 /* Whatever step it failed, a refusal of the budget decides the status. */
@@ -187,9 +184,7 @@ static enum MHD_Result receive(http_client *client, const char *data, size_t siz
         client->discarded += size;
         return client->discarded <= exchange->body.limit + DISCARD_LIMIT ? MHD_YES : MHD_NO;
     }
-    int64_t waited = exchange->account.waited_nanoseconds;
     set_status(client, body_add(&exchange->body, data, size, &exchange->why));
-    if (exchange->account.waited_nanoseconds != waited) restart_idle_time(client);
     if (client->status == HTTP_OK) return MHD_YES;
     body_clear(&exchange->body);
     account_settle(&exchange->account);
@@ -251,7 +246,7 @@ static void on_request_end(void *unused, struct MHD_Connection *connection, void
     *state = NULL;
     if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK)
         log_event(OPH_LOG_WARNING, "%s: the connection %s", client->label,
-                  code == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED ? "fell silent" : "was dropped");
+                  client->entry.is_closed ? "was too slow, and was closed" : "was dropped");
     reply_clear(&client->reply);
     body_clear(&client->exchange.body);
     account_reset(&client->exchange.account);
@@ -306,11 +301,11 @@ static struct MHD_Daemon *start_daemon(http_server *server) {
     int64_t connections = settings->connections + SPARE_CONNECTIONS + CLOSING_CONNECTIONS;
     /* clang-format off */
     return MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC,
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC |
+            MHD_USE_SUPPRESS_DATE_NO_CLOCK,
         0, NULL, NULL, on_request, server,
         MHD_OPTION_LISTEN_SOCKET, server->listener,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)connections,
-        MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds(settings),
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
         MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
         MHD_OPTION_END);

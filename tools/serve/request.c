@@ -239,13 +239,15 @@ static bool read_inputs(oph_host *host, bytes binary, inference_request *request
     if (count > TENSOR_LIMIT) return problem_set(why, "there are over %d inputs", TENSOR_LIMIT);
     if (!account_wait_for(request->account, count * (sizeof *request->held + VALUE_BYTES), why))
         return false;
-    request->input_names = calloc(count + 1, sizeof *request->input_names);
-    request->inputs = calloc(count + 1, sizeof *request->inputs);
-    request->held = calloc(count + 1, sizeof *request->held);
+    request->input_names = malloc((count + 1) * sizeof *request->input_names);
+    request->inputs = malloc((count + 1) * sizeof *request->inputs);
+    request->held = malloc((count + 1) * sizeof *request->held);
     if (!request->input_names || !request->inputs || !request->held)
         return problem_set(why, "out of memory");
     JSON_FOR_EACH (json, list) {
         int64_t i = request->input_count++;
+        request->held[i].value = NULL;
+        request->held[i].view = (oph_tensor){0};
         request->inputs[i] = &request->held[i].view;
         if (!read_text(json, "name", &request->input_names[i], why))
             return problem_prefix(why, "input %" PRId64 ": ", i);

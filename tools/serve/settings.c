@@ -100,6 +100,8 @@ static void derive_defaults(const arguments *given, server_settings *settings) {
     if (!settings->request_milliseconds)
         settings->request_milliseconds = 2 * settings->idle_milliseconds;
     if (!settings->request_bytes) settings->request_bytes = default_request_bytes(given, settings);
+    if (settings->body_bytes > settings->request_bytes)
+        settings->body_bytes = settings->request_bytes;
 }
 
 int settings_read(const arguments *given, server_settings *out_settings, problem *why) {

@@ -1,6 +1,8 @@
 """The stock tritonclient.http, against `ophost run`."""
 
 import importlib
+import json
+import time
 
 import numpy as np
 import pytest
@@ -169,3 +171,95 @@ def test_index_load_and_unload(start):
         assert client.get_model_repository_index() == [
             {"name": "stamps", "version": "1", "state": "READY", "reason": ""}
         ]
+
+
+@both_modes
+@pytest.mark.parametrize("algorithm", ["gzip", "deflate"])
+def test_requests_and_replies_may_be_compressed(server, algorithm, binary):
+    x = np.random.default_rng(0).integers(0, 1000, 50_000).astype("float32")
+    with connect(server) as client:
+        result = client.infer(
+            "floats",
+            [triton.InferInput("x", [x.size], "FP32").set_data_from_numpy(x, binary)],
+            outputs=[triton.InferRequestedOutput("y", binary)],
+            request_compression_algorithm=algorithm,
+            response_compression_algorithm=algorithm,
+        )
+    np.testing.assert_array_equal(result.as_numpy("y"), x, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("accepted", "start"), [("gzip", b"\x1f\x8b"), ("deflate", b"\x78"), ("gzip, deflate", b"{")]
+)
+def test_a_reply_is_compressed_for_a_client_that_names_one_encoding(server, accepted, start):
+    with server.connect() as connection:
+        headers = {"Accept-Encoding": accepted}
+        connection.request("POST", "/v2/models/stamps/infer", '{"inputs": []}', headers)
+        reply = connection.getresponse()
+        assert reply.getheader("Content-Encoding") == (None if start == b"{" else accepted)
+        assert reply.read().startswith(start)
+
+
+def test_the_configuration(folder, start):
+    folder.add_fst().add("rows", "g (float[N, 3] x) => (int64[N, 1] y) { y = ArgMax<axis = 1>(x) }")
+    settings = {"max_batch_size": 8, "dynamic_batching": {"max_queue_delay_microseconds": 50}}
+    (folder.path / "rows" / "serve.json").write_text(json.dumps(settings))
+    with connect(start()) as client:
+        plain, batched = client.get_model_config("lexicon"), client.get_model_config("rows", "1")
+        with pytest.raises(InferenceServerException, match='no version "2"'):
+            client.get_model_config("rows", "2")
+    assert (plain["name"], plain["max_batch_size"]) == ("lexicon", 0)
+    assert plain["input"] == [
+        {"name": "states", "data_type": "TYPE_INT32", "dims": [-1]},
+        {"name": "phones", "data_type": "TYPE_STRING", "dims": [-1]},
+    ]
+    assert settings.items() <= batched.items()
+    assert batched["input"] == [{"name": "x", "data_type": "TYPE_FP32", "dims": [3]}]
+    assert batched["output"] == [{"name": "y", "data_type": "TYPE_INT64", "dims": [1]}]
+
+
+def test_the_statistics(folder, start):
+    folder.add("two/1", "floats").add("two/2", "floats")
+    server = start()
+    x = {"name": "x", "datatype": "FP32", "shape": [2], "data": [1, 2]}
+    began = time.time()
+    assert [server.infer("two", *inputs)[0] for inputs in ([x], [x], [])] == [200, 200, 400]
+    with connect(server) as client:
+        everything, both, [used] = (
+            client.get_inference_statistics(*names)["model_stats"]
+            for names in ((), ("two",), ("two", "2"))
+        )
+        with pytest.raises(InferenceServerException, match='no model "other"'):
+            client.get_inference_statistics("other")
+    assert [(each["name"], each["version"], each["inference_count"]) for each in everything] == [
+        ("stamps", "1", 0),
+        ("two", "1", 0),
+        ("two", "2", 2),
+    ]
+    assert both == everything[1:] and used == both[1]
+    assert began - 0.001 <= used["last_inference"] / 1000 <= time.time()
+    times = used["inference_stats"]
+    assert (used["execution_count"], times["success"]["count"], times["fail"]["count"]) == (2, 2, 1)
+    assert 0 < times["compute_infer"]["ns"] <= times["success"]["ns"] - times["queue"]["ns"]
+    [batches] = used["batch_stats"]
+    assert (batches["batch_size"], batches["compute_infer"]["count"]) == (1, 2)
+
+
+def test_a_model_called_stats_keeps_its_metadata(folder, start):
+    folder.add("stats", "floats")
+    with connect(start()) as client:
+        assert client.get_model_metadata("stats")["versions"] == ["1"]
+
+
+def test_a_batch_of_32_images_fits_the_default_limits(folder, start):
+    folder.add("last", "g (float[N, 3, 224, 224] x) => (y) { y = ReduceMax<keepdims = 0>(x) }")
+    server = start()
+    images = np.random.default_rng(0).normal(size=(32, 3, 224, 224)).astype("float32")
+    assert infer(server, "last", {"x": images}, ["y"], True)["y"] == images.max()
+    # As JSON, the client writes each float as a double, and few are longer than this one.
+    number = -0.0012345678405836225
+    tensor = {"name": "x", "datatype": "FP32", "shape": images.shape, "data": "?"}
+    data = f"{number}, " * (images.size - 1) + str(number)
+    body = json.dumps({"inputs": [tensor]}).replace('"?"', f"[{data}]")
+    _, reply = server.ask("POST", "/v2/models/last/infer", body)
+    assert np.float32(reply["outputs"][0]["data"]) == np.float32([number])
