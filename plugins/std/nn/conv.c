@@ -5,8 +5,8 @@
 
 #include "basic/elements.h"
 #include "ops.h"
-#include "padded.h"
 #include "product.h"
+#include "slide.h"
 
 enum { X, W, B };
 
@@ -84,10 +84,7 @@ oph_code nn_conv_infer(oph_call *call) {
 }
 
 oph_code nn_conv_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
-    const int64_t groups = oph_int_attribute(call, NN_CONV_GROUP);
-    if (input != W || value->rank < 3 || groups < 1) return OPH_OK;
-    return nn_prepare_matrices(call, value, groups, true, std_product(value->shape, 1, value->rank),
-                               value->shape[0] / groups);
+    return input == W ? nn_winograd_prepare(call, value) : OPH_OK;
 }
 
 nn_convolution nn_convolution_of(oph_call *call, const oph_tensor *x, const oph_tensor *weights) {
@@ -205,27 +202,66 @@ oph_code nn_convolve_backwards(oph_call *call, const nn_convolution *convolution
     return OPH_OK;
 }
 
+static oph_code convolve_unfolded(oph_call *call, const nn_convolution *convolution,
+                                  const void *bias) {
+    const int64_t shape[] = {convolution->batch, convolution->groups * convolution->filters,
+                             convolution->window.output_count};
+    const oph_tensor y = {.dtype = convolution->dtype, .rank = 3, .shape = shape};
+    STD_TRY(nn_fill_with_bias(call, &y, bias, convolution->y));
+    if (convolution->channels == 0 || convolution->window.input_count == 0) return OPH_OK;
+    return add_unfolded(call, convolution);
+}
+
+static oph_code finish_images(oph_call *call, const nn_convolution *convolution) {
+    const int64_t filters = convolution->groups * convolution->filters;
+    const int64_t positions = convolution->window.output_count, count = filters * positions;
+    poller poll = {.call = call};
+    for (int64_t first = 0; first < convolution->batch * count; first += count) {
+        STD_TRY(nn_finish(call, simd_epilogue_at(convolution->epilogue, 0, first),
+                          (float *)convolution->y + first, filters, positions, positions));
+        STD_TRY(poll_after(&poll, STD_INDEXED_WORK + 4 * count));
+    }
+    return OPH_OK;
+}
+
+oph_code nn_convolve_float32(oph_call *call, const nn_convolution *convolution,
+                             const float *transformed) {
+    nn_volume volume;
+    if (convolution->channels == 0 || !nn_volume_of(&convolution->window, &volume)) {
+        STD_TRY(convolve_unfolded(call, convolution, NULL));
+        return finish_images(call, convolution);
+    }
+    if (convolution->channels == 1 && convolution->filters == 1 && nn_slide_suits(&volume)) {
+        return nn_slide(call, &(nn_sliding){.volume = &volume,
+                                            .x = convolution->x,
+                                            .y = convolution->y,
+                                            .plane_count = convolution->batch * convolution->groups,
+                                            .weights = convolution->weights,
+                                            .channels = convolution->groups,
+                                            .epilogue = convolution->epilogue});
+    }
+    if (nn_regions_suit(convolution, &volume))
+        return nn_convolve_by_regions(call, convolution, &volume);
+    bool done = false;
+    if (transformed) STD_TRY(nn_convolve_by_winograd(call, convolution, transformed, &done));
+    return done ? OPH_OK : nn_convolve_by_panels(call, convolution, &volume);
+}
+
 oph_code nn_conv(oph_call *call) {
     const oph_tensor *x = oph_input(call, X), *y = oph_output(call, 0);
     if (oph_count(y) == 0) return OPH_OK;
     nn_convolution convolution;
+    const void *bias;
     STD_TRY(nn_convolution_read(call, x, oph_input(call, W), &convolution));
-    const bool has_input = oph_count(x) != 0;
-    /* Groups that are too narrow to pack, as in a depthwise convolution, make poor products. */
-    const bool direct = has_input && nn_padded_suits(&convolution.window, convolution.dtype) &&
-                        (call->prepared[W] || !nn_packed_count(convolution.dtype, convolution.depth,
-                                                               convolution.filters));
-    if (direct) convolution.packed = call->prepared[W];
-
     STD_TRY(nn_read(call, x, &convolution.x));
-    if (!convolution.packed) STD_TRY(nn_read(call, oph_input(call, W), &convolution.weights));
-    STD_TRY(nn_read(call, oph_input(call, B), &convolution.bias));
+    STD_TRY(nn_read(call, oph_input(call, W), &convolution.weights));
+    STD_TRY(nn_read(call, oph_input(call, B), &bias));
     STD_TRY(nn_draft(call, y, &convolution.y));
-    if (direct) {
-        STD_TRY(nn_convolve_directly(call, &convolution));
+    if (convolution.dtype == OPH_FLOAT32) {
+        convolution.epilogue.shift = bias;
+        STD_TRY(nn_convolve_float32(call, &convolution, call->prepared[W]));
     } else {
-        STD_TRY(nn_fill_with_bias(call, y, convolution.bias, convolution.y));
-        if (has_input) STD_TRY(add_unfolded(call, &convolution));
+        STD_TRY(convolve_unfolded(call, &convolution, bias));
     }
     nn_commit(y, convolution.y);
     return OPH_OK;

@@ -1,8 +1,8 @@
-/* A convolution, as its direct and its general path both see it. */
+/* A convolution, as all its paths see it. */
 #ifndef STD_NN_CONV_H
 #define STD_NN_CONV_H
 
-#include "window.h"
+#include "volume.h"
 
 /* Conv's attributes after those of the window. */
 enum { NN_CONV_DILATIONS = NN_WINDOW_ATTRIBUTES, NN_CONV_GROUP };
@@ -13,9 +13,9 @@ typedef struct nn_convolution {
     int64_t batch, groups;
     int64_t channels, filters; /* of one group */
     int64_t depth;             /* of one filter: its channels times its taps */
-    const void *x, *weights, *bias;
-    const float *packed; /* each group's weights as a [depth, filters] matrix, in place of them */
+    const void *x, *weights;
     void *y;
+    simd_epilogue epilogue; /* for float32; its rows are the filters of one image */
 } nn_convolution;
 
 /* In `infer`: checks the group and the ranks of X and W; and B's size. */
@@ -45,8 +45,30 @@ POLL_RESULT oph_code nn_fill_with_bias(oph_call *call, const oph_tensor *y, cons
 oph_code nn_convolve_backwards(oph_call *call, const nn_convolution *convolution, const void *y,
                                void *x);
 
-/* Convolves with no unfolding, where nn_padded_suits: as a product if the weights are packed, and
- * otherwise one filter at a time. */
-oph_code nn_convolve_directly(oph_call *call, const nn_convolution *convolution);
+/* Computes a float32 `y` that is not empty, with its epilogue. `transformed` is what
+ * nn_conv_prepare made of the weights, or NULL. */
+oph_code nn_convolve_float32(oph_call *call, const nn_convolution *convolution,
+                             const float *transformed);
+
+/* ---- Its paths on a vector level, for an image that is not empty ---- */
+
+/* As a product of the weights, where they lie, and panels that are unfolded on the way. */
+oph_code nn_convolve_by_panels(oph_call *call, const nn_convolution *convolution,
+                               const nn_volume *volume);
+
+/* Whether the taps are so far apart that many read only padding, for whole regions of positions. */
+bool nn_regions_suit(const nn_convolution *convolution, const nn_volume *volume);
+
+/* By panels, for each such region with its own taps. */
+oph_code nn_convolve_by_regions(oph_call *call, const nn_convolution *convolution,
+                                const nn_volume *volume);
+
+/* In `prepare`: transforms the weights if Winograd's method suits them and the attributes. */
+oph_code nn_winograd_prepare(oph_call *call, const oph_tensor *weights);
+
+/* Leaves the work undone if the image is too small for it to pay, or if it meets a number that is
+ * not finite, which it would spread to other windows. */
+oph_code nn_convolve_by_winograd(oph_call *call, const nn_convolution *convolution,
+                                 const float *transformed, bool *out_done);
 
 #endif

@@ -19,6 +19,10 @@ static inline int64_t nn_divide_up(int64_t count, int64_t part) {
     return count / part + (count % part != 0);
 }
 
+static inline int64_t nn_round_up(int64_t count, int64_t unit) {
+    return nn_divide_up(count, unit) * unit;
+}
+
 /* Scratch memory for `rows` by `columns` elements, or NULL; a size that overflows fails too. */
 void *nn_scratch(oph_call *call, oph_dtype dtype, int64_t rows, int64_t columns);
 

@@ -1,134 +1,62 @@
 /* Packs matrices, and divides a product among threads, caches and registers. */
 #include "panel.h"
 
-/* A panel is used in slices. One of a packed matrix stays in the second-level cache while the next
- * is fetched; one that is packed on the way lies on the stack. */
-enum { PACKED_FLOATS = 384 * SIMD_WIDEST_PANEL, PACKED_DEPTH = 1024, UNPACKED_DEPTH = 128 };
-
-/* Bytes to fetch at each step of a tile. Memory keeps up with that, and later tiles are spared. */
-enum { LEAST_AHEAD_STEP = 8 };
-
 /* ---- Packing ---- */
-
-static int64_t panel_width(const simd_level *level, int64_t columns) {
-    return nn_divide_up(columns, level->lanes) * level->lanes;
-}
 
 int64_t nn_packed_count(oph_dtype dtype, int64_t depth, int64_t columns) {
     const simd_level *level = simd_level_in_use();
     const bool suits = level->pack && nn_working_dtype(dtype) == OPH_FLOAT32 && depth > 0 &&
                        columns >= level->lanes / 2;
-    return suits ? depth * panel_width(level, columns) : 0;
-}
-
-static void pack_slice(const simd_level *level, nn_matrix b, int64_t row, int64_t column,
-                       int64_t depth, int64_t columns, float *slice) {
-    const nn_steps steps = nn_steps_of(b);
-    const float *first = (const float *)b.data + row * steps.row + column * steps.column;
-    level->pack(first, b.stride, b.transposed, depth, columns, slice);
+    return suits ? depth * nn_panel_width(level, columns) : 0;
 }
 
 void nn_pack(nn_matrix b, int64_t depth, int64_t columns, float *packed) {
     const simd_level *level = simd_level_in_use();
     for (int64_t column = 0; column < columns; column += level->panel_columns) {
-        const int64_t count = std_min(level->panel_columns, columns - column);
-        pack_slice(level, b, 0, column, depth, count, packed + column * depth);
+        level->pack((const float *)b.data + column * nn_steps_of(b).column, b.stride, b.transposed,
+                    depth, std_min(level->panel_columns, columns - column),
+                    packed + column * depth);
     }
-}
-
-oph_code nn_prepare_matrices(oph_call *call, const oph_tensor *value, int64_t count,
-                             bool transposed, int64_t depth, int64_t columns) {
-    const int64_t each = count ? nn_packed_count(value->dtype, depth, columns) : 0;
-    if (!each) return OPH_OK;
-    const void *data;
-    STD_TRY(nn_read(call, value, &data));
-    float *packed = oph_allocate_prepared(call, (uint64_t)(count * each) * sizeof(float));
-    if (!packed) return OPH_FAILED;
-    for (int64_t i = 0; i < count; i++) {
-        const nn_matrix b = {.data = (const float *)data + i * depth * columns,
-                             .stride = transposed ? depth : columns,
-                             .transposed = transposed};
-        nn_pack(b, depth, columns, packed + i * each);
-    }
-    return OPH_OK;
 }
 
 oph_code nn_prepare_matrix(oph_call *call, const oph_tensor *value, bool transposed) {
-    if (value->rank != 2) return OPH_OK;
-    return nn_prepare_matrices(call, value, 1, transposed, value->shape[transposed],
-                               value->shape[!transposed]);
-}
-
-/* ---- One block ---- */
-
-/* Runs one slice over all rows. `tile` has the slice, and the block's first row. Meanwhile the
- * tiles share out the fetching of [next, next_end): evenly, since a burst would stall on memory. */
-static void multiply_slice(const simd_level *level, simd_tile tile, int64_t rows, const float *next,
-                           const float *next_end) {
-    const int64_t tile_count = nn_divide_up(rows, SIMD_TILE_ROWS);
-    const int64_t least_rows = rows / tile_count, taller_tiles = rows % tile_count;
-    const int64_t bytes = next ? (next_end - next) * (int64_t)sizeof *next : 0;
-    const int64_t even_step = nn_divide_up(bytes, tile_count * tile.depth);
-    tile.ahead_step = std_min(std_max(even_step, LEAST_AHEAD_STEP), SIMD_LINE_BYTES);
-    for (int64_t i = 0; i < tile_count; i++) {
-        tile.row_count = least_rows + (i < taller_tiles);
-        const int64_t fetched = i * tile.depth * tile.ahead_step;
-        tile.ahead = fetched < bytes ? (const char *)next + fetched : NULL;
-        level->multiply(&tile);
-        if (i + 1 == tile_count) break;
-        tile.rows += tile.row_count;
-        tile.c += tile.row_count * tile.c_stride;
-        if (tile.start) tile.start += tile.row_count * tile.start_stride;
-    }
-}
-
-oph_code nn_multiply_block(poller *poll, const nn_block *block) {
-    const simd_level *level = simd_level_in_use();
-    const int64_t width = panel_width(level, block->columns);
-    const int64_t deepest =
-        block->panel ? std_min(PACKED_DEPTH, PACKED_FLOATS / level->panel_columns) : UNPACKED_DEPTH;
-    const int64_t slice_count = nn_divide_up(block->depth, deepest);
-    const int64_t slice_depth = nn_divide_up(block->depth, slice_count);
-    _Alignas(64) float slice[UNPACKED_DEPTH * SIMD_WIDEST_PANEL];
-
-    simd_tile tile = {.rows = block->rows,
-                      .adjacent = block->step == 1,
-                      .columns = block->columns,
-                      .start = block->start,
-                      .start_stride = block->start_stride,
-                      .c = block->c,
-                      .c_stride = block->c_stride,
-                      .thin = block->thin};
-    for (int64_t k = 0; k < block->depth; k += slice_depth) {
-        tile.depth = std_min(slice_depth, block->depth - k);
-        tile.offsets = block->step ? block->offsets : block->offsets + k;
-        tile.shift = k * block->step;
-        const float *next = NULL, *next_end = NULL;
-        if (block->panel) {
-            tile.panel = block->panel + k * width;
-            next = tile.panel + tile.depth * width;
-            next_end = next + std_min(slice_depth * width, block->packed_end - next);
-        } else {
-            pack_slice(level, block->unpacked, k, 0, tile.depth, block->columns, slice);
-            tile.panel = slice;
-        }
-        multiply_slice(level, tile, block->row_count, next, next_end);
-        tile.start = block->c;
-        tile.start_stride = block->c_stride;
-        STD_TRY(poll_after(poll, block->row_count * tile.depth * width / 2));
-    }
+    if (value->rank != 2 || (value->dtype == OPH_FLOAT32 && !transposed)) return OPH_OK;
+    const int64_t depth = value->shape[transposed], columns = value->shape[!transposed];
+    const int64_t count = nn_packed_count(value->dtype, depth, columns);
+    if (!count) return OPH_OK;
+    nn_matrix b = {.stride = value->shape[1], .transposed = transposed};
+    STD_TRY(nn_read(call, value, &b.data));
+    float *packed = oph_allocate_prepared(call, (uint64_t)count * sizeof(float));
+    if (!packed) return OPH_FAILED;
+    nn_pack(b, depth, columns, packed);
     return OPH_OK;
 }
 
-/* ---- A whole product ---- */
+/* ---- Tiles ---- */
 
-int64_t nn_block_rows(const oph_call *call, int64_t rows, int64_t others) {
-    int64_t count = nn_divide_up(rows, NN_BLOCK_ROWS);
-    if (call->thread_count > 1) {
-        const int64_t for_threads = nn_divide_up(3 * call->thread_count, others);
-        count = std_max(count, std_min(for_threads, rows / (4 * SIMD_TILE_ROWS)));
+simd_fetch nn_fetch(const float *first, int64_t count, int64_t columns, int64_t stride,
+                    int64_t steps) {
+    if (columns == stride) columns *= count, count = 1;
+    simd_fetch fetch = {(const char *)first, columns * (int64_t)sizeof(float),
+                        stride * (int64_t)sizeof(float), .count = count};
+    if (((uintptr_t)first | (uintptr_t)fetch.stride) % SIMD_LINE_BYTES)
+        fetch.bytes += SIMD_LINE_BYTES - (int64_t)sizeof(float);
+    const int64_t lines = count * nn_divide_up(fetch.bytes, SIMD_LINE_BYTES);
+    fetch.rate = nn_divide_up(lines * SIMD_FETCH_STEPS, steps);
+    return fetch;
+}
+
+void nn_multiply_rows(void (*kernel)(const simd_tile *), simd_tile tile, int64_t rows) {
+    for (;;) {
+        const int64_t height = tile.row_count = nn_tile_rows(rows);
+        kernel(&tile);
+        if ((rows -= height) == 0) return;
+        if (tile.panel) tile.b = tile.panel, tile.b_stride = 0;
+        tile.a += height * tile.a_stride;
+        tile.c += height * tile.c_stride;
+        if (tile.start) tile.start += height * tile.start_stride;
+        tile.epilogue = simd_epilogue_at(tile.epilogue, height, height * tile.c_stride);
     }
-    return nn_divide_up(nn_divide_up(rows, count), SIMD_TILE_ROWS) * SIMD_TILE_ROWS;
 }
 
 oph_code nn_for_blocks(oph_call *call, int64_t count, int64_t products, polled_task task,
@@ -136,69 +64,181 @@ oph_code nn_for_blocks(oph_call *call, int64_t count, int64_t products, polled_t
     return polled_for(call, count, 1 + products / 2, task, context);
 }
 
-/* Items run over the batch, then the blocks of rows, then the panels. */
+/* ---- A whole product ---- */
+
+/* An item is a block of the result, which stays in the second-level cache. It is computed a slice
+ * of the depth at a time, and each slice a panel at a time, while the next one is fetched. */
+enum { BLOCK_ROWS = 44 * SIMD_TILE_ROWS, BLOCK_COLUMNS = 6 * SIMD_WIDEST_PANEL };
+
+/* The depth of a slice. One that is packed on the way lies on the stack. */
+enum { PACKED_DEPTH = 384, UNPACKED_DEPTH = 192, DOT_DEPTH = 4096 };
+
+/* A single tile's rows wait on memory, which is fastest read along a few long rows. */
+enum { STREAMED_DEPTH = 16, STREAMED_COLUMNS = 4096, CACHED_FLOATS = 1 << 15 };
+
 typedef struct product_job {
     const nn_product *product;
-    int64_t block_rows, block_count, panel_columns, panel_count;
+    const simd_level *level;
+    nn_matrix b;
+    bool by_dots;
+    int64_t block_rows, block_columns, slice_depth;
+    int64_t row_blocks, column_blocks, item_count;
 } product_job;
 
-static void describe_block(const product_job *job, int64_t index, nn_block *block) {
+/* A slice of a panel, in an item's block. */
+typedef struct place {
+    int64_t index, batch_item, row;
+    int64_t first_column, end_column;
+    int64_t k, column;
+} place;
+
+/* Items run over the batch, then the blocks of rows, then those of columns. */
+static place start_of_item(const product_job *job, int64_t index) {
     const nn_product *product = job->product;
     /* Taller tiles fetch the next panel as they go, which is worth more than the hint. */
-    const bool from_the_end = product->from_the_end && block->thin;
-    const int64_t turn = index % job->panel_count;
-    const int64_t column = (from_the_end ? job->panel_count - 1 - turn : turn) * job->panel_columns;
-    const int64_t row = index / job->panel_count % job->block_count * job->block_rows;
-    const int64_t item = index / job->panel_count / job->block_count;
+    const bool from_the_end = product->from_the_end && product->rows <= SIMD_THIN_ROWS;
+    const int64_t turn = index % job->column_blocks;
+    const int64_t column =
+        (from_the_end ? job->column_blocks - 1 - turn : turn) * job->block_columns;
+    return (place){.index = index,
+                   .batch_item = index / job->column_blocks / job->row_blocks,
+                   .row = index / job->column_blocks % job->row_blocks * job->block_rows,
+                   .first_column = column,
+                   .end_column = std_min(column + job->block_columns, product->columns),
+                   .column = column};
+}
 
-    const nn_steps steps = nn_steps_of(product->a);
-    const float *a = (const float *)product->a.data + nn_start_of(product->a, item);
-    block->row_count = std_min(job->block_rows, product->rows - row);
-    for (int64_t i = 0; i < block->row_count; i++) block->rows[i] = a + (row + i) * steps.row;
+static place next_place(const product_job *job, place at) {
+    if ((at.column += job->level->panel_columns) < at.end_column) return at;
+    at.column = at.first_column;
+    if ((at.k += job->slice_depth) < job->product->depth) return at;
+    return start_of_item(job, at.index + 1);
+}
 
-    block->columns = std_min(job->panel_columns, product->columns - column);
+/* The part of b at a place, in the members of a tile. */
+static simd_tile slice_at(const product_job *job, place at) {
+    const nn_product *product = job->product;
+    simd_tile tile = {.depth = std_min(job->slice_depth, product->depth - at.k),
+                      .columns = std_min(job->level->panel_columns, at.end_column - at.column)};
     if (product->packed_b) {
-        block->panel = product->packed_b + column * product->depth;
+        tile.b = product->packed_b + at.column * product->depth +
+                 at.k * nn_panel_width(job->level, tile.columns);
     } else {
-        block->unpacked.data = (const float *)product->b.data + nn_start_of(product->b, item) +
-                               column * nn_steps_of(product->b).column;
+        const nn_steps steps = nn_steps_of(job->b);
+        tile.b = (const float *)job->b.data + nn_start_of(job->b, at.batch_item) +
+                 at.k * steps.row + at.column * steps.column;
+        tile.b_stride = job->b.stride;
     }
-    block->c = (float *)product->c + (item * product->rows + row) * product->c_stride + column;
-    if (product->bias) block->start = (const float *)product->bias + column;
-    if (product->accumulate) block->start = block->c;
+    return tile;
+}
+
+static simd_fetch fetch_slice(const product_job *job, place at, int64_t steps) {
+    if (at.index == job->item_count) return (simd_fetch){0};
+    const simd_tile next = slice_at(job, at);
+    if (next.b_stride && job->b.transposed)
+        return nn_fetch(next.b, next.columns, next.depth, next.b_stride, steps);
+    const int64_t width = next.b_stride ? next.columns : nn_panel_width(job->level, next.columns);
+    return nn_fetch(next.b, next.depth, width, next.b_stride ? next.b_stride : width, steps);
+}
+
+static simd_tile tile_at(const product_job *job, place at) {
+    const nn_product *product = job->product;
+    const nn_steps steps = nn_steps_of(product->a);
+    const int64_t result = (at.batch_item * product->rows + at.row) * product->c_stride + at.column;
+    simd_tile tile = slice_at(job, at);
+    tile.a = (const float *)product->a.data + nn_start_of(product->a, at.batch_item) +
+             at.row * steps.row + at.k * steps.column;
+    tile.a_stride = steps.row;
+    tile.adjacent = steps.column == 1;
+    tile.thin = product->rows <= SIMD_THIN_ROWS;
+    tile.c = (float *)product->c + result;
+    tile.c_stride = product->c_stride;
+    if (at.k > 0 || product->accumulate) {
+        tile.start = tile.c;
+        tile.start_stride = tile.c_stride;
+    } else if (product->bias) {
+        tile.start = (const float *)product->bias + at.column;
+    }
+    if (at.k + tile.depth == product->depth)
+        tile.epilogue = simd_epilogue_at(product->epilogue, at.row, result);
+    return tile;
 }
 
 static void multiply_blocks(void *context, int64_t begin, int64_t end, poller *poll) {
     const product_job *job = context;
     const nn_product *product = job->product;
-    const int64_t step = nn_steps_of(product->a).column;
+    _Alignas(64) float panel[UNPACKED_DEPTH * SIMD_WIDEST_PANEL];
     int64_t offsets[PACKED_DEPTH];
-    for (int64_t k = 0; k < std_min(product->depth, PACKED_DEPTH); k++) offsets[k] = k * step;
-    nn_block block = {.offsets = offsets,
-                      .step = step,
-                      .depth = product->depth,
-                      .unpacked = product->b,
-                      .start_stride = product->accumulate ? product->c_stride : 0,
-                      .c_stride = product->c_stride,
-                      .thin = product->rows <= SIMD_THIN_ROWS};
-    if (product->packed_b) {
-        block.packed_end =
-            product->packed_b + nn_packed_count(OPH_FLOAT32, product->depth, product->columns);
-    }
-    for (int64_t index = begin; index < end; index++) {
-        describe_block(job, index, &block);
-        if (nn_multiply_block(poll, &block) != OPH_OK) return;
+    for (int64_t k = 0; k < job->slice_depth && !job->by_dots; k++)
+        offsets[k] = k * nn_steps_of(product->a).column;
+
+    for (place at = start_of_item(job, begin); at.index < end;) {
+        const int64_t rows = std_min(job->block_rows, product->rows - at.row);
+        simd_tile tile = tile_at(job, at);
+        at = next_place(job, at);
+        simd_fetch ahead = fetch_slice(job, at, nn_divide_up(rows, SIMD_TILE_ROWS) * tile.depth);
+        tile.ahead = &ahead;
+        tile.offsets = offsets;
+        if (tile.b_stride && job->b.transposed && !job->by_dots) {
+            job->level->pack(tile.b, tile.b_stride, true, tile.depth, tile.columns, panel);
+            tile.b = panel;
+            tile.b_stride = 0;
+        } else if (tile.b_stride && !job->by_dots && rows > SIMD_TILE_ROWS) {
+            tile.panel = panel;
+        }
+        nn_multiply_rows(job->by_dots ? job->level->dot : job->level->multiply, tile, rows);
+        if (poll_after(poll, STD_INDEXED_WORK + rows * tile.depth * job->level->panel_columns / 2))
+            return;
     }
 }
 
-oph_code nn_multiply_by_panels(oph_call *call, const nn_product *product) {
+/* Packing a transposed b does not pay for few rows, nor do vectors for few columns. */
+static bool suits_dots(const product_job *job) {
+    enum { LEAST_DEPTH = 32, MOST_COLUMNS = 4 };
+    const nn_product *product = job->product;
+    return !product->packed_b && job->b.transposed && nn_steps_of(product->a).column == 1 &&
+           product->depth >= LEAST_DEPTH &&
+           (product->rows <= SIMD_TILE_ROWS || product->columns <= MOST_COLUMNS);
+}
+
+/* Only the slices decide how sums are rounded, so they must not depend on the threads. */
+static void choose_blocks(const oph_call *call, product_job *job) {
+    const nn_product *product = job->product;
+    const int64_t rows = product->rows, columns = product->columns, depth = product->depth;
+    const int64_t panel_columns = job->level->panel_columns;
+    int64_t deepest = UNPACKED_DEPTH, widest = BLOCK_COLUMNS;
+    if (job->by_dots) {
+        deepest = DOT_DEPTH;
+    } else if (product->packed_b) {
+        deepest = PACKED_DEPTH, widest = panel_columns;
+    } else if (rows <= SIMD_TILE_ROWS && columns > panel_columns && !job->b.transposed &&
+               depth * columns > CACHED_FLOATS) {
+        deepest = STREAMED_DEPTH, widest = STREAMED_COLUMNS;
+    }
+    job->slice_depth = nn_part_size(depth, nn_divide_up(depth, deepest), 4);
+
     const int64_t batch = std_max(product->batch, 1);
-    product_job job = {product, .panel_columns = simd_level_in_use()->panel_columns};
-    job.panel_count = nn_divide_up(product->columns, job.panel_columns);
-    job.block_rows = nn_block_rows(call, product->rows, batch * job.panel_count);
-    job.block_count = nn_divide_up(product->rows, job.block_rows);
-    const int64_t products =
-        job.block_rows * product->depth * std_min(job.panel_columns, product->columns);
-    return nn_for_blocks(call, batch * job.block_count * job.panel_count, products, multiply_blocks,
-                         &job);
+    const int64_t wanted = nn_divide_up(
+        widest == STREAMED_COLUMNS ? call->thread_count : nn_items_wanted(call), batch);
+    int64_t down = nn_divide_up(rows, BLOCK_ROWS);
+    const int64_t across = std_max(nn_divide_up(columns, widest), nn_divide_up(wanted, down));
+    job->block_columns = nn_part_size(columns, across, panel_columns);
+    job->column_blocks = nn_divide_up(columns, job->block_columns);
+    down = std_max(down, std_min(wanted / job->column_blocks, rows / (4 * SIMD_TILE_ROWS)));
+    job->block_rows = nn_part_size(rows, down, SIMD_TILE_ROWS);
+    job->row_blocks = nn_divide_up(rows, job->block_rows);
+    job->item_count = batch * job->row_blocks * job->column_blocks;
+}
+
+oph_code nn_multiply_by_panels(oph_call *call, const nn_product *product) {
+    /* Reading b takes as long as multiplying a few rows by it. */
+    enum { LEAST_ROWS = 4 };
+    product_job job = {product, simd_level_in_use(), .b = product->b};
+    if (product->columns == 1 && !job.b.transposed && job.b.stride == 1)
+        job.b.transposed = true, job.b.stride = product->depth;
+    job.by_dots = suits_dots(&job);
+    choose_blocks(call, &job);
+    const int64_t products = std_max(std_min(job.block_rows, product->rows), LEAST_ROWS) *
+                             product->depth * std_min(job.block_columns, product->columns);
+    return nn_for_blocks(call, job.item_count, products, multiply_blocks, &job);
 }

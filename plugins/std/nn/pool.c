@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "ops.h"
-#include "padded.h"
 #include "simd/reals.h"
+#include "slide.h"
 
 oph_code nn_pool_window(oph_call *call, int32_t rank, const oph_dim *dims, nn_window *out_window) {
     const nn_window_options options = {.dilations = call->attribute_count > NN_POOL_DILATIONS
@@ -16,28 +16,41 @@ oph_code nn_pool_window(oph_call *call, int32_t rank, const oph_dim *dims, nn_wi
     return nn_window_read(call, rank, dims, options, out_window);
 }
 
+static double taps_counted(const nn_axis *axis, int64_t along, bool counts_padding) {
+    const int64_t start = along * axis->stride;
+    const nn_span counted =
+        counts_padding
+            ? nn_span_inside(start, axis->dilation, axis->kernel,
+                             axis->pad_before + axis->input + axis->pad_after)
+            : nn_span_inside(start - axis->pad_before, axis->dilation, axis->kernel, axis->input);
+    return (double)std_max(counted.end - counted.begin, 1);
+}
+
 static double divisor_at(const nn_window *window, int64_t position, bool counts_padding) {
     double divisor = 1;
     for (int32_t i = window->rank - 1; i >= 0; i--) {
         const nn_axis *axis = &window->axes[i];
-        const int64_t start = position % axis->output * axis->stride;
-        const nn_span counted =
-            counts_padding ? nn_span_inside(start, axis->dilation, axis->kernel,
-                                            axis->pad_before + axis->input + axis->pad_after)
-                           : nn_span_inside(start - axis->pad_before, axis->dilation, axis->kernel,
-                                            axis->input);
-        divisor *= (double)std_max(counted.end - counted.begin, 1);
+        divisor *= taps_counted(axis, position % axis->output, counts_padding);
         position /= axis->output;
     }
     return divisor;
 }
 
+/* From the last axis on, each repeats the list so far for each of its positions. */
 oph_code nn_pool_divisors(oph_call *call, const nn_window *window, bool counts_padding,
                           oph_dtype dtype, void *divisors) {
+    if (window->output_count == 0) return OPH_OK;
     poller poll = {.call = call};
-    for (int64_t position = 0; position < window->output_count; position++) {
-        STD_TRY(poll_after(&poll, STD_INDEXED_WORK * (int64_t)window->rank));
-        real_set(dtype, divisors, position, divisor_at(window, position, counts_padding));
+    int64_t count = 1;
+    real_set(dtype, divisors, 0, 1);
+    for (int32_t i = window->rank - 1; i >= 0; i--) {
+        for (int64_t along = window->axes[i].output - 1; along >= 0; along--) {
+            STD_TRY(poll_after(&poll, STD_INDEXED_WORK + 4 * count));
+            const double taps = taps_counted(&window->axes[i], along, counts_padding);
+            for (int64_t j = 0; j < count; j++)
+                real_set(dtype, divisors, along * count + j, taps * real_get(dtype, divisors, j));
+        }
+        count *= window->axes[i].output;
     }
     return OPH_OK;
 }
@@ -66,11 +79,6 @@ typedef struct pool_job {
     const void *x;
     void *y;
     int64_t *indices;
-    /* For the vector path: */
-    nn_padded padded;
-    float *planes; /* one for each worker, with its slack */
-    float *ones;
-    float *divisors; /* for each position */
 } pool_job;
 
 /* ---- The plain path, for any type and window ---- */
@@ -172,39 +180,20 @@ static void pool_plainly(void *context, int64_t begin, int64_t end, poller *poll
 
 /* ---- The vector path ---- */
 
-static void pool_by_sliding(void *context, int64_t begin, int64_t end, poller *poll) {
-    const pool_job *job = context;
+static oph_code pool_by_sliding(oph_call *call, const pool_job *job, const nn_volume *volume,
+                                int64_t planes) {
     const nn_window *window = &job->window;
-    float *padded = job->planes + poll->worker * (job->padded.count + SIMD_SLIDE_SLACK);
-    const float padding = job->averages ? 0 : -INFINITY;
-    for (int64_t i = 0, count = job->padded.count + SIMD_SLIDE_SLACK; i < count; i++)
-        padded[i] = padding;
-
-    simd_slide slide = nn_padded_slide(&job->padded);
-    slide.x = padded;
-    slide.weights = job->ones;
-    for (int64_t plane = begin; plane < end; plane++) {
-        nn_padded_copy(&job->padded, (const float *)job->x + plane * window->input_count, padded);
-        slide.y = (float *)job->y + plane * window->output_count;
-        if (nn_slide(poll, &slide) != OPH_OK) return;
-        for (int64_t i = 0; job->averages && i < window->output_count; i++)
-            slide.y[i] /= job->divisors[i];
+    nn_sliding sliding = {volume, job->x, job->y, .plane_count = planes};
+    if (job->averages) {
+        float *ones = nn_scratch(call, OPH_FLOAT32, 1, window->tap_count + window->output_count);
+        if (!ones) return OPH_FAILED;
+        for (int64_t i = 0; i < window->tap_count; i++) ones[i] = 1;
+        float *divisors = ones + window->tap_count;
+        STD_TRY(nn_pool_divisors(call, window, job->counts_padding, OPH_FLOAT32, divisors));
+        sliding.weights = ones;
+        sliding.divisors = divisors;
     }
-}
-
-static oph_code set_up_sliding(oph_call *call, pool_job *job) {
-    const nn_window *window = &job->window;
-    STD_TRY(nn_padded_create(call, window, 1, &job->padded));
-    job->planes =
-        nn_scratch(call, OPH_FLOAT32, call->thread_count, job->padded.count + SIMD_SLIDE_SLACK);
-    if (!job->planes) return OPH_FAILED;
-    if (!job->averages) return OPH_OK;
-
-    job->ones = nn_scratch(call, OPH_FLOAT32, 1, window->tap_count + window->output_count);
-    if (!job->ones) return OPH_FAILED;
-    for (int64_t i = 0; i < window->tap_count; i++) job->ones[i] = 1;
-    job->divisors = job->ones + window->tap_count;
-    return nn_pool_divisors(call, window, job->counts_padding, OPH_FLOAT32, job->divisors);
+    return nn_slide(call, &sliding);
 }
 
 /* ---- The ops ---- */
@@ -231,11 +220,15 @@ static oph_code pool(oph_call *call, pool_job *job) {
     /* The vector path sums in float32, whose rounding would build up over a large window. */
     enum { MOST_SUMMED_TAPS = 4096 };
     const bool suits = job->averages ? job->window.tap_count <= MOST_SUMMED_TAPS : !job->indices;
-    const bool slides = suits && nn_padded_suits(&job->window, job->dtype);
-    if (slides) STD_TRY(set_up_sliding(call, job));
-    const int64_t cost = (slides ? 8 : 64) * (job->window.input_count + job->window.output_count);
-    STD_TRY(polled_for(call, x->shape[0] * x->shape[1], cost,
-                       slides ? pool_by_sliding : pool_plainly, job));
+    const int64_t planes = x->shape[0] * x->shape[1];
+    nn_volume volume;
+    if (suits && job->dtype == OPH_FLOAT32 && nn_volume_of(&job->window, &volume) &&
+        nn_slide_suits(&volume)) {
+        STD_TRY(pool_by_sliding(call, job, &volume, planes));
+    } else {
+        const int64_t cost = 64 * (job->window.input_count + job->window.output_count);
+        STD_TRY(polled_for(call, planes, cost, pool_plainly, job));
+    }
     nn_commit(y, job->y);
     return OPH_OK;
 }

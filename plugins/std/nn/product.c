@@ -9,12 +9,6 @@
 #include "fork_guard.h"
 #include "panel.h"
 
-/* Up to here, packing `b` as we go beats OpenBLAS, which cannot spread a batch over threads. */
-static bool is_small(const nn_product *product) {
-    const double b_count = (double)product->depth * (double)product->columns;
-    return b_count <= 1 << 17 && b_count * (double)product->rows <= 1 << 26;
-}
-
 /* A part of one product of a batch: it adds `a` times `b` to `c`, with the product's strides. */
 typedef struct slab {
     const void *a, *b;
@@ -145,17 +139,50 @@ static oph_code multiply_by_blas(oph_call *call, const nn_product *product) {
     return multiply_in_slabs(call, product, most, add_by_blas);
 }
 
-oph_code nn_multiply(oph_call *call, const nn_product *product) {
-    if (product->rows == 0 || product->columns == 0) return OPH_OK;
+typedef struct finish_job {
+    simd_epilogue epilogue;
+    float *y;
+    int64_t columns, stride;
+} finish_job;
+
+static void finish_elements(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    const finish_job *job = context;
+    for (int64_t row = begin / job->columns; begin < end; row++) {
+        const int64_t column = begin - row * job->columns, element = row * job->stride + column;
+        const int64_t count = std_min(job->columns - column, end - begin);
+        const simd_epilogue epilogue = simd_epilogue_at(job->epilogue, row, element);
+        simd_level_in_use()->finish(&epilogue, job->y + element, 0, 1, count, job->y + element, 0);
+        begin += count;
+    }
+}
+
+oph_code nn_finish(oph_call *call, simd_epilogue epilogue, float *y, int64_t rows, int64_t columns,
+                   int64_t stride) {
+    enum { ELEMENT_WORK = 8 };
+    if (!epilogue.scale && !epilogue.shift && !epilogue.addend && !epilogue.activation.kind)
+        return OPH_OK;
+    return polled_for(call, rows * columns, ELEMENT_WORK, finish_elements,
+                      &(finish_job){epilogue, y, columns, stride});
+}
+
+static oph_code multiply_without_panels(oph_call *call, const nn_product *product) {
     if (product->depth == 0) return multiply_in_slabs(call, product, POLL_WORK, NULL);
     switch (product->dtype) {
     case OPH_FLOAT32:
-        if (product->packed_b || (simd_level_in_use()->multiply && is_small(product)))
-            return nn_multiply_by_panels(call, product);
-        return multiply_by_blas(call, product);
     case OPH_FLOAT64: return multiply_by_blas(call, product);
     case OPH_INT32:
     case OPH_UINT32: return multiply_in_slabs(call, product, POLL_WORK, add_32_bit_product);
     default: return multiply_in_slabs(call, product, POLL_WORK, add_64_bit_product);
     }
+}
+
+oph_code nn_multiply(oph_call *call, const nn_product *product) {
+    if (product->rows == 0 || product->columns == 0) return OPH_OK;
+    if (product->dtype == OPH_FLOAT32 && product->depth > 0 && simd_level_in_use()->multiply)
+        return nn_multiply_by_panels(call, product);
+    STD_TRY(multiply_without_panels(call, product));
+    return nn_finish(call, product->epilogue, product->c,
+                     std_max(product->batch, 1) * product->rows, product->columns,
+                     product->c_stride);
 }

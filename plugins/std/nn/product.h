@@ -1,11 +1,12 @@
 /* Matrix products: the one entry that Gemm, MatMul, Conv and the recurrent ops all use.
  *
- * Packed weights and small float32 products go to our kernels, on the host's threads. Other floats
- * go to OpenBLAS, on its own threads. Integers have a plain loop, and wrap round. */
+ * float32 goes to our kernels, on the host's threads, if the level has them. Other floats go to
+ * OpenBLAS, on its own threads. Integers have a plain loop, and wrap round. */
 #ifndef STD_NN_PRODUCT_H
 #define STD_NN_PRODUCT_H
 
 #include "operand.h"
+#include "simd/level.h"
 
 typedef struct nn_matrix {
     const void *data;
@@ -37,8 +38,9 @@ typedef struct nn_product {
     void *c;               /* [rows, columns]; it overlaps nothing else */
     int64_t c_stride;
     bool accumulate;
-    const void *bias; /* [columns], or NULL; for floats, and not with `accumulate` */
-    int64_t batch;    /* so many products, whose results follow each other; zero means one */
+    const void *bias;       /* [columns], or NULL; for floats, and not with `accumulate` */
+    simd_epilogue epilogue; /* for float32 */
+    int64_t batch;          /* so many products, whose results follow each other; zero means one */
     /* A hint to take the columns from the last. Alternating it, in a run of products by one `b`,
      * starts each with what the one before left in the caches. */
     bool from_the_end;
@@ -53,6 +55,10 @@ static inline int64_t nn_product_work(const nn_product *product) {
  * does not poll. */
 POLL_RESULT oph_code nn_multiply(oph_call *call, const nn_product *product);
 
+/* Applies an epilogue in place, to float32 rows that are `stride` apart. */
+POLL_RESULT oph_code nn_finish(oph_call *call, simd_epilogue epilogue, float *y, int64_t rows,
+                               int64_t columns, int64_t stride);
+
 /* How many floats a packed [depth, columns] matrix takes. Zero means that it cannot be packed: it
  * is too narrow, its working type is not float32, or the processor has no kernel of ours. */
 int64_t nn_packed_count(oph_dtype dtype, int64_t depth, int64_t columns);
@@ -60,11 +66,8 @@ int64_t nn_packed_count(oph_dtype dtype, int64_t depth, int64_t columns);
 /* Packs a float32 matrix, where nn_packed_count allows it. */
 void nn_pack(nn_matrix b, int64_t depth, int64_t columns, float *packed);
 
-/* In `prepare`: packs, one after another, the `count` matrices that make up `value`, if it can. */
-oph_code nn_prepare_matrices(oph_call *call, const oph_tensor *value, int64_t count,
-                             bool transposed, int64_t depth, int64_t columns);
-
-/* The same for a value that is one matrix; any other is left alone. */
+/* In `prepare`: packs a value that is one matrix, if it can and if that pays. float32 that is not
+ * transposed is as fast where it lies, and needs no second copy. */
 oph_code nn_prepare_matrix(oph_call *call, const oph_tensor *value, bool transposed);
 
 /* MatMul's shape function, for factors at any positions among the inputs. */

@@ -166,6 +166,10 @@ oph_code nn_window_set_output(oph_call *call, int64_t output, const nn_window *w
 }
 
 nn_span nn_span_inside(int64_t first, int64_t step, int64_t count, int64_t size) {
+    if (step == 1) { /* spares the divisions */
+        const int64_t end = std_max(0, std_min(count, size - first));
+        return (nn_span){std_min(end, std_max(0, -first)), end};
+    }
     const int64_t end = first < size ? std_min(count, nn_divide_up(size - first, step)) : 0;
     return (nn_span){first < 0 ? std_min(end, nn_divide_up(-first, step)) : 0, end};
 }

@@ -22,22 +22,49 @@ INLINE void store(float *y, floats x) {
     _mm256_storeu_ps(y, x);
 }
 
-/* These touch the first `count` elements alone, from none to LANES. */
+/* These touch the first `count` elements alone, which are fewer than LANES. */
 INLINE __m256i first_lanes(int64_t count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count),
                               _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 INLINE floats load_first(const float *x, int64_t count, float rest) {
     const __m256i mask = first_lanes(count);
-    return _mm256_blendv_ps(splat(rest), _mm256_maskload_ps(x, mask), (floats)mask);
+    const floats first = _mm256_maskload_ps(x, mask);
+    return rest == 0 ? first : _mm256_blendv_ps(splat(rest), first, (floats)mask);
 }
+/* In pieces, since a masked store takes AMD's processors some twenty cycles. */
 INLINE void store_first(float *y, int64_t count, floats x) {
-    _mm256_maskstore_ps(y, first_lanes(count), x);
+    __m128 part = _mm256_castps256_ps128(x);
+    if (count & 4) {
+        _mm_storeu_ps(y, part);
+        part = _mm256_extractf128_ps(x, 1);
+    }
+    if (count & 2) {
+        _mm_storeu_si64(y + (count & 4), _mm_castps_si128(part));
+        part = _mm_movehl_ps(part, part);
+    }
+    if (count & 1) _mm_store_ss(y + (count & 6), part);
+}
+
+/* These touch only the elements of the lanes whose bits are set. The other lanes hold `rest`. */
+typedef __m256i lane_mask;
+INLINE lane_mask mask_of(uint32_t bits) {
+    return _mm256_sllv_epi32(_mm256_set1_epi32((int)bits),
+                             _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24));
+}
+INLINE floats load_lanes(const float *x, lane_mask mask, float rest) {
+    const floats lanes = _mm256_maskload_ps(x, mask);
+    return rest == 0 ? lanes : _mm256_blendv_ps(splat(rest), lanes, (floats)mask);
+}
+INLINE floats gather_lanes(const float *x, int64_t stride, lane_mask mask, float rest) {
+    const __m256i places = _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+                                              _mm256_set1_epi32((int)stride));
+    return _mm256_mask_i32gather_ps(splat(rest), x, places, (floats)mask, sizeof *x);
 }
 
 /* The even elements of 2 * LANES. */
-INLINE floats load_every_other(const float *x) {
-    const floats mixed = _mm256_shuffle_ps(load(x), load(x + LANES), _MM_SHUFFLE(2, 0, 2, 0));
+INLINE floats even_lanes(floats low, floats high) {
+    const floats mixed = _mm256_shuffle_ps(low, high, _MM_SHUFFLE(2, 0, 2, 0));
     return (floats)_mm256_permute4x64_pd((__m256d)mixed, _MM_SHUFFLE(3, 1, 2, 0));
 }
 
@@ -97,6 +124,7 @@ INLINE float largest_lane(floats x) {
 }
 
 #define LEVEL simd_avx2
+#define NARROWER_LEVEL NULL
 #define LEVEL_NAME "avx2"
 #include "level_table.h"
 #endif

@@ -32,10 +32,23 @@ INLINE void store_first(float *y, int64_t count, floats x) {
     _mm512_mask_storeu_ps(y, first_lanes(count), x);
 }
 
-INLINE floats load_every_other(const float *x) {
+typedef __mmask16 lane_mask;
+INLINE lane_mask mask_of(uint32_t bits) {
+    return (lane_mask)bits;
+}
+INLINE floats load_lanes(const float *x, lane_mask mask, float rest) {
+    return _mm512_mask_loadu_ps(splat(rest), mask, x);
+}
+INLINE floats gather_lanes(const float *x, int64_t stride, lane_mask mask, float rest) {
+    const __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const __m512i places = _mm512_mullo_epi32(lanes, _mm512_set1_epi32((int)stride));
+    return _mm512_mask_i32gather_ps(splat(rest), mask, places, x, sizeof *x);
+}
+
+INLINE floats even_lanes(floats low, floats high) {
     const __m512i even =
         _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
-    return _mm512_permutex2var_ps(load(x), even, load(x + LANES));
+    return _mm512_permutex2var_ps(low, even, high);
 }
 
 INLINE floats load_halves(const uint16_t *x) {
@@ -75,6 +88,7 @@ INLINE float largest_lane(floats x) {
 }
 
 #define LEVEL simd_avx512
+#define NARROWER_LEVEL (&simd_avx2)
 #define LEVEL_NAME "avx512"
 #include "level_table.h"
 #endif

@@ -5,59 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tasks.h"
 #include "vector_math.h"
 
 #define SIMD_FUNCTIONS(X) X(exp) X(log) X(tanh) X(sigmoid) X(erf) X(softplus) X(gelu) X(gelu_tanh)
-
-enum { SIMD_TILE_ROWS = 6, SIMD_THIN_ROWS = SIMD_TILE_ROWS / 2 };
-enum { SIMD_WIDEST_PANEL = 64, SIMD_LINE_BYTES = 64 };
-
-/* A piece of a matrix product that fits in registers:
- *
- *     c[i][j] = start[i][j] + the sum over k of rows[i][shift + offsets[k]] * panel[k][j]
- *
- * The offsets let one kernel read a matrix, its transpose, or the windows of a convolution. */
-typedef struct simd_tile {
-    const float *const *rows;
-    int64_t row_count; /* from 1 to SIMD_TILE_ROWS */
-    int64_t shift;
-    const int64_t *offsets;
-    int64_t depth;
-    const float *panel; /* as `pack` writes it */
-    int64_t columns;    /* from 1 to the level's `panel_columns` */
-    const void *ahead;  /* memory to fetch for a later tile, or NULL */
-    int64_t ahead_step; /* how many bytes of it for each step of the depth; at most a cache line */
-    const float *start; /* NULL means zero; it may be `c` */
-    int64_t start_stride;
-    float *c;
-    int64_t c_stride;
-    /* The whole product has at most SIMD_THIN_ROWS, and so waits on memory, which is faster when it
-     * is read in two places at once. That rounds differently, so a tile's own rows cannot decide.
-     */
-    bool thin;
-    bool adjacent; /* the offsets are 0, 1, 2 and so on */
-} simd_tile;
-
-/* What a slide may read past the last element that it needs. */
-enum { SIMD_SLIDE_SLACK = 32 };
-
-/* A window that slides along lines of a padded image. With t for a tap, it gives
- *
- *     y[line][j] = start + the sum of weights[t] * x[line_starts[line] + j * stride + offsets[t]]
- *
- * or, with no weights, the largest of those elements of x, where NaN beats every number. */
-typedef struct simd_slide {
-    const float *x;
-    const int64_t *line_starts;
-    int64_t line_count;
-    int64_t width;
-    int64_t stride;
-    const int64_t *offsets;
-    const float *weights;
-    int64_t tap_count;
-    float start;
-    float *y;
-} simd_slide;
 
 typedef struct simd_level {
     const char *name;
@@ -67,6 +18,9 @@ typedef struct simd_level {
 #undef SIMD_MEMBER
     void (*float_from_half)(const uint16_t *x, float *y, int64_t count);
     void (*half_from_float)(const float *x, uint16_t *y, int64_t count);
+    /* Applies an epilogue to `rows` of `columns` elements. y may be x. */
+    void (*finish)(const simd_epilogue *epilogue, const float *x, int64_t x_stride, int64_t rows,
+                   int64_t columns, float *y, int64_t y_stride);
 
     /* The rest is zero in the plain level, whose work OpenBLAS and plain loops do. */
 
@@ -78,13 +32,20 @@ typedef struct simd_level {
                       int64_t count, float epsilon, double *out_mean, double *out_factor);
     void (*softmax)(const float *x, float *y, int64_t count, bool logarithm);
 
+    const struct simd_level *narrower; /* with half as many lanes, or NULL */
     int64_t lanes;
     int64_t panel_columns;
     /* Copies `depth` rows of b, or of its transpose, and fills each with zeros to whole lanes. */
     void (*pack)(const float *b, int64_t stride, bool transposed, int64_t depth, int64_t columns,
                  float *panel);
     void (*multiply)(const simd_tile *tile);
+    /* The same for adjacent offsets and a b that is stored transposed. It suits few rows or few
+     * columns, and fetches nothing ahead. */
+    void (*dot)(const simd_tile *tile);
+    void (*unfold)(const simd_unfolding *unfolding);
     void (*slide)(const simd_slide *slide);
+    void (*to_winograd)(const simd_winograd *tiles);
+    bool (*from_winograd)(const simd_winograd *tiles); /* false if a result is not finite */
     /* y[j][i] = x[i][j], where x has `rows` and `columns`. */
     void (*transpose)(const float *x, int64_t x_stride, int64_t rows, int64_t columns, float *y,
                       int64_t y_stride);

@@ -1,4 +1,4 @@
-/* The inner loops of products, convolutions and pooling, over the primitives of a vector level. */
+/* The inner loops of matrix products, over the primitives of a vector level. */
 
 #define UNROLLED _Pragma("GCC unroll 8")
 
@@ -61,11 +61,17 @@ typedef struct tile_shape {
 } tile_shape;
 typedef floats tile_row[TILE_VECTORS];
 
-INLINE void add_step(tile_shape shape, const float *const *rows, int64_t offset, const float *panel,
-                     tile_row *sums) {
-    tile_row b;
-    UNROLLED
-    for (int j = 0; j < shape.vectors; j++) b[j] = load(panel + j * LANES);
+#define EACH_SUM(shape, i, j)                                                                      \
+    UNROLLED for (int i = 0; i < (shape).rows; i++)                                                \
+        UNROLLED for (int j = 0; j < (shape).vectors; j++)
+
+/* How many columns are left at a vector. Only the last can be short. */
+INLINE int64_t left_at(tile_shape shape, int vector, int64_t columns) {
+    return vector + 1 < shape.vectors ? LANES : columns - vector * LANES;
+}
+
+INLINE void add_row(tile_shape shape, const float *const *rows, int64_t offset, const floats *b,
+                    tile_row *sums) {
     UNROLLED
     for (int i = 0; i < shape.rows; i++) {
         const floats a = splat(rows[i][offset]);
@@ -74,95 +80,130 @@ INLINE void add_step(tile_shape shape, const float *const *rows, int64_t offset,
     }
 }
 
-/* Takes the depth from `first` on. Counters instead of pointers would not fit in the registers. */
-INLINE void add_steps(tile_shape shape, const simd_tile *tile, int64_t first,
+INLINE void add_step(tile_shape shape, const float *const *rows, int64_t offset, const float *panel,
+                     tile_row *sums) {
+    tile_row b;
+    UNROLLED
+    for (int j = 0; j < shape.vectors; j++) b[j] = load(panel + j * LANES);
+    add_row(shape, rows, offset, b, sums);
+}
+
+INLINE void fetch_ahead(simd_fetch *ahead) {
+    if (!ahead || ahead->count <= 0) return;
+    int64_t done = ahead->done;
+    for (int64_t line = ahead->rate; line > 0; line--) {
+        __builtin_prefetch(ahead->piece + done, 0, 2);
+        if ((done += SIMD_LINE_BYTES) < ahead->bytes) continue;
+        done = 0;
+        if (--ahead->count == 0) break;
+        ahead->piece += ahead->stride;
+    }
+    ahead->done = done;
+}
+
+/* A group of steps shares its counting, which saves time where the core is busy with other work
+ * too. */
+INLINE void add_panel(tile_shape shape, const simd_tile *tile, bool adjacent,
                       const float *const *rows, tile_row *sums) {
-    const int64_t width = shape.vectors * LANES, *end = tile->offsets + tile->depth;
-    const float *panel = tile->panel + first * width;
-    const char *ahead = tile->ahead;
-    const int64_t *offset = tile->offsets + first;
-    for (; ahead && offset < end; offset++, panel += width, ahead += tile->ahead_step) {
-        __builtin_prefetch(ahead, 0, 2);
-        add_step(shape, rows, *offset, panel, sums);
+    const int64_t width = shape.vectors * LANES, *offsets = tile->offsets;
+    const float *panel = tile->b;
+    int64_t k = 0;
+    for (const int64_t whole = tile->depth / GROUP_STEPS * GROUP_STEPS; k < whole;) {
+        fetch_ahead(tile->ahead);
+        const int64_t end = whole - k < SIMD_FETCH_STEPS ? whole : k + SIMD_FETCH_STEPS;
+        for (; k < end; k += GROUP_STEPS) {
+            UNROLLED
+            for (int i = 0; i < GROUP_STEPS; i++, panel += width)
+                add_step(shape, rows, adjacent ? k + i : offsets[k + i], panel, sums);
+        }
     }
-    for (; offset < end; offset++, panel += width) add_step(shape, rows, *offset, panel, sums);
+    for (; GROUP_STEPS > 1 && k < tile->depth; k++, panel += width)
+        add_step(shape, rows, offsets[k], panel, sums);
 }
 
-/* A group fetches at most one cache line ahead. */
-INLINE bool suits_groups(const simd_tile *tile) {
-    return GROUP_STEPS > 1 && (!tile->ahead || GROUP_STEPS * tile->ahead_step <= SIMD_LINE_BYTES);
-}
-
-/* Takes whole groups of steps, and gives the depth that it reached. A group shares its counting and
- * its prefetch, which saves time where the core is busy with other work too. */
-INLINE int64_t add_steps_in_groups(tile_shape shape, const simd_tile *tile, bool adjacent,
-                                   const float *const *rows, tile_row *sums) {
-    const int64_t width = shape.vectors * LANES, end = tile->depth / GROUP_STEPS * GROUP_STEPS;
-    const int64_t ahead_step = tile->ahead ? GROUP_STEPS * tile->ahead_step : 0;
-    const char *ahead = tile->ahead ? tile->ahead : tile->panel;
-    const float *panel = tile->panel;
-    for (int64_t k = 0; k < end; k += GROUP_STEPS) {
-        __builtin_prefetch(ahead, 0, 2);
-        ahead += ahead_step;
-        UNROLLED
-        for (int i = 0; i < GROUP_STEPS; i++, panel += width)
-            add_step(shape, rows, adjacent ? k + i : tile->offsets[k + i], panel, sums);
-    }
-    return end;
-}
-
-/* Takes all of the depth but an odd step, and gives the depth that it reached. The second half goes
- * to the spare rows of `sums`. */
-INLINE int64_t add_steps_in_halves(tile_shape shape, const simd_tile *tile,
-                                   const float *const *rows, tile_row *sums) {
+/* The second half of the depth goes to the spare rows of `sums`. */
+INLINE void add_panel_in_halves(tile_shape shape, const simd_tile *tile, const float *const *rows,
+                                tile_row *sums) {
     const int64_t width = shape.vectors * LANES, half = tile->depth / 2;
     tile_row *spare = sums + shape.rows;
     for (int64_t k = 0; k < half; k++) {
-        add_step(shape, rows, tile->offsets[k], tile->panel + k * width, sums);
-        add_step(shape, rows, tile->offsets[half + k], tile->panel + (half + k) * width, spare);
+        add_step(shape, rows, tile->offsets[k], tile->b + k * width, sums);
+        add_step(shape, rows, tile->offsets[half + k], tile->b + (half + k) * width, spare);
     }
-    UNROLLED
-    for (int i = 0; i < shape.rows; i++) {
-        UNROLLED
-        for (int j = 0; j < shape.vectors; j++) sums[i][j] += spare[i][j];
-    }
-    return 2 * half;
+    if (tile->depth % 2)
+        add_step(shape, rows, tile->offsets[2 * half], tile->b + 2 * half * width, spare);
+    EACH_SUM(shape, i, j) sums[i][j] += spare[i][j];
 }
 
-/* It takes a copy of the tile, which its stores cannot change. */
-INLINE void store_sums(tile_shape shape, simd_tile tile, tile_row *sums) {
-    UNROLLED
-    for (int i = 0; i < shape.rows; i++) {
+/* The multiplications hide the time that packing takes. */
+INLINE void add_matrix(tile_shape shape, const simd_tile *tile, const float *const *rows,
+                       tile_row *sums) {
+    const int64_t depth = tile->depth, stride = tile->b_stride, columns = tile->columns;
+    const int64_t *offsets = tile->offsets;
+    const float *row = tile->b;
+    float *panel = tile->panel;
+    for (int64_t k = 0; k < depth; k++, row += stride) {
+        if (k % SIMD_FETCH_STEPS == 0) fetch_ahead(tile->ahead);
+        tile_row b;
         UNROLLED
-        for (int j = 0; j < shape.vectors; j++) {
-            const int64_t column = j * LANES;
-            const int64_t left = j + 1 < shape.vectors ? LANES : tile.columns - column;
-            floats sum = sums[i][j];
-            if (tile.start) sum += load_up_to(tile.start + i * tile.start_stride + column, left, 0);
-            store_up_to(tile.c + i * tile.c_stride + column, left, sum);
+        for (int j = 0; j < shape.vectors; j++)
+            b[j] = load_up_to(row + j * LANES, left_at(shape, j, columns), 0);
+        if (panel) {
+            UNROLLED
+            for (int j = 0; j < shape.vectors; j++, panel += LANES) store(panel, b[j]);
         }
+        add_row(shape, rows, offsets[k], b, sums);
+    }
+}
+
+INLINE void add_block(tile_shape shape, const float *x, int64_t stride, int64_t columns,
+                      tile_row *sums) {
+    EACH_SUM(shape, i, j) {
+        sums[i][j] += load_up_to(x + i * stride + j * LANES, left_at(shape, j, columns), 0);
+    }
+}
+
+/* A simple epilogue is done in the registers. */
+INLINE void store_sums(tile_shape shape, const simd_tile *tile, tile_row *sums) {
+    const simd_epilogue *epilogue = &tile->epilogue;
+    const simd_activation activation = epilogue->activation;
+    const int64_t columns = tile->columns, stride = tile->c_stride;
+    float *c = tile->c;
+    if (tile->start) add_block(shape, tile->start, tile->start_stride, columns, sums);
+    if (epilogue->scale || activation.kind > SIMD_CLAMP) {
+        _Alignas(64) float block[SIMD_TILE_ROWS][TILE_VECTORS * LANES];
+        EACH_SUM(shape, i, j) store(block[i] + j * LANES, sums[i][j]);
+        finish(epilogue, block[0], TILE_VECTORS * LANES, shape.rows, columns, c, stride);
+        return;
+    }
+    if (epilogue->shift) EACH_SUM(shape, i, j) sums[i][j] += epilogue->shift[i];
+    if (epilogue->addend) add_block(shape, epilogue->addend, stride, columns, sums);
+    if (activation.kind == SIMD_CLAMP)
+        EACH_SUM(shape, i, j) sums[i][j] = clamp(sums[i][j], activation.alpha, activation.beta);
+    EACH_SUM(shape, i, j) {
+        store_up_to(c + i * stride + j * LANES, left_at(shape, j, columns), sums[i][j]);
     }
 }
 
 INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector_count) {
-    const tile_shape shape = {row_count, vector_count};
+    const tile_shape shape = {row_count, vector_count}, all = {SIMD_TILE_ROWS, vector_count};
     const float *rows[SIMD_TILE_ROWS];
     tile_row sums[SIMD_TILE_ROWS];
     UNROLLED
-    for (int i = 0; i < SIMD_TILE_ROWS; i++) {
-        rows[i] = i < row_count ? tile->rows[i] + tile->shift : NULL;
-        UNROLLED
-        for (int j = 0; j < vector_count; j++) sums[i][j] = splat(0);
-    }
-    int64_t done = 0;
-    if (row_count <= SIMD_THIN_ROWS && tile->thin) {
-        done = add_steps_in_halves(shape, tile, rows, sums);
-    } else if (row_count > SIMD_THIN_ROWS && suits_groups(tile)) {
-        done = tile->adjacent ? add_steps_in_groups(shape, tile, true, rows, sums)
-                              : add_steps_in_groups(shape, tile, false, rows, sums);
-    }
-    add_steps(shape, tile, done, rows, sums);
-    store_sums(shape, *tile, sums);
+    for (int i = 0; i < row_count; i++) rows[i] = tile->a + i * tile->a_stride;
+    EACH_SUM(all, i, j) sums[i][j] = splat(0);
+    EACH_SUM(shape, i, j) __builtin_prefetch(tile->c + i * tile->c_stride + j * LANES);
+    if (tile->epilogue.addend) EACH_SUM(shape, i, j)
+    __builtin_prefetch(tile->epilogue.addend + i * tile->c_stride + j * LANES);
+    if (tile->b_stride)
+        add_matrix(shape, tile, rows, sums);
+    else if (row_count <= SIMD_THIN_ROWS && tile->thin)
+        add_panel_in_halves(shape, tile, rows, sums);
+    else if (GROUP_STEPS > 1 && row_count > SIMD_THIN_ROWS && tile->adjacent)
+        add_panel(shape, tile, true, rows, sums);
+    else
+        add_panel(shape, tile, false, rows, sums);
+    store_sums(shape, tile, sums);
 }
 
 INLINE void multiply_fixed_rows(const simd_tile *tile, int row_count) {
@@ -176,62 +217,55 @@ INLINE void multiply_fixed_rows(const simd_tile *tile, int row_count) {
         multiply_fixed_tile(tile, row_count, 1);
 }
 
-KERNEL void multiply_tile(const simd_tile *tile) {
-    switch (tile->row_count) {
-    case 1: multiply_fixed_rows(tile, 1); break;
-    case 2: multiply_fixed_rows(tile, 2); break;
-    case 3: multiply_fixed_rows(tile, 3); break;
-    case 4: multiply_fixed_rows(tile, 4); break;
-    case 5: multiply_fixed_rows(tile, 5); break;
-    default: multiply_fixed_rows(tile, SIMD_TILE_ROWS); break;
+/* ---- Products whose vectors run along the depth ---- */
+
+INLINE void add_dots(tile_shape shape, const simd_tile *tile, const float *b, int64_t k,
+                     int64_t left, tile_row *sums) {
+    tile_row columns;
+    UNROLLED
+    for (int j = 0; j < shape.vectors; j++)
+        columns[j] = load_up_to(b + j * tile->b_stride + k, left, 0);
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++) {
+        const floats a = load_up_to(tile->a + i * tile->a_stride + k, left, 0);
+        UNROLLED
+        for (int j = 0; j < shape.vectors; j++) sums[i][j] = add_product(sums[i][j], a, columns[j]);
     }
 }
 
-/* ---- Sliding windows ---- */
-
-INLINE floats load_strided(const float *x, int64_t stride, int64_t left) {
-    if (stride == 1) return load(x);
-    if (stride == 2) return load_every_other(x);
-    float lanes[LANES] = {0};
-    for (int64_t i = 0; i < LANES && i < left; i++) lanes[i] = x[i * stride];
-    return load(lanes);
+/* Here a shape's `vectors` are columns. */
+INLINE void dot_columns(tile_shape shape, const simd_tile *tile, int64_t column,
+                        float (*block)[TILE_VECTORS * LANES]) {
+    const float *b = tile->b + column * tile->b_stride;
+    tile_row sums[SIMD_TILE_ROWS];
+    EACH_SUM(shape, i, j) sums[i][j] = splat(0);
+    int64_t k = 0;
+    for (; k + LANES <= tile->depth; k += LANES) add_dots(shape, tile, b, k, LANES, sums);
+    if (k < tile->depth) add_dots(shape, tile, b, k, tile->depth - k, sums);
+    EACH_SUM(shape, i, j) block[i][column + j] = sum_of_lanes(sums[i][j]);
 }
 
-INLINE floats weigh_taps(const simd_slide *slide, const float *x, int64_t stride, int64_t left) {
-    floats sum = splat(slide->start);
-    for (int64_t t = 0; t < slide->tap_count; t++) {
-        const floats tap = load_strided(x + slide->offsets[t], stride, left);
-        sum = multiply_add(tap, splat(slide->weights[t]), sum);
+INLINE void dot_fixed_rows(const simd_tile *tile, int row_count) {
+    float block[SIMD_TILE_ROWS][TILE_VECTORS * LANES];
+    int64_t j = 0;
+    for (; j + 2 <= tile->columns; j += 2) dot_columns((tile_shape){row_count, 2}, tile, j, block);
+    if (j < tile->columns) dot_columns((tile_shape){row_count, 1}, tile, j, block);
+    for (int i = 0; tile->start && i < row_count; i++)
+        for (j = 0; j < tile->columns; j++) block[i][j] += tile->start[i * tile->start_stride + j];
+    finish(&tile->epilogue, block[0], TILE_VECTORS * LANES, row_count, tile->columns, tile->c,
+           tile->c_stride);
+}
+
+#define DEFINE_FOR_EACH_HEIGHT(name, fixed)                                                        \
+    KERNEL void name(const simd_tile *tile) {                                                      \
+        switch (tile->row_count) {                                                                 \
+        case 1: fixed(tile, 1); break;                                                             \
+        case 2: fixed(tile, 2); break;                                                             \
+        case 3: fixed(tile, 3); break;                                                             \
+        case 4: fixed(tile, 4); break;                                                             \
+        case 5: fixed(tile, 5); break;                                                             \
+        default: fixed(tile, SIMD_TILE_ROWS); break;                                               \
+        }                                                                                          \
     }
-    return sum;
-}
-
-INLINE floats largest_tap(const simd_slide *slide, const float *x, int64_t stride, int64_t left) {
-    floats largest = splat(-INFINITY);
-    for (int64_t t = 0; t < slide->tap_count; t++) {
-        const floats tap = load_strided(x + slide->offsets[t], stride, left);
-        largest = if_nan(tap, tap, larger(tap, largest));
-    }
-    return largest;
-}
-
-INLINE void slide_by(const simd_slide *slide, int64_t stride) {
-    for (int64_t line = 0; line < slide->line_count; line++) {
-        for (int64_t j = 0; j < slide->width; j += LANES) {
-            const float *x = slide->x + slide->line_starts[line] + j * stride;
-            const int64_t left = slide->width - j;
-            store_up_to(slide->y + line * slide->width + j, left,
-                        slide->weights ? weigh_taps(slide, x, stride, left)
-                                       : largest_tap(slide, x, stride, left));
-        }
-    }
-}
-
-KERNEL void slide_window(const simd_slide *slide) {
-    if (slide->stride == 1)
-        slide_by(slide, 1);
-    else if (slide->stride == 2)
-        slide_by(slide, 2);
-    else
-        slide_by(slide, slide->stride);
-}
+DEFINE_FOR_EACH_HEIGHT(multiply_tile, multiply_fixed_rows)
+DEFINE_FOR_EACH_HEIGHT(dot_tile, dot_fixed_rows)

@@ -45,6 +45,14 @@ def test_a_product_that_is_deeper_than_a_slice_of_its_weights(node, draw, rows, 
     node("Gemm", 13, [a.T.copy() if transposed else a, b], {"transA": transposed}).check()
 
 
+@pytest.mark.parametrize("rows", [1, 5, 7, 300])
+def test_products_that_are_wider_than_a_block_or_have_one_column(node, draw, rows):
+    for depth, columns in [(50, 4200), (4200, 1), (4200, 3)]:
+        a, b = draw.tensor([rows, depth]), draw.tensor([depth, columns], scale=depth**-0.5)
+        node("MatMul", 13, [a, b]).check()
+        node("Gemm", 13, [a, b.T.copy(), b[0]], {"transB": 1}).check()
+
+
 def test_float64_keeps_its_precision(node, draw):
     for _ in range(10):
         gemm = random_gemm(node, draw, "float64", SIDES)

@@ -9,7 +9,15 @@ def test_the_number_of_threads_does_not_change_a_bit(node, draw):
     nodes = [
         node("MatMul", 13, [draw.tensor([n, 500]), draw.tensor([500, 70])]) for n in range(85, 99)
     ]
-    nodes.append(node("Conv", 22, [draw.tensor([1, 30, 13, 13]), draw.tensor([40, 30, 3, 3])]))
+    nodes.append(node("MatMul", 13, [draw.tensor([2, 500]), draw.tensor([500, 700])]))
+    for size, side, attributes in [
+        (13, 3, {}),
+        (45, 3, {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
+        (14, 1, {}),
+        (20, 3, {"dilations": [7, 7], "pads": [7, 7, 7, 7]}),
+    ]:
+        inputs = [draw.tensor([1, 300, size, size]), draw.tensor([70, 300, side, side])]
+        nodes.append(node("Conv", 22, inputs, attributes))
     for one in nodes:
         alone = one.in_ophost(weights_are_constant=True)
         for threads in (2, 5):

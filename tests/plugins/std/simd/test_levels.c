@@ -164,83 +164,154 @@ static void rows_agree_at_every_length(void **state) {
 
 /* ---- Products and windows ---- */
 
-static void compare_tile(const simd_level *level, int rows, int columns, int depth, bool transposed,
-                         bool adjacent, int ahead_step) {
-    enum { STRIDE = SIMD_WIDEST_PANEL + 3, C_COUNT = SIMD_TILE_ROWS * STRIDE, MOST_DEPTH = 13 };
+static simd_epilogue random_epilogue(int choice, const float *numbers) {
+    return (simd_epilogue){choice % 5 == 0 ? numbers : NULL,
+                           choice % 2 ? numbers + 9 : NULL,
+                           choice % 3 ? NULL : numbers + 20,
+                           {choice % (SIMD_GELU_TANH + 2) % (SIMD_GELU_TANH + 1), -0.25f, 0.75f}};
+}
+
+static void epilogues_agree_on_special_values(void **state) {
+    const simd_level *level = level_of(state);
+    const float specials[] = {0,    3,     -3,     20,        -20,      100,
+                              -100, 1e30f, -1e30f, -INFINITY, INFINITY, NAN};
+    for (int choice = 0; choice < 30 * SIMD_GELU_TANH; choice++) {
+        float x[LONGEST_ROW], numbers[2 * LONGEST_ROW], y[LONGEST_ROW], expected[LONGEST_ROW];
+        fill_randomly(x, LONGEST_ROW);
+        fill_randomly(numbers, 2 * LONGEST_ROW);
+        memcpy(x, specials, sizeof specials);
+        fill(y, LONGEST_ROW, UNTOUCHED);
+        fill(expected, LONGEST_ROW, UNTOUCHED);
+        const simd_epilogue epilogue = random_epilogue(choice, numbers);
+        level->finish(&epilogue, x, 33, 2, 1 + choice % 33, y, 35);
+        simd_plain.finish(&epilogue, x, 33, 2, 1 + choice % 33, expected, 35);
+        assert_close(y, expected, LONGEST_ROW);
+    }
+}
+
+/* How a tile reads b. */
+enum { PACKED, PACKED_FROM_TRANSPOSE, WHERE_IT_LIES, PACKED_ON_THE_WAY, BY_DOTS, WAYS };
+
+static void compare_tile(const simd_level *level, int rows, int columns, int way, int choice) {
+    enum { STRIDE = SIMD_WIDEST_PANEL + 3, C_COUNT = SIMD_TILE_ROWS * STRIDE, MOST_DEPTH = 37 };
     static float a[C_COUNT], b[AREA], panel[AREA], bias[STRIDE], c[C_COUNT], expected[C_COUNT];
+    if (rows == 1) fill_randomly(b, AREA);
     fill_randomly(a, C_COUNT);
-    fill_randomly(b, STRIDE * STRIDE);
     fill_randomly(bias, STRIDE);
     fill(c, C_COUNT, UNTOUCHED);
     fill(expected, C_COUNT, UNTOUCHED);
-    const float *row_starts[SIMD_TILE_ROWS];
+    const bool transposed = way == PACKED_FROM_TRANSPOSE || way == BY_DOTS;
     int64_t offsets[MOST_DEPTH];
-    for (int k = 0; k < depth; k++) offsets[k] = adjacent ? k : k * k % 17;
+    simd_fetch ahead = {(const char *)b, 100, 400, .count = choice % 9, .rate = 3};
+    simd_tile tile = {a,
+                      STRIDE,
+                      rows,
+                      offsets,
+                      .depth = 1 + choice % MOST_DEPTH,
+                      .b = b,
+                      .b_stride = STRIDE,
+                      .columns = columns,
+                      .ahead = choice % 4 ? &ahead : NULL,
+                      .start = choice % 7 < 3 ? bias : NULL,
+                      .epilogue = random_epilogue(choice, b),
+                      .c = c,
+                      .c_stride = STRIDE,
+                      .thin = choice % 11 < 5,
+                      .adjacent = way == BY_DOTS || choice % 13 < 6};
+    for (int k = 0; k < tile.depth; k++) offsets[k] = tile.adjacent ? k : k * k % 17;
     for (int i = 0; i < rows; i++) {
-        row_starts[i] = a + i * STRIDE;
         for (int j = 0; j < columns; j++) {
-            double sum = transposed ? bias[j] : 0;
-            for (int k = 0; k < depth; k++)
-                sum +=
-                    row_starts[i][2 + offsets[k]] * b[transposed ? j * STRIDE + k : k * STRIDE + j];
+            double sum = tile.start ? bias[j] : 0;
+            for (int k = 0; k < tile.depth; k++)
+                sum += a[i * STRIDE + offsets[k]] * b[transposed ? j * STRIDE + k : k * STRIDE + j];
             expected[i * STRIDE + j] = (float)sum;
         }
     }
-    level->pack(b, STRIDE, transposed, depth, columns, panel);
-    level->multiply(&(simd_tile){
-        row_starts, rows, 2, offsets, depth, panel, columns, .ahead = ahead_step ? b : NULL,
-        .ahead_step = ahead_step, .adjacent = adjacent, .start = transposed ? bias : NULL, .c = c,
-        .c_stride = STRIDE, .thin = rows <= SIMD_THIN_ROWS && columns % 3});
+    simd_plain.finish(&tile.epilogue, expected, STRIDE, rows, columns, expected, STRIDE);
+
+    if (way == PACKED_ON_THE_WAY) {
+        tile.panel = panel;
+        level->multiply(&tile);
+        assert_close(c, expected, C_COUNT);
+    } else if (way < WHERE_IT_LIES) {
+        level->pack(b, STRIDE, transposed, tile.depth, columns, panel);
+    }
+    if (way != WHERE_IT_LIES && way != BY_DOTS) tile.b = panel, tile.b_stride = 0;
+    (way == BY_DOTS ? level->dot : level->multiply)(&tile);
     assert_close(c, expected, C_COUNT);
 }
 
 static void tiles_of_every_shape_match_a_plain_product(void **state) {
     const simd_level *level = level_of(state);
-    const int ahead_steps[] = {0, 8, SIMD_LINE_BYTES};
-    for (int rows = 1; rows <= SIMD_TILE_ROWS; rows++) {
-        for (int columns = 1; columns <= level->panel_columns; columns++) {
-            for (int way = 0; way < 6; way++) {
-                const bool adjacent = way % 2;
-                const int step = ahead_steps[way / 2];
-                compare_tile(level, rows, columns, 1 + (rows + columns) % 13, false, adjacent,
-                             step);
-                compare_tile(level, rows, columns, 1 + (rows * columns) % 13, true, adjacent, step);
+    int choice = 0;
+    for (int rows = 1; rows <= SIMD_TILE_ROWS; rows++)
+        for (int columns = 1; columns <= level->panel_columns; columns++)
+            for (int way = 0; way < WAYS; way++)
+                for (int i = 0; i < 3; i++) compare_tile(level, rows, columns, way, choice += 101);
+}
+
+static float slide_plainly(const simd_slide *slide, int plane, int i, int j) {
+    float result = slide->weights ? slide->bias[plane] : -INFINITY;
+    for (const simd_pass *pass = slide->passes; pass < slide->passes + slide->pass_count; pass++) {
+        for (int h = 0; h < slide->height; h++) {
+            const int64_t row = slide->height == 1 ? i : i * slide->stride + h;
+            for (int t = 0; t < slide->taps && pass->rows >> row & 1; t++) {
+                const int64_t column = j * slide->stride + t * slide->dilation - slide->pad;
+                if (column < 0 || column >= slide->x_width) continue;
+                const float tap = slide->x[plane * slide->x_plane_stride + pass->source +
+                                           row * slide->x_row_stride + column];
+                const int64_t weight = plane * slide->weights_plane_stride + pass->weight;
+                if (slide->weights)
+                    result += slide->weights[weight + h * slide->taps + t] * tap;
+                else if (tap > result || isnan(tap))
+                    result = tap;
             }
         }
     }
-}
-
-static float slide_plainly(const simd_slide *slide, int line, int j) {
-    float result = slide->weights ? slide->start : -INFINITY;
-    for (int t = 0; t < slide->tap_count; t++) {
-        const float tap =
-            slide->x[slide->line_starts[line] + j * slide->stride + slide->offsets[t]];
-        if (slide->weights)
-            result += slide->weights[t] * tap;
-        else if (tap > result || isnan(tap))
-            result = tap;
-    }
-    return result;
+    return result < slide->low ? slide->low : result > slide->high ? slide->high : result;
 }
 
 static void slides_match_plain_loops(void **state) {
+    enum { ROW = 35, PLANE = SIMD_SLIDE_ROWS * ROW };
     const simd_level *level = level_of(state);
-    static float x[AREA];
+    static float x[AREA], weights[LONGEST_ROW];
     fill_randomly(x, AREA);
-    x[12] = NAN;
-    const int64_t line_starts[] = {0, 300}, offsets[] = {0, 1, 150, 152};
-    const float weights[] = {1, -2, 0.5f, 3};
-    for (int shape = 0; shape < 6 * 34; shape++) {
-        float y[LONGEST_ROW], expected[LONGEST_ROW];
-        fill(y, LONGEST_ROW, UNTOUCHED);
-        fill(expected, LONGEST_ROW, UNTOUCHED);
-        const int width = 1 + shape / 6, stride = 1 + shape % 3;
-        const simd_slide slide = {
-            x, line_starts, 2, width, stride, offsets, shape % 2 ? weights : NULL, 4, 0.25f, y};
+    fill_randomly(weights, LONGEST_ROW);
+    x[112] = NAN;
+    const simd_pass passes[] = {{0, 0, 0x7fffe}, {2000, 5, 0x1f}};
+    for (int choice = 0; choice < 2000; choice++) {
+        float y[2 * PLANE], expected[2 * PLANE];
+        fill(y, 2 * PLANE, UNTOUCHED);
+        fill(expected, 2 * PLANE, UNTOUCHED);
+        const int width = 1 + choice % 34, stride = 1 + choice % 3, height = choice % 5 * 2 - 1;
+        const simd_slide slide = {x,
+                                  width * stride,
+                                  103,
+                                  3000,
+                                  y,
+                                  width,
+                                  ROW,
+                                  PLANE,
+                                  .row_count = 1 + choice % SIMD_SLIDE_ROWS,
+                                  .plane_count = 2,
+                                  .passes = passes,
+                                  .pass_count = 2,
+                                  .height = simd_slide_takes(height, stride) ? height : 1,
+                                  .taps = 3,
+                                  .stride = stride,
+                                  .dilation = 1 + choice % 11 / 6,
+                                  .pad = choice % 13 / 3,
+                                  .weights = height > 0 ? weights : NULL,
+                                  .weights_plane_stride = 30,
+                                  .bias = x,
+                                  .low = -5,
+                                  .high = 6};
         level->slide(&slide);
-        for (int i = 0; i < 2 * width; i++)
-            expected[i] = slide_plainly(&slide, i / width, i % width);
-        assert_close(y, expected, LONGEST_ROW);
+        for (int plane = 0; plane < 2; plane++)
+            for (int i = 0; i < slide.row_count; i++)
+                for (int j = 0; j < width; j++)
+                    expected[plane * PLANE + i * ROW + j] = slide_plainly(&slide, plane, i, j);
+        assert_close(y, expected, 2 * PLANE);
     }
 }
 
@@ -265,6 +336,7 @@ int main(int count, char **arguments) {
         ON_EACH_LEVEL(functions_are_within_a_few_units),
         ON_EACH_LEVEL(float16_conversions_agree_on_every_value_and_tie),
         ON_EACH_LEVEL(rows_agree_at_every_length),
+        ON_EACH_LEVEL(epilogues_agree_on_special_values),
         ON_EACH_LEVEL(tiles_of_every_shape_match_a_plain_product),
         ON_EACH_LEVEL(slides_match_plain_loops),
     };

@@ -1,0 +1,377 @@
+/* float32 convolution as a product whose rows are the filters and whose columns are the positions.
+ *
+ * So the weights are read where they lie, and the results go straight to their planes. An item is a
+ * block of positions. A slice of the channels at a time, it is unfolded into panels that stay in
+ * the second-level cache, and every filter passes over them. */
+#include "conv.h"
+#include "panel.h"
+
+enum { BLOCK_FLOATS = 1 << 16, USUAL_COLUMNS = 256, MOST_COLUMNS = 512 };
+
+/* The positions past the last whole vector, if they are so few, are done by dot products. */
+enum { MOST_LEFTOVERS = 4 };
+
+typedef struct conv_job {
+    const nn_convolution *convolution;
+    const nn_volume *volume;
+    const simd_level *level;
+    bool is_pointwise; /* the image is its own unfolded form */
+    int64_t leftovers, vector_positions;
+    int64_t slice_channels;
+    int64_t block_positions, block_count;
+    int64_t part_filters, part_count; /* threads may share a block out by its filters */
+    /* For each worker: */
+    int64_t most_depth, panel_floats, most_moves;
+    float *panels;
+    int64_t *offsets;
+    simd_move *moves;
+} conv_job;
+
+/* ---- Taps ---- */
+
+/* A box of taps. Those outside it read only padding, as most do if the dilation is large. */
+typedef struct tap_box {
+    nn_span along[NN_VOLUME_AXES];
+    int64_t count;
+} tap_box;
+
+static tap_box taps_in_use(const nn_volume *volume, int64_t first, int64_t last) {
+    tap_box box = {.count = 1};
+    for (int i = NN_VOLUME_AXES - 1; i >= 0; i--) {
+        const nn_axis *axis = &volume->axes[i];
+        const bool wraps = first / axis->output != last / axis->output;
+        const int64_t low = wraps ? 0 : first % axis->output;
+        const int64_t high = wraps ? axis->output - 1 : last % axis->output;
+        box.along[i] = nn_span_inside(nn_axis_place(axis, high, 0), axis->dilation, axis->kernel,
+                                      axis->input + (high - low) * axis->stride);
+        box.count *= box.along[i].end - box.along[i].begin;
+        first /= axis->output;
+        last /= axis->output;
+    }
+    return box;
+}
+
+static tap_box all_taps(const nn_volume *volume) {
+    tap_box box = {.count = volume->tap_count};
+    for (int i = 0; i < NN_VOLUME_AXES; i++) box.along[i].end = volume->axes[i].kernel;
+    return box;
+}
+
+#define EACH_TAP(box, tap)                                                                         \
+    for ((tap)[0] = (box)->along[0].begin; (tap)[0] < (box)->along[0].end; (tap)[0]++)             \
+        for ((tap)[1] = (box)->along[1].begin; (tap)[1] < (box)->along[1].end; (tap)[1]++)         \
+            for ((tap)[2] = (box)->along[2].begin; (tap)[2] < (box)->along[2].end; (tap)[2]++)
+
+/* Where the weights of those taps lie in a slice of a filter. */
+static void list_offsets(const conv_job *job, const tap_box *box, int64_t *offsets) {
+    const nn_axis *axes = job->volume->axes;
+    int64_t tap[NN_VOLUME_AXES], k = 0;
+    EACH_TAP(box, tap) offsets[k++] = (tap[0] * axes[1].kernel + tap[1]) * axes[2].kernel + tap[2];
+    for (; k < job->slice_channels * box->count; k++)
+        offsets[k] = offsets[k - box->count] + job->volume->tap_count;
+}
+
+/* ---- Unfolding ---- */
+
+/* Positions that lie in one line and in one vector. */
+typedef struct run {
+    int64_t position[NN_VOLUME_AXES];
+    int64_t lane, count;
+    uint32_t mask; /* of all its lanes */
+    bool ends_vector;
+    /* For a row of taps: whether it reads the image, and where the first tap of lane 0 would. */
+    bool is_inside;
+    int64_t source;
+} run;
+
+static int64_t list_runs(const conv_job *job, int64_t first, int64_t count, run *runs) {
+    const nn_axis *axes = job->volume->axes;
+    const int64_t line = first / axes[2].output, lanes = job->level->lanes;
+    run next = {.position = {line / axes[1].output, line % axes[1].output, first % axes[2].output}};
+    int64_t run_count = 0;
+    while (count > 0) {
+        next.count = std_min(std_min(count, lanes - next.lane), axes[2].output - next.position[2]);
+        count -= next.count;
+        next.ends_vector = count == 0 || next.lane + next.count == lanes;
+        next.mask = simd_lane_mask(next.lane, next.lane + next.count, axes[2].stride);
+        runs[run_count++] = next;
+        next.lane = next.ends_vector ? 0 : next.lane + next.count;
+        next.position[2] += next.count;
+        for (int i = NN_COLUMNS; i > 0 && next.position[i] == axes[i].output; i--) {
+            next.position[i] = 0;
+            next.position[i - 1]++;
+        }
+    }
+    return run_count;
+}
+
+/* The lanes of a run that a column of taps finds inside its row. */
+static uint32_t mask_of_run(const nn_axis *columns, const run *of, int64_t tap) {
+    const int64_t first = nn_axis_place(columns, of->position[NN_COLUMNS], tap);
+    if (first >= 0 && first + (of->count - 1) * columns->stride < columns->input) return of->mask;
+    const nn_span inside = nn_span_inside(first, columns->stride, of->count, columns->input);
+    return simd_lane_mask(of->lane + inside.begin, of->lane + inside.end, columns->stride);
+}
+
+/* Points each run at its row of the image, for a row of taps. */
+static void find_rows(const nn_axis *axes, const int64_t *tap, run *runs, int64_t run_count) {
+    for (run *of = runs; of < runs + run_count; of++) {
+        const int64_t layer = nn_axis_place(&axes[0], of->position[0], tap[0]);
+        const int64_t row = nn_axis_place(&axes[1], of->position[1], tap[1]);
+        of->is_inside = layer >= 0 && layer < axes[0].input && row >= 0 && row < axes[1].input;
+        if (!of->is_inside) continue;
+        of->source = (layer * axes[1].input + row) * axes[2].input +
+                     nn_axis_place(&axes[2], of->position[2] - of->lane, 0);
+    }
+}
+
+/* Runs that follow each other in the image too, as in most convolutions, make one move. */
+static int64_t list_moves(const conv_job *job, const tap_box *box, int64_t first, int64_t count,
+                          simd_move *restrict moves) {
+    const nn_axis *axes = job->volume->axes, columns = axes[NN_COLUMNS];
+    run runs[SIMD_WIDEST_PANEL];
+    const int64_t run_count = list_runs(job, first, count, runs);
+    int64_t tap[NN_VOLUME_AXES], move_count = 0, source = 0;
+    uint32_t mask = 0;
+    EACH_TAP(box, tap) {
+        if (tap[2] == box->along[2].begin) find_rows(axes, tap, runs, run_count);
+        const int64_t shift = tap[2] * columns.dilation;
+        for (const run *of = runs; of < runs + run_count; of++) {
+            const uint32_t more = of->is_inside ? mask_of_run(&columns, of, tap[2]) : 0;
+            if (more && mask && of->source + shift != source) {
+                moves[move_count++] = (simd_move){source, mask, false};
+                mask = 0;
+            }
+            if (more) source = of->source + shift, mask |= more;
+            if (!of->ends_vector) continue;
+            moves[move_count++] = (simd_move){source, mask, true};
+            mask = 0;
+        }
+    }
+    return move_count;
+}
+
+/* ---- One block ---- */
+
+enum { MOST_PANELS = MOST_COLUMNS / 16 };
+
+typedef struct block {
+    int64_t plane;                 /* which group of which image */
+    int64_t first, leftovers, end; /* positions: the leftovers follow the end */
+    int64_t first_filter, end_filter;
+    tap_box taps;
+    int64_t panel_count, panel_starts[MOST_PANELS + 1];
+} block;
+
+/* Items run over the images and groups, then the blocks, then their parts. */
+static void describe_block(const conv_job *job, int64_t index, block *out) {
+    const int64_t number = index / job->part_count % job->block_count;
+    out->plane = index / job->part_count / job->block_count;
+    out->first = number * job->block_positions;
+    out->end = std_min(out->first + job->block_positions, job->vector_positions);
+    out->leftovers = number + 1 == job->block_count ? job->leftovers : 0;
+    out->first_filter = index % job->part_count * job->part_filters;
+    out->end_filter = std_min(out->first_filter + job->part_filters, job->convolution->filters);
+    out->taps = out->leftovers || job->is_pointwise
+                    ? all_taps(job->volume)
+                    : taps_in_use(job->volume, out->first, out->end - 1);
+
+    /* The panels are of about one width, since a narrow one is slow. */
+    const int64_t lanes = job->level->lanes, vectors = nn_divide_up(out->end - out->first, lanes);
+    out->panel_count = nn_divide_up(vectors * lanes, job->level->panel_columns);
+    for (int64_t i = 0; i < out->panel_count; i++)
+        out->panel_starts[i] = out->first + i * vectors / out->panel_count * lanes;
+    out->panel_starts[out->panel_count] = out->end;
+}
+
+/* Some channels of a block's image, and the worker's room for them. */
+typedef struct slice {
+    const float *x;
+    int64_t channel, channel_count, depth;
+    float *panels, *leftovers;
+    simd_move *moves;
+} slice;
+
+static void unfold(const conv_job *job, const block *of, const slice *part, int64_t first,
+                   int64_t count, float *panel) {
+    job->level->unfold(&(simd_unfolding){part->x, part->channel_count, job->volume->input_count,
+                                         part->moves,
+                                         list_moves(job, &of->taps, first, count, part->moves),
+                                         job->volume->axes[NN_COLUMNS].stride, panel});
+}
+
+static void unfold_slice(const conv_job *job, const block *of, const slice *part) {
+    if (of->leftovers) {
+        unfold(job, of, part, of->end, of->leftovers, part->panels);
+        job->level->transpose(part->panels, job->level->lanes, part->depth, of->leftovers,
+                              part->leftovers, part->depth);
+    }
+    for (int64_t i = 0; i < of->panel_count && !job->is_pointwise; i++) {
+        const int64_t first = of->panel_starts[i];
+        unfold(job, of, part, first, of->panel_starts[i + 1] - first,
+               part->panels + (first - of->first) * part->depth);
+    }
+}
+
+/* Runs a tile's filters over every panel. The first filters pack those of a pointwise image. */
+static void multiply_filters(const conv_job *job, const block *of, const slice *part,
+                             simd_tile *tile, bool is_first) {
+    const simd_epilogue epilogue = tile->epilogue;
+    float *y = tile->c;
+    for (int64_t i = 0; i < of->panel_count + (of->leftovers > 0); i++) {
+        const int64_t first = of->panel_starts[i];
+        tile->c = y + first;
+        tile->start = part->channel > 0 ? tile->c : NULL;
+        tile->epilogue = simd_epilogue_at(epilogue, 0, first);
+        if (i == of->panel_count) {
+            tile->b = part->leftovers;
+            tile->b_stride = part->depth;
+            tile->columns = of->leftovers;
+            job->level->dot(tile);
+            return;
+        }
+        const bool packs = is_first && job->is_pointwise;
+        tile->panel = part->panels + (first - of->first) * part->depth;
+        tile->b = packs ? part->x + first : tile->panel;
+        tile->b_stride = packs ? job->volume->input_count : 0;
+        tile->columns = of->panel_starts[i + 1] - first;
+        job->level->multiply(tile);
+    }
+}
+
+/* Of many filters, each tile fetches the weights of the next. Few stay in the cache, and the image
+ * is what comes from afar. */
+static bool streams_weights(const conv_job *job) {
+    return job->block_count == 1 || !job->is_pointwise ||
+           job->convolution->filters * job->convolution->depth > BLOCK_FLOATS / 2;
+}
+
+static oph_code multiply_slice(poller *poll, const conv_job *job, const block *of,
+                               const slice *part, const int64_t *offsets) {
+    const nn_convolution *convolution = job->convolution;
+    const int64_t taps = job->volume->tap_count, positions = job->volume->output_count;
+    const int64_t steps = std_max(of->panel_count * part->depth, 1);
+    const bool is_last = part->channel + part->channel_count == convolution->channels;
+    const bool fetches_weights = streams_weights(job);
+    simd_fetch ahead = {0};
+    if (!fetches_weights && of->end < job->vector_positions) {
+        const int64_t tiles = nn_divide_up(of->end_filter - of->first_filter, SIMD_TILE_ROWS);
+        ahead =
+            nn_fetch(part->x + of->end, part->channel_count,
+                     std_min(job->block_positions, positions - of->end), positions, tiles * steps);
+    }
+    simd_tile tile = {.a_stride = convolution->depth,
+                      .offsets = offsets,
+                      .adjacent = of->taps.count == taps,
+                      .depth = part->depth,
+                      .ahead = &ahead,
+                      .start_stride = positions,
+                      .c_stride = positions};
+    const int64_t group_start = of->plane % convolution->groups * convolution->filters;
+    for (int64_t filter = of->first_filter; filter < of->end_filter; filter += tile.row_count) {
+        const int64_t result = (of->plane * convolution->filters + filter) * positions;
+        tile.row_count = nn_tile_rows(of->end_filter - filter);
+        tile.a = (const float *)convolution->weights + (group_start + filter) * tile.a_stride +
+                 part->channel * taps;
+        tile.c = (float *)convolution->y + result;
+        if (is_last)
+            tile.epilogue = simd_epilogue_at(convolution->epilogue, group_start + filter, result);
+        const int64_t next_rows = std_min(of->end_filter - filter - tile.row_count, SIMD_TILE_ROWS);
+        if (fetches_weights && next_rows > 0) {
+            ahead = nn_fetch(tile.a + tile.row_count * tile.a_stride, next_rows,
+                             part->channel_count * taps, tile.a_stride, steps);
+        }
+        multiply_filters(job, of, part, &tile, filter == of->first_filter);
+        STD_TRY(poll_after(poll, (part->depth + 8) * (job->block_positions + 1) * 3));
+    }
+    return OPH_OK;
+}
+
+static void convolve_blocks(void *context, int64_t begin, int64_t end, poller *poll) {
+    const conv_job *job = context;
+    const int64_t channels = job->convolution->channels;
+    int64_t *offsets = job->offsets + poll->worker * job->most_depth;
+    slice part = {.leftovers = job->panels + poll->worker * job->panel_floats,
+                  .moves = job->moves + poll->worker * job->most_moves};
+    part.panels = part.leftovers + nn_round_up(job->leftovers * job->most_depth, SIMD_WIDEST_PANEL);
+    for (int64_t index = begin; index < end; index++) {
+        block of;
+        describe_block(job, index, &of);
+        list_offsets(job, &of.taps, offsets);
+        for (part.channel = 0; part.channel < channels; part.channel += job->slice_channels) {
+            part.x = (const float *)job->convolution->x +
+                     (of.plane * channels + part.channel) * job->volume->input_count;
+            part.channel_count = std_min(job->slice_channels, channels - part.channel);
+            part.depth = part.channel_count * of.taps.count;
+            unfold_slice(job, &of, &part);
+            if (multiply_slice(poll, job, &of, &part, offsets) != OPH_OK) return;
+        }
+    }
+}
+
+/* ---- The whole ---- */
+
+/* These decide how sums are rounded, so they must not depend on the threads. */
+static void choose_slices(conv_job *job) {
+    const nn_volume *volume = job->volume;
+    const int64_t positions = volume->output_count, lanes = job->level->lanes;
+    const int64_t taps = std_max(taps_in_use(volume, 0, positions - 1).count, 1);
+    const int64_t deepest =
+        BLOCK_FLOATS / std_min(nn_round_up(positions, SIMD_WIDEST_PANEL), USUAL_COLUMNS);
+    const int64_t channels = job->convolution->channels;
+    job->slice_channels =
+        nn_part_size(channels, nn_divide_up(channels, std_max(deepest / taps, 1)), 1);
+    job->most_depth = job->slice_channels * taps;
+
+    /* A dot product ends with a sum over its lanes, which takes about eight steps' time. */
+    const int64_t left = positions % lanes;
+    if (left <= MOST_LEFTOVERS && taps == volume->tap_count &&
+        left * (2 * job->most_depth / lanes + 8) < job->most_depth)
+        job->leftovers = left;
+    job->vector_positions = positions - job->leftovers;
+}
+
+static void choose_blocks(const oph_call *call, conv_job *job) {
+    const nn_convolution *convolution = job->convolution;
+    const int64_t positions = std_max(job->vector_positions, 1), filters = convolution->filters;
+    const int64_t panel_columns = job->level->panel_columns;
+    const int64_t widest =
+        std_min(MOST_COLUMNS, nn_round_up(BLOCK_FLOATS / job->most_depth, SIMD_WIDEST_PANEL));
+    const int64_t wanted =
+        nn_divide_up(nn_items_wanted(call), convolution->batch * convolution->groups);
+    int64_t blocks = nn_divide_up(positions, widest);
+    if (positions > 2 * filters) blocks = std_max(blocks, wanted);
+    job->block_positions = nn_part_size(positions, blocks, panel_columns);
+    job->block_count = nn_divide_up(positions, job->block_positions);
+
+    /* Each part unfolds the block again. */
+    const int64_t parts = std_min(nn_divide_up(wanted, job->block_count), call->thread_count);
+    job->part_filters = nn_part_size(filters, std_min(parts, filters / (2 * SIMD_TILE_ROWS)), 2);
+    job->part_count = nn_divide_up(filters, job->part_filters);
+}
+
+oph_code nn_convolve_by_panels(oph_call *call, const nn_convolution *convolution,
+                               const nn_volume *volume) {
+    const nn_axis *columns = &volume->axes[NN_COLUMNS];
+    conv_job job = {convolution, volume, simd_level_in_use(),
+                    .is_pointwise = nn_axis_is_identity(columns) && volume->tap_count == 1 &&
+                                    columns->input == volume->input_count &&
+                                    columns->output == volume->output_count};
+    choose_slices(&job);
+    choose_blocks(call, &job);
+
+    const int64_t panel_columns = job.level->panel_columns;
+    const int64_t runs = panel_columns / job.level->lanes + panel_columns / columns->output + 1;
+    job.most_moves = runs * volume->tap_count;
+    job.panel_floats =
+        nn_round_up(job.most_depth * (job.leftovers + job.block_positions), SIMD_WIDEST_PANEL) +
+        SIMD_WIDEST_PANEL;
+    job.panels = nn_scratch(call, OPH_FLOAT32, call->thread_count, job.panel_floats);
+    job.offsets = nn_scratch(call, OPH_INT64, call->thread_count, job.most_depth);
+    job.moves = nn_scratch(call, OPH_UINT8, call->thread_count,
+                           job.most_moves * (int64_t)sizeof(simd_move));
+    if (!job.panels || !job.offsets || !job.moves) return OPH_FAILED;
+    return nn_for_blocks(
+        call, convolution->batch * convolution->groups * job.block_count * job.part_count,
+        job.block_positions * job.part_filters * (convolution->depth + 8), convolve_blocks, &job);
+}

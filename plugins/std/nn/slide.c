@@ -1,0 +1,154 @@
+/* Cuts planes into the few rows at a time that the level's `slide` takes. Nothing is copied: the
+ * kernel leaves out the padding by masks. */
+#include "slide.h"
+
+#include <math.h>
+
+#include "basic/binary_loops.h"
+
+enum { MOST_PASSES = 256 };
+
+/* Small planes go together, in groups that stay in the first-level cache. */
+enum { GROUP_FLOATS = 2048 };
+
+bool nn_slide_suits(const nn_volume *volume) {
+    return volume->axes[NN_LAYERS].kernel * volume->axes[NN_ROWS].kernel <= MOST_PASSES;
+}
+
+typedef struct slide_job {
+    const nn_sliding *sliding;
+    const simd_level *level;
+    simd_slide slide; /* what all pieces have in common */
+    /* Between the rows of the input that a pass reads, and the rows of the output in a piece. Rows
+     * that lie a dilation apart make an undilated problem of their own. */
+    int64_t input_step, output_step;
+    bool finishes; /* the epilogue is more than the kernel can do */
+} slide_job;
+
+/* The passes for the rows of a slide that begins at this layer and row of the output. */
+static int64_t list_passes(const slide_job *job, const simd_slide *slide, int64_t layer,
+                           int64_t row, simd_pass *passes) {
+    const nn_axis *layers = &job->sliding->volume->axes[NN_LAYERS], *rows = layers + 1;
+    const int64_t row_count =
+        (slide->row_count - 1) * (slide->height > 1 ? slide->stride : 1) + slide->height;
+    int64_t count = 0;
+    for (int64_t i = 0; i < layers->kernel; i++) {
+        const int64_t source_layer = nn_axis_place(layers, layer, i);
+        if (source_layer < 0 || source_layer >= layers->input) continue;
+        for (int64_t h = 0; h < rows->kernel; h += slide->height) {
+            const int64_t first = nn_axis_place(rows, row, h);
+            const nn_span inside = nn_span_inside(first, job->input_step, row_count, rows->input);
+            if (inside.begin == inside.end) continue;
+            passes[count++] = (simd_pass){(source_layer * rows->input + first) * slide->x_width,
+                                          (i * rows->kernel + h) * slide->taps,
+                                          simd_lane_mask(inside.begin, inside.end, 1)};
+        }
+    }
+    return count;
+}
+
+/* Long rows go in pieces, for the polls. */
+static oph_code slide_rows(poller *poll, const slide_job *job, simd_slide slide) {
+    enum { PIECE_COLUMNS = 1024 };
+    const int64_t column_work =
+        slide.plane_count * slide.row_count * job->sliding->volume->tap_count;
+    for (int64_t left = slide.y_width;;) {
+        slide.y_width = std_min(left, PIECE_COLUMNS);
+        job->level->slide(&slide);
+        STD_TRY(poll_after(poll, STD_INDEXED_WORK + column_work * slide.y_width));
+        if ((left -= slide.y_width) == 0) return OPH_OK;
+        slide.y += PIECE_COLUMNS;
+        slide.pad -= PIECE_COLUMNS * slide.stride;
+    }
+}
+
+static oph_code slide_layer(poller *poll, const slide_job *job, simd_slide slide, int64_t layer) {
+    const int64_t height = job->sliding->volume->axes[NN_ROWS].output, step = job->output_step;
+    float *y = slide.y + layer * height * slide.y_width;
+    simd_pass passes[MOST_PASSES];
+    slide.passes = passes;
+    for (int64_t phase = 0; phase < std_min(step, height); phase++) {
+        for (int64_t row = phase; row < height; row += SIMD_SLIDE_ROWS * step) {
+            slide.row_count = nn_span_inside(row, step, SIMD_SLIDE_ROWS, height).end;
+            slide.pass_count = list_passes(job, &slide, layer, row, passes);
+            slide.y = y + row * slide.y_width;
+            STD_TRY(slide_rows(poll, job, slide));
+        }
+    }
+    return OPH_OK;
+}
+
+/* The planes are of one image. */
+static oph_code slide_group(poller *poll, const slide_job *job, int64_t first, int64_t count) {
+    const nn_sliding *sliding = job->sliding;
+    const int64_t channel = sliding->channels ? first % sliding->channels : 0;
+    const int64_t positions = sliding->volume->output_count;
+    const simd_epilogue epilogue = simd_epilogue_at(sliding->epilogue, channel, first * positions);
+    simd_slide slide = job->slide;
+    slide.x += first * slide.x_plane_stride;
+    slide.y += first * positions;
+    slide.plane_count = count;
+    if (slide.weights) slide.weights += channel * slide.weights_plane_stride;
+    if (!job->finishes) slide.bias = epilogue.shift;
+    for (int64_t layer = 0; layer < sliding->volume->axes[NN_LAYERS].output; layer++)
+        STD_TRY(slide_layer(poll, job, slide, layer));
+
+    if (job->finishes)
+        simd_level_in_use()->finish(&epilogue, slide.y, positions, count, positions, slide.y,
+                                    positions);
+    for (int64_t i = 0; sliding->divisors && i < count; i++) {
+        float *plane = slide.y + i * positions;
+        std_binary_div.loops[std_loop_kind_of(OPH_FLOAT32)](
+            (std_operand){plane, 1}, (std_operand){sliding->divisors, 1}, plane, positions);
+    }
+    return OPH_OK;
+}
+
+static void slide_planes(void *context, int64_t begin, int64_t end, poller *poll) {
+    const slide_job *job = context;
+    const int64_t channels = job->sliding->channels;
+    const int64_t most =
+        nn_divide_up(GROUP_FLOATS, std_max(job->slide.x_plane_stride, job->slide.y_plane_stride));
+    while (begin < end) {
+        int64_t count = std_min(most, end - begin);
+        if (channels) count = std_min(count, channels - begin % channels);
+        if (slide_group(poll, job, begin, count) != OPH_OK) return;
+        begin += count;
+    }
+}
+
+oph_code nn_slide(oph_call *call, const nn_sliding *sliding) {
+    const nn_volume *volume = sliding->volume;
+    const nn_axis *rows = &volume->axes[NN_ROWS], *columns = &volume->axes[NN_COLUMNS];
+    const simd_activation activation = sliding->epilogue.activation;
+    const bool shares_rows = sliding->weights && simd_slide_takes(rows->kernel, rows->stride) &&
+                             rows->stride == columns->stride &&
+                             (rows->stride == 1 || rows->dilation == 1);
+    slide_job job = {sliding, simd_level_in_use(),
+                     .input_step = shares_rows ? rows->dilation : rows->stride,
+                     .output_step = shares_rows ? rows->dilation : 1,
+                     .finishes = sliding->epilogue.scale || sliding->epilogue.addend ||
+                                 activation.kind > SIMD_CLAMP};
+    if (job.level->narrower && columns->output <= job.level->narrower->lanes)
+        job.level = job.level->narrower;
+    const bool clamps = !job.finishes && activation.kind == SIMD_CLAMP;
+    job.slide = (simd_slide){.x = sliding->x,
+                             .x_width = columns->input,
+                             .x_row_stride = job.input_step * columns->input,
+                             .x_plane_stride = volume->input_count,
+                             .y = sliding->y,
+                             .y_width = columns->output,
+                             .y_row_stride = job.output_step * columns->output,
+                             .y_plane_stride = volume->output_count,
+                             .height = shares_rows ? rows->kernel : 1,
+                             .taps = columns->kernel,
+                             .stride = columns->stride,
+                             .dilation = columns->dilation,
+                             .pad = columns->pad_before,
+                             .weights = sliding->weights,
+                             .weights_plane_stride = sliding->channels ? volume->tap_count : 0,
+                             .low = clamps ? activation.alpha : -INFINITY,
+                             .high = clamps ? activation.beta : INFINITY};
+    const int64_t work = 4 * volume->input_count + volume->output_count * (4 + volume->tap_count);
+    return polled_for(call, sliding->plane_count, work, slide_planes, &job);
+}

@@ -1,0 +1,156 @@
+/* Unfolding images and sliding windows over them, over the primitives of a vector level. */
+
+/* What simd_lane_mask gives, in registers. */
+typedef struct strided_mask {
+    lane_mask low, high;
+} strided_mask;
+
+INLINE strided_mask strided_mask_of(uint32_t bits) {
+    return (strided_mask){mask_of(bits), mask_of(bits >> LANES)};
+}
+
+INLINE floats load_strided(const float *x, int64_t stride, strided_mask mask, float rest) {
+    if (stride > 2) return gather_lanes(x, stride, mask.low, rest);
+    const floats low = load_lanes(x, mask.low, rest);
+    return stride == 1 ? low : even_lanes(low, load_lanes(x + LANES, mask.high, rest));
+}
+
+/* ---- Unfolding ---- */
+
+INLINE void unfold_by(simd_unfolding unfolding, int64_t stride) {
+    const simd_move *end = unfolding.moves + unfolding.move_count;
+    float *y = unfolding.y;
+    for (int64_t plane = 0; plane < unfolding.plane_count; plane++) {
+        const float *x = unfolding.x + plane * unfolding.plane_stride;
+        for (const simd_move *move = unfolding.moves; move < end; move++, y += LANES) {
+            floats lanes = load_strided(x + move->source, stride, strided_mask_of(move->mask), 0);
+            while (!move->ends_vector) {
+                move++;
+                const strided_mask mask = strided_mask_of(move->mask);
+                const floats more = load_strided(x + move->source, stride, mask, 0);
+                lanes = (floats)((integers)lanes | (integers)more);
+            }
+            store(y, lanes);
+        }
+    }
+}
+
+KERNEL void unfold_planes(const simd_unfolding *unfolding) {
+    if (unfolding->stride == 1)
+        unfold_by(*unfolding, 1);
+    else if (unfolding->stride == 2)
+        unfold_by(*unfolding, 2);
+    else
+        unfold_by(*unfolding, unfolding->stride);
+}
+
+/* ---- Sliding ---- */
+
+/* With these constant, the sums are registers, and each row of the input is loaded once for all the
+ * rows of the output that it feeds. */
+typedef struct slide_shape {
+    int rows, height;
+    int64_t stride;
+    bool weighs;
+} slide_shape;
+
+/* The lanes that lie inside a row of `width`, if the first is at `first`. */
+INLINE uint32_t lanes_inside(int64_t first, int64_t stride, int64_t width) {
+    const int64_t begin = first < 0 ? (stride - 1 - first) / stride : 0;
+    const int64_t end =
+        width - first < LANES * stride ? (width - first + stride - 1) / stride : LANES;
+    return simd_lane_mask(begin, end, stride);
+}
+
+/* Takes in one column of a pass's taps. */
+INLINE void add_taps(slide_shape shape, const simd_slide *slide, const float *x, uint32_t rows,
+                     strided_mask mask, const float *weights, floats *sums) {
+    const int step = shape.height == 1 ? 1 : (int)shape.stride;
+    floats column[SIMD_SLIDE_ROWS];
+    UNROLLED
+    for (int h = 0; h < shape.height; h++)
+        column[h] = splat(shape.weighs ? weights[h * slide->taps] : 0);
+    const int64_t row_stride = slide->x_row_stride;
+#pragma GCC unroll 20
+    for (int r = 0; r < (shape.rows - 1) * step + shape.height; r++, x += row_stride) {
+        if (__builtin_expect(!(rows >> r & 1), false)) continue;
+        const floats tap = load_strided(x, shape.stride, mask, shape.weighs ? 0 : -INFINITY);
+        UNROLLED
+        for (int i = 0; i < shape.rows; i++) {
+            const int h = r - i * step;
+            if (h < 0 || h >= shape.height) continue;
+            sums[i] = shape.weighs ? add_product(sums[i], tap, column[h])
+                                   : if_nan(tap, tap, larger(tap, sums[i]));
+        }
+    }
+}
+
+/* The processor does not foresee a walk across so many rows. Below a plane comes the next one. */
+INLINE void fetch_next_rows(const float *x, int64_t row_stride, int step, int64_t stride) {
+    x += SIMD_SLIDE_ROWS * step * row_stride;
+#pragma GCC unroll 14
+    for (int i = 0; i < SIMD_SLIDE_ROWS * step; i++, x += row_stride) {
+        __builtin_prefetch(x);
+        if (stride * LANES * sizeof *x > SIMD_LINE_BYTES) __builtin_prefetch(x + LANES);
+    }
+}
+
+INLINE void slide_vector(slide_shape shape, const simd_slide *slide, int64_t plane, int64_t j) {
+    const float *x = slide->x + plane * slide->x_plane_stride;
+    const float start = !shape.weighs ? -INFINITY : slide->bias ? slide->bias[plane] : 0;
+    float *y = slide->y + plane * slide->y_plane_stride + j;
+    if (shape.rows > 1 && slide->y_width > LANES && slide->pass_count > 0) {
+        fetch_next_rows(x + slide->passes->source + j * shape.stride, slide->x_row_stride,
+                        shape.height > 1 ? (int)shape.stride : 1, shape.stride);
+        fetch_next_rows(y, slide->y_row_stride, 1, 1);
+    }
+    floats sums[SIMD_SLIDE_ROWS];
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++) sums[i] = splat(start);
+    for (int64_t t = 0; t < slide->taps; t++) {
+        const int64_t first = j * shape.stride + t * slide->dilation - slide->pad;
+        const strided_mask mask =
+            strided_mask_of(lanes_inside(first, shape.stride, slide->x_width));
+        for (const simd_pass *pass = slide->passes; pass < slide->passes + slide->pass_count;
+             pass++) {
+            const int64_t weight = plane * slide->weights_plane_stride + pass->weight + t;
+            add_taps(shape, slide, x + pass->source + first, pass->rows, mask,
+                     shape.weighs ? slide->weights + weight : NULL, sums);
+        }
+    }
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++, y += slide->y_row_stride) {
+        if (i < slide->row_count)
+            store_up_to(y, slide->y_width - j, clamp(sums[i], slide->low, slide->high));
+    }
+}
+
+/* It takes a copy of the slide, which its stores cannot change. */
+INLINE void slide_planes(slide_shape shape, simd_slide slide) {
+    for (int64_t plane = 0; plane < slide.plane_count; plane++)
+        for (int64_t j = 0; j < slide.y_width; j += LANES) slide_vector(shape, &slide, plane, j);
+}
+
+INLINE void slide_by_stride(const simd_slide *slide, int rows, int height, bool weighs) {
+    if (slide->stride == 1)
+        slide_planes((slide_shape){rows, height, 1, weighs}, *slide);
+    else if (slide->stride == 2)
+        slide_planes((slide_shape){rows, height, 2, weighs}, *slide);
+    else if (height == 1)
+        slide_planes((slide_shape){rows, 1, slide->stride, weighs}, *slide);
+}
+
+KERNEL void slide_window(const simd_slide *slide) {
+    if (slide->height == 3)
+        slide_by_stride(slide, SIMD_SLIDE_ROWS, 3, true);
+    else if (slide->height == 5)
+        slide_by_stride(slide, SIMD_SLIDE_ROWS, 5, true);
+    else if (slide->height == 7)
+        slide_by_stride(slide, SIMD_SLIDE_ROWS, 7, true);
+    else if (slide->weights && slide->row_count == 1)
+        slide_by_stride(slide, 1, 1, true);
+    else if (slide->weights)
+        slide_by_stride(slide, SIMD_SLIDE_ROWS, 1, true);
+    else
+        slide_by_stride(slide, SIMD_SLIDE_ROWS, 1, false);
+}
