@@ -15,8 +15,10 @@ void *array_create(oph_call *call, uint64_t count, uint64_t item_bytes) {
     return oph_allocate(call, bytes ? bytes : 1);
 }
 
-void *random_access_create(oph_call *call, uint64_t bytes, allocation *out_allocation) {
-    bool wants_huge_pages = bytes >= HUGE_PAGE_BYTES / 2 && bytes <= MOST_IN_HUGE_PAGES;
+void *random_access_create(oph_call *call, uint64_t bytes, bool is_frugal,
+                           allocation *out_allocation) {
+    uint64_t least = is_frugal ? MOST_IN_HUGE_PAGES / 2 : HUGE_PAGE_BYTES / 2;
+    bool wants_huge_pages = bytes >= least && bytes <= MOST_IN_HUGE_PAGES;
     if (wants_huge_pages) bytes += -bytes % HUGE_PAGE_BYTES;
     out_allocation->bytes = bytes + (wants_huge_pages ? HUGE_PAGE_BYTES : 0);
     char *memory = out_allocation->memory = oph_allocate(call, out_allocation->bytes);
@@ -36,8 +38,16 @@ oph_code list_grow(oph_call *call, list *target, uint64_t bytes) {
     return OPH_OK;
 }
 
+void list_ask_for_huge_pages(const list *target) {
+    uint64_t first = -(uintptr_t)target->items % HUGE_PAGE_BYTES;
+    if (target->capacity < 2 * HUGE_PAGE_BYTES) return;
+    uint64_t bytes = (target->capacity - first) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    (void)madvise((char *)target->items + first, bytes, MADV_HUGEPAGE);
+}
+
 oph_code list_of_zeros(oph_call *call, list *target, uint64_t bytes) {
     TRY(list_reserve(call, target, bytes));
+    list_ask_for_huge_pages(target);
     memset(target->items, 0, bytes);
     target->bytes = bytes;
     return OPH_OK;

@@ -26,8 +26,10 @@ typedef struct allocation {
 } allocation;
 
 /* Memory inside `out_allocation`, aligned to 64 bytes; or NULL. At sizes that the last cache can
- * hold it asks for huge pages, or else nearly every read at random would miss the TLB. */
-void *random_access_create(oph_call *call, uint64_t bytes, allocation *out_allocation);
+ * hold it asks for huge pages, or else nearly every read at random would miss the TLB. If it
+ * `is_frugal`, it does so only where rounding up to them adds little. */
+void *random_access_create(oph_call *call, uint64_t bytes, bool is_frugal,
+                           allocation *out_allocation);
 
 /* A growing array. All zeros is an empty one. */
 typedef struct list {
@@ -51,7 +53,10 @@ static inline oph_code list_append(oph_call *call, list *target, const void *dat
     return OPH_OK;
 }
 
-/* Fills an empty list. */
+/* For one that will be filled to its capacity, and read at random. */
+void list_ask_for_huge_pages(const list *target);
+
+/* Fills an empty list, for reading at random. */
 oph_code list_of_zeros(oph_call *call, list *target, uint64_t bytes);
 
 /* Frees and empties a list, and gives its pages back to the system, which an allocator may not. */

@@ -17,6 +17,7 @@ fst_reader_sources = files(
   'readers/lines.c',
   'readers/load.c',
   'readers/ngram.c',
+  'readers/short_words.c',
   'readers/source.c',
   'readers/text.c',
   'sort.c',

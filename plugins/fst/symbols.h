@@ -12,6 +12,7 @@
 /* All zeros is a table that the FST does not have. */
 typedef struct symbol_table {
     bool is_present;
+    bool has_own_labels; /* a reader numbered them, so they mean nothing to another FST */
     list text;
     list entries;
     map by_name;

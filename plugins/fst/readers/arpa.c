@@ -14,19 +14,30 @@
 
 #include "gram_index.h"
 #include "readers.h"
+#include "short_words.h"
 
-enum { BATCH = 64 }; /* the n-grams whose contexts are looked up together */
+enum { BATCH = 64 };
+
+/* Lines of one section that wait to be looked up together, so that their cache misses overlap. */
+typedef struct batch {
+    int64_t count;
+    gram grams[BATCH];
+    int64_t line_numbers[BATCH];
+    list names; /* a short_word for each word; a long word has only its label */
+    list words; /* int32_t for each word */
+} batch;
 
 typedef struct arpa {
     oph_call *call;
     line_reader *lines;
     const symbol_table *given_labels; /* or NULL */
     symbol_table words;               /* one more than each word's index among the unigrams */
-    list counts;                      /* int32_t for each length, from the header */
-    list gram_lists;                  /* the model's `grams` */
-    list indices;                     /* a gram_index for each length */
+    short_words short_words;
+    list counts;     /* int32_t for each length, from the header */
+    list gram_lists; /* the model's `grams` */
+    list indices;    /* a gram_index for each length */
     backoff_model model;
-    list batch; /* int32_t: the words of the last n-grams, whose contexts are not yet set */
+    batch waiting;
 } arpa;
 
 static oph_code fail_truncated(const arpa *input) {
@@ -129,44 +140,82 @@ static oph_code add_unigram(arpa *input, gram entry) {
     return list_append(input->call, &input->model.grams[0], &entry, sizeof entry);
 }
 
-static oph_code set_contexts(arpa *input, int64_t length) {
-    const int32_t *words = input->batch.items;
-    int64_t count = (int64_t)(input->batch.bytes / sizeof *words) / length;
-    if (!count) return OPH_OK;
+static oph_code fail_unknown(const arpa *input, int64_t line_number, oph_string name) {
+    input->lines->number = line_number;
+    return FAIL_ARPA(input, "the word \"%.*s\" is not among the 1-grams", QUOTED(name));
+}
+
+/* Finds the words of the waiting lines. It drops an n-gram that no sentence can have, or that has
+ * a word with no label. */
+static oph_code find_words(arpa *input, int64_t length) {
+    batch *waiting = &input->waiting;
+    const int32_t *labels = input->model.labels.items;
+    TRY(list_reserve(input->call, &waiting->words, waiting->count * length * sizeof(int32_t)));
+    const short_word *name = waiting->names.items;
+    int64_t kept = 0;
+    for (int64_t line = 0; line < waiting->count; line++) {
+        int32_t *words = (int32_t *)waiting->words.items + kept * length;
+        bool is_wanted = true;
+        for (int64_t i = 0; i < length; i++, name++) {
+            words[i] =
+                (name->label ? name
+                             : short_words_find(&input->short_words, *name, &input->lines->poll))
+                    ->label -
+                1;
+            if (words[i] < 0) {
+                oph_string text = {(const char *)name,
+                                   (int64_t)strnlen((const char *)name, SHORT_WORD_BYTES)};
+                return fail_unknown(input, waiting->line_numbers[line], text);
+            }
+            int32_t label = labels[words[i]];
+            is_wanted &= (label > 0) | ((label == WORD_START) & (i == 0)) |
+                         ((label == WORD_END) & (i == length - 1));
+        }
+        waiting->grams[kept] = waiting->grams[line];
+        kept += is_wanted;
+    }
+    waiting->count = kept;
+    return OPH_OK;
+}
+
+static oph_code add_waiting(arpa *input, int64_t length) {
+    batch *waiting = &input->waiting;
+    if (!waiting->count) return OPH_OK;
+    TRY(find_words(input, length));
+    const int32_t *words = waiting->words.items;
+    int64_t count = waiting->count;
     uint32_t contexts[BATCH];
     for (int64_t i = 0; i < count; i++) contexts[i] = words[i * length];
     for (int64_t level = 1; level < length - 1; level++) {
         TRY(gram_index_extend((gram_index *)input->indices.items + level, count, contexts,
                               words + level, length, &input->lines->poll));
     }
-    const list *grams = &input->model.grams[length - 1];
-    gram *first = (gram *)((char *)grams->items + grams->bytes) - count;
-    for (int64_t i = 0; i < count; i++) first[i].context = contexts[i];
-    input->batch.bytes = 0;
-    return OPH_OK;
+    for (int64_t i = 0; i < count; i++) {
+        waiting->grams[i].context = contexts[i];
+        waiting->grams[i].word = words[i * length + length - 1];
+    }
+    waiting->count = 0;
+    waiting->names.bytes = 0;
+    return list_append(input->call, &input->model.grams[length - 1], waiting->grams,
+                       count * sizeof(gram));
 }
 
-/* Passes over an n-gram that no sentence can have, or that has a word with no label. */
 static oph_code add_longer(arpa *input, int64_t length, gram entry) {
-    const int32_t *labels = input->model.labels.items;
-    TRY(list_reserve(input->call, &input->batch, length * sizeof(int32_t)));
-    int32_t *words = (int32_t *)((char *)input->batch.items + input->batch.bytes);
-    bool is_wanted = true;
-    for (int64_t i = 0; i < length; i++) {
-        oph_string name = input->lines->fields[i + 1];
-        entry.word = words[i] = symbols_label(&input->words, name) - 1;
-        if (entry.word < 0) {
-            return FAIL_ARPA(input, "the word \"%.*s\" is not among the 1-grams", QUOTED(name));
+    batch *waiting = &input->waiting;
+    for (int64_t i = 1; i <= length; i++) {
+        oph_string field = input->lines->fields[i];
+        short_word name = {0};
+        if (field.length <= SHORT_WORD_BYTES) {
+            name = short_word_of(field);
+            __builtin_prefetch(short_words_home(&input->short_words, name));
+        } else if ((name.label = symbols_label(&input->words, field)) < 0) {
+            return fail_unknown(input, input->lines->number, field);
         }
-        int32_t label = labels[entry.word];
-        is_wanted &=
-            label > 0 || (label == WORD_START && i == 0) || (label == WORD_END && i == length - 1);
+        TRY(list_append(input->call, &waiting->names, &name, sizeof name));
     }
-    if (!is_wanted) return OPH_OK;
-    input->batch.bytes += length * sizeof *words;
-    TRY(list_append(input->call, &input->model.grams[length - 1], &entry, sizeof entry));
-    return input->batch.bytes < BATCH * length * sizeof *words ? OPH_OK
-                                                               : set_contexts(input, length);
+    waiting->line_numbers[waiting->count] = input->lines->number;
+    waiting->grams[waiting->count++] = entry;
+    return waiting->count < BATCH ? OPH_OK : add_waiting(input, length);
 }
 
 static oph_code parse_section(arpa *input, int64_t length) {
@@ -180,6 +229,7 @@ static oph_code parse_section(arpa *input, int64_t length) {
     uint64_t likely =
         (uint64_t)promised < lines->file->size ? (uint64_t)promised : lines->file->size;
     TRY(list_reserve(input->call, &input->model.grams[length - 1], likely * sizeof(gram)));
+    list_ask_for_huge_pages(&input->model.grams[length - 1]);
     for (;; count++) {
         TRY(next_line(input));
         if (lines->fields[0].data[0] == '\\') break;
@@ -187,7 +237,7 @@ static oph_code parse_section(arpa *input, int64_t length) {
         TRY(parse_costs(input, length, &entry));
         TRY(length == 1 ? add_unigram(input, entry) : add_longer(input, length, entry));
     }
-    if (count == promised) return set_contexts(input, length);
+    if (count == promised) return add_waiting(input, length);
     return FAIL_ARPA(input,
                      "the header has \"ngram %" PRId64 "=%" PRId64
                      "\", but that section has %" PRId64
@@ -195,15 +245,21 @@ static oph_code parse_section(arpa *input, int64_t length) {
                      length, promised, count);
 }
 
+/* Prepares to find the n-grams of one length, as parts of longer ones. */
+static oph_code index_section(arpa *input, int64_t length) {
+    poller *poll = &input->lines->poll;
+    if (length == 1) return short_words_create(&input->words, poll, &input->short_words);
+    gram_index *index = (gram_index *)input->indices.items + length - 1;
+    index->grams = &input->model.grams[length - 1];
+    return gram_index_build(index, poll);
+}
+
 static oph_code parse_file(arpa *input) {
     TRY(symbols_add(input->call, &input->words, EPSILON_NAME, FST_EPSILON));
     TRY(parse_header(input));
     for (int64_t length = 1; length <= input->model.order; length++) {
         TRY(parse_section(input, length));
-        if (length == 1 || length == input->model.order) continue;
-        gram_index *index = (gram_index *)input->indices.items + length - 1;
-        index->grams = &input->model.grams[length - 1];
-        TRY(gram_index_build(index, &input->lines->poll));
+        if (length < input->model.order) TRY(index_section(input, length));
     }
     if (!line_is(input->lines, "\\end\\")) return FAIL_ARPA(input, "expected \"\\end\\\"");
     TRY(lines_next(input->lines));
@@ -225,10 +281,12 @@ oph_code arpa_read(line_reader *lines, fst_builder *builder) {
     for (uint64_t i = 0; i < input.indices.bytes / sizeof(gram_index); i++) {
         list_discard(call, &((gram_index *)input.indices.items)[i].slots);
     }
+    list_discard(call, &input.short_words.slots);
     if (input.given_labels) {
         symbols_clear(call, &input.words);
     } else {
         machine->input_symbols = input.words;
+        machine->input_symbols.has_own_labels = true;
     }
     if (code == OPH_OK) code = backoff_build(&input.model, builder);
     for (uint64_t i = 0; i < input.gram_lists.bytes / sizeof(list); i++) {
@@ -238,6 +296,7 @@ oph_code arpa_read(line_reader *lines, fst_builder *builder) {
     oph_free(call, input.gram_lists.items);
     oph_free(call, input.indices.items);
     oph_free(call, input.model.labels.items);
-    oph_free(call, input.batch.items);
+    oph_free(call, input.waiting.names.items);
+    oph_free(call, input.waiting.words.items);
     return code;
 }

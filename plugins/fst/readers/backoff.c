@@ -11,7 +11,7 @@
 #include <string.h>
 
 enum { EMPTY_HISTORY = 0 };
-/* How many states ahead their lookups are prefetched, and how often memory is given back. */
+/* How far ahead reads are prefetched, and how often memory is given back. */
 enum { LEAD = 8, DISCARD_BYTES = 1 << 18 };
 
 /* An n-gram that will be an arc. */
@@ -37,14 +37,13 @@ typedef struct plan {
     list cursors;         /* uint32_t for each state: in `edges` */
     list backoffs;        /* for each state */
     int32_t *last_states; /* for each word, the last that was given an arc with it */
+    /* The edge whose lookup is prefetched next, its state, and the end of that state's edges. */
+    const edge *ahead, *ahead_end;
+    int32_t ahead_state;
 } plan;
 
 static int64_t gram_count(const plan *work, int64_t level) {
     return (int64_t)(work->model->grams[level].bytes / sizeof(gram));
-}
-
-static int32_t context_state(const plan *work, int64_t level, const gram *entry) {
-    return level ? ((const int32_t *)work->states[level - 1].items)[entry->context] : EMPTY_HISTORY;
 }
 
 static int32_t own_state(const plan *work, int64_t level, int64_t index) {
@@ -72,19 +71,28 @@ static oph_code number_states(plan *work, int64_t level) {
     return OPH_OK;
 }
 
+/* Replaces the context of each n-gram of a level with that context's state. */
+static void find_sources(const plan *work, int64_t level) {
+    gram *grams = work->model->grams[level].items;
+    const int32_t *states = work->states[level - 1].items;
+    for (int64_t i = 0, count = gram_count(work, level); i < count; i++) {
+        grams[i].context = states[grams[i].context];
+    }
+}
+
 /* Sets the final weights that the model has, and leaves the others NaN. */
 static oph_code count_edges(const plan *work) {
     fst_builder *builder = work->builder;
     float *final_weights = builder->machine->final_weights;
     for (int64_t state = 0; state < work->state_count; state++) final_weights[state] = NAN;
     for (int64_t level = 0; level < work->model->order; level++) {
+        if (level) find_sources(work, level);
         const gram *grams = work->model->grams[level].items;
         for (int64_t i = gram_count(work, level) - 1; i >= 0; i--) {
-            TRY(poll_after(&builder->poll, LOOKUP_WORK));
-            int32_t state = context_state(work, level, &grams[i]);
+            TRY(poll_after(&builder->poll, 2 * LOOKUP_WORK));
             int32_t label = work->labels[grams[i].word];
-            if (label == WORD_END) final_weights[state] = grams[i].cost;
-            builder->arc_counts[state] += label > 0;
+            if (label == WORD_END) final_weights[grams[i].context] = grams[i].cost;
+            builder->arc_counts[grams[i].context] += label > 0;
         }
     }
     return OPH_OK;
@@ -95,17 +103,20 @@ static oph_code place_edges(plan *work, int64_t level) {
     edge *edges = work->edges.items;
     uint32_t *cursors = work->cursors.items;
     backoff_arc *backoffs = work->backoffs.items;
-    for (int64_t i = 0; i < gram_count(work, level); i++) {
+    for (int64_t i = 0, count = gram_count(work, level); i < count; i++) {
         TRY(poll_after(&work->builder->poll, 2 * LOOKUP_WORK));
+        if (i + 4 * LEAD < count) {
+            __builtin_prefetch(&cursors[grams[i + 4 * LEAD].context]);
+            __builtin_prefetch(&edges[cursors[grams[i + 2 * LEAD].context]]);
+        }
         int32_t state = own_state(work, level, i);
         if (state != EMPTY_HISTORY)
             backoffs[state] = (backoff_arc){grams[i].backoff, EMPTY_HISTORY};
         if (work->labels[grams[i].word] < 0) continue;
-        edges[cursors[context_state(work, level, &grams[i])]++] =
-            (edge){grams[i].word, grams[i].cost, state};
+        edges[cursors[grams[i].context]++] = (edge){grams[i].word, grams[i].cost, state};
     }
     list_discard(work->builder->call, &work->model->grams[level]);
-    if (level) list_discard(work->builder->call, &work->states[level - 1]);
+    list_discard(work->builder->call, &work->states[level]);
     return OPH_OK;
 }
 
@@ -144,7 +155,32 @@ static fst_arc make_arc(const plan *work, const edge *entry, const backoff_arc *
     return arc;
 }
 
-static oph_code add_state(const plan *work, int32_t state, const edge *edges, uint32_t count) {
+/* Asks for what make_arc will read for a later edge. It is only a guess where the backoff arc of
+ * that edge's state is not yet known. */
+static void prefetch_edge(plan *work) {
+    const fst *machine = work->builder->machine;
+    const backoff_arc *backoffs = work->backoffs.items;
+    while (work->ahead == work->ahead_end) {
+        if (work->ahead_state + 1 == work->state_count) return;
+        int32_t state = ++work->ahead_state;
+        work->ahead_end += work->builder->arc_counts[state] - 1;
+        if (state >= work->state_count - LEAD) continue;
+        __builtin_prefetch(&machine->table.states[backoffs[state + LEAD].next_state + 1]);
+        __builtin_prefetch(&machine->final_weights[backoffs[state + LEAD].next_state]);
+    }
+    if (work->ahead + LEAD < (const edge *)work->edges.items + work->edges.bytes / sizeof(edge)) {
+        __builtin_prefetch(&work->labels[work->ahead[LEAD].word]);
+        __builtin_prefetch(&work->last_states[work->ahead[LEAD].word]);
+    }
+    fst_state shorter = machine->table.states[backoffs[work->ahead_state].next_state + 1];
+    const fst_bucket *home =
+        &machine->table
+             .buckets[shorter.first_bucket + fst_home(shorter, work->labels[work->ahead++->word])];
+    __builtin_prefetch(home);
+    __builtin_prefetch(home + 1);
+}
+
+static oph_code add_state(plan *work, int32_t state, const edge *edges, uint32_t count) {
     fst_builder *builder = work->builder;
     float *final_weights = builder->machine->final_weights;
     const backoff_arc *backoff = state ? (const backoff_arc *)work->backoffs.items + state : NULL;
@@ -155,27 +191,13 @@ static oph_code add_state(const plan *work, int32_t state, const edge *edges, ui
             backoff ? backoff->weight + final_weights[backoff->next_state] : INFINITY;
     }
     for (const edge *entry = edges; entry < edges + count; entry++) {
+        if (backoff) prefetch_edge(work);
         *arc = make_arc(work, entry, backoff);
         arc += work->last_states[entry->word] != state;
         work->last_states[entry->word] = state;
     }
     TRY(poll_after(&builder->poll, LOOKUP_WORK * work->model->order * count));
     return builder_add_state(builder, state, (uint32_t)(arc - builder->arcs));
-}
-
-/* Asks for what add_state will read. It is only a guess where a backoff arc is not yet known. */
-static void prefetch_state(const plan *work, int32_t state, const edge *edges, uint32_t count) {
-    const fst *machine = work->builder->machine;
-    const backoff_arc *backoffs = work->backoffs.items;
-    if (state < work->state_count - LEAD) {
-        __builtin_prefetch(&machine->table.states[backoffs[state + LEAD].next_state + 1]);
-    }
-    __builtin_prefetch(&machine->final_weights[backoffs[state].next_state]);
-    fst_state shorter = machine->table.states[backoffs[state].next_state + 1];
-    for (uint32_t i = 0; i < count && i < 4 * LEAD; i++) {
-        uint32_t home = fst_home(shorter, work->labels[edges[i].word]);
-        __builtin_prefetch(&machine->table.buckets[shorter.first_bucket + home]);
-    }
 }
 
 static oph_code add_states(plan *work) {
@@ -187,13 +209,11 @@ static oph_code add_states(plan *work) {
     if (!work->last_states) return OPH_OUT_OF_MEMORY;
     memset(work->last_states, 0xff, work->model->labels.bytes);
 
-    const edge *first = work->edges.items, *edges = first, *ahead = first + arc_counts[0];
+    const edge *first = work->edges.items, *edges = first;
+    work->ahead = work->ahead_end = first + arc_counts[EMPTY_HISTORY];
+    for (int i = 0; i < 2 * LEAD; i++) prefetch_edge(work);
     uint64_t edges_discarded = 0, backoffs_discarded = 0;
-    for (int32_t state = 0, state_ahead = 1; state < work->state_count; state++) {
-        for (; state_ahead < work->state_count && state_ahead - LEAD <= state; state_ahead++) {
-            prefetch_state(work, state_ahead, ahead, arc_counts[state_ahead] - 1);
-            ahead += arc_counts[state_ahead] - 1;
-        }
+    for (int32_t state = 0; state < work->state_count; state++) {
         uint32_t count = arc_counts[state] - (state != EMPTY_HISTORY);
         TRY(add_state(work, state, edges, count));
         edges += count;

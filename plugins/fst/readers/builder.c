@@ -85,8 +85,8 @@ oph_code builder_lay_out(fst_builder *builder, fst_layout kind) {
     }
     uint64_t bytes = plan.bucket_count * sizeof(fst_bucket) +
                      ((uint64_t)table->state_count + 1) * sizeof(fst_state);
-    fst_bucket *buckets =
-        random_access_create(builder->call, bytes, &builder->machine->table_memory);
+    fst_bucket *buckets = random_access_create(builder->call, bytes, kind == LAYOUT_SMALL,
+                                               &builder->machine->table_memory);
     builder->arcs = array_create(builder->call, largest, 2 * sizeof(fst_arc));
     if (!buckets || !builder->arcs) return OPH_OUT_OF_MEMORY;
     fst_state *states = (fst_state *)(buckets + plan.bucket_count);

@@ -4,10 +4,12 @@
 
 #include "backoff.h"
 
-/* A hash table of uint32_t with linear probing: 0, or one more than the index of an n-gram. */
+/* A hash table of uint32_t with linear probing. A slot is 0, or has one more than the index of an
+ * n-gram in the bits of `index_mask`, and some of its hash in the others. */
 typedef struct gram_index {
     list *grams;
     list slots;
+    uint32_t index_mask;
 } gram_index;
 
 /* Indexes the n-grams that there are now. */

@@ -16,7 +16,6 @@ typedef struct spelling {
 typedef struct lexicon {
     line_reader *lines;
     fst *machine;
-    bool numbers_words; /* since it was given no table for them */
     list spellings;
     list tokens; /* int32_t */
     list arcs;
@@ -39,7 +38,7 @@ static oph_code parse_word(const lexicon *input, int32_t *out_label) {
     *out_label = symbols_label(words, word);
     if (*out_label < 0) *out_label = symbols_label(words, word = without_variant(word));
     if (*out_label >= 0) return OPH_OK;
-    if (!input->numbers_words) {
+    if (!words->has_own_labels) {
         return FAIL_LINE(input->lines, "the word \"%.*s\" is not in the symbol file \"osymbols\"",
                          QUOTED(word));
     }
@@ -117,7 +116,8 @@ static oph_code add_spelling(lexicon *input, const spelling *previous, const spe
 
 static oph_code read_lexicon(lexicon *input, fst_builder *builder) {
     oph_call *call = builder->call;
-    if (input->numbers_words) {
+    if (!input->machine->output_symbols.is_present) {
+        input->machine->output_symbols.has_own_labels = true;
         TRY(symbols_add(call, &input->machine->output_symbols, EPSILON_NAME, FST_EPSILON));
     }
     do {
@@ -145,7 +145,7 @@ oph_code lexicon_read(line_reader *lines, fst_builder *builder) {
                          "\"isymbols\", and if that names a state, give its file as \"ssymbols\"",
                          QUOTED(lines->fields[0]));
     }
-    lexicon input = {lines, machine, !machine->output_symbols.is_present, .state_count = 1};
+    lexicon input = {lines, machine, .state_count = 1};
     oph_code code = read_lexicon(&input, builder);
     oph_free(builder->call, input.spellings.items);
     oph_free(builder->call, input.tokens.items);

@@ -32,7 +32,8 @@ static oph_code read_utf16(line_reader *lines) {
     source *file = lines->file;
     list original = {0};
     oph_code code = source_stream_rest(file, &original);
-    if (code == OPH_OK) code = list_reserve(file->call, &lines->text, 2 * original.bytes + 1);
+    if (code == OPH_OK)
+        code = list_reserve(file->call, &lines->text, 2 * original.bytes + FIELD_READABLE_BYTES);
     size_t bytes = original.bytes;
     if (code == OPH_OK && !utf16_to_utf8(original.items, &bytes, lines->text.items)) {
         code = FAIL(file->call, OPH_BAD_FILE, "%s starts as UTF-16, but is not valid UTF-16",
@@ -56,7 +57,7 @@ static oph_code read_part(line_reader *lines) {
     if (lines->next) memmove(text->items, (char *)text->items + lines->next, text->bytes);
     lines->next = 0;
     uint64_t bytes = 0;
-    TRY(list_reserve(lines->file->call, text, SOURCE_WINDOW_BYTES));
+    TRY(list_reserve(lines->file->call, text, SOURCE_WINDOW_BYTES + FIELD_READABLE_BYTES));
     TRY(source_stream(lines->file, (char *)text->items + text->bytes, &bytes));
     text->bytes += bytes;
     lines->has_read_all = bytes == 0;

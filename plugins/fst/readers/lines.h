@@ -7,11 +7,12 @@
 #include "../../shared/polling.h"
 #include "source.h"
 
-enum { LINE_MAX_BYTES = 1 << 20 };
+enum { LINE_MAX_BYTES = 1 << 20, FIELD_READABLE_BYTES = 16 };
 
 /* All zeros may be given to lines_close. */
 typedef struct line_reader {
-    /* The current line, which is never blank. Each field is followed by white space. */
+    /* The current line, which is never blank. Each field is followed by white space, and
+     * FIELD_READABLE_BYTES may be read from its start however short it is. */
     const oph_string *fields;
     int64_t field_count; /* zero at the end of the file */
     int64_t number;      /* from 1 */

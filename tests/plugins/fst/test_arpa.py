@@ -82,7 +82,7 @@ def assert_small(score):
 def random_model(order, seed, keeps_contexts):
     """{words: (probability, backoff or None)}, pruned at random, and sentences that visit it."""
     generator = random.Random(seed)
-    words = [f"w{i}" for i in range(40)]
+    words = [f"{'w' * (i // 2)}{i % 2}" for i in range(40)]
     weights = [1 / (1 + i) ** 1.5 for i in range(len(words))]
     sentences = [generator.choices(words, weights, k=generator.randrange(14)) for _ in range(400)]
     grams = {(word,) for word in [*words, "<s>", "</s>", "<unk>"]}
@@ -244,6 +244,7 @@ def test_a_symbol_file_gives_the_labels_and_leaves_other_words_out(
         ("\t0.25", "\tinf", r':8: the backoff "inf"'),
         ("a b", "a", r":14: expected a probability, 2 words .* found 2 fields"),
         ("a b", "a c", r':14: the word "c" is not among the 1-grams'),
+        ("a b", "a " + "c" * 13, r':14: the word "c{13}" is not among'),
         ("é", "<eps>", r'the word "<eps>" has the label 0'),
         ("\\end\\\n", "\\end\\\n\\data\\\n", r':18: expected nothing after "\\end\\"'),
         ("\\end\\\n", "", r"is truncated"),
