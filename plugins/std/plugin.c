@@ -7,6 +7,7 @@
  * and stands for one oph_op for each version that it lists. Versions share a row when they differ
  * only in ways that the signature does not show, such as types that ophost lacks. */
 #include "basic/ops.h"
+#include "defined/ops.h"
 #include "grad/ops.h"
 #include "nn/ops.h"
 #include "quantized/ops.h"
@@ -40,6 +41,8 @@ static const oph_op *const ops[] = {
 #include "basic/reductions.inc"
 #include "nn/ops.inc"
 /* These rows use macros of those above. */
+#include "defined/early.inc"
+#include "defined/ops.inc"
 #include "grad/ops.inc"
 #include "quantized/ops.inc"
 #include "signal/ops.inc"

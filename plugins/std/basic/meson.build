@@ -10,6 +10,7 @@ std_sources += files(
   'generate.c',
   'indices.c',
   'non_zero.c',
+  'pack.c',
   'pad.c',
   'random.c',
   'reduce.c',

@@ -185,6 +185,22 @@ SINCE1(14, "Trilu<upper: int = 1>(input: T[*S], k?: int64) -> (output: T[*S]) wh
        "Keeps the upper or lower triangle of each matrix, from diagonal k.", std_trilu,
        std_trilu_infer, SAMPLES({"inputs": {"input": [[1, 2], [3, 4]], "k": 1}}), GRADIENT(Trilu)),
 
+#define CODING "<axis: int = -1, bits?: int, radix?: int, group_size?: int"
+SINCE1(29,
+       "Pack" CODING ", output_type: int = 2>(X: uint8) -> (Y: TStorage) "
+       "where TStorage: uint8 | uint32",
+       "Packs small codes along an axis into words, by bits or as the digits of a radix.",
+       std_pack_codes, std_pack_codes_infer,
+       SAMPLES({"attributes": {"bits": 5}, "inputs": {"X": [1, 2, 3]}, "expected": {"Y": [65, 12]}},
+               {"attributes": {"radix": 3, "group_size": 5, "output_type": 12, "axis": 0},
+                "inputs": {"X": [[1, 2], [2, 0]]}})),
+SINCE1(29,
+       "Unpack" CODING ">(X: TStorage, count: int64) -> (Y: uint8) where TStorage: uint8 | uint32",
+       "The reverse of Pack, which gives `count` codes along the axis.", std_unpack_codes,
+       std_unpack_codes_infer,
+       SAMPLES({"attributes": {"bits": 5}, "expected": {"Y": [1, 2, 3]},
+                "inputs": {"X": {"dtype": "uint8", "data": [65, 12]}, "count": 3}})),
+
 /* ---- Indexing ---- */
 
 #define INDEXED " where T: data, Tind: int32 | int64"

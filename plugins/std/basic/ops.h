@@ -56,6 +56,9 @@ std_callback std_arg_max, std_arg_min, std_arg_infer, std_top_k, std_top_k_infer
 /* non_zero.c */
 std_callback std_non_zero, std_non_zero_infer;
 
+/* pack.c */
+std_callback std_pack_codes, std_pack_codes_infer, std_unpack_codes, std_unpack_codes_infer;
+
 /* unique.c */
 std_callback std_unique, std_unique_infer;
 

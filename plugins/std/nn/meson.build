@@ -10,6 +10,7 @@ std_sources += files(
   'global_pool.c',
   'layer.c',
   'layer_normalization.c',
+  'linear_attention.c',
   'matmul.c',
   'normalization.c',
   'operand.c',

@@ -12,7 +12,7 @@ enum { EPSILON };
 /* ---- BatchNormalization ---- */
 
 /* Before version 14, asking for more outputs was what chose training. */
-static oph_code refuse_training(oph_call *call) {
+oph_code nn_refuse_training(oph_call *call) {
     if (std_int_attribute_or(call, "training_mode", 0)) {
         return oph_fail(call, OPH_UNSUPPORTED,
                         "\"training_mode\" is not supported; export the model for inference");
@@ -27,7 +27,7 @@ static oph_code refuse_training(oph_call *call) {
 }
 
 oph_code nn_batch_normalization_infer(oph_call *call) {
-    STD_TRY(refuse_training(call));
+    STD_TRY(nn_refuse_training(call));
     return nn_batch_normalization_check(call);
 }
 

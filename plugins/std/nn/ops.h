@@ -21,11 +21,14 @@ std_callback nn_resize, nn_resize_infer;
 
 std_callback nn_batch_normalization, nn_batch_normalization_infer, nn_instance_normalization;
 std_callback nn_batch_normalization_check; /* of the inputs alone */
+std_callback nn_refuse_training;
 std_callback nn_layer_normalization, nn_layer_normalization_infer;
 
 std_callback nn_softmax, nn_log_softmax, nn_flat_softmax, nn_flat_log_softmax, nn_softmax_infer;
 
 std_callback nn_rnn, nn_rnn_infer, nn_gru, nn_gru_infer, nn_lstm, nn_lstm_infer;
 nn_preparer nn_rnn_prepare, nn_gru_prepare, nn_lstm_prepare;
+
+std_callback nn_linear_attention, nn_linear_attention_infer;
 
 #endif

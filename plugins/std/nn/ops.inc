@@ -144,6 +144,21 @@ SINCE1(13, SOFTMAX("LogSoftmax", -1,
 
 /* ---- Recurrent layers ---- */
 
+#define LINEAR_ATTENTION(attributes, outputs)                                                      \
+    "LinearAttention<q_num_heads: int, kv_num_heads: int, scale: float = 0.0, "                    \
+    "update_rule: string = \"gated_delta\", chunk_size: int = 64" attributes ">"                   \
+    "(query: T[B, L, ?], key: T[B, L, ?], value: T[B, L, ?], past_state?: S[B, ?, ?, ?], "         \
+    "decay?: T[B, L, ?], beta?: T[B, L, ?]) -> (output: T[B, L, ?], present_state: S" outputs ") " \
+    "where T: float, S: float",                                                                    \
+    "Attention whose memory is one matrix for each head, which each token decays and corrects.",   \
+    nn_linear_attention, nn_linear_attention_infer,                                                \
+    SAMPLES({"attributes": {"q_num_heads": 4, "kv_num_heads": 2},                                  \
+             "inputs": {"query": {"shape": [2, 3, 12]}, "key": {"shape": [2, 3, 6]},               \
+                        "value": {"shape": [2, 3, 10]}, "past_state": {"shape": [2, 2, 3, 5]},     \
+                        "decay": {"shape": [2, 3, 2]}, "beta": {"shape": [2, 3, 1]}}})
+SINCE1(27, LINEAR_ATTENTION("", "")),
+SINCE1(29, LINEAR_ATTENTION(", v_num_heads: int = 0", ", states?: S")),
+
 #define LAYOUT ", layout: int = 0"
 #define RECURRENT(name, activations, attributes, inputs, outputs)                                  \
     name "<activation_alpha?: floats, activation_beta?: floats, " activations ", clip?: float, "   \

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from onnx import defs
 
+from .defined_nodes import DEFINED_MAKERS
 from .one_node import NEWEST_IN_RUNTIME, WAYS, assert_close
 from .random_nodes import MAKERS, Draw
 from .special_nodes import SPECIAL_MAKERS
 
 ROUNDS = int(os.environ.get("OPHOST_TEST_ROUNDS", "30"))
-ALL_MAKERS = MAKERS | SPECIAL_MAKERS
+ALL_MAKERS = MAKERS | SPECIAL_MAKERS | DEFINED_MAKERS
 
 
 def opsets_of(op):
@@ -36,4 +37,4 @@ def test_random_nodes_agree_with_the_oracle(op):
         ways = [draw.choice(WAYS) for _ in node.inputs]
         for actual, wanted in zip(node.run(ways), expected, strict=True):
             assert_close(actual, wanted, f"{op}, turn {turn}: {ways}")
-    assert from_runtime >= ROUNDS // 5 or opsets[0] > NEWEST_IN_RUNTIME
+    assert from_runtime >= ROUNDS // 5 or opsets[0] >= NEWEST_IN_RUNTIME

@@ -12,7 +12,7 @@ from .test_random import ALL_MAKERS
 
 OPS = {*ALL_MAKERS, "Gemm", "MatMul", "Conv", "AveragePool", "GlobalAveragePool", "MaxPool", "RNN"}
 OPS |= {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-OPS |= {"Bernoulli", "Multinomial"}
+OPS |= {"Bernoulli", "Multinomial", "Scatter", "Upsample"}
 OPS |= {"GRU", "LSTM", "BatchNormalization", "LayerNormalization", "Softmax", "LogSoftmax"}
 OPS |= {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger"}
 OPS |= {"QLinearMatMul", "ConvInteger", "QLinearConv"}
@@ -55,16 +55,15 @@ def types_of(kind, constraints):
     return set().union(*(CLASSES.get(word.strip(), {word.strip()}) for word in words))
 
 
-def test_each_version_in_force_from_opset_11_is_registered(plugin):
-    opsets = range(11, defs.onnx_opset_version() + 1)
+def test_each_version_in_force_from_opset_7_is_registered(plugin):
+    opsets = range(7, defs.onnx_opset_version() + 1)
     expected = {
         (op, defs.get_schema(op, opset).since_version)
         for op in OPS
         for opset in opsets
         if defs.has(op, opset)
     }
-    assert {(op["name"], op["since"]) for op in plugin["ops"]} >= expected
-    assert {op["name"] for op in plugin["ops"]} == OPS
+    assert sorted((op["name"], op["since"]) for op in plugin["ops"]) == sorted(expected)
     assert (plugin["domain"], plugin["version"]) == ("", opsets[-1])
 
 

@@ -59,15 +59,32 @@ def _all_along_axis(use: Use) -> Layout:
     return use.along([use.attribute("axis")])
 
 
-def _by_first_axis(*positions: int) -> Rule:
-    """Of an op that treats each item of the first axis of these inputs by itself."""
+def _by_first_axis(*positions: int, never: Sequence[int] = ()) -> Rule:
+    """Of an op that treats each item of the first axis of these inputs by itself, if it has none
+    of those in `never`."""
 
     def rule(use: Use) -> Layout:
         use.steps_only_in(*filter(use.has, positions))
-        require(use.layout.axes == (0,))
+        require(use.layout.axes == (0,) and not any(map(use.has, never)))
         return use.layout
 
     return rule
+
+
+def _loss(use: Use) -> list[Layout]:
+    each = _by_first_axis(0, 1)(use)
+    return [each if use.attribute("reduction") == "none" else use.pooled(), each]
+
+
+def _compressed_axes(use: Use) -> Iterable[int]:
+    return range(use.rank()) if use.attribute("axis") is None else [use.attribute("axis")]
+
+
+def _scaled_axes(use: Use) -> Iterable[int]:
+    """Those along which a quantization's scale varies."""
+    if use.attribute("block_size"):
+        return range(use.rank())
+    return [use.attribute("axis")] if use.rank(1) else []
 
 
 def _sliced_axes(use: Use) -> Iterable[int]:
@@ -195,24 +212,28 @@ _RULES_BY_NAMES: dict[str, Rule] = {
     """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast Ceil Celu Cos Cosh Elu Erf Exp Floor
     Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Mish Neg Not Reciprocal Relu
     Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu
-    Bernoulli BitCast Expm1 Log1p RandomNormalLike RandomUniformLike
+    Bernoulli BitCast Expm1 GeGLU Log1p SwiGLU RandomNormalLike RandomUniformLike
     Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Clip Div Dropout Equal Greater GreaterOrEqual
     Less LessOrEqual Max Mean Min Mod Mul Or Pow PRelu Sub Sum Where Xor""": _elementwise,
     """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd
     ReduceSum ReduceSumSquare""": _reduce,
-    "ArgMax ArgMin Hardmax LogCumSumExp LogSoftmax LpNormalization Softmax Split TopK": _along(
-        lambda use: [use.attribute("axis")]
-    ),
-    "AveragePool GlobalAveragePool GlobalMaxPool MaxPool": _along(_pooled_axes),
-    "BatchNormalization Conv ConvTranspose DepthToSpace InstanceNormalization SpaceToDepth": _along(
-        _image_axes
-    ),
+    """ArgMax ArgMin Hardmax LogCumSumExp LogSoftmax LpNormalization Pack Softmax Split TopK
+    Unpack""": _along(lambda use: [use.attribute("axis")]),
+    "AveragePool GlobalAveragePool GlobalLpPool GlobalMaxPool LpPool MaxPool": _along(_pooled_axes),
+    """BatchNormalization Conv ConvTranspose DepthToSpace GroupNormalization InstanceNormalization
+    LRN SpaceToDepth""": _along(_image_axes),
+    "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss": _loss,
     "Concat GatherElements ScatterElements": _all_along_axis,
     "GRU LSTM RNN": _recurrent,
+    "Attention": _by_first_axis(0, 1, 2, 4, 5, 6, never=[3]),
+    "CausalConvWithState": _by_first_axis(0, 3),
+    "CenterCropPad": _along(lambda use: use.attribute("axes") or range(use.rank())),
+    "Compress": _along(_compressed_axes),
     "CastLike": lambda use: use.layouts[0],
     "ConstantOfShape": _size_rules.constant_of_shape,
     "CumProd CumSum": _along(lambda use: use.numbers(1)),
     "DFT": _along(lambda use: [use.numbers(2)[0] if use.has(2) else -2, -1]),
+    "DequantizeLinear QuantizeLinear": _along(_scaled_axes),
     "Einsum": _einsum,
     "Expand": _size_rules.expand,
     "Flatten": _size_rules.flatten,
@@ -220,12 +241,15 @@ _RULES_BY_NAMES: dict[str, Rule] = {
     "GatherND": _gather_nd,
     "Gemm": _gemm,
     "GridSample": _by_first_axis(0, 1),
-    "LayerNormalization": _layer_normalization,
+    "LayerNormalization RMSNormalization": _layer_normalization,
+    "LinearAttention": _by_first_axis(*range(6)),
+    "MeanVarianceNormalization": _along(lambda use: use.attribute("axes") or range(use.rank())),
     "MatMul": _mat_mul,
     "OneHot": lambda use: _inserting(use, [use.attribute("axis")]),
     "Pad": _along(_padded_axes),
     "Reshape": _size_rules.reshape,
     "Resize": _along(_resized_axes),
+    "RotaryEmbedding": lambda use: _by_first_axis(*([0, 3] if use.has(3) else range(3)))(use),
     "Shape": _size_rules.shape,
     "Slice": _along(_sliced_axes),
     "Squeeze": _squeeze,

@@ -81,9 +81,11 @@ USES = {
     "Where": [lambda op, x, axis: op(varying(x, axis) > 1.5, x, -x)],
     "Cast BitCast": [lambda op, x, axis: op(x, to=6)],
     "CastLike": [lambda op, x, axis: x + op(axis, x), lambda op, x, axis: op(x, np.int32(0))],
-    "Softmax LogSoftmax ArgMax ArgMin LogCumSumExp": [lambda op, x, axis: op(x, axis=axis)],
+    "Softmax LogSoftmax ArgMax ArgMin LogCumSumExp Hardmax LpNormalization": [
+        lambda op, x, axis: op(x, axis=axis)
+    ],
     """ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMin ReduceMean ReduceProd ReduceSum
-    ReduceSumSquare""": [
+    ReduceSumSquare ReduceLogSum""": [
         lambda op, x, axis: op(x, [axis], keepdims=axis % 2),
         lambda op, x, axis: op(x, STD.neg.node([-axis])),
     ],
@@ -175,7 +177,7 @@ USES = {
         lambda op, x, axis: op(x, varying(x, axis), equation="...y,...y"),
     ],
     "Conv ConvTranspose": [lambda op, x, axis: op(x, table(len(x.shape))[:, :, :2])],
-    "AveragePool MaxPool": [lambda op, x, axis: op(x, kernel_shape=window(x))],
+    "AveragePool LpPool MaxPool": [lambda op, x, axis: op(x, kernel_shape=window(x))],
     "BatchNormalization": [lambda op, x, axis: op(x, *table(2), training_mode=axis % 2)],
     "InstanceNormalization": [lambda op, x, axis: op(x, *table(2)[:2])],
     "DepthToSpace SpaceToDepth": [
@@ -186,14 +188,49 @@ USES = {
         lambda op, x, axis: op(x, None, along(x, axis, 2, 1), mode="linear"),
         lambda op, x, axis: op(x, None, None, [SIZE], axes=[axis]),
     ],
+    "Attention": [lambda op, x, axis: op(*[moved(x, axis, -2)] * 3, q_num_heads=1, kv_num_heads=1)],
+    "LinearAttention": [
+        lambda op, x, axis: op(
+            *[moved(x, axis, 1)] * 3, q_num_heads=1, kv_num_heads=1, update_rule="linear"
+        )[0]
+    ],
+    "RotaryEmbedding": [lambda op, x, axis: op(x, x[..., :2], x[..., 2:], num_heads=1)],
+    "CausalConvWithState": [lambda op, x, axis: op(moved(x, axis, -1), table(3)[:, :1])[0]],
+    "RMSNormalization": [
+        lambda op, x, axis: op(x, table(1), axis=axis),
+        lambda op, x, axis: op(x, varying(x, axis)),
+    ],
+    "GroupNormalization": [lambda op, x, axis: op(x, *table(2)[:2], num_groups=2)],
+    "LRN": [lambda op, x, axis: op(x, size=3, alpha=1.0)],
+    "MeanVarianceNormalization": [
+        lambda op, x, axis: op(x, axes=[axis]),
+        lambda op, x, axis: op(x, axes=[]),
+    ],
+    "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss": [
+        lambda op, x, axis: op(x, whole(x[..., 0]), reduction=["none", "sum"][axis % 2])
+    ],
+    "CenterCropPad": [lambda op, x, axis: op(x, [2], axes=[axis])],
+    "Compress": [lambda op, x, axis: op(x, [False, True], axis=axis)],
+    "QuantizeLinear": [
+        lambda op, x, axis: op(x, np.float32(0.5)),
+        lambda op, x, axis: op(x, table(1), axis=axis),
+    ],
+    "DequantizeLinear": [
+        lambda op, x, axis: op(STD.cast(x, to=2), np.float32(0.5)),
+        lambda op, x, axis: op(STD.cast(x, to=2), table(1), axis=axis),
+    ],
+    "Pack": [lambda op, x, axis: op(STD.cast(x, to=2), bits=2, axis=axis)],
+    "Unpack": [lambda op, x, axis: op(STD.cast(x, to=2), 2 * SIZE, bits=4, axis=axis)],
     "RNN": [recurrent(1)],
     "GRU": [recurrent(3)],
     "LSTM": [recurrent(4)],
 }
 USES = {name: uses for names, uses in USES.items() for name in names.split()}
 NEVER = set(
-    """MelWeightMatrix Multinomial NonMaxSuppression NonZero RandomNormal RandomUniform RoiAlign
-    ScatterND Size Unique""".split()  # noqa: SIM905
+    """AffineGrid BlackmanWindow ConvInteger DynamicQuantizeLinear EyeLike GroupedMatMul
+    HammingWindow HannWindow MatMulInteger MelWeightMatrix Multinomial NonMaxSuppression
+    NonZero QLinearConv QLinearMatMul RandomNormal RandomUniform RoiAlign Scatter ScatterND
+    Size Unique Upsample""".split()  # noqa: SIM905
 )
 
 
@@ -217,7 +254,7 @@ def agrees(function, close):
 @pytest.mark.parametrize("op", list(STD), ids=lambda op: op.__name__)
 def test_each_standard_op_agrees_or_is_refused(op, close):
     name = repr(op).removeprefix("<op ").partition("(")[0].partition("<")[0]
-    is_private = "." in name
+    is_private = "." in name or name.startswith("_")
     accepted = []
     for use in USES.get(name, [on_every_input]):
         for axis in (0, 1, 2, -1) if name in USES else [0]:
