@@ -20,6 +20,7 @@ enum { CACHED_WORD_COSTS = 4 };
 typedef struct search_cache {
     pthread_mutex_t lock;
     cached *graph;                         /* a search_graph */
+    cached *next_labels;                   /* followed by a label_set for each state */
     cached *word_costs[CACHED_WORD_COSTS]; /* the newest first */
     _Atomic uint64_t bytes;                /* of those */
     _Atomic uint64_t lm_fingerprint;       /* once the FST has served as a language model */
@@ -31,6 +32,7 @@ static inline void cached_release(oph_call *call, cached *block) {
 
 static inline void search_cache_clear(oph_call *call, search_cache *cache) {
     cached_release(call, cache->graph);
+    cached_release(call, cache->next_labels);
     for (int i = 0; i < CACHED_WORD_COSTS; i++) cached_release(call, cache->word_costs[i]);
 }
 

@@ -5,6 +5,7 @@ fst_search_sources = files(
   'decode.c',
   'graph.c',
   'history.c',
+  'next_labels.c',
   'rewrite.c',
   'search.c',
   'snapshot.c',

@@ -156,10 +156,7 @@ static oph_code check_token_type(oph_call *call) {
 
 static oph_code read_text(search *self, const void *context, int64_t item) {
     labels text = ((const labels *)context)[item];
-    for (int64_t i = 0; i < text.count && self->tokens.current.count; i++) {
-        TRY(search_read_label(self, text.items[i]));
-    }
-    return OPH_OK;
+    return search_read_text(self, text.items, text.count);
 }
 
 static oph_code search_texts(side input, const struct token_type *type, fst *machine,
@@ -167,6 +164,7 @@ static oph_code search_texts(side input, const struct token_type *type, fst *mac
     oph_call *call = input.call;
     search_setup setup = {.nbest = 1, .ctc_blank = NO_BLANK};
     TRY(search_graph_of(call, machine, &setup.graph));
+    TRY(next_labels_of(call, machine, setup.graph, &setup.next_labels));
     const oph_string *texts = oph_strings(oph_input(call, 1));
     labels *inputs = oph_scratch(call, found->count * sizeof(labels));
     if (!inputs) return OPH_OUT_OF_MEMORY;

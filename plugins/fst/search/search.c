@@ -16,11 +16,12 @@
 #define SPECIALIZED static inline __attribute__((always_inline))
 typedef enum search_mode {
     PLAIN,    /* one path for each token, and only the graph's own costs */
+    TEXT,     /* likewise, and only to states that can read on */
     ONE_BEST, /* one path for each token */
     N_BEST,
 } search_mode;
 
-enum { NOT_QUEUED = -2, PREFETCH_LEAD = 4, FEWEST_LINKS_TO_COLLECT = 4096 };
+enum { NOT_QUEUED = -2, PREFETCH_LEAD = 8, FEWEST_LINKS_TO_COLLECT = 4096 };
 
 /* An epsilon arc must gain more than this, or rounding could make a cycle of cost 0 negative. */
 static const double EPSILON_TOLERANCE = 1e-6;
@@ -101,7 +102,7 @@ static void add_word_cost(search *self, move *step) {
 SPECIALIZED move follow(search *self, token from, const search_arc *arc, double cost,
                         search_mode mode) {
     move step = {{arc->next_state, 0, FST_EPSILON}, cost, arc->word, NO_FRAME};
-    if (mode == PLAIN) return step;
+    if (mode == PLAIN || mode == TEXT) return step;
     step.to.lm_state = from.lm_state;
     step.to.last_label = from.last_label;
     const word_costs *costs = self->setup->words;
@@ -176,6 +177,10 @@ SPECIALIZED change arrive(search *self, const origin *from, const move *step, do
     return NEW_BEST;
 }
 
+static inline bool can_read_on(const search *self, const search_arc *arc) {
+    return self->setup->next_labels[arc->next_state] & self->wanted;
+}
+
 /* ---- Epsilon arcs ---- */
 
 typedef struct queue {
@@ -222,6 +227,7 @@ SPECIALIZED oph_code follow_epsilons(search *self, search_mode mode) {
         if (from.paths[0].cost > self->cutoff) continue;
         search_state arcs = graph->states[from.token.state];
         for (uint32_t i = arcs.epsilons; i < arcs.emitting; i++) {
+            if (mode == TEXT && !can_read_on(self, &graph->arcs[i])) continue;
             move step = follow(self, from.token, &graph->arcs[i], graph->arcs[i].weight, mode);
             if (from.paths[0].cost + step.cost > self->cutoff) continue;
             int32_t index, count = tokens->current.count;
@@ -237,6 +243,10 @@ SPECIALIZED oph_code follow_epsilons(search *self, search_mode mode) {
 }
 
 /* ---- Steps ---- */
+
+static void check_step_count(search *self, int64_t count) {
+    if (count > INT32_MAX - self->frame_count) stop_at_fault(self, (search_fault){TOO_LARGE, 0});
+}
 
 static void begin_step(search *self) {
     frontier *tokens = &self->tokens.current;
@@ -258,7 +268,9 @@ SPECIALIZED void try_move(search *self, const origin *from, const move *step, bo
     if (!(cost <= self->cutoff)) return;
     if (cost + self->beam < self->cutoff) self->cutoff = cost + self->beam;
     int32_t index;
-    if (!only_looks) arrive(self, from, step, 0, &index, mode);
+    if (only_looks) return;
+    __builtin_prefetch(&self->setup->graph->states[step->to.state]);
+    arrive(self, from, step, 0, &index, mode);
 }
 
 /* Moves a previous token on by one frame, whose scores are `row`. */
@@ -318,16 +330,13 @@ SPECIALIZED oph_code read_frame(search *self, const float *row, search_mode mode
 
 oph_code search_read_frames(search *self, const float *log_probs, int64_t frame_count,
                             int64_t column_count) {
-    if (frame_count > INT32_MAX - self->frame_count) {
-        stop_at_fault(self, (search_fault){TOO_LARGE, 0});
-    }
+    check_step_count(self, frame_count);
+    search_mode mode = mode_of(self->setup);
     for (int64_t i = 0; i < frame_count && self->poll->code == OPH_OK; i++) {
         const float *row = log_probs + i * column_count;
-        switch (mode_of(self->setup)) {
-        case PLAIN: read_frame(self, row, PLAIN); break;
-        case ONE_BEST: read_frame(self, row, ONE_BEST); break;
-        case N_BEST: read_frame(self, row, N_BEST); break;
-        }
+        if (mode == PLAIN) read_frame(self, row, PLAIN);
+        if (mode == ONE_BEST) read_frame(self, row, ONE_BEST);
+        if (mode == N_BEST) read_frame(self, row, N_BEST);
     }
     return self->poll->code;
 }
@@ -343,29 +352,36 @@ static const search_arc *find_label(const search_arc *arcs, uint32_t count, int3
     return arcs;
 }
 
-oph_code search_read_label(search *self, int32_t label) {
+static oph_code read_label(search *self, int32_t label) {
     const search_graph *graph = self->setup->graph;
-    if (self->frame_count == INT32_MAX) {
-        stop_at_fault(self, (search_fault){TOO_LARGE, 0});
-        return self->poll->code;
-    }
     begin_step(self);
     origin from;
     for (int32_t i = 0; i < self->tokens.previous.count; i++) {
-        copy_origin(self, &self->tokens.previous, i, &from, PLAIN);
+        copy_origin(self, &self->tokens.previous, i, &from, TEXT);
         const search_state *state = &graph->states[from.token.state];
         const search_arc *end = graph->arcs + state[1].epsilons;
         const search_arc *first =
             find_label(graph->arcs + state->emitting, state[1].epsilons - state->emitting, label);
         const search_arc *arc = first;
         for (; arc < end && arc->label == label; arc++) {
-            move step = follow(self, from.token, arc, arc->weight, PLAIN);
+            if (!can_read_on(self, arc)) continue;
+            move step = follow(self, from.token, arc, arc->weight, TEXT);
             int32_t index;
-            arrive(self, &from, &step, 0, &index, PLAIN);
+            arrive(self, &from, &step, 0, &index, TEXT);
         }
         TRY(poll_after(self->poll, LOOKUP_WORK * (1 + arc - first)));
     }
-    return follow_epsilons(self, PLAIN);
+    return follow_epsilons(self, TEXT);
+}
+
+oph_code search_read_text(search *self, const int32_t *labels, int64_t count) {
+    check_step_count(self, count);
+    for (int64_t i = 0; i < count && self->tokens.current.count && self->poll->code == OPH_OK;
+         i++) {
+        self->wanted = label_set_of(i + 1 < count ? labels[i + 1] : FST_EPSILON);
+        read_label(self, labels[i]);
+    }
+    return self->poll->code;
 }
 
 /* ---- The start and the end ---- */

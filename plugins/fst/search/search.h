@@ -1,7 +1,8 @@
-/* Viterbi beam search by token passing. It reads frames of scores, or single labels. */
+/* Viterbi beam search by token passing. It reads frames of scores, or a text of labels. */
 #ifndef FST_SEARCH_SEARCH_H
 #define FST_SEARCH_SEARCH_H
 
+#include "next_labels.h"
 #include "tokens.h"
 #include "words.h"
 
@@ -10,8 +11,9 @@ enum { NO_BLANK = -1 };
 /* What to search and how. Any number of searches may share one. */
 typedef struct search_setup {
     const search_graph *graph;
-    const fst *lm;     /* or NULL */
-    word_costs *words; /* or NULL */
+    const fst *lm;                /* or NULL */
+    word_costs *words;            /* or NULL */
+    const label_set *next_labels; /* for search_read_text alone */
     pruning limits;
     int32_t nbest;
     double acoustic_scale;
@@ -35,6 +37,7 @@ typedef struct search {
     int32_t collect_at;  /* so many links */
     double beam;         /* of this step */
     double cutoff;       /* no dearer path is made in this step */
+    label_set wanted;    /* in a text, what comes after this step */
     search_fault fault;
 } search;
 
@@ -55,8 +58,9 @@ oph_code search_start(search *self);
 oph_code search_read_frames(search *self, const float *log_probs, int64_t frame_count,
                             int64_t column_count);
 
-/* Takes only the arcs with `label`, and prunes nothing. It has no use for `words` or CTC. */
-oph_code search_read_label(search *self, int32_t label);
+/* Keeps every path that can go on to read all of `labels` and end. It has no use for `words`, CTC
+ * or more than one best. */
+oph_code search_read_text(search *self, const int32_t *labels, int64_t count);
 
 /* Gives the `nbest` cheapest distinct hypotheses. If `may_end`, they are those that end in a final
  * state, unless there are none; `*out_has_ended` says which. */
