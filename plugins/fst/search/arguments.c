@@ -127,13 +127,13 @@ oph_code check_scores(oph_call *call, const oph_tensor *log_probs, int64_t item,
 /* The outputs that have a row for each hypothesis, and a column for each word. */
 static const struct word_output {
     int output;
-    size_t field; /* of a word */
     int32_t padding;
+    size_t field; /* of a word */
 } word_outputs[] = {
-    {LABELS, offsetof(word, label), FST_EPSILON},
-    {FRAMES, offsetof(word, frame), NO_FRAME},
-    {START_FRAMES, offsetof(word, start_frame), NO_FRAME},
-    {NBEST_LABELS, offsetof(word, label), FST_EPSILON},
+    {LABELS, FST_EPSILON, offsetof(word, label)},
+    {FRAMES, NO_FRAME, offsetof(word, frame)},
+    {START_FRAMES, NO_FRAME, offsetof(word, start_frame)},
+    {NBEST_LABELS, FST_EPSILON, offsetof(word, label)},
 };
 
 static oph_code write_words(oph_call *call, const results *found, struct word_output kind) {

@@ -32,18 +32,18 @@ typedef struct layout {
     map word_of_label;
 } layout;
 
-static oph_code number_word(layout *work, int32_t label) {
-    if (map_find(&work->word_of_label, label) >= 0) return OPH_OK;
+static oph_code add_word(layout *work, int32_t label) {
     TRY(map_add(work->poll.call, &work->word_of_label, label, (int32_t)work->word_of_label.count));
     return list_append(work->poll.call, &work->word_labels, &label, sizeof label);
 }
 
 static oph_code number_words(layout *work) {
-    TRY(number_word(work, FST_EPSILON));
+    TRY(add_word(work, FST_EPSILON));
     for (int32_t state = 0; state < work->machine->table.state_count; state++) {
         uint32_t count = fst_copy_arcs(work->machine, state, work->arcs);
         for (uint32_t i = 0; i < count; i++) {
-            if (work->arcs[i].output_label) TRY(number_word(work, work->arcs[i].output_label));
+            int32_t label = work->arcs[i].output_label;
+            if (map_find(&work->word_of_label, label) < 0) TRY(add_word(work, label));
         }
         TRY(poll_after(&work->poll, LOOKUP_WORK * (1 + (int64_t)count)));
     }

@@ -1,0 +1,102 @@
+/* The FST searches under the sanitizers: growing, collecting, threads and failing allocations. */
+#include <unistd.h>
+
+#include <ophost/testing.h>
+
+enum { BRANCHES = 300, BATCH = 4, FRAMES = 200 };
+
+static char graph_path[] = "fst-graph-XXXXXX";
+static char lm_path[] = "fst-lm-XXXXXX";
+
+/* Reading "a" has many branches, which an epsilon arc joins again. Branch k outputs one of the
+ * letters b to f and costs k, so the best is b. In the model, b costs 1 and the others 2. */
+static bool write_files(void) {
+    FILE *graph = fdopen(mkstemp(graph_path), "w"), *lm = fdopen(mkstemp(lm_path), "w");
+    if (!graph || !lm) return false;
+    for (int k = 0; k < BRANCHES; k++) {
+        (void)fprintf(graph, "0 %d %d %d %d\n%d 0 0 0\n", k + 1, 'a', 'b' + k % 5, k, k + 1);
+    }
+    (void)fprintf(graph, "0\n");
+    for (int word = 'b'; word <= 'f'; word++) {
+        (void)fprintf(lm, "0 1 %d %d %d\n", word, word, word == 'b' ? 1 : 2);
+    }
+    (void)fprintf(lm, "1 0 0 0\n0\n");
+    return fclose(graph) == 0 && fclose(lm) == 0;
+}
+
+/* Nodes that give `costs` from `graph`, `lm` and `x`, which is zeros. */
+typedef struct job {
+    const char *nodes;
+    int64_t batch;
+    int64_t frames;
+    float cost; /* of each item */
+} job;
+
+static oph_error *run(oph_host *host, void *context) {
+    static float zeros[BATCH * FRAMES];
+    const job *work = context;
+    char text[1024];
+    (void)snprintf(text, sizeof text,
+                   "<ir_version: 10, opset_import: [\"fst\": 1]>"
+                   "test (float[B, T, 1] x) => (float[N] costs)"
+                   "<int32[1] boosted = {99}, float[1] boost = {0.5}, bool yes = {1},"
+                   " string[2] texts = {\"aaa\", \"aaa\"}> {"
+                   "graph = fst.OpenFstLoad<filename = \"%s\">()"
+                   "lm = fst.OpenFstLoad<filename = \"%s\">() %s }",
+                   graph_path, lm_path, work->nodes);
+    oph_session *session = NULL;
+    oph_error *error = oph_test_create_session(host, text, &session);
+    if (error) return error;
+    int64_t shape[] = {work->batch, work->frames, 1};
+    oph_tensor x = {zeros, .rank = 3, .dtype = OPH_FLOAT32, .shape = shape};
+    oph_value *value = NULL;
+    error = oph_session_run(session, NULL, OPH_INPUTS(&x), &(const char *){"costs"}, &value, 1);
+    for (int64_t i = 0; !error && i < oph_count(oph_value_tensor(value)); i++) {
+        assert_float_equal(oph_f32(oph_value_tensor(value))[i], work->cost, 1e-3);
+    }
+    oph_value_release(value);
+    oph_session_release(session);
+    return error;
+}
+
+#define WIDE "label_offset = 97, beam = 1000.0"
+#define PLAIN "labels, costs = fst.OpenFstDecode<" WIDE ", max_active = 150>(graph, x)"
+#define N_BEST                                                                                     \
+    "a, costs, b, c, d, e, f = fst.OpenFstDecode<" WIDE ", nbest = 3>"                             \
+    "(graph, x, , lm, boosted, boost)"
+#define CHUNKS                                                                                     \
+    "search = fst.OpenFstSearch()"                                                                 \
+    "a, b = fst.OpenFstDecodeChunk<" WIDE ", drop_settled = 1>(search, graph, x, , lm)"            \
+    "c, costs = fst.OpenFstDecodeChunk<" WIDE ">(search, , x, yes)"
+#define REWRITE "results, costs = fst.OpenFstRewrite<token_type = \"utf8\">(graph, texts)"
+
+static oph_test *prepare(void **state) {
+    oph_test *test = *state;
+    oph_assert_ok(oph_host_load_plugin(test->host, FST_PLUGIN, NULL));
+    return test;
+}
+
+static void long_searches_share_threads(void **state) {
+    oph_test_reopen(*state, 0, 3);
+    oph_test *test = prepare(state);
+    oph_assert_ok(run(test->host, &(job){PLAIN, BATCH, FRAMES, 0}));
+    oph_assert_ok(run(test->host, &(job){N_BEST, BATCH, FRAMES, FRAMES}));
+    oph_assert_ok(run(test->host, &(job){CHUNKS, 1, FRAMES, 2 * FRAMES}));
+}
+
+static void each_allocation_may_fail(void **state) {
+    oph_test *test = prepare(state);
+    job jobs[] = {{N_BEST, 2, 3, 3}, {CHUNKS, 1, 3, 6}, {REWRITE, 0, 0, 0}};
+    for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
+        assert_true(oph_test_fail_each_allocation(test, run, &jobs[i]) > 10);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        oph_unit_test(long_searches_share_threads),
+        oph_unit_test(each_allocation_may_fail),
+    };
+    int failures = write_files() ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
+    return (unlink(graph_path) | unlink(lm_path)) != 0 || failures;
+}
