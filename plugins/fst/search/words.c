@@ -84,23 +84,26 @@ static int32_t as_lm_word(const pricing *work, int32_t label) {
     return label == FST_EPSILON || label == work->options->backoff_label ? FST_NO_LABEL : label;
 }
 
-/* Words are matched by name, or by label if the model has no names. */
+/* Words are matched by name if both sides have names, and otherwise by label. */
 static oph_code match_words(pricing *work) {
     const symbol_table *names = fst_symbols(work->machine, false);
     const symbol_table *lm_names = fst_symbols(work->options->lm, true);
-    if (lm_names && !names) {
+    bool is_by_name = names && lm_names;
+    if (!is_by_name && (names || lm_names) && (names ? names : lm_names)->has_own_labels) {
         return FAIL(work->poll.call, OPH_INVALID_ARGUMENT,
-                    "the words of \"lm\" have names, but the graph's have none to match them by; "
-                    "give the graph's OpenFstLoad a symbol file as \"osymbols\"");
+                    "the words of %s were numbered in loading it, and those of %s have no names to "
+                    "match them by; give its OpenFstLoad a symbol file as \"%s\"",
+                    names ? "the graph" : "\"lm\"", names ? "\"lm\"" : "the graph",
+                    names ? "isymbols" : "osymbols");
     }
     if (lm_names) {
         oph_string unknown = {"<unk>", 5};
         work->costs->unknown_label = as_lm_word(work, symbols_label(lm_names, unknown));
     }
-    bool has_match = !lm_names || work->graph->word_count == 1;
+    bool has_match = !is_by_name || work->graph->word_count == 1;
     for (int32_t word = 1; word < work->graph->word_count; word++) {
         int32_t label = work->graph->word_labels[word];
-        if (lm_names) label = symbols_label(lm_names, symbols_name(names, label));
+        if (is_by_name) label = symbols_label(lm_names, symbols_name(names, label));
         work->words[word].lm_label = as_lm_word(work, label);
         has_match |= work->words[word].lm_label != FST_NO_LABEL;
         TRY(poll_after(&work->poll, 4 * LOOKUP_WORK));

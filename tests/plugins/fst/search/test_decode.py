@@ -279,6 +279,11 @@ def test_words_are_matched_by_name_and_unknown_ones_cost_what_is_said(fst, load,
     assert decode(unigrams(load, B=1, AB=3, unk=4), unknown_cost=3, lm_weight=2) == ([2], 6)
 
 
+def test_words_are_matched_by_label_if_one_side_has_no_names(fst, load, tree):
+    for graph, lm in [(tree, load("0 0 3 3 2\n0\n")), (load("0 0 3 1\n0\n"), unigrams(load, B=2))]:
+        assert fst.open_fst_decode(graph, spelt("b"), lm=lm)[1] == 2
+
+
 def test_each_call_has_its_own_boosts_and_a_large_one_prunes_no_other_word(fst, load, tree):
     lm = unigrams(load, B=1, AB=2, AC=30)
 
@@ -340,7 +345,10 @@ def test_a_model_that_cannot_score_the_graphs_words_is_refused(fst, load, tree):
     def refused(graph, lm, **inputs):
         return refusal(fst.open_fst_decode, graph, spelt("b"), lm=lm, **inputs)
 
-    assert '"osymbols"' in refused(load("0 0 3 1\n0\n"), unigrams(load, B=1))
+    arpa = load("\\data\\\nngram 1=3\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 B\n\\end\\\n")
+    lexicon, nameless = load("B b\n", isymbols="_abc"), load("0 0 3 3\n0\n")
+    assert '"osymbols"' in refused(nameless, arpa)
+    assert '"isymbols"' in refused(lexicon, nameless)
     assert 'none of the graph\'s words, such as "B"' in refused(tree, unigrams(load, b=1))
     boosts = {"boosted_labels": [1], "boosts": [5]}
     assert 'set "unknown_cost"' in refused(tree, unigrams(load, B=1), **boosts)

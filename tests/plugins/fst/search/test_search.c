@@ -50,7 +50,7 @@ static oph_error *run(oph_host *host, void *context) {
     int64_t shape[] = {work->batch, work->frames, 1};
     oph_tensor x = {zeros, .rank = 3, .dtype = OPH_FLOAT32, .shape = shape};
     oph_value *value = NULL;
-    error = oph_session_run(session, NULL, OPH_INPUTS(&x), &(const char *){"costs"}, &value, 1);
+    error = oph_session_run(session, NULL, OPH_INPUTS(&x), NULL, &value, 1);
     for (int64_t i = 0; !error && i < oph_count(oph_value_tensor(value)); i++) {
         assert_float_equal(oph_f32(oph_value_tensor(value))[i], work->cost, 1e-3);
     }
