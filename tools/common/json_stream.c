@@ -15,7 +15,9 @@ typedef struct stream {
     json_handler *handler;
     void *user_data;
     problem *why;
-    char *masked; /* where `word` belongs, or NULL */
+    int64_t depth;
+    bool has_closed; /* the outermost list or object */
+    char *masked;    /* where `word` belongs, or NULL */
     char word[sizeof "-Infinity"];
 } stream;
 
@@ -123,14 +125,18 @@ static int on_name(void *self, const uint8_t *bytes, size_t length) {
 }
 
 static int on_list(void *self) {
+    ((stream *)self)->depth++;
     return deliver_written(self, JSON_LIST, 1);
 }
 
 static int on_object(void *self) {
+    ((stream *)self)->depth++;
     return deliver_written(self, JSON_OBJECT, 1);
 }
 
-static int on_end(void *self) {
+static int on_end(void *context) {
+    stream *self = context;
+    self->has_closed = --self->depth == 0;
     return deliver_written(self, JSON_END, 1);
 }
 
@@ -160,7 +166,8 @@ static bool parse(stream *self, size_t *out_offset) {
     size_t length = (size_t)(self->end - self->text);
     yajl_status status = yajl_parse(self->parser, (const uint8_t *)self->text, length);
     *out_offset = yajl_get_bytes_consumed(self->parser);
-    if (status == yajl_status_ok) status = yajl_complete_parse(self->parser);
+    /* Completing costs yajl a buffer. */
+    if (status == yajl_status_ok && !self->has_closed) status = yajl_complete_parse(self->parser);
     if (status != yajl_status_ok) return status == yajl_status_error && explain(self);
     /* yajl passes over an unfinished token after the value. */
     for (const char *rest = self->next; rest < self->end; rest++)

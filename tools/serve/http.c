@@ -82,6 +82,7 @@ static bool write_error(http_client *client) {
     problem *why = &client->exchange.why;
     log_event(OPH_LOG_WARNING, "%s: %d %s", client->label, client->status, why->text);
     reply_clear(&client->reply);
+    account_reset(&client->exchange.account); /* so that the message needs none of the budget */
     (void)fputs("{\"error\":", client->reply.stream);
     write_json_text(client->reply.stream, why->text);
     (void)fputc('}', client->reply.stream);

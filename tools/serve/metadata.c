@@ -28,20 +28,20 @@ static void write_dims(FILE *stream, const oph_type *type, int32_t first_axis) {
     (void)fputc(']', stream);
 }
 
-typedef void type_writer(FILE *stream, const model_version *version, const oph_type *type);
+typedef void type_writer(FILE *stream, const oph_type *type, bool has_batch_axis);
 
-static void write_metadata_type(FILE *stream, const model_version *version, const oph_type *type) {
-    (void)version;
+static void write_metadata_type(FILE *stream, const oph_type *type, bool has_batch_axis) {
+    (void)has_batch_axis;
     const char *datatype = datatype_name(type->dtype);
     (void)fprintf(stream, ",\"datatype\":\"%s\",\"shape\":", datatype ? datatype : "");
     write_dims(stream, type, 0);
 }
 
 /* A configuration has names of its own for types, and leaves out the axis of a batch. */
-static void write_config_type(FILE *stream, const model_version *version, const oph_type *type) {
+static void write_config_type(FILE *stream, const oph_type *type, bool has_batch_axis) {
     const char *datatype = type->dtype == OPH_STRING ? "STRING" : datatype_name(type->dtype);
     (void)fprintf(stream, ",\"data_type\":\"TYPE_%s\",\"dims\":", datatype ? datatype : "INVALID");
-    write_dims(stream, type, version->config.max_batch_size > 0);
+    write_dims(stream, type, has_batch_axis);
 }
 
 /* Leaves out handles, and inputs that have a default. */
@@ -57,7 +57,8 @@ static void write_tensors(FILE *stream, const char *key, const model_version *ve
             continue;
         (void)fputs(written++ ? ",{\"name\":" : "{\"name\":", stream);
         write_json_text(stream, values[i]->name);
-        write_type(stream, version, values[i]->type);
+        bool is_shared = are_inputs && version->batch.in_input && !version->batch.in_input[i];
+        write_type(stream, values[i]->type, version->config.max_batch_size && !is_shared);
         (void)fputc('}', stream);
     }
     (void)fputc(']', stream);

@@ -11,9 +11,10 @@
 
 enum {
     POLL_MILLISECONDS = 10,
-    /* Both follow the drain time. */
+    /* After the drain time: for the last replies, for all threads to end, and for the exit. */
     REPLY_MILLISECONDS = 1000,
-    GRACE_MILLISECONDS = 3000,
+    STOP_MILLISECONDS = 3000,
+    EXIT_MILLISECONDS = 6000,
 };
 
 static struct {
@@ -77,7 +78,8 @@ static void *watch(void *unused) {
     do {
         int64_t late = monotonic_nanoseconds() - end;
         pthread_mutex_lock(&state.lock);
-        if (late >= GRACE_MILLISECONDS * MILLISECOND) abandon_what_is_stuck();
+        if (late >= (state.server ? STOP_MILLISECONDS : EXIT_MILLISECONDS) * MILLISECOND)
+            abandon_what_is_stuck();
         if (state.server) drain(late);
         pthread_mutex_unlock(&state.lock);
     } while (sigtimedwait(&signals, NULL, &period) < 0);

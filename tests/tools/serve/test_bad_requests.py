@@ -40,6 +40,8 @@ def asking(*outputs):
         ("", 'needs a list "inputs"'),
         ('{"inputs": [', "malformed JSON at line 1"),
         ('{"inputs": []} x', "malformed JSON"),
+        ('{"inputs": []} 1', "malformed JSON"),
+        ('{"inputs": []} "', "malformed JSON"),
         (b'{"id": "\xff"}', "malformed JSON"),
         (b'{"id": "\xc0\xaf"}', "not valid Unicode"),
         ("{NaN: 1}", "malformed JSON"),

@@ -201,7 +201,8 @@ def test_a_reply_is_compressed_for_a_client_that_names_one_encoding(server, acce
 
 
 def test_the_configuration(folder, start):
-    folder.add_fst().add("rows", "g (float[N, 3] x) => (int64[N, 1] y) { y = ArgMax<axis = 1>(x) }")
+    nodes = "{ s = Add(x, b) y = ArgMax<axis = 1>(s) }"
+    folder.add_fst().add("rows", f"g (float[N, 3] x, float[3] b) => (int64[N, 1] y) {nodes}")
     settings = {"max_batch_size": 8, "dynamic_batching": {"max_queue_delay_microseconds": 50}}
     (folder.path / "rows" / "serve.json").write_text(json.dumps(settings))
     with connect(start()) as client:
@@ -214,7 +215,7 @@ def test_the_configuration(folder, start):
         {"name": "phones", "data_type": "TYPE_STRING", "dims": [-1]},
     ]
     assert settings.items() <= batched.items()
-    assert batched["input"] == [{"name": "x", "data_type": "TYPE_FP32", "dims": [3]}]
+    assert batched["input"] == [{"name": n, "data_type": "TYPE_FP32", "dims": [3]} for n in "xb"]
     assert batched["output"] == [{"name": "y", "data_type": "TYPE_INT64", "dims": [1]}]
 
 

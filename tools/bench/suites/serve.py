@@ -145,7 +145,7 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     name, peer = f"Small FST request, {SMALL.connections} connections", "FastAPI on ONNX Runtime"
     processors = len(os.sched_getaffinity(0))
     yield Row(
-        f"{name}, one worker for the peer", peer, 10, lambda: against_fastapi(1), rounds=ROUNDS
+        f"{name}, one worker for the peer", peer, 12, lambda: against_fastapi(1), rounds=ROUNDS
     )
     yield Row(
         f"{name}, one for each processor",
