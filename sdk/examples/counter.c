@@ -1,6 +1,7 @@
 /* A plugin with a mutable resource: a counter that lasts across runs. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include <ophost/plugin.h>
 
@@ -17,11 +18,27 @@ static void describe_counter(oph_call *call, const void *instance, char *text, u
     (void)snprintf(text, capacity, "total %" PRId64, ((const counter *)instance)->total);
 }
 
+static oph_code save_counter(oph_call *call, const void *instance) {
+    return oph_write_state(call, &((const counter *)instance)->total, sizeof(int64_t));
+}
+
+/* Check all of the data first, since a restore that fails must change nothing. */
+static oph_code restore_counter(oph_call *call, void *instance, const void *data, uint64_t bytes,
+                                int64_t version) {
+    (void)version; /* there has been only one */
+    if (bytes != sizeof(int64_t))
+        return oph_fail(call, OPH_BAD_FILE, "a counter's state has 8 bytes, not %" PRIu64, bytes);
+    memcpy(&((counter *)instance)->total, data, sizeof(int64_t));
+    return OPH_OK;
+}
+
 static const oph_resource_type counter_type = {
     .size = sizeof(oph_resource_type),
     .name = "counter.Counter",
     .destroy = destroy_counter,
     .describe = describe_counter,
+    .save = save_counter,
+    .restore = restore_counter,
 };
 
 /* The host runs a loading op when a session is created, and keeps what it makes. */

@@ -94,9 +94,12 @@ CONSTANT(OPH_VALUE_INPUT, 1);
 CONSTANT(OPH_VALUE_OUTPUT, 2);
 CONSTANT(OPH_VALUE_CONSTANT, 4);
 CONSTANT(OPH_VALUE_PARAMETER, 8);
+CONSTANT(OPH_VALUE_MUTABLE, 16);
 CONSTANT(OPH_SESSION_OWN_CONTAINERS, 1);
 CONSTANT(OPH_SESSION_KEEP_ON_DEVICE, 2);
 CONSTANT(OPH_SESSION_STRICT_SHAPES, 4);
+CONSTANT(OPH_STATE_SKIP_UNSAVABLE, 1);
+CONSTANT(OPH_STATE_JOIN_SHARED, 2);
 CONSTANT(OPH_SESSION_NO_REWRITES, 8);
 
 SIZE(oph_string, 16);
@@ -201,7 +204,7 @@ FIELD(oph_kernel, 36, host_inputs, uint32_t);
 FIELD(oph_kernel, 40, compute, oph_code (*)(oph_call *));
 FIELD(oph_kernel, 48, user_data, void *);
 
-SIZE(oph_resource_type, 64);
+SIZE(oph_resource_type, 88);
 FIELD(oph_resource_type, 0, size, uint64_t);
 FIELD(oph_resource_type, 8, name, const char *);
 FIELD(oph_resource_type, 16, version, int64_t);
@@ -210,6 +213,10 @@ FIELD(oph_resource_type, 32, destroy, void (*)(oph_call *, void *));
 FIELD(oph_resource_type, 40, describe, void (*)(oph_call *, const void *, char *, uint64_t));
 FIELD(oph_resource_type, 48, bytes, uint64_t (*)(oph_call *, const void *));
 FIELD(oph_resource_type, 56, user_data, void *);
+FIELD(oph_resource_type, 64, save, oph_code (*)(oph_call *, const void *));
+FIELD(oph_resource_type, 72, restore,
+      oph_code (*)(oph_call *, void *, const void *, uint64_t, int64_t));
+FIELD(oph_resource_type, 80, state_version, int64_t);
 
 SIZE(oph_plugin, 80);
 FIELD(oph_plugin, 0, size, uint64_t);
@@ -223,7 +230,7 @@ FIELD(oph_plugin, 56, domain_version, int64_t);
 FIELD(oph_plugin, 64, oldest_api_version, int64_t);
 FIELD(oph_plugin, 72, needed_feature, const char *);
 
-SIZE(oph_api, 240);
+SIZE(oph_api, 248);
 FIELD(oph_api, 0, size, uint64_t);
 FIELD(oph_api, 8, version, int64_t);
 FIELD(oph_api, 16, fail, oph_code (*)(oph_call *, oph_code, const char *));
@@ -257,6 +264,7 @@ FIELD(oph_api, 224, release, void (*)(oph_call *, oph_resource *));
 FIELD(oph_api, 232, load_resource,
       oph_code (*)(oph_call *, const char *, const oph_attribute *const *, int64_t,
                    oph_resource **));
+FIELD(oph_api, 240, write_state, oph_code (*)(oph_call *, const void *, uint64_t));
 
 SIZE(oph_host_options, 72);
 FIELD(oph_host_options, 0, size, uint64_t);

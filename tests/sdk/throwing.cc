@@ -63,9 +63,15 @@ constexpr oph_op op = [] {
     return made;
 }();
 
-constexpr oph_resource_type thing = {
-    sizeof thing,           "throwing.Thing",    1,      0, oph::guarded<destroy>,
-    oph::guarded<describe>, oph::guarded<bytes>, nullptr};
+constexpr oph_resource_type thing = [] {
+    oph_resource_type made{};
+    made.size = sizeof made;
+    made.name = "throwing.Thing";
+    made.destroy = oph::guarded<destroy>;
+    made.describe = oph::guarded<describe>;
+    made.bytes = oph::guarded<bytes>;
+    return made;
+}();
 
 constexpr const oph_op *ops[] = {&op, nullptr};
 constexpr const oph_resource_type *types[] = {&thing, nullptr};

@@ -345,6 +345,17 @@ void oph_parameter_release(oph_parameter *parameter);
  * needs one loads it again. */
 void oph_host_clear_container(oph_host *host, const char *container);
 
+/* Saves the resource of a handle as a uint8 vector, which has its type's name, a version and a
+ * checksum. A type with no `save` gives OPH_UNSUPPORTED. */
+oph_error *oph_resource_save(const oph_tensor *handle, oph_value **out_state);
+
+/* Gives the resource a state that one of its type saved, in this process or another. That also
+ * mends one that was lost with its worker, if a loading op made it. */
+oph_error *oph_resource_restore(const oph_tensor *handle, const void *data, uint64_t bytes);
+
+/* Whether an op has taken it as `mut`, or it has been restored. */
+int32_t oph_resource_has_changed(const oph_tensor *handle);
+
 typedef struct oph_resource_info {
     uint64_t size;
     int64_t id; /* never reused in a host */
@@ -472,7 +483,8 @@ enum {
     OPH_VALUE_INPUT = 1,
     OPH_VALUE_OUTPUT = 2,
     OPH_VALUE_CONSTANT = 4, /* with OPH_VALUE_INPUT: it has a default */
-    OPH_VALUE_PARAMETER = 8
+    OPH_VALUE_PARAMETER = 8,
+    OPH_VALUE_MUTABLE = 16 /* a fed or loaded handle that some node may take as `mut` */
 };
 
 typedef struct oph_value_info {
@@ -551,6 +563,11 @@ typedef struct oph_session_options {
 oph_error *oph_session_create(oph_graph *graph, const oph_session_options *options,
                               oph_session **out_session);
 
+/* A session that shares this one's plans, weights, containers and memory limit. It has fresh kernel
+ * states, and a new instance of each private resource that some node takes as `mut`. The other
+ * private resources are shared. */
+oph_error *oph_session_fork(oph_session *session, oph_session **out_fork);
+
 /* It lasts as long as the session. */
 const oph_graph_info *oph_session_describe(const oph_session *session);
 
@@ -564,6 +581,27 @@ oph_error *oph_session_run(oph_session *session, const char *const *input_names,
                            const oph_tensor *const *inputs, int64_t input_count,
                            const char *const *output_names, oph_value **out_outputs,
                            int64_t output_count);
+
+/* Flags for saving and restoring a session's state. */
+enum {
+    /* In saving, pass over what has changed but cannot be saved, instead of failing with
+     * OPH_UNSUPPORTED. Restoring leaves those resources as they are. */
+    OPH_STATE_SKIP_UNSAVABLE = 1,
+    /* In restoring, leave a shared resource alone if the state has it unchanged, or as it was last
+     * restored. So copies of a session can be made again and again, and set nothing back. */
+    OPH_STATE_JOIN_SHARED = 2
+};
+
+/* Saves the resources of the session's loading nodes, as a uint8 vector. `inputs` is NULL, or has a
+ * handle or NULL for each input of the graph, and those resources are saved too. A kernel's own
+ * state cannot be saved, and counts as changed once its node has run. A run that is in progress may
+ * be caught between two of its nodes. */
+oph_error *oph_session_save_state(oph_session *session, const oph_tensor *const *inputs,
+                                  uint64_t flags, oph_value **out_state);
+
+/* Gives those resources the state that a session of the same model saved: all of them, or none. */
+oph_error *oph_session_restore_state(oph_session *session, const oph_tensor *const *inputs,
+                                     uint64_t flags, const void *data, uint64_t bytes);
 
 /* Makes every run of the session that is in progress fail with OPH_CANCELLED. */
 void oph_session_cancel(oph_session *session);

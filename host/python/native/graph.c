@@ -162,11 +162,7 @@ static PyObject *graph_serialize(Graph *self, PyObject *Py_UNUSED(unused)) {
     oph_value *bytes = NULL;
     oph_error *error = NULL;
     WITHOUT_GIL(error = oph_graph_serialize(self->native, &bytes));
-    if (!succeeded(error)) return NULL;
-    const oph_tensor *tensor = oph_value_tensor(bytes);
-    PyObject *result = PyBytes_FromStringAndSize(tensor->data, oph_bytes(tensor));
-    oph_value_release(bytes);
-    return result;
+    return succeeded(error) ? bytes_adopt(bytes) : NULL;
 }
 
 static PyObject *graph_imported_domains(Graph *self, PyObject *Py_UNUSED(unused)) {

@@ -111,6 +111,9 @@ typedef struct {
 /* Consumes `native`, and gives a Value or a Handle. */
 PyObject *value_wrap(Host *host, oph_value *native);
 
+/* Consumes a uint8 vector, and gives `bytes`. */
+PyObject *bytes_adopt(oph_value *vector);
+
 static inline oph_resource *tensor_resource(const oph_tensor *tensor) {
     return *(oph_resource *const *)tensor->data;
 }

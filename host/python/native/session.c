@@ -40,6 +40,15 @@ static void session_dealloc(Session *self) {
     object_free(self);
 }
 
+/* Consumes `session`. */
+static bool adopt(Session *self, Host *host, oph_session *session) {
+    self->plans = PyDict_New();
+    if (self->plans) self->indices = index_inputs(oph_session_describe(session));
+    if (self->indices) self->full_run = plan_create(host, session, NULL);
+    WITHOUT_GIL(oph_session_release(session));
+    return self->full_run != NULL;
+}
+
 static PyObject *session_open(Session *self, PyObject *arguments) {
     Graph *graph = NULL;
     oph_session_options options = {.size = sizeof options};
@@ -55,14 +64,29 @@ static PyObject *session_open(Session *self, PyObject *arguments) {
     oph_session *session = NULL;
     oph_error *error = NULL;
     WITHOUT_GIL(error = oph_session_create(graph->native, &options, &session));
-    if (!succeeded(error)) return NULL;
-    const oph_graph_info *info = oph_session_describe(session);
-    self->plans = PyDict_New();
-    if (self->plans) self->indices = index_inputs(info);
-    if (self->indices) self->full_run = plan_create(graph->host, session, NULL);
-    PyObject *description = self->full_run ? describe_graph(graph->host, info) : NULL;
-    WITHOUT_GIL(oph_session_release(session));
-    return description;
+    if (!succeeded(error) || !adopt(self, graph->host, session)) return NULL;
+    return describe_graph(graph->host, oph_session_describe(session));
+}
+
+/* A reference to the full run, which keeps the session whoever closes it meanwhile; or NULL. */
+static Plan *hold(const Session *self) {
+    if (!self->full_run) return raise_new(OPH_INVALID_ARGUMENT, "the session is closed");
+    return (Plan *)Py_NewRef((PyObject *)self->full_run);
+}
+
+static PyObject *session_open_fork(Session *self, PyObject *arguments) {
+    Session *parent = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!", session_type, &parent)) return NULL;
+    Plan *held = hold(parent);
+    if (!held) return NULL;
+    Py_DECREF(session_close(self, NULL));
+    self->origins = Py_XNewRef(parent->origins);
+    oph_session *fork = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_session_fork(held->session, &fork));
+    bool is_open = succeeded(error) && adopt(self, held->host, fork);
+    Py_DECREF((PyObject *)held);
+    return is_open ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *session_remember(Session *self, PyObject *arguments) {
@@ -203,10 +227,11 @@ static PyObject *session_run(Session *self, PyObject *const *values, Py_ssize_t 
                              PyObject *keywords) {
     PyObject *slots[2] = {NULL, NULL};
     if (!parse_run(values, count, keywords, slots)) return NULL;
-    if (!self->full_run) return raise_new(OPH_INVALID_ARGUMENT, "the session is closed");
+    Plan *full_run = hold(self);
+    if (!full_run) return NULL;
     /* Another thread may close the session meanwhile, so the run holds all that it uses. */
     Session open = {
-        .full_run = (Plan *)Py_NewRef((PyObject *)self->full_run),
+        .full_run = full_run,
         .plans = Py_NewRef(self->plans),
         .indices = Py_NewRef(self->indices),
         .bound = Py_XNewRef(self->bound),
@@ -217,8 +242,52 @@ static PyObject *session_run(Session *self, PyObject *const *values, Py_ssize_t 
     return result;
 }
 
+/* ---- State ---- */
+
+/* Saves for NULL `data`, and otherwise restores. The bound handles are part of the state. */
+static PyObject *transfer_state(Session *self, uint64_t flags, const char *data, Py_ssize_t bytes) {
+    Session open = {.full_run = hold(self),
+                    .indices = Py_XNewRef(self->indices),
+                    .bound = Py_XNewRef(self->bound)};
+    oph_session *session = open.full_run ? open.full_run->session : NULL;
+    PyObject *result = NULL;
+    struct arguments handles;
+    if (session && arguments_init(&handles, oph_session_describe(session)->input_count)) {
+        if (feed(self, &open, &handles, open.bound)) {
+            for (int64_t i = 0; i < handles.count; i++)
+                handles.views[i] = handles.items[i].tensor.dtype ? &handles.items[i].tensor : NULL;
+            oph_value *state = NULL;
+            oph_error *error = NULL;
+            WITHOUT_GIL(error =
+                            data ? oph_session_restore_state(session, handles.views, flags, data,
+                                                             (uint64_t)bytes)
+                                 : oph_session_save_state(session, handles.views, flags, &state));
+            if (succeeded(error)) result = data ? Py_NewRef(Py_None) : bytes_adopt(state);
+        }
+        arguments_release(&handles);
+    }
+    Py_DECREF(session_close(&open, NULL));
+    return result;
+}
+
+static PyObject *session_save(Session *self, PyObject *arguments) {
+    uint64_t flags = 0;
+    return PyArg_ParseTuple(arguments, "k", &flags) ? transfer_state(self, flags, NULL, 0) : NULL;
+}
+
+static PyObject *session_restore(Session *self, PyObject *arguments) {
+    const char *data = NULL;
+    Py_ssize_t bytes = 0;
+    uint64_t flags = 0;
+    if (!PyArg_ParseTuple(arguments, "y#k", &data, &bytes, &flags)) return NULL;
+    return transfer_state(self, flags, data, bytes);
+}
+
 static PyMethodDef session_methods[] = {
     METHOD("_open", session_open, METH_VARARGS),
+    METHOD("_open_fork", session_open_fork, METH_VARARGS),
+    METHOD("_save", session_save, METH_VARARGS),
+    METHOD("_restore", session_restore, METH_VARARGS),
     METHOD("_remember", session_remember, METH_VARARGS),
     METHOD("_close", session_close, METH_NOARGS),
     {"cancel", (PyCFunction)session_cancel, METH_NOARGS,

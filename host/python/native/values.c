@@ -13,6 +13,13 @@ PyObject *value_wrap(Host *host, oph_value *native) {
     return (PyObject *)self;
 }
 
+PyObject *bytes_adopt(oph_value *vector) {
+    const oph_tensor *tensor = oph_value_tensor(vector);
+    PyObject *bytes = PyBytes_FromStringAndSize(tensor->data, oph_bytes(tensor));
+    oph_value_release(vector);
+    return bytes;
+}
+
 static void value_dealloc(Value *self) {
     if (Py_TYPE((PyObject *)self) == handle_type)
         WITHOUT_GIL(oph_value_release(self->native));
@@ -118,15 +125,47 @@ static int handle_set_origin(Value *self, PyObject *origin, void *Py_UNUSED(clos
     return 0;
 }
 
+static PyObject *handle_get_has_changed(Value *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(oph_resource_has_changed(oph_value_tensor(self->native)));
+}
+
+static PyObject *handle_save(Value *self, PyObject *Py_UNUSED(unused)) {
+    oph_value *state = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_resource_save(oph_value_tensor(self->native), &state));
+    return succeeded(error) ? bytes_adopt(state) : NULL;
+}
+
+static PyObject *handle_restore(Value *self, PyObject *arguments) {
+    const char *data = NULL;
+    Py_ssize_t bytes = 0;
+    if (!PyArg_ParseTuple(arguments, "y#", &data, &bytes)) return NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error =
+                    oph_resource_restore(oph_value_tensor(self->native), data, (uint64_t)bytes));
+    return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyMethodDef handle_methods[] = {
+    METHOD("_save", handle_save, METH_NOARGS),
+    METHOD("_restore", handle_restore, METH_VARARGS),
+    {0},
+};
+
 static PyGetSetDef handle_properties[] = {
+    {.name = "_has_changed", .get = (getter)handle_get_has_changed},
     {.name = "_origin", .get = (getter)handle_get_origin, .set = (setter)handle_set_origin},
     {0},
 };
 
 static PyType_Slot handle_slots[] = {
-    {Py_tp_dealloc, value_dealloc},    {Py_tp_repr, handle_repr},
-    {Py_tp_hash, handle_hash},         {Py_tp_richcompare, handle_compare},
-    {Py_tp_getset, handle_properties}, {0},
+    {Py_tp_dealloc, value_dealloc},
+    {Py_tp_repr, handle_repr},
+    {Py_tp_hash, handle_hash},
+    {Py_tp_richcompare, handle_compare},
+    {Py_tp_getset, handle_properties},
+    {Py_tp_methods, handle_methods},
+    {0},
 };
 PyType_Spec handle_spec = {"ophost._native.Handle", sizeof(Value), 0,
                            MADE_IN_C | Py_TPFLAGS_BASETYPE, handle_slots};

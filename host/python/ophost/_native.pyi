@@ -13,6 +13,9 @@ ARGUMENT_MUTABLE: int
 OP_EFFECT: int
 OP_HAS_STATE: int
 OP_LOADS_RESOURCE: int
+VALUE_MUTABLE: int
+STATE_SKIP_UNSAVABLE: int
+STATE_JOIN_SHARED: int
 ATTRIBUTE_INT: int
 ATTRIBUTE_FLOAT: int
 ATTRIBUTE_STRING: int
@@ -102,6 +105,9 @@ class Value:
 
 class Handle:
     _origin: Any
+    _has_changed: bool
+    def _save(self) -> bytes: ...
+    def _restore(self, data: bytes, /) -> None: ...
 
 @final
 class Parameter:
@@ -149,5 +155,8 @@ class Session:
         strict_shapes: bool = ...,
         /,
     ) -> dict[str, Any]: ...
+    def _open_fork(self, parent: Session, /) -> None: ...
+    def _save(self, flags: int, /) -> bytes: ...
+    def _restore(self, data: bytes, flags: int, /) -> None: ...
     def _remember(self, bound: dict[str, Handle], origins: dict[str, Any], /) -> None: ...
     def _close(self) -> None: ...

@@ -2,8 +2,8 @@
 #include "compile/compiler.h"
 
 static compiler_pass *const passes[] = {
-    lower,         find_handles, infer,   expand,         inline_ifs,
-    differentiate, fold,         rewrite, assign_devices, finish,
+    lower, find_handles, infer,          expand, inline_ifs,   differentiate,
+    fold,  rewrite,      assign_devices, finish, find_mutable,
 };
 
 enum { WORK_LIMIT = 16 * NODE_LIMIT };

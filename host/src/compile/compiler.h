@@ -73,4 +73,7 @@ bool operation_has_kernel(const struct operation *operation);
  * has had to keep these in step. */
 compiler_pass finish;
 
+/* Marks the loaded and the fed resources that some node may change. */
+compiler_pass find_mutable;
+
 #endif

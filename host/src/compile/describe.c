@@ -51,6 +51,7 @@ static oph_error *list_values(struct program *program, oph_value_info *values,
         uint64_t flags = variable->parameter  ? OPH_VALUE_PARAMETER
                          : variable->constant ? OPH_VALUE_CONSTANT
                                               : 0;
+        if (variable->is_mutable) flags |= OPH_VALUE_MUTABLE;
         shown_type(program, variable, &shown[i & 1]);
         /* Most values have the type of the one before. */
         const oph_type *type = i && types_equal(&shown[0].fact.type, &shown[1].fact.type)

@@ -1,92 +1,7 @@
 /* Finding the inputs of a model that are handles, which a file can only declare as int64 scalars.
- *
- * Variables that must be of one type are joined in a set. An input is a handle if some op takes or
- * gives a member of its set as a resource. */
+ */
 #include "compile/compiler.h"
-
-/* A union-find node for each variable. Those in one set have the same type. */
-struct member {
-    struct member *leader;     /* NULL in the one that stands for the set */
-    const char *resource_type; /* of the set */
-};
-
-static struct member *find_set(struct member *members, const struct variable *variable) {
-    struct member *member = &members[variable->id];
-    for (; member->leader; member = member->leader)
-        if (member->leader->leader) member->leader = member->leader->leader;
-    return member;
-}
-
-static void join(struct member *members, const struct variable *a, const struct variable *b) {
-    if (!a || !b) return;
-    struct member *first = find_set(members, a);
-    struct member *second = find_set(members, b);
-    if (first == second) return;
-    second->leader = first;
-    if (!first->resource_type) first->resource_type = second->resource_type;
-}
-
-/* Of two resource types the first stays, and inference refuses the other. */
-static void note_argument(struct member *members, const struct argument *argument,
-                          const struct variable *variable, const struct variable **bound) {
-    if (!variable || !(argument->dtypes & dtype_bit(OPH_HANDLE))) return;
-    struct member *set = find_set(members, variable);
-    if (!set->resource_type) set->resource_type = argument->info.resource_type;
-    if (argument->variable < 0) return;
-    join(members, bound[argument->variable], variable);
-    bound[argument->variable] = variable;
-}
-
-/* Type variables are bound as in match_signature. */
-static void join_op(struct member *members, const struct operation *operation) {
-    const struct site *site = &operation->site;
-    const struct signature *signature = &site->op->signature;
-    const struct variable *bound[SIGNATURE_LIMIT] = {0};
-    int64_t fixed_inputs = arguments_fixed(&signature->inputs);
-    int64_t fixed_outputs = arguments_fixed(&signature->outputs);
-    for (int64_t i = 0; i < site->input_count; i++) {
-        note_argument(members, argument_at(&signature->inputs, i), operation->inputs[i], bound);
-        if (i < fixed_inputs) continue;
-        int64_t output = fixed_outputs + i - fixed_inputs;
-        if (signature->pairs_items)
-            note_argument(members, argument_at(&signature->outputs, output),
-                          operation->outputs[output], bound);
-        for (int j = 0; j < SIGNATURE_LIMIT; j++)
-            if (signature->item_variables >> j & 1) bound[j] = NULL;
-    }
-    for (int64_t i = 0; i < (signature->pairs_items ? fixed_outputs : site->output_count); i++)
-        note_argument(members, argument_at(&signature->outputs, i), operation->outputs[i], bound);
-    if (op_has(site->op, OPH_OP_ALIASES_INPUT))
-        join(members, operation->inputs[0], operation->outputs[0]);
-}
-
-static void join_body(struct member *members, const struct operation *operation,
-                      const struct block *body) {
-    for (int64_t i = 0; i < body->captures.count; i++)
-        join(members, body->captures.items[i]->outer, body->captures.items[i]);
-    int64_t first = operation_first_input(operation);
-    for (int64_t i = 0; i < operation->carried_count; i++) {
-        join(members, operation->inputs[first + i], body->inputs.items[first + i]);
-        join(members, operation->inputs[first + i], operation->outputs[i]);
-    }
-    int64_t passed =
-        operation->kind == OPERATION_IF ? operation->site.output_count : operation->carried_count;
-    /* A branch that could not be lowered has no outputs. */
-    for (int64_t i = 0; i < passed && body->outputs.count; i++)
-        join(members, operation->outputs[i],
-             body->outputs.items[operation_first_result(operation) + i]);
-}
-
-static void join_block(struct member *members, const struct block *block) {
-    for (int64_t i = 0; i < block->operations.count; i++) {
-        const struct operation *operation = block->operations.items[i];
-        if (operation->kind == OPERATION_OP) join_op(members, operation);
-        for (int j = 0; j < 2 && operation->bodies[j]; j++) {
-            join_body(members, operation, operation->bodies[j]);
-            join_block(members, operation->bodies[j]);
-        }
-    }
-}
+#include "compile/handle_sets.h"
 
 static bool may_be_handle(const struct variable *input) {
     return input->fact.type.dtype == OPH_INT64 && input->fact.type.rank <= 0 && !input->fallback;
@@ -99,13 +14,10 @@ oph_error *find_handles(struct compiler *compiler, struct arena *scratch) {
     for (int64_t i = 0; i < inputs->count; i++) has_candidate |= may_be_handle(inputs->items[i]);
     if (!has_candidate) return NULL;
 
-    struct member *members = ARENA_NEW(scratch, struct member, program->variables.count);
+    struct handle_set *members = handle_sets_create(scratch, program);
     NEED(members);
-    for (int64_t i = 0; i < inputs->count; i++)
-        members[inputs->items[i]->id].resource_type = inputs->items[i]->fact.type.resource_type;
-    join_block(members, &program->block);
     for (int64_t i = 0; i < inputs->count; i++) {
-        const char *resource_type = find_set(members, inputs->items[i])->resource_type;
+        const char *resource_type = handle_set_of(members, inputs->items[i])->resource_type;
         if (resource_type && may_be_handle(inputs->items[i]))
             inputs->items[i]->fact.type = type_of_handle(resource_type);
     }

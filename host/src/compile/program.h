@@ -34,6 +34,8 @@ struct variable {
     /* A value that one branch of an If hands to a gradient, or a stack of such. As a constant, it
      * is the blank that the other branch gives instead. See session/control.h. */
     bool may_be_blank;
+    /* Of a loading node's output or a model's input: a handle that some node may take as `mut`. */
+    bool is_mutable;
 };
 typedef LIST(struct variable *) variable_list;
 
@@ -141,6 +143,10 @@ struct fusion {
     int64_t index;          /* in the block's `fusions` */
 };
 typedef LIST(struct fusion *) fusion_list;
+
+static inline bool operation_loads_mutable(const struct operation *operation) {
+    return operation->outputs[0] && operation->outputs[0]->is_mutable;
+}
 
 /* Where the carried values start among the inputs of a loop and its body, and the body's outputs.
  */

@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "base/running.h"
+#include "resource/saved_state.h"
 
 void workspace_free(struct workspace *workspace) {
     scratch_free(&workspace->scratch, workspace->budget);
@@ -172,8 +173,31 @@ static uint64_t measure_instance(const struct resource_type *type, const void *i
     return bytes;
 }
 
+static oph_error *save_instance(const struct resource_type *type, const void *instance,
+                                struct state_writer *writer) {
+    struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
+    call.saving = writer;
+    RUNNING(&call);
+    oph_error *error = call_check(&call, type->descriptor.save(&call.base, instance));
+    workspace_free(call.workspace);
+    return error;
+}
+
+static oph_error *restore_instance(const struct resource_type *type, void *instance,
+                                   const struct state_record *record) {
+    struct call call = call_for_type(type, WORKSPACE(library_of(type)->arena.host));
+    RUNNING(&call);
+    oph_error *error =
+        call_check(&call, type->descriptor.restore(&call.base, instance, record->data,
+                                                   record->bytes, record->version));
+    workspace_free(call.workspace);
+    return error;
+}
+
 void call_serve_resource_type(struct resource_type *type) {
     type->destroy = destroy_instance;
     type->describe = describe_instance;
     type->bytes = measure_instance;
+    type->save = save_instance;
+    type->restore = restore_instance;
 }

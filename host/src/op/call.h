@@ -56,6 +56,7 @@ struct call {
     const struct call_outputs *outputs;
     struct inferring *inferring;
     struct buffer *prepared;
+    struct state_writer *saving;
 };
 
 extern const oph_api call_api;

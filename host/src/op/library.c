@@ -63,7 +63,12 @@ static oph_error *add_resource_type(oph_library *library, const oph_resource_typ
     TRY(SIZED_READ(oph_resource_type, descriptor, theirs));
     TRY(sized_check_flags("oph_resource_type", descriptor->flags, OPH_RESOURCE_THREAD_SAFE));
     TRY(check_version("the version of a resource type", &descriptor->version));
+    TRY(check_version("the state_version of a resource type", &descriptor->state_version));
     if (!descriptor->name) return error_new(OPH_INVALID_ARGUMENT, "a resource type has no name");
+    if (!descriptor->save != !descriptor->restore)
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "the resource type %s needs both `save` and `restore`, or neither",
+                         descriptor->name);
     if (find_resource_type(library, descriptor->name))
         return error_new(OPH_ALREADY_EXISTS, "resource type \"%s\" is declared twice",
                          descriptor->name);

@@ -6,6 +6,7 @@
 #include "op/infer.h"
 #include "op/load.h"
 #include "op/upload.h"
+#include "resource/saved_state.h"
 
 static oph_code fail_format(oph_call *base, oph_code code, const char *format, va_list arguments) {
     return call_fail(call_of(base), error_new_list(error_known_code(code), format, arguments));
@@ -155,6 +156,13 @@ static oph_code load_resource(oph_call *base, const char *op,
     return OPH_OK;
 }
 
+static oph_code write_state(oph_call *base, const void *data, uint64_t bytes) {
+    struct call *call = call_of(base);
+    return call_refuse(call, call->saving
+                                 ? state_writer_add(call->saving, data, bytes)
+                                 : error_misuse("oph_write_state can be called only in `save`"));
+}
+
 /* The device of a kernel that runs on one; otherwise NULL, with a message. */
 static struct device *kernel_device(oph_call *base, const char *function) {
     const struct call *call = call_of(base);
@@ -211,4 +219,5 @@ const oph_api call_api = {
     .retain = retain,
     .release = release,
     .load_resource = load_resource,
+    .write_state = write_state,
 };

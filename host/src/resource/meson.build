@@ -2,5 +2,5 @@ host_sources += files(
   'container.c',
   'handle.c',
   'ledger.c',
-  'resource.c',
+  'resource.c', 'saved_state.c',
 )

@@ -10,7 +10,10 @@
 /* Who can hold a reference. */
 enum { HOLDER_CONTAINER, HOLDER_SESSION, HOLDER_RUN, HOLDER_HANDLE, HOLDER_PLUGIN, HOLDER_COUNT };
 
-/* A plugin's type. The op layer supplies the three functions, which call into the plugin. */
+struct state_record;
+struct state_writer;
+
+/* A plugin's type. The op layer supplies the functions, which call into the plugin. */
 struct resource_type {
     oph_resource_type descriptor;
     struct owner *code;          /* keeps this struct and the plugin alive */
@@ -19,6 +22,10 @@ struct resource_type {
     void (*describe)(const struct resource_type *type, const void *instance, char *text,
                      size_t capacity);
     uint64_t (*bytes)(const struct resource_type *type, const void *instance);
+    oph_error *(*save)(const struct resource_type *type, const void *instance,
+                       struct state_writer *writer);
+    oph_error *(*restore)(const struct resource_type *type, void *instance,
+                          const struct state_record *record);
 };
 
 /* A part of a resource on a device. */
@@ -34,7 +41,9 @@ struct oph_resource {
     oph_host *host;
     struct owner owner;
     _Atomic int64_t references[HOLDER_COUNT];
-    struct kernel_lock lock; /* unused for a thread-safe type */
+    struct kernel_lock lock;            /* unused for a thread-safe type */
+    atomic_bool is_changed;             /* it has been restored, or taken as `mut` */
+    _Atomic uint64_t restored_checksum; /* of the data of its last restore */
 
     int64_t id;
     const char *container;
@@ -94,6 +103,12 @@ MUST_USE bool resource_release_for_plugin(oph_resource *resource);
 
 static inline bool resource_needs_lock(const oph_resource *resource) {
     return !(resource->type->descriptor.flags & OPH_RESOURCE_THREAD_SAFE);
+}
+
+/* Reading first spares the cache line of a thread-safe resource a write. */
+static inline void resource_note_change(oph_resource *resource) {
+    if (!atomic_load_explicit(&resource->is_changed, memory_order_relaxed))
+        resource->is_changed = true;
 }
 
 /* What the plugin says of the instance, read under its lock. Either result may be NULL. */

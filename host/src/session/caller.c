@@ -36,7 +36,7 @@ oph_error *oph_caller_create(oph_session *session, const oph_caller_options *opt
         .session = session,
         .plan = caller->cached_plan->plan,
         .options = {.allocate_output = ours.allocate_output, .interrupted = ours.interrupted}};
-    caller->input_count = session->program->block.inputs.count;
+    caller->input_count = session->family->program->block.inputs.count;
     caller->output_count = caller->runners.plan->results.count;
     caller->receive = ours.receive;
     *out_caller = caller;

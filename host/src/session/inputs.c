@@ -4,7 +4,7 @@
 #include "session/session.h"
 
 static const oph_graph *graph_of(const oph_runner *runner) {
-    return runner->session->program->graph;
+    return runner->session->family->program->graph;
 }
 
 /* ---- Binding ---- */
@@ -165,7 +165,7 @@ static oph_error *name_clash(const oph_runner *runner, const struct slot *second
     int64_t index = 0;
     while (index + 1 < runner->input_count && !is_fed_with_symbol(runner, index, symbol)) index++;
     const struct slot *first = &runner->frame->slots[index];
-    const symbol_list *symbols = &runner->session->program->symbols;
+    const symbol_list *symbols = &runner->session->family->program->symbols;
     const struct variable *a = first->planned->variable;
     const struct variable *b = second->planned->variable;
     oph_error *error =
@@ -179,7 +179,7 @@ static oph_error *name_clash(const oph_runner *runner, const struct slot *second
 }
 
 static oph_error *missing_inputs(const oph_runner *runner) {
-    const struct program *program = runner->session->program;
+    const struct program *program = runner->session->family->program;
     struct text *names = TEXT(1024);
     int64_t count = 0;
     for (int64_t i = 0; i < program->block.inputs.count; i++) {
@@ -210,7 +210,7 @@ static oph_error *bind_symbols(oph_runner *runner, const struct slot *slot, cons
 }
 
 static oph_error *note_sizes(oph_runner *runner) {
-    const struct program *program = runner->session->program;
+    const struct program *program = runner->session->family->program;
     for (int64_t i = 0; i < program->symbols.count; i++) runner->sizes[i] = -1;
     runner->thread.sizes_version = runner->frame->changes;
     for (int64_t i = 0; i < program->block.inputs.count; i++) {
@@ -227,7 +227,7 @@ static oph_error *note_sizes(oph_runner *runner) {
 
 oph_error *inputs_check(oph_runner *runner, bool *out_must_repeat) {
     const oph_session *session = runner->session;
-    for (int64_t i = 0; i < session->program->block.inputs.count; i++) {
+    for (int64_t i = 0; i < session->family->program->block.inputs.count; i++) {
         struct slot *slot = &runner->frame->slots[i];
         oph_value *fallback = slot->planned->variable->fallback;
         struct binding *binding = &runner->bindings[i];

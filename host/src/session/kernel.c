@@ -123,6 +123,8 @@ static oph_error *lock_resources(const struct step *step, bool *out_locked) {
         TRY(check_resource(inputs, i, handle_of(&slot->tensor)));
         if (UNLIKELY(*handle_of(&slot->tensor)->device)) TRY(check_resource_device(step, i));
         *out_locked |= resource_needs_lock(handle_of(&slot->tensor));
+        if (argument_has(argument_at(inputs, i), OPH_ARGUMENT_MUTABLE))
+            resource_note_change(handle_of(&slot->tensor));
     }
     bool writes = false;
     for (oph_resource *resource = NULL;

@@ -63,8 +63,9 @@ static oph_error *clean_up(oph_runner *runner, oph_error *error) {
  * may have filled that memory, and it has no effect, state or observer to show the repeat. */
 static bool may_repeat(const oph_runner *runner, const oph_error *error) {
     const oph_session *session = runner->session;
-    return oph_error_code(error) == OPH_LIMIT_EXCEEDED && session->budget.limit &&
-           runner->is_warm && !session->program->block.is_serial && !runner->thread.is_observed;
+    return oph_error_code(error) == OPH_LIMIT_EXCEEDED && session->family->budget.limit &&
+           runner->is_warm && !session->family->program->block.is_serial &&
+           !runner->thread.is_observed;
 }
 
 oph_error *run_recover(oph_runner *runner, oph_error *error) {

@@ -16,7 +16,7 @@ static oph_error *fill(oph_runner *runner) {
     runner->results = ARENA_NEW(&runner->arena, struct result, plan->results.count);
     runner->parameter_values = ARENA_NEW(&runner->arena, oph_value *, plan->parameters.count);
     runner->thread.sizes = runner->sizes =
-        ARENA_NEW(&runner->arena, int64_t, runner->session->program->symbols.count);
+        ARENA_NEW(&runner->arena, int64_t, runner->session->family->program->symbols.count);
     NEED(runner->bindings && runner->results && runner->parameter_values && runner->sizes);
     TRY(frame_create(plan, &runner->thread, plan->results.count, 0, &runner->frame));
     runner->input_count = plan->block->inputs.count;
@@ -25,25 +25,26 @@ static oph_error *fill(oph_runner *runner) {
     return NULL;
 }
 
-static void add_to_session(oph_runner *runner) {
-    oph_session *session = runner->session;
-    lock_acquire(&session->lock);
-    runner->next = session->runners;
+static void add_to_family(oph_runner *runner) {
+    struct family *family = runner->session->family;
+    lock_acquire(&family->lock);
+    runner->next = family->runners;
     if (runner->next) runner->next->previous = runner;
-    session->runners = runner;
-    lock_release(&session->lock);
+    family->runners = runner;
+    lock_release(&family->lock);
 }
 
-static void remove_from_session(oph_runner *runner) {
-    oph_session *session = runner->session;
-    lock_acquire(&session->lock);
-    *(runner->previous ? &runner->previous->next : &session->runners) = runner->next;
+static void remove_from_family(oph_runner *runner) {
+    struct family *family = runner->session->family;
+    lock_acquire(&family->lock);
+    *(runner->previous ? &runner->previous->next : &family->runners) = runner->next;
     if (runner->next) runner->next->previous = runner->previous;
-    lock_release(&session->lock);
+    lock_release(&family->lock);
 }
 
 oph_error *runner_create(oph_session *session, const struct plan *plan,
                          const oph_runner_options *options, oph_runner **out_runner) {
+    struct family *family = session->family;
     oph_runner *runner = host_allocate(session->arena.host, sizeof *runner);
     NEED(runner);
     runner->arena.host = session->arena.host;
@@ -52,21 +53,21 @@ oph_error *runner_create(oph_session *session, const struct plan *plan,
     atomic_init(&runner->is_busy, true);
     stop_init(&runner->stop,
               options->deadline_microseconds ? options->deadline_microseconds
-                                             : session->options.deadline_microseconds,
+                                             : family->options.deadline_microseconds,
               options->interrupted, options->user_data);
     runner->thread = (struct thread_context){
         .workspace = {.stop = &runner->stop,
-                      .budget = &session->budget,
-                      .scope = session->scope,
-                      .threads = session->options.threads},
-        .program = session->program,
+                      .budget = &family->budget,
+                      .scope = family->scope,
+                      .threads = family->options.threads},
+        .program = family->program,
         .states = session->states,
-        .hints = &session->hints,
+        .hints = &family->hints,
         .observe = options->observe,
         .allocate_output = options->allocate_output,
         .user_data = options->user_data,
     };
-    add_to_session(runner);
+    add_to_family(runner);
 
     oph_error *error = fill(runner);
     if (error)
@@ -90,7 +91,7 @@ void runner_release_values(oph_runner *runner) {
 }
 
 void runner_free(oph_runner *runner) {
-    remove_from_session(runner);
+    remove_from_family(runner);
     if (runner->thread.watcher) runner->thread.watcher->free(runner->thread.watcher);
     runner_release_values(runner);
     frame_free(runner->frame);
@@ -110,7 +111,7 @@ oph_error *runner_open(oph_session *session, const oph_runner_options *options,
         return error_new(OPH_INVALID_ARGUMENT, "the deadline is negative");
     if (ours.allocate_output) TRY(session_check_host_outputs(session));
     struct cached_plan *cached = NULL;
-    TRY(watcher ? plan_cache_create_private(session, ours.output_names, ours.output_count,
+    TRY(watcher ? plan_cache_create_private(session->family, ours.output_names, ours.output_count,
                                             watcher->watched, &cached)
                 : plan_cache_acquire(session, ours.output_names, ours.output_count, &cached));
     oph_error *error = runner_create(session, cached->plan, &ours, out_runner);

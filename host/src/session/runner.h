@@ -29,7 +29,7 @@ struct oph_runner {
     oph_value **parameter_values;    /* by the plan's `parameters` */
     int64_t *sizes;                  /* the same as `thread.sizes` */
     _Atomic(oph_runner *) next_in_pool;
-    oph_runner *previous; /* in the session's list */
+    oph_runner *previous; /* in the family's list */
     oph_runner *next;
 };
 

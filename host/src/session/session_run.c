@@ -41,7 +41,7 @@ static oph_error *feed_by_name(oph_runner *runner, const char *const *names,
     for (int64_t i = 0; i < runner->input_count; i++) TRY(inputs_bind(runner, i, NULL));
     for (int64_t i = 0; i < count; i++) {
         int64_t index = 0;
-        TRY(find_input(runner->session->program, names[i], &index));
+        TRY(find_input(runner->session->family->program, names[i], &index));
         if (runner->bindings[index].is_bound)
             return error_new(OPH_INVALID_ARGUMENT, "input \"%s\" is given twice", names[i]);
         TRY(inputs_bind(runner, index, inputs[i]));
@@ -75,7 +75,7 @@ oph_error *oph_session_run(oph_session *session, const char *const *input_names,
     for (int64_t i = 0; i < output_count; i++) out_outputs[i] = NULL;
     REQUIRE(session);
     if (input_count > 0) REQUIRE(inputs);
-    int64_t graph_outputs = session->program->block.outputs.count;
+    int64_t graph_outputs = session->family->program->block.outputs.count;
     if (!output_names && output_count != graph_outputs)
         return error_new(OPH_INVALID_ARGUMENT,
                          "the graph has %" PRId64 " output%s, but there is room for %" PRId64,

@@ -3,11 +3,17 @@
 
 #include "op/load.h"
 
-static oph_error *create_state(const struct site *site, struct workspace *workspace,
-                               struct node_state *state) {
+static oph_error *create_state(const struct operation *operation, const struct node_state *parent,
+                               struct workspace *workspace, struct node_state *state) {
+    const struct site *site = &operation->site;
     if (op_has(site->op, OPH_OP_HAS_STATE)) {
         TRY(call_create_state(site, workspace, &state->state));
         state->has_state = true;
+        return NULL;
+    }
+    if (parent && !parent->resource) return NULL; /* it is in a container */
+    if (parent && !operation_loads_mutable(operation)) {
+        resource_retain(state->resource = parent->resource, HOLDER_SESSION);
         return NULL;
     }
     oph_resource *resource = NULL;
@@ -18,13 +24,16 @@ static oph_error *create_state(const struct site *site, struct workspace *worksp
 }
 
 oph_error *states_create(struct arena *arena, const struct program *program,
-                         struct workspace *workspace, struct node_state **out_states) {
+                         const struct node_state *parent, struct workspace *workspace,
+                         struct node_state **out_states) {
     struct node_state *states = ARENA_NEW(arena, struct node_state, program->stateful.count);
     NEED(*out_states = states);
     for (int64_t i = 0; i < program->stateful.count; i++) kernel_lock_init(&states[i].lock);
     for (int64_t i = 0; i < program->stateful.count; i++) {
-        const struct site *site = &program->stateful.items[i]->site;
-        TRY(location_error(&site->location, create_state(site, workspace, &states[i])));
+        const struct operation *operation = program->stateful.items[i];
+        TRY(location_error(
+            &operation->site.location,
+            create_state(operation, parent ? &parent[i] : NULL, workspace, &states[i])));
     }
     return NULL;
 }

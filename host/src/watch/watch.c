@@ -177,7 +177,7 @@ oph_error *oph_runner_create_watched(oph_session *session, const oph_runner_opti
     struct watch *ours = host_allocate(session->arena.host, sizeof *ours);
     NEED(ours);
     ours->arena.host = ours->run.host = session->arena.host;
-    oph_error *error = fill(ours, session->program, watch);
+    oph_error *error = fill(ours, session->family->program, watch);
     if (!error) error = runner_open(session, options, &ours->watcher, out_runner);
     if (error)
         watch_free(&ours->watcher);

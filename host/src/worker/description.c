@@ -13,6 +13,8 @@ static void write_type(struct message *message, const oph_resource_type *type) {
     put_string(message, type->name);
     put_number(message, type->version);
     put_number(message, (int64_t)type->flags);
+    put_number(message, type->state_version);
+    put_number(message, type->save != NULL);
 }
 
 static const void *read_type(struct message *message, struct part_proxy *part) {
@@ -23,6 +25,10 @@ static const void *read_type(struct message *message, struct part_proxy *part) {
     type->name = get_string(message);
     type->version = get_number(message);
     type->flags = (uint64_t)get_number(message);
+    type->state_version = get_number(message);
+    if (get_number(message)) return type;
+    type->save = NULL;
+    type->restore = NULL;
     return type;
 }
 

@@ -10,6 +10,7 @@ host_sources += files(
   'resource_proxy.c',
   'save.c',
   'session_check.c',
+  'state_proxy.c',
   'upcalls.c',
   'worker.c',
 )

@@ -30,6 +30,8 @@ enum request_kind {
     REQUEST_DESTROY_RESOURCE, /* a resource */
     REQUEST_DESCRIBE,         /* a resource -> zero and a string */
     REQUEST_MEASURE,          /* a resource -> a number and an empty string */
+    REQUEST_SAVE,             /* a resource -> bytes */
+    REQUEST_RESTORE,          /* a resource, a version and bytes */
     REQUEST_KIND_COUNT
 };
 
@@ -60,6 +62,7 @@ enum misuse {
     MISUSE_DEVICE_SCRATCH,
     MISUSE_UPLOAD,
     MISUSE_ALLOCATE_PREPARED, /* outside `prepare`, or a second time */
+    MISUSE_WRITE_STATE,       /* outside `save` */
     MISUSE_FOREIGN_INSTANCE
 };
 

@@ -7,26 +7,39 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
+#include "worker/state_proxy.h"
 
 /* ---- The callbacks of a type ---- */
 
 struct asking {
-    const struct part_proxy *type;
-    const struct resource_proxy *proxy;
+    const struct remote *remote;
     enum request_kind kind;
     struct text text;
     uint64_t bytes;
 };
 
+oph_error *resource_proxy_begin(struct request *request, enum request_kind kind, int64_t token,
+                                struct exchange *exchange) {
+    const struct part_proxy *type = request->call->base.user_data;
+    TRY(plugin_proxy_ensure(request, type->plugin));
+    TRY(exchange_begin(request, kind, exchange));
+    put_number(&exchange->message, type->plugin->remote.token);
+    put_number(&exchange->message, type->index);
+    put_number(&exchange->message, token);
+    return NULL;
+}
+
+struct request resource_proxy_request(oph_call *base) {
+    const struct part_proxy *type = base->user_data;
+    struct call *call = call_of(base);
+    return part_request(type, call, call->library->info.resource_types[type->index]->name);
+}
+
 static oph_error *send_question(struct request *request, void *context) {
     struct asking *asking = context;
     struct exchange exchange;
     struct message *message = &exchange.message;
-    TRY(plugin_proxy_ensure(request, asking->type->plugin));
-    TRY(exchange_begin(request, asking->kind, &exchange));
-    put_number(message, asking->type->plugin->remote.token);
-    put_number(message, asking->type->index);
-    put_number(message, asking->proxy->remote.token);
+    TRY(resource_proxy_begin(request, asking->kind, asking->remote->token, &exchange));
     oph_error *error = NULL;
     if (exchange_run(&exchange, &error) && asking->kind != REQUEST_DESTROY_RESOURCE) {
         asking->bytes = (uint64_t)get_number(message);
@@ -37,11 +50,12 @@ static oph_error *send_question(struct request *request, void *context) {
 }
 
 static bool ask(oph_call *base, struct asking *asking) {
-    const struct part_proxy *type = asking->type = base->user_data;
-    struct call *call = call_of(base);
-    struct request request =
-        part_request(type, call, call->library->info.resource_types[type->index]->name);
-    return request_run_if_alive(&request, &asking->proxy->remote, send_question, asking);
+    struct request request = resource_proxy_request(base);
+    return request_run_if_alive(&request, asking->remote, send_question, asking);
+}
+
+void resource_proxy_destroy_instance(oph_call *base, const struct remote *remote) {
+    ask(base, &(struct asking){.remote = remote, .kind = REQUEST_DESTROY_RESOURCE});
 }
 
 static void free_proxy(struct resource_proxy *proxy) {
@@ -50,8 +64,9 @@ static void free_proxy(struct resource_proxy *proxy) {
 }
 
 static void destroy(oph_call *base, void *instance) {
-    ask(base, &(struct asking){.proxy = instance, .kind = REQUEST_DESTROY_RESOURCE});
-    free_proxy(instance);
+    struct resource_proxy *proxy = instance;
+    resource_proxy_destroy_instance(base, &proxy->remote);
+    free_proxy(proxy);
 }
 
 static bool can_load_again(const struct resource_proxy *proxy) {
@@ -59,21 +74,27 @@ static bool can_load_again(const struct resource_proxy *proxy) {
 }
 
 static void describe(oph_call *base, const void *instance, char *text, uint64_t capacity) {
+    const struct resource_proxy *proxy = instance;
     struct asking asking = {
-        .proxy = instance, .kind = REQUEST_DESCRIBE, .text = text_in(text, capacity)};
+        .remote = &proxy->remote, .kind = REQUEST_DESCRIBE, .text = text_in(text, capacity)};
     if (!ask(base, &asking))
-        text_append(&asking.text, can_load_again(instance)
+        text_append(&asking.text, can_load_again(proxy)
                                       ? "to be loaded again, since its worker died"
                                       : "lost, since its worker died");
 }
 
 static uint64_t measure(oph_call *base, const void *instance) {
-    struct asking asking = {.proxy = instance, .kind = REQUEST_MEASURE};
+    const struct resource_proxy *proxy = instance;
+    struct asking asking = {.remote = &proxy->remote, .kind = REQUEST_MEASURE};
     return ask(base, &asking) ? asking.bytes : 0;
 }
 
-const oph_resource_type resource_proxy_callbacks = {
-    .size = sizeof(oph_resource_type), .destroy = destroy, .describe = describe, .bytes = measure};
+const oph_resource_type resource_proxy_callbacks = {.size = sizeof(oph_resource_type),
+                                                    .destroy = destroy,
+                                                    .describe = describe,
+                                                    .bytes = measure,
+                                                    .save = state_proxy_save,
+                                                    .restore = state_proxy_restore};
 
 /* ---- Loading again ---- */
 
@@ -106,7 +127,8 @@ static oph_error *remember_loader(struct resource_proxy *proxy, const struct cal
     return NULL;
 }
 
-static oph_error *run_loader(struct request *request, struct resource_proxy *proxy) {
+oph_error *resource_proxy_load(struct request *request, struct resource_proxy *proxy,
+                               struct remote *remote) {
     struct exchange exchange;
     struct message *message = &exchange.message;
     TRY(op_proxy_begin(request, REQUEST_COMPUTE, &proxy->node, &exchange));
@@ -116,7 +138,7 @@ static oph_error *run_loader(struct request *request, struct resource_proxy *pro
     put_shape(message, 0, NULL);
     oph_error *error = NULL;
     if (exchange_run(&exchange, &error) && message_require(message, exchange.reloaded_token))
-        remote_set(request, &proxy->remote, exchange.reloaded_token);
+        remote_set(request, remote, exchange.reloaded_token);
     return exchange_end_checked(&exchange, error);
 }
 
@@ -132,16 +154,20 @@ oph_error *resource_proxy_check(const oph_resource *resource) {
                            stamp_files(&proxy->node) != proxy->files_stamp;
     if (!has_other_files && (can_load_again(proxy) || !remote_is_gone(&proxy->remote, worker)))
         return NULL;
+    bool can_restore = proxy->loader && resource->type->descriptor.restore;
     return worker_lost(
         worker, format_name(TEXT(256), resource),
-        text_add(TEXT(128), "%s%s", has_other_files ? "its file has changed since, so " : "",
+        text_add(TEXT(128), "%s%s",
+                 has_other_files ? "its file has changed since, so "
+                 : can_restore   ? "restore it, or "
+                                 : "",
                  *resource->name ? "clear its container, and load it anew" : "make it anew"));
 }
 
 static oph_error *load_again(struct request *request, void *context) {
     struct resource_proxy *proxy = context;
     TRY(resource_proxy_check(proxy->resource));
-    return error_prefix(run_loader(request, proxy),
+    return error_prefix(resource_proxy_load(request, proxy, &proxy->remote),
                         "loading %s in a new worker: ", format_name(TEXT(256), proxy->resource));
 }
 

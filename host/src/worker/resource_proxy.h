@@ -8,7 +8,7 @@
 struct resource_proxy {
     struct arena arena;
     struct remote remote;
-    const oph_resource *resource; /* NULL until the host has made it */
+    oph_resource *resource; /* NULL until the host has made it */
 
     /* How to load it again, if a loading op made it; otherwise `loader` is NULL. */
     const struct op *loader;
@@ -18,6 +18,18 @@ struct resource_proxy {
 
 /* The descriptor of a type, but for its name, version, flags and `user_data`. */
 extern const oph_resource_type resource_proxy_callbacks;
+
+/* For a callback of a type: its request, and an exchange about the instance that has a token. */
+struct request resource_proxy_request(oph_call *base);
+MUST_USE oph_error *resource_proxy_begin(struct request *request, enum request_kind kind,
+                                         int64_t token, struct exchange *exchange);
+
+/* Runs the resource's loading op again, and sets `remote` to the new instance. */
+MUST_USE oph_error *resource_proxy_load(struct request *request, struct resource_proxy *proxy,
+                                        struct remote *remote);
+
+/* In a callback of its type: destroys an instance, if its process lives. */
+void resource_proxy_destroy_instance(oph_call *base, const struct remote *remote);
 
 /* Fails if the resource went with a worker's process, and cannot be loaded again. */
 MUST_USE oph_error *resource_proxy_check(const oph_resource *resource);

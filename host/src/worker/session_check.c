@@ -17,9 +17,9 @@ static bool has_node_for(const struct program *program, const oph_resource *reso
 
 static oph_error *check_shared_resources(const oph_session *session, struct arena *arena) {
     resource_list shared = {0};
-    TRY(container_list(arena, session->scope, &shared));
+    TRY(container_list(arena, session->family->scope, &shared));
     for (int64_t i = 0; i < shared.count; i++)
-        if (session->scope || has_node_for(session->program, shared.items[i]))
+        if (session->family->scope || has_node_for(session->family->program, shared.items[i]))
             TRY(resource_proxy_check(shared.items[i]));
     return NULL;
 }
@@ -31,8 +31,8 @@ static oph_error *check_node(const struct site *site, const struct node_state *s
 }
 
 static oph_error *check_losses(const oph_session *session) {
-    for (int64_t i = 0; i < session->program->stateful.count; i++) {
-        const struct site *site = &session->program->stateful.items[i]->site;
+    for (int64_t i = 0; i < session->family->program->stateful.count; i++) {
+        const struct site *site = &session->family->program->stateful.items[i]->site;
         TRY(location_error(&site->location, check_node(site, &session->states[i])));
     }
     struct arena arena = {.host = session->arena.host};

@@ -46,6 +46,7 @@ static void misuse(struct exchange *exchange) {
     case MISUSE_DEVICE_SCRATCH: oph_device_scratch(base_of(exchange), 0); break;
     case MISUSE_UPLOAD: oph_upload(base_of(exchange), NULL, NULL, 0); break;
     case MISUSE_ALLOCATE_PREPARED: oph_allocate_prepared(base_of(exchange), 0); break;
+    case MISUSE_WRITE_STATE: oph_write_state(base_of(exchange), NULL, 0); break;
     default: refuse_instance(exchange, id);
     }
 }

@@ -195,6 +195,17 @@ typedef struct oph_resource_type {
     /* The memory that the instance holds. [as `describe`] */
     uint64_t (*bytes)(oph_call *call, const void *instance);
     void *user_data;
+
+    /* Version 2: both or neither. `save` gives oph_write_state all that ops have changed, in a form
+     * that another process can read. [as `describe`] */
+    oph_code (*save)(oph_call *call, const void *instance);
+    /* Gives an instance the state that this or another one saved, under the `state_version` of that
+     * time. `data` is not aligned, and may be anything. If it fails, the instance must be as it
+     * was. [any thread, under the lock of a `mut` op] */
+    oph_code (*restore)(oph_call *call, void *instance, const void *data, uint64_t bytes,
+                        int64_t version);
+    /* Of what `save` writes; zero means 1. The host refuses a state with a later one. */
+    int64_t state_version;
 } oph_resource_type;
 
 /* Flags of a plugin. */
@@ -277,6 +288,9 @@ struct oph_api {
     oph_code (*load_resource)(oph_call *call, const char *op,
                               const oph_attribute *const *attributes, int64_t attribute_count,
                               oph_resource **out_resource);
+
+    /* Version 2: in `save` */
+    oph_code (*write_state)(oph_call *call, const void *data, uint64_t bytes);
 };
 
 /* ---- In every callback ---- */
@@ -475,6 +489,11 @@ static inline oph_code oph_load_resource(oph_call *call, const char *op,
                                          const oph_attribute *const *attributes,
                                          int64_t attribute_count, oph_resource **out_resource) {
     return call->api->load_resource(call, op, attributes, attribute_count, out_resource);
+}
+
+/* Appends bytes to the state that is being saved. [in `save`] */
+static inline oph_code oph_write_state(oph_call *call, const void *data, uint64_t bytes) {
+    return call->api->write_state(call, data, bytes);
 }
 
 #ifdef __cplusplus

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from .. import _native
 from .._runtime.attributes import Setting
-from .._runtime.handles import origin_of
+from .._runtime.handles import has_changed, origin_of
 from .._runtime.host import Host, runtime_of
 from .._runtime.ops import Definition, definition_of
 from .._values.errors import ArgumentError
@@ -68,6 +68,7 @@ class Emitter:
         self.scope: Scope = ChainMap()
         self.ops: dict[str, Definition] = {}  # by full name
         self.handles: dict[str, _native.Handle] = {}  # by the hidden input that each is fed to
+        self.changed: list[_native.Handle] = []  # written as the nodes that load them anew
         self.constants: list[HostCopy] = []
         self._handle_names: dict[_native.Handle, str] = {}
         self._save_in = save_in
@@ -148,6 +149,7 @@ class Emitter:
         else:
             settings = tuple(self._setting(item, self.scope) for item in origin.settings)
             self.graph.add_node((origin.domain, origin.name, None, (), (name,), settings))
+            self.changed += [node.handle] * has_changed(node.handle)
         return name
 
     def add_nodes(

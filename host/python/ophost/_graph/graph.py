@@ -129,6 +129,12 @@ def _name_inputs(needed: set[Symbol], listed: Iterable[Symbol] | None) -> dict[s
 
 
 def _say_what_loading_needs(emitter: Emitter, model: str) -> None:
+    for handle in emitter.changed:
+        warnings.warn(
+            f"{model} has the node that loads {handle!r}, but not what has changed in it since. "
+            "Keep that with Session.save_state or Handle.save",
+            stacklevel=3,
+        )
     for op in emitter.ops.values():
         if op.library is None:
             domain = "" if op.schema.domain == "python" else f", domain={op.schema.domain!r}"

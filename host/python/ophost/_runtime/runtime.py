@@ -157,6 +157,13 @@ class Runtime(Locked):
             plugin.sessions += 1
             return plugin
 
+    def borrow_again(self, borrowed: list[Plugin]) -> list[Plugin]:
+        """What one session has borrowed, for another."""
+        with self.lock:
+            for plugin in borrowed:
+                plugin.sessions += 1
+            return list(borrowed)
+
     def give_back(self, borrowed: list[Plugin]) -> None:
         with self.lock:
             while borrowed:

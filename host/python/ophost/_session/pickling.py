@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .. import _native
 from .._graph.graph import emitting
 from .._runtime.host import Host, runtime_of
 from .._runtime.runtime import Plugin
@@ -69,6 +70,9 @@ class Source:
         self, model: Model, description: dict[str, Any], options: Options, loaded: list[Plugin]
     ) -> None:
         self.model, self.options = model, options
+        self.mutable_inputs = {
+            name for name, _, flags in description["inputs"] if flags & _native.VALUE_MUTABLE
+        }
         used = {library.identity for library in description["libraries"]}
         self.workers = {
             os.fsencode(plugin.native.path): plugin.worker

@@ -3,8 +3,10 @@
 import contextlib
 import math
 import os
+import warnings
 import weakref
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from .. import _native
@@ -19,8 +21,9 @@ from .._runtime.schema import Schema
 from .._runtime.workers import Isolated, WorkerOptions, worker_for
 from .._values.checks import as_list, check_device_name, check_number, count_option
 from .._values.errors import ArgumentError, Error, error_for, suggest
-from .._values.paths import PathLike, as_paths
+from .._values.paths import PathLike, as_paths, encode_path, write_whole
 from .._values.types import Type
+from .forking import renew
 from .isolation import check_isolated, isolate_domains
 from .model import Model, build_model, load_model, parse_model
 from .pickling import Options, Parcel, Source, unpack
@@ -99,15 +102,18 @@ class Session(_native.Session):
         worker: WorkerOptions | None = None,
     ) -> None:
         self.host, borrowed = _borrow(host, plugins)
-        self._plugins = borrowed
-        # At exit the plugins may as well stay loaded.
-        self._give_back = weakref.finalize(self, runtime_of(self.host).give_back, borrowed)
-        self._give_back.atexit = False
+        self._hold(borrowed)
         try:
             self._adopt(*self._open_model(model, folder, options, worker), options, borrowed)
         except BaseException:
             self.close()
             raise
+
+    def _hold(self, borrowed: list[Plugin]) -> None:
+        self._plugins = borrowed
+        # At exit the plugins may as well stay loaded.
+        self._give_back = weakref.finalize(self, runtime_of(self.host).give_back, borrowed)
+        self._give_back.atexit = False
 
     def _open_model(
         self, given: Any, folder: Any, options: Options, worker: WorkerOptions | None
@@ -167,22 +173,74 @@ class Session(_native.Session):
         self._names = model.names
         self._python_ops = model.python_ops  # also after `close`, for the runs in progress
         origins = _origins(self.host, description, self._source.full_paths)
+        self._handles = model.handles
         self._remember(model.handles, origins)
         self.inputs, self.outputs = (
             {name: Type(*type) for name, type, _ in description[side] if name not in model.handles}
             for side in ("inputs", "outputs")
         )
 
+    def fork(self) -> Self:
+        """A session with this one's plans, weights and read-only resources.
+
+        It has fresh kernel states, and a new instance of each private resource that a node changes.
+        """
+        if self._source is None:
+            raise ArgumentError("cannot fork a session that is closed")
+        fork = type(self).__new__(type(self))
+        vars(fork).update(vars(self), inputs=dict(self.inputs), outputs=dict(self.outputs))
+        fork._begin_fork(self, self._source.mutable_inputs.intersection(self._handles))
+        return fork
+
+    def _begin_fork(self, parent: "Session", changing: set[str]) -> None:
+        runtime = runtime_of(self.host)
+        self._hold(runtime.borrow_again(self._plugins))
+        try:
+            self._open_fork(parent)
+            if changing:
+                with runtime.lock:
+                    self._shared_model()  # so that the loading ops' names mean its plugins
+                    fresh = {name: renew(runtime, self._handles[name]) for name in changing}
+                self._handles = self._handles | fresh
+            self._remember(self._handles, {})
+        except BaseException:
+            self.close()
+            raise
+
+    def save_state(self, path: PathLike) -> None:
+        """Writes the state of the session's resources to a file."""
+        file, state = Path(os.fsdecode(encode_path(path, "the state's file"))), self._save(0)
+        write_whole(file, lambda stream: stream.write(state))
+
+    def restore_state(self, path: PathLike) -> None:
+        """Takes the state that a session of the same model saved. A failure changes nothing."""
+        file = Path(os.fsdecode(encode_path(path, "the state's file")))
+        try:
+            self._restore(file.read_bytes(), 0)
+        except Error as error:
+            raise error_for(error.code, f"{file}: {error}") from None
+        except OSError as error:
+            code = "not found" if isinstance(error, FileNotFoundError) else "input or output error"
+            raise error_for(code, f"{file}: {error.strerror}") from None
+
     def close(self) -> None:
         """Lets go of the session's resources, once the runs in progress have ended."""
-        self._source = None
+        self._source, self._handles = None, {}
         self._close()
         self._give_back()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._source is None:
             raise ArgumentError("cannot pickle a session that is closed")
-        return unpickle, (type(self), self._source.pack())
+        parcel = self._source.pack()
+        try:
+            state = self._save(0)
+        except Error as error:
+            if error.code != "unsupported":
+                raise
+            state = self._save(_native.STATE_SKIP_UNSAVABLE)
+            warnings.warn(f"the pickle drops part of the session's state: {error}", stacklevel=2)
+        return unpickle, (type(self), parcel, state)
 
     def __enter__(self) -> Self:
         return self
@@ -237,10 +295,15 @@ class Session(_native.Session):
         return tuple(map(str, names))
 
 
-def unpickle(kind: type[Session], parcel: Parcel) -> Session:
+def unpickle(kind: type[Session], parcel: Parcel, state: bytes) -> Session:
     model, plugins, host = unpack(parcel)
     session = kind.__new__(kind)
     session._begin(model, plugins, parcel.options, None, host)
+    try:
+        session._restore(state, _native.STATE_JOIN_SHARED)
+    except BaseException:
+        session.close()
+        raise
     return session
 
 

@@ -1,12 +1,13 @@
-"""Paths, from what a user writes to what the extension takes."""
+"""Paths, from what a user writes to what the extension takes; and writing to one."""
 
 import os
 import reprlib
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
-from .errors import ArgumentError
+from .errors import ArgumentError, error_for
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -51,3 +52,18 @@ def encode_container(container: str) -> bytes:
 def cache_folder(name: str) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return cache.resolve() / "ophost" / name
+
+
+def write_whole(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    """The file appears by renaming, so nobody sees half of it."""
+    temporary = path.with_name(f".ophost-{os.urandom(16).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as stream:
+            write(stream)
+        # `ophost compare` orders files by time, and the file system's own clock is coarse.
+        os.utime(temporary, ns=(time.time_ns(),) * 2)
+        temporary.replace(path)
+    except OSError as error:
+        raise error_for("input or output error", f"{path}: cannot write: {error}") from error
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -4,35 +4,19 @@ import io
 import os
 import pickle
 import re
-import time
-import uuid
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from .._values.errors import ArgumentError, error_for
+from .._values.paths import write_whole
 from .._values.types import from_npy
 from ._pickles import load_pickle
 
 
 def _escape(name: str) -> str:
     return re.sub(r"[\x00-\x1f/\\%]", lambda match: f"%{ord(match[0]):02X}", name)
-
-
-def _write_whole(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    temporary = path.with_name(f".ophost-{uuid.uuid4().hex}.tmp")
-    try:
-        with open(temporary, "xb") as stream:
-            write(stream)
-        # `ophost compare` orders files by time, and the file system's own clock is coarse.
-        os.utime(temporary, ns=(time.time_ns(),) * 2)
-        temporary.replace(path)
-    except OSError as error:
-        raise error_for("input or output error", f"{path}: cannot write: {error}") from error
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _write_array(stream: IO[bytes], array: Any) -> None:
@@ -58,11 +42,11 @@ def save_value(folder: Path, passes: int, name: str, value: Any) -> None:
         value = value.astype(str)
     array_path, pickle_path = (folder / f"{passes}_{_escape(name)}.{end}" for end in ("npy", "pkl"))
     if isinstance(value, np.ndarray):
-        _write_whole(array_path, lambda stream: _write_array(stream, value))
+        write_whole(array_path, lambda stream: _write_array(stream, value))
         pickle_path.unlink(missing_ok=True)
     else:
         data = _pickled(name, value)
-        _write_whole(pickle_path, lambda stream: stream.write(data))
+        write_whole(pickle_path, lambda stream: stream.write(data))
         array_path.unlink(missing_ok=True)
 
 

@@ -245,14 +245,42 @@ void callbacks_compute(struct job *job) {
 
 /* ---- Resource types ---- */
 
-void callbacks_of_type(struct job *job) {
+static const oph_resource_type *get_resource(struct job *job, struct instance **out_instance) {
     struct message *message = &job->message;
     const oph_library *library = object_of(get_number(message));
     int64_t index = get_number(message);
-    struct instance *instance = object_of(get_number(message));
+    *out_instance = object_of(get_number(message));
     job_check(job);
     const oph_resource_type *type = library->info.resource_types[index];
     job->call.user_data = type->user_data;
+    return type;
+}
+
+void callbacks_save(struct job *job) {
+    struct instance *instance = NULL;
+    const oph_resource_type *type = get_resource(job, &instance);
+    struct state_writer writer = {.budget.host = job->host};
+    job->saving = &writer;
+    oph_code code = type->save(&job->call, instance->pointer);
+    job->saving = NULL;
+    put_bytes(job_reply(job, code), writer.size ? writer.buffer.storage->data : "",
+              code == OPH_OK ? (int64_t)writer.size : 0);
+    state_writer_free(&writer);
+}
+
+void callbacks_restore(struct job *job) {
+    struct instance *instance = NULL;
+    const oph_resource_type *type = get_resource(job, &instance);
+    int64_t version = get_number(&job->message);
+    int64_t bytes = 0;
+    const char *data = get_bytes(&job->message, &bytes);
+    job_check(job);
+    job_reply(job, type->restore(&job->call, instance->pointer, data, (uint64_t)bytes, version));
+}
+
+void callbacks_of_type(struct job *job) {
+    struct instance *instance = NULL;
+    const oph_resource_type *type = get_resource(job, &instance);
     char words[512] = "";
     uint64_t bytes = 0;
     if (job->kind == REQUEST_DESCRIBE && type->describe)
@@ -265,5 +293,5 @@ void callbacks_of_type(struct job *job) {
     }
     words[sizeof words - 1] = '\0';
     put_number(job_reply(job, OPH_OK), (int64_t)bytes);
-    put_string(message, words);
+    put_string(&job->message, words);
 }

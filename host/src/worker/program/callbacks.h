@@ -12,6 +12,8 @@ void callbacks_prepare(struct job *job);
 void callbacks_free_prepared(struct job *job);
 void callbacks_compute(struct job *job);
 void callbacks_of_type(struct job *job);
+void callbacks_save(struct job *job);
+void callbacks_restore(struct job *job);
 
 /* These read what op_proxy_put_type and op_proxy_put_output wrote. */
 void callbacks_get_type(struct job *job, struct argument_slot *slot);

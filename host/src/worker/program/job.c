@@ -91,6 +91,8 @@ static void serve_request(struct job *job) {
         [REQUEST_DESTROY_RESOURCE] = callbacks_of_type,
         [REQUEST_DESCRIBE] = callbacks_of_type,
         [REQUEST_MEASURE] = callbacks_of_type,
+        [REQUEST_SAVE] = callbacks_save,
+        [REQUEST_RESTORE] = callbacks_restore,
     };
     uint64_t kind = (uint64_t)get_number(&job->message);
     message_require(&job->message, kind < REQUEST_KIND_COUNT);

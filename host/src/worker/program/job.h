@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "base/budget.h"
+#include "resource/saved_state.h"
 #include "worker/message.h"
 #include "worker/protocol.h"
 
@@ -39,8 +39,9 @@ struct job {
     struct scratch scratch;
     struct argument_slot *inputs;
     struct argument_slot *outputs;
-    void **blob;             /* in `prepare` */
-    atomic_bool was_refused; /* memory */
+    void **blob;                 /* in `prepare` */
+    struct state_writer *saving; /* in `save` */
+    atomic_bool was_refused;     /* memory */
 
     /* Tasks on other threads may log, so the message is used under a lock. */
     pthread_mutex_t lock;

@@ -322,6 +322,19 @@ static oph_code load_resource(oph_call *call, const char *op,
     return code;
 }
 
+static oph_code write_state(oph_call *call, const void *data, uint64_t bytes) {
+    struct job *job = job_of(call);
+    if (!job->saving) {
+        misuse(call, MISUSE_WRITE_STATE, 0);
+        return OPH_INVALID_ARGUMENT;
+    }
+    oph_error *error = state_writer_add(job->saving, data, bytes);
+    if (!error) return cancelled(call); /* which shows the host that it is not stuck */
+    oph_error_release(error);
+    job->was_refused = true;
+    return OPH_OUT_OF_MEMORY;
+}
+
 const oph_api worker_api = {
     .size = sizeof(oph_api),
     .version = OPH_API_VERSION,
@@ -353,7 +366,8 @@ const oph_api worker_api = {
     .retain = retain,
     .release = release,
     .load_resource = load_resource,
+    .write_state = write_state,
 };
 
-_Static_assert(offsetof(oph_api, load_resource) + sizeof(void *) == sizeof(oph_api),
+_Static_assert(offsetof(oph_api, write_state) + sizeof(void *) == sizeof(oph_api),
                "a new slot of the table needs a function here too");

@@ -56,6 +56,7 @@ static const struct {
     [BLOCK_INPUT] = {"an input", NULL},
     [BLOCK_OUTPUT] = {"an output", NULL},
     [BLOCK_DESCRIPTION] = {"the text that describe fills", NULL},
+    [BLOCK_STATE] = {"the data that restore is given", NULL},
     [BLOCK_HOST_DATA] = {"memory from the host, such as a constant or what prepare made", NULL},
     [BLOCK_HOST_OBJECT] = {"a handle or argument that was only borrowed", NULL},
 };

@@ -18,6 +18,7 @@ enum block_kind {
     BLOCK_INPUT,
     BLOCK_OUTPUT,
     BLOCK_DESCRIPTION,
+    BLOCK_STATE,
     BLOCK_HOST_DATA,
     BLOCK_HOST_OBJECT
 };

@@ -180,6 +180,27 @@ static uint64_t measure(oph_call *call, const void *instance) {
     return bytes;
 }
 
+static oph_code save(oph_call *call, const void *instance) {
+    const oph_resource_type *type = call->user_data;
+    oph_code code = OPH_OK;
+    IN_PLUGIN(call, type->user_data, "saving a resource (save)", CALLBACK_CAN_FAIL,
+              code = type->save(call, instance));
+    return code;
+}
+
+/* The data gets a block of its own, so that reading past it, or keeping it, shows. */
+static oph_code restore(oph_call *call, void *instance, const void *data, uint64_t bytes,
+                        int64_t version) {
+    const oph_resource_type *type = call->user_data;
+    struct block *block = heap_allocate(BLOCK_STATE, bytes, 1, NULL);
+    const void *guarded = block ? memcpy(block->start, data, bytes) : data;
+    oph_code code = OPH_OK;
+    IN_PLUGIN(call, type->user_data, "restoring a resource (restore)", CALLBACK_CAN_FAIL,
+              code = type->restore(call, instance, guarded, bytes, version));
+    if (block) heap_free(block, block->start, BLOCK_STATE);
+    return code;
+}
+
 static const oph_resource_type *wrap_type(const oph_resource_type *theirs) {
     oph_resource_type *original = keep(sizeof *original), *type = keep(sizeof *type);
     read_sized(original, sizeof *original, theirs);
@@ -188,6 +209,8 @@ static const oph_resource_type *wrap_type(const oph_resource_type *theirs) {
     if (type->destroy) type->destroy = destroy_instance;
     if (type->describe) type->describe = describe;
     if (type->bytes) type->bytes = measure;
+    if (type->save) type->save = save;
+    if (type->restore) type->restore = restore;
     return type;
 }
 

@@ -85,6 +85,11 @@ static oph_code load_resource(oph_call *call, const char *op,
     return host->load_resource(call, op, attributes, attribute_count, out_resource);
 }
 
+static oph_code write_state(oph_call *call, const void *data, uint64_t bytes) {
+    bool must_fail = failure_is_due("oph_write_state was made to fail", true);
+    return host->write_state(call, data, must_fail ? TOO_MUCH : bytes);
+}
+
 void table_cite_retain(void) {
     child_cite("last retained", &last_retain);
 }
@@ -102,5 +107,6 @@ const oph_api *table_for_plugins(const oph_api *host_table) {
     table.parallel_for = run_tasks;
     table.retain = retain;
     table.load_resource = load_resource;
+    table.write_state = write_state;
     return &table;
 }
