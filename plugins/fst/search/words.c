@@ -62,6 +62,21 @@ typedef struct pricing {
     map word_of_label;
 } pricing;
 
+/* With the wrong label the model would never back off, and nothing else would show that. Kaldi's
+ * backoff arcs read #0 and write epsilon. */
+static oph_code check_backoffs(oph_call *call, const fst *lm, int32_t label) {
+    fst_arc arc;
+    if (lm->epsilon_count && label != FST_EPSILON) {
+        return FAIL(call, OPH_INVALID_ARGUMENT,
+                    "\"lm\" has epsilon arcs, so \"backoff_label\" must be 0, but it is %d", label);
+    }
+    if (lm->table.is_acceptor || fst_find(&lm->table, lm->start, label, &arc)) return OPH_OK;
+    return FAIL(call, OPH_INVALID_ARGUMENT,
+                "\"lm\" is no acceptor, and its start state has no arc with the label %d; if its "
+                "backoff arcs read #0, set \"backoff_label\" to the label of that",
+                label);
+}
+
 /* The state at the end of the start state's backoff arcs. */
 static oph_code find_unigram_state(pricing *work) {
     const fst *lm = work->options->lm;
@@ -222,6 +237,7 @@ static oph_code price(pricing *work, uint64_t fingerprint) {
         work->words[word] = (word_cost){FST_NO_LABEL, options->word_bonus};
     }
     if (!options->lm) return add_boosts(work);
+    TRY(check_backoffs(work->poll.call, options->lm, options->backoff_label));
     TRY(find_unigram_state(work));
     TRY(match_words(work));
     TRY(add_boosts(work));

@@ -330,6 +330,8 @@ def test_a_word_that_the_model_makes_dear_is_pruned_before_it_can_crowd_out_othe
         ("0 0 1 1\n", {"boosted_labels": [-1], "boosts": [1]}, "no arc of the graph outputs"),
         ("0 0 1 1\n", {"boosted_labels": [1], "boosts": [np.inf]}, "boosts[0] is inf"),
         ("0 0 1 1\n", {"lm": "0 0 1 1\n0 0 1 1\n"}, "two arcs for one label"),
+        ("0 0 1 1\n", {"lm": "0 1 9 0\n1 1 1 1\n"}, 'set "backoff_label"'),
+        ("0 0 1 1\n", {"lm": "0 1 0 0\n", "backoff_label": 9}, '"backoff_label" must be 0'),
         ("0 0 1 1\n", {"lm": "0 1 0 0\n1 0 0 0\n"}, "lead into a cycle"),
         ("0 0 1 1\n0\n", {"lm": "0 1 1 1\n1 2 0 0\n2 1 0 0\n"}, "from state 1 lead into a cycle"),
     ],

@@ -61,14 +61,14 @@ def test_a_tlg_gives_kaldi_decoders_words(fst, tlg, folder, batch, limits):
         assert unpadded(row) == kaldifst.get_linear_symbol_sequence(peer.get_best_path()[1])[2]
 
 
-def test_a_lexicon_and_an_arpa_file_give_the_words_of_their_tlg(fst, tlg, speech, batch):
+def test_a_lexicon_and_an_arpa_file_give_the_words_of_their_tlg(fst, tlg, speech, folder, batch):
     lexicon = fst.open_fst_load(
         filename=str(speech / "lexicon.txt"), isymbols=str(speech / "tokens.txt")
     )
     lm = fst.open_fst_load(filename=str(speech / "lm.arpa.gz"))
 
     def decode(graph, **arguments):
-        labels, costs = fst.open_fst_decode(graph, *batch, beam=20, **arguments)
+        labels, costs = fst.open_fst_decode(graph, *batch, max_active=2000, **arguments)
         names = fst.open_fst_labels_to_symbols(graph, labels)
         return [" ".join(row[label > 0]) for row, label in zip(names, labels, strict=True)], costs
 
@@ -76,3 +76,9 @@ def test_a_lexicon_and_an_arpa_file_give_the_words_of_their_tlg(fst, tlg, speech
     assert words == expected
     # A TLG may back off even where the model has the n-gram, if that is cheaper.
     assert min(costs - least_costs) > -0.01 and np.median(costs - least_costs) < 0.01
+
+    names = str(folder / "words.txt")
+    kaldis = fst.open_fst_load(filename=str(folder / "G.fst"), isymbols=names)
+    backoff_label = int(fst.open_fst_symbols_to_labels(kaldis, "#0"))
+    same = decode(lexicon, lm=kaldis, backoff_label=backoff_label, ctc_blank=0)
+    assert same == (words, pytest.approx(costs, abs=0.01))
