@@ -8,9 +8,19 @@
 
 oph_code sequence_state_open(sequence_state *state, model_version *version, memory_budget *budget,
                              problem *why) {
-    (void)state, (void)version, (void)budget;
-    problem_set(why, "sequences are not supported");
-    return OPH_UNSUPPORTED;
+    oph_value **values = calloc((size_t)version->config.state_count + 1, sizeof(oph_value *));
+    if (!values) {
+        problem_set(why, "out of memory");
+        return OPH_OUT_OF_MEMORY;
+    }
+    oph_session *fork = NULL;
+    oph_error *error = oph_session_fork(version->session, &fork);
+    oph_code code = oph_error_code(error);
+    if (succeeded(error, why))
+        *state = (sequence_state){version_retain(version), fork, NULL, values, budget, 0};
+    else
+        free(values);
+    return code;
 }
 
 /* Takes or gives the difference. */

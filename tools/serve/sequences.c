@@ -54,14 +54,26 @@ static oph_code run_with_state(inference_job *job, model_run *turn, sequence_sta
     return code;
 }
 
-/* The state is not sent unless it is asked for. */
-static http_status advance_and_reply(inference_job *job, sequence_state *state) {
+static bool is_state(const model_config *config, int64_t output) {
+    for (int64_t i = 0; i < config->state_count; i++)
+        if (config->states[i].output == output) return true;
+    return false;
+}
+
+/* For a request that names no outputs. A model that has nothing else to say sends its state. */
+static void leave_out_state(inference_job *job) {
     const model_config *config = &job->version->config;
+    int64_t other = oph_session_describe(job->version->session)->output_count - 1;
+    while (other >= 0 && is_state(config, other)) other--;
+    for (int64_t i = 0; other >= 0 && i < config->state_count; i++)
+        job->results[config->states[i].output] = NULL;
+}
+
+static http_status advance_and_reply(inference_job *job, sequence_state *state) {
     if (!job->request.sequence.ends &&
         !sequence_state_advance(state, job->values, &job->exchange->why))
         return HTTP_UNAVAILABLE;
-    for (int64_t i = 0; !job->request.output_count && i < config->state_count; i++)
-        job->results[config->states[i].output] = NULL;
+    if (!job->request.output_count) leave_out_state(job);
     return job_reply(job);
 }
 
