@@ -1,4 +1,5 @@
-/* A search between two chunks, as one block with no pointers. Its bytes are also its saved form. */
+/* A search between two chunks, as one block with no pointers. Its bytes are also its saved form,
+ * so a change to these structs or to a fingerprint needs a new `state_version`. */
 #ifndef FST_SEARCH_SNAPSHOT_H
 #define FST_SEARCH_SNAPSHOT_H
 

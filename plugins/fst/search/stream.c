@@ -60,6 +60,23 @@ static uint64_t stream_bytes(oph_call *call, const void *instance) {
     return sizeof *self + (self->utterance ? snapshot_bytes(self->utterance) : 0);
 }
 
+/* A search between utterances is saved as no bytes. */
+static oph_code save_stream(oph_call *call, const void *instance) {
+    const snapshot *utterance = ((const stream *)instance)->utterance;
+    return utterance ? oph_write_state(call, utterance, snapshot_bytes(utterance)) : OPH_OK;
+}
+
+static oph_code restore_stream(oph_call *call, void *instance, const void *data, uint64_t bytes,
+                               int64_t version) {
+    (void)version; /* the host refuses a newer one, and there is no older */
+    stream *self = instance;
+    snapshot *utterance = NULL;
+    if (bytes) TRY(snapshot_read(call, data, bytes, &utterance));
+    oph_free(call, self->utterance);
+    self->utterance = utterance;
+    return OPH_OK;
+}
+
 /* All that one chunk makes. */
 typedef struct chunk {
     stream next; /* whose handles are borrowed */
@@ -145,6 +162,8 @@ const oph_resource_type search_type = {
     .destroy = destroy_stream,
     .describe = describe_stream,
     .bytes = stream_bytes,
+    .save = save_stream,
+    .restore = restore_stream,
 };
 
 const oph_op search_op = {
