@@ -9,6 +9,7 @@
 #include "basic/ops.h"
 #include "defined/ops.h"
 #include "grad/ops.h"
+#include "nn/epilogue.h"
 #include "nn/ops.h"
 #include "quantized/ops.h"
 #include "signal/ops.h"
@@ -31,9 +32,10 @@ enum { NEWEST_OPSET = 29 };
 /* The `samples` field, from JSON objects written as they are. */
 #define SAMPLES(...) .samples = "[" #__VA_ARGS__ "]"
 
-/* The `gradient` field, for a row of grad/ops.inc; and `shape_only_inputs`, as a mask. */
+/* The `gradient` field, for a row of grad/ops.inc; and two masks of inputs. */
 #define GRADIENT(name) .gradient = GRAD_FULL_NAME(name)
 #define SHAPE_ONLY(mask) .shape_only_inputs = (mask)
+#define IN_PLACE(mask) .in_place_inputs = (mask)
 
 static const oph_op *const ops[] = {
 #include "basic/elementwise.inc"
@@ -44,6 +46,7 @@ static const oph_op *const ops[] = {
 #include "defined/early.inc"
 #include "defined/ops.inc"
 #include "grad/ops.inc"
+#include "nn/epilogues.inc"
 #include "quantized/ops.inc"
 #include "signal/ops.inc"
 #include "vision/ops.inc"

@@ -44,9 +44,8 @@ static int64_t element_work(const std_binary *operation, const binary_job *job,
     return right->dtype == OPH_STRING ? work + std_longest_string(right) : work;
 }
 
-/* `result` may also be `left`. */
-static oph_code apply_into(oph_call *call, const std_binary *operation, const oph_tensor *left,
-                           const oph_tensor *right, const oph_tensor *result) {
+oph_code std_binary_into(oph_call *call, const std_binary *operation, const oph_tensor *left,
+                         const oph_tensor *right, const oph_tensor *result) {
     enum { SHORT_ROW = 4096 };
     int64_t count = oph_count(result);
     if (count == 0) return OPH_OK;
@@ -69,7 +68,7 @@ static oph_code apply_into(oph_call *call, const std_binary *operation, const op
 
 static oph_code apply(oph_call *call, const std_binary *operation, const oph_tensor *left,
                       const oph_tensor *right) {
-    return apply_into(call, operation, left, right, oph_output(call, 0));
+    return std_binary_into(call, operation, left, right, oph_output(call, 0));
 }
 
 #define KERNEL(name)                                                                               \
@@ -106,7 +105,7 @@ static oph_code fold(oph_call *call, const std_binary *operation, const oph_tens
     poller poll = {.call = call};
     for (int64_t i = 1; i < count; i++) {
         STD_TRY(poll_after(&poll, oph_bytes(result)));
-        STD_TRY(apply_into(call, operation, i == 1 ? inputs[0] : result, inputs[i], result));
+        STD_TRY(std_binary_into(call, operation, i == 1 ? inputs[0] : result, inputs[i], result));
     }
     return OPH_OK;
 }

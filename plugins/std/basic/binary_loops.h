@@ -47,4 +47,8 @@ std_binary_plan std_binary_plan_for(const std_binary *operation, oph_dtype left,
 void std_binary_row(const std_binary_plan *plan, std_operand left, std_operand right, void *result,
                     int64_t count);
 
+/* Broadcasts two tensors to `result`, which may be one of them. */
+oph_code std_binary_into(oph_call *call, const std_binary *operation, const oph_tensor *left,
+                         const oph_tensor *right, const oph_tensor *result);
+
 #endif

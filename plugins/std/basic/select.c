@@ -81,6 +81,75 @@ static void find_best(void *context, int64_t begin, int64_t end, poller *poll) {
     }
 }
 
+/* float32 has keys of 32 bits, in loops that the compiler vectorises. */
+enum { FLOAT_CHUNK = 256 };
+
+static inline int32_t key_of_float(uint32_t bits, uint32_t flip) {
+    const int32_t magnitude = (int32_t)(bits & INT32_MAX), infinity = 0x7f800000;
+    return magnitude > infinity ? INT32_MAX : (bits ^ flip) >> 31 ? -magnitude : magnitude;
+}
+
+/* Takes element `index` of `count` neighbouring lanes. A tie wins if `margin` is 1. */
+#define COMPARE_LANES(name, target, unused)                                                        \
+    target static void name(const uint32_t *x, int64_t count, uint32_t flip, int32_t margin,       \
+                            int32_t index, int32_t *restrict keys, int32_t *restrict indices) {    \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            const int32_t key = key_of_float(x[i], flip);                                          \
+            indices[i] = key > keys[i] - margin ? index : indices[i];                              \
+            keys[i] = key > keys[i] ? key : keys[i];                                               \
+        }                                                                                          \
+    }
+STD_DEFINE_VECTORISED(COMPARE_LANES, compare_lanes, 0)
+static __typeof__(compare_lanes_plain) *const compare_lanes[] = {STD_VECTORISED(compare_lanes)};
+
+/* Searches `count` neighbouring lanes, whose elements are `step` apart. If the elements run out at
+ * `end`, the last of them may serve only the first lanes. */
+static oph_code search_floats(poller *poll, const search *job, const uint32_t *x, int64_t count,
+                              int64_t step, int64_t end, int32_t *keys, int32_t *indices) {
+    const std_loop_kind kind = std_loop_kind_of(OPH_FLOAT32);
+    for (int64_t i = 0; i < count; i++) keys[i] = -INT32_MAX, indices[i] = 0;
+    for (int64_t index = 0; index * step < end; index++) {
+        compare_lanes[kind](x + index * step, std_min(count, end - index * step),
+                            (uint32_t)job->flip, job->last_wins, (int32_t)index, keys, indices);
+        STD_TRY(poll_after(poll, STD_INDEXED_WORK + 4 * count));
+    }
+    return OPH_OK;
+}
+
+static void find_across_lanes(void *context, int64_t begin, int64_t end, poller *poll) {
+    const search *job = context;
+    int32_t keys[FLOAT_CHUNK], indices[FLOAT_CHUNK];
+    while (begin < end) {
+        const int64_t count =
+            std_min(std_min(FLOAT_CHUNK, end - begin), job->inner - begin % job->inner);
+        const uint32_t *x =
+            (const uint32_t *)job->input->data + position(job, job->length, begin, 0);
+        if (search_floats(poll, job, x, count, job->inner, job->length * job->inner, keys, indices))
+            return;
+        for (int64_t i = 0; i < count; i++) oph_i64(job->indices)[begin++] = indices[i];
+    }
+}
+
+/* A long lane whose elements are adjacent is searched as several that are interleaved. */
+enum { INTERLEAVED = 64 };
+
+static void find_along_lanes(void *context, int64_t begin, int64_t end, poller *poll) {
+    const search *job = context;
+    int32_t keys[INTERLEAVED], indices[INTERLEAVED];
+    for (int64_t lane = begin; lane < end; lane++) {
+        const uint32_t *x = (const uint32_t *)job->input->data + lane * job->length;
+        if (search_floats(poll, job, x, INTERLEAVED, INTERLEAVED, job->length, keys, indices))
+            return;
+        int64_t best = 0;
+        for (int64_t i = 1; i < INTERLEAVED; i++) {
+            const bool is_later = indices[i] >= indices[best];
+            if (keys[i] > keys[best] || (keys[i] == keys[best] && is_later == job->last_wins))
+                best = i;
+        }
+        oph_i64(job->indices)[lane] = (int64_t)indices[best] * INTERLEAVED + best;
+    }
+}
+
 /* As in NumPy, NaN wins either search. */
 static oph_code find_extreme(oph_call *call, bool largest) {
     search job = search_along(oph_input(call, 0), oph_int_attribute(call, 0), largest);
@@ -92,6 +161,11 @@ static oph_code find_extreme(oph_call *call, bool largest) {
     if (job.length == 0) {
         return oph_fail(call, OPH_INVALID_ARGUMENT, "\"data\" has no elements along \"axis\"");
     }
+    const bool is_float32 = job.input->dtype == OPH_FLOAT32 && job.length <= INT32_MAX;
+    if (is_float32 && job.inner > 1)
+        return polled_for_groups(call, lanes, 4 * job.length, FLOAT_CHUNK, find_across_lanes, &job);
+    if (is_float32 && job.length >= INTERLEAVED)
+        return polled_for(call, lanes, 4 * job.length, find_along_lanes, &job);
     return polled_for(call, lanes, job.length * (int64_t)sizeof(candidate), find_best, &job);
 }
 

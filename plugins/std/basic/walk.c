@@ -2,10 +2,7 @@
 #include "walk.h"
 
 #include "elements.h"
-
-#if defined(__SSE2__)
-#include <xmmintrin.h>
-#endif
+#include "simd/level.h"
 
 void std_walk_start(std_walk *walk) {
     walk->rank = 0;
@@ -121,25 +118,17 @@ static void copy_rows(const void *context, const std_offsets *first, const std_o
     }
 }
 
-enum { TILE = 16 };
+enum { TILE = 32 };
 
 /* Writes `rows` rows of `columns` elements, each of which is a column of `from`. */
 static void transpose_tile(const copy_job *job, char *to, int64_t to_stride, const char *from,
                            int64_t rows, int64_t columns) {
-    int64_t row = 0;
-#if defined(__SSE2__)
-    for (; job->size == 4 && columns % 4 == 0 && row + 4 <= rows; row += 4) {
-        for (int64_t column = 0; column < columns; column += 4) {
-            const float *in = (const float *)from + column * job->stride + row;
-            float *out = (float *)to + row * to_stride + column;
-            __m128 lines[4];
-            for (int i = 0; i < 4; i++) lines[i] = _mm_loadu_ps(in + i * job->stride);
-            _MM_TRANSPOSE4_PS(lines[0], lines[1], lines[2], lines[3]);
-            for (int i = 0; i < 4; i++) _mm_storeu_ps(out + i * to_stride, lines[i]);
-        }
+    const simd_level *level = simd_level_in_use();
+    if (job->size == sizeof(float) && level->transpose) {
+        level->transpose((const float *)from, job->stride, columns, rows, (float *)to, to_stride);
+        return;
     }
-#endif
-    for (; row < rows; row++) {
+    for (int64_t row = 0; row < rows; row++) {
         std_pack(std_at(to, row * to_stride, job->size), std_at(from, row, job->size), job->stride,
                  columns, job->size);
     }

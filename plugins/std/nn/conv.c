@@ -47,10 +47,7 @@ static oph_code check_ranks(oph_call *call, const oph_type *x, const oph_type *w
                         "\"group\" is %" PRId64 ", but must be positive",
                         oph_int_attribute(call, NN_CONV_GROUP));
     }
-    const bool has_weights = w->rank != OPH_RANK_UNKNOWN;
-    if (x->rank == OPH_RANK_UNKNOWN)
-        return has_weights ? std_set_output_rank(call, 0, w->rank) : OPH_OK;
-    if (has_weights && w->rank != x->rank) {
+    if (x->rank != OPH_RANK_UNKNOWN && w->rank != OPH_RANK_UNKNOWN && w->rank != x->rank) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
                         "\"X\" has shape %s and \"W\" has %s, but their ranks must be equal",
                         oph_shape_text(call, x->rank, x->dims),
@@ -60,22 +57,36 @@ static oph_code check_ranks(oph_call *call, const oph_type *x, const oph_type *w
 }
 
 oph_code nn_conv_infer_rank(oph_call *call) {
-    return check_ranks(call, oph_input_type(call, X), oph_input_type(call, W));
+    const oph_type *x = oph_input_type(call, X), *w = oph_input_type(call, W);
+    STD_TRY(check_ranks(call, x, w));
+    if (x->rank != OPH_RANK_UNKNOWN || w->rank == OPH_RANK_UNKNOWN) return OPH_OK;
+    return std_set_output_rank(call, 0, w->rank);
 }
 
-oph_code nn_conv_infer_of(oph_call *call, const oph_type *x, const oph_type *w,
-                          const oph_type *bias) {
+oph_code nn_conv_shape(oph_call *call, const oph_type *x, const oph_type *w, const oph_type *bias,
+                       std_shape *out_shape) {
+    out_shape->rank = x->rank == OPH_RANK_UNKNOWN ? w->rank : x->rank;
+    for (int32_t i = 0; i < OPH_MAX_RANK; i++) out_shape->dims[i] = OPH_DIM_UNKNOWN;
     STD_TRY(check_ranks(call, x, w));
     if (x->rank == OPH_RANK_UNKNOWN) return OPH_OK;
-    const bool has_weights = w->rank != OPH_RANK_UNKNOWN;
     nn_window window;
     const nn_window_options options = {.dilations = call->attributes[NN_CONV_DILATIONS],
                                        .kernel = w->rank > 2 ? w->dims + 2 : NULL};
     STD_TRY(nn_window_read(call, x->rank, x->dims, options, &window));
-    if (has_weights) STD_TRY(check_channels(call, x, w));
-    if (has_weights) STD_TRY(check_bias(call, bias, w->dims[0]));
-    return nn_window_set_output(call, 0, &window, x->dims[0],
-                                has_weights ? w->dims[0] : OPH_DIM_UNKNOWN);
+    out_shape->dims[0] = x->dims[0];
+    for (int32_t i = 0; i < window.rank; i++) out_shape->dims[i + 2] = window.axes[i].output;
+    if (w->rank == OPH_RANK_UNKNOWN) return OPH_OK;
+    out_shape->dims[1] = w->dims[0];
+    STD_TRY(check_channels(call, x, w));
+    return check_bias(call, bias, w->dims[0]);
+}
+
+oph_code nn_conv_infer_of(oph_call *call, const oph_type *x, const oph_type *w,
+                          const oph_type *bias) {
+    std_shape shape;
+    STD_TRY(nn_conv_shape(call, x, w, bias, &shape));
+    if (shape.rank == OPH_RANK_UNKNOWN) return OPH_OK;
+    return std_set_output_shape(call, 0, shape.rank, shape.dims);
 }
 
 oph_code nn_conv_infer(oph_call *call) {

@@ -26,6 +26,10 @@ oph_code nn_conv_check_bias(oph_call *call, oph_dim filters);
 oph_code nn_conv_infer_of(oph_call *call, const oph_type *x, const oph_type *w,
                           const oph_type *bias);
 
+/* The shape that it would give the output, whose rank may be unknown. */
+oph_code nn_conv_shape(oph_call *call, const oph_type *x, const oph_type *w, const oph_type *bias,
+                       std_shape *out_shape);
+
 /* All but the window and the data, for an image and weights that passed `infer`. */
 nn_convolution nn_convolution_of(oph_call *call, const oph_tensor *x, const oph_tensor *weights);
 

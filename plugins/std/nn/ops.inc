@@ -96,7 +96,7 @@ SINCE2(18, 19, RESIZE(", antialias: int = 0, axes?: ints, "
 #define BATCH_NORMALIZATION(training_mode, arguments, prefix)                                      \
     "BatchNormalization<epsilon: float = 1e-5, momentum: float = 0.9" training_mode ">" arguments, \
     "Shifts and scales each channel by statistics from training. It has no training mode.",        \
-    nn_batch_normalization, nn_batch_normalization_infer,                                          \
+    nn_batch_normalization, nn_batch_normalization_infer, IN_PLACE(1),                             \
     .samples = "[{\"inputs\": {" RANDOM(X, 2, 3, 5) ", \"scale\": [1, 2, 3], \"B\": [0, 1, 0], "   \
                "\"" prefix "mean\": [0, 1, -1], \"" prefix "var\": [1, 2, 4]}, \"outputs\": []}]"
 SINCE1(9, BATCH_NORMALIZATION("",
@@ -130,7 +130,7 @@ SINCE1(17,
 
 #define SOFTMAX(name, axis, doc, compute)                                                          \
     name "<axis: int = " #axis ">(input: T[*S]) -> (output: T[*S]) where T: float", doc, compute,  \
-    nn_softmax_infer, .samples = SAMPLE("", RANDOM(input, 2, 3, 5))
+    nn_softmax_infer, IN_PLACE(1), .samples = SAMPLE("", RANDOM(input, 2, 3, 5))
 SINCE2(1, 11, SOFTMAX("Softmax", 1,
        "Divides exp(input) by its sum over all the axes from `axis` on.", nn_flat_softmax),
        GRADIENT(EarlySoftmax)),

@@ -168,6 +168,59 @@ static void copy_rows(void *context, int64_t begin, int64_t end, poller *poll) {
 DEFINE_MIXING(mix_floats, float)
 DEFINE_MIXING(mix_doubles, double)
 
+/* ---- The usual cases, in float32: one or two taps, and none outside ---- */
+
+static bool is_usual(const pass *self, oph_dtype dtype) {
+    bool is = dtype == OPH_FLOAT32 &&
+              (self->tap_count == 2 || (self->tap_count == 1 && self->inner == 1));
+    for (int64_t i = 0; is && i < self->output; i++)
+        is = self->taps[i * self->tap_count].source != OUTSIDE;
+    return is;
+}
+
+/* A tap of no weight shares the other's source and weight instead. */
+static void share_weights(tap *taps, int64_t count) {
+    for (tap *pair = taps; pair < taps + 2 * count; pair += 2) {
+        const tap used = pair[pair[0].weight == 0];
+        if (pair[0].weight == 0 || pair[1].weight == 0)
+            pair[0] = pair[1] = (tap){used.source, used.weight / 2};
+    }
+}
+
+/* For the last axis. An item is a whole line. */
+static void resize_lines(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    const pass self = *(const pass *)context;
+    for (int64_t line = begin; line < end; line++) {
+        const float *x = (const float *)self.x + line * self.input;
+        float *y = (float *)self.y + line * self.output;
+        for (int64_t i = 0; self.tap_count == 1 && i < self.output; i++)
+            y[i] = x[self.taps[i].source];
+        for (int64_t i = 0; self.tap_count == 2 && i < self.output; i++) {
+            const tap *pair = self.taps + 2 * i;
+            y[i] = (float)pair[0].weight * x[pair[0].source] +
+                   (float)pair[1].weight * x[pair[1].source];
+        }
+    }
+}
+
+#define MIX_TWO_ROWS(name, target, unused)                                                         \
+    target static void name(void *context, int64_t begin, int64_t end, poller *poll) {             \
+        (void)poll;                                                                                \
+        const pass self = *(const pass *)context;                                                  \
+        for (int64_t row = begin; row < end; row++) {                                              \
+            const tap *pair = self.taps + row % self.output * 2;                                   \
+            const float *x = (const float *)self.x + row / self.output * self.input * self.inner;  \
+            const float *a = x + pair[0].source * self.inner,                                      \
+                        *b = x + pair[1].source * self.inner;                                      \
+            const float of_a = (float)pair[0].weight, of_b = (float)pair[1].weight;                \
+            float *restrict y = (float *)self.y + row * self.inner;                                \
+            for (int64_t i = 0; i < self.inner; i++) y[i] = of_a * a[i] + of_b * b[i];             \
+        }                                                                                          \
+    }
+STD_DEFINE_VECTORISED(MIX_TWO_ROWS, mix_two_rows, 0)
+static const polled_task mix_two_rows[] = {STD_VECTORISED(mix_two_rows)};
+
 /* ---- All axes ---- */
 
 typedef struct run {
@@ -202,9 +255,15 @@ static oph_code resize_axis(run *self, int32_t index, void *room) {
     job.y = room ? room : nn_scratch(self->call, self->dtype, rows, job.inner);
     if (!job.y) return OPH_FAILED;
 
-    const polled_task mix = self->dtype == OPH_FLOAT32 ? mix_floats : mix_doubles;
-    STD_TRY(polled_for(self->call, rows, job.tap_count * (job.inner * job.size + 8),
-                       self->resizing.mode == NN_NEAREST ? copy_rows : mix, &job));
+    polled_task task = self->dtype == OPH_FLOAT32 ? mix_floats : mix_doubles;
+    if (self->resizing.mode == NN_NEAREST) task = copy_rows;
+    if (is_usual(&job, self->dtype)) {
+        if (job.tap_count == 2) share_weights(taps, job.output);
+        task = job.inner == 1 ? resize_lines : mix_two_rows[std_loop_kind_of(OPH_FLOAT32)];
+    }
+    const int64_t item_rows = task == resize_lines ? job.output : 1;
+    STD_TRY(polled_for(self->call, rows / item_rows,
+                       item_rows * job.tap_count * (job.inner * job.size + 8), task, &job));
     self->data = job.y;
     self->shape[index] = axis->output;
     return OPH_OK;

@@ -77,6 +77,19 @@ static void softmax_rows(void *context, int64_t begin, int64_t end, poller *poll
     }
 }
 
+/* Neighbouring rows go side by side, in the lanes of vectors. */
+static void softmax_side_by_side(void *context, int64_t begin, int64_t end, poller *poll) {
+    (void)poll;
+    const softmax_job *job = context;
+    while (begin < end) {
+        const int64_t along = begin % job->step, count = std_min(job->step - along, end - begin);
+        const int64_t first = (begin - along) * job->width + along;
+        simd_level_in_use()->softmax_columns((const float *)job->x + first, (float *)job->y + first,
+                                             job->width, count, job->step);
+        begin += count;
+    }
+}
+
 static oph_code softmax(oph_call *call, bool logarithm, bool flattens) {
     const oph_tensor *x = oph_input(call, 0), *y = oph_output(call, 0);
     const int64_t count = oph_count(x);
@@ -90,6 +103,13 @@ static oph_code softmax(oph_call *call, bool logarithm, bool flattens) {
                        .in_halves = x->dtype == OPH_FLOAT16 && !logarithm};
     STD_TRY(nn_read(call, x, &job.x));
     STD_TRY(nn_draft(call, y, &job.y));
+    /* Those sum in float32, whose rounding would build up along a long row. */
+    enum { WIDEST_SIDE_BY_SIDE = 2048 };
+    if (job.step > 1 && x->dtype == OPH_FLOAT32 && !logarithm && job.width <= WIDEST_SIDE_BY_SIDE &&
+        simd_level_in_use()->softmax_columns) {
+        return polled_for_groups(call, count / job.width, 16 * job.width, SIMD_WIDEST_PANEL,
+                                 softmax_side_by_side, &job);
+    }
     if (job.step > 1) {
         job.gathered = nn_scratch(call, job.dtype, call->thread_count, job.width);
         if (!job.gathered) return OPH_FAILED;

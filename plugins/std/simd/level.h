@@ -31,6 +31,9 @@ typedef struct simd_level {
     void (*normalize)(const float *x, const float *scale, const float *bias, float *y,
                       int64_t count, float epsilon, double *out_mean, double *out_factor);
     void (*softmax)(const float *x, float *y, int64_t count, bool logarithm);
+    /* The softmax of each column, where the rows of x and y are `stride` apart. */
+    void (*softmax_columns)(const float *x, float *y, int64_t rows, int64_t columns,
+                            int64_t stride);
 
     const struct simd_level *narrower; /* with half as many lanes, or NULL */
     int64_t lanes;

@@ -93,3 +93,20 @@ KERNEL void softmax_row(const float *x, float *y, int64_t count, bool logarithm)
     else
         standardize_row(y, y, count, 0, 1 / sum, 0);
 }
+
+KERNEL void softmax_columns(const float *x, float *y, int64_t rows, int64_t columns,
+                            int64_t stride) {
+    for (int64_t j = 0; j < columns; j += LANES) {
+        const int64_t left = columns - j, end = j + rows * stride;
+        floats peak = splat(-INFINITY), sum = splat(0);
+        for (int64_t i = j; i < end; i += stride) peak = larger(peak, load_up_to(x + i, left, 0));
+        for (int64_t i = j; i < end; i += stride) {
+            const floats term = exp_or_zero(load_up_to(x + i, left, 0) - peak);
+            store_up_to(y + i, left, term);
+            sum += term;
+        }
+        const floats factor = 1 / sum;
+        for (int64_t i = j; i < end; i += stride)
+            store_up_to(y + i, left, load_up_to(y + i, left, 0) * factor);
+    }
+}

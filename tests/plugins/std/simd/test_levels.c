@@ -162,6 +162,26 @@ static void rows_agree_at_every_length(void **state) {
     }
 }
 
+static void columns_have_the_softmax_of_rows(void **state) {
+    enum { ROWS = 5, STRIDE = 40 };
+    const simd_level *level = level_of(state);
+    const float specials[] = {-10000, 10000, -INFINITY, INFINITY, NAN};
+    for (int columns = 1; columns <= STRIDE; columns++) {
+        float x[ROWS * STRIDE], y[ROWS * STRIDE], expected[ROWS * STRIDE], row[ROWS];
+        fill_randomly(x, ROWS * STRIDE);
+        fill(y, ROWS * STRIDE, UNTOUCHED);
+        fill(expected, ROWS * STRIDE, UNTOUCHED);
+        for (int j = 0; j < 25; j++) x[j / ROWS * STRIDE + j] = specials[j % ROWS];
+        level->softmax_columns(x, y, ROWS, columns, STRIDE);
+        for (int j = 0; j < columns; j++) {
+            for (int i = 0; i < ROWS; i++) row[i] = x[i * STRIDE + j];
+            reals_softmax(&simd_plain, OPH_FLOAT32, row, row, ROWS, false);
+            for (int i = 0; i < ROWS; i++) expected[i * STRIDE + j] = row[i];
+        }
+        assert_close(y, expected, ROWS * STRIDE);
+    }
+}
+
 /* ---- Products and windows ---- */
 
 static simd_epilogue random_epilogue(int choice, const float *numbers) {
@@ -336,6 +356,7 @@ int main(int count, char **arguments) {
         ON_EACH_LEVEL(functions_are_within_a_few_units),
         ON_EACH_LEVEL(float16_conversions_agree_on_every_value_and_tie),
         ON_EACH_LEVEL(rows_agree_at_every_length),
+        ON_EACH_LEVEL(columns_have_the_softmax_of_rows),
         ON_EACH_LEVEL(epilogues_agree_on_special_values),
         ON_EACH_LEVEL(tiles_of_every_shape_match_a_plain_product),
         ON_EACH_LEVEL(slides_match_plain_loops),
