@@ -9,9 +9,9 @@
 
 enum {
     BASE_BYTES = 64 << 20,
-    BYTES_PER_DATA_BYTE = 3, /* room to copy, cast and transpose each weight */
-    /* An op may make this much more than it was given. Larger results are cheaper to compute in a
-     * buffer that is reused, and must count against the session's memory limit. */
+    BYTES_PER_DATA_BYTE = 4, /* room to make float32 of each 8-bit weight */
+    /* An op may make this much more than the elements that it was given. Larger results are cheaper
+     * to compute in a buffer that is reused, and must count against the session's memory limit. */
     GROWTH_LIMIT = 1 << 20,
     KEPT_SCRATCH = 64 << 10,
 
@@ -90,6 +90,14 @@ uint64_t tensor_whole_bytes(const oph_tensor *tensor) {
     return bytes;
 }
 
+/* The bytes of an input; or, if that is more, of as many elements of the first result. */
+static uint64_t bytes_to_convert(const struct operation *operation, const oph_tensor *input) {
+    const struct variable *result = operation->site.output_count ? operation->outputs[0] : NULL;
+    const int64_t size = result ? oph_dtype_size(result->fact.type.dtype) : 0;
+    const uint64_t own = tensor_whole_bytes(input), converted = (uint64_t)(oph_count(input) * size);
+    return own > converted ? own : converted;
+}
+
 /* The most that the results of this op may take. */
 static uint64_t allowed_bytes(const struct evaluator *evaluator,
                               const struct operation *operation) {
@@ -99,7 +107,8 @@ static uint64_t allowed_bytes(const struct evaluator *evaluator,
         if (site->attributes[i] && site->attributes[i]->tensor)
             bytes += tensor_whole_bytes(site->attributes[i]->tensor);
     for (int64_t i = 0; i < site->input_count && bytes < evaluator->bytes_left; i++)
-        if (operation->inputs[i]) bytes += tensor_whole_bytes(operation->inputs[i]->fact.constant);
+        if (operation->inputs[i])
+            bytes += bytes_to_convert(operation, operation->inputs[i]->fact.constant);
     return bytes < evaluator->bytes_left ? bytes : evaluator->bytes_left;
 }
 

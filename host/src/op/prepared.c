@@ -4,6 +4,7 @@
 
 #include <assert.h>
 
+#include "base/hash.h"
 #include "base/lock.h"
 #include "base/running.h"
 
@@ -50,20 +51,27 @@ static void destroy(struct owner *owner) {
     host_free(prepared);
 }
 
-/* What is wanted: a site's form of one input, or a replica. */
+/* What is wanted: a site's form of one input, its result, or a replica. */
 struct request {
     const struct site *site;
     int64_t input;
     void *state;
     int64_t threads;
     struct device *device;
-    uint64_t hash; /* of the site's attributes */
+    oph_value *const *operands; /* for a result */
+    int64_t operand_count;
+    oph_value *result;
+    uint64_t hash; /* of the site's attributes, and of the operands */
 };
 
 static bool serves(const struct prepared *prepared, const struct request *request) {
     const struct site *site = request->site;
     if (!site) return prepared->device == request->device;
-    if (prepared->op != site->op || prepared->input != request->input) return false;
+    if (prepared->op != site->op || prepared->input != request->input ||
+        prepared->operand_count != request->operand_count)
+        return false;
+    for (int64_t i = 0; i < request->operand_count; i++)
+        if (prepared->operands[i] != request->operands[i]) return false;
     for (int64_t i = 0; i < site->op->signature.attributes.count; i++)
         if (!attribute_equal(prepared->attributes[i], site->attributes[i])) return false;
     return true;
@@ -95,7 +103,8 @@ static oph_error *replicate(struct prepared *prepared, struct device *device) {
     return NULL;
 }
 
-static oph_error *prepare(struct prepared *prepared, const struct request *request) {
+/* Keeps all that `serves` compares. */
+static oph_error *keep_request(struct prepared *prepared, const struct request *request) {
     const struct site *site = request->site;
     prepared->op = site->op;
     prepared->input = request->input;
@@ -109,6 +118,26 @@ static oph_error *prepare(struct prepared *prepared, const struct request *reque
         if (site->attributes[i]) TRY(attribute_copy(arena, site->attributes[i], &copy));
         prepared->attributes[i] = copy;
     }
+    return NULL;
+}
+
+static oph_error *keep_result(struct prepared *prepared, const struct request *request) {
+    struct arena *arena = &prepared->arena;
+    TRY(keep_request(prepared, request));
+    prepared->result = request->result;
+    NEED(arena_retain(arena, &request->result->owner) &&
+         (prepared->operands = ARENA_NEW(arena, oph_value *, request->operand_count)));
+    for (int64_t i = 0; i < request->operand_count; i++) {
+        oph_value *operand = prepared->operands[prepared->operand_count++] = request->operands[i];
+        if (operand) NEED(arena_retain(arena, &operand->owner));
+    }
+    return NULL;
+}
+
+static oph_error *prepare(struct prepared *prepared, const struct request *request) {
+    const struct site *site = request->site;
+    struct arena *arena = &prepared->arena;
+    TRY(keep_request(prepared, request));
     struct workspace *workspace = WORKSPACE(arena->host);
     workspace->threads = request->threads;
     struct buffer buffer = {0};
@@ -132,17 +161,28 @@ static oph_error *create(const struct request *request, oph_value *value,
     NEED(fresh);
     *fresh = (struct prepared){.value = value, .hash = request->hash, .arena = {.host = host}};
     owner_init(&fresh->owner, destroy);
-    oph_error *error = request->site ? prepare(fresh, request) : replicate(fresh, request->device);
+    oph_error *error = request->result ? keep_result(fresh, request)
+                       : request->site ? prepare(fresh, request)
+                                       : replicate(fresh, request->device);
     if (!error) *out_prepared = find_or_list(request, value, fresh);
     if (*out_prepared != fresh) owner_release(&fresh->owner);
     return error;
 }
 
+static uint64_t hash_attributes(const struct site *site) {
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < site->op->signature.attributes.count; i++)
+        hash = attribute_hash(hash, site->attributes[i]);
+    return hash;
+}
+
 oph_error *prepared_acquire(const struct site *site, void *state, int64_t threads, int64_t input,
                             oph_value *value, struct prepared **out_prepared) {
-    struct request request = {.site = site, .input = input, .state = state, .threads = threads};
-    for (int64_t i = 0; i < site->op->signature.attributes.count; i++)
-        request.hash = attribute_hash(request.hash, site->attributes[i]);
+    struct request request = {.site = site,
+                              .input = input,
+                              .state = state,
+                              .threads = threads,
+                              .hash = hash_attributes(site)};
     *out_prepared = find_or_list(&request, value, NULL);
     return *out_prepared ? NULL : create(&request, value, out_prepared);
 }
@@ -152,4 +192,17 @@ oph_error *prepared_acquire_replica(struct device *device, oph_value *value,
     const struct request request = {.device = device};
     *out_copied = !(*out_prepared = find_or_list(&request, value, NULL));
     return *out_copied ? create(&request, value, out_prepared) : NULL;
+}
+
+oph_error *prepared_acquire_result(const struct site *site, oph_value *const *operands,
+                                   oph_value *fresh, struct prepared **out_prepared) {
+    struct request request = {.site = site,
+                              .operands = operands,
+                              .operand_count = site->input_count,
+                              .result = fresh,
+                              .hash = hash_attributes(site)};
+    for (int64_t i = 0; i < site->input_count; i++)
+        request.hash = hash_add(request.hash, (uintptr_t)operands[i]);
+    *out_prepared = find_or_list(&request, operands[0], NULL);
+    return *out_prepared || !fresh ? NULL : create(&request, operands[0], out_prepared);
 }

@@ -1,5 +1,6 @@
 /* The blobs that `prepare` makes. One is shared by every site with the same op, attributes and
- * value, and goes with the last of them. A value's copies on devices are shared in the same way. */
+ * value, and goes with the last of them. A value's copies on devices are shared in the same way,
+ * and so are the results of ops on values. */
 #ifndef OPHOST_OP_PREPARED_H
 #define OPHOST_OP_PREPARED_H
 
@@ -7,7 +8,8 @@
 
 struct prepared {
     struct owner owner;
-    const void *blob; /* NULL if the op wanted none; for a replica, its oph_tensor */
+    const void *blob;  /* NULL if the op wanted none; for a replica, its oph_tensor */
+    oph_value *result; /* of the op on `value` and `operands`, in place of a blob */
     oph_value *value;
 
     uint64_t hash;
@@ -17,6 +19,8 @@ struct prepared {
     const struct op *op;
     int64_t input;
     const oph_attribute **attributes;
+    oph_value **operands; /* by input, which is NULL if absent */
+    int64_t operand_count;
 };
 
 MUST_USE struct prepared_cache *prepared_cache_create(oph_host *host);
@@ -30,5 +34,10 @@ MUST_USE oph_error *prepared_acquire(const struct site *site, void *state, int64
 /* The same for the value's copy on a device. Sets `*out_copied` if this call made it. */
 MUST_USE oph_error *prepared_acquire_replica(struct device *device, oph_value *value,
                                              struct prepared **out_prepared, bool *out_copied);
+
+/* The result of the site's op on `operands`, of which the first is not NULL. The caller releases
+ * its owner. If no result is listed, this lists `fresh`; or gives NULL, if that is NULL. */
+MUST_USE oph_error *prepared_acquire_result(const struct site *site, oph_value *const *operands,
+                                            oph_value *fresh, struct prepared **out_prepared);
 
 #endif

@@ -2,6 +2,7 @@
 #include "session/frame.h"
 
 #include "session/control.h"
+#include "session/derived.h"
 #include "session/kernel.h"
 #include "session/pack.h"
 #include "session/reshape.h"
@@ -111,6 +112,7 @@ void frame_free(struct frame *frame) {
     frame_trim(frame);
     for (struct step *step = frame->steps; step != frame->end; step++) {
         kernel_free(step);
+        derived_free(step);
         transfer_free(step);
     }
     arena_free(&frame->arena);

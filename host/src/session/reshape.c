@@ -6,6 +6,7 @@
 
 #include "op/prepared.h"
 #include "session/deferred.h"
+#include "session/derived.h"
 #include "session/kernel.h"
 #include "session/queue.h"
 
@@ -197,10 +198,8 @@ static oph_code run_check(struct step *step) {
     return call_fail(&step->call, error);
 }
 
-oph_code reshape_run(oph_call *base) {
-    struct step *step = step_of(base);
-    step->run = reshape_run;
-    if (step->planned->operation->kind == OPERATION_CHECK) return run_check(step);
+static oph_code run_kernel(struct step *step) {
+    oph_call *base = &step->call.base;
     oph_error *error = reshape(step);
     if (error) return call_fail(&step->call, error);
     /* A new round frees the scratch memory that inference used, for the kernel. */
@@ -211,5 +210,15 @@ oph_code reshape_run(oph_call *base) {
     oph_code code = step->memo ? kernel_run_load(base) : kernel_run_checked(base);
     call_restore_mode(&step->call);
     if (step->call.library->changes_float_mode) step->run = reshape_run;
+    return code ? code : call_fail(&step->call, derived_keep(step));
+}
+
+oph_code reshape_run(oph_call *base) {
+    struct step *step = step_of(base);
+    step->run = reshape_run;
+    if (step->planned->operation->kind == OPERATION_CHECK) return run_check(step);
+    oph_code code = call_fail(&step->call, derived_recall(step));
+    if (!code && !step->derived) code = run_kernel(step);
+    if (!code && step->derived) step->run = run_nothing;
     return code;
 }

@@ -73,6 +73,7 @@ static oph_error *renew_shared_buffer(const struct slot *slot, size_t capacity) 
         device ? queue_renew_buffer(slot->frame->thread, device, &shared->buffer, capacity)
                : buffer_replace(&shared->buffer, budget_of(slot), capacity, 0);
     for (struct slot *user = shared->users; user; user = user->next_user) {
+        if (user->derivations) continue; /* it points at a derived weight instead */
         user->tensor.data = error ? NULL : shared->buffer.storage->data;
         if (error) slot_invalidate(user);
     }

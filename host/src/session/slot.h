@@ -31,7 +31,7 @@ struct slot {
     int64_t small_shape[SMALL_RANK];
     size_t bytes;
     const struct destination *destination;
-    oph_value *source; /* the constant or parameter value that it points at; borrowed */
+    oph_value *source; /* the constant, parameter or derived weight that it points at; borrowed */
 
     struct frame *frame;
     const struct planned_slot *planned; /* NULL in a temporary */
@@ -41,10 +41,12 @@ struct slot {
     struct scratch strings;
     oph_resource *held;
     struct slot *next_holding;
-    bool is_holding; /* it is in the thread's `holding` list */
-    bool is_dynamic; /* the kernel gives its shape, in each run */
-    bool is_pending; /* the kernel has yet to give that shape */
-    bool is_blank;   /* see session/control.h */
+    const struct step *deriver; /* the step that derives a weight from it, or NULL */
+    int32_t derivations;        /* how many such steps have led to it */
+    bool is_holding;            /* it is in the thread's `holding` list */
+    bool is_dynamic;            /* the kernel gives its shape, in each run */
+    bool is_pending;            /* the kernel has yet to give that shape */
+    bool is_blank;              /* see session/control.h */
 };
 
 /* Checks a new type and shape against what was inferred, and tells the steps that read the slot. */

@@ -21,6 +21,7 @@ struct step {
     uint64_t contents_read;     /* the contents_bit of each input that the shape function read */
     char *contents;             /* what it saw in those inputs */
     struct prepared **prepared; /* by input, if the op has `prepare` */
+    struct prepared *derived;   /* see session/derived.h */
     struct shared_memo *memo;   /* of a loading op */
     struct queue *queue;        /* on a device */
 

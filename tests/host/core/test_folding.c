@@ -1,4 +1,5 @@
-/* Loading a model takes bounded memory and time, however its constants ask to be computed. */
+/* Weights are computed once, and loading a model takes bounded memory and time, however its
+ * constants ask to be computed. */
 #include <time.h>
 
 #include "ops.h"
@@ -35,6 +36,23 @@ static oph_code take_scratch(oph_call *call) {
     return oph_scratch(call, (uint64_t)oph_int_attribute(call, 0)) ? zeros(call) : OPH_FAILED;
 }
 
+static int widenings;
+
+static oph_code widen(oph_call *call) {
+    widenings++;
+    const float scale = oph_input(call, 1) ? *oph_f32(oph_input(call, 1)) : 1;
+    for (int64_t i = 0, count = oph_count(oph_input(call, 0)); i < count; i++)
+        oph_f32(oph_output(call, 0))[i] = scale * (float)oph_u8(oph_input(call, 0))[i];
+    return OPH_OK;
+}
+
+static oph_code add(oph_call *call) {
+    for (int64_t i = 0; i < oph_count(oph_input(call, 0)); i++)
+        oph_f32(oph_output(call, 0))[i] =
+            oph_f32(oph_input(call, 0))[i] + oph_f32(oph_input(call, 1))[i];
+    return OPH_OK;
+}
+
 #define OP(...) (&(const oph_op){.size = sizeof(oph_op), .signature = __VA_ARGS__})
 
 static int setup(void **state) {
@@ -44,9 +62,13 @@ static int setup(void **state) {
         OP("Zeros<n: int>(unused: float32[]) -> (y: float32[n])", .compute = zeros),
         OP("Repeat<n: int>(word: string[]) -> (y: string[n])", .compute = repeat),
         OP("Scratch<bytes: int>() -> (y: float32[])", .compute = take_scratch),
+        OP("Widen(w: uint8[*S], scale?: float32[]) -> (y: float32[*S])", .compute = widen),
+        OP("Add(a: float32[*S], b: float32[*S]) -> (y: float32[*S])", .compute = add,
+           .in_place_inputs = 1),
         NULL,
     };
     int status = test_ops_setup(state);
+    widenings = 0;
     const oph_plugin plugin = {.size = sizeof plugin, .domain = "f", .ops = ops};
     if (!status)
         oph_assert_ok(oph_host_register_plugin(((oph_test *)*state)->host, "f", &plugin, NULL));
@@ -139,6 +161,127 @@ static void preparing_one_weight_in_many_ways_has_a_limit(void **state) {
     assert_int_equal(test_counts.prepares, 20 + 4);
 }
 
+/* ---- Converted weights ---- */
+
+static oph_graph *parse(const oph_test *test, const char *text) {
+    oph_graph *graph = NULL;
+    oph_assert_ok(
+        oph_graph_parse(test->host, text, strlen(text), OPH_FORMAT_ONNX_TEXT, NULL, &graph));
+    return graph;
+}
+
+static void a_large_constant_is_widened_as_it_loads(void **state) {
+    oph_test *test = *state;
+    oph_graph *graph = parse(test, MODEL "g () => (y) { y = f.Widen(w) }");
+    oph_value *w = NULL;
+    oph_assert_ok(oph_value_create(test->host, OPH_UINT8, 1, (int64_t[]){MEBIBYTE}, &w));
+    oph_assert_ok(oph_graph_add_constant(graph, "w", w));
+    oph_session *session = NULL;
+    oph_assert_ok(oph_session_create(graph, SESSION_OPTIONS(.memory_limit = 1), &session));
+    assert_int_equal(folded_outputs(session), 1);
+    oph_value_release(w);
+    oph_graph_release(graph);
+}
+
+/* Two sessions of y = x * 10 * (w * scale / 2), whose w and scale are parameters. */
+struct weighed {
+    oph_parameter *w, *scale;
+    oph_session *sessions[2];
+};
+
+static struct weighed open_weighed(const oph_test *test) {
+    struct weighed self = {0};
+    oph_graph *graph =
+        parse(test, MODEL "g (float[2] x) => (y) { wide = f.Widen(w, scale) "
+                          "half = test.Halve(wide) y = test.Weigh<scale = 10>(x, half) }");
+    oph_assert_ok(oph_parameter_create(test->host, OPH_VECTOR(uint8_t, 2, 4), &self.w));
+    oph_assert_ok(oph_parameter_create(test->host, OPH_SCALAR(float, 1), &self.scale));
+    oph_assert_ok(oph_graph_add_parameter(graph, "w", self.w));
+    oph_assert_ok(oph_graph_add_parameter(graph, "scale", self.scale));
+    for (int i = 0; i < 2; i++) oph_assert_ok(oph_session_create(graph, NULL, &self.sessions[i]));
+    oph_graph_release(graph);
+    return self;
+}
+
+static void close_weighed(const struct weighed *self) {
+    for (int i = 0; i < 2; i++) oph_session_release(self->sessions[i]);
+    oph_parameter_release(self->w);
+    oph_parameter_release(self->scale);
+}
+
+static void assert_weighed(const struct weighed *self, const oph_tensor *expected, int times) {
+    for (int i = 0; i < 6; i++)
+        oph_assert_run(self->sessions[i % 2], expected, OPH_INPUTS(OPH_VECTOR(float, 1, 1)));
+    assert_int_equal(widenings, times);
+    assert_int_equal(test_counts.halves, times);
+    assert_int_equal(test_counts.prepares, times);
+}
+
+static void parameters_are_converted_and_prepared_once_for_each_assignment(void **state) {
+    struct weighed self = open_weighed(*state);
+    assert_weighed(&self, OPH_VECTOR(float, 10, 20), 1);
+    oph_assert_ok(oph_parameter_assign(self.w, OPH_VECTOR(uint8_t, 6, 8)));
+    assert_weighed(&self, OPH_VECTOR(float, 30, 40), 2);
+    oph_assert_ok(oph_parameter_assign(self.scale, OPH_SCALAR(float, 2)));
+    assert_weighed(&self, OPH_VECTOR(float, 60, 80), 3);
+    assert_fetch(self.sessions[0], "wide", OPH_VECTOR(float, 12, 16), NULL, 0);
+    assert_fetch(self.sessions[0], "half", OPH_VECTOR(float, 6, 8), NULL, 0);
+    close_weighed(&self);
+}
+
+static oph_error *assign_and_weigh(oph_host *host, void *context) {
+    (void)host;
+    const struct weighed *self = context;
+    oph_error *error = oph_parameter_assign(self->w, OPH_VECTOR(uint8_t, 6, 8));
+    return error ? error : test_run_error(self->sessions[0], OPH_INPUTS(OPH_VECTOR(float, 1, 1)));
+}
+
+static void converting_a_parameter_survives_a_lack_of_memory(void **state) {
+    struct weighed self = open_weighed(*state);
+    oph_test_fail_each_allocation(*state, assign_and_weigh, &self);
+    oph_assert_run(self.sessions[0], OPH_VECTOR(float, 30, 40),
+                   OPH_INPUTS(OPH_VECTOR(float, 1, 1)));
+    close_weighed(&self);
+}
+
+static void a_default_is_converted_once_but_what_is_fed_each_time(void **state) {
+    oph_session *session =
+        oph_test_session(*state, MODEL "g (float[2] x, uint8[2] w = {2, 4}) => (y) { wide = "
+                                       "f.Widen(w) y = test.Weigh<scale = 1>(x, wide) }");
+    const oph_tensor *x = OPH_VECTOR(float, 1, 1);
+    for (int i = 0; i < 3; i++) oph_assert_run(session, OPH_VECTOR(float, 2, 4), OPH_INPUTS(x));
+    assert_int_equal(widenings, 1);
+    for (uint8_t i = 0; i < 3; i++)
+        oph_assert_run(session, OPH_VECTOR(float, i, 1), OPH_INPUTS(x, OPH_VECTOR(uint8_t, i, 1)));
+    for (int i = 0; i < 3; i++) oph_assert_run(session, OPH_VECTOR(float, 2, 4), OPH_INPUTS(x));
+    assert_int_equal(widenings, 1 + 3 + 1);
+    oph_session_release(session);
+}
+
+static void no_step_writes_over_a_converted_weight(void **state) {
+    oph_graph *graph =
+        parse(*state, MODEL "g (float[2] x, uint8[2] w = {2, 4}) => (y) { "
+                            "wide = f.Widen(w) sum = f.Add(wide, x) y = test.Halve(sum) }");
+    oph_session *sessions[2];
+    for (int i = 0; i < 2; i++) oph_assert_ok(oph_session_create(graph, NULL, &sessions[i]));
+    for (int i = 0; i < 4; i++)
+        oph_assert_run(sessions[i % 2], OPH_VECTOR(float, 2, 3),
+                       OPH_INPUTS(OPH_VECTOR(float, 2, 2)));
+    assert_int_equal(widenings, 1);
+    for (int i = 0; i < 2; i++) oph_session_release(sessions[i]);
+    oph_graph_release(graph);
+}
+
+static void only_one_form_of_a_weight_is_kept(void **state) {
+    oph_session *session = oph_test_session(
+        *state,
+        MODEL "g (uint8[1] w = {2}) => (y) <float a = {3}, float b = {5}> { p = f.Widen(w, a) "
+              "q = f.Widen(w, b) y = test.Weigh<scale = 1>(p, q) }");
+    for (int i = 0; i < 3; i++) oph_assert_run(session, OPH_VECTOR(float, 60), NULL, 0);
+    assert_int_equal(widenings, 1 + 3);
+    oph_session_release(session);
+}
+
 #define folding_test(function) cmocka_unit_test_setup_teardown(function, setup, oph_test_teardown)
 
 int main(void) {
@@ -149,6 +292,12 @@ int main(void) {
         folding_test(one_endless_node_uses_up_the_time_of_all),
         folding_test(nodes_that_wait_share_one_budget),
         folding_test(preparing_one_weight_in_many_ways_has_a_limit),
+        folding_test(a_large_constant_is_widened_as_it_loads),
+        folding_test(parameters_are_converted_and_prepared_once_for_each_assignment),
+        folding_test(converting_a_parameter_survives_a_lack_of_memory),
+        folding_test(a_default_is_converted_once_but_what_is_fed_each_time),
+        folding_test(no_step_writes_over_a_converted_weight),
+        folding_test(only_one_form_of_a_weight_is_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
