@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import types
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -122,6 +123,19 @@ def vision(name: str, shape: tuple[int, ...] = IMAGE, **options: Any) -> Path:
         return network
 
     return traced(name, build, shape)
+
+
+def quantized_mobilenet() -> Path:
+    """MobileNetV3 in the QDQ form, as ONNX Runtime's static quantizer makes it."""
+
+    def quantize(path: Path) -> None:
+        tools = require_module("onnxruntime.quantization")
+        samples = iter([random_feeds(IMAGE)])
+        reader = types.SimpleNamespace(get_next=lambda: next(samples, None))
+        options = {"per_channel": True, "activation_type": tools.QuantType.QUInt8}
+        tools.quantize_static(vision("mobilenet_v3_large"), path, reader, **options)
+
+    return cached("mobilenet_v3_large_qdq.onnx", quantize)
 
 
 SCENE = (1, 3, 320, 320)

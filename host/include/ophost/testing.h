@@ -315,14 +315,16 @@ static inline int64_t oph_detail_fail_each(oph_detail_place place, oph_test *tes
 #define oph_assert_tensor_equal(actual, expected)                                                  \
     oph_detail_assert_tensor(OPH_DETAIL_HERE, (actual), (expected), 0)
 
-/* The same, but a float32 or float64 may be off by tolerance * (1 + |expected|). */
+/* The same, but a float may be off by tolerance * (1 + |expected|). */
 #define oph_assert_tensor_close(actual, expected, tolerance)                                       \
     oph_detail_assert_tensor(OPH_DETAIL_HERE, (actual), (expected), (tolerance))
 
-/* Element `index` as a number; the bits, for a float16 or a handle. */
+/* Element `index` as a number; the bits, for a handle. */
 static inline long double oph_detail_number(const oph_tensor *tensor, int64_t index) {
     /* NOLINTBEGIN(clang-analyzer-core.uninitialized.UndefReturn): it loses count of elements */
     switch (tensor->dtype) {
+    case OPH_FLOAT16: return oph_float16_load(oph_u16(tensor)[index]);
+    case OPH_BFLOAT16: return oph_bfloat16_load(oph_u16(tensor)[index]);
     case OPH_FLOAT32: return oph_f32(tensor)[index];
     case OPH_FLOAT64: return oph_f64(tensor)[index];
     case OPH_INT8: return ((const int8_t *)tensor->data)[index];
@@ -351,7 +353,9 @@ static inline void oph_detail_assert_element(oph_detail_place place, const oph_t
     }
     long double got = oph_detail_number(actual, index), want = oph_detail_number(expected, index);
     if (got == want || (__builtin_isnan(got) && __builtin_isnan(want))) return;
-    if ((actual->dtype == OPH_FLOAT32 || actual->dtype == OPH_FLOAT64) && !__builtin_isinf(want) &&
+    bool is_float = actual->dtype == OPH_FLOAT16 || actual->dtype == OPH_BFLOAT16 ||
+                    actual->dtype == OPH_FLOAT32 || actual->dtype == OPH_FLOAT64;
+    if (is_float && !__builtin_isinf(want) &&
         __builtin_fabsl(got - want) <= tolerance * (1 + __builtin_fabsl(want)))
         return;
     oph_detail_fail(place, "element %" PRId64 " is %.20Lg, not %.20Lg", index, got, want);

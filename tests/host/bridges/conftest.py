@@ -20,6 +20,11 @@ def derivatives_so(compile_plugin):
 
 
 @pytest.fixture(scope="session")
+def short_floats_so(compile_plugin):
+    return compile_plugin(HERE.parent / "python/short_floats.c")
+
+
+@pytest.fixture(scope="session")
 def lexicon(root):
     """The attributes that load the example FST."""
     folder = root / "plugins/fst/example"

@@ -438,3 +438,19 @@ def test_a_clash_is_an_error_and_does_not_end_the_process(probe, compile_plugin)
         bridge.load_op_library(compile_plugin(PROBE, '-DDOMAIN="tensorflow_probe"'))
     assert same_op.value.code == name.value.code == "already exists"
     assert_array_equal(probe.square([1]), [3])
+
+
+def test_bfloat16(short_floats_so, mode):
+    brief = bridge.load_op_library(short_floats_so)
+    x = tf.constant([[1, -2.5], [1e30, 0.1]], tf.bfloat16)
+
+    def with_slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = brief.triple(x)
+        return y, tape.gradient(y, x)
+
+    for actual, expected in zip(mode(with_slope)(x), [x * 3, tf.ones_like(x) * 3], strict=True):
+        assert_array_equal(actual.numpy(), expected.numpy(), strict=True)
+    assert mode(lambda: brief.tagged([0.5], value=x))() == 0x11004
+    assert_array_equal(ophost.load_op_library("std").neg(x), -x.numpy(), strict=True)

@@ -336,3 +336,16 @@ def test_a_thousand_sessions_leave_nothing_in_the_ledger(root, only_new_resource
     assert not only_new_resources()
     assert after.created - before.created == 1000
     assert after.sessions <= before.sessions and after.states <= before.states
+
+
+def test_bfloat16(short_floats_so):
+    def run(op):
+        model = serialize(f"""<ir_version: 10, opset_import: ["": 21, "brief": 1]>
+            g (float[2] x) => (float[2] y) {{
+                b = Cast<to = 16>(x) t = brief.{op}(b) y = Cast<to = 1>(t) }}""")
+        session = onnxruntime.InferenceSession(model, make_options(short_floats_so))
+        return session.run(None, {"x": floats(1.001, -2.5)})[0]
+
+    assert_array_equal(run("Triple"), floats(3, -7.5))
+    with pytest.raises(Exception, match="bfloat16|Could not find an implementation"):
+        run("Float")

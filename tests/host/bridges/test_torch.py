@@ -435,3 +435,19 @@ def test_the_torchscript_exporter_is_refused(torch, example, tmp_path):
 
     with pytest.raises(ophost.Error, match="example.Halve through TorchScript"):
         torch.onnx.export(Model(), (torch.ones(2),), tmp_path / "model.onnx", dynamo=False)
+
+
+def test_bfloat16(torch, bridge, short_floats_so):
+    brief = bridge.load_op_library(short_floats_so)
+    x = torch.tensor([[1, -2.5], [1e30, 0.1]], dtype=torch.bfloat16, requires_grad=True)
+    for triple in brief.triple, torch.compile(brief.triple, backend="aot_eager", fullgraph=True):
+        y = triple(x.T)
+        torch.testing.assert_close(y, x.T * 3, rtol=0, atol=0)
+        torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], torch.full_like(x, 3))
+    assert brief.tagged([0.5], value=x.detach()) == 0x11004
+    with pytest.raises(RuntimeError, match='"x" is bfloat16'):
+        brief.float(x.detach())
+
+    negated = ophost.load_op_library("std").neg(x.detach().T)  # which passes by DLPack
+    assert negated.dtype == "bfloat16"
+    assert_array_equal(negated.astype("float32"), -x.detach().T.float().numpy())

@@ -103,6 +103,19 @@ def test_every_type_and_shape_comes_back_as_it_went(server, binary):
         )
 
 
+def test_bfloat16_is_served_as_bf16(server):
+    """The client holds it as float32, and sends it only in binary."""
+    x = np.float32([1, -2.5, 2.0**100, np.inf])
+    given = triton.InferInput("x", [4], "BF16").set_data_from_numpy(x)
+    with connect(server) as client:
+        result = client.infer("echo", [given])
+    assert result.get_output("y")["datatype"] == "BF16"
+    assert result.as_numpy("y").tolist() == x.tolist()
+    tensor = {"name": "x", "datatype": "BF16", "shape": [2], "data": [0.1, 259]}
+    reply = server.ask("POST", "/v2/models/echo/infer", json.dumps({"inputs": [tensor]}))[1]
+    assert reply["outputs"] == [tensor | {"name": "y", "data": [0.1, 260]}]
+
+
 @both_modes
 def test_strings_come_back_as_they_went(server, binary):
     texts = np.array([["", 'a "NaN" \\ [', "NaN"], ["naïve 猫 🐈", "zero\0inside", "line\n"]])
