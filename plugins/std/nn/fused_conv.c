@@ -2,6 +2,7 @@
  * first may be left out. */
 #include <math.h>
 
+#include "basic/binary_loops.h"
 #include "conv.h"
 #include "epilogue.h"
 
@@ -19,29 +20,13 @@ static oph_code check_normalization(oph_call *call, oph_dim filters) {
                     "have an element for each filter");
 }
 
-/* Where the sizes are not known to fit, this keeps a model's Mul from being matched. */
-static oph_code check_factor(oph_call *call, const std_shape *shape) {
-    const oph_type *factor = oph_input_type(call, S);
-    if (!factor) return OPH_OK;
-    bool fits = factor->rank != OPH_RANK_UNKNOWN && factor->rank <= shape->rank;
-    for (int32_t i = 0; fits && i < factor->rank; i++) {
-        const bool is_channel = shape->rank - factor->rank + i == CHANNEL_AXIS;
-        fits = factor->dims[i] == 1 || (is_channel && oph_dim_is_known(factor->dims[i]) &&
-                                        factor->dims[i] == shape->dims[CHANNEL_AXIS]);
-    }
-    if (fits) return OPH_OK;
-    return oph_fail(call, OPH_INVALID_ARGUMENT,
-                    "\"S\" must be known to have one element, or one for each filter; use Mul");
-}
-
 oph_code nn_fused_conv_infer(oph_call *call) {
     std_shape shape;
     STD_TRY(nn_activation_read(call, ACTIVATION, &(simd_activation){0}));
     STD_TRY(nn_conv_shape(call, oph_input_type(call, X), oph_input_type(call, W),
                           oph_input_type(call, B), &shape));
     STD_TRY(check_normalization(call, shape.rank > 1 ? shape.dims[CHANNEL_AXIS] : OPH_DIM_UNKNOWN));
-    STD_TRY(check_factor(call, &shape));
-    return nn_epilogue_infer(call, shape, Z, INPUTS);
+    return nn_epilogue_infer(call, shape, S, INPUTS);
 }
 
 oph_code nn_fused_conv_define(oph_call *call, const char **out_definition) {
@@ -58,11 +43,12 @@ static double of_filter(const oph_tensor *tensor, int64_t filter) {
     return oph_f32(tensor)[oph_count(tensor) == 1 ? 0 : filter];
 }
 
-/* Gathers what each filter's sums are multiplied by, and what is added to them. `bias` is Z, if
- * that is the same all over a plane. */
-static oph_code gather_factors(oph_call *call, const oph_tensor *bias, simd_epilogue *epilogue) {
+/* Gathers what each filter's sums are multiplied by, and what is added to them. `gain` and `bias`
+ * are S and Z, where those are the same all over a filter's planes. */
+static oph_code gather_factors(oph_call *call, const oph_tensor *gain, const oph_tensor *bias,
+                               simd_epilogue *epilogue) {
     const oph_tensor *const *inputs = call->inputs;
-    const bool scales = inputs[SCALE] || inputs[S];
+    const bool scales = inputs[SCALE] || gain;
     epilogue->shift = inputs[B] ? oph_f32(inputs[B]) : NULL;
     if (!scales && !bias) return OPH_OK;
     const int64_t filters = inputs[W]->shape[0];
@@ -75,7 +61,7 @@ static oph_code gather_factors(oph_call *call, const oph_tensor *bias, simd_epil
             scale = oph_f32(inputs[SCALE])[i] / sqrt(variance + oph_float_attribute(call, EPSILON));
             shift = (shift - oph_f32(inputs[MEAN])[i]) * scale + oph_f32(inputs[SHIFT])[i];
         }
-        const double factor = inputs[S] ? of_filter(inputs[S], i) : 1;
+        const double factor = gain ? of_filter(gain, i) : 1;
         factors[i] = (float)(scale * factor);
         factors[filters + i] = (float)(shift * factor + (bias ? of_filter(bias, i) : 0));
     }
@@ -85,8 +71,8 @@ static oph_code gather_factors(oph_call *call, const oph_tensor *bias, simd_epil
 }
 
 oph_code nn_fused_conv(oph_call *call) {
-    const oph_tensor *x = oph_input(call, X), *w = oph_input(call, W), *z = oph_input(call, Z);
-    const oph_tensor *y = oph_output(call, 0);
+    const oph_tensor *x = oph_input(call, X), *w = oph_input(call, W), *y = oph_output(call, 0);
+    const oph_tensor *s = oph_input(call, S), *z = oph_input(call, Z);
     if (oph_count(y) == 0) return OPH_OK;
     nn_convolution convolution;
     simd_activation activation;
@@ -100,13 +86,19 @@ oph_code nn_fused_conv(oph_call *call) {
     convolution.weights = w->data;
     convolution.y = sums.data;
 
-    const bool fills = sums.data == y->data;
-    const bool is_bias = fills && z && nn_varies_only_along(z, &sums, CHANNEL_AXIS);
-    const bool is_residual = fills && z && !is_bias && oph_count(z) == oph_count(y);
-    const bool broadcasts = z && !is_bias && !is_residual;
-    STD_TRY(gather_factors(call, is_bias ? z : NULL, &convolution.epilogue));
-    if (is_residual) convolution.epilogue.addend = z->data;
-    if (!broadcasts) convolution.epilogue.activation = activation;
+    /* The epilogue takes the steps in order, as far as it can. */
+    const bool takes_s =
+        sums.data == y->data && (!s || nn_varies_only_along(s, &sums, CHANNEL_AXIS));
+    const bool is_bias = takes_s && z && nn_varies_only_along(z, &sums, CHANNEL_AXIS);
+    const bool takes_all = takes_s && (!z || is_bias || oph_count(z) == oph_count(y));
+    STD_TRY(gather_factors(call, takes_s ? s : NULL, is_bias ? z : NULL, &convolution.epilogue));
+    if (takes_all) {
+        convolution.epilogue.addend = z && !is_bias ? z->data : NULL;
+        convolution.epilogue.activation = activation;
+    }
     STD_TRY(nn_convolve_float32(call, &convolution, call->prepared[W]));
-    return broadcasts ? nn_finish_broadcasting(call, &sums, Z, INPUTS, activation) : OPH_OK;
+    if (takes_all) return OPH_OK;
+    const bool multiplies = s && !takes_s;
+    if (multiplies) STD_TRY(std_binary_into(call, &std_binary_mul, &sums, s, y));
+    return nn_finish_broadcasting(call, multiplies ? y : &sums, Z, INPUTS, activation);
 }

@@ -82,11 +82,12 @@ def test_each_kind_of_conv_takes_each_epilogue(draw, attributes, channels, weigh
         check(" ".join(nodes), feeds, conv_constants(draw, weights))
 
 
-@pytest.mark.parametrize("factor", [[15], [2, 20, 11, 15], [1, 1, 1, 1, 1]])
+@pytest.mark.parametrize("factor", [[15], [2, 20, 11, 15], [3, 1, 1, 1, 1]])
 def test_a_mul_that_is_not_by_channel_gives_the_same_result(draw, factor):
     constants = {"w": draw.tensor([20, 3, 1, 1]), "factor": draw.tensor(factor)}
     feeds = {"x": draw.tensor([2, 3, 11, 15])}
     check("c = Conv(x, w) s = Mul(c, factor) y = Relu(s)", feeds, constants)
+    check("c = Conv(x, w) s = Mul(c, factor) y = Add(s, factor)", feeds, constants)
 
 
 def test_products_take_each_epilogue(draw):
