@@ -20,6 +20,10 @@ struct domains {
     name_list names;
 };
 
+/* What is known of an input of a function. ONNX gives it no default, so one that it has is written
+ * as a constant in its place if no call passes it, and dropped if every call does. */
+enum { IS_PASSED = 1, IS_LEFT_OUT = 2, HAS_DEFAULT = 4 };
+
 struct model_writer {
     oph_graph *model;
     struct encoding *encoding;
@@ -28,7 +32,8 @@ struct model_writer {
     oph_inference *inference; /* made when it is first needed */
     bool lacks_plugins;       /* for it, so that it is not tried again for each output */
     struct map functions;     /* as functions_gather gives them */
-    struct map *kinds; /* for each of those: by name, its attributes' types, as far as known */
+    struct map *kinds;     /* for each of those: by name, its attributes' types, as far as known */
+    uint8_t **input_flags; /* for each of those, and each of its inputs */
     int64_t node_count;
     int64_t made_up_count;
 };
@@ -131,6 +136,16 @@ static const struct attribute_type *reference_type(const struct written_scope *s
     return map_get(scope->kinds, reference->source);
 }
 
+static oph_error *note_input(struct model_writer *writer, int64_t callee, int64_t index, int flag) {
+    const struct function *function = writer->functions.entries[callee].value;
+    if ((writer->input_flags[callee][index] |= flag) != (IS_PASSED | IS_LEFT_OUT | HAS_DEFAULT))
+        return NULL;
+    return error_new(OPH_UNSUPPORTED,
+                     "ONNX has no default for an input of a function, so either all calls of "
+                     "\"%s\" must pass \"%s\", or none",
+                     function->name, function->body->inputs.items[index].name);
+}
+
 static oph_error *note_call(struct written_scope *scope, const struct node *node) {
     struct model_writer *writer = scope->writer;
     const oph_node *spec = &node->spec;
@@ -138,6 +153,9 @@ static oph_error *note_call(struct written_scope *scope, const struct node *node
     if (callee < 0) return NULL;
     const struct function *function = writer->functions.entries[callee].value;
     TRY(graph_check_supported(function->body));
+    for (int64_t i = 0; function->body->initializers.count && i < function->body->inputs.count; i++)
+        TRY(note_input(writer, callee, i,
+                       i < spec->input_count && *spec->inputs[i] ? IS_PASSED : IS_LEFT_OUT));
     struct map *kinds = &writer->kinds[callee];
     for (int64_t i = 0; i < spec->attribute_count; i++)
         NEED(map_put(writer->arena, kinds, spec->attributes[i]->name,
@@ -228,10 +246,6 @@ static oph_error *write_identity(struct written_scope *scope, const char **name)
 static oph_error *write_constant_node(struct written_scope *scope,
                                       const struct initializer *initializer) {
     struct wire_writer *wire = scope->writer->wire;
-    if (map_get(&scope->names.defined, initializer->name))
-        return error_new(OPH_UNSUPPORTED,
-                         "ONNX has no default for an input of a function, such as \"%s\"",
-                         initializer->name);
     const char *name = NULL;
     TRY(names_define(&scope->names, initializer->name, &name));
     struct wire_mark node;
@@ -367,13 +381,35 @@ static oph_error *write_function_outputs(struct written_scope *scope, const oph_
     return NULL;
 }
 
-static oph_error *write_function(struct model_writer *writer, const struct function *function,
-                                 struct map *kinds) {
+static oph_error *write_function_inputs(struct written_scope *scope, int64_t callee,
+                                        const oph_graph *body) {
+    struct model_writer *writer = scope->writer;
+    struct map constants = {0}; /* those to write */
+    for (int64_t i = 0; i < body->initializers.count; i++)
+        NEED(map_put(writer->arena, &constants, body->initializers.items[i].name, body));
+    for (int64_t i = 0; i < body->inputs.count; i++) {
+        const char *name = body->inputs.items[i].name;
+        bool is_passed = writer->input_flags[callee][i] & IS_PASSED;
+        bool has_default = map_get(&constants, name);
+        if (has_default)
+            TRY(note_input(writer, callee, i, HAS_DEFAULT | (is_passed ? 0 : IS_LEFT_OUT)));
+        if (has_default && is_passed) NEED(map_put(writer->arena, &constants, name, NULL));
+        TRY((has_default && !is_passed ? names_make_up : names_define)(&scope->names, name, &name));
+        wire_put_string(writer->wire, FUNCTION_INPUT, name);
+    }
+    for (int64_t i = 0; i < body->initializers.count; i++)
+        if (map_get(&constants, body->initializers.items[i].name))
+            TRY(write_constant_node(scope, &body->initializers.items[i]));
+    return NULL;
+}
+
+static oph_error *write_function(struct model_writer *writer, int64_t index) {
+    const struct function *function = writer->functions.entries[index].value;
     const oph_graph *body = function->body;
     struct wire_writer *wire = writer->wire;
     struct domains domains = {0};
     struct written_scope scope = {.writer = writer,
-                                  .kinds = kinds,
+                                  .kinds = &writer->kinds[index],
                                   .domains = &domains,
                                   .node_field = FUNCTION_NODE,
                                   .names = start_names(writer, NULL)};
@@ -382,14 +418,8 @@ static oph_error *write_function(struct model_writer *writer, const struct funct
     wire_put_string(wire, FUNCTION_NAME, function->name);
     wire_put_string(wire, FUNCTION_DOMAIN, function->domain);
     if (*function->overload) wire_put_string(wire, FUNCTION_OVERLOAD, function->overload);
-    for (int64_t i = 0; i < body->inputs.count; i++) {
-        const char *name = NULL;
-        TRY(names_define(&scope.names, body->inputs.items[i].name, &name));
-        wire_put_string(wire, FUNCTION_INPUT, name);
-    }
+    TRY(write_function_inputs(&scope, index, body));
     TRY(write_formals(&scope, body));
-    for (int64_t i = 0; i < body->initializers.count; i++)
-        TRY(write_constant_node(&scope, &body->initializers.items[i]));
     TRY(write_nodes(&scope, body));
     TRY(write_function_outputs(&scope, body));
     write_declared(&scope, FUNCTION_VALUE_INFO, &body->inputs);
@@ -416,6 +446,12 @@ static oph_error *write_all(struct model_writer *writer) {
     const oph_graph *model = writer->model;
     TRY(functions_gather(writer->arena, model, &writer->functions));
     NEED(writer->kinds = ARENA_NEW(writer->arena, struct map, writer->functions.count));
+    NEED(writer->input_flags = ARENA_NEW(writer->arena, uint8_t *, writer->functions.count));
+    for (int64_t i = 0; i < writer->functions.count; i++) {
+        const struct function *function = writer->functions.entries[i].value;
+        NEED(writer->input_flags[i] =
+                 ARENA_NEW(writer->arena, uint8_t, function->body->inputs.count));
+    }
     wire_put_integer(wire, MODEL_IR_VERSION, IR_VERSION);
     wire_put_string(wire, MODEL_PRODUCER_NAME, "ophost");
     wire_put_string(wire, MODEL_PRODUCER_VERSION, OPHOST_VERSION);
@@ -428,7 +464,7 @@ static oph_error *write_all(struct model_writer *writer) {
     for (int64_t i = 0; i < writer->functions.count; i++) {
         const struct function *function = writer->functions.entries[i].value;
         if (function->body->refusal) continue; /* a call of it fails instead */
-        oph_error *error = write_function(writer, function, &writer->kinds[i]);
+        oph_error *error = write_function(writer, i);
         if (error) return error_prefix(error, "function \"%s\": ", function->name);
     }
     TRY(write_metadata(writer));

@@ -104,6 +104,12 @@ static oph_error *parameter_variable(struct lowering *lowering,
     return error;
 }
 
+/* A function's inputs are the first names in its scope. */
+static bool is_input_of_call(const struct scope *scope, const char *name) {
+    return scope->call && scope->call->scope == scope &&
+           map_position(&scope->names, name) < scope->graph->inputs.count;
+}
+
 static oph_error *define_initializer(struct scope *scope, const struct initializer *initializer) {
     struct program *program = scope_program(scope);
     struct variable *variable = map_get(&scope->names, initializer->name);
@@ -111,6 +117,8 @@ static oph_error *define_initializer(struct scope *scope, const struct initializ
         return initializer->value && !variable->fallback
                    ? declare_default(scope->lowering, variable, initializer->value)
                    : defined_twice(initializer->name);
+    bool is_default = variable && is_input_of_call(scope, initializer->name);
+    if (is_default && variable != &absent) return NULL;
     if (initializer->parameter) {
         TRY(parameter_variable(scope->lowering, initializer, &variable));
     } else {
@@ -119,7 +127,9 @@ static oph_error *define_initializer(struct scope *scope, const struct initializ
     }
     TRY(scope_label(scope, initializer->name, variable, NULL));
     if (variable->labels) variable->labels->is_initializer = true;
-    return scope_define(scope, initializer->name, variable);
+    if (!is_default) return scope_define(scope, initializer->name, variable);
+    NEED(map_put(names_arena(scope), &scope->names, initializer->name, variable));
+    return NULL;
 }
 
 oph_error *scope_define_initializers(struct scope *scope) {
