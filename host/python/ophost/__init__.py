@@ -22,6 +22,8 @@ from ._runtime.python_ops import op
 from ._runtime.resources import Ledger, Resource
 from ._runtime.transfer import convert
 from ._runtime.workers import WorkerOptions
+from ._session.control import cond, while_loop
+from ._session.loaded import Model
 from ._session.mapping import map_fn, scan
 from ._session.session import Session
 from ._values.arrays import relabel_bfloat16
@@ -40,6 +42,7 @@ __all__ = [
     "Handle",
     "Host",
     "Ledger",
+    "Model",
     "Op",
     "OpLibrary",
     "Parameter",
@@ -51,6 +54,7 @@ __all__ = [
     "WorkerOptions",
     "clear_container",
     "compile",
+    "cond",
     "constant",
     "default_host",
     "get_include",
@@ -64,6 +68,7 @@ __all__ = [
     "placeholder",
     "py_func",
     "scan",
+    "while_loop",
 ]
 
 # Each is imported on first use: a bridge imports its framework, and the others take time.

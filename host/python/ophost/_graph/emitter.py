@@ -14,6 +14,7 @@ from .._runtime.host import Host, runtime_of
 from .._runtime.ops import Definition, definition_of
 from .._values.errors import ArgumentError
 from .._values.types import Type
+from .called import Callees
 from .nodes import (
     GRADIENT,
     Apply,
@@ -70,6 +71,7 @@ class Emitter:
         self.handles: dict[str, _native.Handle] = {}  # by the hidden input that each is fed to
         self.changed: list[_native.Handle] = []  # written as the nodes that load them anew
         self.constants: list[HostCopy] = []
+        self.callees = Callees(self.graph)
         self._handle_names: dict[_native.Handle, str] = {}
         self._save_in = save_in
         self._opset = 0  # the oldest that has every standard op so far, as it is used
@@ -165,6 +167,8 @@ class Emitter:
         `around` is the placement of the node whose body this is.
         """
         own = dict.fromkeys(node for node in nodes if isinstance(node, Apply))
+        if graph is self.graph:
+            self.callees.expect(own)
         for name, symbol in outputs:
             if node_of(symbol) in own and symbol.name in (None, name):
                 scope.maps[0].setdefault(source_of(symbol), name)
@@ -202,7 +206,10 @@ class Emitter:
             outputs.append(scope[node, index] if is_wanted else "")
         while outputs and not outputs[-1]:
             outputs.pop()  # other tools count them, and an op may have more here than in ONNX
-        spec = (operation.domain, operation.name, node.name, inputs, tuple(outputs), settings)
+        domain, op = operation[:2]
+        if operation.callee:
+            domain, op = self.callees.function_for(operation.callee, op)
+        spec = (domain, op, node.name, inputs, tuple(outputs), settings)
         if place is None or (place == around and not place.is_required):
             graph.add_node(spec)
         elif place.is_required or place.device == "cpu" or node.bodies:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
+from .._runtime.ops import Operation
 from .._values.context import holding
 from .._values.errors import ArgumentError
 from .._values.types import Type, merge_types
-from .building import apply
+from .building import apply, trace
+from .looping import trace_loop
 from .nodes import (
     Apply,
     Body,
@@ -82,18 +84,25 @@ def _copy(nodes: Sequence[Node], outputs: Sequence[Value], bindings: Bindings) -
 def _copy_node(node: Apply, inputs: list[Value | None], bindings: Bindings) -> Iterable[Value]:
     operation = node.operation
     with holding(placement, node.placement or placement.get()):
-        for body in node.bodies:  # only a Scan has one
-            copied = _copy_body(body, inputs, count_states(operation), bindings)
-            first, *others = operation.settings
-            operation = operation._replace(settings=(first._replace(payload=copied), *others))
-        return apply(operation, inputs, node.name, node.host)[1]
+        settings = tuple(
+            item._replace(payload=_copy_body(item.payload, operation, inputs, bindings))
+            if isinstance(item.payload, Body)
+            else item
+            for item in operation.settings
+        )
+        return apply(operation._replace(settings=settings), inputs, node.name, node.host)[1]
 
 
 def _copy_body(
-    body: Body, inputs: list[Value | None], state_count: int, bindings: Bindings
+    body: Body, operation: Operation, inputs: list[Value | None], bindings: Bindings
 ) -> Body:
     def step(*items: Symbol) -> list[Value]:
         formals = {source_of(old): new for old, new in zip(body.formals, items, strict=True)}
         return _copy(body.nodes, body.outputs, bindings | formals)
 
+    if operation.name == "If":
+        return trace(step, [])
+    if operation.name == "Loop":
+        return trace_loop(step, inputs[2:])
+    state_count = count_states(operation)
     return trace_steps(step, inputs[:state_count], inputs[state_count:])

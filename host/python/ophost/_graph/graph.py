@@ -62,7 +62,9 @@ class Graph:
     def save(self, path: PathLike, *, external_data: bool = False) -> None:
         """Writes binary ONNX. With `external_data`, large tensors go in a file beside it."""
         encoded = encode_path(path, "the model's file")
-        with emitting(self, os.path.dirname(absolute(encoded))) as emitter:
+        folder = os.path.dirname(absolute(encoded))
+        with emitting(self, folder) as emitter:
+            emitter.callees.check_folder(folder)
             emitter.graph.save(encoded, external_data)
         _say_what_loading_needs(emitter, os.fspath(path))
 

@@ -27,6 +27,7 @@ class Operation(NamedTuple):
     settings: tuple[Setting, ...]  # the payload of a graph attribute is a Body
     outputs: tuple[bool, ...]  # whether each is computed
     op: "Op | None"  # keeps the op registered; None for the host's own, and in a handle's origin
+    callee: Any = None  # the Callee, if it calls a model
 
     @property
     def schema(self) -> Schema | None:

@@ -3,21 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import _native
-from .._graph.building import apply
-from .._graph.graph import Graph
-from .._graph.nodes import Constant, Loaded, Weights, node_of
 from .._graph.scanning import scan_operation, trace_steps
-from .._graph.symbols import Symbol, as_symbol, input
-from .._runtime.contract import locate
-from .._runtime.operands import type_of
-from .._runtime.ops import Op, Operation, definition_of
+from .._runtime.ops import Op, definition_of
 from .._runtime.schema import Schema
 from .._runtime.transfer import read_array
 from .._values.arrays import is_literal
-from .._values.checks import check_call
 from .._values.errors import ArgumentError
-from .session import Session
+from .eager import Traced, apply_or_run, read_operand
 
 
 def map_fn(fn: Callable[..., Any], x: Any, *more: Any, name: str | None = None) -> Any:
@@ -71,39 +63,8 @@ def _scan(
     go_backwards: bool,
     name: str | None,
 ) -> Any:
-    values = [
-        value if isinstance(value, Symbol | _native.Handle) else read_array(value, (), f"{what}: x")
-        for value in (*states, *sequences)
-    ]
-    is_single = True
-
-    def traced(*items: Symbol) -> tuple[Any, ...]:
-        nonlocal is_single
-        if not isinstance(fn, Op):
-            check_call(f"{what}: {locate(fn)}", fn, items, {})
-        result = fn(*items)
-        is_single = not isinstance(result, tuple | list)
-        results = (result,) if is_single else tuple(result)
-        if result is None or not results:
-            raise ArgumentError(f"{what}: the function returned nothing")
-        if len(results) < len(states):
-            raise ArgumentError(
-                f"{what}: there are {len(states)} states, but the function returned {len(results)}"
-            )
-        return results
-
+    values = [read_operand(value, f"{what}: x") for value in (*states, *sequences)]
+    traced = Traced(what, fn, len(states))
     body = trace_steps(traced, values[: len(states)], values[len(states) :])
-    operation = scan_operation(body, len(states), go_backwards)
-    is_concrete = all(isinstance(node_of(s), Constant | Loaded | Weights) for s in body.captures)
-    if is_concrete and not any(isinstance(value, Symbol) for value in values):
-        results = _run_now(operation, values)
-    else:
-        results = apply(operation, list(map(as_symbol, values)), name)[1]
-    return results[0] if is_single else results
-
-
-def _run_now(operation: Operation, values: list[Any]) -> tuple[Any, ...]:
-    feeds = {f"batch_{index}" if index else "batch": value for index, value in enumerate(values)}
-    inputs = [input(name, *type_of(value)[:2]) for name, value in feeds.items()]
-    with Session(Graph(apply(operation, inputs)[1])) as session:
-        return tuple(session.run(feeds).values())
+    results = apply_or_run(scan_operation(body, len(states), go_backwards), values, name)
+    return results[0] if traced.is_single else results

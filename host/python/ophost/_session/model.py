@@ -30,12 +30,14 @@ class Model:
     names: dict[tuple[object, int], str] = field(default_factory=dict)  # by node and output
     constants: list[HostCopy] = field(default_factory=list)
     handles: dict[str, _native.Handle] = field(default_factory=dict)  # by their hidden inputs
+    called_paths: dict[bytes, bytes] = field(default_factory=dict)  # of the models that it calls
     with_handles: Graph | None = None  # from which those can be written as the ops that load them
 
     def resolve_paths(self, description: dict[str, Any]) -> dict[bytes, bytes]:
         if self.full_paths is None:
             paths = description["paths"]
             self.full_paths = {path: absolute(os.path.join(self.folder, path)) for path in paths}
+            self.full_paths |= self.called_paths
         return self.full_paths
 
 
@@ -49,6 +51,7 @@ def build_model(graph: Graph) -> Model:
             names={(node.identity, index): name for (node, index), name in emitter.scope.items()},
             constants=emitter.constants,
             handles=emitter.handles,
+            called_paths=emitter.callees.full_paths,
             with_handles=graph if emitter.handles else None,
         )
 

@@ -34,7 +34,9 @@ def follow(
         return move_sizes(use)
     if operation[:2] == GRADIENT:
         return use.layouts[:-1]
+    require(operation.callee is None)
     if node.bodies:
+        require(operation.name == "Scan")
         return _follow_scan(use, layout_of, names)
     if not is_standard:
         return [_after_custom_op(use, shape, names) for shape in shapes]
