@@ -24,6 +24,10 @@ void std_pack(void *to, const void *from, int64_t step, int64_t count, int64_t s
         std_move(to, from, count * size);
         return;
     }
+    if (size == 1 && step == 2) { /* as in a strided convolution of bytes; this vectorises */
+        pack(to, from, 2, count, 1);
+        return;
+    }
     switch (size) {
     case 1: pack(to, from, step, count, 1); break;
     case 2: pack(to, from, step, count, 2); break;

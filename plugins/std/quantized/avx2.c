@@ -28,8 +28,8 @@ INLINE words load_groups(const int8_t *x) {
     return (words)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)x));
 }
 INLINE void store_groups(int8_t *y, words x) {
-    _mm_storeu_si128((__m128i *)y, _mm_packs_epi16(_mm256_castsi256_si128((__m256i)x),
-                                                   _mm256_extracti128_si256((__m256i)x, 1)));
+    _mm_storeu_si128((__m128i *)y, _mm_packus_epi16(_mm256_castsi256_si128((__m256i)x),
+                                                    _mm256_extracti128_si256((__m256i)x, 1)));
 }
 
 INLINE words add_products(words sum, words a, words b) {

@@ -147,7 +147,6 @@ static oph_code convolve_in_bands(oph_call *call, const nn_convolution *convolut
     uint8_t *copy = std_scratch(call, zero ? image_bytes : 0, 1);
     self.columns = std_scratch(call, rows, (band + self.overhang) * self.slab);
     if (!offsets || !copy || !self.columns) return OPH_OUT_OF_MEMORY;
-    product->unpacked_b = (quant_matrix){self.columns, offsets, product->b.flip ^ zero};
     const oph_tensor *y = oph_output(call, 0);
     poller poll = {.call = call};
     for (int64_t item = 0; item < convolution->batch; item++) {
@@ -162,6 +161,8 @@ static oph_code convolve_in_bands(oph_call *call, const nn_convolution *convolut
                            std_min(self.window.tap_count, rows) * (STD_INDEXED_WORK + self.count),
                            unfold_channels, &self));
             find_offsets(convolution, &self, self.count, offsets);
+            product->unpacked_b = (quant_matrix){self.columns, self.columns + rows * self.count,
+                                                 offsets, product->b.flip ^ zero};
             *image_step = convolution->channels * self.window.tap_count * self.count;
             product->c =
                 nn_at(y->dtype, y->data, item * y->shape[1] * product->c_stride + self.first);
@@ -182,8 +183,8 @@ static oph_code convolve_in_place(oph_call *call, const nn_convolution *convolut
     *image_step = convolution->channels * positions;
     poller poll = {.call = call};
     for (int64_t item = 0; item < convolution->batch; item++) {
-        product->unpacked_b =
-            (quant_matrix){oph_u8(x) + item * x->shape[1] * positions, offsets, product->b.flip};
+        product->unpacked_b = quant_matrix_of(x, offsets);
+        product->unpacked_b.data += item * x->shape[1] * positions;
         product->c = nn_at(y->dtype, y->data, item * y->shape[1] * positions);
         STD_TRY(quant_multiply(call, batch));
         STD_TRY(poll_after(&poll, POLL_THREAD_WORK));

@@ -54,11 +54,13 @@ INLINE void store_bytes_up_to(uint8_t *y, int64_t count, words x) {
 
 /* ---- Between floats and bytes ---- */
 
+/* The nearest whole numbers of those that an unsigned byte has about the zero point `middle`. */
+INLINE words nearest_steps(floats x, int32_t middle) {
+    return nearest(smaller(larger(x, splat((float)-middle)), splat((float)(UINT8_MAX - middle))));
+}
+
 INLINE words round_to_bytes(floats x, uint8_t zero, uint8_t flip) {
-    const int32_t middle = zero ^ flip;
-    const floats held =
-        smaller(larger(x, splat((float)-middle)), splat((float)(UINT8_MAX - middle)));
-    return nearest(held) + (uint32_t)(middle - flip);
+    return nearest_steps(x, zero ^ flip) + zero;
 }
 
 KERNEL void quantize(const float *x, uint8_t *y, int64_t count, quant_coding coding) {
@@ -72,6 +74,14 @@ KERNEL void dequantize(const uint8_t *x, float *y, int64_t count, quant_coding c
     const uint32_t flip = coding.flip, middle = coding.zero ^ flip;
     for (int64_t i = 0; i < count; i += LANES) {
         const words steps = (load_bytes_up_to(x + i, count - i) ^ flip) - middle;
+        store_up_to(y + i, count - i, (words)(to_floats(steps) * coding.scale));
+    }
+}
+
+KERNEL void round_to_steps(const float *x, float *y, int64_t count, quant_coding coding) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const floats quotient = (floats)load_up_to(x + i, count - i) / coding.scale;
+        const words steps = nearest_steps(quotient, coding.zero ^ coding.flip);
         store_up_to(y + i, count - i, (words)(to_floats(steps) * coding.scale));
     }
 }
@@ -130,27 +140,28 @@ KERNEL void pack_rows(const uint8_t *a, uint8_t flip, int64_t rows, int64_t dept
     }
 }
 
-/* `depth` rows from `k` on, at most GROUP, as the signed parts of each lane. */
+/* `depth` rows from `k` on, at most GROUP, as the unsigned parts of each lane. */
 INLINE words gather_group(const quant_matrix *b, int64_t k, int64_t depth, int64_t column,
-                          int64_t count) {
+                          const bool may_end) {
     words group = {0};
+    uint32_t flips = 0;
     UNROLLED for (int i = 0; i < GROUP; i++) {
         if (i >= depth) break;
-        const words bytes = load_bytes_up_to(b->data + b->offsets[k + i] + column, count);
-        const words number = (bytes ^ (uint32_t)b->flip) - QUANT_TOP_BIT;
-        group |= (number & (UINT32_MAX >> (32 - PART_BITS))) << (i * PART_BITS);
+        const uint8_t *from = b->data + b->offsets[k + i] + column;
+        group |= load_bytes_up_to(from, may_end ? b->end - from : LANES) << (i * PART_BITS);
+        flips |= (uint32_t)b->flip << (i * PART_BITS);
     }
-    return group;
+    return group ^ flips;
 }
 
-INLINE void pack_vector(const quant_matrix *b, int64_t depth, int64_t column, int64_t count,
+INLINE void pack_vector(const quant_matrix *b, int64_t depth, int64_t column, const bool may_end,
                         int64_t width, uint32_t *out_sums, int8_t *groups) {
-    words sums = {0};
+    words sums = splat_word((uint32_t)(-QUANT_TOP_BIT * depth));
     for (int64_t k = 0; k < depth; k += GROUP) {
-        const words group = depth - k >= GROUP ? gather_group(b, k, GROUP, column, count)
-                                               : gather_group(b, k, depth - k, column, count);
-        store_groups(groups + k * width, group);
-        sums = add_products(sums, ones(), group);
+        const words group = depth - k >= GROUP ? gather_group(b, k, GROUP, column, may_end)
+                                               : gather_group(b, k, depth - k, column, may_end);
+        store_groups(groups + k * width, group ^ ones() * QUANT_TOP_BIT);
+        sums = add_products(sums, group, ones());
     }
     store_up_to(out_sums, LANES, sums);
 }
@@ -163,9 +174,8 @@ KERNEL void pack_panel(const quant_matrix *matrix, int64_t depth, int64_t first,
     int8_t *groups = (int8_t *)(sums + width);
     int64_t j = 0;
     for (; j + LANES <= count; j += LANES)
-        pack_vector(&b, depth, first + j, LANES, width, sums + j, groups + j * GROUP);
-    if (j < count)
-        pack_vector(&b, depth, first + j, count - j, width, sums + j, groups + j * GROUP);
+        pack_vector(&b, depth, first + j, false, width, sums + j, groups + j * GROUP);
+    if (j < count) pack_vector(&b, depth, first + j, true, width, sums + j, groups + j * GROUP);
 }
 
 /* ---- Products ---- */
@@ -264,9 +274,21 @@ INLINE void finish_row(const quant_product *product, const oph_dtype dtype, int6
     }
 }
 
+/* Fetches the memory of a tile's results, which then arrives while they are summed. */
+INLINE void fetch_results(const quant_product *product, int64_t first, int64_t rows, int64_t column,
+                          int64_t bytes) {
+    enum { LINE_BYTES = 64 };
+    const int64_t size = oph_dtype_size(product->dtype);
+    for (int64_t row = first; row < first + rows; row++)
+        for (int64_t at = 0; at < bytes; at += LINE_BYTES)
+            __builtin_prefetch((char *)product->c + (row * product->c_stride + column) * size + at,
+                               1);
+}
+
 /* `dtype` is that of c, but uint8 for either kind of byte. */
-INLINE void multiply_as(const quant_product *product, const quant_block *block,
-                        const oph_dtype dtype, const int64_t count) {
+INLINE void multiply_as(const quant_product *given, const quant_block *block, const oph_dtype dtype,
+                        const int64_t count) {
+    const quant_product copy = *given, *product = &copy; /* which the results cannot alias */
     const int64_t vectors = (count + LANES - 1) / LANES, groups = group_count(product->depth);
     const uint32_t *column_sums = block->panel;
     column_terms terms[TILE_VECTORS];
@@ -285,6 +307,7 @@ INLINE void multiply_as(const quant_product *product, const quant_block *block,
         const bool fetches = fetched + groups * AHEAD_STEP <= block->ahead_bytes;
         self.ahead = fetches ? next + fetched : (const char *)self.panel;
         fetched += groups * AHEAD_STEP;
+        fetch_results(product, first, rows, block->first_column, count * oph_dtype_size(dtype));
         sum_tile(&self, rows, vectors);
         for (int64_t i = 0; i < rows; i++)
             finish_row(product, dtype, first + i, self.rows[i * (1 + groups)], self.sums[i], terms,
@@ -311,6 +334,7 @@ KERNEL void multiply(const quant_product *product, const quant_block *block) {
 const quant_level LEVEL = {.name = LEVEL_NAME,
                            .quantize = quantize,
                            .dequantize = dequantize,
+                           .round_to_steps = round_to_steps,
                            .widen_range = widen_range,
                            .group = GROUP,
                            .lanes = LANES,

@@ -32,9 +32,9 @@ typedef struct quant_factor {
     int64_t scale_step;
 } quant_factor;
 
-/* A matrix of bytes whose row k is at `data + offsets[k]`. */
+/* A matrix of bytes whose row k is at `data + offsets[k]`. All up to `end` may be read. */
 typedef struct quant_matrix {
-    const uint8_t *data;
+    const uint8_t *data, *end;
     const int64_t *offsets;
     uint8_t flip;
 } quant_matrix;
@@ -68,6 +68,8 @@ typedef struct quant_level {
     /* NaN becomes the lowest byte. */
     void (*quantize)(const float *x, uint8_t *y, int64_t count, quant_coding coding);
     void (*dequantize)(const uint8_t *x, float *y, int64_t count, quant_coding coding);
+    /* The one and then the other. `y` may be `x`. */
+    void (*round_to_steps)(const float *x, float *y, int64_t count, quant_coding coding);
     /* Moves the least and the greatest of `range` out to those of x, and passes over NaN. */
     void (*widen_range)(const float *x, int64_t count, float range[2]);
 
@@ -76,7 +78,7 @@ typedef struct quant_level {
     /* A packed row is 32-bit words: its sum, and then each group of its elements. */
     void (*pack_rows)(const uint8_t *a, uint8_t flip, int64_t rows, int64_t depth, void *packed);
     /* A panel is the 32-bit sum of each column, and then for each group the bytes of each column.
-     * Zeros fill it to whole lanes and groups. */
+     * Bytes of no meaning fill it to whole lanes and groups. */
     void (*pack_panel)(const quant_matrix *b, int64_t depth, int64_t first, int64_t count,
                        void *panel);
     void (*multiply)(const quant_product *product, const quant_block *block);

@@ -248,6 +248,20 @@ oph_code quant_dequantize(oph_call *call) {
     return convert_all(call, &job);
 }
 
+/* ---- Both, as a model in the QDQ form has them after each layer ---- */
+
+static void round_run(const linear_job *job, run part) {
+    const quant_coding coding = {*oph_f32(job->scales), *oph_u8(job->zeros),
+                                 quant_flip_of(job->zeros->dtype)};
+    quant_level_in_use()->round_to_steps(oph_f32(job->x) + part.first, oph_f32(job->y) + part.first,
+                                         part.count, coding);
+}
+
+oph_code quant_round_to_steps(oph_call *call) {
+    linear_job job = job_of(call, round_run);
+    return convert_all(call, &job);
+}
+
 /* ---- DynamicQuantizeLinear ---- */
 
 typedef struct range_job {

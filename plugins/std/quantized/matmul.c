@@ -118,7 +118,7 @@ static void select_item(const void *context, int64_t item, quant_product *produc
     product->a.packed =
         std_at(product->a.packed, matrix_of(self, self->a.bytes, item) * product->rows,
                quant_row_bytes(product->depth));
-    if (product->depth) product->unpacked_b.data += start_of(self, self->b.bytes, item);
+    product->unpacked_b.data += start_of(self, self->b.bytes, item);
     product->c = nn_at(product->dtype, product->c, item * product->rows * product->columns);
 }
 
@@ -136,7 +136,7 @@ static oph_code multiply(oph_call *call, side a, side b, quant_product product) 
     product.dtype = y->dtype;
     product.c = y->data;
     STD_TRY(quant_pack_rows(call, left, all_rows, product.depth, &product.a.packed));
-    product.unpacked_b = (quant_matrix){right->data, .flip = quant_flip_of(right->dtype)};
+    product.unpacked_b = quant_matrix_of(right, NULL);
     if (!product.b.packed &&
         !(product.unpacked_b.offsets = quant_even_offsets(call, product.depth, product.columns)))
         return OPH_OUT_OF_MEMORY;

@@ -9,7 +9,7 @@ typedef oph_code quant_prepare(oph_call *call, int64_t input, const oph_tensor *
 /* linear.c */
 std_callback quant_quantize, quant_quantize_infer;
 std_callback quant_dequantize, quant_dequantize_infer;
-std_callback quant_dynamic_quantize;
+std_callback quant_round_to_steps, quant_dynamic_quantize;
 
 /* matmul.c. MatMulInteger's kernel also serves the op that scales its result. */
 std_callback quant_matmul_integer, quant_matmul_integer_infer, quant_scaled_matmul_infer;

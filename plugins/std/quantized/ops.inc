@@ -34,6 +34,14 @@ SINCE2(13, 19, DEQUANTIZE("<axis: int = 1>")),
 SINCE1(21, DEQUANTIZE("<" AXIS_AND_BLOCK ">")),
 SINCE4(23, 24, 25, 28, DEQUANTIZE("<" AXIS_AND_BLOCK ", output_dtype: int = 0>")),
 
+SINCE1(1,
+       "_QuantizeAndDequantize(x: float32[*S], scale: float32[], zero_point: T[])"
+       " -> (y: float32[*S]) where T: " BYTE,
+       "Rounds each element to the nearest number that a quantized one can stand for.",
+       quant_round_to_steps, .flags = OPH_OP_REPLACES_DEFINITION, .in_place_inputs = 1,
+       .definition = "q = QuantizeLinear(x, scale, zero_point)  "
+                     "y = DequantizeLinear(q, scale, zero_point)"),
+
 SINCE1(11,
        "DynamicQuantizeLinear(x: float32[*S]) -> (y: uint8[*S], y_scale: float32[], "
        "y_zero_point: uint8[])",

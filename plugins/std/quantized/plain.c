@@ -23,8 +23,8 @@ INLINE void store_bytes(uint8_t *y, words x) {
     for (int i = 0; i < LANES; i++) y[i] = (uint8_t)x[i];
 }
 
-/* Each lane is GROUP signed numbers that share its bits equally, and that a panel keeps as bytes.
- */
+/* The parts of each lane as a panel keeps them, in bytes. They are stored unsigned, and loaded
+ * signed. */
 INLINE words load_groups(const int8_t *x) {
     EACH_LANE(words, (uint32_t)(int32_t)x[i]);
 }

@@ -97,12 +97,16 @@ const int64_t *quant_even_offsets(oph_call *call, int64_t depth, int64_t stride)
     return offsets;
 }
 
+quant_matrix quant_matrix_of(const oph_tensor *tensor, const int64_t *offsets) {
+    const uint8_t *data = oph_count(tensor) ? tensor->data : std_zero(tensor->dtype);
+    return (quant_matrix){data, data + oph_count(tensor), offsets, quant_flip_of(tensor->dtype)};
+}
+
 oph_code quant_prepare_matrix(oph_call *call, const oph_tensor *b) {
     const quant_level *level = quant_level_in_use();
     if (b->rank != 2 || b->shape[0] == 0 || 2 * b->shape[1] < level->lanes) return OPH_OK;
     const int64_t depth = b->shape[0], columns = b->shape[1];
-    const quant_matrix matrix = {b->data, quant_even_offsets(call, depth, columns),
-                                 quant_flip_of(b->dtype)};
+    const quant_matrix matrix = quant_matrix_of(b, quant_even_offsets(call, depth, columns));
     char *packed = oph_allocate_prepared(call, (uint64_t)quant_matrix_bytes(depth, columns));
     if (!matrix.offsets || !packed) return OPH_OUT_OF_MEMORY;
     for (int64_t first = 0; first < columns; first += level->panel_columns)

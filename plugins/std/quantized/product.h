@@ -32,6 +32,9 @@ oph_code quant_prepare_rows(oph_call *call, const oph_tensor *a);
 /* The offsets of `depth` rows that lie `stride` apart, in scratch memory; or NULL. */
 const int64_t *quant_even_offsets(oph_call *call, int64_t depth, int64_t stride);
 
+/* The elements of a tensor, as a matrix with these offsets. */
+quant_matrix quant_matrix_of(const oph_tensor *tensor, const int64_t *offsets);
+
 /* In `prepare`: packs a matrix as `b`. One that is too narrow, or of another rank, is left alone.
  */
 oph_code quant_prepare_matrix(oph_call *call, const oph_tensor *b);

@@ -77,7 +77,7 @@ def to_dtype(element: str) -> np.dtype[Any]:
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
-    return dtype.type.__name__ == "bfloat16"
+    return bool(dtype.type.__name__ == "bfloat16")
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
