@@ -101,15 +101,25 @@ static oph_error *describe_missing(const struct survey *survey, const struct cal
     return NULL;
 }
 
+/* Whether ONNX Runtime is the likelier home of an op than a plugin that is not loaded. */
+static bool is_left_to_onnx_runtime(const struct catalog *catalog, const char *domain) {
+    static const char *const families[] = {"ai.onnx.", "com.microsoft"};
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        if (strncmp(domain, families[i], strlen(families[i])) == 0) return true;
+    return !*domain && catalog_domain_version(catalog, domain);
+}
+
 static oph_error *missing_ops_error(const struct survey *survey, const callee_list *missing) {
     int64_t count = missing->count < LISTED_LIMIT ? missing->count : LISTED_LIMIT;
     const char **items = ARENA_NEW(survey->arena, const char *, count);
     NEED(items);
     struct map advised = {0};
+    bool suits_bridge = false;
     for (int64_t i = 0; i < count; i++) {
         struct text *text = TEXT(512);
         TRY(describe_missing(survey, missing->items[i], &advised, text));
         NEED(items[i] = arena_string(survey->arena, text->data));
+        suits_bridge |= is_left_to_onnx_runtime(survey->catalog, missing->items[i]->domain);
     }
     struct text *loaded = TEXT(512);
     for (int64_t i = 0; i < survey->catalog->count; i++) {
@@ -118,8 +128,9 @@ static oph_error *missing_ops_error(const struct survey *survey, const callee_li
     }
     /* One part of a message has a limit, so the list is put in front an item at a time. */
     oph_error *error =
-        error_new(OPH_NOT_FOUND, "%s; loaded: %s", count < missing->count ? ", ..." : "",
-                  loaded->length ? loaded->data : "nothing");
+        error_new(OPH_NOT_FOUND, "%s; loaded: %s%s", count < missing->count ? ", ..." : "",
+                  loaded->length ? loaded->data : "nothing",
+                  suits_bridge && !survey->is_in_definition ? BRIDGE_ADVICE : "");
     while (count--) error = error_prefix(error, "%s%s", count ? ", " : "", items[count]);
     return error_prefix(error, "no op%s ", plural(missing->count));
 }

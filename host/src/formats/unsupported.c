@@ -56,11 +56,11 @@ oph_error *graph_draft_note_type(struct graph_draft *draft, enum value_role role
                                  const char *type) {
     oph_error *error =
         error_new(OPH_UNSUPPORTED, "\"%s\" has the type %s, which is not supported", name, type);
-    if (role == ROLE_OUTPUT) return graph_draft_refuse(draft, error);
     struct unsupported_value *value = NULL;
     TRY(note_value(draft, name, error, &value));
     value->is_input |= role == ROLE_INPUT;
-    return NULL;
+    return role == ROLE_OUTPUT ? refuse(draft->model, draft->graph, draft->line, value->reason)
+                               : NULL;
 }
 
 oph_error *graph_draft_leave_out(struct graph_draft *draft, const char *name, oph_error *error) {
@@ -95,14 +95,25 @@ static oph_error *refuse_for(const struct graph_draft *draft, oph_graph *graph,
     return value ? refuse(draft->model, graph, value->line, value->reason) : NULL;
 }
 
+/* Adds an op to a list that is for a message, and so may be cut short. */
+static void list_once(struct text *ops, const char *op) {
+    const char *quoted = text_add(TEXT(128), "\"%s\"", op);
+    if (strstr(ops->data, quoted)) return;
+    text_separate(ops, ", ");
+    text_append(ops, quoted);
+}
+
 /* `graph` is the draft's own, or a body in it. Only the innermost graph that uses a value is
  * refused, since it may be a branch that is never taken. */
 static oph_error *refuse_users(const struct graph_draft *draft, oph_graph *graph) {
+    struct text *ops = TEXT(256);
     for (int64_t i = 0; i < graph->nodes.count; i++) {
         const struct node *node = graph->nodes.items[i];
         const oph_node *spec = &node->spec;
-        TRY(refuse_for(draft, graph, find_among(draft, spec->inputs, spec->input_count)));
-        TRY(refuse_for(draft, graph, find_among(draft, spec->outputs, spec->output_count)));
+        const struct unsupported_value *value = find_among(draft, spec->inputs, spec->input_count);
+        if (!value) value = find_among(draft, spec->outputs, spec->output_count);
+        if (value) list_once(ops, spec->op);
+        TRY(refuse_for(draft, graph, value));
         if (!find_among(draft, node->outer_names.items, node->outer_names.count)) continue;
         for (int64_t j = 0; j < spec->attribute_count; j++)
             if (spec->attributes[j]->graph) TRY(refuse_users(draft, spec->attributes[j]->graph));
@@ -111,6 +122,9 @@ static oph_error *refuse_users(const struct graph_draft *draft, oph_graph *graph
         const struct unsupported_value *value = find_among(draft, &graph->outputs.items[i].name, 1);
         if (value && value->is_left_out) TRY(refuse_for(draft, graph, value));
     }
+    if (ops->length)
+        NEED(graph->refusal =
+                 arena_format(&graph->arena, "%s; it stops %s", graph->refusal, ops->data));
     return NULL;
 }
 

@@ -290,7 +290,7 @@ oph_error *graph_add_formal(oph_graph *body, const char *name, const oph_attribu
 }
 
 oph_error *graph_check_supported(const oph_graph *graph) {
-    return graph->refusal ? error_new(OPH_UNSUPPORTED, "%s", graph->refusal) : NULL;
+    return graph->refusal ? error_new(OPH_UNSUPPORTED, "%s" BRIDGE_ADVICE, graph->refusal) : NULL;
 }
 
 int64_t import_version(const import_list *imports, const char *domain) {

@@ -120,6 +120,11 @@ MUST_USE oph_error *graph_add_function(oph_graph *graph, struct function functio
 MUST_USE oph_error *graph_add_formal(oph_graph *body, const char *name,
                                      const oph_attribute *default_value);
 
+/* Ends the error about a type, or an op of ONNX's or Microsoft's, that we lack. */
+#define BRIDGE_ADVICE                                                                              \
+    "; ONNX Runtime may run this model, and gets your plugins through the ONNX Runtime bridge "    \
+    "(docs/bridges.md)"
+
 /* Fails with the graph's own refusal, if it has one. Those of its bodies do not count. */
 MUST_USE oph_error *graph_check_supported(const oph_graph *graph);
 

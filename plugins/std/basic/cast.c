@@ -49,8 +49,11 @@ oph_code std_read_onnx_type(oph_call *call, const oph_attribute *attribute, oph_
                         attribute->name, number);
     }
     if (onnx_types[number].name) {
-        return oph_fail(call, OPH_UNSUPPORTED, "\"%s\" is the type %s, which is not supported",
-                        attribute->name, onnx_types[number].name);
+        return oph_fail(
+            call, OPH_UNSUPPORTED,
+            "\"%s\" is the type %s, which is not supported; ONNX Runtime may run this model, and "
+            "gets your plugins through the ONNX Runtime bridge (docs/bridges.md)",
+            attribute->name, onnx_types[number].name);
     }
     *out_dtype = onnx_types[number].dtype;
     return OPH_OK;

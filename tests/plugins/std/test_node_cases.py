@@ -138,11 +138,16 @@ def test_the_overhanging_average_is_that_of_onnx_runtime(cases):
     assert_same(run_model(model, feeds)[0], expected, 1e-5, 1e-6)
 
 
-def test_a_case_with_another_op_or_type_is_refused_when_its_session_is_created(cases):
+def test_a_case_with_another_op_or_type_is_refused_by_op_and_sent_to_the_bridge(cases):
     for case in cases["other ops"] + cases["other types"] + cases["the Scan of opset 8"]:
-        with pytest.raises(ophost.Error):
+        with pytest.raises(ophost.Error) as refusal:
             ophost.Session(case.model.SerializeToString(), threads=1).close()
             pytest.fail(f"{case.name} was accepted")
+        message = str(refusal.value)
+        ops = {node.op_type for graph in graphs_in(case.model.graph) for node in graph.node}
+        named = {op for op in ops if re.search(rf'[".(]{op}[")]', message)}
+        assert named and ops - {*OPS, "If", "Loop", "Scan"} <= named, message
+        assert "the ONNX Runtime bridge" in message or "Scan of opset 8" in message, message
 
 
 def test_a_case_that_trains_is_refused_by_name(cases):
