@@ -216,14 +216,23 @@ struct device_kind *catalog_find_device_kind(const struct catalog *catalog, cons
     return kind;
 }
 
+/* An old version that is only a definition leads to one that has kernels, and may take other
+ * arguments than the author of a kernel for all versions ever saw. */
+static bool only_adapts(const struct catalog *catalog, const struct op *op) {
+    if (op->descriptor.compute || !op_has(op, OPH_OP_HAS_DEFINITION)) return false;
+    const struct op *newest = catalog_find_op(catalog, op->full_name, INT64_MAX);
+    return newest && newest->descriptor.compute;
+}
+
 oph_error *catalog_find_kernels(const struct catalog *catalog, const struct op *op,
                                 struct arena *arena, kernel_list *out_kernels) {
     *out_kernels = (kernel_list){0};
+    const bool takes_any_version = !only_adapts(catalog, op);
     for (int64_t i = 0; i < catalog->count; i++) {
         for (int64_t j = 0; j < catalog->libraries[i]->kernels.count; j++) {
             const struct kernel *kernel = &catalog->libraries[i]->kernels.items[j];
             int64_t since = kernel->descriptor.since;
-            if ((!since || since == op->info.since) &&
+            if ((since ? since == op->info.since : takes_any_version) &&
                 !strcmp(kernel->descriptor.op, op->full_name))
                 NEED(LIST_APPEND(arena, out_kernels, kernel));
         }

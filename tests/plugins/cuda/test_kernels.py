@@ -122,6 +122,15 @@ def test_random_nodes_agree_with_the_cpu(device, op):
         device.assert_agrees(*node.model(ways), 1e-4, f"{op}, turn {turn}: {node.attributes}")
 
 
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [("Clip", {"min": -1.0, "max": 2.0}), ("Slice", {"starts": [2], "ends": [7]}), ("Softmax", {})],
+)
+def test_a_node_of_opset_9_runs_on_the_kernel_of_a_later_version(device, op, attributes):
+    node = Node(op, [np.linspace(-3, 3, 20, dtype="f").reshape(10, 2)], attributes, opset=9)
+    device.assert_agrees(*node.model(), 1e-4, op)
+
+
 @pytest.mark.parametrize("op", BASIC.split()[: BASIC.split().index("Transpose")])
 def test_infinities_and_nans_come_out_as_on_the_cpu(device, op):
     pairs = np.stack(np.meshgrid(EDGES, EDGES), axis=-1)
