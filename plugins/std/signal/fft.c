@@ -26,7 +26,7 @@ static fft_number conjugate(fft_number a) {
     return (fft_number){a.real, -a.imaginary};
 }
 
-/* exp(-2 pi i part / whole). Quarter turns are exact, so that a real bin has no stray phase. */
+/* exp(-2 pi i part / whole). Quarter turns are exact. */
 static fft_number root(int64_t part, int64_t whole) {
     static const fft_number quarters[] = {{1, 0}, {0, -1}, {-1, 0}, {0, 1}};
     if (4 * part % whole == 0) return quarters[4 * part / whole];

@@ -64,6 +64,10 @@ static void transform_part(void *context, int64_t begin, int64_t end, poller *po
     for (int64_t signal = begin; signal < end; signal++) {
         load(job, signal, data);
         if (fft_forward(poll, &job->plan, data) != OPH_OK) return;
+        /* These bins of a real signal are real, and a rounding error would swing their phase. */
+        if (job->from.parts == 1) data[0].imaginary = 0;
+        if (job->from.parts == 1 && job->plan.length % 2 == 0)
+            data[job->plan.length / 2].imaginary = 0;
         store(job, signal, data);
     }
 }

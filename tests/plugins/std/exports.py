@@ -73,6 +73,8 @@ def export_detector(name, path, **options):
     torch.manual_seed(0)
     network = torchvision.models.get_model(name, weights_backbone=None, num_classes=4, **options)
     for module in network.modules():
+        if isinstance(module, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(module.weight)
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum, module.eps = 1, 0.1
             module.train()

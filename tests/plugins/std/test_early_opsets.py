@@ -45,7 +45,7 @@ def pad(draw):
 
 
 def slicing(draw):
-    node = ALL_MAKERS["Slice"](draw if draw.opset == 10 else Draw("Slice", 11, draw.random))
+    node = ALL_MAKERS["Slice"](draw if draw.opset == 10 else EarlyDraw("Slice", 11, draw.random))
     lists = dict(zip(("starts", "ends", "axes"), node.inputs[1:], strict=False))
     given = {name: items.tolist() for name, items in lists.items() if items is not None}
     return node if draw.opset == 10 else draw.node(node.inputs[0], **given)

@@ -12,6 +12,7 @@ from .one_node import Node
 X = np.zeros((2, 3), np.float32)
 ROW = np.zeros(4, np.float32)
 CROP = "tf_crop_and_resize"
+ONE_HEAD = {"q_num_heads": 1, "kv_num_heads": 1}
 HUGE, LOWEST = 2**62, -(2**63)
 
 
@@ -100,6 +101,35 @@ SHAPES = [
     case("must have one element", "ConstantOfShape", [1], value=numpy_helper.from_array(ROW)),
 ]
 
+HEADS, LONGER = np.zeros((1, 2, 3, 4), np.float32), np.zeros((1, 2, 5, 4), np.float32)
+SIGNAL, BOXES = np.zeros((1, 8, 1), np.float32), np.zeros((1, 1, 4), np.float32)
+LAYERS = [
+    case("needs a multiple of the 2", "Attention", HEADS[:, :1], HEADS, HEADS),
+    case("keys and the values must be the same", "Attention", HEADS, HEADS, LONGER),
+    case('needs a "q_num_heads"', "Attention", *[HEADS[0]] * 3),
+    case('"attn_mask" has shape [3, 4]', "Attention", *[HEADS] * 3, HEADS[0, 0]),
+    case("go together", "Attention", *[HEADS] * 3, None, HEADS),
+    case("half the turned width", "RotaryEmbedding", HEADS, *[HEADS[:, 0, :, :1]] * 2),
+    case("are given as for", "LinearAttention", *[HEADS[0]] * 3, **ONE_HEAD, output_count=2),
+    case('"scale" has shape [4]', "RMSNormalization", X, ROW),
+    case('multiple of "num_groups"', "GroupNormalization", X, X[0], X[0], num_groups=2),
+    case('"target"', "NegativeLogLikelihoodLoss", X, [0]),
+    case("out of range", "SoftmaxCrossEntropyLoss", X, [0, 3]),
+    case("1 for real numbers or 2", "DFT", X),
+    case("names the last axis", "DFT", SIGNAL, None, np.int64(-1)),
+    case('"frame_step" is 0', "STFT", SIGNAL, np.int64(0)),
+    case("but needs from 1 to the signal's 8", "STFT", SIGNAL, np.int64(1), None, np.int64(9)),
+    case("at most half of", "MelWeightMatrix", 4, 16, 8000, np.float32(0), np.float32(7000)),
+    case("must be from 0 to 1", "NonMaxSuppression", BOXES, BOXES[..., :1], [1], np.float32(2)),
+    case('"batch_indices" holds 1', "RoiAlign", HEADS, BOXES[0], [1]),
+    case("must be finite", "RoiAlign", HEADS, BOXES[0] + np.nan, [0]),
+    case("a coordinate for each", "GridSample", HEADS, HEADS),
+    case("a code must be below 4", "Pack", np.uint8([4]), bits=2),
+    case("5 codes take 2 words", "Unpack", np.uint8([4]), np.int64(5), bits=2),
+    case("needs a finite log-probability", "Multinomial", X - np.inf),
+    case("not as wide as float32", "BitCast", X, to=TensorProto.INT64),
+]
+
 AXES = [
     case("names axis 2, but rank 2 has axes -2 to 1", "Concat", X, axis=2),
     case("names axis -3", "Gather", X, 0, axis=-3),
@@ -178,7 +208,7 @@ MODES = [
 
 
 @pytest.mark.parametrize("way", ["constant", "names", "nothing"])
-@pytest.mark.parametrize(("node", "message"), SHAPES + AXES + VALUES + SIZES + MODES)
+@pytest.mark.parametrize(("node", "message"), SHAPES + LAYERS + AXES + VALUES + SIZES + MODES)
 def test_bad_arguments_are_named_however_late_they_are_known(node, message, way):
     with pytest.raises(ophost.Error, match=re.escape(message)):
         node.run([way] * len(node.inputs))
