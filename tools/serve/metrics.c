@@ -117,20 +117,20 @@ static const struct {
     {"plugin_generation", "gauge", "The generation of a plugin in use.", write_generations},
 };
 
-/* ---- Families with a line for each worker ---- */
+/* ---- Families with a line for each worker or plugin ---- */
 
-static void write_worker_line(FILE *stream, const char *name, const char *plugin, int64_t value) {
+static void write_plugin_line(FILE *stream, const char *name, const char *plugin, int64_t value) {
     (void)fprintf(stream, "ophost_%s{plugin=", name);
     write_label(stream, plugin);
     (void)fprintf(stream, "} %" PRId64 "\n", value);
 }
 
 static void write_restarts(void *stream, const worker_totals *worker) {
-    write_worker_line(stream, "worker_restarts_total", worker->name, worker->restart_count);
+    write_plugin_line(stream, "worker_restarts_total", worker->name, worker->restart_count);
 }
 
 static void write_memory(void *stream, const worker_totals *worker) {
-    write_worker_line(stream, "worker_memory_bytes", worker->name, worker->resident_bytes);
+    write_plugin_line(stream, "worker_memory_bytes", worker->name, worker->resident_bytes);
 }
 
 static void write_workers(FILE *stream, worker_table *workers) {
@@ -138,6 +138,35 @@ static void write_workers(FILE *stream, worker_table *workers) {
     workers_visit(workers, write_restarts, stream);
     write_family(stream, "worker_memory_bytes", "gauge", "The resident memory of a worker.");
     workers_visit(workers, write_memory, stream);
+}
+
+/* The generations of a plugin are added up under the name of its file. */
+typedef struct plugin_total {
+    struct plugin_total *next;
+    int64_t bytes;
+    char name[];
+} plugin_total;
+
+/* A lack of memory costs a line. */
+static void add_plugin(void *totals, const oph_library_info *plugin, uint64_t bytes) {
+    const char *name = basename(plugin->path);
+    plugin_total **total = totals;
+    while (*total && strcmp((*total)->name, name) != 0) total = &(*total)->next;
+    if (!*total && (*total = calloc(1, sizeof **total + strlen(name) + 1)))
+        memcpy((*total)->name, name, strlen(name) + 1);
+    if (*total) (*total)->bytes += (int64_t)bytes;
+}
+
+static void write_plugins(FILE *stream, oph_host *host) {
+    const char *family = "plugin_allocated_bytes";
+    write_family(stream, family, "gauge", "The memory that a plugin holds through oph_allocate.");
+    plugin_total *totals = NULL;
+    oph_host_measure_plugins(host, add_plugin, &totals);
+    for (plugin_total *next = NULL; totals; totals = next) {
+        next = totals->next;
+        write_plugin_line(stream, family, totals->name, totals->bytes);
+        free(totals);
+    }
 }
 
 /* ---- Families of the whole server ---- */
@@ -192,6 +221,7 @@ http_status handle_metrics(http_exchange *exchange) {
         oph_ledger_release(ledger);
     }
     write_workers(stream, repository_workers(exchange->repository));
+    write_plugins(stream, host);
     write_counts(stream, exchange->counts);
     write_process_memory(stream);
     write_gauge(stream, "request_memory_bytes", "What requests hold of their budget.",

@@ -195,6 +195,14 @@ typedef struct oph_library_info {
 /* It lasts as long as the library. */
 const oph_library_info *oph_library_describe(const oph_library *library);
 
+/* Tells `visit` how many bytes each live generation of a plugin holds through oph_allocate, in this
+ * process or in its worker. Those that were unloaded or replaced count while they have a user. The
+ * description lasts until `visit` returns. [the calling thread] */
+void oph_host_measure_plugins(oph_host *host,
+                              void (*visit)(void *user_data, const oph_library_info *plugin,
+                                            uint64_t bytes),
+                              void *user_data);
+
 /* What an argument of a gradient op is, to the op that it serves. */
 enum {
     OPH_MATCH_NOTHING = 0, /* it is optional, and is left out */

@@ -15,6 +15,12 @@ struct block_header {
     uint64_t offset : 8; /* from its start to the caller's memory */
 };
 
+/* Data has room for more. */
+struct data_header {
+    struct tally *tally; /* or NULL */
+    struct block_header block;
+};
+
 /* Nothing real is this large, and refusing it here keeps sums of sizes from overflowing. */
 #define LARGEST_ALLOCATION ((size_t)1 << 46)
 
@@ -38,14 +44,31 @@ void *host_allocate(oph_host *host, size_t bytes) {
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
+void *host_allocate_counted(oph_host *host, size_t bytes, struct tally *tally) {
+    struct data_header *data = allocate(host, bytes, DATA_ALIGNMENT);
+    if (!data) return NULL;
+    data[-1].tally = tally;
+    if (tally) {
+        owner_retain(&tally->owner);
+        tally->bytes += bytes;
+    }
+    return data;
+}
+
 void *host_allocate_data(oph_host *host, size_t bytes) {
-    return allocate(host, bytes, DATA_ALIGNMENT);
+    return host_allocate_counted(host, bytes, NULL);
 }
 
 void host_free(void *memory) {
     if (!memory) return;
     struct block_header header = ((struct block_header *)memory)[-1];
     assert(header.offset == sizeof header || header.offset == DATA_ALIGNMENT);
+    struct tally *tally =
+        header.offset == DATA_ALIGNMENT ? ((struct data_header *)memory)[-1].tally : NULL;
+    if (tally) {
+        tally->bytes -= header.bytes - DATA_ALIGNMENT;
+        owner_release(&tally->owner);
+    }
     const oph_host_options *options = &header.host->options;
     options->free(options->user_data, (char *)memory - header.offset, header.bytes);
     owner_release(&header.host->allocations);

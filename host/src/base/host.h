@@ -20,7 +20,8 @@ struct oph_host {
     struct registry *registry;
     struct loader *loader;
     struct plugin_proxy *isolated; /* a list of the live isolated plugins, registered or not */
-    struct lock isolated_lock;
+    oph_library *libraries;        /* likewise of all plugins, newest first */
+    struct lock isolated_lock;     /* of both lists */
 
     _Atomic int64_t state_count;
     _Atomic int64_t session_count;
@@ -35,6 +36,15 @@ MUST_USE void *host_allocate_undefined(oph_host *host, size_t bytes);
 
 /* Memory with undefined contents, aligned to DATA_ALIGNMENT, or NULL. */
 MUST_USE void *host_allocate_data(oph_host *host, size_t bytes);
+
+/* A count of the bytes that someone holds. Each of its blocks keeps it alive. */
+struct tally {
+    struct owner owner;
+    _Atomic uint64_t bytes;
+};
+
+/* As host_allocate_data, and counted in `tally` until it is freed. */
+MUST_USE void *host_allocate_counted(oph_host *host, size_t bytes, struct tally *tally);
 
 /* Frees any of these; NULL is ignored. This may be the end of the host. */
 void host_free(void *memory);

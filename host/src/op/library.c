@@ -351,15 +351,45 @@ static bool adopt_user_data(struct arena *arena, const oph_plugin *plugin) {
     return adopted;
 }
 
+static void add_to_host(oph_host *host, oph_library *library) {
+    lock_acquire(&host->isolated_lock);
+    library->next = host->libraries;
+    host->libraries = library;
+    lock_release(&host->isolated_lock);
+}
+
+/* One that failed to load is not there. */
+static void remove_from_host(oph_host *host, const oph_library *library) {
+    lock_acquire(&host->isolated_lock);
+    oph_library **link = &host->libraries;
+    while (*link && *link != library) link = &(*link)->next;
+    if (*link) *link = library->next;
+    lock_release(&host->isolated_lock);
+}
+
+oph_library *library_next(oph_host *host, oph_library *previous) {
+    lock_acquire(&host->isolated_lock);
+    oph_library *library = previous ? previous->next : host->libraries;
+    while (library && !owner_try_retain(&library->owner)) library = library->next;
+    lock_release(&host->isolated_lock);
+    oph_library_release(previous);
+    return library;
+}
+
+static void free_library(struct owner *owner) {
+    host_free(CONTAINER_OF(owner, oph_library, allocated.owner));
+}
+
 static void destroy(struct owner *owner) {
     oph_library *library = CONTAINER_OF(owner, oph_library, owner);
     oph_host *host = library->arena.host;
+    remove_from_host(host, library);
     struct float_mode mode = float_mode_get();
     arena_free(&library->arena); /* calls each release_user_data */
     float_mode_set(mode);
     owner_release(library->module);
     host->library_count--;
-    host_free(library);
+    owner_release(&library->allocated.owner);
 }
 
 oph_error *library_create(oph_host *host, const oph_plugin *plugin, struct library_source source,
@@ -373,6 +403,7 @@ oph_error *library_create(oph_host *host, const oph_plugin *plugin, struct libra
         return error_no_memory();
     }
     owner_init(&library->owner, destroy);
+    owner_init(&library->allocated.owner, free_library);
     library->arena = arena;
     library->module = source.module;
     library->worker = source.worker;
@@ -381,7 +412,7 @@ oph_error *library_create(oph_host *host, const oph_plugin *plugin, struct libra
     if (error)
         oph_library_release(library);
     else
-        *out_library = library;
+        add_to_host(host, *out_library = library);
     return error;
 }
 

@@ -32,6 +32,10 @@ struct oph_library {
     LIST(struct device_kind *) device_kinds;
     struct owner *module;  /* the loader's mapping, or NULL for an embedder's ops */
     struct worker *worker; /* where its code runs, if its callbacks are proxies; otherwise NULL */
+    /* What it holds through oph_allocate. A block may outlive its plugin, so this struct's memory
+     * goes with the tally. */
+    struct tally allocated;
+    oph_library *next;              /* in the host's list */
     atomic_bool changes_float_mode; /* a callback has been caught at it */
 };
 
@@ -46,6 +50,10 @@ struct library_source {
 
 MUST_USE oph_error *library_create(oph_host *host, const oph_plugin *plugin,
                                    struct library_source source, oph_library **out_library);
+
+/* The live library after `previous`, or the first for NULL; NULL at the end. It releases the one
+ * and retains the other. */
+oph_library *library_next(oph_host *host, oph_library *previous);
 
 /* "" for NULL and "ai.onnx". */
 const char *domain_canonical(const char *domain);

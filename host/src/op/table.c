@@ -25,7 +25,8 @@ static void log_message(oph_call *base, int32_t level, const char *message) {
 }
 
 static void *allocate(oph_call *base, uint64_t bytes) {
-    void *memory = host_allocate_data(call_host(call_of(base)), bytes);
+    const struct call *call = call_of(base);
+    void *memory = host_allocate_counted(call_host(call), bytes, &call->library->allocated);
     /* Tasks on several threads may be here at once, so there is no message. */
     if (!memory) __atomic_store_n(&call_of(base)->refusal, CALL_REFUSED, __ATOMIC_RELAXED);
     return memory;

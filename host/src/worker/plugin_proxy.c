@@ -159,6 +159,7 @@ static oph_error *fill(struct module *module, const oph_worker_options *options,
     struct plugin_proxy *plugin = loading->plugin = ARENA_NEW(arena, struct plugin_proxy, 1);
     NEED(plugin && (plugin->path = arena_string(arena, file->bundle->objects.items[0]->path)) &&
          (plugin->name = arena_string(arena, path_file_name(file->path))));
+    plugin->module = &module->owner;
     plugin->code_bytes = (int64_t)elf->size;
     plugin->code_digest = elf->digest;
     TRY(elf_copy(arena, elf, 0, elf->size, 1, &plugin->code));
@@ -219,4 +220,47 @@ int32_t oph_library_describe_worker(const oph_library *library, oph_worker_info 
     if (out_info->size < info.size) info.size = out_info->size;
     memcpy(out_info, &info, info.size);
     return 1;
+}
+
+/* ---- Measuring ---- */
+
+struct measuring {
+    const struct plugin_proxy *plugin;
+    uint64_t bytes;
+};
+
+static oph_error *send_measure(struct request *request, void *context) {
+    struct measuring *measuring = context;
+    struct exchange exchange;
+    oph_error *error = NULL;
+    TRY(exchange_begin(request, REQUEST_MEASURE_PLUGIN, &exchange));
+    put_number(&exchange.message, measuring->plugin->remote.token);
+    if (exchange_run(&exchange, &error)) {
+        int64_t bytes = get_number(&exchange.message);
+        if (message_require(&exchange.message, bytes >= 0)) measuring->bytes = (uint64_t)bytes;
+    }
+    return exchange_end(&exchange, error);
+}
+
+/* A worker that is not running holds nothing, and is not started for this. */
+static uint64_t measure_isolated(oph_host *host, const oph_library *library) {
+    lock_acquire(&host->isolated_lock);
+    const struct plugin_proxy *plugin = host->isolated;
+    while (plugin->module != library->module) plugin = plugin->next;
+    lock_release(&host->isolated_lock);
+    struct measuring measuring = {.plugin = plugin};
+    struct request request = {
+        .worker = plugin->worker, .name = "the measuring of a plugin", .plugin = plugin->name};
+    request_run_if_alive(&request, &plugin->remote, send_measure, &measuring);
+    return measuring.bytes;
+}
+
+void oph_host_measure_plugins(oph_host *host,
+                              void (*visit)(void *user_data, const oph_library_info *plugin,
+                                            uint64_t bytes),
+                              void *user_data) {
+    if (!host || !visit) return;
+    for (oph_library *library = NULL; (library = library_next(host, library));)
+        visit(user_data, &library->info,
+              library->worker ? measure_isolated(host, library) : library->allocated.bytes);
 }

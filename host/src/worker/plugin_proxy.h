@@ -6,6 +6,7 @@
 #include "worker/request.h"
 
 struct plugin_proxy {
+    const struct owner *module; /* that holds this; its library has the same */
     struct worker *worker;
     struct remote remote;
     const char *path;

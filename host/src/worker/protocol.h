@@ -19,14 +19,15 @@
  * op_proxy_begin writes, and "a resource" is the tokens of a plugin and an instance with the index
  * of the type between them. */
 enum request_kind {
-    REQUEST_LOAD,          /* see plugin_proxy.c */
-    REQUEST_UNLOAD,        /* a token */
-    REQUEST_INFER,         /* a node, and the type of each input and output */
-    REQUEST_CREATE,        /* a node -> a token */
-    REQUEST_DESTROY,       /* a node */
-    REQUEST_PREPARE,       /* a node, an index and a tensor -> a token */
-    REQUEST_FREE_PREPARED, /* a token */
-    REQUEST_COMPUTE,       /* a node, inputs and outputs -> the strings and handles among those */
+    REQUEST_LOAD,           /* see plugin_proxy.c */
+    REQUEST_UNLOAD,         /* a token */
+    REQUEST_MEASURE_PLUGIN, /* a token -> a number */
+    REQUEST_INFER,          /* a node, and the type of each input and output */
+    REQUEST_CREATE,         /* a node -> a token */
+    REQUEST_DESTROY,        /* a node */
+    REQUEST_PREPARE,        /* a node, an index and a tensor -> a token */
+    REQUEST_FREE_PREPARED,  /* a token */
+    REQUEST_COMPUTE,        /* a node, inputs and outputs -> the strings and handles among those */
     REQUEST_DESTROY_RESOURCE, /* a resource */
     REQUEST_DESCRIBE,         /* a resource -> zero and a string */
     REQUEST_MEASURE,          /* a resource -> a number and an empty string */

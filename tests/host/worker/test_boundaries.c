@@ -64,6 +64,49 @@ static void a_host_can_isolate_the_plugins_that_it_finds(void **state) {
     oph_host_release(host);
 }
 
+static void add_bytes(void *total, const oph_library_info *plugin, uint64_t bytes) {
+    if (strcmp(plugin->domain, "risky") == 0) *(uint64_t *)total += bytes;
+}
+
+static uint64_t bytes_of_risky(oph_host *host) {
+    uint64_t total = 0;
+    oph_host_measure_plugins(host, add_bytes, &total);
+    return total;
+}
+
+/* Each of the two states is one int64. */
+static void assert_states_are_measured(oph_test *test, oph_library *library) {
+    oph_session *session =
+        create_session(test, MODEL "g () => (a, b) { a = risky.Tick()  b = risky.Tick() }", 0);
+    assert_int_equal(bytes_of_risky(test->host), 16);
+    oph_assert_ok(oph_host_unload_plugin(test->host, library));
+    assert_int_equal(bytes_of_risky(test->host), 16);
+    oph_session_release(session);
+    assert_int_equal(bytes_of_risky(test->host), 0);
+}
+
+static void what_a_plugin_allocates_is_measured_in_either_process(void **state) {
+    oph_test *test = *state;
+    oph_library *library = NULL;
+    oph_assert_ok(oph_host_load_plugin(test->host, RISKY, &library));
+    assert_states_are_measured(test, library);
+    oph_library_release(library);
+    oph_assert_ok(oph_host_load_isolated(test->host, RISKY, NULL, &library));
+    assert_states_are_measured(test, library);
+    oph_library_release(library);
+}
+
+static void a_dead_worker_holds_nothing_and_is_not_started_to_say_so(void **state) {
+    oph_test *test = *state;
+    oph_library *library = load_risky(test, NULL);
+    oph_session *session = create_session(test, MODEL "g () => (a) { a = risky.Tick() }", 0);
+    assert_int_equal(bytes_of_risky(test->host), 8);
+    crash_worker(test);
+    assert_int_equal(bytes_of_risky(test->host), 0);
+    assert_int_equal(worker_info(library).process_id, 0);
+    oph_session_release(session);
+}
+
 static void bad_options_are_refused(void **state) {
     oph_host *host = ((oph_test *)*state)->host;
     oph_assert_error(oph_host_isolate(host, WORKER_OPTIONS(.grace_microseconds = -1)),
@@ -324,6 +367,8 @@ int main(void) {
         oph_unit_test(the_host_never_maps_the_plugin),
         oph_unit_test(a_plugin_is_loaded_in_one_way_at_a_time),
         oph_unit_test(a_host_can_isolate_the_plugins_that_it_finds),
+        oph_unit_test(what_a_plugin_allocates_is_measured_in_either_process),
+        oph_unit_test(a_dead_worker_holds_nothing_and_is_not_started_to_say_so),
         oph_unit_test(bad_options_are_refused),
         oph_unit_test(device_kernels_are_refused_by_name),
         oph_unit_test(an_instance_never_reaches_a_kernel_in_another_process),

@@ -155,6 +155,23 @@ def test_the_end_cancels_a_wait_for_room(start):
         assert server.process.wait(60) == 0
 
 
+@pytest.mark.sanitized
+@pytest.mark.parametrize("options", [[], ["--isolate"]], ids=["in process", "isolated"])
+def test_metrics_show_what_each_plugin_holds_in_all_its_generations(folder, start, options):
+    """Each load of the model allocates one block."""
+    server, held = start(*options), 'plugin_allocated_bytes{plugin="stamp.so"}'
+    assert server.metrics()[held] == M
+    with ThreadPoolExecutor() as pool, folder.holding():
+        pool.submit(server.stamps)
+        server.wait_for_metric('running_requests{model="stamps"}', 1)
+        folder.write_plugin(2)
+        assert server.control("load", "stamps")[0] == 200
+        assert server.metrics()[held] == 2 * M
+    assert server.metrics()[held] == M
+    assert server.control("unload", "stamps")[0] == 200
+    assert server.metrics()[held] == 0
+
+
 def test_a_soak_stays_under_the_documented_peak(start):
     """Without the budget, the unread replies alone would take more."""
     budget, limit, runs, connections, largest_output = 48 * M, 16 * M, 2, 64, 12 * M

@@ -39,11 +39,13 @@ static struct node get_node(struct job *job) {
     struct message *message = &job->message;
     oph_call *call = &job->call;
     struct node node = {0};
-    const oph_library *library = object_of(get_number(message));
+    oph_library *library = object_of(get_number(message));
     int64_t index = get_number(message);
+    if (library) job->tally = &library->allocated;
     if (library) node.op = &CONTAINER_OF(library->info.ops[index], struct op, info)->descriptor;
     library = object_of(get_number(message));
     index = get_number(message);
+    if (library) job->tally = &library->allocated;
     if (library) node.kernel = library->info.kernels[index];
     call->user_data = node.kernel && node.kernel->user_data ? node.kernel->user_data
                       : node.op                             ? node.op->user_data
@@ -247,12 +249,13 @@ void callbacks_compute(struct job *job) {
 
 static const oph_resource_type *get_resource(struct job *job, struct instance **out_instance) {
     struct message *message = &job->message;
-    const oph_library *library = object_of(get_number(message));
+    oph_library *library = object_of(get_number(message));
     int64_t index = get_number(message);
     *out_instance = object_of(get_number(message));
     job_check(job);
     const oph_resource_type *type = library->info.resource_types[index];
     job->call.user_data = type->user_data;
+    job->tally = &library->allocated;
     return type;
 }
 

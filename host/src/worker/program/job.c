@@ -82,6 +82,7 @@ static void serve_request(struct job *job) {
     static void (*const servers[REQUEST_KIND_COUNT])(struct job * job) = {
         [REQUEST_LOAD] = plugins_load,
         [REQUEST_UNLOAD] = plugins_unload,
+        [REQUEST_MEASURE_PLUGIN] = plugins_measure,
         [REQUEST_INFER] = callbacks_infer,
         [REQUEST_CREATE] = callbacks_create,
         [REQUEST_DESTROY] = callbacks_destroy,
@@ -100,6 +101,7 @@ static void serve_request(struct job *job) {
     job_check(job);
     job->kind = (enum request_kind)kind;
     job->call = (oph_call){.size = sizeof job->call, .api = &worker_api, .thread_count = 1};
+    job->tally = NULL;
     job->was_refused = false;
     job->is_active = true;
     servers[kind](job);

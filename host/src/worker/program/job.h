@@ -34,6 +34,7 @@ struct job {
 
     /* Of the request in progress. */
     enum request_kind kind;
+    struct tally *tally; /* of the plugin whose callback it is */
     struct arena arena;
     struct budget budget;
     struct scratch scratch;

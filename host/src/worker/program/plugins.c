@@ -126,6 +126,12 @@ void plugins_load(struct job *job) {
     description_write(message, library);
 }
 
+void plugins_measure(struct job *job) {
+    const oph_library *library = object_of(get_number(&job->message));
+    job_check(job);
+    put_number(job_reply(job, OPH_OK), (int64_t)library->allocated.bytes);
+}
+
 void plugins_unload(struct job *job) {
     oph_library *library = object_of(get_number(&job->message));
     job_check(job);

@@ -65,10 +65,14 @@ static void log_format(oph_call *call, int32_t level, const char *format, va_lis
     send_formatted(call, UPCALL_LOG, level, format, arguments);
 }
 
-static void *allocate(oph_call *call, uint64_t bytes) {
-    void *memory = host_allocate_data(job_of(call)->host, bytes);
-    if (!memory) job_of(call)->was_refused = true;
+static void *allocate_counted(struct job *job, uint64_t bytes, struct tally *tally) {
+    void *memory = host_allocate_counted(job->host, bytes, tally);
+    if (!memory) job->was_refused = true;
     return memory;
+}
+
+static void *allocate(oph_call *call, uint64_t bytes) {
+    return allocate_counted(job_of(call), bytes, job_of(call)->tally);
 }
 
 static void free_memory(oph_call *call, void *memory) {
@@ -166,7 +170,7 @@ static void *allocate_prepared(oph_call *call, uint64_t bytes) {
     struct job *job = job_of(call);
     if (job->kind != REQUEST_PREPARE || *job->blob)
         return misuse(call, MISUSE_ALLOCATE_PREPARED, 0);
-    return *job->blob = allocate(call, bytes);
+    return *job->blob = allocate_counted(job, bytes, NULL);
 }
 
 /* ---- In `infer` ---- */
