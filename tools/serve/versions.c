@@ -143,20 +143,24 @@ bool versions_load(plugin_list *plugins, const char *folder, const oph_session_o
     int count = scandir(folder, &entries, is_version, versionsort);
     if (count < 0) return problem_from_errno(why, "cannot read %s", folder);
     char path[PATH_MAX];
+    version_list versions = {calloc((size_t)count + 1, sizeof(model_version *)), 0};
     bool loaded = false;
-    if (!(out_versions->items = calloc((size_t)count + 1, sizeof(model_version *))))
+    if (!versions.items)
         problem_set(why, "out of memory");
     else if (count && find_files(folder, "", path))
         problem_set(why, "%s lies beside numbered versions; move it into one", path);
     else
-        loaded = count || add_version(plugins, folder, "", options, out_versions, why);
+        loaded = count || add_version(plugins, folder, "", options, &versions, why);
     for (int i = 0; i < count; i++) {
         loaded =
-            loaded && add_version(plugins, folder, entries[i]->d_name, options, out_versions, why);
+            loaded && add_version(plugins, folder, entries[i]->d_name, options, &versions, why);
         free(entries[i]);
     }
     free(entries);
-    if (!loaded) versions_release(out_versions);
+    if (loaded)
+        *out_versions = versions;
+    else
+        versions_release(&versions);
     return loaded;
 }
 

@@ -137,7 +137,7 @@ def test_one_bad_request_fails_no_other(batched, start, wish, options, status, r
     server = start(*options)
     with ThreadPoolExecutor() as pool:
         bad = pool.submit(ask, server, "rows", {"x": [wish]})
-        server.wait_for_metric('queued_requests{model="rows"}', 1)
+        server.wait_for(lambda: bad.done() or server.metrics()['queued_requests{model="rows"}'])
         answers = ask_at_once(server, "rows", [{"x": [x]} for x in range(4)])
     assert [answer["y"] for answer in answers] == [[-x] for x in range(4)]
     assert (bad.result()[0], reason in bad.result()[1]) == (status, True)

@@ -192,6 +192,28 @@ def test_a_run_that_is_cut_short_loses_its_sequence(start):
 
 
 @sanitized
+def test_state_counts_against_the_budget_and_a_lost_reply_loses_its_sequence(folder, start):
+    graph = """g (int64[2] x, float[N] sum) => (float[M] y, float[K] next) {
+        reply_size, state_size = Split<num_outputs = 2>(x)
+        y = ConstantOfShape(reply_size)
+        next = ConstantOfShape(state_size)
+    }"""
+    folder.add("sized", graph).configure("sized", sequence_batching={"state": SUM_STATE})
+    server = start("--request-memory", "1M")
+
+    def ask(id, reply_floats, state_floats, **options):
+        return send(server, "sized", id, ints("x", reply_floats, state_floats), **options)
+
+    assert ask(1, 1, 100_000, start=True)[0] == 200
+    assert server.metrics()["request_memory_bytes"] == 400_000
+    status, body = ask(2, 1, 100_000, start=True)
+    assert (status, "half of --request-memory" in body["error"]) == (503, True)
+    assert ask(1, 1_000_000, 1)[0] != 200
+    assert "has lost its state" in ask(1, 1, 1)[1]["error"]
+    server.wait_for_metric("request_memory_bytes", 0)
+
+
+@sanitized
 def test_sequences_whose_worker_died_never_get_a_fresh_state(risky_folder, start):
     server = start("--isolate")
     key = [{**ints(name, 1, 0, 0, 0), "datatype": "FP32"} for name in ("key", "value")]
@@ -233,6 +255,40 @@ def test_open_sequences_go_on_through_a_reload_on_their_old_code(folder, start, 
     assert server.control("load", "m")[0] == 200
     assert is_closed(step(server, 2, model="m"))
     assert ledger(server) == before
+
+
+@sanitized
+def test_no_answer_is_wrong_among_batches_expiry_and_reloads(folder, start):
+    folder.configure(
+        "sum",
+        max_batch_size=3,
+        dynamic_batching={"max_queue_delay_microseconds": 300},
+        sequence_batching={"state": SUM_STATE, "max_sequence_idle_microseconds": 20_000},
+    )
+    server = start("--runs", 2)
+
+    def keep_asking(id):
+        total = None
+        for turn in range(40):
+            x = REFUSE if (turn + id) % 7 == 0 else id
+            status, body = server.infer("sum", ints("x", x), ints("sum", turn))
+            assert status == 400 if x == REFUSE else body["outputs"][0]["data"] == [10 * turn + x]
+            answer = step(server, id, id, start=total is None, end=turn % 5 == 4)
+            if total is not None and isinstance(answer, tuple):
+                assert is_closed(answer)
+                total = None
+                continue
+            assert answer == 10 * (total or 0) + id
+            total = None if turn % 5 == 4 else answer
+
+    with ThreadPoolExecutor(8) as pool:
+        clients = [pool.submit(keep_asking, id) for id in range(1, 9)]
+        for _ in range(5):
+            assert server.control("load", "sum")[0] == 200
+            server.hang_up()
+    for client in clients:
+        client.result()
+    server.wait_for_metric('open_sequences{model="sum"}', 0)
 
 
 # ---- Fifty clients, through Triton's own ----
