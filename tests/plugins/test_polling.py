@@ -88,6 +88,14 @@ FORWARD = {
     "one row of integers": product(1, 8192, 8192, "int32"),
     "no depth": product(1 << 14, 0, 1 << 14, "float32"),
     "a batch": Node("MatMul", [zeros(1 << 13, 1, 1, 1), zeros(1 << 13, 1, 1)]),
+    "bytes": Node("MatMulInteger", [zeros(2048, 2048, dtype="uint8")] * 2),
+    "bytes of no depth": Node(
+        "MatMulInteger", [zeros(1 << 13, 0, dtype="uint8"), zeros(0, 1 << 13, dtype="int8")]
+    ),
+    "a window of bytes": conv((1, 1, 1000, 1000), (1, 1, 51, 51), "uint8", "ConvInteger"),
+    "many images of bytes": conv((1 << 15, 1, 64), (1, 1, 1), "uint8", "ConvInteger"),
+    "levels": Node("DynamicQuantizeLinear", [X], output_count=3),
+    "a scale for each": Node("QuantizeLinear", [SQUARE, np.ones(4096, "float32")]),
     "many factors": Node("Einsum", [zeros(8, 8)] * 20, {"equation": ",".join(["ij"] * 20)}),
     "an empty factor": Node("Einsum", [zeros(VAST, 0)], {"equation": "ij->i"}),
     "empty steps": layer("LSTM", 4, 1 << 40, 1),

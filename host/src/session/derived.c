@@ -58,7 +58,7 @@ static oph_error *give(struct step *step, struct prepared *derived) {
 }
 
 oph_error *derived_recall(struct step *step) {
-    oph_value *operands[MOST_OPERANDS];
+    oph_value *operands[MOST_OPERANDS] = {0};
     struct prepared *derived = NULL;
     if (find_operands(step, operands))
         TRY(prepared_acquire_result(step->call.site, operands, NULL, &derived));
@@ -66,7 +66,7 @@ oph_error *derived_recall(struct step *step) {
 }
 
 oph_error *derived_keep(struct step *step) {
-    oph_value *operands[MOST_OPERANDS];
+    oph_value *operands[MOST_OPERANDS] = {0};
     if (!find_operands(step, operands)) return NULL;
     const oph_tensor *result = &step_output(step, 0)->tensor;
     if (oph_count(result) != oph_count(&operands[0]->tensor)) return NULL;

@@ -228,6 +228,20 @@ def test_the_command_reads_and_writes_npy_and_json(cli, plugin, tmp_path):
     assert "bfloat16" in str(printed) and "[-0.1, -260" in str(printed)
 
 
+def test_watched_values_are_compared(cli, plugin, tmp_path):
+    for name, x in ("a", X), ("b", X + bfloat16(1)):
+        np.save(tmp_path / "x.npy", x)
+        cli("run", f"{plugin}:Triple", "-i", "x=x.npy", "--watch", name, cwd=tmp_path)
+    cli("compare", "a", "a", cwd=tmp_path)
+    assert "4 of 6" in cli("compare", "a", "b", cwd=tmp_path, status=1).stdout
+
+
+def test_an_array_that_numpy_loaded_gets_advice(brief, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    with pytest.raises(TypeError, match=r"use .view\(ml_dtypes.bfloat16\)"):
+        brief.triple(np.load(tmp_path / "x.npy"))
+
+
 def test_the_checker_tries_it_and_confirms_its_gradient(cli, plugin):
     report = json.loads(cli("check", plugin, "--op", "Triple", "--strict", "--json").stdout)
     assert "gradient" in {check["check"] for check in report["checks"]}

@@ -162,6 +162,8 @@ def _share_a_type(arrays: Sequence[Array]) -> bool:
 
 def _wrong_type(element: str, allowed: Sequence[str], what: str) -> str:
     numbers = [name for name in allowed if name in NUMBERS]
+    if element == "|V2":
+        return f"{what} is V2, as numpy.load gives bfloat16; use .view(ml_dtypes.bfloat16)"
     if not allowed:
         return f"{what} is {element}, which ophost does not have; convert it with .astype()"
     message = f"{what} is {element}, but must be {one_of(allowed)}"
