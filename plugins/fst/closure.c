@@ -136,6 +136,7 @@ static oph_code write_outputs(closure *work) {
     const oph_tensor *padded = oph_allocate_output(call, OUTPUT_LABELS, 2, shape);
     if (!padded) return OPH_FAILED;
     const int32_t *labels = work->labels.items;
+    if (!labels) return OPH_OK; /* the rows are empty */
     for (int64_t i = 0, end = 0; i < shape[0]; i++) {
         end += rows[i].label_count;
         for (int64_t k = 0; k < shape[1]; k++) {

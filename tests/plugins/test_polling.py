@@ -222,6 +222,8 @@ def test_equalization_stops(assert_cancelled, shape, attributes):
         ("OpenFstScores", "y", "<backoff_label = 1, num_labels = 2>(handle, states)", 1000),
         ("OpenFstScores", "y", f"<num_labels = {VAST}>(handle, states)", 1),
         ("OpenFstArcs", "a, b, y, c", "(handle, states, states)", 1000),
+        ("OpenFstStateArcs", "a, b, c, y, d", "(handle, states)", 1000),
+        ("OpenFstEpsilonClosure", "a, b, y", "(handle, states)", 1000),
     ],
 )
 def test_an_fst_kernel_stops(assert_cancelled, tmp_path, op, outputs, arguments, batch):
@@ -256,8 +258,9 @@ def test_a_search_stops_within_one_item(assert_cancelled, tmp_path, op, argument
     assert_cancelled("fst", op, text_model("fst", graph), feeds)
 
 
-def test_a_large_fst_stops_loading(assert_cancelled, tmp_path):
-    (tmp_path / "loops.txt").write_text("0 0 1 1\n" * 200_000)
+@pytest.mark.parametrize("start", ["", "\\data\\\nngram 1=200000\n\\1-grams:\n"])
+def test_a_large_fst_stops_loading(assert_cancelled, tmp_path, start):
+    (tmp_path / "loops.txt").write_text(start + ("-1 a\n" if start else "0 0 1 1\n") * 200_000)
     graph = f"""() => (int32 y) {{
         handle = fst.OpenFstLoad<filename = "{tmp_path}/loops.txt">()
         y = fst.OpenFstStart(handle)

@@ -7,6 +7,7 @@
  * already built, so it does not matter which of them the model has lost to pruning. */
 #include "backoff.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -149,6 +150,7 @@ static fst_arc make_arc(const plan *work, const edge *entry, const backoff_arc *
         if (isnan(arc.weight)) arc.weight = backoff->weight + shorter.weight;
     }
     if (entry->state != EMPTY_HISTORY) {
+        assert(work->backoffs.items);
         ((backoff_arc *)work->backoffs.items)[entry->state].next_state = arc.next_state;
         arc.next_state = entry->state;
     }

@@ -87,4 +87,31 @@ model = onnx.parser.parse_model(SEARCHES).SerializeToString()
 feeds = {"log_probs": np.full((1, 1, 7), -2, np.float32), "texts": ["\7"]}
 outputs = onnxruntime.InferenceSession(model, options).run(None, feeds)
 assert [it.tolist() for it in outputs] == [*DECODED, ["\7"]]
+
+
+def explore(fst, tensor):
+    """The ops for searches of one's own."""
+    graph, states = fst.open_fst_load(filename=filename), tensor(np.array([0], np.int32))
+    arcs = fst.open_fst_state_arcs(graph, states)
+    closure = fst.open_fst_epsilon_closure(graph, states, outputs=["output_labels"])
+    return [
+        np.asarray(it).tolist()
+        for it in (fst.open_fst_state_count(graph), *arcs[1:4], *closure[1:])
+    ]
+
+
+EXPLORES = f"""
+<ir_version: 10, opset_import: ["": 21, "fst": 1]>
+g (int32[1] states) => (int32 count, int32[A] labels, int32[A] next, float[A] weights,
+                        int32[C] reached, float[C] costs, int32[C, L] words) {{
+    graph = fst.OpenFstLoad<filename = "{filename}">()
+    count = fst.OpenFstStateCount(graph)
+    parent, labels, next, weights, outputs = fst.OpenFstStateArcs(graph, states)
+    item, reached, costs, words = fst.OpenFstEpsilonClosure(graph, states)
+}}"""
+EXPLORED = [2, [7], [1], [1.5], [0], [0], [[]]]
+assert explore(tf_fst, tf.constant) == explore(torch_fst, torch.tensor) == EXPLORED
+model = onnx.parser.parse_model(EXPLORES).SerializeToString()
+outputs = onnxruntime.InferenceSession(model, options).run(None, {"states": np.zeros(1, np.int32)})
+assert [it.tolist() for it in outputs] == EXPLORED
 print("all agree")

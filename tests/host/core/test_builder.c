@@ -116,6 +116,40 @@ static void a_parameter_in_several_places_is_loaded_as_one(void **state) {
     oph_session_release(session);
 }
 
+/* `calls` may use F, which adds 10 unless it is given something else to add. */
+static oph_graph *model_with_default(oph_host *host, const char *calls) {
+    char text[256];
+    (void)snprintf(text, sizeof text, "g (float x) => (float y) { %s }", calls);
+    oph_graph *graph = parse(host, text);
+    add_function(
+        graph, "local", "F",
+        parse(host, "f (float q, float p) => (r) <float q = {10}> { r = test.Add(p, q) }"));
+    return graph;
+}
+
+static void assert_default_gives(oph_test *test, const char *calls, float expected) {
+    oph_graph *graphs[2] = {model_with_default(test->host, calls)};
+    oph_assert_ok(save_and_load(test->host, graphs[0], &graphs[1]));
+    assert_true(oph_test_fail_each_allocation(test, copy_model, graphs[0]) > 10);
+    for (int i = 0; i < 2; i++) {
+        oph_session *session = open_session(graphs[i]);
+        oph_assert_run(session, OPH_SCALAR(float, expected), OPH_INPUTS(OPH_SCALAR(float, 3)));
+        oph_session_release(session);
+    }
+}
+
+static void an_input_of_a_function_may_have_a_default(void **state) {
+    oph_test *test = *state;
+    assert_default_gives(test, "y = local.F(\"\", x)", 13);
+    assert_default_gives(test, "y = local.F(x, x)", 6);
+    oph_graph *mixed = model_with_default(test->host, "a = local.F(\"\", x)  y = local.F(x, a)");
+    oph_assert_error(oph_graph_serialize(mixed, &(oph_value *){NULL}), OPH_UNSUPPORTED,
+                     "either all calls of \"F\" must pass \"q\", or none");
+    oph_session *session = open_session(mixed);
+    oph_assert_run(session, OPH_SCALAR(float, 16), OPH_INPUTS(OPH_SCALAR(float, 3)));
+    oph_session_release(session);
+}
+
 /* ---- Paths ---- */
 
 static void a_path_can_be_redirected(void **state) {
@@ -230,6 +264,7 @@ int main(void) {
         ops_test(two_bodies_cannot_share_a_name),
         ops_test(graphs_cannot_nest_without_end),
         ops_test(a_parameter_in_several_places_is_loaded_as_one),
+        ops_test(an_input_of_a_function_may_have_a_default),
         ops_test(a_path_can_be_redirected),
         ops_test(a_malformed_attribute_or_list_is_refused),
         ops_test(a_malformed_type_is_refused),
