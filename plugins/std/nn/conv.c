@@ -117,7 +117,7 @@ oph_code nn_convolution_read(oph_call *call, const oph_tensor *x, const oph_tens
 }
 
 int64_t nn_convolution_piece(const nn_convolution *convolution) {
-    enum { PIECE_ELEMENTS = 1 << 19, LEAST_POSITIONS = 256, MOST_ELEMENTS = 1 << 24 };
+    enum { PIECE_ELEMENTS = 1 << 16, LEAST_POSITIONS = 256, MOST_ELEMENTS = 1 << 24 };
     const int64_t depth = std_max(convolution->depth, 1);
     const int64_t least = std_min(LEAST_POSITIONS, nn_divide_up(MOST_ELEMENTS, depth));
     return std_min(convolution->window.output_count, std_max(PIECE_ELEMENTS / depth, least));

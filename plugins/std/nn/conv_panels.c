@@ -57,16 +57,14 @@ static tap_box all_taps(const nn_volume *volume) {
     return box;
 }
 
-#define EACH_TAP(box, tap)                                                                         \
-    for ((tap)[0] = (box)->along[0].begin; (tap)[0] < (box)->along[0].end; (tap)[0]++)             \
-        for ((tap)[1] = (box)->along[1].begin; (tap)[1] < (box)->along[1].end; (tap)[1]++)         \
-            for ((tap)[2] = (box)->along[2].begin; (tap)[2] < (box)->along[2].end; (tap)[2]++)
-
 /* Where the weights of those taps lie in a slice of a filter. */
 static void list_offsets(const conv_job *job, const tap_box *box, int64_t *offsets) {
     const nn_axis *axes = job->volume->axes;
-    int64_t tap[NN_VOLUME_AXES], k = 0;
-    EACH_TAP(box, tap) offsets[k++] = (tap[0] * axes[1].kernel + tap[1]) * axes[2].kernel + tap[2];
+    int64_t k = 0;
+    for (int64_t layer = box->along[0].begin; layer < box->along[0].end; layer++)
+        for (int64_t row = box->along[1].begin; row < box->along[1].end; row++)
+            for (int64_t column = box->along[2].begin; column < box->along[2].end; column++)
+                offsets[k++] = (layer * axes[1].kernel + row) * axes[2].kernel + column;
     for (; k < job->slice_channels * box->count; k++)
         offsets[k] = offsets[k - box->count] + job->volume->tap_count;
 }
@@ -79,9 +77,6 @@ typedef struct run {
     int64_t lane, count;
     uint32_t mask; /* of all its lanes */
     bool ends_vector;
-    /* For a row of taps: whether it reads the image, and where the first tap of lane 0 would. */
-    bool is_inside;
-    int64_t source;
 } run;
 
 static int64_t list_runs(const conv_job *job, int64_t first, int64_t count, run *runs) {
@@ -113,54 +108,88 @@ static uint32_t mask_of_run(const nn_axis *columns, const run *of, int64_t tap) 
     return simd_lane_mask(of->lane + inside.begin, of->lane + inside.end, columns->stride);
 }
 
-/* Points each run at its row of the image, for a row of taps. */
-static void find_rows(const nn_axis *axes, const int64_t *tap, run *runs, int64_t run_count) {
-    for (run *of = runs; of < runs + run_count; of++) {
-        const int64_t layer = nn_axis_place(&axes[0], of->position[0], tap[0]);
-        const int64_t row = nn_axis_place(&axes[1], of->position[1], tap[1]);
-        of->is_inside = layer >= 0 && layer < axes[0].input && row >= 0 && row < axes[1].input;
-        if (!of->is_inside) continue;
-        of->source = (layer * axes[1].input + row) * axes[2].input +
-                     nn_axis_place(&axes[2], of->position[2] - of->lane, 0);
+/* Bit i: run i reads inside the image, for this row of taps. */
+static uint64_t runs_inside(const nn_axis *axes, const int64_t *tap, const run *runs,
+                            int64_t count) {
+    uint64_t inside = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t layer = nn_axis_place(&axes[0], runs[i].position[0], tap[0]);
+        const int64_t row = nn_axis_place(&axes[1], runs[i].position[1], tap[1]);
+        inside |= (uint64_t)(layer >= 0 && layer < axes[0].input && row >= 0 && row < axes[1].input)
+                  << i;
     }
+    return inside;
 }
 
-/* Runs that follow each other in the image too, as in most convolutions, make one move. */
-static int64_t list_moves(const conv_job *job, const tap_box *box, int64_t first, int64_t count,
-                          simd_move *restrict moves) {
-    const nn_axis *axes = job->volume->axes, columns = axes[NN_COLUMNS];
-    run runs[SIMD_WIDEST_PANEL];
-    const int64_t run_count = list_runs(job, first, count, runs);
-    int64_t tap[NN_VOLUME_AXES], move_count = 0, source = 0;
+/* The moves of a row of taps. Runs that follow each other in the image too, as in most
+ * convolutions, make one move. */
+static int64_t list_row_moves(const nn_axis *axes, const int64_t *tap, nn_span along,
+                              const run *runs, int64_t run_count, uint64_t inside,
+                              simd_move *restrict moves) {
+    int64_t count = 0, source = 0;
     uint32_t mask = 0;
-    EACH_TAP(box, tap) {
-        if (tap[2] == box->along[2].begin) find_rows(axes, tap, runs, run_count);
-        const int64_t shift = tap[2] * columns.dilation;
-        for (const run *of = runs; of < runs + run_count; of++) {
-            const uint32_t more = of->is_inside ? mask_of_run(&columns, of, tap[2]) : 0;
-            if (more && mask && of->source + shift != source) {
-                moves[move_count++] = (simd_move){source, mask, false};
-                mask = 0;
+    for (int64_t column = along.begin; column < along.end; column++) {
+        for (int64_t i = 0; i < run_count; i++) {
+            const run *of = &runs[i];
+            const uint32_t more = inside >> i & 1 ? mask_of_run(&axes[2], of, column) : 0;
+            if (more) {
+                const int64_t line =
+                    nn_axis_place(&axes[0], of->position[0], tap[0]) * axes[1].input +
+                    nn_axis_place(&axes[1], of->position[1], tap[1]);
+                const int64_t own = line * axes[2].input +
+                                    nn_axis_place(&axes[2], of->position[2] - of->lane, column);
+                if (mask && own != source)
+                    moves[count++] = (simd_move){source, mask, false}, mask = 0;
+                source = own, mask |= more;
             }
-            if (more) source = of->source + shift, mask |= more;
-            if (!of->ends_vector) continue;
-            moves[move_count++] = (simd_move){source, mask, true};
-            mask = 0;
+            if (of->ends_vector) moves[count++] = (simd_move){source, mask, true}, mask = 0;
         }
     }
-    return move_count;
+    return count;
+}
+
+/* Mostly a row of taps makes the moves of the row before, further down the image. */
+static int64_t list_moves(const conv_job *job, const tap_box *box, int64_t first, int64_t count,
+                          simd_move *moves) {
+    const nn_axis *axes = job->volume->axes;
+    run runs[SIMD_WIDEST_PANEL];
+    const int64_t run_count = list_runs(job, first, count, runs);
+    const int64_t row_step = axes[1].dilation * axes[2].input;
+    int64_t tap[NN_COLUMNS], total = 0, row_count = 0;
+    uint64_t before = 0;
+    for (tap[0] = box->along[0].begin; tap[0] < box->along[0].end; tap[0]++) {
+        for (tap[1] = box->along[1].begin; tap[1] < box->along[1].end;
+             tap[1]++, total += row_count) {
+            const uint64_t inside = runs_inside(axes, tap, runs, run_count);
+            simd_move *row = moves + total;
+            if (tap[1] == box->along[1].begin || inside != before) {
+                row_count = list_row_moves(axes, tap, box->along[2], runs, run_count, inside, row);
+            } else {
+                for (int64_t i = 0; i < row_count; i++) {
+                    row[i] = row[i - row_count];
+                    row[i].source += row_step;
+                }
+            }
+            before = inside;
+        }
+    }
+    return total;
 }
 
 /* ---- One block ---- */
 
-enum { MOST_PANELS = MOST_COLUMNS / 16 };
+/* Panels of one width that lie side by side. */
+typedef struct stretch {
+    int64_t first, columns, count;
+} stretch;
 
 typedef struct block {
     int64_t plane;                 /* which group of which image */
     int64_t first, leftovers, end; /* positions: the leftovers follow the end */
     int64_t first_filter, end_filter;
     tap_box taps;
-    int64_t panel_count, panel_starts[MOST_PANELS + 1];
+    int64_t panel_count, stretch_count;
+    stretch stretches[4]; /* the wider panels, the narrower, one that is cut short, the leftovers */
 } block;
 
 /* Items run over the images and groups, then the blocks, then their parts. */
@@ -179,9 +208,18 @@ static void describe_block(const conv_job *job, int64_t index, block *out) {
     /* The panels are of about one width, since a narrow one is slow. */
     const int64_t lanes = job->level->lanes, vectors = nn_divide_up(out->end - out->first, lanes);
     out->panel_count = nn_divide_up(vectors * lanes, job->level->panel_columns);
-    for (int64_t i = 0; i < out->panel_count; i++)
-        out->panel_starts[i] = out->first + i * vectors / out->panel_count * lanes;
-    out->panel_starts[out->panel_count] = out->end;
+    out->stretch_count = 0;
+    int64_t first = out->first;
+    for (int64_t i = 0; i < out->panel_count; i++) {
+        const int64_t width = vectors / out->panel_count + (i < vectors % out->panel_count);
+        const int64_t columns = std_min(width * lanes, out->end - first);
+        if (i > 0 && out->stretches[out->stretch_count - 1].columns == columns)
+            out->stretches[out->stretch_count - 1].count++;
+        else
+            out->stretches[out->stretch_count++] = (stretch){first, columns, 1};
+        first += columns;
+    }
+    if (out->leftovers) out->stretches[out->stretch_count++] = (stretch){first, out->leftovers, 1};
 }
 
 /* Some channels of a block's image, and the worker's room for them. */
@@ -206,35 +244,41 @@ static void unfold_slice(const conv_job *job, const block *of, const slice *part
         job->level->transpose(part->panels, job->level->lanes, part->depth, of->leftovers,
                               part->leftovers, part->depth);
     }
-    for (int64_t i = 0; i < of->panel_count && !job->is_pointwise; i++) {
-        const int64_t first = of->panel_starts[i];
-        unfold(job, of, part, first, of->panel_starts[i + 1] - first,
-               part->panels + (first - of->first) * part->depth);
+    if (job->is_pointwise) return;
+    for (const stretch *panels = of->stretches; panels < of->stretches + of->stretch_count;
+         panels++) {
+        for (int64_t i = 0; i < panels->count && panels->first < of->end; i++) {
+            const int64_t first = panels->first + i * panels->columns;
+            unfold(job, of, part, first, panels->columns,
+                   part->panels + (first - of->first) * part->depth);
+        }
     }
 }
 
-/* Runs a tile's filters over every panel. The first filters pack those of a pointwise image. */
+/* Runs a tile's filters, from `filter` of all the groups, over every panel. The first filters of a
+ * block pack the panels of a pointwise image. */
 static void multiply_filters(const conv_job *job, const block *of, const slice *part,
-                             simd_tile *tile, bool is_first) {
-    const simd_epilogue epilogue = tile->epilogue;
-    float *y = tile->c;
-    for (int64_t i = 0; i < of->panel_count + (of->leftovers > 0); i++) {
-        const int64_t first = of->panel_starts[i];
-        tile->c = y + first;
+                             simd_tile *tile, int64_t filter, int64_t result, bool packs) {
+    const nn_convolution *convolution = job->convolution;
+    const bool is_last = part->channel + part->channel_count == convolution->channels;
+    for (const stretch *panels = of->stretches; panels < of->stretches + of->stretch_count;
+         panels++) {
+        tile->c = (float *)convolution->y + result + panels->first;
         tile->start = part->channel > 0 ? tile->c : NULL;
-        tile->epilogue = simd_epilogue_at(epilogue, 0, first);
-        if (i == of->panel_count) {
+        if (is_last)
+            tile->epilogue =
+                simd_epilogue_at(convolution->epilogue, filter, result + panels->first);
+        tile->columns = panels->columns;
+        tile->repeats = panels->count - 1;
+        if (panels->first == of->end) {
             tile->b = part->leftovers;
             tile->b_stride = part->depth;
-            tile->columns = of->leftovers;
             job->level->dot(tile);
             return;
         }
-        const bool packs = is_first && job->is_pointwise;
-        tile->panel = part->panels + (first - of->first) * part->depth;
-        tile->b = packs ? part->x + first : tile->panel;
+        tile->panel = part->panels + (panels->first - of->first) * part->depth;
+        tile->b = packs ? part->x + panels->first : tile->panel;
         tile->b_stride = packs ? job->volume->input_count : 0;
-        tile->columns = of->panel_starts[i + 1] - first;
         job->level->multiply(tile);
     }
 }
@@ -251,7 +295,6 @@ static oph_code multiply_slice(poller *poll, const conv_job *job, const block *o
     const nn_convolution *convolution = job->convolution;
     const int64_t taps = job->volume->tap_count, positions = job->volume->output_count;
     const int64_t steps = std_max(of->panel_count * part->depth, 1);
-    const bool is_last = part->channel + part->channel_count == convolution->channels;
     const bool fetches_weights = streams_weights(job);
     simd_fetch ahead = {0};
     if (!fetches_weights && of->end < job->vector_positions) {
@@ -265,6 +308,7 @@ static oph_code multiply_slice(poller *poll, const conv_job *job, const block *o
                       .adjacent = of->taps.count == taps,
                       .depth = part->depth,
                       .ahead = &ahead,
+                      .across = true,
                       .start_stride = positions,
                       .c_stride = positions};
     const int64_t group_start = of->plane % convolution->groups * convolution->filters;
@@ -273,15 +317,14 @@ static oph_code multiply_slice(poller *poll, const conv_job *job, const block *o
         tile.row_count = nn_tile_rows(of->end_filter - filter);
         tile.a = (const float *)convolution->weights + (group_start + filter) * tile.a_stride +
                  part->channel * taps;
-        tile.c = (float *)convolution->y + result;
-        if (is_last)
-            tile.epilogue = simd_epilogue_at(convolution->epilogue, group_start + filter, result);
+
         const int64_t next_rows = std_min(of->end_filter - filter - tile.row_count, SIMD_TILE_ROWS);
         if (fetches_weights && next_rows > 0) {
             ahead = nn_fetch(tile.a + tile.row_count * tile.a_stride, next_rows,
                              part->channel_count * taps, tile.a_stride, steps);
         }
-        multiply_filters(job, of, part, &tile, filter == of->first_filter);
+        multiply_filters(job, of, part, &tile, group_start + filter, result,
+                         job->is_pointwise && filter == of->first_filter);
         STD_TRY(poll_after(poll, (part->depth + 8) * (job->block_positions + 1) * 3));
     }
     return OPH_OK;

@@ -48,10 +48,15 @@ simd_fetch nn_fetch(const float *first, int64_t count, int64_t columns, int64_t 
 
 void nn_multiply_rows(void (*kernel)(const simd_tile *), simd_tile tile, int64_t rows) {
     for (;;) {
-        const int64_t height = tile.row_count = nn_tile_rows(rows);
+        tile.row_count = nn_tile_rows(rows);
+        /* All but the last two and what is left over, unless the rows come out even. */
+        const int64_t alike =
+            rows % tile.row_count ? rows / SIMD_TILE_ROWS - 2 : rows / tile.row_count;
+        tile.repeats = tile.panel || kernel == simd_level_in_use()->dot ? 0 : std_max(alike - 1, 0);
         kernel(&tile);
+        const int64_t height = tile.row_count * (1 + tile.repeats);
         if ((rows -= height) == 0) return;
-        if (tile.panel) tile.b = tile.panel, tile.b_stride = 0;
+        if (tile.panel) tile.b = tile.panel, tile.b_stride = 0, tile.panel = NULL;
         tile.a += height * tile.a_stride;
         tile.c += height * tile.c_stride;
         if (tile.start) tile.start += height * tile.start_stride;
@@ -81,6 +86,7 @@ typedef struct product_job {
     const simd_level *level;
     nn_matrix b;
     bool by_dots;
+    bool streams_a; /* b stays in the cache, and a new slice of a is what is worth fetching */
     int64_t block_rows, block_columns, slice_depth;
     int64_t row_blocks, column_blocks, item_count;
 } product_job;
@@ -134,7 +140,15 @@ static simd_tile slice_at(const product_job *job, place at) {
 
 static simd_fetch fetch_slice(const product_job *job, place at, int64_t steps) {
     if (at.index == job->item_count) return (simd_fetch){0};
+    const nn_product *product = job->product;
     const simd_tile next = slice_at(job, at);
+    if (job->streams_a && at.column == at.first_column) {
+        const float *a = (const float *)product->a.data + nn_start_of(product->a, at.batch_item);
+        return nn_fetch(a + at.row * product->a.stride + at.k,
+                        std_min(job->block_rows, product->rows - at.row), next.depth,
+                        product->a.stride, steps);
+    }
+
     if (next.b_stride && job->b.transposed)
         return nn_fetch(next.b, next.columns, next.depth, next.b_stride, steps);
     const int64_t width = next.b_stride ? next.columns : nn_panel_width(job->level, next.columns);
@@ -238,6 +252,8 @@ oph_code nn_multiply_by_panels(oph_call *call, const nn_product *product) {
         job.b.transposed = true, job.b.stride = product->depth;
     job.by_dots = suits_dots(&job);
     choose_blocks(call, &job);
+    job.streams_a = job.row_blocks > 1 && !product->a.transposed &&
+                    product->depth * product->columns <= 4 * CACHED_FLOATS;
     const int64_t products = std_max(std_min(job.block_rows, product->rows), LEAST_ROWS) *
                              product->depth * std_min(job.block_columns, product->columns);
     return nn_for_blocks(call, job.item_count, products, multiply_blocks, &job);

@@ -8,8 +8,9 @@
 
 enum { MOST_PASSES = 256 };
 
-/* Small planes go together, in groups that stay in the first-level cache. */
-enum { GROUP_FLOATS = 2048 };
+/* Small planes go together, in groups that stay in the first-level cache. Large ones may come from
+ * memory. */
+enum { GROUP_FLOATS = 2048, LEAST_FETCHED_FLOATS = 1 << 13 };
 
 bool nn_slide_suits(const nn_volume *volume) {
     return volume->axes[NN_LAYERS].kernel * volume->axes[NN_ROWS].kernel <= MOST_PASSES;
@@ -22,7 +23,7 @@ typedef struct slide_job {
     /* Between the rows of the input that a pass reads, and the rows of the output in a piece. Rows
      * that lie a dilation apart make an undilated problem of their own. */
     int64_t input_step, output_step;
-    bool finishes; /* the epilogue is more than the kernel can do */
+    bool finishes; /* the epilogue has steps that the kernel lacks before its activation */
 } slide_job;
 
 /* The passes for the rows of a slide that begins at this layer and row of the output. */
@@ -48,33 +49,37 @@ static int64_t list_passes(const slide_job *job, const simd_slide *slide, int64_
 }
 
 /* Long rows go in pieces, for the polls. */
-static oph_code slide_rows(poller *poll, const slide_job *job, simd_slide slide) {
+static oph_code slide_rows(poller *poll, const slide_job *job, simd_slide *slide) {
     enum { PIECE_COLUMNS = 1024 };
-    const int64_t column_work =
-        slide.plane_count * slide.row_count * job->sliding->volume->tap_count;
-    for (int64_t left = slide.y_width;;) {
-        slide.y_width = std_min(left, PIECE_COLUMNS);
-        job->level->slide(&slide);
-        STD_TRY(poll_after(poll, STD_INDEXED_WORK + column_work * slide.y_width));
-        if ((left -= slide.y_width) == 0) return OPH_OK;
-        slide.y += PIECE_COLUMNS;
-        slide.pad -= PIECE_COLUMNS * slide.stride;
+    const nn_volume *volume = job->sliding->volume;
+    const nn_axis *columns = &volume->axes[NN_COLUMNS];
+    const int64_t column_work = slide->plane_count * slide->row_count * volume->tap_count;
+    for (int64_t first = 0; first < columns->output; first += PIECE_COLUMNS) {
+        if (first > 0) slide->y += PIECE_COLUMNS;
+        slide->y_width = std_min(columns->output - first, PIECE_COLUMNS);
+        slide->pad = columns->pad_before - first * columns->stride;
+        job->level->slide(slide);
+        STD_TRY(poll_after(poll, STD_INDEXED_WORK + column_work * slide->y_width));
     }
+    return OPH_OK;
 }
 
-static oph_code slide_layer(poller *poll, const slide_job *job, simd_slide slide, int64_t layer) {
-    const int64_t height = job->sliding->volume->axes[NN_ROWS].output, step = job->output_step;
-    float *y = slide.y + layer * height * slide.y_width;
+static oph_code slide_layer(poller *poll, const slide_job *job, simd_slide *slide, int64_t layer,
+                            float *planes) {
+    const nn_axis *rows = &job->sliding->volume->axes[NN_ROWS];
+    const int64_t height = rows->output, width = rows[1].output, step = job->output_step;
     simd_pass passes[MOST_PASSES];
-    slide.passes = passes;
+    slide->passes = passes;
     for (int64_t phase = 0; phase < std_min(step, height); phase++) {
         for (int64_t row = phase; row < height; row += SIMD_SLIDE_ROWS * step) {
-            slide.row_count = nn_span_inside(row, step, SIMD_SLIDE_ROWS, height).end;
-            slide.pass_count = list_passes(job, &slide, layer, row, passes);
-            slide.y = y + row * slide.y_width;
+            slide->row_count = nn_span_inside(row, step, SIMD_SLIDE_ROWS, height).end;
+            slide->pass_count = list_passes(job, slide, layer, row, passes);
+            slide->fetches = job->slide.fetches && slide->pass_count > 0;
+            slide->y = planes + (layer * height + row) * width;
             STD_TRY(slide_rows(poll, job, slide));
         }
     }
+    slide->passes = NULL;
     return OPH_OK;
 }
 
@@ -84,20 +89,25 @@ static oph_code slide_group(poller *poll, const slide_job *job, int64_t first, i
     const int64_t channel = sliding->channels ? first % sliding->channels : 0;
     const int64_t positions = sliding->volume->output_count;
     const simd_epilogue epilogue = simd_epilogue_at(sliding->epilogue, channel, first * positions);
+    float *y = sliding->y + first * positions;
     simd_slide slide = job->slide;
     slide.x += first * slide.x_plane_stride;
-    slide.y += first * positions;
+
     slide.plane_count = count;
     if (slide.weights) slide.weights += channel * slide.weights_plane_stride;
     if (!job->finishes) slide.bias = epilogue.shift;
     for (int64_t layer = 0; layer < sliding->volume->axes[NN_LAYERS].output; layer++)
-        STD_TRY(slide_layer(poll, job, slide, layer));
+        STD_TRY(slide_layer(poll, job, &slide, layer, y));
 
-    if (job->finishes)
-        simd_level_in_use()->finish(&epilogue, slide.y, positions, count, positions, slide.y,
-                                    positions);
+    const simd_level *level = simd_level_in_use();
+    if (job->finishes) {
+        level->finish(&epilogue, y, positions, count, positions, y, positions);
+    } else if (epilogue.activation.kind > SIMD_CLAMP) {
+        const simd_epilogue activation = {.activation = epilogue.activation};
+        level->finish(&activation, y, 0, 1, count * positions, y, 0);
+    }
     for (int64_t i = 0; sliding->divisors && i < count; i++) {
-        float *plane = slide.y + i * positions;
+        float *plane = y + i * positions;
         std_binary_div.loops[std_loop_kind_of(OPH_FLOAT32)](
             (std_operand){plane, 1}, (std_operand){sliding->divisors, 1}, plane, positions);
     }
@@ -127,28 +137,27 @@ oph_code nn_slide(oph_call *call, const nn_sliding *sliding) {
     slide_job job = {sliding, simd_level_in_use(),
                      .input_step = shares_rows ? rows->dilation : rows->stride,
                      .output_step = shares_rows ? rows->dilation : 1,
-                     .finishes = sliding->epilogue.scale || sliding->epilogue.addend ||
-                                 activation.kind > SIMD_CLAMP};
+                     .finishes = sliding->epilogue.scale || sliding->epilogue.addend};
     if (job.level->narrower && columns->output <= job.level->narrower->lanes)
         job.level = job.level->narrower;
     const bool clamps = !job.finishes && activation.kind == SIMD_CLAMP;
-    job.slide = (simd_slide){.x = sliding->x,
-                             .x_width = columns->input,
-                             .x_row_stride = job.input_step * columns->input,
-                             .x_plane_stride = volume->input_count,
-                             .y = sliding->y,
-                             .y_width = columns->output,
-                             .y_row_stride = job.output_step * columns->output,
-                             .y_plane_stride = volume->output_count,
-                             .height = shares_rows ? rows->kernel : 1,
-                             .taps = columns->kernel,
-                             .stride = columns->stride,
-                             .dilation = columns->dilation,
-                             .pad = columns->pad_before,
-                             .weights = sliding->weights,
-                             .weights_plane_stride = sliding->channels ? volume->tap_count : 0,
-                             .low = clamps ? activation.alpha : -INFINITY,
-                             .high = clamps ? activation.beta : INFINITY};
+    job.slide =
+        (simd_slide){.x = sliding->x,
+                     .x_width = columns->input,
+                     .x_row_stride = job.input_step * columns->input,
+                     .x_plane_stride = volume->input_count,
+
+                     .y_row_stride = job.output_step * columns->output,
+                     .y_plane_stride = volume->output_count,
+                     .height = shares_rows ? rows->kernel : 1,
+                     .taps = columns->kernel,
+                     .stride = columns->stride,
+                     .dilation = columns->dilation,
+                     .fetches = job.input_step == 1 && volume->input_count >= LEAST_FETCHED_FLOATS,
+                     .weights = sliding->weights,
+                     .weights_plane_stride = sliding->channels ? volume->tap_count : 0,
+                     .low = clamps ? activation.alpha : -INFINITY,
+                     .high = clamps ? activation.beta : INFINITY};
     const int64_t work = 4 * volume->input_count + volume->output_count * (4 + volume->tap_count);
     return polled_for(call, sliding->plane_count, work, slide_planes, &job);
 }

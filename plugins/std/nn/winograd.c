@@ -105,7 +105,9 @@ typedef struct winograd_job {
     int64_t size, elements;
     int64_t tiles_across, tiles_down, tile_count; /* the last, of the whole batch */
     int64_t block_tiles, part_filters, part_count;
+    bool caches_weights;
     const int64_t *offsets;
+
     /* The strides of a worker's tiles and products, and of the rows of its image. */
     int64_t tile_stride, tile_element_stride, product_element_stride, row_stride;
     int64_t worker_floats;
@@ -183,22 +185,61 @@ static bool finish_strip(const winograd_job *job, const workspace *work, strip o
     return true;
 }
 
+/* The rows of the image that a later block reads, and that have not been fetched yet. */
+typedef struct rows_ahead {
+    const float *x;
+    int64_t count, width, steps;
+    simd_fetch fetch;
+} rows_ahead;
+
+/* For the block that begins at `tile`, during the products of the one before. */
+static rows_ahead rows_of_block(const winograd_job *job, int64_t tile) {
+    const nn_convolution *convolution = job->convolution;
+    const nn_axis *rows = convolution->window.axes, *columns = rows + 1;
+    if (tile == job->tile_count) return (rows_ahead){0};
+    const strip of = strip_at(job, tile, tile + job->block_tiles);
+    const int64_t row = of.row - rows->pad_before, column = of.column - columns->pad_before;
+    const int64_t height = nn_divide_up(job->block_tiles, job->tiles_across) * job->size + 2;
+    const nn_span down = nn_span_inside(row, 1, height, rows->input);
+    const nn_span across = nn_span_inside(column, 1, of.count * job->size + 2, columns->input);
+    if (down.begin == down.end || across.begin == across.end) return (rows_ahead){0};
+    const int64_t steps =
+        job->elements * nn_divide_up(job->block_tiles, SIMD_TILE_ROWS) * convolution->channels;
+    return (rows_ahead){.x = (const float *)convolution->x +
+                             of.image * convolution->channels * convolution->window.input_count +
+                             (row + down.begin) * columns->input + column + across.begin,
+                        .count = down.end - down.begin,
+                        .width = across.end - across.begin,
+                        .steps = nn_divide_up(steps, 2 * height)};
+}
+
+static simd_fetch *fetch_rows(const winograd_job *job, rows_ahead *rows) {
+    const nn_window *window = &job->convolution->window;
+    if (rows->fetch.count == 0 && rows->count > 0) {
+        rows->fetch = nn_fetch(rows->x, job->convolution->channels, rows->width,
+                               window->input_count, rows->steps);
+        rows->x += window->axes[1].input;
+        rows->count--;
+    }
+    return &rows->fetch;
+}
+
+/* The tiles fetch the next weights, or the next rows of the image if the weights stay cached. */
 static oph_code multiply_elements(poller *poll, const winograd_job *job, const workspace *work,
-                                  int64_t tile_count, int64_t filter) {
+                                  int64_t tile_count, int64_t filter, rows_ahead *rows) {
     const int64_t channels = job->convolution->channels, left = job->convolution->filters - filter;
     const int64_t width = nn_panel_width(job->level, std_min(job->level->panel_columns, left));
     const int64_t steps = nn_divide_up(tile_count, SIMD_TILE_ROWS) * channels;
-    simd_fetch ahead;
     simd_tile tile = {.a_stride = job->tile_stride,
                       .offsets = job->offsets,
                       .adjacent = true,
                       .depth = channels,
                       .b = job->transformed + filter * job->elements * channels,
                       .columns = width,
-                      .ahead = &ahead,
                       .c_stride = job->level->panel_columns};
     for (int64_t element = 0; element < job->elements; element++, tile.b += channels * width) {
-        ahead = nn_fetch(tile.b + channels * width, channels, width, width, steps);
+        simd_fetch weights = nn_fetch(tile.b + channels * width, channels, width, width, steps);
+        tile.ahead = job->caches_weights && rows->x ? fetch_rows(job, rows) : &weights;
         tile.a = work->tiles + element * job->tile_element_stride;
         tile.c = work->products + element * job->product_element_stride;
         nn_multiply_rows(job->level->multiply, tile, tile_count);
@@ -237,10 +278,11 @@ static void convolve_blocks(void *context, int64_t begin, int64_t end, poller *p
             transform_strip(job, &work, of, work.tiles + (tile - first) * job->tile_stride);
             tile += of.count;
         }
+        rows_ahead rows = rows_of_block(job, last);
         int64_t filter = index % job->part_count * job->part_filters;
         const int64_t end_filter = std_min(filter + job->part_filters, job->convolution->filters);
         for (; filter < end_filter; filter += job->level->panel_columns) {
-            if (multiply_elements(poll, job, &work, last - first, filter) != OPH_OK) return;
+            if (multiply_elements(poll, job, &work, last - first, filter, &rows) != OPH_OK) return;
             if (!finish_panel(job, &work, first, last, filter)) job->met_non_finite = true;
         }
     }
@@ -249,8 +291,8 @@ static void convolve_blocks(void *context, int64_t begin, int64_t end, poller *p
 static void choose_blocks(const oph_call *call, winograd_job *job) {
     const int64_t channels = job->convolution->channels, filters = job->convolution->filters;
     const int64_t lanes = job->level->lanes, width = job->level->panel_columns;
-    const int64_t most =
-        job->elements * channels * filters > CACHED_FLOATS ? MANY_TILES : FEW_TILES;
+    job->caches_weights = job->elements * channels * filters <= CACHED_FLOATS;
+    const int64_t most = job->caches_weights ? FEW_TILES : MANY_TILES;
     job->block_tiles = nn_part_size(job->tile_count, nn_divide_up(job->tile_count, most), 1);
     if (job->block_tiles > job->tiles_across && job->block_tiles < job->tile_count)
         job->block_tiles -= job->block_tiles % job->tiles_across;

@@ -10,6 +10,10 @@
 
 /* A tile's sums take 12 of the 16 registers. */
 enum { LANES = 8, TILE_VECTORS = 2, GROUP_STEPS = 4 };
+
+/* Whether load_first and store_first cost no more than a test for them would, and take LANES too.
+ */
+enum { MASKS_ARE_FREE = false };
 typedef __m256 floats;
 
 INLINE floats splat(float x) {
@@ -62,9 +66,13 @@ INLINE floats gather_lanes(const float *x, int64_t stride, lane_mask mask, float
     return _mm256_mask_i32gather_ps(splat(rest), x, places, (floats)mask, sizeof *x);
 }
 
-/* The even elements of 2 * LANES. */
+/* The even, and the odd, elements of 2 * LANES. */
 INLINE floats even_lanes(floats low, floats high) {
     const floats mixed = _mm256_shuffle_ps(low, high, _MM_SHUFFLE(2, 0, 2, 0));
+    return (floats)_mm256_permute4x64_pd((__m256d)mixed, _MM_SHUFFLE(3, 1, 2, 0));
+}
+INLINE floats odd_lanes(floats low, floats high) {
+    const floats mixed = _mm256_shuffle_ps(low, high, _MM_SHUFFLE(3, 1, 3, 1));
     return (floats)_mm256_permute4x64_pd((__m256d)mixed, _MM_SHUFFLE(3, 1, 2, 0));
 }
 

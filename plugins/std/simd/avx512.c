@@ -10,6 +10,7 @@
 
 /* A tile's sums take 24 of the 32 registers. */
 enum { LANES = 16, TILE_VECTORS = 4, GROUP_STEPS = 1 };
+enum { MASKS_ARE_FREE = true };
 typedef __m512 floats;
 
 INLINE floats splat(float x) {
@@ -34,7 +35,9 @@ INLINE void store_first(float *y, int64_t count, floats x) {
 
 typedef __mmask16 lane_mask;
 INLINE lane_mask mask_of(uint32_t bits) {
-    return (lane_mask)bits;
+    lane_mask mask = (lane_mask)bits;
+    __asm__("" : "+k"(mask)); /* or gcc keeps it in memory, and loads it for each use */
+    return mask;
 }
 INLINE floats load_lanes(const float *x, lane_mask mask, float rest) {
     return _mm512_mask_loadu_ps(splat(rest), mask, x);
@@ -49,6 +52,12 @@ INLINE floats even_lanes(floats low, floats high) {
     const __m512i even =
         _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
     return _mm512_permutex2var_ps(low, even, high);
+}
+
+INLINE floats odd_lanes(floats low, floats high) {
+    const __m512i odd =
+        _mm512_setr_epi32(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31);
+    return _mm512_permutex2var_ps(low, odd, high);
 }
 
 INLINE floats load_halves(const uint16_t *x) {

@@ -11,6 +11,10 @@ INLINE floats silu_of(floats x) {
     return x / (times_power_of_two(parts.fraction + 1, parts.exponent) + 1);
 }
 
+INLINE floats hard_swish_of(floats x) {
+    return clamp(multiply_add(x, splat(1.0f / 6), splat(0.5f)), 0, 1) * x;
+}
+
 INLINE floats activate(simd_activation activation, floats x) {
     const float alpha = activation.alpha, beta = activation.beta;
     switch (activation.kind) {
@@ -19,7 +23,7 @@ INLINE floats activate(simd_activation activation, floats x) {
     case SIMD_LEAKY_RELU: return if_less(x, splat(0), x * alpha, x);
     case SIMD_SIGMOID: return sigmoid_of(x);
     case SIMD_HARD_SIGMOID: return clamp(x * alpha + beta, 0, 1);
-    case SIMD_HARD_SWISH: return clamp(x * (1.0f / 6) + 0.5f, 0, 1) * x;
+    case SIMD_HARD_SWISH: return hard_swish_of(x);
     case SIMD_SILU: return silu_of(x);
     case SIMD_GELU: return gelu_of(x);
     case SIMD_GELU_TANH: return gelu_tanh_of(x);
@@ -38,27 +42,49 @@ INLINE void finish_row(simd_epilogue epilogue, const float *x, int64_t count, fl
     }
 }
 
-#define FINISH_CASE(constant_kind)                                                                 \
-    case constant_kind:                                                                            \
-        own.activation.kind = constant_kind;                                                       \
-        for (int64_t i = 0; i < rows; i++) {                                                       \
-            finish_row(simd_epilogue_at(own, i, i *y_stride), x + i * x_stride, columns,           \
-                       y + i * y_stride);                                                          \
-        }                                                                                          \
+/* Runs `statement` with the kind of `activation` as a constant, so that no loop tests it. */
+#define KIND_CASE(constant, activation, statement)                                                 \
+    case constant:                                                                                 \
+        (activation).kind = constant;                                                              \
+        statement;                                                                                 \
         break;
+#define WITH_CONSTANT_KIND(activation, statement)                                                  \
+    switch ((activation).kind) {                                                                   \
+        KIND_CASE(SIMD_IDENTITY, activation, statement)                                            \
+        KIND_CASE(SIMD_CLAMP, activation, statement)                                               \
+        KIND_CASE(SIMD_LEAKY_RELU, activation, statement)                                          \
+        KIND_CASE(SIMD_SIGMOID, activation, statement)                                             \
+        KIND_CASE(SIMD_HARD_SIGMOID, activation, statement)                                        \
+        KIND_CASE(SIMD_HARD_SWISH, activation, statement)                                          \
+        KIND_CASE(SIMD_SILU, activation, statement)                                                \
+        KIND_CASE(SIMD_GELU, activation, statement)                                                \
+        KIND_CASE(SIMD_GELU_TANH, activation, statement)                                           \
+    }
+
+INLINE void finish_rows(simd_epilogue epilogue, const float *x, int64_t x_stride, int64_t rows,
+                        int64_t columns, float *y, int64_t y_stride) {
+    for (int64_t i = 0; i < rows; i++)
+        finish_row(simd_epilogue_at(epilogue, i, i * y_stride), x + i * x_stride, columns,
+                   y + i * y_stride);
+}
 
 KERNEL void finish(const simd_epilogue *epilogue, const float *x, int64_t x_stride, int64_t rows,
                    int64_t columns, float *y, int64_t y_stride) {
     simd_epilogue own = *epilogue;
-    switch (own.activation.kind) {
-        FINISH_CASE(SIMD_IDENTITY)
-        FINISH_CASE(SIMD_CLAMP)
-        FINISH_CASE(SIMD_LEAKY_RELU)
-        FINISH_CASE(SIMD_SIGMOID)
-        FINISH_CASE(SIMD_HARD_SIGMOID)
-        FINISH_CASE(SIMD_HARD_SWISH)
-        FINISH_CASE(SIMD_SILU)
-        FINISH_CASE(SIMD_GELU)
-        FINISH_CASE(SIMD_GELU_TANH)
+    WITH_CONSTANT_KIND(own.activation, finish_rows(own, x, x_stride, rows, columns, y, y_stride))
+}
+
+/* One vector's steps wait on each other, so two go together. */
+INLINE void activate_in_pairs(simd_activation activation, floats *x, int count) {
+    for (int i = 0; i + 1 < count; i += 2) {
+        const floats first = activate(activation, x[i]), second = activate(activation, x[i + 1]);
+        x[i] = first, x[i + 1] = second;
     }
+    if (count % 2) x[count - 1] = activate(activation, x[count - 1]);
+}
+
+KERNEL __attribute__((noinline)) void activate_vectors(const simd_activation *activation, floats *x,
+                                                       int count) {
+    simd_activation own = *activation;
+    WITH_CONSTANT_KIND(own, activate_in_pairs(own, x, count))
 }

@@ -65,9 +65,22 @@ typedef floats tile_row[TILE_VECTORS];
     UNROLLED for (int i = 0; i < (shape).rows; i++)                                                \
         UNROLLED for (int j = 0; j < (shape).vectors; j++)
 
-/* How many columns are left at a vector. Only the last can be short. */
-INLINE int64_t left_at(tile_shape shape, int vector, int64_t columns) {
-    return vector + 1 < shape.vectors ? LANES : columns - vector * LANES;
+/* A vector of a row of `columns`. Only the last can be short. */
+INLINE floats load_vector(tile_shape shape, const float *row, int vector, int64_t columns) {
+    const float *x = row + vector * LANES;
+    const int64_t left = columns - vector * LANES;
+    if (vector + 1 < shape.vectors) return load(x);
+    return MASKS_ARE_FREE ? load_first(x, left, 0) : load_up_to(x, left, 0);
+}
+
+INLINE void store_vector(tile_shape shape, float *row, int vector, int64_t columns, floats x) {
+    float *y = row + vector * LANES;
+    if (vector + 1 < shape.vectors)
+        store(y, x);
+    else if (MASKS_ARE_FREE)
+        store_first(y, columns - vector * LANES, x);
+    else
+        store_up_to(y, columns - vector * LANES, x);
 }
 
 INLINE void add_row(tile_shape shape, const float *const *rows, int64_t offset, const floats *b,
@@ -104,9 +117,8 @@ INLINE void fetch_ahead(simd_fetch *ahead) {
 /* A group of steps shares its counting, which saves time where the core is busy with other work
  * too. */
 INLINE void add_panel(tile_shape shape, const simd_tile *tile, bool adjacent,
-                      const float *const *rows, tile_row *sums) {
+                      const float *const *rows, const float *panel, tile_row *sums) {
     const int64_t width = shape.vectors * LANES, *offsets = tile->offsets;
-    const float *panel = tile->b;
     int64_t k = 0;
     for (const int64_t whole = tile->depth / GROUP_STEPS * GROUP_STEPS; k < whole;) {
         fetch_ahead(tile->ahead);
@@ -123,31 +135,31 @@ INLINE void add_panel(tile_shape shape, const simd_tile *tile, bool adjacent,
 
 /* The second half of the depth goes to the spare rows of `sums`. */
 INLINE void add_panel_in_halves(tile_shape shape, const simd_tile *tile, const float *const *rows,
-                                tile_row *sums) {
+                                const float *panel, tile_row *sums) {
     const int64_t width = shape.vectors * LANES, half = tile->depth / 2;
     tile_row *spare = sums + shape.rows;
+    EACH_SUM(shape, i, j) spare[i][j] = splat(0);
     for (int64_t k = 0; k < half; k++) {
-        add_step(shape, rows, tile->offsets[k], tile->b + k * width, sums);
-        add_step(shape, rows, tile->offsets[half + k], tile->b + (half + k) * width, spare);
+        add_step(shape, rows, tile->offsets[k], panel + k * width, sums);
+        add_step(shape, rows, tile->offsets[half + k], panel + (half + k) * width, spare);
     }
     if (tile->depth % 2)
-        add_step(shape, rows, tile->offsets[2 * half], tile->b + 2 * half * width, spare);
+        add_step(shape, rows, tile->offsets[2 * half], panel + 2 * half * width, spare);
     EACH_SUM(shape, i, j) sums[i][j] += spare[i][j];
 }
 
 /* The multiplications hide the time that packing takes. */
 INLINE void add_matrix(tile_shape shape, const simd_tile *tile, const float *const *rows,
-                       tile_row *sums) {
+                       int64_t column, tile_row *sums) {
     const int64_t depth = tile->depth, stride = tile->b_stride, columns = tile->columns;
     const int64_t *offsets = tile->offsets;
-    const float *row = tile->b;
-    float *panel = tile->panel;
+    const float *row = tile->b + column;
+    float *panel = tile->panel ? tile->panel + column * depth : NULL;
     for (int64_t k = 0; k < depth; k++, row += stride) {
         if (k % SIMD_FETCH_STEPS == 0) fetch_ahead(tile->ahead);
         tile_row b;
         UNROLLED
-        for (int j = 0; j < shape.vectors; j++)
-            b[j] = load_up_to(row + j * LANES, left_at(shape, j, columns), 0);
+        for (int j = 0; j < shape.vectors; j++) b[j] = load_vector(shape, row, j, columns);
         if (panel) {
             UNROLLED
             for (int j = 0; j < shape.vectors; j++, panel += LANES) store(panel, b[j]);
@@ -156,54 +168,72 @@ INLINE void add_matrix(tile_shape shape, const simd_tile *tile, const float *con
     }
 }
 
-INLINE void add_block(tile_shape shape, const float *x, int64_t stride, int64_t columns,
-                      tile_row *sums) {
-    EACH_SUM(shape, i, j) {
-        sums[i][j] += load_up_to(x + i * stride + j * LANES, left_at(shape, j, columns), 0);
+/* `row` and `column` say where a repeat lies, from the first tile. */
+INLINE void store_sums(tile_shape shape, const simd_tile *tile, int64_t row, int64_t column,
+                       tile_row *sums) {
+    const simd_epilogue *epilogue = &tile->epilogue;
+    const simd_activation *activation = &epilogue->activation;
+    const int64_t columns = tile->columns, stride = tile->c_stride, first = row * stride + column;
+    if (tile->start) {
+        const float *start = tile->start + row * tile->start_stride + column;
+        EACH_SUM(shape, i, j)
+        sums[i][j] += load_vector(shape, start + i * tile->start_stride, j, columns);
     }
+    if (epilogue->scale) {
+        EACH_SUM(shape, i, j) {
+            const floats shift = splat(epilogue->shift ? epilogue->shift[row + i] : 0);
+            sums[i][j] = multiply_add(sums[i][j], splat(epilogue->scale[row + i]), shift);
+        }
+    }
+    if (epilogue->addend) {
+        const float *addend = epilogue->addend + first;
+        EACH_SUM(shape, i, j) sums[i][j] += load_vector(shape, addend + i * stride, j, columns);
+    }
+    if (activation->kind == SIMD_CLAMP) {
+        EACH_SUM(shape, i, j) sums[i][j] = larger(splat(activation->alpha), sums[i][j]);
+        if (activation->beta < INFINITY)
+            EACH_SUM(shape, i, j) sums[i][j] = smaller(splat(activation->beta), sums[i][j]);
+    } else if (activation->kind == SIMD_HARD_SWISH) {
+        EACH_SUM(shape, i, j) sums[i][j] = hard_swish_of(sums[i][j]);
+    } else if (activation->kind != SIMD_IDENTITY) {
+        floats block[SIMD_TILE_ROWS * TILE_VECTORS];
+        EACH_SUM(shape, i, j) block[i * shape.vectors + j] = sums[i][j];
+        activate_vectors(activation, block, shape.rows * shape.vectors);
+        EACH_SUM(shape, i, j) sums[i][j] = block[i * shape.vectors + j];
+    }
+    float *c = tile->c + first;
+    EACH_SUM(shape, i, j) store_vector(shape, c + i * stride, j, columns, sums[i][j]);
 }
 
-/* A simple epilogue is done in the registers. */
-INLINE void store_sums(tile_shape shape, const simd_tile *tile, tile_row *sums) {
-    const simd_epilogue *epilogue = &tile->epilogue;
-    const simd_activation activation = epilogue->activation;
-    const int64_t columns = tile->columns, stride = tile->c_stride;
-    float *c = tile->c;
-    if (tile->start) add_block(shape, tile->start, tile->start_stride, columns, sums);
-    if (epilogue->scale || activation.kind > SIMD_CLAMP) {
-        _Alignas(64) float block[SIMD_TILE_ROWS][TILE_VECTORS * LANES];
-        EACH_SUM(shape, i, j) store(block[i] + j * LANES, sums[i][j]);
-        finish(epilogue, block[0], TILE_VECTORS * LANES, shape.rows, columns, c, stride);
-        return;
-    }
-    if (epilogue->shift) EACH_SUM(shape, i, j) sums[i][j] += epilogue->shift[i];
-    if (epilogue->addend) add_block(shape, epilogue->addend, stride, columns, sums);
-    if (activation.kind == SIMD_CLAMP)
-        EACH_SUM(shape, i, j) sums[i][j] = clamp(sums[i][j], activation.alpha, activation.beta);
-    EACH_SUM(shape, i, j) {
-        store_up_to(c + i * stride + j * LANES, left_at(shape, j, columns), sums[i][j]);
-    }
+/* The sums begin with the shift, which spares additions. */
+INLINE void multiply_once(tile_shape shape, const simd_tile *tile, int64_t row, int64_t column) {
+    const float *rows[SIMD_TILE_ROWS], *shift = tile->epilogue.scale ? NULL : tile->epilogue.shift;
+    tile_row sums[SIMD_TILE_ROWS];
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++) rows[i] = tile->a + (row + i) * tile->a_stride;
+    EACH_SUM(shape, i, j) sums[i][j] = splat(0);
+    if (shift) EACH_SUM(shape, i, j) sums[i][j] = splat(shift[row + i]);
+    const float *result = tile->epilogue.addend ? tile->epilogue.addend : tile->c;
+    EACH_SUM(shape, i, j)
+    __builtin_prefetch(result + (row + i) * tile->c_stride + column + j * LANES);
+
+    const float *panel = tile->b + (tile->b_stride ? 0 : column * tile->depth);
+    if (tile->b_stride)
+        add_matrix(shape, tile, rows, column, sums);
+    else if (shape.rows <= SIMD_THIN_ROWS && tile->thin)
+        add_panel_in_halves(shape, tile, rows, panel, sums);
+    else if (GROUP_STEPS > 1 && shape.rows > SIMD_THIN_ROWS && tile->adjacent)
+        add_panel(shape, tile, true, rows, panel, sums);
+    else
+        add_panel(shape, tile, false, rows, panel, sums);
+    store_sums(shape, tile, row, column, sums);
 }
 
 INLINE void multiply_fixed_tile(const simd_tile *tile, int row_count, int vector_count) {
-    const tile_shape shape = {row_count, vector_count}, all = {SIMD_TILE_ROWS, vector_count};
-    const float *rows[SIMD_TILE_ROWS];
-    tile_row sums[SIMD_TILE_ROWS];
-    UNROLLED
-    for (int i = 0; i < row_count; i++) rows[i] = tile->a + i * tile->a_stride;
-    EACH_SUM(all, i, j) sums[i][j] = splat(0);
-    EACH_SUM(shape, i, j) __builtin_prefetch(tile->c + i * tile->c_stride + j * LANES);
-    if (tile->epilogue.addend) EACH_SUM(shape, i, j)
-    __builtin_prefetch(tile->epilogue.addend + i * tile->c_stride + j * LANES);
-    if (tile->b_stride)
-        add_matrix(shape, tile, rows, sums);
-    else if (row_count <= SIMD_THIN_ROWS && tile->thin)
-        add_panel_in_halves(shape, tile, rows, sums);
-    else if (GROUP_STEPS > 1 && row_count > SIMD_THIN_ROWS && tile->adjacent)
-        add_panel(shape, tile, true, rows, sums);
-    else
-        add_panel(shape, tile, false, rows, sums);
-    store_sums(shape, tile, sums);
+    for (int64_t i = 0; i <= tile->repeats; i++) {
+        multiply_once((tile_shape){row_count, vector_count}, tile, tile->across ? 0 : i * row_count,
+                      tile->across ? i * vector_count * LANES : 0);
+    }
 }
 
 INLINE void multiply_fixed_rows(const simd_tile *tile, int row_count) {

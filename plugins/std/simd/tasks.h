@@ -79,6 +79,11 @@ typedef struct simd_tile {
     simd_epilogue epilogue;
     float *c;
     int64_t c_stride;
+    /* So many more tiles follow: below, with the same b, or else `across`, with the panels that
+     * follow it. One call for all spares stores, which would wait behind those of the results.
+     * `dot` takes none. */
+    int64_t repeats;
+    bool across;
     /* The whole product has at most SIMD_THIN_ROWS, and so waits on memory, which is faster when a
      * panel is read in two places at once. That rounds differently, so a tile's own rows cannot
      * decide. */
@@ -149,6 +154,7 @@ typedef struct simd_slide {
     int64_t weights_plane_stride;
     const float *bias; /* for each plane, or NULL */
     float low, high;
+    bool fetches; /* the rows that follow, which a slide with a `height` of 1 never does */
 } simd_slide;
 
 /* Whether a pass can have so many rows, which then share what they load. */

@@ -54,11 +54,12 @@ typedef struct slide_shape {
     bool weighs;
 } slide_shape;
 
-/* The lanes that lie inside a row of `width`, if the first is at `first`. */
-INLINE uint32_t lanes_inside(int64_t first, int64_t stride, int64_t width) {
+/* Which of so many lanes lie inside a row of `width`, if the first is at `first`. */
+INLINE uint32_t lanes_inside(int64_t lanes, int64_t first, int64_t stride, int64_t width) {
+    if (first >= 0 && first + lanes * stride <= width) return simd_lane_mask(0, lanes, stride);
     const int64_t begin = first < 0 ? (stride - 1 - first) / stride : 0;
     const int64_t end =
-        width - first < LANES * stride ? (width - first + stride - 1) / stride : LANES;
+        width - first < lanes * stride ? (width - first + stride - 1) / stride : lanes;
     return simd_lane_mask(begin, end, stride);
 }
 
@@ -85,13 +86,31 @@ INLINE void add_taps(slide_shape shape, const simd_slide *slide, const float *x,
     }
 }
 
-/* The processor does not foresee a walk across so many rows. Below a plane comes the next one. */
-INLINE void fetch_next_rows(const float *x, int64_t row_stride, int step, int64_t stride) {
-    x += SIMD_SLIDE_ROWS * step * row_stride;
-#pragma GCC unroll 14
-    for (int i = 0; i < SIMD_SLIDE_ROWS * step; i++, x += row_stride) {
-        __builtin_prefetch(x);
-        if (stride * LANES * sizeof *x > SIMD_LINE_BYTES) __builtin_prefetch(x + LANES);
+/* The processor does not foresee a walk across so many rows. So each vector fetches its share of
+ * the rows that come next, in the order of memory. */
+INLINE void fetch_next_rows(const float *x, int64_t row_stride, int64_t rows, int64_t column,
+                            int64_t columns) {
+    x += rows * (row_stride + column);
+    for (int64_t i = 0; i < rows * columns; i += SIMD_LINE_BYTES / sizeof *x)
+        __builtin_prefetch(x + i, 0, 2);
+}
+
+/* With a stride of 2, the odd elements of what one column of taps loads are the next column's. */
+INLINE void add_pair_of_taps(slide_shape shape, const simd_slide *slide, const float *x,
+                             uint32_t rows, strided_mask mask, const float *weights, floats *sums) {
+    const int64_t row_stride = slide->x_row_stride, taps = slide->taps;
+#pragma GCC unroll 20
+    for (int r = 0; r < (shape.rows - 1) * 2 + shape.height; r++, x += row_stride) {
+        if (__builtin_expect(!(rows >> r & 1), false)) continue;
+        const floats low = load_lanes(x, mask.low, 0), high = load_lanes(x + LANES, mask.high, 0);
+        const floats even = even_lanes(low, high), odd = odd_lanes(low, high);
+        UNROLLED
+        for (int i = 0; i < shape.rows; i++) {
+            const int h = r - 2 * i;
+            if (h < 0 || h >= shape.height) continue;
+            sums[i] = add_product(sums[i], even, splat(weights[h * taps]));
+            sums[i] = add_product(sums[i], odd, splat(weights[h * taps + 1]));
+        }
     }
 }
 
@@ -99,45 +118,54 @@ INLINE void slide_vector(slide_shape shape, const simd_slide *slide, int64_t pla
     const float *x = slide->x + plane * slide->x_plane_stride;
     const float start = !shape.weighs ? -INFINITY : slide->bias ? slide->bias[plane] : 0;
     float *y = slide->y + plane * slide->y_plane_stride + j;
-    if (shape.rows > 1 && slide->y_width > LANES && slide->pass_count > 0) {
-        fetch_next_rows(x + slide->passes->source + j * shape.stride, slide->x_row_stride,
-                        shape.height > 1 ? (int)shape.stride : 1, shape.stride);
-        fetch_next_rows(y, slide->y_row_stride, 1, 1);
+    if (shape.height > 1 && slide->fetches) {
+        fetch_next_rows(
+            x + slide->passes->source + (shape.height - shape.stride) * slide->x_row_stride,
+            slide->x_row_stride, shape.rows * shape.stride, j * shape.stride, LANES * shape.stride);
+        fetch_next_rows(y - j, slide->y_row_stride, shape.rows, j, LANES);
     }
     floats sums[SIMD_SLIDE_ROWS];
     UNROLLED
     for (int i = 0; i < shape.rows; i++) sums[i] = splat(start);
     for (int64_t t = 0; t < slide->taps; t++) {
         const int64_t first = j * shape.stride + t * slide->dilation - slide->pad;
+        const bool pairs =
+            shape.height > 1 && shape.stride == 2 && slide->dilation == 1 && t + 1 < slide->taps;
         const strided_mask mask =
-            strided_mask_of(lanes_inside(first, shape.stride, slide->x_width));
+            strided_mask_of(pairs ? lanes_inside(2 * LANES, first, 1, slide->x_width)
+                                  : lanes_inside(LANES, first, shape.stride, slide->x_width));
         for (const simd_pass *pass = slide->passes; pass < slide->passes + slide->pass_count;
              pass++) {
             const int64_t weight = plane * slide->weights_plane_stride + pass->weight + t;
-            add_taps(shape, slide, x + pass->source + first, pass->rows, mask,
-                     shape.weighs ? slide->weights + weight : NULL, sums);
+            const float *weights = shape.weighs ? slide->weights + weight : NULL;
+            if (pairs)
+                add_pair_of_taps(shape, slide, x + pass->source + first, pass->rows, mask, weights,
+                                 sums);
+            else
+                add_taps(shape, slide, x + pass->source + first, pass->rows, mask, weights, sums);
         }
+        t += pairs;
     }
+    const int64_t row_count = slide->row_count, row_stride = slide->y_row_stride;
+    const int64_t left = slide->y_width - j;
+    const float low = slide->low, high = slide->high;
     UNROLLED
-    for (int i = 0; i < shape.rows; i++, y += slide->y_row_stride) {
-        if (i < slide->row_count)
-            store_up_to(y, slide->y_width - j, clamp(sums[i], slide->low, slide->high));
-    }
+    for (int i = 0; i < shape.rows; i++, y += row_stride)
+        if (i < row_count) store_up_to(y, left, clamp(sums[i], low, high));
 }
 
-/* It takes a copy of the slide, which its stores cannot change. */
-INLINE void slide_planes(slide_shape shape, simd_slide slide) {
-    for (int64_t plane = 0; plane < slide.plane_count; plane++)
-        for (int64_t j = 0; j < slide.y_width; j += LANES) slide_vector(shape, &slide, plane, j);
+INLINE void slide_planes(slide_shape shape, const simd_slide *slide) {
+    for (int64_t plane = 0; plane < slide->plane_count; plane++)
+        for (int64_t j = 0; j < slide->y_width; j += LANES) slide_vector(shape, slide, plane, j);
 }
 
 INLINE void slide_by_stride(const simd_slide *slide, int rows, int height, bool weighs) {
     if (slide->stride == 1)
-        slide_planes((slide_shape){rows, height, 1, weighs}, *slide);
+        slide_planes((slide_shape){rows, height, 1, weighs}, slide);
     else if (slide->stride == 2)
-        slide_planes((slide_shape){rows, height, 2, weighs}, *slide);
+        slide_planes((slide_shape){rows, height, 2, weighs}, slide);
     else if (height == 1)
-        slide_planes((slide_shape){rows, 1, slide->stride, weighs}, *slide);
+        slide_planes((slide_shape){rows, 1, slide->stride, weighs}, slide);
 }
 
 KERNEL void slide_window(const simd_slide *slide) {
