@@ -5,6 +5,7 @@
 #include "basic/elements.h"
 #include "basic/symbols.h"
 #include "ops.h"
+#include "simd/reals.h"
 
 enum { X, ROIS, BATCH_INDICES };
 /* Version 10 has no COORDINATES, and so shifts nothing. */
@@ -17,11 +18,17 @@ static const char *const coordinates[] = {"output_half_pixel", "half_pixel", NUL
 /* Along one axis of a region. It also bounds the work of a bin, within which nothing polls. */
 enum { SAMPLE_LIMIT = 1 << 13 };
 
+enum { CHANNEL_GROUP = 8 };
+
 /* A place between two rows or columns, with the weight of each. */
 typedef struct sample {
-    int64_t low, high; /* as offsets in a plane; `low` is negative outside the image */
-    double low_weight, high_weight;
+    int64_t offsets[2]; /* in a plane */
+    double weights[2];
 } sample;
+
+static bool is_outside(const sample *self) {
+    return self->offsets[0] < 0;
+}
 
 typedef struct align_job {
     oph_call *call;
@@ -30,6 +37,7 @@ typedef struct align_job {
     const void *x;
     const double *rois;
     void *y;
+    int64_t plane_count, bin_count; /* of a channel of X, and of Y */
     int64_t table_length;
     sample *tables; /* two for each worker */
 } align_job;
@@ -78,12 +86,12 @@ static int64_t fill_table(const align_job *job, int64_t region, int32_t axis, sa
     for (int64_t i = 0; i < count; i++) {
         double place = along.start + ((double)i + 0.5) * along.bin_size / along.per_bin;
         place = vision_rounded(job->dtype, place);
-        table[i].low = -1;
+        table[i] = (sample){{-1, -1}, {0, 0}};
         if (place < -1 || place > (double)sizes[axis] || last < 0) continue;
         place = fmin(fmax(place, 0), (double)last);
         const int64_t low = (int64_t)place;
         const double share = place - (double)low;
-        table[i] = (sample){low * stride, std_min(low + 1, last) * stride, 1 - share, share};
+        table[i] = (sample){{low * stride, std_min(low + 1, last) * stride}, {1 - share, share}};
     }
     return (int64_t)along.per_bin;
 }
@@ -95,53 +103,80 @@ typedef struct bin {
 } bin;
 
 /* In ONNX the maximum is over the weighted corners of each sample, not over their sums. */
+static double largest_in(oph_dtype dtype, const void *plane, bin at) {
+    double largest = -INFINITY;
+    for (const sample *r = at.rows; r < at.rows + at.row_count; r++) {
+        for (const sample *c = at.columns; c < at.columns + at.column_count; c++) {
+            for (int i = 0; i < 4; i++) {
+                const int64_t place = r->offsets[i / 2] + c->offsets[i % 2];
+                const double weight = r->weights[i / 2] * c->weights[i % 2];
+                const double corner =
+                    is_outside(r) || is_outside(c) ? 0 : weight * real_get(dtype, plane, place);
+                largest = STD_LARGER_OR_NAN(largest, corner);
+            }
+        }
+    }
+    return at.row_count * at.column_count > 0 ? largest : 0;
+}
+
+/* Takes the means of `count` planes, which are `step` apart. They share the work on the tables, and
+ * their sums do not wait for one another. */
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type
-#define DEFINE_POOLING(name, T)                                                                    \
-    static double name(const T *plane, bin at, int32_t mode) {                                     \
-        double sum = 0, largest = -INFINITY;                                                       \
+#define DEFINE_MEANS(name, T)                                                                      \
+    static void name(const T *planes, int64_t step, int64_t count, bin at, T *y, int64_t y_step) { \
+        T sums[CHANNEL_GROUP] = {0};                                                               \
         for (const sample *r = at.rows; r < at.rows + at.row_count; r++) {                         \
             for (const sample *c = at.columns; c < at.columns + at.column_count; c++) {            \
-                if (r->low < 0 || c->low < 0) {                                                    \
-                    largest = STD_LARGER_OR_NAN(largest, 0);                                       \
-                    continue;                                                                      \
+                if (is_outside(r) || is_outside(c)) continue;                                      \
+                const T *above = planes + r->offsets[0], *below = planes + r->offsets[1];          \
+                const int64_t left = c->offsets[0], right = c->offsets[1];                         \
+                T weights[4];                                                                      \
+                for (int i = 0; i < 4; i++)                                                        \
+                    weights[i] = (T)(r->weights[i / 2] * c->weights[i % 2]);                       \
+                for (int64_t i = 0; i < count; i++, above += step, below += step) {                \
+                    sums[i] += (weights[0] * above[left] + weights[1] * above[right]) +            \
+                               (weights[2] * below[left] + weights[3] * below[right]);             \
                 }                                                                                  \
-                const double corners[] = {                                                         \
-                    r->low_weight * c->low_weight * plane[r->low + c->low],                        \
-                    r->low_weight * c->high_weight * plane[r->low + c->high],                      \
-                    r->high_weight * c->low_weight * plane[r->high + c->low],                      \
-                    r->high_weight * c->high_weight * plane[r->high + c->high]};                   \
-                sum += (corners[0] + corners[1]) + (corners[2] + corners[3]);                      \
-                for (int i = 0; mode == MAXIMUM && i < 4; i++)                                     \
-                    largest = STD_LARGER_OR_NAN(largest, corners[i]);                              \
             }                                                                                      \
         }                                                                                          \
-        const int64_t count = at.row_count * at.column_count;                                      \
-        return count == 0 ? 0 : mode == MAXIMUM ? largest : sum / (double)count;                   \
+        const T share = 1 / (T)std_max(at.row_count * at.column_count, 1);                         \
+        for (int64_t i = 0; i < count; i++) y[i * y_step] = sums[i] * share;                       \
     }
 // NOLINTEND(bugprone-macro-parentheses)
-DEFINE_POOLING(pool_floats, float)
-DEFINE_POOLING(pool_doubles, double)
+DEFINE_MEANS(mean_floats, float)
+DEFINE_MEANS(mean_doubles, double)
+
+static void pool_bin(const align_job *job, const void *planes, int64_t count, bin at, void *y) {
+    const int64_t step = job->plane_count, y_step = job->bin_count;
+    if (job->mode == MAXIMUM) {
+        for (int64_t i = 0; i < count; i++) {
+            const void *plane = std_at(planes, i * step, oph_dtype_size(job->dtype));
+            real_set(job->dtype, y, i * y_step, largest_in(job->dtype, plane, at));
+        }
+    } else if (job->dtype == OPH_FLOAT32) {
+        mean_floats(planes, step, count, at, y, y_step);
+    } else {
+        mean_doubles(planes, step, count, at, y, y_step);
+    }
+}
 
 static oph_code align_region(const align_job *job, int64_t region, poller *poll) {
-    const int64_t *in = oph_input(job->call, X)->shape, *out = oph_output(job->call, 0)->shape;
+    const int64_t *out = oph_output(job->call, 0)->shape, size = oph_dtype_size(job->dtype);
     const int64_t image = oph_i64(oph_input(job->call, BATCH_INDICES))[region];
     sample *rows = job->tables + 2 * poll->worker * job->table_length;
     sample *columns = rows + job->table_length;
     bin at = {.row_count = fill_table(job, region, 0, rows),
               .column_count = fill_table(job, region, 1, columns)};
-    int64_t index = region * out[1] * out[2] * out[3];
-    for (int64_t channel = 0; channel < out[1]; channel++) {
-        const void *plane =
-            std_at(job->x, (image * in[1] + channel) * in[2] * in[3], oph_dtype_size(job->dtype));
+    for (int64_t channel = 0; channel < out[1]; channel += CHANNEL_GROUP) {
+        const int64_t count = std_min(CHANNEL_GROUP, out[1] - channel);
+        const void *planes = std_at(job->x, (image * out[1] + channel) * job->plane_count, size);
+        char *y = std_at(job->y, (region * out[1] + channel) * job->bin_count, size);
         for (int64_t row = 0; row < out[2]; row++) {
-            for (int64_t column = 0; column < out[3]; column++, index++) {
-                STD_TRY(poll_after(poll, 16 * (1 + at.row_count * at.column_count)));
+            for (int64_t column = 0; column < out[3]; column++, y += size) {
+                STD_TRY(poll_after(poll, 8 * count * (1 + at.row_count * at.column_count)));
                 at.rows = rows + row * at.row_count;
                 at.columns = columns + column * at.column_count;
-                if (job->dtype == OPH_FLOAT32)
-                    ((float *)job->y)[index] = (float)pool_floats(plane, at, job->mode);
-                else
-                    ((double *)job->y)[index] = pool_doubles(plane, at, job->mode);
+                pool_bin(job, planes, count, at, y);
             }
         }
     }
@@ -182,7 +217,10 @@ static oph_code check_regions(oph_call *call, align_job *job) {
 oph_code vision_roi_align(oph_call *call) {
     const oph_tensor *x = oph_input(call, X), *y = oph_output(call, 0);
     if (oph_count(y) == 0) return OPH_OK;
-    align_job job = {.call = call, .dtype = std_working_dtype(x->dtype)};
+    align_job job = {.call = call,
+                     .dtype = std_working_dtype(x->dtype),
+                     .plane_count = x->shape[2] * x->shape[3],
+                     .bin_count = y->shape[2] * y->shape[3]};
     job.x = std_elements_as(call, x, job.dtype);
     job.rois = std_elements_as(call, oph_input(call, ROIS), OPH_FLOAT64);
     job.y = std_draft_as(call, y, job.dtype);
