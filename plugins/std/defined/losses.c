@@ -10,8 +10,8 @@ static const char *const reductions[] = {"none", "sum", "mean", NULL};
 static const char *const reducing[] = {
     "result = Identity(losses) ",
     "result = ReduceSum<keepdims = 0>(losses) ",
-    "total = ReduceSum<keepdims = 0>(losses) total_weight = ReduceSum<keepdims = 0>(counted) "
-    "result = Div(total, total_weight) "};
+    ("total = ReduceSum<keepdims = 0>(losses) total_weight = ReduceSum<keepdims = 0>(counted) "
+     "result = Div(total, total_weight) ")};
 
 /* An ignored sample reads class 0, whose score is then dropped, since it may be infinite. */
 oph_code def_likelihood_loss(oph_call *call, const char **out_definition) {

@@ -106,7 +106,9 @@ def suppressing(draw):
 @maker("RoiAlign")
 def aligning(draw):
     dtype, count = draw.dtype(among=["float", "double"]), draw.number(1, 5)
-    x = draw.tensor([2, draw.choice([1, 3, 11]), draw.number(1, 9), draw.number(1, 9)], dtype, -1, 1)
+    x = draw.tensor(
+        [2, draw.choice([1, 3, 11]), draw.number(1, 9), draw.number(1, 9)], dtype, -1, 1
+    )
     corners = np.sort(draw.tensor([count, 2, 2], dtype, -3, 12), axis=1)
     return draw.node(
         x,

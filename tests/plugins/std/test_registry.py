@@ -67,6 +67,12 @@ def test_each_version_in_force_from_opset_7_is_registered(plugin):
     assert (plugin["domain"], plugin["version"]) == ("", opsets[-1])
 
 
+def test_every_op_with_a_function_body_is_there_but_that_of_sequences():
+    own = [schema for schema in defs.get_all_schemas_with_history() if not schema.domain]
+    having = {s.name for s in own if s.has_function or s.has_context_dependent_function}
+    assert having - OPS == {"SequenceMap"}
+
+
 def test_arguments_have_the_names_forms_and_types_of_the_schema(plugin):
     for op in plugin["ops"]:
         schema = defs.get_schema(op["name"], op["since"])

@@ -59,7 +59,7 @@ def _all_along_axis(use: Use) -> Layout:
     return use.along([use.attribute("axis")])
 
 
-def _by_first_axis(*positions: int, never: Sequence[int] = ()) -> Rule:
+def _by_first_axis(*positions: int, never: Sequence[int] = ()) -> Callable[[Use], Layout]:
     """Of an op that treats each item of the first axis of these inputs by itself, if it has none
     of those in `never`."""
 
