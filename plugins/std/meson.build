@@ -15,6 +15,7 @@ subdir('quantized')
 subdir('defined')
 subdir('signal')
 subdir('vision')
+subdir('fused')
 subdir('grad')
 
 std_plugin = shared_module(

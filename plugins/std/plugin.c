@@ -8,6 +8,7 @@
  * only in ways that the signature does not show, such as types that ophost lacks. */
 #include "basic/ops.h"
 #include "defined/ops.h"
+#include "fused/ops.h"
 #include "grad/ops.h"
 #include "nn/epilogue.h"
 #include "nn/ops.h"
@@ -45,6 +46,7 @@ static const oph_op *const ops[] = {
 /* These rows use macros of those above. */
 #include "defined/early.inc"
 #include "defined/ops.inc"
+#include "fused/ops.inc"
 #include "grad/ops.inc"
 #include "nn/epilogues.inc"
 #include "quantized/ops.inc"

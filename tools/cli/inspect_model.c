@@ -28,6 +28,13 @@ static void print_values(const char *heading, const oph_value_info *const *value
     }
 }
 
+static void print_rewrite(const oph_rewrite_info *rewrite) {
+    const oph_op_info *op = rewrite->op;
+    printf("  %s%s%s replaces ", op->domain, *op->domain ? "." : "", op->name);
+    for (int64_t i = 0; i < rewrite->node_count; i++)
+        printf("%s%s", rewrite->nodes[i], i + 1 < rewrite->node_count ? ", " : "\n");
+}
+
 void print_model(const oph_graph_info *graph) {
     printf("model \"%s\", %" PRId64 " node%s\n", or_empty(graph->name), graph->node_count,
            graph->node_count == 1 ? "" : "s");
@@ -35,6 +42,8 @@ void print_model(const oph_graph_info *graph) {
     print_values("outputs", graph->outputs, graph->output_count, 0);
     print_values("other values", graph->values, graph->value_count,
                  OPH_VALUE_INPUT | OPH_VALUE_OUTPUT);
+    if (graph->rewrite_count) puts("\nrewrites");
+    for (int64_t i = 0; i < graph->rewrite_count; i++) print_rewrite(graph->rewrites[i]);
     if (graph->library_count) puts("\nplugins");
     for (int64_t i = 0; i < graph->library_count; i++) {
         const oph_library_info *plugin = oph_library_describe(graph->libraries[i]);
@@ -96,6 +105,14 @@ static void print_node(json_printer *out, const oph_node *node) {
     json_print_close(out, '}');
 }
 
+static void print_rewrite_json(json_printer *out, const oph_rewrite_info *rewrite) {
+    json_print_open(out, NULL, '{');
+    json_print_text(out, "domain", rewrite->op->domain);
+    json_print_text(out, "op", rewrite->op->name);
+    print_names(out, "nodes", rewrite->nodes, rewrite->node_count);
+    json_print_close(out, '}');
+}
+
 static void print_needed_plugin(json_printer *out, const oph_library_info *plugin) {
     json_print_open(out, NULL, '{');
     json_print_text(out, "domain", plugin->domain);
@@ -112,6 +129,9 @@ void print_model_json(const oph_graph_info *graph, const step_listing *steps) {
     print_values_json(out, "values", graph->values, graph->value_count);
     json_print_open(out, "nodes", '[');
     for (int64_t i = 0; i < graph->node_count; i++) print_node(out, graph->nodes[i]);
+    json_print_close(out, ']');
+    json_print_open(out, "rewrites", '[');
+    for (int64_t i = 0; i < graph->rewrite_count; i++) print_rewrite_json(out, graph->rewrites[i]);
     json_print_close(out, ']');
     json_print_open(out, "plugins", '[');
     for (int64_t i = 0; i < graph->library_count; i++)

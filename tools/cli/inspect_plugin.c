@@ -14,6 +14,8 @@ static const struct {
     {OPH_OP_LOADS_RESOURCE, "loads a resource"},
     {OPH_OP_HAS_STATE, "has state"},
     {OPH_OP_PREPARES, "prepares inputs"},
+    {OPH_OP_HAS_DEFINITION, "has a definition"},
+    {OPH_OP_REPLACES_DEFINITION, "replaces nodes"},
 };
 enum { OP_TRAIT_COUNT = sizeof op_traits / sizeof *op_traits };
 
@@ -54,6 +56,7 @@ static void print_indented(const char *text) {
 static void print_op(const oph_library_info *plugin, const oph_op_info *op) {
     printf("\n%s\n", op->signature);
     print_indented(op->doc);
+    if (op->definition) print_indented(op->definition);
     printf("    [since %" PRId64, op->since);
     if (strcmp(op->domain, plugin->domain) != 0) printf(", domain \"%s\"", op->domain);
     for (int i = 0; i < OP_TRAIT_COUNT; i++)
@@ -96,6 +99,7 @@ static void print_op_json(json_printer *out, const oph_op_info *op) {
         if (op->flags & op_traits[i].flag) json_print_text(out, NULL, op_traits[i].name);
     json_print_close(out, ']');
     json_print_text(out, "gradient", op->gradient);
+    json_print_text(out, "definition", op->definition);
     json_print_close(out, '}');
 }
 

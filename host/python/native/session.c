@@ -54,12 +54,14 @@ static PyObject *session_open(Session *self, PyObject *arguments) {
     oph_session_options options = {.size = sizeof options};
     int keep_on_device = 0;
     int strict_shapes = 0;
-    if (!PyArg_ParseTuple(arguments, "O!lkl|zpp", graph_type, &graph, &options.threads,
+    int rewrites = 1;
+    if (!PyArg_ParseTuple(arguments, "O!lkl|zppp", graph_type, &graph, &options.threads,
                           &options.memory_limit, &options.deadline_microseconds, &options.device,
-                          &keep_on_device, &strict_shapes))
+                          &keep_on_device, &strict_shapes, &rewrites))
         return NULL;
     if (keep_on_device) options.flags |= OPH_SESSION_KEEP_ON_DEVICE;
     if (strict_shapes) options.flags |= OPH_SESSION_STRICT_SHAPES;
+    if (!rewrites) options.flags |= OPH_SESSION_NO_REWRITES;
     Py_DECREF(session_close(self, NULL));
     oph_session *session = NULL;
     oph_error *error = NULL;

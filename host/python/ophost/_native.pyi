@@ -153,6 +153,7 @@ class Session:
         device: str | None = ...,
         keep_on_device: bool = ...,
         strict_shapes: bool = ...,
+        rewrites: bool = ...,
         /,
     ) -> dict[str, Any]: ...
     def _open_fork(self, parent: Session, /) -> None: ...

@@ -33,6 +33,7 @@ oph_code error_known_code(oph_code code);
 #define FAULT_UNWRITTEN "unwritten output"
 #define FAULT_STRING "bad string"
 #define FAULT_SHAPE "shape disagrees with inference"
+#define FAULT_DEFINITION "bad definition"
 #define FAULT_CRASH "crash"
 #define FAULT_MISUSE "misuse of the host"
 

@@ -185,3 +185,11 @@ bool op_name_is_internal(const struct op *op, const char *name) {
     const char *domain = op->info.domain;
     return *name == '_' && (!*domain || strncmp(domain, own, sizeof own - 1) == 0);
 }
+
+enum cast_kind cast_kind_of(const char *domain, const char *op) {
+    return *domain                   ? NOT_A_CAST
+           : !strcmp(op, "Cast")     ? CAST
+           : !strcmp(op, "CastLike") ? CAST_LIKE
+           : !strcmp(op, "Identity") ? IDENTITY
+                                     : NOT_A_CAST;
+}

@@ -101,4 +101,9 @@ struct block *operation_certain_branch(const struct operation *operation);
  * domain and in ophost's own, those that start with an underscore are kept for gradients. */
 bool op_name_is_internal(const struct op *op, const char *name);
 
+enum cast_kind { NOT_A_CAST, CAST, CAST_LIKE, IDENTITY };
+
+/* ONNX's ops that change nothing when their input already has the type of their output. */
+enum cast_kind cast_kind_of(const char *domain, const char *op);
+
 #endif

@@ -6,6 +6,7 @@
 
 #include "base/running.h"
 #include "compile/infer/infer.h"
+#include "compile/rewrite/pattern.h"
 #include "formats/definition.h"
 
 struct expander {
@@ -48,7 +49,7 @@ static oph_error *find_text(struct compiler *compiler, const struct operation *o
                             const char **out_text) {
     const oph_op *descriptor = &operation->site.op->descriptor;
     *out_text = descriptor->definition;
-    if (!descriptor->define) return NULL;
+    if (!descriptor->define) return *out_text ? NULL : spelling_choose(operation, out_text);
     if (has_vague_input(operation))
         return error_new(OPH_INVALID_ARGUMENT, "the gradient of its definition needs the types and "
                                                "the ranks of its inputs; declare them");
@@ -61,6 +62,15 @@ static oph_error *find_text(struct compiler *compiler, const struct operation *o
     return *out_text ? NULL : error_misuse("`define` succeeded, but gave no text");
 }
 
+/* Consumes an error that no other inputs would mend. */
+static oph_error *blame(oph_error *error) {
+    oph_code code = oph_error_code(error);
+    if (code == OPH_OK || code == OPH_OUT_OF_MEMORY || code == OPH_LIMIT_EXCEEDED) return error;
+    oph_error *fault = error_fault(FAULT_DEFINITION, code, "%s", oph_error_message(error));
+    oph_error_release(error);
+    return fault;
+}
+
 static oph_error *find_definition(struct compiler *compiler, const struct operation *operation,
                                   oph_graph **out_graph) {
     enum { BYTES_PER_WORK = 64 };
@@ -68,24 +78,27 @@ static oph_error *find_definition(struct compiler *compiler, const struct operat
     TRY(find_text(compiler, operation, &text));
     TRY(compiler_spend(compiler, (int64_t)(strlen(text) / BYTES_PER_WORK)));
     if ((*out_graph = map_get(&compiler->definitions, text))) return NULL;
-    oph_error *error = definition_parse(&compiler->program->arena, text, out_graph);
-    if (error) return error_prefix(error, "in its definition, at ");
-    if ((*out_graph)->formals.count)
-        return error_new(OPH_INVALID_ARGUMENT,
-                         "its definition sets the attribute \"%s\", as only a spelling may",
-                         (*out_graph)->formals.items[0].name);
+    TRY(blame(error_prefix(definition_parse(&compiler->program->arena, text, out_graph),
+                           "in its definition, at ")));
     NEED(map_put_copy(&compiler->arena, &compiler->definitions, text, *out_graph));
-    return error_prefix(survey_add_definition(&compiler->survey, *out_graph),
-                        "in its definition: ");
+    return blame(
+        error_prefix(survey_add_definition(&compiler->survey, *out_graph), "in its definition: "));
+}
+
+/* Whether a run may show a shape function more of an input: its shape, or the elements of one that
+ * could be sizes or settings. */
+static bool may_show_more(const struct variable *input) {
+    const oph_type *type = &input->fact.type;
+    return !input->constant &&
+           (!dtype_is_float(type->dtype) || !shape_is_known(type) ||
+            oph_count(&(oph_tensor){.rank = type->rank, .shape = type->dims}) <= OPH_MAX_VALUES);
 }
 
 /* Whether a run could give the op inputs that its signature or its shape function refuses. */
 static bool needs_check(const struct operation *operation) {
-    for (int64_t i = 0; operation->site.op->descriptor.infer && i < operation->site.input_count;
-         i++) {
-        const struct variable *input = operation->inputs[i];
-        if (input && (!input->fact.type.dtype || !shape_is_known(&input->fact.type))) return true;
-    }
+    const struct site *site = &operation->site;
+    for (int64_t i = 0; site->op->descriptor.infer && i < site->input_count; i++)
+        if (operation->inputs[i] && may_show_more(operation->inputs[i])) return true;
     return !operation_surely_fits(operation);
 }
 
@@ -132,7 +145,7 @@ static oph_error *lower_apart(struct expander *expander, struct block *block,
     TRY(location_error(location, find_definition(expander->compiler, operation, &graph)));
     operation_list before = block->operations;
     block->operations = (operation_list){0};
-    oph_error *error = lower_definition(expander->compiler, block, operation, graph);
+    oph_error *error = blame(lower_definition(expander->compiler, block, operation, graph));
     *out_operations = block->operations;
     block->operations = before;
     return error;

@@ -24,6 +24,24 @@ static void drop_captures(const struct folder *folder, struct block *block) {
     block->captures.count = kept;
 }
 
+/* CastLike reads only the type of its second input. Where that is known, an empty constant takes
+ * its place, so that the cast of a constant can be folded and the input is not kept for it. */
+static oph_error *settle_cast_like(struct program *program, struct block *block,
+                                   struct operation *operation) {
+    const struct op *op = operation->kind == OPERATION_OP ? operation->site.op : NULL;
+    if (!op || operation->is_refused || cast_kind_of(op->info.domain, op->info.name) != CAST_LIKE)
+        return NULL;
+    struct variable **like = &operation->inputs[1];
+    oph_dtype dtype = (*like)->fact.type.dtype;
+    if (!dtype || (*like)->constant) return NULL;
+    oph_value *empty = NULL;
+    NEED(*like = variable_create(program, block, (*like)->name));
+    TRY(value_allocate(program->arena.host, dtype, 1, (const int64_t[]){0}, &empty));
+    oph_error *error = variable_set_constant(program, *like, empty);
+    oph_value_release(empty);
+    return error;
+}
+
 static oph_error *fold_block(const struct folder *folder, struct block *block) {
     for (int64_t i = 0; i < block->captures.count; i++)
         if (block->captures.items[i]->outer->constant)
@@ -31,13 +49,14 @@ static oph_error *fold_block(const struct folder *folder, struct block *block) {
     int64_t kept = 0;
     for (int64_t i = 0; i < block->operations.count; i++) {
         struct operation *operation = block->operations.items[i];
+        TRY(settle_cast_like(folder->evaluator->program, block, operation));
         TRY(evaluate_operation(folder->evaluator, operation));
         if (operation_is_spent(operation)) continue;
         block->operations.items[kept++] = operation;
         for (int j = 0; j < 2 && operation->bodies[j]; j++)
             TRY(fold_block(folder, operation->bodies[j]));
         for (int64_t j = 0; block->parent && j < operation_read_count(operation); j++)
-            if (operation_read_at(operation, j))
+            if (operation_read_at(operation, j) && operation_read_at(operation, j)->outer)
                 folder->is_read[operation_read_at(operation, j)->id] = true;
     }
     block->operations.count = kept;

@@ -95,10 +95,11 @@ SINCE2(6, 22,
        IN_PLACE(1)),
 SINCE2(14, 22, "HardSwish(X: T[*S]) -> (Y: T[*S]) where T: float",
        "x times the HardSigmoid of x, with alpha 1/6.", std_hard_swish, GRADIENT(HardSwish),
+       SPELLINGS(hard_swish_spellings),
        IN_PLACE(1)),
 SINCE1(20, "Gelu<approximate: string = \"none\">(X: T[*S]) -> (Y: T[*S]) where T: float",
        "x times the normal distribution function of x, exactly or in its tanh form.", std_gelu,
-       std_gelu_infer, GRADIENT(Gelu), IN_PLACE(1)),
+       std_gelu_infer, GRADIENT(Gelu), SPELLINGS(gelu_spellings), IN_PLACE(1)),
 
 /* ---- Conversion. `saturate` and `round_mode` matter only to types that ophost lacks. ---- */
 

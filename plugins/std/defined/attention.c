@@ -141,32 +141,35 @@ static void write_inputs(def_text *text, int32_t rank) {
                   REAL(nothing, 0.0, q) REAL(hidden, -inf, q));
 }
 
-/* Makes `name` the product of `left`, which has a matrix for each head of the queries, and `right`.
- * The queries that share a head of `right` become the rows of one matrix, so it is not repeated. */
-static void write_product(def_text *text, bool shares, const char *name, const char *left,
-                          const char *right) {
-    if (!shares) {
-        def_add(text, "%s = MatMul(%s, %s) ", name, left, right);
-        return;
-    }
-    def_add(text, "%s_inner = Shape<start = 3>(%s) ", name, left);
-    def_add(text, "%s_stacking = Concat<axis = 0>(stacked_front, %s_inner) ", name, name);
-    def_add(text, "%s_rows = Reshape<allowzero = 1>(%s, %s_stacking) ", name, left, name);
-    def_add(text, "%s_stacked = MatMul(%s_rows, %s) ", name, name, right);
-    def_add(text, "%s_outer = Shape<start = 3>(%s) ", name, right);
-    def_add(text, "%s_sizes = Concat<axis = 0>(front, %s_outer) ", name, name);
-    def_add(text, "%s = Reshape<allowzero = 1>(%s_stacked, %s_sizes) ", name, name, name);
+/* From here on the heads are two axes: those of the keys, and then the queries that share each. So
+ * keys and values are broadcast, and not repeated. fused/spellings.c knows the nodes that follow. */
+static const char grouping[] =
+    SIZE_OF(batch, q, 0, 1) SIZE_OF(heads, q, 1, 2) SIZE_OF(shared_heads, present_key, 1, 2)
+    "sharers = Div(heads, shared_heads) q_matrix = Shape<start = 2>(q) "
+    "q_sizes = Concat<axis = 0>(batch, shared_heads, sharers, q_matrix) "
+    "grouped_q = Reshape<allowzero = 1>(q, q_sizes) " INTEGERS(group_axis, 2)
+    "grouped_k = Unsqueeze(present_key, group_axis) "
+    "values = CastLike(present_value, q) grouped_v = Unsqueeze(values, group_axis) ";
+
+/* Makes `bias` from one that has a head for each of the queries', or only one. */
+static void group_bias(def_text *text, int number) {
+    def_add(text, INTEGERS(ones, 1, 1, 1, 1) "whole = Expand(bias%d, ones) ", number);
+    def_add(text, "%s", SIZE_OF(bias_batch, whole, 0, 1) SIZE_OF(bias_heads, whole, 1, 2)
+        "bias_shared = Min(bias_heads, shared_heads) bias_sharers = Div(bias_heads, bias_shared) "
+        "bias_matrix = Shape<start = 2>(whole) "
+        "bias_sizes = Concat<axis = 0>(bias_batch, bias_shared, bias_sharers, bias_matrix) "
+        "bias = Reshape<allowzero = 1>(whole, bias_sizes) ");
 }
 
-static const char stacking[] =
-    "front = Shape<end = 3>(q) "
-    SIZE_OF(batch, q, 0, 1) SIZE_OF(heads, q, 1, 2) SIZE_OF(shared_heads, present_key, 1, 2)
-    "sharers = Div(heads, shared_heads) "
-    "stacked_rows = Mul(sharers, query_count) "
-    "stacked_front = Concat<axis = 0>(batch, shared_heads, stacked_rows) ";
+/* Makes `name` from `grouped`, with the heads as one axis again. */
+static void ungroup(def_text *text, const char *name, const char *grouped) {
+    def_add(text, "%s_matrix = Shape<start = 3>(%s) ", name, grouped);
+    def_add(text, "%s_sizes = Concat<axis = 0>(batch, heads, %s_matrix) ", name, name);
+    def_add(text, "%s = Reshape<allowzero = 1>(%s, %s_sizes) ", name, grouped, name);
+}
 
 /* Makes `stage0` and `stage1`. Each factor takes the root of the scale, so that less overflows. */
-static void write_scores(def_text *text, bool shares) {
+static void write_scores(def_text *text) {
     def_add(text, "%s", text->call->attributes[SCALE]
         ? "stated = Constant<value_float = @scale>() " AS_FLOAT64(scale, stated)
         : "width = Shape<start = 3>(q) " AS_FLOAT64(real_width, width)
@@ -174,9 +177,9 @@ static void write_scores(def_text *text, bool shares) {
     def_add(text, "magnitude = Abs(scale) root = Sqrt(magnitude) "
                   "sign = Sign(scale) signed_root = Mul(sign, root) "
                   "q_factor = CastLike(signed_root, q) k_factor = CastLike(root, q) "
-                  "scaled_q = Mul(q, q_factor) scaled_k = Mul(present_key, k_factor) "
-                  "columns = Transpose<perm = [0, 1, 3, 2]>(scaled_k) ");
-    write_product(text, shares, "stage0", "scaled_q", "columns");
+                  "scaled_q = Mul(grouped_q, q_factor) scaled_k = Mul(grouped_k, k_factor) "
+                  "columns = Transpose<perm = [0, 1, 2, 4, 3]>(scaled_k) "
+                  "stage0 = MatMul(scaled_q, columns) ");
     def_add(text, "%s", oph_float_attribute(text->call, SOFTCAP) > 0
         ? REAL(cap, @softcap, q)
           "relative = Div(stage0, cap) limited = Tanh(relative) stage1 = Mul(limited, cap) "
@@ -255,9 +258,10 @@ static void write_weights(def_text *text) {
         write_softmax(text, "stage3", "stage2");
         return;
     }
-    def_add(text, "stage2 = Add(stage1, bias%d) "
+    group_bias(text, last);
+    def_add(text, "stage2 = Add(stage1, bias) "
                   "peaks = ReduceMax(stage2, last_axis) is_blind = Equal(peaks, hidden) "
-                  "finite = Where(is_blind, nothing, stage2) ", last);
+                  "finite = Where(is_blind, nothing, stage2) ");
     write_softmax(text, "weights", "finite");
     def_add(text, "stage3 = Where(is_blind, nothing, weights) ");
 }
@@ -267,16 +271,15 @@ static void write_weights(def_text *text) {
 oph_code def_attention(oph_call *call, const char **out_definition) {
     attention self;
     STD_TRY(read_sizes(call, &self));
-    const bool shares = !oph_dim_is_known(self.keys.count) || self.keys.count != self.queries.count;
     def_text text = {.call = call};
     write_inputs(&text, self.rank);
-    if (shares) def_add(&text, "%s", stacking);
-    write_scores(&text, shares);
+    def_add(&text, "%s", grouping);
+    write_scores(&text);
     write_weights(&text);
-    def_add(&text, "qk_matmul_output = Identity(stage%" PRId64 ") ",
+    def_add(&text, "shown = Identity(stage%" PRId64 ") grouped_y = MatMul(stage3, grouped_v) ",
             oph_int_attribute(call, STAGE));
-    def_add(&text, "values = CastLike(present_value, q) ");
-    write_product(&text, shares, "mixed", "stage3", "values");
+    ungroup(&text, "qk_matmul_output", "shown");
+    ungroup(&text, "mixed", "grouped_y");
     def_restore_layout(&text, self.rank, "Y", "mixed");
     return def_finish(&text, out_definition);
 }

@@ -31,6 +31,12 @@ typedef struct simd_level {
     void (*normalize)(const float *x, const float *scale, const float *bias, float *y,
                       int64_t count, float epsilon, double *out_mean, double *out_factor);
     void (*softmax)(const float *x, float *y, int64_t count, bool logarithm);
+    /* x = exp(x + mask - the largest of those), where `mask` may be NULL. It returns their sum,
+     * which is zero if all were -inf. */
+    float (*weigh)(float *x, const float *mask, int64_t count);
+    /* y = x / sqrt(the mean of its squares + epsilon) * scale, where `scale` may be NULL. */
+    void (*divide_by_rms)(const float *x, const float *scale, float *y, int64_t count,
+                          float epsilon);
     /* The softmax of each column, where the rows of x and y are `stride` apart. */
     void (*softmax_columns)(const float *x, float *y, int64_t rows, int64_t columns,
                             int64_t stride);

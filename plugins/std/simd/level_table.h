@@ -5,6 +5,7 @@
 #include "epilogue_kernels.h"
 #include "product_kernels.h"
 #include "row_kernels.h"
+#include "transformer_kernels.h"
 #include "window_kernels.h"
 #include "winograd_kernels.h"
 
@@ -16,6 +17,8 @@ const simd_level LEVEL = {.name = LEVEL_NAME,
                           .standardize = standardize_row,
                           .normalize = normalize_row,
                           .softmax = softmax_row,
+                          .weigh = weigh_row,
+                          .divide_by_rms = divide_by_rms_row,
                           .softmax_columns = softmax_columns,
                           .narrower = NARROWER_LEVEL,
                           .lanes = LANES,

@@ -40,10 +40,11 @@ class Options(NamedTuple):
     keep_on_device: bool
     pickle_limit: int
     strict_shapes: bool = False
+    rewrites: bool = True
 
     @property
-    def native(self) -> tuple[int, int, int, str | None, bool, bool]:
-        return (*self[:5], self.strict_shapes)
+    def native(self) -> tuple[int, int, int, str | None, bool, bool, bool]:
+        return (*self[:5], self.strict_shapes, self.rewrites)
 
 
 class File(NamedTuple):

@@ -45,6 +45,7 @@ class Session(_native.Session):
     given as bytes finds its files. `device` is for the nodes that name none.
     With `keep_on_device`, an output that a device computed is a DeviceArray.
     With `strict_shapes`, a run fails if it contradicts a shape that the model's file declares.
+    Without `rewrites`, no op replaces the nodes that spell out its definition.
     A pickle of the session takes up to `pickle_limit` bytes of the files that the model names.
 
     `inputs` and `outputs` give the Type of each by name.
@@ -68,6 +69,7 @@ class Session(_native.Session):
         device: str | None = None,
         keep_on_device: bool = False,
         strict_shapes: bool = False,
+        rewrites: bool = True,
         pickle_limit: int = 64 << 20,
         host: Host | None = None,
     ) -> None:
@@ -79,6 +81,7 @@ class Session(_native.Session):
             bool(keep_on_device),
             count_option("pickle_limit", pickle_limit),
             bool(strict_shapes),
+            bool(rewrites),
         )
         if folder is not None and not isinstance(model, _Bytes):
             raise ArgumentError("folder is only for a model that is given as bytes")

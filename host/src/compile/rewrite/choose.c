@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compile/rewrite/pattern.h"
+#include "compile/rewrite/values.h"
 #include "formats/definition.h"
 #include "loader/loader.h"
 
@@ -48,6 +49,48 @@ oph_error *library_check_definitions(const oph_library *library) {
             TRY(locate(op, j, check_text(library->arena.host, op, text_at(op, j))));
     }
     return NULL;
+}
+
+/* ---- A spelling as a definition ---- */
+
+static bool is_referred_to(const oph_graph *graph, const char *attribute) {
+    for (int64_t i = 0; i < graph->nodes.count; i++) {
+        const struct node_details *details = &graph->nodes.items[i]->details;
+        for (int64_t j = 0; j < details->reference_count; j++)
+            if (strcmp(details->references[j].source, attribute) == 0) return true;
+    }
+    return false;
+}
+
+static bool holds_for(const struct pattern *pattern, const struct operation *operation) {
+    const struct site *site = &operation->site;
+    bool holds = true;
+    for (int64_t i = 0; i < site->input_count; i++)
+        holds &= !operation->inputs[i] || pattern->inputs[i];
+    for (int64_t i = 0; i < site->output_count; i++)
+        holds &= !operation->outputs[i] || pattern->outputs[i];
+    for (int64_t i = 0; holds && i < site->op->signature.attributes.count; i++) {
+        const oph_attribute_info *info = &site->op->signature.attributes.items[i];
+        const struct setting *setting = &pattern->settings[i];
+        if (!setting->depth && is_referred_to(pattern->graph, info->name)) continue;
+        const oph_attribute *value = setting->depth ? &setting->value : info->default_value;
+        holds = value && site->attributes[i] ? values_equal(value, site->attributes[i], 0)
+                                             : value == site->attributes[i];
+    }
+    return holds;
+}
+
+oph_error *spelling_choose(const struct operation *operation, const char **out_text) {
+    const struct op *op = operation->site.op;
+    for (int64_t i = 0; (*out_text = text_at(op, i)); i++) {
+        struct arena arena = {.host = op->library->arena.host};
+        struct pattern *pattern = NULL;
+        oph_error *error = pattern_read(&arena, op, *out_text, &pattern);
+        bool holds = !error && holds_for(pattern, operation);
+        arena_free(&arena);
+        if (error || holds) return locate(op, i, error);
+    }
+    return error_new(OPH_UNSUPPORTED, "it has no kernel, and no spelling for these arguments");
 }
 
 /* ---- Choosing ---- */

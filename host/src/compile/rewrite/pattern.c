@@ -12,14 +12,6 @@ struct reader {
     struct map terms; /* by name */
 };
 
-enum cast_kind cast_kind_of(const char *domain, const char *op) {
-    return *domain                   ? NOT_A_CAST
-           : !strcmp(op, "Cast")     ? CAST
-           : !strcmp(op, "CastLike") ? CAST_LIKE
-           : !strcmp(op, "Identity") ? IDENTITY
-                                     : NOT_A_CAST;
-}
-
 /* ---- Terms ---- */
 
 static oph_error *add_term(struct reader *reader, const char *name, struct term **out_term) {

@@ -3,6 +3,7 @@
 #ifndef OPHOST_COMPILE_REWRITE_PATTERN_H
 #define OPHOST_COMPILE_REWRITE_PATTERN_H
 
+#include "compile/build.h"
 #include "compile/survey.h"
 
 enum { PATTERN_NODE_LIMIT = 256 };
@@ -29,11 +30,6 @@ struct term {
     int32_t depth;             /* as in a setting */
     struct variable *variable; /* NULL for an input that is absent */
 };
-
-enum cast_kind { NOT_A_CAST, CAST, CAST_LIKE, IDENTITY };
-
-/* ONNX's ops that change nothing when their input already has the type of their output. */
-enum cast_kind cast_kind_of(const char *domain, const char *op);
 
 struct pattern_node {
     const struct node *node;
@@ -68,7 +64,10 @@ MUST_USE oph_error *pattern_read(struct arena *arena, const struct op *op, const
 MUST_USE oph_error *pattern_resolve(struct arena *arena, const struct catalog *catalog,
                                     struct pattern *pattern);
 
-/* In choose.c: the patterns of the loaded plugins that the model has the ops for, in the order in
+/* In choose.c: the first of an op's spellings that holds for these attributes and arguments. */
+MUST_USE oph_error *spelling_choose(const struct operation *operation, const char **out_text);
+
+/* Also there: the patterns of the loaded plugins that the model has the ops for, in the order in
  * which they are tried. */
 MUST_USE oph_error *patterns_choose(const struct survey *survey, struct arena *arena,
                                     pattern_list *out_patterns);

@@ -1,0 +1,1 @@
+std_sources += files('attention.c', 'rows.c', 'spellings.c')
