@@ -146,9 +146,10 @@ SINCE2(1, 11, HARDMAX(1, "1 at the first largest element of the axes from `axis`
        .definition = "rows = Flatten<axis = @axis>(input) marks = Hardmax(rows) "
        "shape = Shape(input) output = Reshape<allowzero = 1>(marks, shape)"),
 SINCE1(13, HARDMAX(-1, "1 at the first largest element along `axis`, and 0 elsewhere."),
-       .definition = "best = ArgMax<axis = @axis>(input) ones = Equal(best, best) "
-       "shape = Shape(input) zeros = ConstantOfShape<value = bool[1] {0}>(shape) "
-       "marks = ScatterElements<axis = @axis>(zeros, best, ones) output = CastLike(marks, input)"),
+       .definition = INTEGER(axis, @axis) INTEGER(one, 1) "peaks = ReduceMax(input, axis) "
+       "ties = Equal(input, peaks) nans = IsNaN(input) wins = Or(ties, nans) "
+       "counted = Cast<to = 7>(wins) so_far = CumSum(counted, axis) is_first = Equal(so_far, one) "
+       "marks = And(wins, is_first) output = CastLike(marks, input)"),
 
 /* ---- Reductions ---- */
 

@@ -83,3 +83,9 @@ def test_an_ignored_sample_may_have_an_infinite_score():
 
 def test_a_byte_becomes_a_proper_bool():
     assert run("BitCast", np.uint8([0, 1, 2]), to=9).view(np.uint8).tolist() == [0, 1, 1]
+
+
+def test_hardmax_marks_the_first_winner_as_argmax_does_and_takes_an_empty_axis():
+    x = np.float32([[1, 3, 3], [9, NAN, NAN], [-INF, -INF, -INF]])
+    assert_same(run("Hardmax", x), np.eye(3, dtype="f")[x.argmax(1)])
+    assert run("Hardmax", x[:, :0]).shape == (3, 0)
