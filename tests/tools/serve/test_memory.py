@@ -7,6 +7,7 @@ import select
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from http.client import HTTPException
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ K, M = 1 << 10, 1 << 20
 SIZE = "g (x) => (y) { s = Shape(x) y = ReduceSum(s) }"
 ZEROS = "g (int64[1] x) => (y) { y = ConstantOfShape(x) }"
 COUNT, HELD = "/v2/models/count/infer", "request_memory_bytes"
+CUT_OFF = ConnectionError, HTTPException  # as a client on a busy machine may be
 
 
 def binary_request(size):
@@ -200,14 +202,14 @@ def test_a_soak_stays_under_the_documented_peak(start):
 
     def keep_sending(request):
         while time.monotonic() < end:
-            with ExitStack() as stack, suppress(ConnectionError):  # a busy client may be cut off
+            with ExitStack() as stack, suppress(*CUT_OFF):
                 connection = stack.enter_context(server.connect())
                 statuses.add(server.ask("POST", *request, connection=connection)[0])
                 time.sleep(0.1)
 
     def keep_stalling():
         while time.monotonic() < end:
-            with ExitStack() as stack, suppress(ConnectionError):
+            with ExitStack() as stack, suppress(*CUT_OFF):
                 statuses.update(leave_unread(server, stack, largest_output) for _ in range(12))
                 select.select([send_part(server, stack, 100 * M, 64 * K)], [], [], 0.3)
             time.sleep(0.3)

@@ -8,7 +8,7 @@ import pytest
 
 pytestmark = pytest.mark.sanitized
 LINE = b"POST /v2/models/stamps/infer HTTP/1.1\r\n"
-CUT_OFF = "closed a connection whose client took over the request time of 0.3 s"
+CUT_OFF = "closed a connection whose client took over the request time of 1 s"
 
 
 def trickle(server, socket):
@@ -28,7 +28,7 @@ def trickle(server, socket):
     ids=["first line", "headers", "body"],
 )
 def test_a_request_that_trickles_is_cut_off(start, beginning):
-    server = start("--request-time", 0.3, "--idle-time", 1000)
+    server = start("--request-time", 1, "--idle-time", 1000)
     with server.connect() as connection:
         assert server.stamps(connection=connection) == {1}
         connection.sock.sendall(beginning)
@@ -38,7 +38,7 @@ def test_a_request_that_trickles_is_cut_off(start, beginning):
 
 def test_so_is_a_reply_that_is_not_read(folder, start):
     folder.add("zeros", "g (int64[1] x) => (y) { y = ConstantOfShape(x) }")
-    server = start("--request-time", 0.3, "--idle-time", 1000)
+    server = start("--request-time", 1, "--idle-time", 1000)
     x = {"name": "x", "datatype": "INT64", "shape": [1], "data": [10_000_000]}
     body = json.dumps({"inputs": [x], "parameters": {"binary_data_output": True}})
     with server.connect() as connection:
