@@ -87,8 +87,12 @@ def test_its_files_are_found_from_its_own_folder(root, tmp_path):
     word = ophost.Model(folder / "step.onnxtxt")([2], phones)[2]
     graph = ophost.Graph(word)
     assert results(graph, phones=["T"]) == [["cat"]]
-    copy = pickle.loads(pickle.dumps(ophost.Session(graph)))
-    assert copy.run({"phones": ["B"]})["output"] == "cab"
+    (tmp_path / "loop.txt").write_text("0 0 1 1\n")
+    handle = ophost.load_op_library("fst").open_fst_load(filename=tmp_path / "loop.txt")
+    start = ophost.load_op_library("fst").open_fst_start.node(handle)
+    for outputs in (word, [word, start]):
+        copy = pickle.loads(pickle.dumps(ophost.Session(outputs)))
+        assert copy.run({"phones": ["B"]})["output"] == "cab"
     graph.save(folder / "outer.onnx")
     assert results(folder / "outer.onnx", phones=["T"]) == [["cat"]]
     with pytest.raises(ophost.ArgumentError, match="save this one in the same folder"):

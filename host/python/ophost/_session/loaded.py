@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from .. import _native
 from .._graph.called import CALLED_DOMAIN, Callee
 from .._graph.symbols import Symbol
 from .._runtime.host import Host, host_or_default
@@ -15,8 +16,6 @@ from .._values.paths import PathLike
 from .._values.types import Type, merge_types
 from . import model as models
 from .eager import apply_or_run, read_operand
-
-_HAS_DEFAULT = 4  # OPH_VALUE_CONSTANT
 
 
 class Model:
@@ -40,7 +39,9 @@ class Model:
         description = loaded.native.infer()
         self._name = re.sub(r"\W", "_", stem, flags=re.ASCII) or "model"
         self._callee = Callee(loaded.native, self.host, loaded.resolve_paths(description))
-        self._optional = {name for name, _, flags in description["inputs"] if flags & _HAS_DEFAULT}
+        self._optional = {
+            name for name, _, flags in description["inputs"] if flags & _native.VALUE_CONSTANT
+        }
         self._output_count = len(description["outputs"])
         self.inputs, self.outputs = (
             {name: Type(*type) for name, type, _ in description[side]}

@@ -92,7 +92,7 @@ class Source:
                 description = native.infer()
             plugins, full_paths = (
                 _plugin_paths(description),
-                Model(native).resolve_paths(description),
+                Model(native, called_paths=emitter.callees.full_paths).resolve_paths(description),
             )
         packed = [self._pack_plugin(path) for path in plugins]
         options = self.options

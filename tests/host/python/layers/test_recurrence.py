@@ -219,6 +219,8 @@ def test_an_op_along_time_is_refused_for_different_lengths(std, sequences):
         lambda x: ophost.map_fn(lambda one: one - std.reduce_mean(one, [0]), x),
         lambda x: ophost.map_fn(lambda one: one / std.reduce_max(one), x),
         lambda x: ophost.map_fn(lambda one: std.softmax(one, axis=0), x),
+        lambda x: ophost.while_loop(None, lambda y: std.softmax(y, axis=1), [x], max_steps=1),
+        ophost.Model(b"g (x) => (y) { y = Softmax<axis = 1>(x) }").__call__,
         lambda x: ophost.map_fn(
             lambda one: ophost.scan(lambda s, v: (s + v,) * 2, [np.zeros(3, "f")], [one])[1], x
         ),
