@@ -34,8 +34,8 @@ void def_split_heads(def_text *text, int32_t rank, const char *name, const char 
         def_add(text, "%s = Identity(%s) ", name, value);
         return;
     }
-    def_add(text, "%s_sizes = Constant<value_ints = [0, 0, %" PRId64 ", -1]>() ", name, count);
-    def_add(text, "%s_by_step = Reshape(%s, %s_sizes) ", name, value, name);
+    def_add(text, "%s_layout = Constant<value_ints = [0, 0, %" PRId64 ", -1]>() ", name, count);
+    def_add(text, "%s_by_step = Reshape(%s, %s_layout) ", name, value, name);
     def_add(text, "%s = Transpose<perm = [0, 2, 1, 3]>(%s_by_step) ", name, name);
 }
 
@@ -45,6 +45,6 @@ void def_restore_layout(def_text *text, int32_t rank, const char *name, const ch
         return;
     }
     def_add(text, "%s_by_step = Transpose<perm = [0, 2, 1, 3]>(%s) ", name, value);
-    def_add(text, "%s_sizes = Constant<value_ints = [0, 0, -1]>() ", name);
-    def_add(text, "%s = Reshape(%s_by_step, %s_sizes) ", name, name, name);
+    def_add(text, "%s_layout = Constant<value_ints = [0, 0, -1]>() ", name);
+    def_add(text, "%s = Reshape(%s_by_step, %s_layout) ", name, name, name);
 }
