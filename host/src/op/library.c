@@ -14,7 +14,10 @@ const char *domain_canonical(const char *domain) {
 }
 
 const char *op_full_name(struct arena *arena, const char *domain, const char *name) {
-    return arena_format(arena, "%s%s%s", domain, *domain ? "." : "", name);
+    /* It is made for each op that is loaded, for which printf is too slow. */
+    char *full = ARENA_NEW(arena, char, strlen(domain) + strlen(name) + 2);
+    if (full) stpcpy(stpcpy(stpcpy(full, domain), *domain ? "." : ""), name);
+    return full;
 }
 
 /* Replaces a string, unless it is NULL, with a copy. */
@@ -216,7 +219,21 @@ static oph_error *index_op(oph_library *library, struct op *op) {
     return raise_domain_version(library, op->info.domain, op->info.since);
 }
 
-static oph_error *add_op(oph_library *library, const oph_op *theirs, const oph_op_info **out_info) {
+/* The versions of an op often have one signature, and follow one another in a plugin's list. */
+static oph_error *read_signature(struct op *op, const struct op *previous) {
+    oph_library *library = op->library;
+    if (previous && strcmp(previous->descriptor.signature, op->descriptor.signature) == 0) {
+        op->descriptor.signature = previous->descriptor.signature;
+        op->signature = previous->signature;
+        return NULL;
+    }
+    NEED(keep(library, &op->descriptor.signature));
+    return signature_parse(&library->arena, op->descriptor.signature,
+                           library->info.flags & OPH_PLUGIN_BFLOAT16, &op->signature);
+}
+
+static oph_error *add_op(oph_library *library, const oph_op *theirs, const struct op *previous,
+                         const oph_op_info **out_info) {
     struct op *op = ARENA_NEW(&library->arena, struct op, 1);
     NEED(op);
     op->library = library;
@@ -229,12 +246,10 @@ static oph_error *add_op(oph_library *library, const oph_op *theirs, const oph_o
     if (!descriptor->signature) return error_new(OPH_INVALID_ARGUMENT, "an op has no signature");
     descriptor->domain =
         descriptor->domain ? domain_canonical(descriptor->domain) : library->info.domain;
-    NEED(keep(library, &descriptor->signature) && keep(library, &descriptor->doc) &&
-         keep(library, &descriptor->domain) && keep(library, &descriptor->gradient) &&
-         keep(library, &descriptor->samples) && keep(library, &descriptor->definition) &&
-         keep_list(library, &descriptor->spellings));
-    TRY(signature_parse(&library->arena, descriptor->signature,
-                        library->info.flags & OPH_PLUGIN_BFLOAT16, &op->signature));
+    NEED(keep(library, &descriptor->doc) && keep(library, &descriptor->domain) &&
+         keep(library, &descriptor->gradient) && keep(library, &descriptor->samples) &&
+         keep(library, &descriptor->definition) && keep_list(library, &descriptor->spellings));
+    TRY(read_signature(op, previous));
     NEED(op->full_name = op_full_name(&library->arena, descriptor->domain, op->signature.name));
     if (descriptor->gradient)
         NEED(op->gradient_name = qualify(library, descriptor->domain, descriptor->gradient));
@@ -289,7 +304,8 @@ static oph_error *add_parts(oph_library *library, const oph_plugin *plugin) {
     const oph_op_info **ops = ARENA_NEW(&library->arena, const oph_op_info *, info->op_count);
     NEED(info->ops = ops);
     for (int64_t i = 0; plugin->ops && plugin->ops[i]; i++)
-        TRY(add_op(library, plugin->ops[i], &ops[i]));
+        TRY(add_op(library, plugin->ops[i], i ? CONTAINER_OF(ops[i - 1], struct op, info) : NULL,
+                   &ops[i]));
     for (int64_t i = 0; plugin->kernels && plugin->kernels[i]; i++)
         TRY(add_kernel(library, plugin->kernels[i]));
     for (int64_t i = 0; plugin->devices && plugin->devices[i]; i++)
