@@ -94,8 +94,24 @@ oph_code nn_conv_infer(oph_call *call) {
                             oph_input_type(call, B));
 }
 
+static bool is_widened(const oph_tensor *weights) {
+    return weights->dtype != nn_working_dtype(weights->dtype);
+}
+
+/* The blob has the weights in Winograd's form, if that suits them; and then in float32, if they are
+ * narrower. So that of float32 weights is the first alone. */
 oph_code nn_conv_prepare(oph_call *call, int64_t input, const oph_tensor *value) {
-    return input == W ? nn_winograd_prepare(call, value) : OPH_OK;
+    if (input != W) return OPH_OK;
+    const int64_t transformed = nn_winograd_count(call, value);
+    const int64_t widened = is_widened(value) ? oph_count(value) : 0;
+    if (transformed + widened == 0) return OPH_OK;
+    float *blob = oph_allocate_prepared(call, (uint64_t)(transformed + widened) * sizeof(float));
+    if (!blob) return OPH_FAILED;
+    if (widened) std_convert(value->dtype, value->data, OPH_FLOAT32, blob + transformed, widened);
+    if (transformed)
+        nn_winograd_transform(widened ? blob + transformed : value->data, value->shape[0],
+                              value->shape[1], blob);
+    return OPH_OK;
 }
 
 nn_convolution nn_convolution_of(oph_call *call, const oph_tensor *x, const oph_tensor *weights) {
@@ -259,18 +275,23 @@ oph_code nn_convolve_float32(oph_call *call, const nn_convolution *convolution,
 }
 
 oph_code nn_conv(oph_call *call) {
-    const oph_tensor *x = oph_input(call, X), *y = oph_output(call, 0);
+    const oph_tensor *x = oph_input(call, X), *w = oph_input(call, W), *y = oph_output(call, 0);
     if (oph_count(y) == 0) return OPH_OK;
     nn_convolution convolution;
     const void *bias;
-    STD_TRY(nn_convolution_read(call, x, oph_input(call, W), &convolution));
+    STD_TRY(nn_convolution_read(call, x, w, &convolution));
     STD_TRY(nn_read(call, x, &convolution.x));
-    STD_TRY(nn_read(call, oph_input(call, W), &convolution.weights));
+    const float *blob = call->prepared[W];
+    const int64_t transformed = blob ? nn_winograd_count(call, w) : 0;
+    if (blob && is_widened(w))
+        convolution.weights = blob + transformed;
+    else
+        STD_TRY(nn_read(call, w, &convolution.weights));
     STD_TRY(nn_read(call, oph_input(call, B), &bias));
     STD_TRY(nn_draft(call, y, &convolution.y));
     if (convolution.dtype == OPH_FLOAT32) {
         convolution.epilogue.shift = bias;
-        STD_TRY(nn_convolve_float32(call, &convolution, call->prepared[W]));
+        STD_TRY(nn_convolve_float32(call, &convolution, transformed ? blob : NULL));
     } else {
         STD_TRY(convolve_unfolded(call, &convolution, bias));
     }

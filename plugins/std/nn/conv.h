@@ -49,8 +49,8 @@ POLL_RESULT oph_code nn_fill_with_bias(oph_call *call, const oph_tensor *y, cons
 oph_code nn_convolve_backwards(oph_call *call, const nn_convolution *convolution, const void *y,
                                void *x);
 
-/* Computes a float32 `y` that is not empty, with its epilogue. `transformed` is what
- * nn_conv_prepare made of the weights, or NULL. */
+/* Computes a float32 `y` that is not empty, with its epilogue. `transformed` is from
+ * nn_winograd_transform, or NULL. */
 oph_code nn_convolve_float32(oph_call *call, const nn_convolution *convolution,
                              const float *transformed);
 
@@ -67,8 +67,11 @@ bool nn_regions_suit(const nn_convolution *convolution, const nn_volume *volume)
 oph_code nn_convolve_by_regions(oph_call *call, const nn_convolution *convolution,
                                 const nn_volume *volume);
 
-/* In `prepare`: transforms the weights if Winograd's method suits them and the attributes. */
-oph_code nn_winograd_prepare(oph_call *call, const oph_tensor *weights);
+/* How many floats the transformed weights take, or zero if Winograd's method does not suit them or
+ * the attributes. */
+int64_t nn_winograd_count(oph_call *call, const oph_tensor *weights);
+void nn_winograd_transform(const float *weights, int64_t filters, int64_t channels,
+                           float *transformed);
 
 /* Leaves the work undone if the image is too small for it to pay, or if it meets a number that is
  * not finite, which it would spread to other windows. */

@@ -180,7 +180,29 @@ static void pool_plainly(void *context, int64_t begin, int64_t end, poller *poll
 
 /* ---- The vector path ---- */
 
-static oph_code pool_by_sliding(oph_call *call, const pool_job *job, const nn_volume *volume,
+/* A large window is quicker taken along the rows first, and then across them. */
+static oph_code slide_along_rows(oph_call *call, nn_volume *volume, nn_sliding *sliding) {
+    nn_axis *columns = &volume->axes[NN_COLUMNS];
+    const int64_t height = volume->tap_count / columns->kernel,
+                  rows = volume->input_count / columns->input;
+    if (volume->tap_count <= 2 * (height + columns->kernel) || columns->output > columns->input)
+        return OPH_OK;
+    const nn_volume along = {{nn_identity_axis(1), nn_identity_axis(rows), *columns},
+                             volume->input_count,
+                             rows * columns->output,
+                             columns->kernel};
+    float *sums = nn_scratch(call, OPH_FLOAT32, sliding->plane_count, along.output_count);
+    if (!sums) return OPH_FAILED;
+    STD_TRY(nn_slide(call, &(nn_sliding){&along, sliding->x, sums, sliding->plane_count,
+                                         .weights = sliding->weights}));
+    sliding->x = sums;
+    *columns = nn_identity_axis(columns->output);
+    volume->input_count = along.output_count;
+    volume->tap_count = height;
+    return OPH_OK;
+}
+
+static oph_code pool_by_sliding(oph_call *call, const pool_job *job, nn_volume *volume,
                                 int64_t planes) {
     const nn_window *window = &job->window;
     nn_sliding sliding = {volume, job->x, job->y, .plane_count = planes};
@@ -193,6 +215,7 @@ static oph_code pool_by_sliding(oph_call *call, const pool_job *job, const nn_vo
         sliding.weights = ones;
         sliding.divisors = divisors;
     }
+    STD_TRY(slide_along_rows(call, volume, &sliding));
     return nn_slide(call, &sliding);
 }
 

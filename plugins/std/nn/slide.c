@@ -64,6 +64,31 @@ static oph_code slide_rows(poller *poll, const slide_job *job, simd_slide *slide
     return OPH_OK;
 }
 
+/* A signal has one row, whose sums would each wait for the one before. So where it reads no
+ * padding, neighbouring vectors go as the rows of a slide. */
+static oph_code slide_signal(poller *poll, const slide_job *job, simd_slide slide, float *y) {
+    const nn_axis *columns = &job->sliding->volume->axes[NN_COLUMNS];
+    const int64_t lanes = job->level->lanes;
+    const nn_span inner = nn_span_inside(-columns->pad_before, columns->stride, columns->output,
+                                         columns->input - nn_axis_reach(columns) + 1);
+    simd_pass pass = {0};
+    slide.passes = &pass;
+    slide.pass_count = 1;
+    slide.x_row_stride = lanes * columns->stride;
+    slide.y_row_stride = lanes;
+    for (int64_t first = 0; first < columns->output; first += slide.row_count * lanes) {
+        const int64_t vectors = first < inner.begin ? 0 : (inner.end - first) / lanes;
+        slide.row_count = std_min(std_max(vectors, 1), SIMD_SLIDE_ROWS);
+        pass.rows = simd_lane_mask(0, slide.row_count, 1);
+        slide.y = y + first;
+        slide.y_width = std_min(lanes, columns->output - first);
+        slide.pad = columns->pad_before - first * columns->stride;
+        job->level->slide(&slide);
+        STD_TRY(poll_after(poll, slide.plane_count * slide.row_count * lanes * slide.taps));
+    }
+    return OPH_OK;
+}
+
 static oph_code slide_layer(poller *poll, const slide_job *job, simd_slide *slide, int64_t layer,
                             float *planes) {
     const nn_axis *rows = &job->sliding->volume->axes[NN_ROWS];
@@ -96,8 +121,13 @@ static oph_code slide_group(poller *poll, const slide_job *job, int64_t first, i
     slide.plane_count = count;
     if (slide.weights) slide.weights += channel * slide.weights_plane_stride;
     if (!job->finishes) slide.bias = epilogue.shift;
-    for (int64_t layer = 0; layer < sliding->volume->axes[NN_LAYERS].output; layer++)
-        STD_TRY(slide_layer(poll, job, &slide, layer, y));
+    const nn_axis *axes = sliding->volume->axes;
+    if (nn_axis_is_unit(&axes[NN_LAYERS]) && nn_axis_is_unit(&axes[NN_ROWS])) {
+        STD_TRY(slide_signal(poll, job, slide, y));
+    } else {
+        for (int64_t layer = 0; layer < axes[NN_LAYERS].output; layer++)
+            STD_TRY(slide_layer(poll, job, &slide, layer, y));
+    }
 
     const simd_level *level = simd_level_in_use();
     if (job->finishes) {
@@ -131,7 +161,7 @@ oph_code nn_slide(oph_call *call, const nn_sliding *sliding) {
     const nn_volume *volume = sliding->volume;
     const nn_axis *rows = &volume->axes[NN_ROWS], *columns = &volume->axes[NN_COLUMNS];
     const simd_activation activation = sliding->epilogue.activation;
-    const bool shares_rows = sliding->weights && simd_slide_takes(rows->kernel, rows->stride) &&
+    const bool shares_rows = simd_slide_takes(rows->kernel, rows->stride, sliding->weights) &&
                              rows->stride == columns->stride &&
                              (rows->stride == 1 || rows->dilation == 1);
     slide_job job = {sliding, simd_level_in_use(),

@@ -7,7 +7,7 @@ enum { MOST_TAPS = 1 << 14 };
 bool nn_volume_of(const nn_window *window, nn_volume *out_volume) {
     if (!simd_level_in_use()->slide || window->input_count == 0 || window->tap_count > MOST_TAPS)
         return false;
-    const nn_axis unit = {.input = 1, .output = 1, .kernel = 1, .stride = 1, .dilation = 1};
+    const nn_axis unit = nn_identity_axis(1);
     *out_volume = (nn_volume){
         {unit, unit, unit}, window->input_count, window->output_count, window->tap_count};
     nn_axis *last = out_volume->axes + NN_COLUMNS;
@@ -19,7 +19,7 @@ bool nn_volume_of(const nn_window *window, nn_volume *out_volume) {
             continue;
         }
         if (std_max(axis->stride, axis->dilation) > SIMD_LONGEST_STRIDE) return false;
-        if (!nn_axis_is_identity(last) || last->input > 1) {
+        if (!nn_axis_is_unit(last)) {
             if (last == out_volume->axes) return false;
             last--;
         }

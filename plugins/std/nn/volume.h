@@ -17,10 +17,18 @@ typedef struct nn_volume {
  * are left, or the window is vast. */
 bool nn_volume_of(const nn_window *window, nn_volume *out_volume);
 
+static inline nn_axis nn_identity_axis(int64_t size) {
+    return (nn_axis){.input = size, .output = size, .kernel = 1, .stride = 1, .dilation = 1};
+}
+
 /* Whether each position reads the one element at its own place. */
 static inline bool nn_axis_is_identity(const nn_axis *axis) {
     return axis->kernel == 1 && axis->pad_before == 0 && axis->input == axis->output &&
            (axis->stride == 1 || axis->input == 1);
+}
+
+static inline bool nn_axis_is_unit(const nn_axis *axis) {
+    return axis->input == 1 && nn_axis_is_identity(axis);
 }
 
 /* Where a tap of a position reads along an axis. */

@@ -74,22 +74,21 @@ static void transform_panel(const float *weights, int64_t channels, int64_t filt
     }
 }
 
-oph_code nn_winograd_prepare(oph_call *call, const oph_tensor *weights) {
-    if (!suits(call, weights)) return OPH_OK;
-    const simd_level *level = simd_level_in_use();
+int64_t nn_winograd_count(oph_call *call, const oph_tensor *weights) {
+    if (!suits(call, weights)) return 0;
     const int64_t filters = weights->shape[0], channels = weights->shape[1];
-    const int64_t size = tile_size(channels, filters), depth = (size + 2) * (size + 2) * channels;
-    const void *data;
-    STD_TRY(nn_read(call, weights, &data));
-    float *transformed = oph_allocate_prepared(
-        call, (uint64_t)(depth * nn_panel_width(level, filters)) * sizeof(float));
-    if (!transformed) return OPH_FAILED;
-    for (int64_t first = 0; first < filters; first += level->panel_columns) {
-        transform_panel((const float *)data + first * channels * SIDE * SIDE, channels,
-                        std_min(level->panel_columns, filters - first), size,
-                        transformed + first * depth);
+    const int64_t span = tile_size(channels, filters) + 2;
+    return span * span * channels * nn_panel_width(simd_level_in_use(), filters);
+}
+
+void nn_winograd_transform(const float *weights, int64_t filters, int64_t channels,
+                           float *transformed) {
+    const int64_t size = tile_size(channels, filters), width = simd_level_in_use()->panel_columns;
+    for (int64_t first = 0; first < filters; first += width) {
+        transform_panel(weights + first * channels * SIDE * SIDE, channels,
+                        std_min(width, filters - first), size,
+                        transformed + first * (size + 2) * (size + 2) * channels);
     }
-    return OPH_OK;
 }
 
 /* ---- The image ---- */
@@ -325,10 +324,11 @@ oph_code nn_convolve_by_winograd(oph_call *call, const nn_convolution *convoluti
                         .tiles_across = nn_divide_up(window->axes[1].output, size)};
     const int64_t tiles = job.tiles_down * job.tiles_across;
     *out_done = false;
-    if (tiles <= SIMD_TILE_ROWS ||
-        3 * tiles * job.elements > 2 * window->output_count * SIDE * SIDE)
-        return OPH_OK;
     job.tile_count = convolution->batch * tiles;
+    const int64_t direct_products =
+        nn_round_up(window->output_count, job.level->lanes) * SIDE * SIDE;
+    if (job.tile_count <= SIMD_TILE_ROWS || 3 * tiles * job.elements > 2 * direct_products)
+        return OPH_OK;
     choose_blocks(call, &job);
 
     int64_t *offsets = nn_scratch(call, OPH_INT64, 1, channels);

@@ -101,10 +101,13 @@ INLINE void add_step(tile_shape shape, const float *const *rows, int64_t offset,
     add_row(shape, rows, offset, b, sums);
 }
 
+/* Narrow tiles take short steps, and so fetch after more of them. */
+enum { FETCH_STEPS = SIMD_FETCH_STEPS * GROUP_STEPS };
+
 INLINE void fetch_ahead(simd_fetch *ahead) {
     if (!ahead || ahead->count <= 0) return;
     int64_t done = ahead->done;
-    for (int64_t line = ahead->rate; line > 0; line--) {
+    for (int64_t line = ahead->rate * GROUP_STEPS; line > 0; line--) {
         __builtin_prefetch(ahead->piece + done, 0, 2);
         if ((done += SIMD_LINE_BYTES) < ahead->bytes) continue;
         done = 0;
@@ -122,7 +125,7 @@ INLINE void add_panel(tile_shape shape, const simd_tile *tile, bool adjacent,
     int64_t k = 0;
     for (const int64_t whole = tile->depth / GROUP_STEPS * GROUP_STEPS; k < whole;) {
         fetch_ahead(tile->ahead);
-        const int64_t end = whole - k < SIMD_FETCH_STEPS ? whole : k + SIMD_FETCH_STEPS;
+        const int64_t end = whole - k < FETCH_STEPS ? whole : k + FETCH_STEPS;
         for (; k < end; k += GROUP_STEPS) {
             UNROLLED
             for (int i = 0; i < GROUP_STEPS; i++, panel += width)
@@ -156,7 +159,7 @@ INLINE void add_matrix(tile_shape shape, const simd_tile *tile, const float *con
     const float *row = tile->b + column;
     float *panel = tile->panel ? tile->panel + column * depth : NULL;
     for (int64_t k = 0; k < depth; k++, row += stride) {
-        if (k % SIMD_FETCH_STEPS == 0) fetch_ahead(tile->ahead);
+        if (k % FETCH_STEPS == 0) fetch_ahead(tile->ahead);
         tile_row b;
         UNROLLED
         for (int j = 0; j < shape.vectors; j++) b[j] = load_vector(shape, row, j, columns);
@@ -214,8 +217,11 @@ INLINE void multiply_once(tile_shape shape, const simd_tile *tile, int64_t row, 
     EACH_SUM(shape, i, j) sums[i][j] = splat(0);
     if (shift) EACH_SUM(shape, i, j) sums[i][j] = splat(shift[row + i]);
     const float *result = tile->epilogue.addend ? tile->epilogue.addend : tile->c;
-    EACH_SUM(shape, i, j)
-    __builtin_prefetch(result + (row + i) * tile->c_stride + column + j * LANES);
+    result += row * tile->c_stride + column;
+    EACH_SUM(shape, i, j) {
+        if (j * sizeof(floats) % SIMD_LINE_BYTES == 0)
+            __builtin_prefetch(result + i * tile->c_stride + j * LANES);
+    }
 
     const float *panel = tile->b + (tile->b_stride ? 0 : column * tile->depth);
     if (tile->b_stride)
@@ -249,6 +255,7 @@ INLINE void multiply_fixed_rows(const simd_tile *tile, int row_count) {
 
 /* ---- Products whose vectors run along the depth ---- */
 
+/* With one column, the time goes to reading a, so the next tile's rows are fetched. */
 INLINE void add_dots(tile_shape shape, const simd_tile *tile, const float *b, int64_t k,
                      int64_t left, tile_row *sums) {
     tile_row columns;
@@ -257,7 +264,9 @@ INLINE void add_dots(tile_shape shape, const simd_tile *tile, const float *b, in
         columns[j] = load_up_to(b + j * tile->b_stride + k, left, 0);
     UNROLLED
     for (int i = 0; i < shape.rows; i++) {
-        const floats a = load_up_to(tile->a + i * tile->a_stride + k, left, 0);
+        const float *row = tile->a + i * tile->a_stride + k;
+        if (shape.vectors == 1) __builtin_prefetch(row + shape.rows * tile->a_stride, 0, 2);
+        const floats a = load_up_to(row, left, 0);
         UNROLLED
         for (int j = 0; j < shape.vectors; j++) sums[i][j] = add_product(sums[i][j], a, columns[j]);
     }

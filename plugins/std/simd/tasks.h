@@ -124,7 +124,7 @@ typedef struct simd_unfolding {
 
 /* ---- Sliding windows ---- */
 
-enum { SIMD_SLIDE_ROWS = 7 };
+enum { SIMD_SLIDE_ROWS = 8 };
 
 /* Some rows of a window's taps: `height` of them, from the weights at `weight` on. */
 typedef struct simd_pass {
@@ -148,7 +148,7 @@ typedef struct simd_slide {
     int64_t plane_count;
     const simd_pass *passes;
     int64_t pass_count;
-    int64_t height; /* 1, or one that simd_slide_takes with weights */
+    int64_t height; /* 1, or one that simd_slide_takes */
     int64_t taps, stride, dilation, pad;
     const float *weights;
     int64_t weights_plane_stride;
@@ -158,8 +158,8 @@ typedef struct simd_slide {
 } simd_slide;
 
 /* Whether a pass can have so many rows, which then share what they load. */
-static inline bool simd_slide_takes(int64_t height, int64_t stride) {
-    return (height == 3 || height == 5 || height == 7) && stride <= 2;
+static inline bool simd_slide_takes(int64_t height, int64_t stride, bool weighs) {
+    return (height == 3 || (weighs && (height == 5 || height == 7))) && stride <= 2;
 }
 
 /* ---- Winograd's transforms ---- */

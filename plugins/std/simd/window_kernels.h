@@ -72,7 +72,7 @@ INLINE void add_taps(slide_shape shape, const simd_slide *slide, const float *x,
     for (int h = 0; h < shape.height; h++)
         column[h] = splat(shape.weighs ? weights[h * slide->taps] : 0);
     const int64_t row_stride = slide->x_row_stride;
-#pragma GCC unroll 20
+#pragma GCC unroll 24
     for (int r = 0; r < (shape.rows - 1) * step + shape.height; r++, x += row_stride) {
         if (__builtin_expect(!(rows >> r & 1), false)) continue;
         const floats tap = load_strided(x, shape.stride, mask, shape.weighs ? 0 : -INFINITY);
@@ -99,7 +99,7 @@ INLINE void fetch_next_rows(const float *x, int64_t row_stride, int64_t rows, in
 INLINE void add_pair_of_taps(slide_shape shape, const simd_slide *slide, const float *x,
                              uint32_t rows, strided_mask mask, const float *weights, floats *sums) {
     const int64_t row_stride = slide->x_row_stride, taps = slide->taps;
-#pragma GCC unroll 20
+#pragma GCC unroll 24
     for (int r = 0; r < (shape.rows - 1) * 2 + shape.height; r++, x += row_stride) {
         if (__builtin_expect(!(rows >> r & 1), false)) continue;
         const floats low = load_lanes(x, mask.low, 0), high = load_lanes(x + LANES, mask.high, 0);
@@ -129,8 +129,8 @@ INLINE void slide_vector(slide_shape shape, const simd_slide *slide, int64_t pla
     for (int i = 0; i < shape.rows; i++) sums[i] = splat(start);
     for (int64_t t = 0; t < slide->taps; t++) {
         const int64_t first = j * shape.stride + t * slide->dilation - slide->pad;
-        const bool pairs =
-            shape.height > 1 && shape.stride == 2 && slide->dilation == 1 && t + 1 < slide->taps;
+        const bool pairs = shape.weighs && shape.height > 1 && shape.stride == 2 &&
+                           slide->dilation == 1 && t + 1 < slide->taps;
         const strided_mask mask =
             strided_mask_of(pairs ? lanes_inside(2 * LANES, first, 1, slide->x_width)
                                   : lanes_inside(LANES, first, shape.stride, slide->x_width));
@@ -169,7 +169,10 @@ INLINE void slide_by_stride(const simd_slide *slide, int rows, int height, bool 
 }
 
 KERNEL void slide_window(const simd_slide *slide) {
-    if (slide->height == 3)
+    if (slide->height == 3 && !slide->weights)
+        slide_by_stride(slide, SIMD_SLIDE_ROWS, 3, false);
+    else if (slide->height == 3)
+
         slide_by_stride(slide, SIMD_SLIDE_ROWS, 3, true);
     else if (slide->height == 5)
         slide_by_stride(slide, SIMD_SLIDE_ROWS, 5, true);

@@ -50,6 +50,12 @@ def test_winograd_tiles_at_the_edges_of_images_and_filters(node, draw):
         for size in [(7, 7), (12, 13), (38, 6), (6, 90)]:
             x, w = [draw.integer(1, 2), channels, *size], [filters, channels, 3, 3]
             conv(node, draw, x, w, pads=draw.integers(4, 0, 3)).check()
+        conv(node, draw, [25, channels, 3, 4], [filters, channels, 3, 3], pads=[1] * 4).check()
+
+
+def test_winograd_takes_float16(node, draw):
+    inputs = [draw.tensor([1, 17, 14, 14], "float16"), draw.tensor([19, 17, 3, 3], "float16", 0.1)]
+    node("Conv", 22, inputs).check()
 
 
 @pytest.mark.parametrize(("channels", "filters"), [(128, 64), (256, 256)])

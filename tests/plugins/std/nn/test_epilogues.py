@@ -104,7 +104,7 @@ def test_products_take_each_epilogue(draw):
         check(" ".join([*nodes, activation]), feeds, {"w": w, "t": w.T.copy(), "b": bias})
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS[:7] + ACTIVATIONS[8:])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
     ("steps", "op"),
     [

@@ -66,6 +66,22 @@ def test_average_pool_agrees_on_random_shapes_and_attributes(node, draw):
         node("AveragePool", opset, [x], attributes).check()
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_large_pooling_windows(node, draw, op):
+    for kernel, size in [
+        ([5, 5], [20, 20]),
+        ([13, 9], [15, 70]),
+        ([3, 3, 3], [5, 6, 7]),
+        ([40], [900]),
+    ]:
+        for stride in (1, 2, 3):
+            pads = [draw.integer(0, side // 2) for side in 2 * kernel]
+            attributes = {"kernel_shape": kernel, "strides": [stride] * len(size), "pads": pads}
+            node(
+                op, 22, [draw.tensor([2, 3, *size])], attributes | {"ceil_mode": stride % 2}
+            ).check()
+
+
 def test_global_average_pool_agrees_on_random_shapes(node, draw):
     for _ in range(30):
         shape = [2, draw.integer(1, 9), *draw.integers(draw.integer(1, 3), 1, 25)]

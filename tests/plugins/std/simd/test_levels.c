@@ -298,12 +298,13 @@ static void slides_match_plain_loops(void **state) {
     fill_randomly(x, AREA);
     fill_randomly(weights, LONGEST_ROW);
     x[112] = NAN;
-    const simd_pass passes[] = {{0, 0, 0x7fffe}, {2000, 5, 0x1f}};
+    const simd_pass passes[] = {{0, 0, 0x1ffffe}, {2000, 5, 0x1f}};
     for (int choice = 0; choice < 2000; choice++) {
         float y[2 * PLANE], expected[2 * PLANE];
         fill(y, 2 * PLANE, UNTOUCHED);
         fill(expected, 2 * PLANE, UNTOUCHED);
         const int width = 1 + choice % 34, stride = 1 + choice % 3, height = choice % 5 * 2 - 1;
+        const bool weighs = choice % 7 < 5;
         const simd_slide slide = {x,
                                   width * stride,
                                   103,
@@ -312,16 +313,16 @@ static void slides_match_plain_loops(void **state) {
                                   width,
                                   ROW,
                                   PLANE,
-                                  .row_count = 1 + choice % SIMD_SLIDE_ROWS,
+                                  .row_count = 1 + choice / 9 % SIMD_SLIDE_ROWS,
                                   .plane_count = 2,
                                   .passes = passes,
                                   .pass_count = 2,
-                                  .height = simd_slide_takes(height, stride) ? height : 1,
+                                  .height = simd_slide_takes(height, stride, weighs) ? height : 1,
                                   .taps = 3,
                                   .stride = stride,
                                   .dilation = 1 + choice % 11 / 6,
                                   .pad = choice % 13 / 3,
-                                  .weights = height > 0 ? weights : NULL,
+                                  .weights = weighs ? weights : NULL,
                                   .weights_plane_stride = 30,
                                   .bias = x,
                                   .low = -5,
