@@ -3,6 +3,7 @@
 foreach name : ['halve', 'counter']
   shared_module(name, '../../sdk/examples' / name + '.c', dependencies: sdk_dep, kwargs: plugin_kwargs)
 endforeach
+shared_module('rms_norm', '../../sdk/examples/rms_norm.c', dependencies: [sdk_dep, math_dep], kwargs: plugin_kwargs)
 shared_module('is_json', '../../sdk/examples/is_json.c', dependencies: [sdk_dep, yajl_dep], kwargs: plugin_kwargs)
 shared_module('probe', '../tools/probe.c', dependencies: sdk_dep, kwargs: plugin_kwargs)
 vocab_example = meson.project_source_root() / 'sdk/examples/vocab'

@@ -32,11 +32,14 @@ extern const command *const commands[COMMAND_COUNT];
     { "plugin", 'p', true, "PLUGIN", "load a .so file, or a domain" }
 #define DEVICE_OPTION                                                                              \
     { "device", 0, false, "DEVICE", "the default for nodes, such as cuda:0" }
+#define REWRITES_OPTION                                                                            \
+    { "no-rewrites", 0, false, NULL, "let no op replace the nodes of its definition" }
 #define JSON_OPTION                                                                                \
     { "json", 0, false, NULL, "print the results as JSON" }
 
-/* Creates a host that logs to standard error. Zero threads means one for each processor. */
-bool create_host(int64_t threads, oph_host **out_host, problem *why);
+/* Creates a host that logs to standard error, and follows REWRITES_OPTION. Zero threads means one
+ * for each processor. */
+bool create_host(const arguments *given, int64_t threads, oph_host **out_host, problem *why);
 
 /* Also loads the plugin of each PLUGIN_OPTION. The caller releases it, whatever the outcome. */
 bool open_host(const arguments *given, int64_t threads, oph_host **out_host, problem *why);

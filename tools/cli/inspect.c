@@ -101,7 +101,7 @@ static int inspect(const arguments *given, problem *why) {
 
 const command inspect_command = {
     .name = "inspect",
-    .summary = "Show a plugin's ops, or a model's types and the plugins that it needs.",
+    .summary = "Show a plugin's ops, or a model's types, rewrites and plugins.",
     .details = "PLUGIN is a .so file, or a domain such as fst; ONNX's own is std.",
     .operands = {"PLUGIN|MODEL"},
     .options =
@@ -109,6 +109,7 @@ const command inspect_command = {
             PLUGIN_OPTION,
             JSON_OPTION,
             DEVICE_OPTION,
+            REWRITES_OPTION,
             {"dot", 0, false, NULL, "print a model's graph for Graphviz"},
         },
     .run = inspect,

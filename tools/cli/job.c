@@ -119,14 +119,15 @@ static bool choose_outputs(job *work, problem *why) {
 }
 
 bool job_open(job *work, problem *why) {
-    return limit_openblas(work->threads, why) && create_host(work->threads, &work->host, why) &&
+    return limit_openblas(work->threads, why) &&
+           create_host(work->given, work->threads, &work->host, why) &&
            isolation_apply(&work->isolation, work->host, why) && load_plugins(work, NULL, why) &&
            open_session(work, why) && choose_outputs(work, why);
 }
 
 bool job_open_rival(job *work, const job *original, const char *plugin, problem *why) {
     work->given = original->given;
-    return create_host(original->threads, &work->host, why) &&
+    return create_host(original->given, original->threads, &work->host, why) &&
            isolation_apply(&original->isolation, work->host, why) &&
            succeeded(oph_host_load_plugin(work->host, plugin, &work->rival), why) &&
            load_plugins(work, original, why) && open_session(work, why) &&

@@ -22,6 +22,7 @@
     {"fetch", 0, true, "NAME", "compute just this value"},                                         \
     {"threads", 0, false, "N", "threads to use; 0 is one a processor (default 0)"},                \
     {"strict-shapes", 0, false, NULL, "fail if a shape that the model declares is wrong"},         \
+    REWRITES_OPTION,                                                                               \
     ISOLATION_OPTIONS,                                                                             \
     DEVICE_OPTION,                                                                                 \
     {"watch", 0, false, "DIR", "save every named value, for \"ophost compare\""},                  \

@@ -32,10 +32,12 @@ static void log_line(void *user_data, int32_t level, const char *message) {
     (void)fprintf(stderr, "ophost: %s%s\n", label, message);
 }
 
-bool create_host(int64_t threads, oph_host **out_host, problem *why) {
+bool create_host(const arguments *given, int64_t threads, oph_host **out_host, problem *why) {
     static pip_plugins installed = PIP_PLUGINS(log_line);
     explain_crashes();
     oph_host_options options = {.size = sizeof options,
+                                .flags =
+                                    option_count(given, "no-rewrites") ? OPH_HOST_NO_REWRITES : 0,
                                 .threads = threads,
                                 .log = log_line,
                                 .user_data = &installed,
@@ -44,7 +46,7 @@ bool create_host(int64_t threads, oph_host **out_host, problem *why) {
 }
 
 bool open_host(const arguments *given, int64_t threads, oph_host **out_host, problem *why) {
-    if (!create_host(threads, out_host, why)) return false;
+    if (!create_host(given, threads, out_host, why)) return false;
     for (int i = 0; i < option_count(given, "plugin"); i++) {
         const char *plugin = option_text(given, "plugin", i);
         if (!succeeded(oph_host_load_plugin(*out_host, plugin, NULL), why)) return false;

@@ -298,7 +298,8 @@ bool repository_open(const server_settings *settings, model_repository **out_rep
     pthread_mutex_init(&repository->adding, NULL);
     pthread_mutex_init(&repository->loading, NULL);
     const oph_host_options options = {.size = sizeof options,
-                                      .flags = OPH_HOST_RELOAD,
+                                      .flags = OPH_HOST_RELOAD |
+                                               (settings->rewrites ? 0 : OPH_HOST_NO_REWRITES),
                                       .threads = settings->threads,
                                       .allocate = allocate_for_host,
                                       .free = free_for_host,

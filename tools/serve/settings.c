@@ -32,6 +32,7 @@ const command serve_description = {
                 {"protect-inference", 0, false, NULL, "need the token for all but health checks"},
                 {"log-requests", 0, false, NULL, "also log the requests that succeed"},
                 {"strict-shapes", 0, false, NULL, "fail a run if a declared shape is wrong"},
+                {"no-rewrites", 0, false, NULL, "let no op replace the nodes of its definition"},
                 ISOLATION_OPTIONS,
                 NUMBER_SETTINGS(NUMBER_OPTION)},
 };
@@ -112,6 +113,7 @@ int settings_read(const arguments *given, server_settings *out_settings, problem
         .protects_inference = option_count(given, "protect-inference") > 0,
         .logs_requests = option_count(given, "log-requests") > 0,
         .has_strict_shapes = option_count(given, "strict-shapes") > 0,
+        .rewrites = option_count(given, "no-rewrites") == 0,
     };
 #define DESCRIBE(field, option, kind, lowest, highest, fallback, help)                             \
     {option, fallback, NUMBER_##kind, lowest, highest, &out_settings->field},

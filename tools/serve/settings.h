@@ -37,6 +37,7 @@ typedef struct server_settings {
     bool protects_inference;
     bool logs_requests;
     bool has_strict_shapes;
+    bool rewrites;
     isolation_settings isolation;
 #define DECLARE_SETTING(field, ...) int64_t field;
     NUMBER_SETTINGS(DECLARE_SETTING)

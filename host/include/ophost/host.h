@@ -65,7 +65,9 @@ enum {
      * oph_host_load_plugin replace a plugin whose file has changed. */
     OPH_HOST_RELOAD = 1,
     /* Never look for the plugin of a domain that is not loaded. */
-    OPH_HOST_NO_SEARCH = 2
+    OPH_HOST_NO_SEARCH = 2,
+    /* As OPH_SESSION_NO_REWRITES, for all its sessions, inferences and lists of steps. */
+    OPH_HOST_NO_REWRITES = 4
 };
 
 typedef struct oph_host_options {

@@ -97,6 +97,12 @@ bool operation_is_spent(const struct operation *operation);
 /* The body that an If takes in every run, or NULL if that is not known or it is no If. */
 struct block *operation_certain_branch(const struct operation *operation);
 
+/* Whether the host can run the op without a kernel. With no definition, a spelling may serve. */
+static inline bool op_can_be_expanded(const struct op *op) {
+    return op_has(op, OPH_OP_HAS_DEFINITION) ||
+           (op->descriptor.spellings && !op->descriptor.compute);
+}
+
 /* Whether a name of the op, or of one of its outputs, is one that no model file may use. In ONNX's
  * domain and in ophost's own, those that start with an underscore are kept for gradients. */
 bool op_name_is_internal(const struct op *op, const char *name);

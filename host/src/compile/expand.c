@@ -22,7 +22,7 @@ static oph_error *expand_operations(struct expander *expander, struct block *blo
 /* ---- One op ---- */
 
 static bool needs_definition(const struct operation *operation) {
-    return operation->kind == OPERATION_OP && op_has(operation->site.op, OPH_OP_HAS_DEFINITION) &&
+    return operation->kind == OPERATION_OP && op_can_be_expanded(operation->site.op) &&
            !operation->is_refused && !operation_is_spent(operation) &&
            !operation_has_kernel(operation);
 }

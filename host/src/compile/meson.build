@@ -1,5 +1,4 @@
 host_sources += files(
-  '../session/deferred.c',
   'assign_devices.c',
   'build.c',
   'compiler.c',

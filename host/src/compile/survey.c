@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <string.h>
 
+#include "compile/build.h"
 #include "compile/evaluate.h"
 #include "graph/functions.h"
 #include "loader/loader.h"
@@ -140,7 +141,7 @@ static oph_error *hand_over(struct survey *survey) {
     for (; survey->resolved_count < survey->ops.count; survey->resolved_count++) {
         struct callee *callee = survey->ops.items[survey->resolved_count];
         TRY(survey_find_kernels(survey, callee->op, &callee->kernels));
-        survey->has_definition |= op_has(callee->op, OPH_OP_HAS_DEFINITION);
+        survey->has_definition |= op_can_be_expanded(callee->op);
     }
     for (int64_t i = 0; i < program->devices.count; i++)
         NEED(use_library(program, program->devices.items[i]->kind->library));

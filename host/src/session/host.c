@@ -45,7 +45,8 @@ static int64_t processor_count(void) {
 
 static oph_error *read_options(oph_host_options *ours, const oph_host_options *theirs) {
     TRY(SIZED_READ(oph_host_options, ours, theirs));
-    TRY(sized_check_flags("oph_host_options", ours->flags, OPH_HOST_RELOAD | OPH_HOST_NO_SEARCH));
+    TRY(sized_check_flags("oph_host_options", ours->flags,
+                          OPH_HOST_RELOAD | OPH_HOST_NO_SEARCH | OPH_HOST_NO_REWRITES));
     if (ours->threads < 0)
         return error_new(OPH_INVALID_ARGUMENT, "the number of threads is negative");
     if (!ours->allocate != !ours->free)

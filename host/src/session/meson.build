@@ -3,6 +3,7 @@ host_sources += files(
   'caller.c',
   'control.c',
   'declared.c',
+  'deferred.c',
   'derived.c',
   'empty_stack.c',
   'family.c',

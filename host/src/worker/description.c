@@ -7,7 +7,7 @@
 #include "worker/resource_proxy.h"
 
 /* The callbacks that an op has. */
-enum { HAS_COMPUTE = 1, HAS_INFER = 2, HAS_CREATE = 4, HAS_PREPARE = 8 };
+enum { HAS_COMPUTE = 1, HAS_INFER = 2, HAS_CREATE = 4, HAS_PREPARE = 8, HAS_DEFINE = 16 };
 
 static void write_type(struct message *message, const oph_resource_type *type) {
     put_string(message, type->name);
@@ -34,7 +34,8 @@ static const void *read_type(struct message *message, struct part_proxy *part) {
 
 static void write_op(struct message *message, const oph_op *op) {
     put_number(message, (op->compute ? HAS_COMPUTE : 0) | (op->infer ? HAS_INFER : 0) |
-                            (op->create ? HAS_CREATE : 0) | (op->prepare ? HAS_PREPARE : 0));
+                            (op->create ? HAS_CREATE : 0) | (op->prepare ? HAS_PREPARE : 0) |
+                            (op->define ? HAS_DEFINE : 0));
     put_string(message, op->signature);
     put_string(message, op->doc);
     put_string(message, op->domain);
@@ -43,6 +44,19 @@ static void write_op(struct message *message, const oph_op *op) {
     put_number(message, (int64_t)op->flags);
     put_number(message, op->since);
     put_number(message, (int64_t)op->shape_only_inputs);
+    put_number(message, (int64_t)op->in_place_inputs);
+    put_string(message, op->definition);
+    int64_t count = 0;
+    while (op->spellings && op->spellings[count]) count++;
+    put_number(message, count);
+    for (int64_t i = 0; i < count; i++) put_string(message, op->spellings[i]);
+}
+
+static const char *const *read_spellings(struct message *message) {
+    int64_t count = get_count(message);
+    const char **spellings = count ? message_allocate(message, count + 1, sizeof *spellings) : NULL;
+    for (int64_t i = 0; spellings && i < count; i++) spellings[i] = get_string(message);
+    return spellings;
 }
 
 static const void *read_op(struct message *message, struct part_proxy *part) {
@@ -55,6 +69,7 @@ static const void *read_op(struct message *message, struct part_proxy *part) {
                    .create = has & HAS_CREATE ? op_proxy_create : NULL,
                    .destroy = has & HAS_CREATE ? op_proxy_destroy : NULL,
                    .prepare = has & HAS_PREPARE ? op_proxy_prepare : NULL,
+                   .define = has & HAS_DEFINE ? op_proxy_define : NULL,
                    .user_data = part};
     op->signature = get_string(message);
     op->doc = get_string(message);
@@ -64,6 +79,9 @@ static const void *read_op(struct message *message, struct part_proxy *part) {
     op->flags = (uint64_t)get_number(message);
     op->since = get_number(message);
     op->shape_only_inputs = (uint64_t)get_number(message);
+    op->in_place_inputs = (uint64_t)get_number(message);
+    op->definition = get_string(message);
+    op->spellings = read_spellings(message);
     return op;
 }
 

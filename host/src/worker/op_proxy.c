@@ -47,6 +47,7 @@ struct forwarding {
     oph_call *base;
     struct node_proxy node;
     oph_code code;
+    const char **out_definition; /* of `define` */
     /* What `create` or `prepare` makes, and of what. */
     struct remote *made;
     int64_t input;
@@ -86,24 +87,40 @@ void op_proxy_put_type(struct message *message, const oph_type *type) {
     put_string(message, type->resource_type);
 }
 
+static oph_error *receive_text(struct exchange *exchange, const char **out_text) {
+    const char *text = get_string(&exchange->message);
+    void *copy = NULL;
+    if (text) TRY(call_scratch(exchange->request->call, strlen(text) + 1, &copy));
+    *out_text = text ? memcpy(copy, text, strlen(text) + 1) : NULL;
+    return NULL;
+}
+
 static oph_error *send_infer(struct request *request, void *context) {
     struct forwarding *forwarding = context;
     oph_call *base = forwarding->base;
     struct exchange exchange;
     TRY(op_proxy_begin(request, REQUEST_INFER, &forwarding->node, &exchange));
+    put_number(&exchange.message, forwarding->out_definition != NULL);
     put_number(&exchange.message, base->values_wanted);
     for (int64_t i = 0; i < base->input_count; i++)
         op_proxy_put_type(&exchange.message, oph_input_type(base, i));
     for (int64_t i = 0; i < base->output_count; i++)
         op_proxy_put_type(&exchange.message, oph_output_type(base, i));
     oph_error *error = NULL;
-    exchange_run(&exchange, &error);
+    if (exchange_run(&exchange, &error) && forwarding->out_definition)
+        error = receive_text(&exchange, forwarding->out_definition);
     forwarding->code = exchange.code;
     return exchange_end(&exchange, error);
 }
 
 oph_code op_proxy_infer(oph_call *base) {
     struct forwarding forwarding = forwarding_for(base);
+    return forward(&forwarding, send_infer);
+}
+
+oph_code op_proxy_define(oph_call *base, const char **out_definition) {
+    struct forwarding forwarding = forwarding_for(base);
+    forwarding.out_definition = out_definition;
     return forward(&forwarding, send_infer);
 }
 

@@ -7,6 +7,7 @@
 
 oph_code op_proxy_compute(oph_call *base);
 oph_code op_proxy_infer(oph_call *base);
+oph_code op_proxy_define(oph_call *base, const char **out_definition);
 oph_code op_proxy_create(oph_call *base, void **out_state);
 void op_proxy_destroy(oph_call *base, void *state);
 oph_code op_proxy_prepare(oph_call *base, int64_t input, const oph_tensor *value);

@@ -22,7 +22,7 @@ enum request_kind {
     REQUEST_LOAD,           /* see plugin_proxy.c */
     REQUEST_UNLOAD,         /* a token */
     REQUEST_MEASURE_PLUGIN, /* a token -> a number */
-    REQUEST_INFER,          /* a node, and the type of each input and output */
+    REQUEST_INFER,          /* a node, whether to `define`, and each argument's type -> its text */
     REQUEST_CREATE,         /* a node -> a token */
     REQUEST_DESTROY,        /* a node */
     REQUEST_PREPARE,        /* a node, an index and a tensor -> a token */

@@ -21,6 +21,7 @@ EXPECTED = {
     "empty_input": ("sizes", "read past an input", "empty"),
     "exit": ("runs", "exited with status 0 while running (compute)"),
     "file_leaked_when_damaged": ("files", "leaked descriptor", "file_leaked_when_damaged.c:7"),
+    "forgotten_epsilon": ("definition", "wrong result", "but its definition gives"),
     "growing_registry": ("lifetimes", "leaked memory", "without end", "growing_registry.c:6"),
     "hang": ("runs", "hang: no answer after 1 s while creating a session", "hang.c:7"),
     "index_at_limit": ("values", "read past a block", '"index" set to 44', "index_at_limit.c:10"),
@@ -56,6 +57,7 @@ EXPECTED = {
     "unchecked_malloc": ("allocations", "crash", "malloc was made to fail", "unchecked_malloc.c:6"),
     "unended_string": ("runs", "read past an input", '"text"'),
     "uninitialised_malloc": ("outputs", "results differ", "uninitialised"),
+    "unknown_op_in_definition": ("runs", "bad definition", 'no op "Sigmod"'),
     "unlocked_cache": ("threads", "data race", "static"),
     "unmatched_gradient": ("gradient", "its gradient cannot be taken", 'the output "y"'),
     "unwritten_handle": ("runs", "unwritten output"),
@@ -68,9 +70,12 @@ EXPECTED = {
     "wrong_float16_gradient": ("gradient", "wrong gradient", "float16"),
     "wrong_free": ("runs", "wrong free: memory from oph_allocate was given to free"),
     "wrong_gradient": ("gradient", 'wrong gradient: for element 0 of "x"', "Slope gives"),
+    "wrong_in_place": ("in-place", 'when the output has the memory of "x"'),
     "wrong_inference": ("inference", "shape disagrees with inference"),
     "wrong_result": ("expected", 'element 1 of "y" is 2.0, not the expected 4.0'),
     "wrong_shape": ("runs", "shape disagrees with inference"),
+    "wrong_spelling": ("definition", "but spellings[1] gives"),
+    "wrong_tail": ("definition", "but its definition gives", "resized"),
     "zero_attribute": ("values", "division by zero", "step = 0"),
 }
 NEED_X86 = {

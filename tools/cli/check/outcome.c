@@ -21,7 +21,7 @@ static bool same_type(const oph_tensor *first, const oph_tensor *second) {
     return same;
 }
 
-static double largest_finite(const oph_tensor *tensor) {
+double largest_finite(const oph_tensor *tensor) {
     double largest = 0;
     for (int64_t i = 0, count = oph_count(tensor); i < count; i++) {
         double size = fabs(element_float(tensor, i));
@@ -54,10 +54,10 @@ static const char *element_text(char text[TEXT_CAPACITY], const oph_tensor *tens
 }
 
 /* Says how two tensors differ, with `link` between them; NULL if they do not. A float may be off by
- * `margin`, and by `part` of the second. */
+ * `margin`, by `part` of the second, and by its own of `margins` unless that is NULL. */
 static const char *tensor_difference(const char *name, const oph_tensor *first,
                                      const oph_tensor *second, double margin, double part,
-                                     const char *link) {
+                                     const double *margins, const char *link) {
     static _Thread_local char words[512];
     char texts[2][TEXT_CAPACITY];
     if (!same_type(first, second)) {
@@ -69,12 +69,20 @@ static const char *tensor_difference(const char *name, const oph_tensor *first,
     const bool is_float = dtype_is_float(first->dtype);
     for (int64_t i = 0, count = oph_count(first); i < count; i++) {
         const double size = is_float ? fabs(element_float(second, i)) : 0;
-        if (same_element(first, second, i, margin + (isfinite(size) ? part * size : 0))) continue;
+        const double own = margins ? margins[i] : 0;
+        if (isinf(own) ||
+            same_element(first, second, i, margin + own + (isfinite(size) ? part * size : 0)))
+            continue;
         (void)snprintf(words, sizeof words, "element %" PRId64 " of \"%s\" is %s, %s %s", i, name,
                        element_text(texts[0], first, i), link, element_text(texts[1], second, i));
         return words;
     }
     return NULL;
+}
+
+const char *difference_beyond(const char *name, const oph_tensor *first, const oph_tensor *second,
+                              const double *margins, const char *link) {
+    return tensor_difference(name, first, second, 0, 0, margins, link);
 }
 
 static bool are_identical(const oph_tensor *first, const oph_tensor *second) {
@@ -98,7 +106,7 @@ const char *outcome_difference(const struct outcome *first, const struct outcome
         const double margin = dtype_is_float(a->dtype)
                                   ? tolerance_for(a->dtype, tolerance) * (1 + largest_finite(a))
                                   : 0;
-        words = tensor_difference(first->outputs[i]->name, a, b, margin, 0, "and then");
+        words = tensor_difference(first->outputs[i]->name, a, b, margin, 0, NULL, "and then");
     }
     return words;
 }
@@ -112,7 +120,7 @@ void outcome_require_same(const struct outcome *first, const struct outcome *sec
 void require_expected(const char *name, const oph_tensor *actual, const oph_tensor *expected,
                       double tolerance) {
     const char *words =
-        tensor_difference(name, actual, expected, tolerance, tolerance, "not the expected");
+        tensor_difference(name, actual, expected, tolerance, tolerance, NULL, "not the expected");
     if (words) child_fail("wrong result: %s", words);
 }
 

@@ -22,6 +22,13 @@ void outcome_clear(struct outcome *outcome);
 /* A tolerance that is not zero, raised for bfloat16 to two units in its last place. */
 double tolerance_for(oph_dtype dtype, double tolerance);
 
+double largest_finite(const oph_tensor *tensor);
+
+/* NULL if each float is within its own margin, and all else is the same; or else words, with `link`
+ * between the two. An infinite margin allows anything. */
+const char *difference_beyond(const char *name, const oph_tensor *first, const oph_tensor *second,
+                              const double *margins, const char *link);
+
 /* NULL if they agree; or else words that last until this thread's next call. Handles are not
  * compared. [any thread] */
 const char *outcome_difference(const struct outcome *first, const struct outcome *second,

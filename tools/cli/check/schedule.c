@@ -42,6 +42,8 @@ static const struct check {
     {"files", check_files, STAGE_OP, true},
     {"histories", check_histories, STAGE_OP | STAGE_FAMILY, true},
     {"threads", check_threads, STAGE_OP | STAGE_FAMILY, true},
+    {"definition", check_definition, STAGE_OP, true},
+    {"in-place", check_in_place, STAGE_OP, true},
     {"gradient", check_gradient, STAGE_OP, true},
     {"devices", check_devices, STAGE_OP, true},
     {"unloads", check_unload_after_use, STAGE_OP, false},

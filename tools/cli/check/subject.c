@@ -71,6 +71,17 @@ static void load_plugin(struct subject *subject, int index) {
     if (error) child_fail("a second host cannot load it: %s", oph_error_message(error));
 }
 
+/* Definitions use the standard ops. Loaded in the midst of a check, those would look like a leak.
+ */
+static void load_standard_ops(const struct subject *subject) {
+    const oph_op_info *op = NULL;
+    for (int64_t i = 0; (op = subject_op_at(subject, i)); i++)
+        if (op->flags & (OPH_OP_HAS_DEFINITION | OPH_OP_REPLACES_DEFINITION)) break;
+    /* The plugin under check may be a build of them. If they are missing, each run says so. */
+    if (op && *subject->library->domain)
+        oph_error_release(oph_host_load_plugin(subject->host, "std", NULL));
+}
+
 void subject_open(struct subject *subject, const struct settings *settings) {
     *subject = (struct subject){.settings = settings};
     oph_host_options options = {.size = sizeof options,
@@ -78,11 +89,13 @@ void subject_open(struct subject *subject, const struct settings *settings) {
                                 .user_data = settings->installed,
                                 .find_plugin = pip_plugins_find};
     child_require(oph_host_create(&options, &subject->catalog));
+    options.flags = OPH_HOST_NO_REWRITES;
     options.allocate = allocate;
     options.free = release;
     options.log = watch_log;
     child_require(oph_host_create(&options, &subject->host));
     for (int i = 0; i < settings->plugin_count; i++) load_plugin(subject, i);
+    load_standard_ops(subject);
     guards_host_objects = subject->library->resource_type_count > 0;
     subject->blocks_at_load = heap_live_blocks();
 }

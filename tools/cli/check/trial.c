@@ -72,13 +72,17 @@ static int64_t list_attributes(const struct trial *trial, const oph_attribute **
     return count;
 }
 
+static const char *domain_of(const struct trial *trial) {
+    return trial->options.domain ? trial->options.domain : trial->example->op->domain;
+}
+
 static oph_error *add_node(const struct trial *trial, oph_graph *graph) {
     const struct example *example = trial->example;
     const char *inputs[MOST_OPERANDS], *outputs[MOST_OPERANDS];
     char output_names[MOST_OPERANDS][NAME_CAPACITY];
     const oph_attribute *attributes[MOST_ATTRIBUTES];
     oph_node node = {.size = sizeof node,
-                     .domain = example->op->domain,
+                     .domain = domain_of(trial),
                      .op = example->op->name,
                      .name = "check",
                      .device = trial->options.device,
@@ -107,7 +111,7 @@ oph_error *trial_build_graph(const struct trial *trial, oph_graph *graph) {
     oph_host *host = trial->subject->host;
     const struct example *example = trial->example;
     const int64_t version = trial->options.version ? trial->options.version : example->op->since;
-    oph_error *error = oph_graph_import(graph, example->op->domain, version);
+    oph_error *error = oph_graph_import(graph, domain_of(trial), version);
     for (int i = 0; !error && i < example->input_count; i++) {
         const struct operand *input = &example->inputs[i];
         if (is_constant(trial, i))

@@ -27,6 +27,7 @@ struct trial_options {
     bool is_reused;     /* on made-up inputs, even if its example is a sample */
     int64_t threads;    /* zero means one */
     const char *device; /* where the node must run; NULL means the CPU */
+    const char *domain; /* of a twin to run in the op's place, or NULL */
     int64_t version;    /* of the op's domain; zero means the op's `since` */
 };
 

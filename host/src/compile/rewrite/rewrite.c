@@ -147,6 +147,7 @@ oph_error *rewrite(struct compiler *compiler, struct arena *scratch) {
     struct program *program = compiler->program;
     /* Whoever calls one op wants that op. */
     if (program->flags & OPH_SESSION_NO_REWRITES ||
+        scratch->host->options.flags & OPH_HOST_NO_REWRITES ||
         (program->graph->is_lone_op && program->operation_count == 1))
         return NULL;
     pattern_list patterns = {0};

@@ -87,11 +87,14 @@ void callbacks_get_type(struct job *job, struct argument_slot *slot) {
 
 void callbacks_infer(struct job *job) {
     struct node node = get_op_node(job);
+    bool defines = get_number(&job->message);
     job->call.values_wanted = get_number(&job->message);
     for (int64_t i = 0; i < job->call.input_count; i++) callbacks_get_type(job, &job->inputs[i]);
     for (int64_t i = 0; i < job->call.output_count; i++) callbacks_get_type(job, &job->outputs[i]);
     job_check(job);
-    job_reply(job, node.op->infer(&job->call));
+    const char *text = NULL;
+    oph_code code = defines ? node.op->define(&job->call, &text) : node.op->infer(&job->call);
+    put_string(job_reply(job, code), code == OPH_OK ? text : NULL);
 }
 
 /* ---- State and prepared inputs ---- */

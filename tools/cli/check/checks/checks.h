@@ -21,6 +21,8 @@ void check_sizes(const struct subject *subject);
 void check_allocations(const struct subject *subject);
 void check_values(const struct subject *subject);
 void check_files(const struct subject *subject);
+void check_definition(const struct subject *subject);
+void check_in_place(const struct subject *subject);
 void check_gradient(const struct subject *subject);
 void check_devices(const struct subject *subject);
 void check_unload_after_use(const struct subject *subject); /* the subject is gone afterwards */

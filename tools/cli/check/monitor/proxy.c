@@ -9,6 +9,8 @@
 #include "child.h"
 #include "keep.h"
 #include "subject.h"
+#include "tensor/dtype.h"
+#include "twins.h"
 
 enum { SHORT_DESCRIPTION = 8 };
 
@@ -35,9 +37,45 @@ static const oph_op *op_of(const oph_call *call) {
     return call->user_data;
 }
 
+uint64_t proxy_in_place_inputs(const oph_op_info *info) {
+    const struct wrapped_op *op = wrapped_ops;
+    while (op && op->info != info) op = op->older;
+    return op ? op->original.in_place_inputs : 0;
+}
+
+static int shared_input = -1, shared_count;
+
+int proxy_share_memory(int input) {
+    const int count = shared_count;
+    shared_input = input;
+    shared_count = 0;
+    return count;
+}
+
+/* Runs a wrapper with the shared input moved to the output. False if there is none to move. */
+static bool run_in_place(oph_call *call, oph_code (*wrapper)(oph_call *), oph_code *out_code) {
+    const int index = shared_input;
+    if (index < 0 || index >= call->input_count) return false;
+    oph_tensor *input = (oph_tensor *)call->inputs[index];
+    const oph_tensor *output = call->outputs[0];
+    if (!input || !output || !output->data || input->dtype != output->dtype ||
+        !dtype_is_plain(input->dtype) || input->rank != output->rank || oph_count(input) == 0 ||
+        (input->rank && memcmp(input->shape, output->shape, (size_t)input->rank * sizeof(int64_t))))
+        return false;
+    void *own = input->data;
+    input->data = memcpy(output->data, own, (size_t)oph_bytes(input));
+    shared_input = -1;
+    *out_code = wrapper(call);
+    shared_input = index;
+    shared_count++;
+    input->data = own;
+    return true;
+}
+
 static oph_code compute(oph_call *call) {
     const oph_op *op = op_of(call);
     oph_code code = OPH_OK;
+    if (run_in_place(call, compute, &code)) return code;
     IN_PLUGIN(call, op->user_data, "running (compute)", CALLBACK_CAN_FAIL | CALLBACK_IN_RUN,
               code = op->compute(call));
     return code;
@@ -48,6 +86,14 @@ static oph_code infer(oph_call *call) {
     oph_code code = OPH_OK;
     IN_PLUGIN(call, op->user_data, "inferring shapes (infer)", CALLBACK_CAN_FAIL,
               code = op->infer(call));
+    return code;
+}
+
+static oph_code define(oph_call *call, const char **out_definition) {
+    const oph_op *op = op_of(call);
+    oph_code code = OPH_OK;
+    IN_PLUGIN(call, op->user_data, "giving its definition (define)", CALLBACK_CAN_FAIL,
+              code = op->define(call, out_definition));
     return code;
 }
 
@@ -95,6 +141,7 @@ static const oph_op *wrap_op(const oph_op *theirs, const oph_op_info *info) {
     op->user_data = &wrapped->original;
     if (op->compute) op->compute = compute;
     if (op->infer) op->infer = infer;
+    if (op->define) op->define = define;
     if (op->create) op->create = create;
     if (op->destroy) op->destroy = destroy;
     if (op->prepare) op->prepare = prepare;
@@ -107,6 +154,7 @@ static oph_code compute_kernel(oph_call *call) {
     const unsigned flags = strcmp(kernel->device, "cpu") == 0 ? CALLBACK_CAN_FAIL | CALLBACK_IN_RUN
                                                               : CALLBACK_ON_DEVICE;
     oph_code code = OPH_OK;
+    if (flags != CALLBACK_ON_DEVICE && run_in_place(call, compute_kernel, &code)) return code;
     IN_PLUGIN(call, kernel->user_data, "running (compute)", flags, code = kernel->compute(call));
     return code;
 }
@@ -232,6 +280,26 @@ const struct object *find_plugin_object(int first_index) {
     return NULL;
 }
 
+static bool has_kernel(const oph_op *op, const oph_op_info *info, const oph_library_info *library) {
+    for (int64_t i = 0; i < library->kernel_count; i++)
+        if (kernel_serves(library->kernels[i], info)) return true;
+    return op->compute != NULL;
+}
+
+/* The list of ops, followed by their twins. */
+static const oph_op **add_twins(const oph_op **ops, const oph_library_info *library) {
+    int64_t count = library->op_count;
+    for (int64_t i = 0; i < library->op_count; i++)
+        count += twins_make(ops[i], library->ops[i], NULL);
+    const oph_op **all = keep((size_t)(count + 1) * sizeof *all), **next = all + library->op_count;
+    for (int64_t i = 0; i < library->op_count; i++) {
+        all[i] = ops[i];
+        if (has_kernel(ops[i], library->ops[i], library))
+            next += twins_make(ops[i], library->ops[i], next);
+    }
+    return all;
+}
+
 oph_error *proxy_register(oph_host *host, const struct object *plugin,
                           const oph_library_info *library) {
     static const oph_api version = {.size = sizeof version, .version = OPH_API_VERSION};
@@ -253,7 +321,7 @@ oph_error *proxy_register(oph_host *host, const struct object *plugin,
     for (int64_t i = 0; i < library->resource_type_count; i++)
         types[i] = wrap_type(ours.resource_types[i]);
     ours.kernels = wrap_kernels(&ours, library);
-    ours.ops = ops;
+    ours.ops = add_twins(ops, library);
     ours.resource_types = types;
     return oph_host_register_plugin(host, library->path, &ours, NULL);
 }

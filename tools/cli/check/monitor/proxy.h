@@ -14,4 +14,10 @@ oph_error *proxy_register(oph_host *host, const struct object *plugin,
 /* Among the objects from `first_index` on, the first that is a plugin; or NULL. */
 const struct object *find_plugin_object(int first_index);
 
+uint64_t proxy_in_place_inputs(const oph_op_info *op);
+
+/* From now on each CPU kernel finds that input in the memory of its first output, if the two have
+ * one type and shape; or with -1, none does. Returns how many did since the last call. */
+int proxy_share_memory(int input);
+
 #endif

@@ -1,0 +1,4 @@
+/* Has only a definition, which misspells an op. */
+#include "fault.h"
+
+FAULTY(COPY, .definition = "y = Sigmod(x)")
