@@ -48,7 +48,7 @@ static void softmax_in_halves(const simd_level *level, const float *x, float *y,
     vector_exp(y, y, count);
     round_to_halves(y, count);
     const double sum = reals_sum(level, OPH_FLOAT32, y, count);
-    const float rounded = float_from_half(half_from_double(sum));
+    const float rounded = oph_float16_load(half_from_double(sum));
     const float divisor = isinf(rounded) ? (float)sum : rounded;
     for (int64_t i = 0; i < count; i++) y[i] /= divisor;
 }

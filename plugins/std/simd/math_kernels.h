@@ -144,11 +144,11 @@ SIMD_FUNCTIONS(DEFINE_ARRAY_FUNCTION)
 KERNEL void float_from_half_array(const uint16_t *x, float *y, int64_t count) {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) store(y + i, load_halves(x + i));
-    for (; i < count; i++) y[i] = float_from_half(x[i]);
+    for (; i < count; i++) y[i] = oph_float16_load(x[i]);
 }
 
 KERNEL void half_from_float_array(const float *x, uint16_t *y, int64_t count) {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) store_halves(y + i, load(x + i));
-    for (; i < count; i++) y[i] = half_from_double(x[i]);
+    for (; i < count; i++) y[i] = oph_float16_store(x[i]);
 }

@@ -27,11 +27,11 @@ static double gelu_tanh(double x) {
 SIMD_FUNCTIONS(DEFINE_ARRAY_FUNCTION)
 
 static void float_from_half_array(const uint16_t *x, float *y, int64_t count) {
-    for (int64_t i = 0; i < count; i++) y[i] = float_from_half(x[i]);
+    for (int64_t i = 0; i < count; i++) y[i] = oph_float16_load(x[i]);
 }
 
 static void half_from_float_array(const float *x, uint16_t *y, int64_t count) {
-    for (int64_t i = 0; i < count; i++) y[i] = half_from_double(x[i]);
+    for (int64_t i = 0; i < count; i++) y[i] = oph_float16_store(x[i]);
 }
 
 static float clamp(float x, float low, float high) {

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include <ophost/tensor.h>
-
 #include "level.h"
 
 #define DISPATCH(name)                                                                             \
@@ -20,10 +18,6 @@ void vector_float_from_half(const uint16_t *x, float *y, int64_t count) {
 
 void vector_half_from_float(const float *x, uint16_t *y, int64_t count) {
     simd_level_in_use()->half_from_float(x, y, count);
-}
-
-float float_from_half(uint16_t half) {
-    return oph_float16_load(half);
 }
 
 /* Of the two floats around a number, the odd one. That is never a tie between two shorter floats,

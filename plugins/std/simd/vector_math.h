@@ -6,7 +6,7 @@
 #ifndef STD_SIMD_VECTOR_MATH_H
 #define STD_SIMD_VECTOR_MATH_H
 
-#include <stdint.h>
+#include <ophost/tensor.h>
 
 typedef void (*vector_function)(const float *x, float *y, int64_t count);
 
@@ -22,8 +22,7 @@ void vector_gelu(const float *x, float *y, int64_t count);
 void vector_gelu_tanh(const float *x, float *y, int64_t count);
 
 /* A 16-bit float is held as its bits. Narrowing rounds to the nearest, ties to even. */
-float float_from_half(uint16_t half);
-uint16_t half_from_double(double value);     /* rounds once, so it serves for a float too */
+uint16_t half_from_double(double value);     /* rounds once */
 uint16_t bfloat16_from_double(double value); /* likewise */
 void vector_float_from_half(const uint16_t *x, float *y, int64_t count);
 void vector_half_from_float(const float *x, uint16_t *y, int64_t count);

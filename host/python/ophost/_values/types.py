@@ -73,11 +73,12 @@ def to_dtype(element: str) -> np.dtype[Any]:
     except ImportError:
         message = "NumPy has bfloat16 only through the package ml_dtypes; install that"
         raise error_for("unsupported", message) from None
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
-    return bool(dtype.type.__name__ == "bfloat16")
+    return dtype.type.__name__ == "bfloat16"
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:

@@ -113,7 +113,7 @@ static void float16_conversions_agree_on_every_value_and_tie(void **state) {
     static float wide[SWEEP], x[SWEEP];
     for (int i = 0; i < SWEEP; i++) halves[i] = (uint16_t)i;
     level->float_from_half(halves, wide, SWEEP - 1);
-    for (int i = 0; i < SWEEP - 1; i++) assert_true(is_same(wide[i], float_from_half(halves[i])));
+    for (int i = 0; i < SWEEP - 1; i++) assert_true(is_same(wide[i], oph_float16_load(halves[i])));
 
     for (int round = 0; round < 2; round++) {
         sweep_floats(x);
@@ -124,7 +124,7 @@ static void float16_conversions_agree_on_every_value_and_tie(void **state) {
     }
     assert_int_equal(half_from_double(65519.99), 0x7bff);
     assert_int_equal(half_from_double(1 + 0x1p-11 + 0x1p-40), 0x3c01);
-    assert_true(isnan(float_from_half(half_from_double(NAN))));
+    assert_true(isnan(oph_float16_load(half_from_double(NAN))));
 }
 
 /* ---- Rows ---- */
