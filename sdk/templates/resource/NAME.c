@@ -1,7 +1,8 @@
-/* The @NAME@ plugin: a table that is loaded once, and an op that reads it. */
+/* The @NAME@ plugin: a table that is loaded once, and ops that read and change it. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <ophost/plugin.h>
 
@@ -32,14 +33,31 @@ static uint64_t table_bytes(oph_call *call, const void *instance) {
     return sizeof *table + (uint64_t)table->size * sizeof *table->squares;
 }
 
+static oph_code save_table(oph_call *call, const void *instance) {
+    const struct table *table = instance;
+    return oph_write_state(call, table->squares, (uint64_t)table->size * sizeof *table->squares);
+}
+
+/* Check all of the data before you change anything, since a failure must leave it as it was. */
+static oph_code restore_table(oph_call *call, void *instance, const void *data, uint64_t bytes,
+                              int64_t version) {
+    (void)version; /* the `state_version` that saved it */
+    struct table *table = instance;
+    if (bytes != (uint64_t)table->size * sizeof *table->squares)
+        return oph_fail(call, OPH_BAD_FILE, "the state is not of %" PRId64 " squares", table->size);
+    memcpy(table->squares, data, bytes);
+    return OPH_OK;
+}
+
 static const oph_resource_type table_type = {
     .size = sizeof(oph_resource_type),
     .name = "@NAME@.Table",
     .version = 1, /* raise it when `struct table` changes, so that a reload keeps the two apart */
-    .flags = OPH_RESOURCE_THREAD_SAFE, /* a table never changes */
     .destroy = destroy_table,
     .describe = describe_table,
     .bytes = table_bytes,
+    .save = save_table,
+    .restore = restore_table,
 };
 
 /* ---- The ops ---- */
@@ -87,8 +105,27 @@ static const oph_op look_up_op = {
     .samples = "[{\"inputs\": {\"table\": {\"attributes\": {\"size\": 50}}, \"x\": [0, 7, 49]}}]",
 };
 
+/* `mut` gives this op the table to itself, and each fork of a session a private one of its own. */
+static oph_code store(oph_call *call) {
+    struct table *table = oph_input_resource(call, 0);
+    const int64_t index = *oph_i64(oph_input(call, 1));
+    if (index < 0 || index >= table->size)
+        return oph_fail(call, OPH_OUT_OF_RANGE, "there is no entry %" PRId64, index);
+    *oph_i64(oph_output(call, 0)) = table->squares[index];
+    table->squares[index] = *oph_i64(oph_input(call, 2));
+    return OPH_OK;
+}
+
+static const oph_op store_op = {
+    .size = sizeof(oph_op),
+    .signature = "Store(table: mut resource<@NAME@.Table>, index: int64[], value: int64[])"
+                 " -> (old: int64[])",
+    .doc = "Replaces one entry, and gives the old one.",
+    .compute = store,
+};
+
 const oph_plugin *oph_plugin_entry(const oph_api *api) {
-    static const oph_op *const ops[] = {&load_table_op, &look_up_op, NULL};
+    static const oph_op *const ops[] = {&load_table_op, &look_up_op, &store_op, NULL};
     static const oph_resource_type *const resource_types[] = {&table_type, NULL};
     static const oph_plugin plugin = {
         .size = sizeof(oph_plugin),

@@ -1,6 +1,7 @@
-/* The @NAME@ plugin: a table that is loaded once, and an op that reads it. */
+/* The @NAME@ plugin: a table that is loaded once, and ops that read and change it. */
 #include <cinttypes>
 #include <cstdio>
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -31,16 +32,31 @@ uint64_t table_bytes(oph_call *, const void *instance) {
     return sizeof(table) + squares.capacity() * sizeof(int64_t);
 }
 
+oph_code save_table(oph_call *call, const void *instance) {
+    const auto &squares = static_cast<const table *>(instance)->squares;
+    return oph_write_state(call, squares.data(), squares.size() * sizeof(int64_t));
+}
+
+/* Check all of the data before you change anything, since a failure must leave it as it was. */
+oph_code restore_table(oph_call *call, void *instance, const void *data, uint64_t bytes, int64_t) {
+    auto &squares = static_cast<table *>(instance)->squares;
+    if (bytes != squares.size() * sizeof(int64_t))
+        return oph_fail(call, OPH_BAD_FILE, "the state is not of %zu squares", squares.size());
+    if (bytes) std::memcpy(squares.data(), data, bytes);
+    return OPH_OK;
+}
+
 /* No exception may unwind into the host, so each callback is guarded. */
 constexpr oph_resource_type table_type = [] {
     oph_resource_type type{};
     type.size = sizeof type;
     type.name = "@NAME@.Table";
     type.version = 1; /* raise it when `table` changes, so that a reload keeps the two apart */
-    type.flags = OPH_RESOURCE_THREAD_SAFE; /* a table never changes */
     type.destroy = oph::guarded<destroy_table>;
     type.describe = oph::guarded<describe_table>;
     type.bytes = oph::guarded<table_bytes>;
+    type.save = oph::guarded<save_table>;
+    type.restore = oph::guarded<restore_table>;
     return type;
 }();
 
@@ -85,10 +101,25 @@ constexpr oph_op look_up_op = [] {
     return op;
 }();
 
+/* `mut` gives this op the table to itself, and each fork of a session a private one of its own. */
+oph_code store(oph_call *call) {
+    auto &squares = static_cast<table *>(oph_input_resource(call, 0))->squares;
+    const int64_t index = *oph_i64(oph_input(call, 1));
+    if (index < 0 || static_cast<size_t>(index) >= squares.size())
+        return oph_fail(call, OPH_OUT_OF_RANGE, "there is no entry %" PRId64, index);
+    *oph_i64(oph_output(call, 0)) = squares[index];
+    squares[index] = *oph_i64(oph_input(call, 2));
+    return OPH_OK;
+}
+
+constexpr oph_op store_op = oph::make_op<store>(
+    "Store(table: mut resource<@NAME@.Table>, index: int64[], value: int64[]) -> (old: int64[])",
+    "Replaces one entry, and gives the old one.");
+
 } // namespace
 
 const oph_plugin *oph_plugin_entry(const oph_api *) {
-    static constexpr const oph_op *ops[] = {&load_table_op, &look_up_op, nullptr};
+    static constexpr const oph_op *ops[] = {&load_table_op, &look_up_op, &store_op, nullptr};
     static constexpr const oph_resource_type *resource_types[] = {&table_type, nullptr};
     static constexpr oph_plugin plugin = [] {
         oph_plugin made{};

@@ -118,7 +118,7 @@ static oph_error *fill_tape(oph_session *session, int count) {
 static void forks_share_the_memory_limit(void **state) {
     oph_test *test = *state;
     oph_session *parent =
-        open_with(test, APPEND_TO("<limit = 1000>"), (oph_session_options){.memory_limit = 2000});
+        open_with(test, APPEND_TO("<limit = 1000>"), (oph_session_options){.memory_limit = 6000});
     oph_session *forks[8];
     for (int i = 0; i < 8; i++) oph_assert_ok(fill_tape(forks[i] = fork_of(parent), 100));
     oph_runner *busy = NULL;

@@ -19,6 +19,7 @@ checker_sources = check_sources + files(
   'checks/repeats.c',
   'checks/runs.c',
   'checks/sizes.c',
+  'checks/states.c',
   'checks/threads.c',
   'checks/values.c',
   'child.c',

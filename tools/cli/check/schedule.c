@@ -41,6 +41,7 @@ static const struct check {
     {"values", check_values, STAGE_OP, true},
     {"files", check_files, STAGE_OP, true},
     {"histories", check_histories, STAGE_OP | STAGE_FAMILY, true},
+    {"states", check_states, STAGE_FAMILY, true},
     {"threads", check_threads, STAGE_OP | STAGE_FAMILY, true},
     {"definition", check_definition, STAGE_OP, true},
     {"in-place", check_in_place, STAGE_OP, true},

@@ -30,6 +30,7 @@ void check_unload_after_use(const struct subject *subject); /* the subject is go
 /* ---- Of an op's family ---- */
 
 void check_histories(const struct subject *subject);
+void check_states(const struct subject *subject);
 void check_threads(const struct subject *subject);
 
 static inline const struct examples *own_examples(const struct subject *subject) {

@@ -236,10 +236,23 @@ static oph_code save(oph_call *call, const void *instance) {
     return code;
 }
 
+static state_filter *current_filter;
+static void *filter_context;
+
+void proxy_filter_states(state_filter *filter, void *context) {
+    current_filter = filter;
+    filter_context = context;
+}
+
 /* The data gets a block of its own, so that reading past it, or keeping it, shows. */
 static oph_code restore(oph_call *call, void *instance, const void *data, uint64_t bytes,
                         int64_t version) {
     const oph_resource_type *type = call->user_data;
+    if (current_filter) {
+        const oph_string other = current_filter(filter_context, (oph_string){data, (int64_t)bytes});
+        data = other.data;
+        bytes = (uint64_t)other.length;
+    }
     struct block *block = heap_allocate(BLOCK_STATE, bytes, 1, NULL);
     const void *guarded = block ? memcpy(block->start, data, bytes) : data;
     oph_code code = OPH_OK;

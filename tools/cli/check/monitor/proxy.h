@@ -11,6 +11,11 @@
 oph_error *proxy_register(oph_host *host, const struct object *plugin,
                           const oph_library_info *library);
 
+/* Until it is NULL again, `filter` chooses the data that each `restore` gets. That is the way past
+ * the host's checksum. */
+typedef oph_string state_filter(void *context, oph_string data);
+void proxy_filter_states(state_filter *filter, void *context);
+
 /* Among the objects from `first_index` on, the first that is a plugin; or NULL. */
 const struct object *find_plugin_object(int first_index);
 
