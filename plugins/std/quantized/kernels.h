@@ -233,6 +233,7 @@ KERNEL __attribute__((noinline)) void sum_tile(tile *self, int64_t rows, int64_t
 typedef struct column_terms {
     words sums, zeros;
     floats scales, biases;
+    bool has_zeros; /* other than 0, which most weights have not */
 } column_terms;
 
 INLINE column_terms column_terms_of(const quant_product *product, const uint32_t *sums,
@@ -242,6 +243,7 @@ INLINE column_terms column_terms_of(const quant_product *product, const uint32_t
         b->zero_step ? load_bytes_up_to(b->zeros + column, count) : splat_word(*b->zeros);
     column_terms terms = {load_up_to(sums, LANES), (zeros ^ (uint32_t)b->flip) - QUANT_TOP_BIT,
                           .biases = splat(-0.0f)};
+    terms.has_zeros = memcmp(&terms.zeros, &(words){0}, sizeof terms.zeros) != 0;
     if (b->scales)
         terms.scales =
             b->scale_step ? (floats)load_up_to(b->scales + column, count) : splat(*b->scales);
@@ -256,14 +258,16 @@ INLINE void finish_row(const quant_product *product, const oph_dtype dtype, int6
     const quant_factor *a = &product->a;
     const uint32_t zero = a->zeros[row * a->zero_step] ^ a->flip;
     const uint32_t steps = row_sum - (uint32_t)product->depth * zero;
-    const uint32_t bias = product->row_biases ? (uint32_t)product->row_biases[row] : 0;
-    const float scale = dtype == OPH_INT32 ? 0 : a->scales[row * a->scale_step];
+    const uint32_t bias =
+        dtype == OPH_UINT8 && product->row_biases ? (uint32_t)product->row_biases[row] : 0;
+    const float scale = dtype == OPH_UINT8 ? a->scales[row * a->scale_step] : 1;
     const uint8_t c_zero = product->c_zero, c_flip = quant_flip_of(product->dtype);
     uint8_t *c = (uint8_t *)product->c + (row * product->c_stride + column) * oph_dtype_size(dtype);
     UNROLLED for (int64_t j = 0; j < TILE_VECTORS; j++) {
         const int64_t left = count - j * LANES;
         if (left <= 0) break;
-        const words sum = sums[j] + bias - zero * terms[j].sums - steps * terms[j].zeros;
+        words sum = sums[j] + bias - zero * terms[j].sums;
+        if (terms[j].has_zeros) sum -= steps * terms[j].zeros;
         const floats scaled = to_floats(sum) * (scale * terms[j].scales);
         if (dtype == OPH_INT32)
             store_up_to(c + 4 * j * LANES, left, sum);

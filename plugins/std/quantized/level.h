@@ -28,7 +28,7 @@ typedef struct quant_factor {
     const uint8_t *zeros;
     int64_t zero_step;
     uint8_t flip;        /* of the zeros */
-    const float *scales; /* unless the result is int32 */
+    const float *scales; /* NULL where the result needs none */
     int64_t scale_step;
 } quant_factor;
 
@@ -39,9 +39,11 @@ typedef struct quant_matrix {
     uint8_t flip;
 } quant_matrix;
 
-/* With s for row_biases[i] + the sum over k of (a[i][k] - a's zero) * (b[k][j] - b's zero), and f
- * for s * (a's scale * b's scale), c[i][j] is s as an int32, f + biases[j] as a float32, or f
- * rounded to the nearest byte about `c_zero`. */
+/* With s for the sum over k of (a[i][k] - a's zero) * (b[k][j] - b's zero), c[i][j] is
+ *
+ *     as an int32    s
+ *     as a float32   s * b's scale + biases[j]
+ *     as a byte      (s + row_biases[i]) * (a's scale * b's scale), rounded, about `c_zero` */
 typedef struct quant_product {
     int64_t rows, columns, depth;
     quant_factor a, b;

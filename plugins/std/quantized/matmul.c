@@ -161,14 +161,12 @@ static quant_product product_of(side a, side b, const void *packed_b) {
 }
 
 oph_code quant_matmul_integer(oph_call *call) {
-    static const float one = 1;
     const bool is_scaled = call->input_count > SCALE;
     const side a = {oph_input(call, A), oph_input(call, A_ZERO), NULL};
     const side b = {oph_input(call, B), oph_input(call, B_ZERO), NULL};
     quant_product product = product_of(a, b, call->prepared[B]);
     if (is_scaled) {
         const oph_tensor *bias = oph_input(call, BIAS);
-        product.a.scales = &one;
         product.b.scale_step = oph_input(call, SCALES) != NULL;
         product.b.scales = oph_input(call, product.b.scale_step ? SCALES : SCALE)->data;
         product.biases = bias ? bias->data : NULL;
