@@ -70,6 +70,11 @@ def list_json(build: Path) -> Iterator[str]:
             "check": ["check", plugin, "--op", "Scale"],
             "compare": ["compare", folder, FILES / "watch"],
         }
+        fused = Path(folder, "fused.onnxtxt")
+        fused.write_text("g (float[N] x) => (float[N] y) { s = Sigmoid(x)  y = Mul(x, s) }")
+        yield from members(
+            json.loads(output_of(build, "inspect", fused, "--json")), "inspect MODEL "
+        )
         output_of(build, "run", FILES / "control/model.onnx", *watched)
         yield from members(json.loads(Path(folder, "watch.json").read_text()), "watch.json ")
         for name, words in commands.items():

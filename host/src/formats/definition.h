@@ -8,9 +8,8 @@
  * its formals. An error starts with the line and the column. */
 MUST_USE oph_error *definition_parse(struct arena *arena, const char *text, oph_graph **out_graph);
 
-/* Whether `accepts` takes the full name of each node's op. It looks no closer than it must, and
- * stops at the first that is refused, or with true at what it cannot read. */
-bool definition_uses_only(const char *text, bool (*accepts)(const void *context, const char *op),
-                          const void *context);
+/* Finds the full name of the next node's op far faster than parsing would, though it may pass over
+ * one that is written oddly. Returns where to go on from, or NULL at the end. */
+const char *definition_next_op(const char *text, oph_string *out_name);
 
 #endif

@@ -454,24 +454,23 @@ oph_error *definition_parse(struct arena *arena, const char *text, oph_graph **o
     return import_version(&graph->imports, "") ? NULL : oph_graph_import(graph, "", DEFAULT_OPSET);
 }
 
-/* Passes over a list in angle brackets, if one comes next. */
-static bool skip_attributes(struct scanner *scanner) {
-    return !scan_accept(scanner, "<") || (scan_skip_to(scanner, ">") && scan_accept(scanner, ">"));
-}
-
-bool definition_uses_only(const char *text, bool (*accepts)(const void *context, const char *op),
-                          const void *context) {
-    struct scanner scanner = {.start = text, .end = text + strlen(text), .at = text};
-    while (skip_attributes(&scanner) && scan_skip_to(&scanner, "=") && scan_accept(&scanner, "=")) {
-        char op[64] = "";
-        (void)scan_peek(&scanner);
-        size_t length = strcspn(scanner.at, "<(\"#: \t\r\n");
-        if (length >= sizeof op) break;
-        memcpy(op, scanner.at, length);
-        scanner.at += length;
-        if (!skip_attributes(&scanner) || !scan_accept(&scanner, "(")) break;
-        if (!accepts(context, strncmp(op, "ai.onnx.", 8) ? op : op + 8)) return false;
-        if (!scan_skip_to(&scanner, ")") || !scan_accept(&scanner, ")")) break;
+/* Outside a body, only an op's name stands between '=' and '<' or '('. */
+const char *definition_next_op(const char *text, oph_string *out_name) {
+    while ((text = strpbrk(text, "=\"#"))) {
+        if (*text != '=') {
+            struct scanner scanner = {.start = text, .end = text + strlen(text), .at = text};
+            if (*text == '"' && !scan_skip_string(&scanner)) break;
+            (void)scan_peek(&scanner);
+            text = scanner.at;
+            continue;
+        }
+        do {
+            text++;
+        } while (*text == ' ');
+        const char *name = strncmp(text, "ai.onnx.", 8) ? text : text + 8;
+        while (is_letter(*text) || is_digit(*text) || *text == '.') text++;
+        *out_name = (oph_string){name, text - name};
+        if (text > name && (*text == '<' || *text == '(')) return text;
     }
-    return true;
+    return NULL;
 }

@@ -98,7 +98,8 @@ oph_error *spelling_choose(const struct operation *operation, const char **out_t
 struct spelling {
     const struct op *op;
     int64_t index;
-    bool is_read;
+    oph_string awaited; /* the first of its ops that may be missing */
+    const char *rest;   /* of its text, after that; NULL once it has been read */
 };
 
 struct chooser {
@@ -113,22 +114,31 @@ static oph_error *list_spellings(struct chooser *chooser, const oph_library *lib
     for (int64_t i = 0; i < library->info.op_count; i++) {
         const struct op *op = op_at(library, i);
         for (int64_t j = 0; op_has(op, OPH_OP_REPLACES_DEFINITION) && text_at(op, j); j++)
-            NEED(LIST_APPEND(chooser->arena, &chooser->spellings, (struct spelling){op, j, false}));
+            NEED(LIST_APPEND(chooser->arena, &chooser->spellings,
+                             (struct spelling){op, j, {"Constant", 8}, text_at(op, j)}));
     }
     return NULL;
 }
 
-static bool is_at_hand(const void *present, const char *op) {
-    return map_get(present, op) || cast_kind_of("", op) || strcmp(op, "Constant") == 0;
+static bool is_at_hand(const struct chooser *chooser, oph_string name) {
+    char op[64];
+    if (name.length >= (int64_t)sizeof op) return true;
+    *(char *)mempcpy(op, name.data, (size_t)name.length) = '\0';
+    return strcmp(op, "Constant") == 0 || map_get(&chooser->present, op) || cast_kind_of("", op);
 }
 
 /* Parsing costs far more than looking at the names of the ops, which rule most spellings out. */
+static bool has_become_possible(const struct chooser *chooser, struct spelling *spelling) {
+    if (!spelling->rest) return false;
+    while (spelling->rest && is_at_hand(chooser, spelling->awaited))
+        spelling->rest = definition_next_op(spelling->rest, &spelling->awaited);
+    return !spelling->rest;
+}
+
 static oph_error *read_if_possible(struct chooser *chooser, struct spelling *spelling) {
+    if (!has_become_possible(chooser, spelling)) return NULL;
     const struct op *op = spelling->op;
     const char *text = text_at(op, spelling->index);
-    if (spelling->is_read || !definition_uses_only(text, is_at_hand, &chooser->present))
-        return NULL;
-    spelling->is_read = true;
     struct pattern *pattern = NULL;
     oph_error *error = pattern_read(chooser->arena, op, text, &pattern);
     if (!error) error = pattern_resolve(chooser->arena, chooser->survey->catalog, pattern);
