@@ -5,10 +5,30 @@ INLINE floats clamp(floats x, float low, float high) {
     return smaller(splat(high), larger(splat(low), x));
 }
 
-/* Above 30 the sigmoid is 1, and the exponential need not underflow. */
+/* The activations below take about half the steps of the ops' own functions. Their errors are as
+ * small beside x, but not beside the vanishing results of a very negative x. */
+
+/* 2^t, for t within 250 of zero. */
+INLINE floats two_to_the(floats t) {
+    const floats rounder = splat(0x1.8p23f), whole = (t + rounder) - rounder;
+    /* 2^f, for |f| up to 1/2 */
+    return times_power_of_two(
+        POLYNOMIAL(t - whole, 0.0013264746f, 0.00967152f, 0.05550734f, 0.24022242f, 0.693147f, 1),
+        whole);
+}
+
+/* At the lower limit the sigmoid is 1, so the power need not underflow. */
 INLINE floats silu_of(floats x) {
-    const exp_parts parts = split_exp(clamp(-x, -30, 89));
-    return x / (times_power_of_two(parts.fraction + 1, parts.exponent) + 1);
+    return x / (two_to_the(clamp(x * (float)-M_LOG2E, -40, 129)) + 1);
+}
+
+/* max(x, 0) - |x| P(Z > |x|), as in gelu_of. */
+INLINE floats quick_gelu_of(floats x) {
+    const floats a = smaller(splat(10), magnitude(x));
+    /* log2(P(Z > a)) for a up to 6, weighted by the result; beyond that it only has to fall */
+    const floats tail = POLYNOMIAL(a, 2.5032765e-05f, -0.0006991545f, 0.007853778f, -0.053070292f,
+                                   -0.45901406f, -1.1511289f, -0.9999995f);
+    return multiply_add(-a, two_to_the(tail), larger(splat(0), x));
 }
 
 INLINE floats hard_swish_of(floats x) {
@@ -25,7 +45,7 @@ INLINE floats activate(simd_activation activation, floats x) {
     case SIMD_HARD_SIGMOID: return clamp(x * alpha + beta, 0, 1);
     case SIMD_HARD_SWISH: return hard_swish_of(x);
     case SIMD_SILU: return silu_of(x);
-    case SIMD_GELU: return gelu_of(x);
+    case SIMD_GELU: return quick_gelu_of(x);
     case SIMD_GELU_TANH: return gelu_tanh_of(x);
     }
     return x;

@@ -30,10 +30,10 @@ KERNEL void transpose(const float *x, int64_t x_stride, int64_t rows, int64_t co
         return;
     }
     /* The last block on each axis steps back to fit, and repeats a few elements. */
-    for (int64_t column = 0; column < columns; column += 4) {
-        const int64_t j = column + 4 <= columns ? column : columns - 4;
-        for (int64_t row = 0; row < rows; row += 8) {
-            const int64_t i = row + 8 <= rows ? row : rows - 8;
+    for (int64_t row = 0; row < rows; row += 8) {
+        const int64_t i = row + 8 <= rows ? row : rows - 8;
+        for (int64_t column = 0; column < columns; column += 4) {
+            const int64_t j = column + 4 <= columns ? column : columns - 4;
             transpose_8_by_4(x + i * x_stride + j, x_stride, y + j * y_stride + i, y_stride);
         }
     }

@@ -209,6 +209,22 @@ static void epilogues_agree_on_special_values(void **state) {
     }
 }
 
+static void fused_activations_are_close_beside_their_input(void **state) {
+    static float x[SWEEP], y[SWEEP], expected[SWEEP];
+    sweep_floats(x);
+    for (simd_activation_kind kind = SIMD_SILU; kind <= SIMD_GELU; kind++) {
+        const simd_epilogue epilogue = {.activation.kind = kind};
+        level_of(state)->finish(&epilogue, x, 0, 1, SWEEP, y, 0);
+        simd_plain.finish(&epilogue, x, 0, 1, SWEEP, expected, 0);
+        for (int i = 0; i < SWEEP; i++) {
+            if (is_same(y[i], expected[i]) ||
+                fabsf(y[i] - expected[i]) <= 4e-7 * fabsf(x[i]) + 0x1p-148)
+                continue;
+            fail_msg("activation %d of %.9g is %.9g, not %.9g", kind, x[i], y[i], expected[i]);
+        }
+    }
+}
+
 /* How a tile reads b. */
 enum { PACKED, PACKED_FROM_TRANSPOSE, WHERE_IT_LIES, PACKED_ON_THE_WAY, BY_DOTS, WAYS };
 
@@ -359,6 +375,7 @@ int main(int count, char **arguments) {
         ON_EACH_LEVEL(rows_agree_at_every_length),
         ON_EACH_LEVEL(columns_have_the_softmax_of_rows),
         ON_EACH_LEVEL(epilogues_agree_on_special_values),
+        ON_EACH_LEVEL(fused_activations_are_close_beside_their_input),
         ON_EACH_LEVEL(tiles_of_every_shape_match_a_plain_product),
         ON_EACH_LEVEL(slides_match_plain_loops),
     };
