@@ -20,9 +20,6 @@ typedef struct reached {
 
 enum { NOT_QUEUED = -2 };
 
-/* A path must be cheaper by more than this, or a cycle of 0.1, 0.2 and -0.3 would be negative. */
-#define ROUNDING 1e-6
-
 typedef struct row {
     int32_t parent;
     int32_t state;
@@ -54,7 +51,7 @@ static oph_code offer(closure *work, reached path) {
         index = (int32_t)work->indices.count;
         TRY(list_append(call, &work->states, &path, sizeof path));
         TRY(map_add(call, &work->indices, path.state, index));
-    } else if (path.cost < reached_at(work, index)->cost - ROUNDING) {
+    } else if (path.cost < reached_at(work, index)->cost - epsilon_tolerance(path.cost)) {
         path.next_in_queue = reached_at(work, index)->next_in_queue;
     } else {
         return OPH_OK;

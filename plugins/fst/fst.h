@@ -2,6 +2,8 @@
 #ifndef FST_FST_H
 #define FST_FST_H
 
+#include <math.h>
+
 #include "../shared/fst_table.h"
 #include "../shared/polling.h"
 #include "search/cache.h"
@@ -9,6 +11,12 @@
 
 /* The work of finding one arc, for a poller. */
 enum { LOOKUP_WORK = 32 };
+
+/* An epsilon arc after a path of `cost` must gain more than this. Otherwise rounding could make a
+ * cycle negative: that of its weights, as with 0.1, 0.2 and -0.3, or that of a large sum. */
+static inline double epsilon_tolerance(double cost) {
+    return 1e-6 + 1e-14 * fabs(cost);
+}
 
 typedef struct fst {
     fst_table table;         /* first, as fst_table.h promises */

@@ -258,6 +258,16 @@ def test_a_search_stops_within_one_item(assert_cancelled, tmp_path, op, argument
     assert_cancelled("fst", op, text_model("fst", graph), feeds)
 
 
+def test_a_search_for_many_best_stops_within_one_state(assert_cancelled, tmp_path):
+    (tmp_path / "fan.txt").write_text("".join(f"0 1 1 {word}\n" for word in range(1, 10_000)))
+    graph = f"""(float[1, 1, 1] log_probs) => (float[] y) {{
+        handle = fst.OpenFstLoad<filename = "{tmp_path}/fan.txt">()
+        a, b, c, d, e, f, y = fst.OpenFstDecode<nbest = 256>(handle, log_probs)
+    }}"""
+    feeds = {"log_probs": zeros(1, 1, 1)}
+    assert_cancelled("fst", "OpenFstDecode", text_model("fst", graph), feeds)
+
+
 @pytest.mark.parametrize("start", ["", "\\data\\\nngram 1=200000\n\\1-grams:\n"])
 def test_a_large_fst_stops_loading(assert_cancelled, tmp_path, start):
     (tmp_path / "loops.txt").write_text(start + ("-1 a\n" if start else "0 0 1 1\n") * 200_000)

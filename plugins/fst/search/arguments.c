@@ -6,6 +6,10 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "cycles.h"
+
+enum { KALDI_MIN_ACTIVE = 20 };
+
 static const struct int_range {
     const char *name;
     int64_t least;
@@ -32,11 +36,11 @@ static const struct float_range {
 oph_code check_decode_arguments(oph_call *call) {
     for (size_t i = 0; i < sizeof int_ranges / sizeof *int_ranges; i++) {
         struct int_range range = int_ranges[i];
-        int64_t value = oph_find_attribute(call, range.name)->ints[0];
-        if (value >= range.least && value <= range.most) continue;
+        const oph_attribute *given = oph_find_attribute(call, range.name);
+        if (!given || (given->ints[0] >= range.least && given->ints[0] <= range.most)) continue;
         return oph_fail(call, OPH_INVALID_ARGUMENT,
                         "\"%s\" is %" PRId64 "; it must be from %" PRId64 " to %" PRId64,
-                        range.name, value, range.least, range.most);
+                        range.name, given->ints[0], range.least, range.most);
     }
     for (size_t i = 0; i < sizeof float_ranges / sizeof *float_ranges; i++) {
         struct float_range range = float_ranges[i];
@@ -45,7 +49,8 @@ oph_code check_decode_arguments(oph_call *call) {
         return oph_fail(call, OPH_INVALID_ARGUMENT, "\"%s\" is %g; it must be %s", range.name,
                         given->floats[0], range.rule);
     }
-    if (oph_int_attribute(call, MIN_ACTIVE) > oph_int_attribute(call, MAX_ACTIVE)) {
+    if (call->attributes[MIN_ACTIVE] &&
+        oph_int_attribute(call, MIN_ACTIVE) > oph_int_attribute(call, MAX_ACTIVE)) {
         return oph_fail(call, OPH_INVALID_ARGUMENT,
                         "\"min_active\" is %" PRId64 ", but \"max_active\" is only %" PRId64,
                         oph_int_attribute(call, MIN_ACTIVE), oph_int_attribute(call, MAX_ACTIVE));
@@ -74,14 +79,21 @@ static oph_code check_columns(oph_call *call, const search_setup *setup, int64_t
                 wrong, column_count, setup->label_offset);
 }
 
+/* The default is Kaldi's, unless so many tokens would leave the beam nothing to prune. */
+static int32_t min_active_of(oph_call *call, const search_setup *setup) {
+    if (call->attributes[MIN_ACTIVE]) return (int32_t)oph_int_attribute(call, MIN_ACTIVE);
+    bool has_more =
+        setup->limits.max_active > KALDI_MIN_ACTIVE && setup->graph->state_count > KALDI_MIN_ACTIVE;
+    return has_more ? KALDI_MIN_ACTIVE : 0;
+}
+
 oph_code setup_create(oph_call *call, fst *machine, fst *lm, word_costs *known,
                       int64_t column_count, search_setup *out_setup) {
     int64_t max_active = oph_int_attribute(call, MAX_ACTIVE);
     *out_setup = (search_setup){
         .lm = lm,
         .limits = {oph_float_attribute(call, BEAM),
-                   max_active < INT32_MAX ? (int32_t)max_active : INT32_MAX,
-                   (int32_t)oph_int_attribute(call, MIN_ACTIVE)},
+                   max_active < INT32_MAX ? (int32_t)max_active : INT32_MAX, 0},
         .nbest = (int32_t)oph_int_attribute(call, NBEST),
         .acoustic_scale = oph_float_attribute(call, ACOUSTIC_SCALE),
         .label_offset = oph_int_attribute(call, LABEL_OFFSET),
@@ -89,6 +101,8 @@ oph_code setup_create(oph_call *call, fst *machine, fst *lm, word_costs *known,
     };
     TRY(search_graph_of(call, machine, &out_setup->graph));
     TRY(check_columns(call, out_setup, column_count));
+    TRY(check_cycles(call, machine, out_setup->graph));
+    out_setup->limits.min_active = min_active_of(call, out_setup);
     const oph_tensor *labels = oph_input(call, call->input_count - 2);
     word_options options = {
         .lm = lm,

@@ -6,7 +6,7 @@
 
 #define DECODE_ATTRIBUTES                                                                          \
     "beam: float = 16, max_active: int = 7000, acoustic_scale: float = 1, label_offset: int = 1, " \
-    "min_active: int = 0, nbest: int = 1, ctc_blank: int = -1, lm_weight: float = 1, "             \
+    "min_active?: int, nbest: int = 1, ctc_blank: int = -1, lm_weight: float = 1, "                \
     "word_bonus: float = 0, backoff_label: int = 0, unknown_cost?: float"
 enum {
     BEAM,

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <time.h>
 
 #include "../arrays.h"
 
@@ -24,7 +25,22 @@ typedef struct search_cache {
     cached *word_costs[CACHED_WORD_COSTS]; /* the newest first */
     _Atomic uint64_t bytes;                /* of those */
     _Atomic uint64_t lm_fingerprint;       /* once the FST has served as a language model */
+    atomic_bool has_passed_cycle_check;
 } search_cache;
+
+/* Takes the lock, unless it fails. Laying a large graph out holds it for seconds, so this polls. */
+static inline oph_code cache_lock(oph_call *call, search_cache *cache) {
+    enum { SECOND = 1000000000, WAIT = SECOND / 100 };
+    for (int busy = pthread_mutex_trylock(&cache->lock); busy;) {
+        TRY(oph_cancelled(call));
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        long end = now.tv_nsec + WAIT;
+        busy = pthread_mutex_timedlock(&cache->lock,
+                                       &(struct timespec){now.tv_sec + end / SECOND, end % SECOND});
+    }
+    return OPH_OK;
+}
 
 static inline void cached_release(oph_call *call, cached *block) {
     if (block && --block->users == 0) oph_free(call, block);

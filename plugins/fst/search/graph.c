@@ -124,7 +124,7 @@ static oph_code add_graph(oph_call *call, fst *machine) {
 
 oph_code search_graph_of(oph_call *call, fst *machine, const search_graph **out_graph) {
     /* Other threads wait, since a copy for each of them might not fit in memory. */
-    pthread_mutex_lock(&machine->search.lock);
+    TRY(cache_lock(call, &machine->search));
     oph_code code = machine->search.graph ? OPH_OK : add_graph(call, machine);
     *out_graph = (const search_graph *)machine->search.graph;
     pthread_mutex_unlock(&machine->search.lock);

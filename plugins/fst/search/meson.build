@@ -2,6 +2,7 @@
 fst_search_sources = files(
   'arguments.c',
   'batch.c',
+  'cycles.c',
   'decode.c',
   'graph.c',
   'history.c',

@@ -47,7 +47,7 @@ static oph_code add_sets(oph_call *call, search_cache *cache, const search_graph
 oph_code next_labels_of(oph_call *call, fst *machine, const search_graph *graph,
                         const label_set **out_sets) {
     search_cache *cache = &machine->search;
-    pthread_mutex_lock(&cache->lock);
+    TRY(cache_lock(call, cache));
     oph_code code = cache->next_labels ? OPH_OK : add_sets(call, cache, graph);
     if (code == OPH_OK) *out_sets = (const label_set *)(cache->next_labels + 1);
     pthread_mutex_unlock(&cache->lock);

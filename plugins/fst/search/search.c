@@ -23,9 +23,6 @@ typedef enum search_mode {
 
 enum { NOT_QUEUED = -2, PREFETCH_LEAD = 8, FEWEST_LINKS_TO_COLLECT = 4096 };
 
-/* An epsilon arc must gain more than this, or rounding could make a cycle of cost 0 negative. */
-static const double EPSILON_TOLERANCE = 1e-6;
-
 static search_mode mode_of(const search_setup *setup) {
     if (setup->nbest > 1) return N_BEST;
     return setup->words || setup->ctc_blank != NO_BLANK ? ONE_BEST : PLAIN;
@@ -139,6 +136,7 @@ typedef enum change { UNCHANGED, NEW_RUNNER_UP, NEW_BEST } change;
 static change merge_paths(search *self, const path *from, const move *step, double tolerance,
                           path *into) {
     int32_t width = self->tokens.width;
+    if (poll_after(self->poll, width * (int64_t)sizeof(path)) != OPH_OK) return UNCHANGED;
     change result = UNCHANGED;
     for (const path *source = from; source < from + width; source++) {
         double cost = source->cost + step->cost;
@@ -226,12 +224,13 @@ SPECIALIZED oph_code follow_epsilons(search *self, search_mode mode) {
         waiting.first = reached.next;
         if (from.paths[0].cost > self->cutoff) continue;
         search_state arcs = graph->states[from.token.state];
+        double tolerance = epsilon_tolerance(from.paths[0].cost);
         for (uint32_t i = arcs.epsilons; i < arcs.emitting; i++) {
             if (mode == TEXT && !can_read_on(self, &graph->arcs[i])) continue;
             move step = follow(self, from.token, &graph->arcs[i], graph->arcs[i].weight, mode);
             if (from.paths[0].cost + step.cost > self->cutoff) continue;
             int32_t index, count = tokens->current.count;
-            change result = arrive(self, &from, &step, EPSILON_TOLERANCE, &index, mode);
+            change result = arrive(self, &from, &step, tolerance, &index, mode);
             if (result == UNCHANGED) continue;
             if (index == count) tokens->visits[index].next = NOT_QUEUED;
             if (result == NEW_BEST) note_visit(self, reached, index);
@@ -299,8 +298,9 @@ SPECIALIZED void leave_token(search *self, int32_t index, const float *row, bool
     for (; arc < end; arc++) {
         double cost = arc->weight - scale * row[arc->label - offset];
         if (!(from.paths[0].cost + cost <= self->cutoff)) continue;
-        if (is_ctc && (arc->label == last_label || arc->label - offset == setup->ctc_blank)) {
-            continue;
+        if (is_ctc && arc->label == last_label) continue;
+        if (is_ctc && arc->label - offset == setup->ctc_blank) {
+            stop_at_fault(self, (search_fault){READS_BLANK, from.token.state});
         }
         move step = follow(self, from.token, arc, cost, mode);
         if (is_ctc) step.to.last_label = arc->label;
@@ -399,17 +399,28 @@ static double lookahead_of(const search_setup *setup, int32_t state) {
     return setup->lm ? setup->words->lookahead[state] : 0;
 }
 
-oph_code search_start(search *self) {
+static void begin_at(search *self, int32_t state) {
     const search_setup *setup = self->setup;
     tokens_turn(&self->tokens);
     self->words.count = self->frame_count = 0;
     self->collect_at = FEWEST_LINKS_TO_COLLECT;
     self->cutoff = DBL_MAX;
-    if (!grow(self) || setup->graph->start == FST_NO_STATE) return self->poll->code;
-    token start = {setup->graph->start, setup->lm ? setup->lm->start : 0, FST_EPSILON};
+    if (!grow(self) || state == FST_NO_STATE) return;
+    token start = {state, setup->lm ? setup->lm->start : 0, FST_EPSILON};
     tokens_add(&self->tokens, start, setup->nbest);
-    self->tokens.current.paths[0].cost = lookahead_of(setup, start.state);
-    return mode_of(setup) == PLAIN ? follow_epsilons(self, PLAIN) : follow_epsilons(self, N_BEST);
+    self->tokens.current.paths[0].cost = lookahead_of(setup, state);
+}
+
+oph_code search_start(search *self) {
+    begin_at(self, self->setup->graph->start);
+    if (mode_of(self->setup) == PLAIN) return follow_epsilons(self, PLAIN);
+    return follow_epsilons(self, N_BEST);
+}
+
+oph_code search_epsilons_from(search *self, int32_t state) {
+    begin_at(self, state);
+    self->wanted = ~(label_set)0;
+    return follow_epsilons(self, TEXT);
 }
 
 /* A state of the model that is not final backs off, as for a word. */
@@ -471,6 +482,12 @@ oph_code search_fail(oph_call *call, const search_setup *setup, search_fault fau
                         "before state %d, so no path is the cheapest",
                         setup->words ? ", its words' costs included" : "", fault.state);
     case BACKOFF_CYCLE: return fst_fail_cycle(call, fault.state, setup->words->backoff_label);
+    case READS_BLANK:
+        return oph_fail(
+            call, OPH_INVALID_ARGUMENT,
+            "state %d of the graph has an arc that reads the blank; leave "
+            "\"ctc_blank\" out if the graph has a T, and otherwise check \"label_offset\"",
+            fault.state);
     case TOO_LARGE:
         return oph_fail(call, OPH_LIMIT_EXCEEDED,
                         "a search may have at most %d tokens at once, and %d frames or words",

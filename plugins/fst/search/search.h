@@ -13,7 +13,7 @@ typedef struct search_setup {
     const search_graph *graph;
     const fst *lm;                /* or NULL */
     word_costs *words;            /* or NULL */
-    const label_set *next_labels; /* for search_read_text alone */
+    const label_set *next_labels; /* for search_read_text and search_epsilons_from */
     pruning limits;
     int32_t nbest;
     double acoustic_scale;
@@ -23,7 +23,7 @@ typedef struct search_setup {
 
 /* A task may not call oph_fail, so it leaves this for search_fail. */
 typedef struct search_fault {
-    enum { NO_FAULT, NEGATIVE_CYCLE, BACKOFF_CYCLE, TOO_LARGE } kind;
+    enum { NO_FAULT, NEGATIVE_CYCLE, BACKOFF_CYCLE, READS_BLANK, TOO_LARGE } kind;
     int32_t state;
 } search_fault;
 
@@ -53,6 +53,9 @@ void search_clear(oph_call *call, search *self);
 
 /* Begins at the graph's start, and forgets all that went before. */
 oph_code search_start(search *self);
+
+/* Begins at `state` instead, and enters only the states whose `next_labels` are not empty. */
+oph_code search_epsilons_from(search *self, int32_t state);
 
 /* The scores are below infinity, and there is a column for each of the graph's labels. */
 oph_code search_read_frames(search *self, const float *log_probs, int64_t frame_count,

@@ -9,6 +9,9 @@
 /* A prefix tree needs one sweep, and another to see that it is done. */
 enum { MOST_LOOKAHEAD_SWEEPS = 16 };
 
+/* A guess is added to a path's cost and later taken off, so a vast one would wipe that cost out. */
+static const float DEAREST_GUESS = 1e6F;
+
 /* Reads the whole model, the first time that it is used. */
 static oph_code check_lm(oph_call *call, fst *lm, uint64_t *out_fingerprint) {
     *out_fingerprint = lm->search.lm_fingerprint;
@@ -112,8 +115,10 @@ static oph_code match_words(pricing *work) {
                     names ? "isymbols" : "osymbols");
     }
     if (lm_names) {
-        oph_string unknown = {"<unk>", 5};
-        work->costs->unknown_label = as_lm_word(work, symbols_label(lm_names, unknown));
+        /* KenLM takes either spelling, and LibriSpeech's models have the second. */
+        int32_t unknown = symbols_label(lm_names, (oph_string){"<unk>", 5});
+        if (unknown < 0) unknown = symbols_label(lm_names, (oph_string){"<UNK>", 5});
+        work->costs->unknown_label = as_lm_word(work, unknown);
     }
     bool has_match = !is_by_name || work->graph->word_count == 1;
     for (int32_t word = 1; word < work->graph->word_count; word++) {
@@ -185,7 +190,7 @@ static float guess_words(pricing *work) {
         work->guesses[word] = guess = guess > 0 ? guess : 0;
         if (guess > most && guess < INFINITY) most = guess;
     }
-    return most;
+    return most < DEAREST_GUESS ? most : DEAREST_GUESS;
 }
 
 /* Gives each state the least guess of the words that can come next, or 0 if the path can end. */

@@ -164,6 +164,15 @@ def test_pruning_keeps_the_cheapest_tokens(fst, load, limits, word):
     assert (labels.tolist(), costs.tolist()) == ([[word]], [word - 1 + 30 - 5 * word])
 
 
+@pytest.mark.parametrize(
+    ("limits", "word"), [({}, 20), ({"min_active": 0}, 2), ({"max_active": 20}, 2)]
+)
+def test_a_larger_graph_keeps_20_tokens_as_kaldi_does(fst, load, limits, word):
+    arcs = [f"0 {k} 1 {k} {k}\n{k} 99 1 0 {90 - 2 * k}\n" for k in range(1, 31)]
+    graph = load("".join(arcs) + "99")
+    assert fst.open_fst_decode(graph, scores([0], [0]), beam=1.5, **limits)[0] == [[word]]
+
+
 def test_tokens_that_all_tie_are_not_all_pruned(fst, load):
     graph = "".join(f"{a} {b} 1 1\n" for a in range(9) for b in range(9))
     labels, costs = fst.open_fst_decode(load(graph), np.zeros((1, 4, 1), np.float32), max_active=2)
@@ -221,6 +230,18 @@ def test_a_negative_cycle_is_an_error(fst, load, length, nbest):
     assert "cycle of input epsilons with a negative cost" in message
 
 
+def test_pruning_hides_no_negative_cycle(fst, load):
+    graph = load("0 1 1 1\n1 2 0 0 100\n2 1 0 0 -101\n1\n")
+    for _ in range(2):
+        assert "negative cost" in refusal(fst.open_fst_decode, graph, scores([0]))
+
+
+def test_a_long_chain_of_negative_epsilons_is_checked_in_one_pass(fst, write):
+    chain = "".join(f"{state} {state - 1} 0 0 -1\n" for state in range(200_000, 0, -1))
+    graph = fst.open_fst_load(filename=write(chain + "0 0 1 7\n0\n"), keep_state_numbering=1)
+    assert [it.item() for it in fst.open_fst_decode(graph, scores([0]))] == [7, -200_000]
+
+
 def test_a_cycle_that_is_negative_only_by_rounding_is_none(fst, load):
     assert sum(map(float, np.float32([0.1, 0.2, -0.3]))) < 0
     graph = load("0 1 0 0 0.1\n1 2 0 0 0.2\n2 0 0 7 -0.3\n0\n")
@@ -228,6 +249,11 @@ def test_a_cycle_that_is_negative_only_by_rounding_is_none(fst, load):
         graph, np.zeros((1, 0, 1), np.float32), nbest=3, outputs=["nbest_labels", "nbest_costs"]
     )
     assert (labels.tolist(), costs.tolist()) == ([[[0, 0], [7, 0], [7, 7]]], [[0, 0, 0]])
+
+
+def test_rounding_a_vast_cost_makes_no_cycle_negative(fst, load):
+    graph = load("0 0 1 1\n0 1 0 0 0.1\n1 2 0 0 0.2\n2 0 0 0 -0.3\n0\n")
+    assert fst.open_fst_decode(graph, np.full((1, 300, 1), -1e9, np.float32))[1] == np.float32(3e11)
 
 
 def test_a_bonus_can_make_a_cycle_negative(fst, load):
@@ -253,7 +279,7 @@ def spelt(text, doubt=20):
 
 
 def unigrams(load, **costs):
-    names = [name.replace("unk", "<unk>") for name in costs]
+    names = [f"<{name}>" if name.lower() == "unk" else name for name in costs]
     text = "".join(
         f"0 0 {it} {it} {cost}\n" for it, cost in zip(names, costs.values(), strict=True)
     )
@@ -276,7 +302,13 @@ def test_words_are_matched_by_name_and_unknown_ones_cost_what_is_said(fst, load,
     assert decode(unigrams(load, B=1, AC=2, AB=3)) == ([2], 2)
     assert decode(unigrams(load, B=1, AB=3)) == ([1], 12)
     assert decode(unigrams(load, B=1, AB=3, unk=4)) == ([2], 4)
+    assert decode(unigrams(load, B=1, AB=3, UNK=4)) == ([2], 4)
     assert decode(unigrams(load, B=1, AB=3, unk=4), unknown_cost=3, lm_weight=2) == ([2], 6)
+
+
+def test_a_vast_unknown_cost_leaves_the_cost_of_an_unfinished_word(fst, load, tree):
+    options = {"lm": unigrams(load, B=1), "unknown_cost": 1e30, **UNPRUNED}
+    assert fst.open_fst_decode(tree, scores([-np.inf, -3, -np.inf, -np.inf]), **options)[1] == 3
 
 
 def test_words_are_matched_by_label_if_one_side_has_no_names(fst, load, tree):
@@ -322,6 +354,7 @@ def test_a_word_that_the_model_makes_dear_is_pruned_before_it_can_crowd_out_othe
         ("0\n", {"log_probs": scores([0, np.nan])}, "log_probs[0, 0, 1] is nan"),
         ("0\n", {"log_probs": scores([np.inf, 0])}, "log_probs[0, 0, 0] is inf"),
         ("0\n", {"ctc_blank": 2}, '"ctc_blank" is 2, but "log_probs" has only 2 columns'),
+        ("0 0 1 0\n0 0 2 2\n", {"ctc_blank": 0}, 'leave "ctc_blank" out if the graph has a T'),
         ("0\n", {"beam": np.nan}, '"beam" is nan'),
         ("0\n", {"max_active": 0}, '"max_active" is 0'),
         ("0\n", {"max_active": 3, "min_active": 4}, '"min_active" is 4'),

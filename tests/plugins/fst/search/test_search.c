@@ -14,7 +14,7 @@ static bool write_files(void) {
     FILE *graph = fdopen(mkstemp(graph_path), "w"), *lm = fdopen(mkstemp(lm_path), "w");
     if (!graph || !lm) return false;
     for (int k = 0; k < BRANCHES; k++) {
-        (void)fprintf(graph, "0 %d %d %d %d\n%d 0 0 0\n", k + 1, 'a', 'b' + k % 5, k, k + 1);
+        (void)fprintf(graph, "0 %d %d %d %d\n%d 0 0 0 -1\n", k + 1, 'a', 'b' + k % 5, k + 1, k + 1);
     }
     (void)fprintf(graph, "0\n");
     for (int word = 'b'; word <= 'f'; word++) {
@@ -30,11 +30,10 @@ typedef struct job {
     int64_t batch;
     int64_t frames;
     float cost; /* of each item */
+    oph_session *session;
 } job;
 
-static oph_error *run(oph_host *host, void *context) {
-    static float zeros[BATCH * FRAMES];
-    const job *work = context;
+static oph_error *create_session(oph_host *host, job *work) {
     char text[1024];
     (void)snprintf(text, sizeof text,
                    "<ir_version: 10, opset_import: [\"fst\": 1]>"
@@ -44,18 +43,30 @@ static oph_error *run(oph_host *host, void *context) {
                    "graph = fst.OpenFstLoad<filename = \"%s\">()"
                    "lm = fst.OpenFstLoad<filename = \"%s\">() %s }",
                    graph_path, lm_path, work->nodes);
-    oph_session *session = NULL;
-    oph_error *error = oph_test_create_session(host, text, &session);
-    if (error) return error;
+    return oph_test_create_session(host, text, &work->session);
+}
+
+/* Gives an oph_error, as a thread's result. */
+static void *run_session(void *context) {
+    static float zeros[BATCH * FRAMES];
+    const job *work = context;
     int64_t shape[] = {work->batch, work->frames, 1};
     oph_tensor x = {zeros, .rank = 3, .dtype = OPH_FLOAT32, .shape = shape};
     oph_value *value = NULL;
-    error = oph_session_run(session, NULL, OPH_INPUTS(&x), NULL, &value, 1);
+    oph_error *error = oph_session_run(work->session, NULL, OPH_INPUTS(&x), NULL, &value, 1);
     for (int64_t i = 0; !error && i < oph_count(oph_value_tensor(value)); i++) {
         assert_float_equal(oph_f32(oph_value_tensor(value))[i], work->cost, 1e-3);
     }
     oph_value_release(value);
-    oph_session_release(session);
+    return error;
+}
+
+static oph_error *run(oph_host *host, void *context) {
+    job *work = context;
+    oph_error *error = create_session(host, work);
+    if (error) return error;
+    error = run_session(work);
+    oph_session_release(work->session);
     return error;
 }
 
@@ -79,14 +90,62 @@ static oph_test *prepare(void **state) {
 static void long_searches_share_threads(void **state) {
     oph_test_reopen(*state, 0, 3);
     oph_test *test = prepare(state);
-    oph_assert_ok(run(test->host, &(job){PLAIN, BATCH, FRAMES, 0}));
-    oph_assert_ok(run(test->host, &(job){N_BEST, BATCH, FRAMES, FRAMES}));
-    oph_assert_ok(run(test->host, &(job){CHUNKS, 1, FRAMES, 2 * FRAMES}));
+    oph_assert_ok(run(test->host, &(job){PLAIN, BATCH, FRAMES, 0, NULL}));
+    oph_assert_ok(run(test->host, &(job){N_BEST, BATCH, FRAMES, FRAMES, NULL}));
+    oph_assert_ok(run(test->host, &(job){CHUNKS, 1, FRAMES, 2 * FRAMES, NULL}));
+}
+
+static void first_runs_at_once_share_what_they_lay_out(void **state) {
+    oph_test *test = prepare(state);
+    job jobs[] = {{N_BEST, 2, 3, 3, NULL}, {REWRITE, 0, 0, 0, NULL}};
+    for (job *work = jobs; work < jobs + sizeof jobs / sizeof *jobs; work++) {
+        oph_assert_ok(create_session(test->host, work));
+        pthread_t threads[3];
+        for (int i = 0; i < 3; i++) {
+            assert_int_equal(pthread_create(&threads[i], NULL, run_session, work), 0);
+        }
+        for (int i = 0; i < 3; i++) {
+            void *error;
+            pthread_join(threads[i], &error);
+            oph_assert_ok(error);
+        }
+        oph_session_release(work->session);
+    }
+}
+
+static job *_Atomic job_to_hold;
+static void *waiter_error;
+
+/* Holds a run that allocates the layout's arcs, until a second run has been cancelled. */
+static void *allocate_slowly(void *test, uint64_t bytes, uint64_t alignment) {
+    enum { ARC_BYTES = 2 * BRANCHES * 16 };
+    bool is_layout = bytes > ARC_BYTES && bytes < ARC_BYTES * 3 / 2;
+    job *work = is_layout ? atomic_exchange(&job_to_hold, NULL) : NULL;
+    pthread_t waiter;
+    if (work && pthread_create(&waiter, NULL, run_session, work) == 0) {
+        while (pthread_tryjoin_np(waiter, &waiter_error)) {
+            usleep(50000);
+            oph_session_cancel(work->session);
+        }
+    }
+    return oph_detail_allocate(test, bytes, alignment);
+}
+
+static void a_run_that_waits_for_the_layout_can_be_cancelled(void **state) {
+    ((oph_test *)*state)->options.allocate = allocate_slowly;
+    oph_test_reopen(*state, 0, 1);
+    job work = {PLAIN, 1, 1, 0, NULL};
+    oph_assert_ok(create_session(prepare(state)->host, &work));
+    job_to_hold = &work;
+    oph_error_release(run_session(&work));
+    oph_assert_error(waiter_error, OPH_CANCELLED, "");
+    oph_assert_ok(run_session(&work));
+    oph_session_release(work.session);
 }
 
 static void each_allocation_may_fail(void **state) {
     oph_test *test = prepare(state);
-    job jobs[] = {{N_BEST, 2, 3, 3}, {CHUNKS, 1, 3, 6}, {REWRITE, 0, 0, 0}};
+    job jobs[] = {{N_BEST, 2, 3, 3, NULL}, {CHUNKS, 1, 3, 6, NULL}, {REWRITE, 0, 0, 0, NULL}};
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
         assert_true(oph_test_fail_each_allocation(test, run, &jobs[i]) > 10);
     }
@@ -95,6 +154,8 @@ static void each_allocation_may_fail(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         oph_unit_test(long_searches_share_threads),
+        oph_unit_test(first_runs_at_once_share_what_they_lay_out),
+        oph_unit_test(a_run_that_waits_for_the_layout_can_be_cancelled),
         oph_unit_test(each_allocation_may_fail),
     };
     int failures = write_files() ? cmocka_run_group_tests(tests, NULL, NULL) : 1;

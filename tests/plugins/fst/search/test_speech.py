@@ -45,7 +45,8 @@ def tlg(fst, folder):
         {"beam": 16, "max_active": 1000},
         {"beam": 16, "max_active": 7000},
         {"beam": 20, "max_active": 3000},
-        {"beam": 8, "max_active": 200, "min_active": 20},
+        {"beam": 8, "max_active": 200},
+        {"beam": 2},
     ],
     ids=str,
 )

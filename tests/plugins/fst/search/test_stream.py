@@ -124,21 +124,25 @@ def test_a_search_keeps_its_fsts_alive_and_then_lets_go(host, fst, load):
 
 
 def test_a_chunk_that_fails_changes_nothing(fst, load):
-    graph, search = load(TWO_WORDS + "0 2 3 0\n2 2 0 0 -1\n"), fst.open_fst_search()
+    graph, search = load(TWO_WORDS + "0 2 3 0\n2 2 0 9 1\n"), fst.open_fst_search()
+    boost = {"boosted_labels": [9], "boosts": [2]}  # which makes the cycle negative
     good = np.array([[[0, -9, -np.inf], [-9, 0, -np.inf]]], np.float32)
-    fst.open_fst_decode_chunk(search, graph, good)
+    fst.open_fst_decode_chunk(search, graph, good, **boost)
     saved = search.save()
     into_the_cycle = np.concatenate([good, np.zeros_like(good)], axis=1)
     for arguments, attributes, message in [
         ((graph, into_the_cycle), {}, "negative cost"),
         ((graph, good * np.nan), {}, "is nan"),
-        ((load(TWO_WORDS), good), {}, "began with another graph"),
+        ((load(TWO_WORDS + "0 0 3 9\n"), good), {}, "began with another graph"),
         ((graph, good), {"nbest": 2}, "began with another graph"),
         ((graph, good), {"word_bonus": 1}, "began with another graph"),
     ]:
-        assert message in refusal(fst.open_fst_decode_chunk, search, *arguments, **attributes)
+        failure = refusal(fst.open_fst_decode_chunk, search, *arguments, **attributes, **boost)
+        assert message in failure
         assert search.save() == saved
-    assert fst.open_fst_decode_chunk(search, None, good, True)[0].tolist() == [[7, 8, 7, 8]]
+    assert fst.open_fst_decode_chunk(search, None, good, True, **boost)[0].tolist() == [
+        [7, 8, 7, 8]
+    ]
 
 
 def test_a_saved_search_fits_a_new_copy_of_its_graph_and_no_other(fst, load):
