@@ -243,7 +243,9 @@ INLINE column_terms column_terms_of(const quant_product *product, const uint32_t
         b->zero_step ? load_bytes_up_to(b->zeros + column, count) : splat_word(*b->zeros);
     column_terms terms = {load_up_to(sums, LANES), (zeros ^ (uint32_t)b->flip) - QUANT_TOP_BIT,
                           .biases = splat(-0.0f)};
-    terms.has_zeros = memcmp(&terms.zeros, &(words){0}, sizeof terms.zeros) != 0;
+    uint32_t any = 0;
+    for (int i = 0; i < LANES; i++) any |= terms.zeros[i];
+    terms.has_zeros = any != 0;
     if (b->scales)
         terms.scales =
             b->scale_step ? (floats)load_up_to(b->scales + column, count) : splat(*b->scales);
