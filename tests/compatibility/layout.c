@@ -386,11 +386,12 @@ FIELD(oph_node, 64, attributes, const oph_attribute *const *);
 FIELD(oph_node, 72, attribute_count, int64_t);
 FIELD(oph_node, 80, device, const char *);
 
-SIZE(oph_value_info, 32);
+SIZE(oph_value_info, 40);
 FIELD(oph_value_info, 0, size, uint64_t);
 FIELD(oph_value_info, 8, name, const char *);
 FIELD(oph_value_info, 16, type, const oph_type *);
 FIELD(oph_value_info, 24, flags, uint64_t);
+FIELD(oph_value_info, 32, inferred, const oph_type *);
 
 SIZE(oph_rewrite_info, 32);
 FIELD(oph_rewrite_info, 0, size, uint64_t);

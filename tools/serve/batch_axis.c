@@ -6,44 +6,41 @@
 
 #include "log.h"
 
-/* ---- Shapes. A size with no name has the name "", and so matches another such ---- */
+/* ---- Shapes. Those that a model declares for its outputs are hints, and show nothing ---- */
 
-static const char *axis_name(const oph_type *type, int32_t axis) {
-    return axis < type->rank && type->dim_names[axis] ? type->dim_names[axis] : "";
+static oph_dim first_size(const oph_value_info *value) {
+    return value->inferred->rank > 0 ? value->inferred->dims[0] : OPH_DIM_UNKNOWN;
 }
 
-static bool starts_with_axis(const oph_type *type, const char *name) {
-    bool varies = type->rank == OPH_RANK_UNKNOWN || (type->rank && type->dims[0] < 0);
-    return varies && strcmp(axis_name(type, 0), name) == 0;
-}
-
-static bool check_later_axes(const oph_value_info *value, const char *name, problem *obstacle) {
-    for (int32_t axis = 1; *name && axis < value->type->rank; axis++)
-        if (strcmp(axis_name(value->type, axis), name) == 0)
-            return problem_set(obstacle, "\"%s\" has the size %s past its first axis", value->name,
-                               name);
+static bool check_later_axes(const oph_value_info *value, oph_dim batch, problem *obstacle) {
+    for (int32_t axis = 1; axis < value->inferred->rank; axis++)
+        if (value->inferred->dims[axis] == batch)
+            return problem_set(obstacle, "\"%s\" has the batch's size past its first axis",
+                               value->name);
     return true;
 }
 
 /* The first size of every output must be the same one, and also the first of an input. An output
  * that only happened to have as many rows as a batch would be dealt out to the wrong clients. */
 static bool match_axes(const oph_graph_info *info, bool *in_input, problem *obstacle) {
-    const char *name = NULL;
+    oph_dim batch = OPH_DIM_UNKNOWN;
     for (int64_t i = 0; i < info->output_count; i++) {
         const oph_value_info *output = info->outputs[i];
         if (output->type->dtype == OPH_HANDLE) continue;
-        if (!name) name = axis_name(output->type, 0);
-        if (!starts_with_axis(output->type, name))
-            return problem_set(obstacle, "output \"%s\" does not start with the batch's size",
+        if (batch == OPH_DIM_UNKNOWN) batch = first_size(output);
+        if (batch == OPH_DIM_UNKNOWN || oph_dim_is_known(batch) || first_size(output) != batch)
+            return problem_set(obstacle,
+                               "the ops do not show that output \"%s\" has a row for each row of "
+                               "the inputs",
                                output->name);
-        if (!check_later_axes(output, name, obstacle)) return false;
+        if (!check_later_axes(output, batch, obstacle)) return false;
     }
     bool is_found = false;
-    for (int64_t i = 0; name && i < info->input_count; i++) {
-        is_found |= in_input[i] = starts_with_axis(info->inputs[i]->type, name);
-        if (!check_later_axes(info->inputs[i], name, obstacle)) return false;
+    for (int64_t i = 0; batch != OPH_DIM_UNKNOWN && i < info->input_count; i++) {
+        is_found |= in_input[i] = first_size(info->inputs[i]) == batch;
+        if (!check_later_axes(info->inputs[i], batch, obstacle)) return false;
     }
-    return is_found || problem_set(obstacle, "no input's first size has the name of the outputs'");
+    return is_found || problem_set(obstacle, "no input's first size is that of the outputs");
 }
 
 /* ---- Effects. A batch that fails is run again request by request, which would repeat them ---- */

@@ -502,6 +502,9 @@ typedef struct oph_value_info {
     const char *name;
     const oph_type *type;
     uint64_t flags;
+    /* As a shape function sees it: the model's hints are left out, and each size of an input that
+     * varies is a name in the sense of oph_dim. */
+    const oph_type *inferred;
 } oph_value_info;
 
 /* Nodes, at any depth, that an op with OPH_OP_REPLACES_DEFINITION computes in one step. */
@@ -609,7 +612,8 @@ enum {
 oph_error *oph_session_save_state(oph_session *session, const oph_tensor *const *inputs,
                                   uint64_t flags, oph_value **out_state);
 
-/* Gives those resources the state that a session of the same model saved: all of them, or none. */
+/* Gives those resources the state that a session of the same model saved: all of them, or none. It
+ * fails with OPH_UNSUPPORTED if a kernel's own state has changed, since that would stay. */
 oph_error *oph_session_restore_state(oph_session *session, const oph_tensor *const *inputs,
                                      uint64_t flags, const void *data, uint64_t bytes);
 

@@ -58,7 +58,8 @@ static oph_error *list_values(struct program *program, oph_value_info *values,
                                    ? values[i - 1].type
                                    : publish_type(program, &shown[i & 1].fact.type);
         NEED(type);
-        values[i] = (oph_value_info){sizeof *values, program->names.entries[i].key, type, flags};
+        values[i] = (oph_value_info){sizeof *values, program->names.entries[i].key, type, flags,
+                                     &variable->fact.type};
         list[i] = &values[i];
     }
     return NULL;

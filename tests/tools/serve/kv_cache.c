@@ -1,4 +1,4 @@
-/* A key-value cache as a decoder keeps one, and two ops that count what they are given. */
+/* A key-value cache as a decoder keeps one, and ops that show what they are given. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -73,6 +73,17 @@ static oph_code count_rows(oph_call *call) {
     return code;
 }
 
+/* The bug is that it passes a size on while that is only a name. */
+static oph_code infer_first_row(oph_call *call) {
+    oph_dim rows = oph_input_type(call, 0)->dims[0];
+    return oph_set_output_shape(call, 0, 1, &(oph_dim){oph_dim_is_known(rows) ? 1 : rows});
+}
+
+static oph_code first_row(oph_call *call) {
+    *oph_i64(oph_output(call, 0)) = *oph_i64(oph_input(call, 0));
+    return OPH_OK;
+}
+
 static const oph_op *const ops[] = {
     &(const oph_op){sizeof(oph_op),
                     "Cache<container: string = \"\", shared_name: string = \"\">()"
@@ -87,6 +98,8 @@ static const oph_op *const ops[] = {
     &(const oph_op){sizeof(oph_op),
                     "CountRows<while_exists: path = \"\">(x: int64[N]) -> (counts: int64[N])",
                     .compute = count_rows},
+    &(const oph_op){sizeof(oph_op), "FirstRow(x: int64[N]) -> (y: int64[?])", .compute = first_row,
+                    .infer = infer_first_row},
     NULL};
 
 static const oph_resource_type *const types[] = {

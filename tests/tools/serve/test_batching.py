@@ -192,12 +192,19 @@ LOOKALIKES = {
         [[[0, 0], [0, 1]], []],
     ),
     "pairs": ("(y) { t = Transpose(x) y = MatMul(x, t) }", [[[5]], [[0]]]),
+    "misdeclared": (
+        "(int64[N, 2] y) { places = NonZero(x) y = Transpose(places) }",
+        [[[0, 0], [0, 1]], []],
+    ),
+    "undeclared": ("(y) { places = NonZero(x) y = Transpose(places) }", [[[0, 0], [0, 1]], []]),
 }
 
 
-def test_an_output_that_is_not_by_row_is_never_dealt_out(batched, start):
+@pytest.mark.parametrize("shape", ["[N, 2]", "[?, 2]", "[?, ?]"])
+def test_an_output_that_is_not_by_row_is_never_dealt_out(batched, start, shape):
     for name, (rest, _) in LOOKALIKES.items():
-        batched(name, "g (float[N, 2] x) => " + rest.replace("{", "<int64[1] first = {0}> {"), 2)
+        rest = rest.replace("{", "<int64[1] first = {0}> {")
+        batched(name, f"g (float{shape} x) => {rest}", 2)
     server = start()
     for name, (_, expected) in LOOKALIKES.items():
         answers = ask_at_once(server, name, [{"x": [[1.0, 2.0]]}, {"x": [[0.0, 0.0]]}])
@@ -205,12 +212,23 @@ def test_an_output_that_is_not_by_row_is_never_dealt_out(batched, start):
         assert f"{name}/model.onnxtxt: each request runs alone, since" in "".join(server.log())
 
 
-def test_a_run_that_contradicts_the_declared_rows_ends_batching(batched, start):
-    batched("wrong", "g (bool[N] x) => (int64[N, 1] y) { t = NonZero(x) y = Transpose(t) }", 2)
+def test_the_ops_show_the_batch_axis_where_the_model_does_not_name_it(batched, start):
+    """Joined tables would give the second client the first one's entry."""
+    graph = """g (int64[?] x, int64[?] table) => (int64[rows] y, counts) {
+        y = Gather(table, x)
+        counts = kv.CountRows(x)
+    }"""
+    batched("lookup", graph, 2)
+    entries = [7, 8, 7, 8]
+    answers = ask_at_once(start(), "lookup", [{"x": [0], "table": [each]} for each in entries])
+    assert answers == [{"y": [each], "counts": [2]} for each in entries]
+
+
+def test_a_run_that_contradicts_its_shape_function_ends_batching(batched, start):
+    batched("wrong", "g (int64[N] x) => (y) { y = kv.FirstRow(x) }", 2)
     server = start()
-    answers = ask_at_once(server, "wrong", [{"x": [False]}, {"x": [True]}])
-    assert answers == [{"y": []}, {"y": [[0]]}]
-    assert ask(server, "wrong", {"x": [True]}) == {"y": [[0]]}  # with no wait for another
+    assert ask_at_once(server, "wrong", [{"x": [1]}, {"x": [2]}]) == [{"y": [1]}, {"y": [2]}]
+    assert ask(server, "wrong", {"x": [3]}) == {"y": [3]}  # with no wait for another
     server.wait_for_log('from now on each request runs alone, since output "y"')
 
 
