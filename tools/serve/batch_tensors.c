@@ -4,12 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const oph_tensor *find_input(const inference_job *job, const char *name) {
-    for (int64_t i = 0; i < job->request.input_count; i++)
-        if (strcmp(job->request.input_names[i], name) == 0) return job->request.inputs[i];
-    return NULL;
-}
-
 static bool bytes_equal(const void *one, const void *other, int64_t length) {
     return !length || memcmp(one, other, (size_t)length) == 0;
 }
@@ -28,7 +22,7 @@ bool batch_can_join(const inference_job *one, const inference_job *other) {
     if (one->request.input_count != other->request.input_count) return false;
     for (int64_t i = 0; i < one->request.input_count; i++) {
         const oph_tensor *ours = one->request.inputs[i];
-        const oph_tensor *theirs = find_input(other, one->request.input_names[i]);
+        const oph_tensor *theirs = job_find_input(other, one->request.input_names[i]);
         if (!theirs || ours->dtype != theirs->dtype || ours->rank != theirs->rank) return false;
         bool is_joined = job_has_batch_axis(one, i);
         for (int32_t axis = is_joined; axis < ours->rank; axis++)
@@ -48,7 +42,7 @@ static tensor_rows *resize(const oph_tensor *tensor, int64_t rows, tensor_rows *
 static void concatenate(const inference_job *const *jobs, int64_t count, const char *name,
                         char *to) {
     for (int64_t i = 0; i < count; i++) {
-        const oph_tensor *part = find_input(jobs[i], name);
+        const oph_tensor *part = job_find_input(jobs[i], name);
         if (oph_bytes(part)) to = mempcpy(to, part->data, (size_t)oph_bytes(part));
     }
 }
@@ -60,7 +54,7 @@ static oph_value *join_input(const inference_job *const *jobs, int64_t count, in
     oph_host *host = repository_host(jobs[0]->exchange->repository);
     oph_tensor *whole = &resize(jobs[0]->request.inputs[input], rows, &(tensor_rows){0})->view;
     size_t bytes = 0;
-    for (int64_t i = 0; i < count; i++) bytes += tensor_memory(find_input(jobs[i], name));
+    for (int64_t i = 0; i < count; i++) bytes += tensor_memory(job_find_input(jobs[i], name));
     if (whole->dtype == OPH_STRING) bytes *= 2;
     if (!budget_take(inputs->budget, bytes, &jobs[0]->exchange->why)) return NULL;
     inputs->bytes += bytes;

@@ -59,6 +59,12 @@ static bool check_outputs(const inference_job *job, problem *why) {
     return true;
 }
 
+const oph_tensor *job_find_input(const inference_job *job, const char *name) {
+    for (int64_t i = 0; i < job->request.input_count; i++)
+        if (strcmp(job->request.input_names[i], name) == 0) return job->request.inputs[i];
+    return NULL;
+}
+
 bool job_has_batch_axis(const inference_job *job, int64_t input) {
     const oph_graph_info *info = graph_of(job);
     int64_t index = find_value(info->inputs, info->input_count, job->request.input_names[input]);
@@ -110,7 +116,7 @@ bool job_check_ready(inference_job *job) {
 
 /* ---- The run, and the reply ---- */
 
-/* The shapes that a model declares for its outputs are only hints. */
+/* A plugin's shape function may say one thing of a name, and another of a number. */
 static void check_rows(const inference_job *job, int64_t rows) {
     for (int64_t i = 0; i < graph_of(job)->output_count; i++) {
         const oph_tensor *result = job->results[i];

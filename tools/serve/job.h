@@ -37,6 +37,8 @@ static inline input_list job_inputs(const inference_job *job) {
 http_status job_prepare(inference_job *job);
 void job_release(inference_job *job);
 
+const oph_tensor *job_find_input(const inference_job *job, const char *name); /* or NULL */
+
 /* Whether an input of the request has the batch axis, of a version that has one. */
 bool job_has_batch_axis(const inference_job *job, int64_t input);
 

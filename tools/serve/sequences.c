@@ -2,15 +2,8 @@
 #include "sequences.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* ---- One run ---- */
-
-static bool is_given(const inference_request *request, const char *name) {
-    for (int64_t i = 0; i < request->input_count; i++)
-        if (strcmp(request->input_names[i], name) == 0) return true;
-    return false;
-}
 
 /* Adds the state to the request's inputs, for which `inputs` has room. */
 static oph_code feed_state(inference_job *job, sequence_state *state, input_list *inputs) {
@@ -24,7 +17,7 @@ static oph_code feed_state(inference_job *job, sequence_state *state, input_list
     }
     for (int64_t i = 0; i < config->state_count; i++) {
         const char *name = info->inputs[config->states[i].input]->name;
-        if (is_given(request, name)) {
+        if (job_find_input(job, name)) {
             if (request->sequence.starts) continue;
             problem_set(why, "input \"%s\" is a state, which only a sequence's start may give",
                         name);
@@ -135,11 +128,14 @@ static http_status go_on(inference_job *job, const char *name, sequence_state *s
     return HTTP_BAD_REQUEST;
 }
 
-/* As in Triton, a start takes the place of an open sequence of that name. */
+/* As in Triton, a start takes the place of an open sequence of that name. An unload does not see a
+ * start that is still on its way, so that one ends its own sequence. */
 static http_status start(inference_job *job, sequence_state *state) {
     sequence_state_close(state);
     http_status status = take_turn(job, state);
-    if (status != HTTP_OK) sequence_state_close(state);
+    model_version *served = model_find_version(job->model, "");
+    if (status != HTTP_OK || !served) sequence_state_close(state);
+    version_release(served);
     return status;
 }
 

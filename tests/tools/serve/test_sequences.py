@@ -258,6 +258,19 @@ def test_open_sequences_go_on_through_a_reload_on_their_old_code(folder, start, 
 
 
 @sanitized
+def test_an_unload_ends_a_sequence_whose_start_was_still_waiting(folder, start):
+    server = start()
+    with ThreadPoolExecutor() as pool, folder.holding():
+        pool.submit(step, server, 1, STICK, start=True)
+        server.wait_for_metric('running_requests{model="sum"}', 1)
+        waiting = pool.submit(step, server, 1, 3, start=True)
+        server.wait_for_metric('queued_requests{model="sum"}', 1)
+        assert server.control("unload", "sum")[0] == 200
+    assert waiting.result() == 3
+    assert step(server, 1)[0] == 404
+
+
+@sanitized
 def test_no_answer_is_wrong_among_batches_expiry_and_reloads(folder, start):
     folder.configure(
         "sum",
