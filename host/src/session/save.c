@@ -85,21 +85,22 @@ static oph_error *at_node(const struct entry *entry, oph_error *error) {
     return error_prefix(error, "%s: ", entry->resource->creator);
 }
 
-/* ---- Saving ---- */
-
-/* The state of a thread-safe op with no effect is taken to be only a cache. */
-static oph_error *check_kernel_states(const oph_session *session) {
+/* A thread-safe op's runs leave no mark. With no effect, its state is taken to be only a cache. */
+static oph_error *check_kernel_states(const oph_session *session, bool is_saving) {
     const operation_list *stateful = &session->family->program->stateful;
     for (int64_t i = 0; i < stateful->count; i++) {
         const struct site *site = &stateful->items[i]->site;
         if (session->states[i].has_run ||
-            (op_has(site->op, OPH_OP_THREAD_SAFE) && op_has(site->op, OPH_OP_EFFECT)))
+            (is_saving && op_has(site->op, OPH_OP_THREAD_SAFE) && op_has(site->op, OPH_OP_EFFECT)))
             return location_error(
                 &site->location,
-                error_new(OPH_UNSUPPORTED, "its kernel keeps a state, which cannot be saved"));
+                error_new(OPH_UNSUPPORTED, "its kernel keeps a state, which cannot be %s",
+                          is_saving ? "saved" : "set back; restore into a new session or a fork"));
     }
     return NULL;
 }
+
+/* ---- Saving ---- */
 
 /* One that no node changes is left out unless it has changed, since it may be large. */
 static bool needs_data(const struct entry *entry, bool may_skip) {
@@ -110,7 +111,7 @@ static bool needs_data(const struct entry *entry, bool may_skip) {
 static oph_error *save(const oph_session *session, const oph_tensor *const *inputs, bool may_skip,
                        struct arena *arena, struct state_writer *writer) {
     struct map entries = {0};
-    if (!may_skip) TRY(check_kernel_states(session));
+    if (!may_skip) TRY(check_kernel_states(session, true));
     TRY(list_entries(session, inputs, arena, &entries));
     TRY(saved_state_begin(writer, STATE_OF_SESSION));
     for (int64_t i = 0; i < entries.count; i++) {
@@ -199,6 +200,7 @@ static oph_error *restore(const oph_session *session, const oph_tensor *const *i
     LIST(struct entry *) changing = {0};
     TRY(list_entries(session, inputs, arena, &entries));
     TRY(match_records(&entries, records));
+    TRY(check_kernel_states(session, false));
     for (int64_t i = 0; i < entries.count; i++) {
         struct entry *entry = entries.entries[i].value;
         if (joins_shared && can_join(entry)) continue;

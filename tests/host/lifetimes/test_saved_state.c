@@ -240,7 +240,12 @@ static void what_cannot_be_saved_is_never_dropped_in_silence(void **state) {
     oph_value_release(saved);
 
     oph_session *tally = oph_test_session(*state, MODEL "g () => (n) { n = tapes.Tally() }");
+    oph_assert_ok(oph_session_save_state(tally, NULL, 0, &saved));
+    oph_assert_ok(oph_session_restore_state(tally, NULL, 0, BYTES(saved)));
     oph_assert_run(tally, OPH_SCALAR(int64_t, 1), NULL, 0);
+    oph_assert_error(oph_session_restore_state(tally, NULL, 0, BYTES(saved)), OPH_UNSUPPORTED,
+                     "cannot be set back");
+    oph_value_release(saved);
     oph_assert_error(oph_session_save_state(tally, NULL, 0, &saved), OPH_UNSUPPORTED,
                      "keeps a state");
     oph_session_release(tally);
