@@ -104,6 +104,11 @@ def test_each_fork_counts_alone(open_counter):
         first.fork()
 
 
+def test_a_session_made_from_a_fork_leaves_the_parent_alone(open_counter):
+    with open_counter() as parent, parent.fork() as fork, ophost.Session(fork) as other:
+        assert [count(other), count(parent), count(parent), count(other)] == [11, 11, 12, 12]
+
+
 def test_a_fork_shares_the_handles_that_it_only_reads_or_that_have_a_name(tapes):
     read, own, named = tapes.tape(), tapes.tape(), tapes.tape(shared_name="named")
     tapes.append(read, 5)

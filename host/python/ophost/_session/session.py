@@ -1,6 +1,7 @@
 """Sessions. `run` and `cancel` are in the extension; this is how one is opened and closed."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import warnings
@@ -164,7 +165,7 @@ class Session(_native.Session):
             op.make_current()
         for plugin in self._plugins:
             runtime_of(self.host).register(plugin)
-        return self._source.model
+        return dataclasses.replace(self._source.model, handles=self._handles)  # a fork has its own
 
     def _adopt(
         self, model: Model, description: Description, options: Options, borrowed: list[Plugin]
