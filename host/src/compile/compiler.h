@@ -22,6 +22,7 @@ struct compiler {
     struct map malformed_branches;
     struct capturer capturer; /* of the bodies that are lowered */
     struct map definitions;   /* by text, to the graph */
+    operation_list expanded;  /* each is an OPERATION_CHECK, but its block may not have kept it */
     bool has_inlined_ifs;
 };
 

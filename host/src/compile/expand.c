@@ -131,10 +131,10 @@ static oph_error *check_depth(const struct location *location) {
     int depth = 0;
     while ((location = location->caller)) depth++;
     if (depth < 2 * NESTING_LIMIT) return NULL;
-    return error_new(OPH_LIMIT_EXCEEDED,
-                     "definitions and functions are nested deeper than the limit of %d; does a "
-                     "definition use its own op?",
-                     2 * NESTING_LIMIT);
+    return error_fault(FAULT_DEFINITION, OPH_LIMIT_EXCEEDED,
+                       "definitions and functions are nested deeper than the limit of %d; does a "
+                       "definition use its own op?",
+                       2 * NESTING_LIMIT);
 }
 
 static oph_error *lower_apart(struct expander *expander, struct block *block,
@@ -164,6 +164,7 @@ static oph_error *expand_last(struct expander *expander, struct block *block, bo
     operation->kind = OPERATION_CHECK;
     operation->has_effect = false;
     expander->has_expanded = true;
+    NEED(LIST_APPEND(&expander->compiler->arena, &expander->compiler->expanded, operation));
     TRY(expand_operations(expander, block, parts));
     for (int64_t i = 0; i < site->output_count; i++)
         if (operation->outputs[i])

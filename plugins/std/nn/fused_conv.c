@@ -43,6 +43,13 @@ static double of_filter(const oph_tensor *tensor, int64_t filter) {
     return oph_f32(tensor)[oph_count(tensor) == 1 ? 0 : filter];
 }
 
+/* An infinite factor cannot be applied to a sum's terms one by one. */
+static bool is_gain(const oph_tensor *s, const oph_tensor *sums) {
+    bool is = nn_varies_only_along(s, sums, CHANNEL_AXIS);
+    for (int64_t i = 0, count = oph_count(s); is && i < count; i++) is = isfinite(oph_f32(s)[i]);
+    return is;
+}
+
 /* Gathers what each filter's sums are multiplied by, and what is added to them. `gain` and `bias`
  * are S and Z, where those are the same all over a filter's planes. */
 static oph_code gather_factors(oph_call *call, const oph_tensor *gain, const oph_tensor *bias,
@@ -87,8 +94,7 @@ oph_code nn_fused_conv(oph_call *call) {
     convolution.y = sums.data;
 
     /* The epilogue takes the steps in order, as far as it can. */
-    const bool takes_s =
-        sums.data == y->data && (!s || nn_varies_only_along(s, &sums, CHANNEL_AXIS));
+    const bool takes_s = sums.data == y->data && (!s || is_gain(s, &sums));
     const bool is_bias = takes_s && z && nn_varies_only_along(z, &sums, CHANNEL_AXIS);
     const bool takes_all = takes_s && (!z || is_bias || oph_count(z) == oph_count(y));
     STD_TRY(gather_factors(call, takes_s ? s : NULL, is_bias ? z : NULL, &convolution.epilogue));

@@ -21,7 +21,9 @@ SINCE2(10, 11,
     SAMPLES({"attributes": {"output_height": 2, "output_width": 3},                                \
              "inputs": {"X": {"shape": [2, 3, 6, 7]}, "rois": [[0, 1, 5, 6], [-2, 2, 3, 9]],       \
                         "batch_indices": [1, 0]}})
-SINCE1(10, ROI_ALIGN("")),
+/* It does not act as the later ones do by default. With other user data, no pattern takes one for
+ * the other. */
+SINCE1(10, ROI_ALIGN(""), .user_data = (char[]){"unshifted"}),
 SINCE2(16, 22, ROI_ALIGN(", coordinate_transformation_mode: string = \"half_pixel\"")),
 
 #define GRID_SAMPLE(mode)                                                                          \

@@ -131,6 +131,8 @@ static void the_signature_must_be_sure_to_fit(void **state) {
     assert_matches(MODEL "g (float[2, 3] x, float[3] w) => (y) { y = Sub(x, w) }", "Loose(y)");
     assert_matches(MODEL "g (float[3] x, float[2, 3] w) => (y) { y = Sub(x, w) }", "");
     assert_matches(MODEL "g (float[A] x, float[B] w) => (y) { y = Sub(x, w) }", "");
+    assert_matches(MODEL "g (float[] x, float[2] w) => (y) { y = Sub(x, w) }", "");
+    assert_matches(MODEL "g (float[] x, float w) => (y) { y = Sub(x, w) }", "Loose(y)");
 }
 
 static oph_code refuse_negative(oph_call *call) {
@@ -157,6 +159,60 @@ static void attributes_and_constants_are_bound(void **state) {
     assert_matches(SHIFTED("float two = {2}", "float[2] k = {7, 7}"), "");
     assert_matches(GRAPH("two = Constant<value_float = 2.0>()  p = Pow(x, two)  y = Add(x, p)"),
                    "");
+}
+
+static void a_constant_means_its_type_and_its_sign_too(void **state) {
+#define STEPS "q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z)"
+    LOAD(OP("Steps(x: float32[*S], s: float32[]) -> (y: float32[*S])",
+            .definition = "z = Constant<value = uint8 {0}>() " STEPS),
+         OP(UNARY("Pole"), .definition = "z = Constant<value_float = 0.0>()  y = Div(x, z)"),
+         OP("Half(x: T[*S]) -> (y: T[*S]) where T: float",
+            .definition = "h = Constant<value_float = 0.5>()  y = Mul(x, h)"));
+#define STEPPED(type) MODEL "g (float[N] x, float s) => (y) <" type " z = {0}> {" STEPS "}"
+    assert_matches(STEPPED("uint8"), "Steps(q y)");
+    assert_matches(STEPPED("int8"), "");
+    assert_matches(GRAPH("z = Constant<value_float = 0.0>()  y = Div(x, z)"), "Pole(y)");
+    assert_matches(GRAPH("z = Constant<value_float = -0.0>()  y = Div(x, z)"), "");
+    assert_matches(MODEL "g (double[N] x) => (y) <double h = {0.5}> { y = Mul(h, x) }", "Half(y)");
+}
+
+static void nodes_that_gave_way_to_their_definitions_still_match(void **state) {
+#define ADD_NORM "s = Add(x, x)  y = RMSNormalization<epsilon = "
+    LOAD(OP("AddNorm<epsilon: float>(x: float32[*S, D], w: float32[D]) -> (y: float32[*S, D])",
+            .definition = "<opset_import: [\"\" : 23]>" ADD_NORM "@epsilon>(s, w)"),
+         OP(UNARY("Curve"), .definition = "c = Celu(x)  y = Neg(c)"));
+#define NORMED(nodes) OPSET(23) "g (float[N, 2] x) => (z) <float[2] w = {1, 2}> {" nodes "}"
+    const oph_tensor *x = OPH_TENSOR(float, (1, 2), 2, 2);
+    oph_session *session = oph_test_session(*state, NORMED(ADD_NORM "48.0>(s, w)  z = Neg(y)"));
+    oph_assert_run(session, OPH_TENSOR(float, (1, 2), -48, -48), OPH_INPUTS(x));
+    oph_value *values[2];
+    oph_assert_ok(
+        oph_session_run(session, NULL, OPH_INPUTS(x), (const char *[]){"z", "s"}, values, 2));
+    oph_assert_tensor_equal(oph_value_tensor(values[0]), OPH_TENSOR(float, (1, 2), -0.5f, -1));
+    oph_value_release(values[0]);
+    oph_value_release(values[1]);
+    oph_session_release(session);
+    assert_matches(NORMED(ADD_NORM "48.0>(s, w)  z = Add(y, s)"), "");
+    assert_matches(NORMED(ADD_NORM "48.0, axis = 0>(s, w)  z = Neg(y)"), "");
+
+    assert_gives(state, GRAPH("c = Celu(x)  y = Neg(c)"), F(1), F(MARK));
+    assert_gives(state, OPSET(28) "g (float[N] x) => (y) { c = Celu(x)  y = Neg(c) }", F(1),
+                 F(MARK));
+    assert_gives(state, GRAPH("c = Celu<alpha = 2.0>(x)  y = Neg(c)"), F(1), F(-1));
+    assert_gives(state, GRAPH("c = Celu(x)  n = Neg(c)  y = Sub(n, c)"), F(1), F(-2));
+}
+
+static void a_definition_that_ends_in_an_idle_cast_is_still_checked(void **state) {
+    LOAD(GATE, &(oph_op){.size = sizeof(oph_op),
+                         .signature = "Plus(a: T[N], b: T[N]) -> (y: T[N]) where T: float",
+                         .definition = "s = Add(a, b)  y = CastLike(s, a)"});
+    oph_session *session = oph_test_session(
+        *state,
+        MODEL "g (float[A] a, float[B] b) => (y) { p = r.Plus(a, b)  s = Relu(p)  y = Mul(p, s) }");
+    oph_assert_run(session, F(MARK), OPH_INPUTS(F(1), F(2)));
+    oph_assert_error(test_run_error(session, OPH_INPUTS(F(1, 2), F(3))), OPH_INVALID_ARGUMENT,
+                     "r.Plus");
+    oph_session_release(session);
 }
 
 static void nodes_that_were_folded_still_match(void **state) {
@@ -187,6 +243,20 @@ static void other_opsets_match_where_they_mean_the_same(void **state) {
     assert_matches(MATRIX(18, "y = ReduceMax<noop_with_empty_axes = 1>(x, one)"), "");
     assert_matches(MATRIX(13, "y = Softmax(x)"), "Soft(y)");
     assert_matches(MATRIX(11, "y = Softmax<axis = 1>(x)"), "");
+}
+
+static void a_default_that_changed_between_opsets_does_not_match(void **state) {
+    LOAD(OP("Spectrum(x: float32) -> (y: float32)", .definition = "y = DFT(x)"),
+         OP("Crop(x: float32, r: float32, i: int64) -> (y: float32)",
+            .definition = "y = RoiAlign(x, r, i)"));
+#define SPECTRUM(version) OPSET(version) "g (float[1, 4, 4, 1] x) => (y) { y = DFT(x) }"
+    assert_matches(SPECTRUM(20), "Spectrum(y)");
+    assert_matches(SPECTRUM(17), "");
+#define CROP(version)                                                                              \
+    OPSET(version)                                                                                 \
+    "g (float[1, 1, 4, 4] x, float[1, 4] r, int64[1] i) => (y) { y = RoiAlign(x, r, i) }"
+    assert_matches(CROP(22), "Crop(y)");
+    assert_matches(CROP(10), "");
 }
 
 static void casts_that_change_nothing_are_seen_through(void **state) {
@@ -297,8 +367,12 @@ int main(void) {
         oph_unit_test(a_value_within_is_never_lost),
         oph_unit_test(the_signature_must_be_sure_to_fit),
         oph_unit_test(attributes_and_constants_are_bound),
+        oph_unit_test(a_constant_means_its_type_and_its_sign_too),
+        oph_unit_test(nodes_that_gave_way_to_their_definitions_still_match),
+        oph_unit_test(a_definition_that_ends_in_an_idle_cast_is_still_checked),
         oph_unit_test(nodes_that_were_folded_still_match),
         oph_unit_test(other_opsets_match_where_they_mean_the_same),
+        oph_unit_test(a_default_that_changed_between_opsets_does_not_match),
         oph_unit_test(casts_that_change_nothing_are_seen_through),
         oph_unit_test(optional_inputs_and_spellings),
         oph_unit_test(the_longer_pattern_wins_and_may_build_on_another),

@@ -16,17 +16,50 @@ struct candidate {
 
 /* ---- The nodes ---- */
 
-static void list_members(struct candidate *candidate) {
+static bool add_member(struct candidate *candidate, struct operation *operation) {
     const struct rewriter *rewriter = candidate->rewriter;
+    struct operation_use *use = use_of(rewriter, operation);
+    if (!use->block || use->is_member) return true;
+    if (candidate->member_count == PATTERN_NODE_LIMIT) return false;
+    use->is_member = true;
+    candidate->members[candidate->member_count++] = operation;
+    if (!candidate->last || use->position > use_of(rewriter, candidate->last)->position)
+        candidate->last = operation;
+    return true;
+}
+
+/* Adds the operations by which the definition of `expanded` computes a variable from the op's
+ * inputs. All must be there still, as they were before any was fused. */
+static bool add_parts(struct candidate *candidate, const struct operation *expanded,
+                      const struct variable *variable) {
+    const struct rewriter *rewriter = candidate->rewriter;
+    if (!variable || variable->constant) return true;
+    for (int64_t i = 0; i < expanded->site.input_count; i++)
+        if (expanded->inputs[i] == variable) return true;
+    struct operation *part = rewriter->variables[variable->id].producer;
+    if (!part || part->id >= rewriter->first_fused_id || !use_of(rewriter, part)->block ||
+        !operation_is_pure(part))
+        return false;
+    if (use_of(rewriter, part)->is_member) return true;
+    bool is_added = add_member(candidate, part);
+    for (int64_t i = 0; is_added && i < part->site.input_count; i++)
+        is_added = add_parts(candidate, expanded, part->inputs[i]);
+    return is_added;
+}
+
+static bool list_members(struct candidate *candidate) {
     for (int32_t i = 0; i < candidate->pattern->node_count; i++) {
-        struct operation *operation = candidate->pattern->nodes[i].operation;
-        struct operation_use *use = operation ? use_of(rewriter, operation) : NULL;
-        if (!use || !use->block || use->is_member) continue;
-        use->is_member = true;
-        candidate->members[candidate->member_count++] = operation;
-        if (!candidate->last || use->position > use_of(rewriter, candidate->last)->position)
-            candidate->last = operation;
+        struct operation *node = candidate->pattern->nodes[i].operation;
+        if (node && !add_member(candidate, node)) return false;
+        for (int64_t j = 0; node && node->kind == OPERATION_CHECK && j < node->site.output_count;
+             j++) {
+            const struct variable *output = node->outputs[j];
+            if (output && candidate->rewriter->variables[output->id].read_count &&
+                !add_parts(candidate, node, output))
+                return false;
+        }
     }
+    return true;
 }
 
 static bool is_made_within(const struct candidate *candidate, const struct variable *variable) {
@@ -147,14 +180,26 @@ static oph_error *bind_site(const struct candidate *candidate, struct arena *are
     return site_bind_attributes(site, arena, given, count, NULL);
 }
 
+/* Whether an input that the signature lets have any shape could stretch one that is not known. */
+static bool may_be_stretched(const struct operation *fused, const oph_type *type) {
+    bool is_vague = type->rank < 0;
+    for (int32_t i = 0; i < type->rank; i++) is_vague |= type->dims[i] == OPH_DIM_UNKNOWN;
+    for (int64_t i = 0; is_vague && i < fused->site.input_count; i++)
+        if (fused->inputs[i] && fused->inputs[i]->fact.type.rank != 0 &&
+            fused->site.op->signature.inputs.items[i].info.dim_count < 0)
+            return true;
+    return false;
+}
+
 /* A shape that a signature gives may not hold for nodes that broadcast, so it must be the very one
  * that they were inferred to have. */
-static bool gives_same_type(const struct argument *argument, const oph_type *ours,
-                            const oph_type *theirs) {
+static bool gives_same_type(const struct operation *fused, int64_t output, const oph_type *ours) {
+    const struct argument *argument = &fused->site.op->signature.outputs.items[output];
+    const oph_type *theirs = &fused->outputs[output]->fact.type;
     if (!ours->dtype || ours->dtype != theirs->dtype) return false;
-    return argument->info.dim_count < 0
-               ? shapes_agree(ours->rank, ours->dims, theirs->rank, theirs->dims)
-               : types_equal(ours, theirs);
+    if (argument->info.dim_count < 0)
+        return shapes_agree(ours->rank, ours->dims, theirs->rank, theirs->dims);
+    return types_equal(ours, theirs) && !(argument->has_pack && may_be_stretched(fused, ours));
 }
 
 static oph_error *check_types(struct compiler *compiler, const struct operation *fused,
@@ -166,9 +211,7 @@ static oph_error *check_types(struct compiler *compiler, const struct operation 
     *out_fits = operation_surely_fits(fused);
     for (int64_t i = 0; i < fused->site.output_count; i++)
         if (fused->outputs[i])
-            *out_fits &=
-                gives_same_type(&fused->site.op->signature.outputs.items[i],
-                                &inferring.outputs[i]->fact.type, &fused->outputs[i]->fact.type);
+            *out_fits &= gives_same_type(fused, i, &inferring.outputs[i]->fact.type);
     return NULL;
 }
 
@@ -218,10 +261,10 @@ oph_error *fuse(struct rewriter *rewriter, const struct pattern *pattern, int64_
                 bool *out_fused) {
     struct candidate candidate = {.rewriter = rewriter, .pattern = pattern};
     struct arena trial = {.host = rewriter->scratch->host};
-    list_members(&candidate);
     *out_fused = false;
-    oph_error *error =
-        is_closed(&candidate, budget) ? refuse(try_op(&candidate, &trial, out_fused)) : NULL;
+    oph_error *error = list_members(&candidate) && is_closed(&candidate, budget)
+                           ? refuse(try_op(&candidate, &trial, out_fused))
+                           : NULL;
     arena_free(&trial);
     for (int i = 0; i < candidate.member_count; i++)
         use_of(rewriter, candidate.members[i])->is_member = false;

@@ -72,14 +72,20 @@ static int32_t rank_of_axes(const struct operation *operation, const char *name)
     return output_rank >= 0 && output_rank <= rank ? rank : 0;
 }
 
-/* Two versions of an op that have one kernel mean the same by arguments of the same name. */
+/* Two versions of an op that have one kernel mean the same by arguments of the same name. A
+ * definition may depend on the signature too. */
 static bool ops_agree(const struct op *a, const struct op *b) {
     const oph_op *first = &a->descriptor;
     const oph_op *second = &b->descriptor;
-    return a == b || (strcmp(a->full_name, b->full_name) == 0 &&
-                      first->compute == second->compute && first->user_data == second->user_data &&
-                      (first->compute || (first->infer && first->infer == second->infer &&
-                                          op_has(a, OPH_OP_ALIASES_INPUT))));
+    if (a == b) return true;
+    if (strcmp(a->full_name, b->full_name) != 0 || first->compute != second->compute ||
+        first->user_data != second->user_data)
+        return false;
+    if (first->compute) return true;
+    if (op_has(a, OPH_OP_ALIASES_INPUT)) return first->infer && first->infer == second->infer;
+    return first->define == second->define && strcmp(first->signature, second->signature) == 0 &&
+           (first->define || (first->definition && second->definition &&
+                              strcmp(first->definition, second->definition) == 0));
 }
 
 /* ---- Binding ---- */
@@ -135,20 +141,44 @@ static bool constant_shape_fits(struct pair pair, const struct term *term,
     return false;
 }
 
+static struct term *input_term(const struct pattern_node *node, int64_t position) {
+    return position >= 0 && position < node->node->spec.input_count ? node->inputs[position] : NULL;
+}
+
+static bool is_index_type(oph_dtype dtype) {
+    return dtype == OPH_INT32 || dtype == OPH_INT64;
+}
+
+/* A constant's type may be part of a node's meaning, as that of QuantizeLinear's zero point is. It
+ * is not for an index, for an exponent, or where it follows from another input. */
+static bool constant_type_fits(struct pair pair, const struct term *term, int64_t position) {
+    const struct site *site = &pair.operation->site;
+    const struct argument_list *arguments = &site->op->signature.inputs;
+    oph_dtype actual = pair.operation->inputs[position]->fact.type.dtype;
+    if (!term->constant_dtype || term->constant_dtype == actual ||
+        (is_index_type(term->constant_dtype) && is_index_type(actual)) ||
+        (position == 1 && strcmp(site->op->full_name, "Pow") == 0))
+        return true;
+    int32_t variable = argument_at(arguments, position)->variable;
+    for (int64_t i = 0; variable >= 0 && i < site->input_count; i++) {
+        const struct term *other = input_term(pair.node, i);
+        if (other && !other->is_constant && argument_at(arguments, i)->variable == variable)
+            return true;
+    }
+    return false;
+}
+
 static bool match_input(struct pair pair, struct term *term, int64_t position) {
     const struct site *site = &pair.operation->site;
     struct variable *input = position < site->input_count ? pair.operation->inputs[position] : NULL;
     if (!term) return !input;
     if (!term->is_constant) return bind_term(term, input, pair.depth);
-    if (!input || !input->constant || !constant_shape_fits(pair, term, &input->constant->tensor))
+    if (!input || !input->constant || !constant_type_fits(pair, term, position) ||
+        !constant_shape_fits(pair, term, &input->constant->tensor))
         return false;
     oph_attribute value = value_of(input);
     const char *name = argument_at(&site->op->signature.inputs, position)->info.name;
     return meets(term->constant, &value, rank_of_axes(pair.operation, name), pair.depth);
-}
-
-static struct term *input_term(const struct pattern_node *node, int64_t position) {
-    return position >= 0 && position < node->node->spec.input_count ? node->inputs[position] : NULL;
 }
 
 /* An input of one version of an op may be an attribute of the other. */
@@ -178,8 +208,10 @@ static bool match_given(struct pair pair, int64_t index) {
     const oph_attribute *actual = site->attributes[index];
     int64_t attribute =
         site->op == pair.node->op ? index : signature_find_attribute(ours, info->name);
-    struct expectation expectation = {.value = info->default_value};
-    const struct term *term = input_term(pair.node, argument_find(&ours->inputs, info->name));
+    int64_t input = argument_find(&ours->inputs, info->name);
+    /* An absent input need not mean what the attribute's default does, as DFT's axis shows. */
+    struct expectation expectation = {.value = input < 0 ? info->default_value : NULL};
+    const struct term *term = input_term(pair.node, input);
     if (attribute >= 0)
         expectation = pair.node->attributes[attribute];
     else if (term && !term->is_constant)
@@ -270,11 +302,18 @@ static bool go_on(struct attempt *attempt, int32_t index, struct operation *oper
     return is_over;
 }
 
-/* A node whose inputs are constants has been evaluated, but a model still spells it out. */
+bool operation_is_pure(const struct operation *operation) {
+    return (operation->kind == OPERATION_OP || operation->kind == OPERATION_CHECK) &&
+           !operation->is_refused &&
+           !op_has(operation->site.op, OPH_OP_EFFECT | OPH_OP_HAS_STATE | OPH_OP_LOADS_RESOURCE);
+}
+
+/* A node may have been evaluated, or replaced by its definition, but a model still spells it out.
+ */
 static bool can_match(const struct rewriter *rewriter, const struct operation *operation) {
-    return operation && operation->kind == OPERATION_OP && !operation->is_refused &&
-           !op_has(operation->site.op, OPH_OP_EFFECT | OPH_OP_HAS_STATE | OPH_OP_LOADS_RESOURCE) &&
-           (use_of(rewriter, operation)->block || operation_is_spent(operation));
+    return operation && operation_is_pure(operation) &&
+           (use_of(rewriter, operation)->block || operation_is_spent(operation) ||
+            operation->kind == OPERATION_CHECK);
 }
 
 static bool try_operation(struct attempt *attempt, int32_t index, struct operation *operation) {
@@ -318,11 +357,14 @@ static bool match_from(struct attempt *attempt, int32_t index) {
     }
     const struct pattern_node *node = &pattern->nodes[index];
     struct variable *output = first_bound(node->outputs, node->node->spec.output_count);
-    if (output)
+    if (output) {
+        const struct variable_use *use = &rewriter->variables[output->id];
+        for (struct link *link = use->expanded; link; link = link->next)
+            if (try_operation(attempt, index, link->operation)) return true;
         return try_operation(attempt, index,
-                             output->constant ? output->folded_from
-                                              : rewriter->variables[output->id].producer) ||
+                             output->constant ? output->folded_from : use->producer) ||
                try_without(attempt, index, output);
+    }
     struct variable *input = first_bound(node->inputs, node->node->spec.input_count);
     if (!input) return false;
     for (struct link *link = rewriter->variables[input->id].readers; link; link = link->next)

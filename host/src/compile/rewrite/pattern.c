@@ -55,6 +55,10 @@ static oph_error *read_constant(struct reader *reader, const struct node *node, 
     term->constant_rank = strcmp(name, "value") != 0 ? name[strlen(name) - 1] == 's'
                           : value && value->tensor   ? value->tensor->rank
                                                      : OPH_RANK_UNKNOWN;
+    term->constant_dtype = strstr(name, "float")    ? OPH_FLOAT32
+                           : strstr(name, "int")    ? OPH_INT64
+                           : value && value->tensor ? value->tensor->dtype
+                                                    : OPH_DTYPE_UNKNOWN;
     return value ? NULL
                  : find_setting(reader->pattern, node->details.references[0].source,
                                 &term->constant.setting);
@@ -76,7 +80,18 @@ static oph_error *check_node(const struct reader *reader, const struct node *nod
     return error_new(OPH_INVALID_ARGUMENT, "its first output has no name");
 }
 
-/* Constants match by value in any type, so neither they nor their casts become nodes. */
+static void cast_constant(const struct pattern_node *cast) {
+    const oph_node *spec = &cast->node->spec;
+    struct term *result = cast->outputs[0];
+    *result = *cast->inputs[0];
+    if (cast->cast != IDENTITY) result->constant_dtype = OPH_DTYPE_UNKNOWN;
+    for (int64_t i = 0; i < spec->attribute_count; i++)
+        if (spec->attributes[i]->kind == OPH_ATTRIBUTE_INT &&
+            strcmp(spec->attributes[i]->name, "to") == 0)
+            result->constant_dtype = dtype_from_onnx(spec->attributes[i]->ints[0]);
+}
+
+/* Constants match by value, so neither they nor their casts become nodes. */
 static oph_error *read_node(struct reader *reader, const struct node *node) {
     const oph_node *spec = &node->spec;
     struct pattern *pattern = reader->pattern;
@@ -95,7 +110,7 @@ static oph_error *read_node(struct reader *reader, const struct node *node) {
     if (!*spec->domain && strcmp(spec->op, "Constant") == 0)
         return read_constant(reader, node, read.outputs[0]);
     if (read.cast && read.inputs[0]->is_constant)
-        *read.outputs[0] = *read.inputs[0];
+        cast_constant(&read);
     else
         pattern->nodes[pattern->node_count++] = read;
     return NULL;

@@ -25,7 +25,8 @@ struct expectation {
 struct term {
     bool is_constant;
     struct expectation constant;
-    int32_t constant_rank; /* OPH_RANK_UNKNOWN for a tensor that an attribute gives */
+    int32_t constant_rank;    /* OPH_RANK_UNKNOWN for a tensor that an attribute gives */
+    oph_dtype constant_dtype; /* zero for such a tensor, and after a CastLike */
 
     int32_t depth;             /* as in a setting */
     struct variable *variable; /* NULL for an input that is absent */

@@ -13,25 +13,34 @@ bool variable_is_checked(const struct program *program, const struct variable *v
     return false;
 }
 
+static oph_error *add_link(struct rewriter *rewriter, struct link **list,
+                           struct operation *operation) {
+    struct link link = {operation, *list};
+    NEED(*list = arena_copy(rewriter->scratch, &link, sizeof link));
+    return NULL;
+}
+
+static oph_error *add_root(struct rewriter *rewriter, struct operation *operation) {
+    operation_list *namesakes = map_get(&rewriter->by_op, operation->site.op->full_name);
+    NEED(!namesakes || LIST_APPEND(rewriter->scratch, namesakes, operation));
+    return NULL;
+}
+
 oph_error *rewriter_add(struct rewriter *rewriter, struct operation *operation,
                         struct operation_use use) {
-    struct arena *scratch = rewriter->scratch;
-    NEED(LIST_RESERVE(scratch, &rewriter->operations, operation->id + 1));
+    NEED(LIST_RESERVE(rewriter->scratch, &rewriter->operations, operation->id + 1));
     *use_of(rewriter, operation) = use;
     for (int64_t i = 0; i < operation_read_count(operation); i++) {
         if (!operation_read_at(operation, i)) continue;
         struct variable_use *read = &rewriter->variables[operation_read_at(operation, i)->id];
-        struct link link = {operation, read->readers};
-        NEED(read->readers = arena_copy(scratch, &link, sizeof link));
+        TRY(add_link(rewriter, &read->readers, operation));
         read->read_count++;
     }
     if (operation->kind != OPERATION_OP) return NULL;
     for (int64_t i = 0; i < operation->site.output_count; i++)
         if (operation->outputs[i])
             rewriter->variables[operation->outputs[i]->id].producer = operation;
-    operation_list *namesakes = map_get(&rewriter->by_op, operation->site.op->full_name);
-    NEED(!namesakes || LIST_APPEND(scratch, namesakes, operation));
-    return NULL;
+    return add_root(rewriter, operation);
 }
 
 static struct variable *before_idle_cast(const struct program *program, struct variable *variable) {
@@ -53,7 +62,25 @@ static void bypass_idle_casts(const struct program *program, const struct block 
         struct operation *operation = block->operations.items[i];
         for (int64_t j = 0; operation->kind == OPERATION_OP && j < operation->site.input_count; j++)
             operation->inputs[j] = before_idle_cast(program, operation->inputs[j]);
+        for (int j = 0; j < 2 && operation->bodies[j]; j++)
+            bypass_idle_casts(program, operation->bodies[j]);
     }
+}
+
+/* A definition may end in an idle cast. Its op then takes the cast's input for its output, so that
+ * its check is still needed by those who read that. */
+static oph_error *add_expanded(struct rewriter *rewriter, struct operation *operation) {
+    const struct site *site = &operation->site;
+    for (int64_t i = 0; i < site->input_count; i++)
+        if (operation->inputs[i] && operation->inputs[i]->block)
+            operation->inputs[i] = before_idle_cast(rewriter->program, operation->inputs[i]);
+    for (int64_t i = 0; i < site->output_count; i++) {
+        struct variable **output = &operation->outputs[i];
+        if (!*output || !(*output)->block) continue;
+        *output = before_idle_cast(rewriter->program, *output);
+        TRY(add_link(rewriter, &rewriter->variables[(*output)->id].expanded, operation));
+    }
+    return add_root(rewriter, operation);
 }
 
 static bool is_live(const struct rewriter *rewriter, const struct operation *operation) {
@@ -64,7 +91,6 @@ static bool is_live(const struct rewriter *rewriter, const struct operation *ope
 }
 
 static oph_error *add_block(struct rewriter *rewriter, struct block *block) {
-    bypass_idle_casts(rewriter->program, block);
     for (int64_t i = 0; i < block->outputs.count; i++)
         rewriter->variables[block->outputs.items[i]->id].read_count++;
     for (int64_t i = block->operations.count; i-- > 0;) {
@@ -111,7 +137,8 @@ static oph_error *try_pattern(struct rewriter *rewriter, struct pattern *pattern
     for (const char **name = names; *name; name++) {
         const operation_list *roots = map_get(&rewriter->by_op, *name);
         for (int64_t i = roots->count; i-- > 0;)
-            if (use_of(rewriter, roots->items[i])->block)
+            if (use_of(rewriter, roots->items[i])->block ||
+                roots->items[i]->kind == OPERATION_CHECK)
                 TRY(match_at(rewriter, pattern, roots->items[i]));
     }
     return NULL;
@@ -157,10 +184,14 @@ oph_error *rewrite(struct compiler *compiler, struct arena *scratch) {
         .compiler = compiler,
         .program = program,
         .scratch = scratch,
+        .first_fused_id = program->operation_count,
         .variables = ARENA_NEW(scratch, struct variable_use, program->variables.count)};
     NEED(rewriter.variables &&
          LIST_RESERVE(scratch, &rewriter.operations, program->operation_count));
     for (int64_t i = 0; i < patterns.count; i++) TRY(list_by_op(&rewriter, patterns.items[i]));
+    bypass_idle_casts(program, &program->block);
+    for (int64_t i = compiler->expanded.count; i-- > 0;)
+        TRY(add_expanded(&rewriter, compiler->expanded.items[i]));
     TRY(add_block(&rewriter, &program->block));
     int64_t before = -1;
     for (int round = 0; round < ROUND_LIMIT && before < rewriter.fusion_count; round++) {

@@ -13,8 +13,9 @@ struct link {
 /* The pass sees the program as a full run would be with the fusions so far. */
 struct variable_use {
     struct operation *producer;
-    struct link *readers; /* some may have been absorbed since */
-    int64_t read_count;   /* by the others, and as an output of its block */
+    struct link *expanded; /* the ops whose definitions compute it as one of their outputs */
+    struct link *readers;  /* some may have been absorbed since */
+    int64_t read_count;    /* by the others, and as an output of its block */
 };
 
 struct operation_use {
@@ -30,6 +31,7 @@ struct rewriter {
     struct variable_use *variables;        /* by id */
     LIST(struct operation_use) operations; /* by id */
     struct map by_op;                      /* from a full name, to an operation_list */
+    int64_t first_fused_id;
     int64_t fusion_count;
 };
 
@@ -48,6 +50,9 @@ MUST_USE oph_error *rewriter_add(struct rewriter *rewriter, struct operation *op
 bool variable_is_checked(const struct program *program, const struct variable *variable);
 
 /* ---- match.c ---- */
+
+/* Whether an operation gives its outputs from its inputs, and does no more. */
+bool operation_is_pure(const struct operation *operation);
 
 /* Fuses a match of the pattern whose last node is `root`, if there is one. */
 MUST_USE oph_error *match_at(struct rewriter *rewriter, struct pattern *pattern,

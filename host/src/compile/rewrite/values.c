@@ -1,6 +1,8 @@
 /* Values of attributes and constants, as numbers. */
 #include "compile/rewrite/values.h"
 
+#include <math.h>
+
 static oph_dtype dtype_of(const oph_attribute *value) {
     switch (value->kind) {
     case OPH_ATTRIBUTE_INT:
@@ -57,6 +59,7 @@ bool values_equal(const oph_attribute *expected, const oph_attribute *actual, in
         long double a = rounded(number_at(expected, i), dtype_of(actual));
         long double b = number_at(actual, i);
         if ((a < 0 ? a + rank : a) != (b < 0 ? b + rank : b)) return false;
+        if (!rank && !signbit(a) != !signbit(b)) return false;
     }
     return true;
 }

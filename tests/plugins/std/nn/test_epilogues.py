@@ -120,3 +120,9 @@ def test_the_nodes_run_as_one(cli, tmp_path, draw, steps, op, activation):
     arguments = [tmp_path / "model.onnx", "-i", f"x={tmp_path / 'x.npy'}", "--runs", "1", "--json"]
     ran = [row["op"] for row in json.loads(cli("bench", *arguments).stdout)["ops"]]
     assert [name for name in ran if name != "Identity"] == [op]
+
+
+def test_an_infinite_factor_scales_the_whole_sum():
+    feeds = {"x": np.float32([[[1, -3]]]), "factor": np.float32([[np.inf], [2]])}
+    constants = {"w": np.float32([[[1]], [[1]]]), "b": np.float32([2, 2])}
+    check("c = Conv(x, w, b) y = Mul(c, factor)", feeds, constants)
