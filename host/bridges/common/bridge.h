@@ -81,6 +81,15 @@ typedef struct bridge_plugin {
 bridge_error *oph_bridge_load_plugin(const char *plugin, const oph_worker_options *worker,
                                      const bridge_plugin **out_plugin);
 
+/* The same for a library of the bridges' host, whose reference it takes over. */
+bridge_error *oph_bridge_adopt_library(oph_library *library, const bridge_plugin **out_plugin);
+
+/* Registers a plugin of one op, which differentiates the definition of `forward`. Its `signature`
+ * takes the forward attributes, the forward inputs and a gradient of each output that may be a
+ * float, and gives one of each such input. All the gradients are optional. */
+bridge_error *oph_bridge_derive_gradient(const oph_op_info *forward, const char *domain,
+                                         const char *signature, const bridge_plugin **out_plugin);
+
 static inline bool bridge_op_is_in_version(const bridge_op *op, int64_t version) {
     return op->info->since <= version && version <= op->until;
 }

@@ -82,6 +82,10 @@ bridge_error *oph_bridge_load_plugin(const char *plugin, const oph_worker_option
     if (!shared) return oph_bridge_no_memory();
     oph_library *library = NULL;
     BRIDGE_TRY(load(shared, plugin, worker, &library));
+    return oph_bridge_adopt_library(library, out_plugin);
+}
+
+bridge_error *oph_bridge_adopt_library(oph_library *library, const bridge_plugin **out_plugin) {
     pthread_mutex_lock(&lock);
     *out_plugin = find_or_add(library);
     pthread_mutex_unlock(&lock);

@@ -57,7 +57,7 @@ static bool add_constants(PyObject *module) {
         CONSTANT(ATTRIBUTE_FLOATS),  CONSTANT(ATTRIBUTE_STRINGS), CONSTANT(ATTRIBUTE_GRAPH),
         CONSTANT(OP_EFFECT),         CONSTANT(OP_HAS_STATE),      CONSTANT(ARGUMENT_MUTABLE),
         CONSTANT(VALUE_CONSTANT),    CONSTANT(VALUE_MUTABLE),     CONSTANT(STATE_SKIP_UNSAVABLE),
-        CONSTANT(STATE_JOIN_SHARED),
+        CONSTANT(STATE_JOIN_SHARED), CONSTANT(OP_HAS_DEFINITION),
     };
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value)) return false;

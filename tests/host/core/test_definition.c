@@ -216,6 +216,13 @@ static void a_named_gradient_goes_before_the_definition(void **state) {
     oph_session_release(session);
 }
 
+static void a_definition_may_differentiate_by_the_inputs_of_the_model(void **state) {
+    oph_session *session =
+        oph_test_session(*state, MODEL "g (float[N] x) => (y) { y = d.Slope(x) }");
+    oph_assert_run(session, F(-1, -1), OPH_INPUTS(F(1, 2)));
+    oph_session_release(session);
+}
+
 static void faults_of_a_definition_are_named(void **state) {
 #define REFUSED(op, code, text)                                                                    \
     oph_assert_error(                                                                              \
@@ -226,7 +233,9 @@ static void faults_of_a_definition_are_named(void **state) {
     REFUSED("Lost", OPH_NOT_FOUND, "(d.Lost): in its definition: no op \"Sigmod\" at version 21");
     REFUSED("Stray", OPH_INVALID_ARGUMENT, "@alpha, which is no attribute of \"d.Stray\"");
     REFUSED("Liar", OPH_INVALID_ARGUMENT, "makes \"y\" float32[4], but the op says that it is");
-    REFUSED("Slope", OPH_UNSUPPORTED, "a definition cannot take a gradient");
+    oph_assert_error(
+        test_session_error(*state, MODEL "g (float[2] x) => (y) { n = Neg(x)  y = d.Slope(n) }"),
+        OPH_UNSUPPORTED, "a definition can take a gradient only where");
     oph_assert_error(test_session_error(*state,
                                         MODEL "g (float[2] x) => (dx) { y = d.Effect(x)"
                                               "  dx = " GRADIENT "<xs = [\"x\"], y = \"y\">(x) }"),
@@ -262,6 +271,7 @@ int main(void) {
         TEST(the_definition_is_the_gradient_and_the_kernel_still_runs),
         TEST(such_a_gradient_passes_through_loops_and_branches),
         TEST(a_named_gradient_goes_before_the_definition),
+        TEST(a_definition_may_differentiate_by_the_inputs_of_the_model),
         TEST(faults_of_a_definition_are_named),
         TEST(each_allocation_may_fail),
     };

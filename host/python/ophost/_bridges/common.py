@@ -48,6 +48,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "oph_bridge_host_error": (ERROR, c_void_p),
     "oph_bridge_error_release": (None, ERROR),
     "oph_bridge_load_plugin": (ERROR, c_char_p, c_void_p, c_void_p),
+    "oph_bridge_derive_gradient": (ERROR, c_void_p, c_char_p, c_char_p, c_void_p),
     "oph_bridge_reset_states": (None,),
     "oph_code_name": (c_char_p, c_int32),
     "oph_op_match_gradient": (c_void_p, c_void_p, c_void_p, c_void_p),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from .._runtime.schema import Schema
 from .._values.errors import Error, error_for
 from .common import Match, Plugin, check, common, load_plugin, loaded_plugins
+from .derived import derive_gradient
 
 
 class Kind(enum.IntEnum):
@@ -74,8 +75,11 @@ def find_gradient(plugin: Plugin, forward: Schema) -> Gradient:
 
 
 def _find_op(plugin: Plugin, forward: Schema) -> tuple[Plugin, Schema]:
-    if not forward.gradient:
+    if not forward.has_gradient:
         raise error_for("unsupported", f"{forward.full_name} has no gradient")
+    if not forward.gradient:
+        derived = derive_gradient(plugin, forward)
+        return derived, derived.schemas[0]
     domain, dot, name = forward.gradient.rpartition(".")
     domain = "" if domain == "ai.onnx" else domain if dot else forward.domain
     full_name = f"{domain}.{name}" if domain else name

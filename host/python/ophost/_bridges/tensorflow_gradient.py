@@ -27,7 +27,7 @@ class GradientRule:
         results: list[Any] = [None] * len(node.inputs)
         if not needed:
             return results
-        if not schema.gradient:
+        if not schema.has_gradient:
             message = f"{schema.full_name} has no gradient"
             raise error_for("unsupported", f"{message}; put tf.stop_gradient around its result")
         backward = self._find(self._op.gradient.plugin, self._op.gradient.schema)

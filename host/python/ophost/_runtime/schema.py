@@ -111,6 +111,11 @@ class Schema:
         return bool(self.flags & _native.OP_EFFECT)
 
     @property
+    def has_gradient(self) -> bool:
+        """Whether it names a gradient op, or has a definition to differentiate."""
+        return bool(self.gradient or self.flags & _native.OP_HAS_DEFINITION)
+
+    @property
     def remembers(self) -> bool:
         """Whether a call can leave a trace: it has an effect, or a state."""
         return bool(self.flags & (_native.OP_EFFECT | _native.OP_HAS_STATE))

@@ -94,6 +94,22 @@ static oph_error *check_gradient_inputs(const struct use *use, const oph_attribu
     return NULL;
 }
 
+/* In a definition: if one input of the op came from another, a gradient would count both. */
+static oph_error *check_inputs_are_apart(const struct scope *scope) {
+    const struct operation *operation =
+        CONTAINER_OF(scope->call->location, struct operation, site.location);
+    bool is_apart = !scope->block->parent && !scope->lowering->compiler->has_inlined_ifs &&
+                    operation->site.input_count <= SIGNATURE_LIMIT;
+    for (int64_t i = 0; is_apart && i < operation->site.input_count; i++) {
+        const struct variable *input = operation->inputs[i];
+        is_apart = !input || !input->producer;
+        for (int64_t j = 0; input && j < i; j++) is_apart &= operation->inputs[j] != input;
+    }
+    return is_apart ? NULL
+                    : error_new(OPH_UNSUPPORTED, "a definition can take a gradient only where its "
+                                                 "op reads distinct inputs of the model");
+}
+
 oph_error *lower_gradient(struct use *use) {
     enum { XS, Y, ZS, COUNT };
     static const oph_attribute_info taken[COUNT] = {
@@ -101,8 +117,7 @@ oph_error *lower_gradient(struct use *use) {
         {.name = "y", .kind = OPH_ATTRIBUTE_STRING},
         {.name = "zs", .kind = OPH_ATTRIBUTE_STRINGS, .flags = OPH_ARGUMENT_OPTIONAL},
     };
-    if (scope_is_in_definition(use->scope))
-        return error_new(OPH_UNSUPPORTED, "a definition cannot take a gradient");
+    if (scope_is_in_definition(use->scope)) TRY(check_inputs_are_apart(use->scope));
     int64_t found[COUNT];
     TRY(use_match_attributes(use, taken, COUNT, found));
     const oph_attribute *const *attributes = use->attributes.items;
