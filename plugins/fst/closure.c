@@ -1,7 +1,7 @@
 /* OpenFstEpsilonClosure: the cheapest path of input epsilons to each state that has one.
  *
- * Weights may be negative, so this is Bellman and Ford's search with a queue. A best path with
- * as many arcs as there are states has gone round a negative cycle. */
+ * Weights may be negative, so this is Bellman and Ford's search with a queue. It finds negative
+ * cycles as search/search.c does, but reads the hashed table, so it needs no second layout. */
 #include <math.h>
 
 #include "ops.h"
@@ -15,6 +15,7 @@ typedef struct reached {
     int32_t previous; /* among those reached, or -1 */
     int32_t output_label;
     int32_t arc_count;
+    int32_t ancestor;      /* the state on the path after the last count that was a power of two */
     int32_t next_in_queue; /* -1 at the queue's end, or NOT_QUEUED */
 } reached;
 
@@ -51,18 +52,19 @@ static oph_code offer(closure *work, reached path) {
         index = (int32_t)work->indices.count;
         TRY(list_append(call, &work->states, &path, sizeof path));
         TRY(map_add(call, &work->indices, path.state, index));
-    } else if (path.cost < reached_at(work, index)->cost - epsilon_tolerance(path.cost)) {
-        path.next_in_queue = reached_at(work, index)->next_in_queue;
     } else {
-        return OPH_OK;
+        const reached *known = reached_at(work, index);
+        if (path.cost >= known->cost - epsilon_tolerance(known->cost)) return OPH_OK;
+        path.next_in_queue = known->next_in_queue;
     }
-    if ((uint64_t)path.arc_count >= work->indices.count) {
+    if (path.state == path.ancestor || (uint64_t)path.arc_count >= work->indices.count) {
         return FAIL(
             call, OPH_INVALID_ARGUMENT,
             "the epsilon arcs from state %d lead into a cycle whose cost is negative, so no "
             "path is the cheapest",
             reached_at(work, 0)->state);
     }
+    if (!(path.arc_count & (path.arc_count - 1))) path.ancestor = path.state;
     if (path.next_in_queue == NOT_QUEUED) {
         path.next_in_queue = -1;
         *(work->queue_head < 0 ? &work->queue_head
@@ -81,7 +83,7 @@ static oph_code follow_epsilons(closure *work, int32_t index) {
         double cost = from.cost + arc->weight;
         if (!(cost < INFINITY)) continue;
         TRY(offer(work, (reached){cost, arc->next_state, index, arc->output_label,
-                                  from.arc_count + 1, NOT_QUEUED}));
+                                  from.arc_count + 1, from.ancestor, NOT_QUEUED}));
     }
     return poll_after(&work->poll, 2 * LOOKUP_WORK * (1 + found.count));
 }
@@ -105,7 +107,7 @@ static oph_code add_row(closure *work, int32_t parent, const reached *end) {
 static oph_code close_state(closure *work, int32_t parent, int32_t state) {
     work->states.bytes = 0;
     map_clear(work->poll.call, &work->indices);
-    TRY(offer(work, (reached){0, state, -1, FST_EPSILON, 0, NOT_QUEUED}));
+    TRY(offer(work, (reached){0, state, -1, FST_EPSILON, 0, FST_NO_STATE, NOT_QUEUED}));
     while (work->queue_head >= 0) {
         int32_t index = work->queue_head;
         work->queue_head = reached_at(work, index)->next_in_queue;

@@ -40,6 +40,16 @@ def test_only_a_negative_cycle_that_is_reached_is_an_error(close):
     assert "cycle" in close("0 0 0 0 -1\n", [0], status=1)
 
 
+def test_a_short_negative_cycle_in_a_wide_closure_is_found_at_once(close):
+    fan = "".join(f"0 {state} 0 0\n" for state in range(1, 200_000))
+    assert "cycle" in close(fan + "1 0 0 0 -1\n", [0], status=1)
+
+
+def test_minus_infinity_is_the_cheapest(close):
+    rows = close("0 1 0 0 5\n0 2 0 0\n2 1 0 0 -inf\n", [0])
+    assert [row[2] for row in rows] == [0, float("-inf"), 0]
+
+
 def test_random_graphs_with_cycles_and_negative_weights(close, openfst):
     generator = random.Random(5)
     heights = [generator.randrange(100) for _ in range(60)]  # so that no cycle is negative
