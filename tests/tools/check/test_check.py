@@ -57,6 +57,11 @@ def test_every_shipped_plugin_passes_with_each_op_checked(check, prefix):
             assert check(plugin, "--strict")["passed"] > 2
 
 
+def test_states_are_damaged_even_if_few_ops_of_a_family_have_one(check):
+    message = details(check("fst", "--only", "states"), "passed")["fst.Fst"]
+    assert int(message.rpartition("damaged: ")[2]) > 0
+
+
 @pytest.mark.parametrize("source", EXAMPLES, ids=lambda path: path.name)
 def test_every_example_passes(check, compile_plugin, source, tmp_path):
     if source.suffix != ".rs":

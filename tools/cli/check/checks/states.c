@@ -18,6 +18,7 @@ enum {
     MOVED_EVERY = 6,
     ROUND_TRIPS = 16,
     DAMAGED_HISTORIES = 4,
+    MOST_HISTORIES = 48, /* where few of a family's ops save, most histories have no state */
     MOST_FAILURES = 40,
     STEPS_AFTER_DAMAGE = 3,
     BUDGET_MILLISECONDS = 500
@@ -28,7 +29,7 @@ struct replay {
     int number;
     const void *mark;                  /* of kept memory, before any history */
     oph_string last_states[POOL_SIZE]; /* at the end of a run with no restores */
-    int restored_count, damaged_count;
+    int restored_count, target_count, damaged_count;
 };
 
 static bool type_saves(const struct subject *subject, const char *name) {
@@ -284,6 +285,7 @@ static void try_bad_restores(void *context) {
             strcmp(history->pool[slot].type, last_type) != 0 &&
             (target->other = save(target->handle)).length) {
             last_type = history->pool[slot].type;
+            replay->target_count++;
             fail_each_request(target);
             scene_add_step(NULL, keep_text("restore damaged states of a %s", last_type));
             offer_damage(replay, history, slot, target, false);
@@ -315,7 +317,10 @@ void check_states(const struct subject *subject) {
     }
     const double deadline = child_clock() + BUDGET_MILLISECONDS;
     struct replay replay = {cast, .mark = keep_mark()};
-    for (replay.number = 1; replay.number <= ROUND_TRIPS + DAMAGED_HISTORIES; replay.number++) {
+    for (replay.number = 1; replay.number <= MOST_HISTORIES; replay.number++) {
+        if (replay.number > ROUND_TRIPS + DAMAGED_HISTORIES &&
+            replay.target_count >= DAMAGED_HISTORIES)
+            break;
         const bool is_round_trip = replay.number <= ROUND_TRIPS;
         if (history_is_wanted(cast, replay.number) &&
             (!is_round_trip || !replay.restored_count || child_clock() < deadline))
