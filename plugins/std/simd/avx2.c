@@ -1,12 +1,12 @@
 /* The AVX2 level: its primitives, under the kernels that are written once over them.
  * Arithmetic on `floats` uses the compiler's vector operators. */
+#include "inlining.h"
 #include "level.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 
 #define KERNEL static __attribute__((target("avx2,fma,f16c")))
-#define INLINE KERNEL inline __attribute__((always_inline, unused))
 
 /* A tile's sums take 12 of the 16 registers. */
 enum { LANES = 8, TILE_VECTORS = 2, GROUP_STEPS = 4 };

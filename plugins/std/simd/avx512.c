@@ -1,12 +1,12 @@
 /* The AVX-512 level: its primitives, under the kernels that are written once over them.
  * avx2.c says what each primitive does. */
+#include "inlining.h"
 #include "level.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 
 #define KERNEL static __attribute__((target("avx512f,avx2,fma,f16c")))
-#define INLINE KERNEL inline __attribute__((always_inline, unused))
 
 /* A tile's sums take 24 of the 32 registers. */
 enum { LANES = 16, TILE_VECTORS = 4, GROUP_STEPS = 1 };

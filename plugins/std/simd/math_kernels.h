@@ -28,7 +28,7 @@ INLINE floats with_sign_of(floats x, floats positive) {
 
 INLINE floats polynomial(floats x, const float *coefficients, int count) {
     floats sum = splat(coefficients[0]);
-#pragma GCC unroll 16
+    UNROLLED
     for (int i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
     return sum;
 }

@@ -1,7 +1,5 @@
 /* The inner loops of matrix products, over the primitives of a vector level. */
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 /* ---- Transposing and packing ---- */
 
 /* Eight rows of four columns. The loads bring rows i and i + 4 together, which saves shuffles. */

@@ -72,7 +72,7 @@ INLINE void add_taps(slide_shape shape, const simd_slide *slide, const float *x,
     for (int h = 0; h < shape.height; h++)
         column[h] = splat(shape.weighs ? weights[h * slide->taps] : 0);
     const int64_t row_stride = slide->x_row_stride;
-#pragma GCC unroll 24
+    UNROLLED
     for (int r = 0; r < (shape.rows - 1) * step + shape.height; r++, x += row_stride) {
         if (__builtin_expect(!(rows >> r & 1), false)) continue;
         const floats tap = load_strided(x, shape.stride, mask, shape.weighs ? 0 : -INFINITY);
@@ -99,7 +99,7 @@ INLINE void fetch_next_rows(const float *x, int64_t row_stride, int64_t rows, in
 INLINE void add_pair_of_taps(slide_shape shape, const simd_slide *slide, const float *x,
                              uint32_t rows, strided_mask mask, const float *weights, floats *sums) {
     const int64_t row_stride = slide->x_row_stride, taps = slide->taps;
-#pragma GCC unroll 24
+    UNROLLED
     for (int r = 0; r < (shape.rows - 1) * 2 + shape.height; r++, x += row_stride) {
         if (__builtin_expect(!(rows >> r & 1), false)) continue;
         const floats low = load_lanes(x, mask.low, 0), high = load_lanes(x + LANES, mask.high, 0);
