@@ -17,6 +17,7 @@ enum {
     DATA_KEPT,
     POINTER_SAVED,
     EMPTY_REFUSED,
+    CHANGED_BY_SAVING,
 };
 
 #define HAS(name) (FAULT == (name))
@@ -42,6 +43,7 @@ static oph_code save(oph_call *call, const void *instance) {
     const struct journal *journal = instance;
     if (HAS(POINTER_SAVED)) return oph_write_state(call, journal, sizeof *journal);
     const oph_code code = oph_write_state(call, &journal->header, sizeof journal->header);
+    if (HAS(CHANGED_BY_SAVING)) ((struct journal *)instance)->header.cursor = 0;
     return code ? code : oph_write_state(call, journal->items, (uint64_t)journal->header.count * 8);
 }
 

@@ -8,6 +8,7 @@ import pytest
 # What the check must say of each fault of journal.c.
 EXPECTED = {
     "CHANGED_BEFORE_CHECKING": "a `restore` that failed has changed",
+    "CHANGED_BY_SAVING": "between a resource and its restored state",
     "COUNT_TRUSTED": "of the data that restore is given",
     "CURSOR_TRUSTED": "while running (compute)",
     "DATA_KEPT": "while running (compute)",

@@ -124,16 +124,18 @@ static bool replace(const struct history *history, struct instance *instance) {
     return is_made;
 }
 
-/* Every other time the resource first takes a later state, whose remains would then show. */
+/* It is saved twice, so that what the first `save` changes is in the state. Every other time the
+ * resource first takes a later state, whose remains would then show. */
 static void move_state(struct replay *replay, struct history *history, int slot, bool detours) {
     struct instance *instance = &history->pool[slot];
+    save(instance->handle);
     const oph_string state = save(instance->handle);
     if (!state.length) return;
     const bool is_new = can_replace(history, instance) && replace(history, instance);
     if (detours && replay->last_states[slot].length)
         oph_error_release(restore(instance->handle, replay->last_states[slot]));
     scene_add_step(NULL,
-                   keep_text("save a %s, and restore that into %s%s", instance->type,
+                   keep_text("save a %s twice, and restore that into %s%s", instance->type,
                              is_new ? "a new one" : "it", detours ? " after another state" : ""));
     require_restore(instance->handle, state);
     replay->restored_count++;
