@@ -54,6 +54,12 @@ bool operation_has_kernel(const struct operation *operation) {
             (!operation->wanted_device || op_has(op, OPH_OP_LOADS_RESOURCE)));
 }
 
+const oph_library *operation_cpu_library(const struct operation *operation) {
+    const struct kernel *kernel =
+        site_find_kernel(&operation->site, NULL, kernel_types_of(operation));
+    return kernel ? kernel->library : operation->site.op->library;
+}
+
 static oph_error *choose_device(struct operation *operation) {
     struct site *site = &operation->site;
     struct device *wanted = operation->wanted_device;

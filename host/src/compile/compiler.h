@@ -70,6 +70,9 @@ compiler_pass assign_devices;
 /* Whether an op has a kernel on the device that is wanted, for any type that it may get. */
 bool operation_has_kernel(const struct operation *operation);
 
+/* The plugin whose code an op runs on the CPU. */
+const oph_library *operation_cpu_library(const struct operation *operation);
+
 /* Numbers variables, labels and states, and sums up each block for the planner. Until now no pass
  * has had to keep these in step. */
 compiler_pass finish;

@@ -175,3 +175,27 @@ def test_the_op_rms_normalization_runs_on_the_fused_kernel(rewrites):
     model = model_of("y = RMSNormalization(x, w)", feeds, 23)
     assert rewrites(model) == ["_RmsNorm"]
     assert_as_in_onnx_runtime(model, feeds)
+
+
+OWN_SIGMOID = """
+#include <ophost/plugin.h>
+
+static oph_code threes(oph_call *call) {
+    const oph_tensor *y = oph_output(call, 0);
+    for (int64_t i = 0; i < oph_count(y); i++) oph_f32(y)[i] = 3;
+    return OPH_OK;
+}
+static const oph_kernel kernel = {
+    .size = sizeof kernel, .op = ".Sigmoid", .dtype = OPH_FLOAT32, .compute = threes};
+static const oph_kernel *const kernels[] = {&kernel, NULL};
+static const oph_plugin plugin = {.size = sizeof plugin, .domain = "own", .kernels = kernels};
+const oph_plugin *oph_plugin_entry(const oph_api *api) { return &plugin; }
+"""
+
+
+def test_a_users_kernel_for_a_standard_op_is_not_fused_away(cli, compile_plugin, tmp_path):
+    (tmp_path / "own.c").write_text(OWN_SIGMOID)
+    model = tmp_path / "model.onnx"
+    model.write_bytes(model_of("s = Sigmoid(x)  y = Mul(s, x)", {"x": normal(2)}))
+    result = cli("run", model, "-p", compile_plugin(tmp_path / "own.c"), "-i", "x=[1, 2]")
+    assert result.stdout == "y: float32[2] = [3.0, 6.0]\n"

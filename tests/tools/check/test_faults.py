@@ -16,6 +16,7 @@ EXPECTED = {
     "crash": ("runs", "crash: Segmentation fault at address 0x0 while running (compute)"),
     "crash_on_load": ("loads", "crash", "while loading the plugin"),
     "crash_when_allocation_fails": ("allocations", "crash", "while running (compute)"),
+    "definition_uses_itself": ("runs", "bad definition", "does a definition use its own op?"),
     "differs_between_runs": ("outputs", "results differ between runs"),
     "differs_between_threads": ("repeats", "results differ between threads"),
     "empty_input": ("sizes", "read past an input", "empty"),

@@ -143,6 +143,7 @@ static oph_error *read_if_possible(struct chooser *chooser, struct spelling *spe
     oph_error *error = pattern_read(chooser->arena, op, text, &pattern);
     if (!error) error = pattern_resolve(chooser->arena, chooser->survey->catalog, pattern);
     if (error) return error_prefix(locate(op, spelling->index, error), "%s: ", op->library->name);
+    pattern->is_standard = is_standard(op->library);
     pattern->order = spelling - chooser->spellings.items;
     NEED(!pattern->node_count || (LIST_APPEND(chooser->arena, chooser->patterns, pattern) &&
                                   map_put(chooser->arena, &chooser->present, op->full_name, op)));
@@ -163,7 +164,7 @@ static oph_error *mark_parts(struct arena *arena, const pattern_list *patterns) 
 static int by_priority(const void *left, const void *right) {
     const struct pattern *a = *(struct pattern *const *)left;
     const struct pattern *b = *(struct pattern *const *)right;
-    int order = is_standard(a->op->library) - is_standard(b->op->library);
+    int order = a->is_standard - b->is_standard;
     if (!order) order = b->is_part - a->is_part;
     if (!order) order = b->node_count - a->node_count;
     return order ? order : (a->order > b->order) - (a->order < b->order);

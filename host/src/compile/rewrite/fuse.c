@@ -133,6 +133,10 @@ static bool can_absorb(const struct candidate *candidate, const struct operation
              variable_is_checked(rewriter->program, inner)))
             return false;
     }
+    /* A user's kernel for a standard op goes before std's fusions, too. */
+    if (candidate->pattern->is_standard && !member->wanted_device &&
+        operation_cpu_library(member) != candidate->pattern->op->library)
+        return false;
     return member->wanted_device == candidate->last->wanted_device;
 }
 

@@ -52,6 +52,7 @@ struct pattern {
     struct term **inputs;     /* by the op's signature; NULL for one that the text does not name */
     struct term **outputs;    /* likewise */
     struct setting *settings; /* likewise, by attribute */
+    bool is_standard;         /* its op is of std */
     bool is_part;             /* another pattern has its op among its nodes */
     int64_t order;            /* in which it was declared */
 };
