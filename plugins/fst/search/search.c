@@ -260,10 +260,12 @@ static void begin_step(search *self) {
     self->cutoff = DBL_MAX;
 }
 
-/* With `only_looks`, it lowers the cutoff and makes no token. */
-SPECIALIZED void try_move(search *self, const origin *from, const move *step, bool only_looks,
-                          search_mode mode) {
-    double cost = from->paths[0].cost + step->cost;
+/* With `only_looks`, it lowers the cutoff and makes no token. A move must be within the cutoff both
+ * with its word's costs and at `bare_cost`, without them. So the beam counts from the dearer of the
+ * two, or a move with a large bonus would set a cutoff that not even it is within. */
+SPECIALIZED void try_move(search *self, const origin *from, const move *step, double bare_cost,
+                          bool only_looks, search_mode mode) {
+    double cost = from->paths[0].cost + (bare_cost > step->cost ? bare_cost : step->cost);
     if (!(cost <= self->cutoff)) return;
     if (cost + self->beam < self->cutoff) self->cutoff = cost + self->beam;
     int32_t index;
@@ -285,10 +287,10 @@ SPECIALIZED void leave_token(search *self, int32_t index, const float *row, bool
     if (is_ctc) {
         move stay = {from.token, -scale * row[setup->ctc_blank], 0, NO_FRAME};
         stay.to.last_label = FST_EPSILON;
-        try_move(self, &from, &stay, only_looks, mode);
+        try_move(self, &from, &stay, stay.cost, only_looks, mode);
         if (last_label != FST_EPSILON) {
             stay = (move){from.token, -scale * row[last_label - offset], 0, NO_FRAME};
-            try_move(self, &from, &stay, only_looks, mode);
+            try_move(self, &from, &stay, stay.cost, only_looks, mode);
         }
     }
     const search_state *state = &setup->graph->states[from.token.state];
@@ -305,7 +307,7 @@ SPECIALIZED void leave_token(search *self, int32_t index, const float *row, bool
         move step = follow(self, from.token, arc, cost, mode);
         if (is_ctc) step.to.last_label = arc->label;
         if (arc->next_state != from.token.state) step.start_frame = self->frame_count - 1;
-        try_move(self, &from, &step, only_looks, mode);
+        try_move(self, &from, &step, cost, only_looks, mode);
     }
 }
 

@@ -331,6 +331,12 @@ def test_each_call_has_its_own_boosts_and_a_large_one_prunes_no_other_word(fst, 
     assert fst.open_fst_decode(tree, spelt("b_"), lm=lm, ctc_blank=0, **boosted)[0] == [[3]]
 
 
+@pytest.mark.parametrize("bonus", [{"word_bonus": 60}, {"boosted_labels": [3], "boosts": [60]}])
+def test_a_bonus_that_is_wider_than_the_beam_does_not_prune_its_own_word(fst, tree, bonus):
+    labels, costs = fst.open_fst_decode(tree, spelt("_b_"), ctc_blank=0, **bonus)
+    assert (labels.tolist(), costs.tolist()) == ([[3]], [-60])
+
+
 def test_a_word_that_the_model_makes_dear_is_pruned_before_it_can_crowd_out_others(fst, load):
     graph = load(
         "0 1 1 <eps>\n1 0 1 RARE\n0 2 2 <eps>\n2 0 1 USUAL\n0\n", osymbols=["RARE", "USUAL"]
