@@ -3,36 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "chain.h"
 #include "ops.h"
-
-/* A walk along backoff arcs. */
-typedef struct chain {
-    const fst_table *table;
-    int32_t label;
-    int32_t state;
-    float cost; /* of the arcs that it has followed */
-    int32_t length;
-    fst_arc arc; /* the last backoff arc that it saw */
-} chain;
-
-typedef enum chain_event { CHAIN_MOVED, CHAIN_ENDED, CHAIN_SELF_LOOP, CHAIN_CYCLE } chain_event;
-
-static chain chain_from(const fst_table *table, int32_t backoff_label, int32_t state) {
-    return (chain){.table = table, .label = backoff_label, .state = state, .cost = -0.0F};
-}
-
-static chain_event chain_follow(chain *walk) {
-    if (!fst_find(walk->table, walk->state, walk->label, &walk->arc)) return CHAIN_ENDED;
-    if (walk->arc.next_state == walk->state) return CHAIN_SELF_LOOP;
-    if (++walk->length == walk->table->state_count) return CHAIN_CYCLE;
-    walk->cost += walk->arc.weight;
-    walk->state = walk->arc.next_state;
-    return CHAIN_MOVED;
-}
-
-static int64_t chain_work(const chain *walk) {
-    return LOOKUP_WORK * (1 + (int64_t)walk->length);
-}
 
 oph_code compute_final(oph_call *call) {
     const fst *machine = oph_input_resource(call, 0);
@@ -45,10 +17,7 @@ oph_code compute_final(oph_call *call) {
         scores[i] = INFINITY;
         if (states[i] == FST_NO_STATE) continue;
         chain walk = chain_from(&machine->table, backoff_label, states[i]);
-        chain_event event = CHAIN_MOVED;
-        while (event == CHAIN_MOVED && machine->final_weights[walk.state] == INFINITY) {
-            event = chain_follow(&walk);
-        }
+        chain_event event = chain_find_final(&walk, machine->final_weights);
         if (event == CHAIN_CYCLE) return fst_fail_cycle(call, states[i], backoff_label);
         if (event == CHAIN_MOVED) scores[i] = walk.cost + machine->final_weights[walk.state];
         TRY(poll_after(&poll, chain_work(&walk)));

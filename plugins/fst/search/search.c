@@ -10,6 +10,7 @@
 #include <float.h>
 
 #include "../../shared/fst_errors.h"
+#include "../chain.h"
 #include "hash.h"
 
 /* The functions that take a `mode` are compiled for each use, with it as a constant. */
@@ -428,24 +429,15 @@ oph_code search_epsilons_from(search *self, int32_t state) {
 /* A state of the model that is not final backs off, as for a word. */
 static double final_cost(search *self, token at) {
     const search_setup *setup = self->setup;
-    double cost = setup->graph->final_weights[at.state], lm_cost = 0;
+    double cost = setup->graph->final_weights[at.state];
     if (!setup->lm || cost == INFINITY) return cost;
-    const fst *lm = setup->lm;
-    int32_t state = at.lm_state;
-    for (int32_t visited = 1; lm->final_weights[state] == INFINITY; visited++) {
-        fst_arc arc;
-        if (!fst_find(&lm->table, state, setup->words->backoff_label, &arc) ||
-            arc.next_state == state || arc.weight == INFINITY)
-            return INFINITY;
-        if (visited == lm->table.state_count) {
-            stop_at_fault(self, (search_fault){BACKOFF_CYCLE, at.lm_state});
-            return INFINITY;
-        }
-        self->poll->work += LOOKUP_WORK;
-        lm_cost += arc.weight;
-        state = arc.next_state;
-    }
-    return cost + setup->words->lm_weight * (lm_cost + lm->final_weights[state]);
+    chain walk = chain_from(&setup->lm->table, setup->words->backoff_label, at.lm_state);
+    chain_event event = chain_find_final(&walk, setup->lm->final_weights);
+    self->poll->work += chain_work(&walk);
+    if (event == CHAIN_CYCLE) stop_at_fault(self, (search_fault){BACKOFF_CYCLE, at.lm_state});
+    if (event != CHAIN_MOVED || walk.cost == INFINITY) return INFINITY;
+    double lm_cost = (double)walk.cost + setup->lm->final_weights[walk.state];
+    return cost + setup->words->lm_weight * lm_cost;
 }
 
 /* Merges the paths of all the tokens into `best`. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "../../shared/fst_errors.h"
+#include "../chain.h"
 #include "hash.h"
 
 /* A prefix tree needs one sweep, and another to see that it is done. */
@@ -83,18 +84,11 @@ static oph_code check_backoffs(oph_call *call, const fst *lm, int32_t label) {
 /* The state at the end of the start state's backoff arcs. */
 static oph_code find_unigram_state(pricing *work) {
     const fst *lm = work->options->lm;
-    int32_t state = lm->start, label = work->options->backoff_label;
-    fst_arc arc;
-    for (int32_t visited = 1; fst_find(&lm->table, state, label, &arc) && arc.next_state != state;
-         visited++) {
-        if (visited == lm->table.state_count) {
-            return fst_fail_cycle(work->poll.call, lm->start, label);
-        }
-        TRY(poll_after(&work->poll, LOOKUP_WORK));
-        state = arc.next_state;
-    }
-    work->costs->unigram_state = state;
-    return OPH_OK;
+    chain walk = chain_from(&lm->table, work->options->backoff_label, lm->start);
+    chain_event event;
+    while ((event = chain_follow(&walk)) == CHAIN_MOVED) TRY(poll_after(&work->poll, LOOKUP_WORK));
+    work->costs->unigram_state = walk.state;
+    return event == CHAIN_CYCLE ? fst_fail_cycle(work->poll.call, lm->start, walk.label) : OPH_OK;
 }
 
 /* Epsilon and the backoff label are not words of the model. */
