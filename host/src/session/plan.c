@@ -208,7 +208,7 @@ static oph_error *add_step(const struct planner *planner, const struct operation
     for (int64_t i = 0; i < step.input_count; i++) {
         if (step.inputs[i] == NO_INDEX) continue;
         assert(plan->slots.items[step.inputs[i]].producer < index);
-        if (operation->site.op)
+        if (operation->kind == OPERATION_OP || operation->kind == OPERATION_CHECK)
             NEED(LIST_APPEND(planner->arena, &plan->slots.items[step.inputs[i]].consumers, index));
     }
     for (int64_t i = 0; i < operation->site.output_count; i++) {

@@ -317,6 +317,34 @@ static void an_op_may_have_several_outputs(void **state) {
     oph_session_release(session);
 }
 
+static int64_t offers;
+
+static oph_code count_and_refuse(oph_call *call) {
+    offers++;
+    return oph_fail(call, OPH_UNSUPPORTED, "never");
+}
+
+/* Each Cos could go with each Sin, and the op is asked about every pair that is looked at. */
+static int64_t offers_among(void **state, int pairs) {
+    static char model[1 << 16];
+    char *at = model + sprintf(model, MODEL "g (float[N] x) => (y) {");
+    for (int i = 0; i < pairs; i++) at += sprintf(at, " s%d = Sin(x)  c%d = Cos(x)", i, i);
+    at += sprintf(at, " y = Sum(x");
+    for (int i = 0; i < pairs; i++) at += sprintf(at, ", s%d, c%d", i, i);
+    sprintf(at, ") }");
+    offers = 0;
+    assert_matches(model, "");
+    return offers;
+}
+
+static void the_work_is_in_proportion_to_the_graph(void **state) {
+    LOAD(OP("Both(x: float32[*S]) -> (s: float32[*S], c: float32[*S])", .infer = count_and_refuse,
+            .definition = "s = Sin(x)  c = Cos(x)"));
+    int64_t few = offers_among(state, 200);
+    assert_true(few >= 200);
+    assert_true(offers_among(state, 800) <= 5 * few);
+}
+
 static void a_type_with_no_kernel_is_left_alone(void **state) {
     LOAD(&(oph_op){.size = sizeof(oph_op),
                    .signature = UNARY("Idle"),
@@ -327,7 +355,7 @@ static void a_type_with_no_kernel_is_left_alone(void **state) {
 
 static void a_faulty_pattern_is_refused_with_its_plugin(void **state) {
 #define REFUSED(code, text, ...) oph_assert_error(try_ops(state, OPS(OP(__VA_ARGS__))), code, text)
-#define FAULTY(code, text, nodes) REFUSED(code, text, UNARY("A"), .definition = nodes)
+#define FAULTY(code, text, nodes) REFUSED(code, text, UNARY("A"), .definition = (nodes))
     FAULTY(OPH_BAD_FILE, "r.so: op \"r.A\": its definition: 1:11: expected", "y = Relu(x");
     FAULTY(OPH_INVALID_ARGUMENT, "\"z\" is not an input of the op", "y = Add(x, z)");
     FAULTY(OPH_INVALID_ARGUMENT, "no node computes the output \"y\"", "z = Relu(x)");
@@ -377,6 +405,7 @@ int main(void) {
         oph_unit_test(optional_inputs_and_spellings),
         oph_unit_test(the_longer_pattern_wins_and_may_build_on_another),
         oph_unit_test(an_op_may_have_several_outputs),
+        oph_unit_test(the_work_is_in_proportion_to_the_graph),
         oph_unit_test(a_type_with_no_kernel_is_left_alone),
         oph_unit_test(a_faulty_pattern_is_refused_with_its_plugin),
         oph_unit_test(each_allocation_may_fail),

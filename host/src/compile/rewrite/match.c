@@ -1,10 +1,10 @@
-/* Matching a pattern, node by node, with backtracking. Each attempt has a fixed budget. */
+/* Matching a pattern, node by node, with backtracking. Each attempt has a budget of steps. */
 #include <string.h>
 
 #include "compile/rewrite/rewriter.h"
 #include "compile/rewrite/values.h"
 
-enum { STEP_BUDGET = 16 * PATTERN_NODE_LIMIT };
+enum { STEPS_PER_NODE = 64 };
 
 struct attempt {
     struct rewriter *rewriter;
@@ -373,7 +373,8 @@ static bool match_from(struct attempt *attempt, int32_t index) {
 }
 
 oph_error *match_at(struct rewriter *rewriter, struct pattern *pattern, struct operation *root) {
-    struct attempt attempt = {rewriter, pattern, STEP_BUDGET, false, NULL};
+    struct attempt attempt = {rewriter, pattern, (int64_t)STEPS_PER_NODE * pattern->node_count,
+                              false, NULL};
     if (!try_operation(&attempt, 0, root) && root->site.output_count)
         try_without(&attempt, 0, root->outputs[0]);
     return attempt.error;

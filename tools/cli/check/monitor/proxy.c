@@ -60,7 +60,8 @@ static bool run_in_place(oph_call *call, oph_code (*wrapper)(oph_call *), oph_co
     const oph_tensor *output = call->outputs[0];
     if (!input || !output || !output->data || input->dtype != output->dtype ||
         !dtype_is_plain(input->dtype) || input->rank != output->rank || oph_count(input) == 0 ||
-        (input->rank && memcmp(input->shape, output->shape, (size_t)input->rank * sizeof(int64_t))))
+        (input->rank &&
+         memcmp(input->shape, output->shape, (size_t)input->rank * sizeof(int64_t)) != 0))
         return false;
     void *own = input->data;
     input->data = memcpy(output->data, own, (size_t)oph_bytes(input));

@@ -33,7 +33,7 @@ int twins_make(const oph_op *op, const oph_op_info *info, const oph_op **out_ops
                          .since = op->since,
                          .domain = entry->twins[i].domain,
                          .user_data = op->user_data};
-        if (spelling < 0) {
+        if (spelling < 0 || !op->spellings) {
             twin->definition = op->definition;
             twin->define = op->define;
         } else {
