@@ -52,6 +52,9 @@ static oph_code rms_norm(oph_call *call) {
     "raised = Add(mean, epsilon)  root = Sqrt(raised)  factor = " reciprocal "\n"                  \
     "normal = Mul(wide, factor)  narrow = CastLike(normal, x)  y = Mul(weight, narrow)"
 
+/* An export at opset 23 has a node for it. */
+#define ONE_NODE "<opset_import: [\"\" : 23]> y = RMSNormalization<epsilon = @epsilon>(x, weight)"
+
 static const oph_op rms_norm_op = {
     .size = sizeof(oph_op),
     .signature = "RmsNorm<epsilon: float = 1e-6>(x: T[*S, D], weight: T[D]) -> (y: T[*S, D]) "
@@ -59,7 +62,7 @@ static const oph_op rms_norm_op = {
     .doc = "Divides each row by its root mean square, and multiplies it by the weights.",
     .compute = rms_norm,
     .definition = NODES("Reciprocal(root)"),
-    .spellings = (const char *const[]){NODES("Div(one, root)"), NULL},
+    .spellings = (const char *const[]){NODES("Div(one, root)"), ONE_NODE, NULL},
     .flags = OPH_OP_REPLACES_DEFINITION,
     .in_place_inputs = 1,
 };

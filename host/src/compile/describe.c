@@ -96,6 +96,25 @@ static oph_error *list_captures(struct program *program, const char *const *cons
     return NULL;
 }
 
+/* The model's own node that an operation comes from. */
+static const struct location *origin_of(const struct operation *operation) {
+    const struct location *origin = &operation->site.location;
+    for (const struct location *each = origin; each; each = each->caller)
+        if (each->is_expanded) origin = each;
+    return origin;
+}
+
+static int64_t list_members(const struct fusion *fusion, const char **out_nodes) {
+    int64_t count = 0;
+    const struct location *last = NULL;
+    for (int64_t i = 0; i < fusion->members.count; i++) {
+        const struct location *origin = origin_of(fusion->members.items[i]);
+        if (origin != last) out_nodes[count++] = origin->node;
+        last = origin;
+    }
+    return count;
+}
+
 static oph_error *list_rewrites(struct program *program, oph_graph_info *info) {
     struct arena *arena = &program->arena;
     info->rewrite_count = program->fusions.count;
@@ -104,11 +123,10 @@ static oph_error *list_rewrites(struct program *program, oph_graph_info *info) {
     for (int64_t i = 0; i < info->rewrite_count; i++) {
         const struct fusion *fusion = program->fusions.items[i];
         const char **nodes = ARENA_NEW(arena, const char *, fusion->members.count);
+        NEED(nodes);
         oph_rewrite_info rewrite = {sizeof rewrite, &fusion->operation.site.op->info, nodes,
-                                    fusion->members.count};
-        NEED(nodes && (list[i] = arena_copy(arena, &rewrite, sizeof rewrite)));
-        for (int64_t j = 0; j < rewrite.node_count; j++)
-            nodes[j] = fusion->members.items[j]->site.location.node;
+                                    list_members(fusion, nodes)};
+        NEED(list[i] = arena_copy(arena, &rewrite, sizeof rewrite));
     }
     return NULL;
 }

@@ -163,6 +163,7 @@ static oph_error *expand_last(struct expander *expander, struct block *block, bo
     block->operations.count -= is_checked || !needs_check(operation);
     operation->kind = OPERATION_CHECK;
     operation->has_effect = false;
+    operation->site.location.is_expanded = true;
     expander->has_expanded = true;
     NEED(LIST_APPEND(&expander->compiler->arena, &expander->compiler->expanded, operation));
     TRY(expand_operations(expander, block, parts));

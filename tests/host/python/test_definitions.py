@@ -102,3 +102,16 @@ def test_the_checker_takes_ops_that_have_no_kernel(cli, plugin):
         (row["subject"], row["check"]) for row in report["checks"] if row["result"] != "passed"
     ]
     assert failed == [("defined.Gate", "definition")]
+
+
+@pytest.mark.parametrize("element", ["float", "bfloat16"])
+def test_the_example_replaces_the_standard_node_too(cli, compile_plugin, root, tmp_path, element):
+    model = tmp_path / "norm.onnxtxt"
+    model.write_text(
+        f'<ir_version: 10, opset_import: ["" : 23]> g ({element}[N, 2] x, {element}[2] w) => (y)'
+        "{ n = RMSNormalization<epsilon = 12.0>(x, w)  y = Neg(n) }"
+    )
+    plugin = compile_plugin(root / "sdk/examples/rms_norm.c")
+    assert "rewrites\n  llama.RmsNorm replaces n\n" in cli("inspect", model, "-p", plugin).stdout
+    result = cli("run", model, "-p", plugin, "-i", "x=[[2, 2]]", "-i", "w=[1, 2]")
+    assert result.stdout.endswith("[1, 2] = [[-0.5, -1.0]]\n")
