@@ -17,6 +17,7 @@ enum {
     DATA_KEPT,
     POINTER_SAVED,
     EMPTY_REFUSED,
+    CUT_TO_32_BITS,
     CHANGED_BY_SAVING,
 };
 
@@ -70,6 +71,7 @@ static oph_code restore(oph_call *call, void *instance, const void *data, uint64
     if (!is_valid(header, bytes - sizeof header))
         return oph_fail(call, OPH_BAD_FILE, "a bad header");
     if (HAS(NOT_CLEARED) && header.count < journal->header.count) header.sum += journal->header.sum;
+    if (HAS(CUT_TO_32_BITS)) header.sum = (uint64_t)(int32_t)header.sum;
     if (HAS(FIELD_NOT_SAVED)) header.cursor = 0;
     if (HAS(FREED_BEFORE_ALLOCATING)) {
         free(journal->items);

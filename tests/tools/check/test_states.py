@@ -11,6 +11,7 @@ EXPECTED = {
     "CHANGED_BY_SAVING": "between a resource and its restored state",
     "COUNT_TRUSTED": "of the data that restore is given",
     "CURSOR_TRUSTED": "while running (compute)",
+    "CUT_TO_32_BITS": "between a resource and its restored state",
     "DATA_KEPT": "while running (compute)",
     "EMPTY_REFUSED": "refuses what `save` wrote",
     "FIELD_NOT_SAVED": "between a resource and its restored state",

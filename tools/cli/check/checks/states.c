@@ -18,7 +18,9 @@ enum {
     MOVED_EVERY = 6,
     ROUND_TRIPS = 16,
     DAMAGED_HISTORIES = 4,
-    MOST_HISTORIES = 48, /* where few of a family's ops save, most histories have no state */
+    MOST_HISTORIES = 48,   /* where few of a family's ops save, most histories have no state */
+    LARGE_ROUND_TRIPS = 4, /* come last, since a large number may end the check early */
+    LARGE_PERCENT = 60,
     MOST_FAILURES = 40,
     STEPS_AFTER_DAMAGE = 3,
     BUDGET_MILLISECONDS = 500
@@ -82,7 +84,8 @@ static bool are_same(oph_string a, oph_string b) {
 static struct history *open_history(const struct replay *replay) {
     struct history *history = history_open(replay->cast, replay->number, replay->number % 2);
     history->profile.failures = 0;
-    history->profile.has_large_numbers = false;
+    history->profile.has_large_numbers = replay->number > MOST_HISTORIES;
+    if (history->profile.has_large_numbers) history->profile.edges = LARGE_PERCENT;
     return history;
 }
 
@@ -319,13 +322,14 @@ void check_states(const struct subject *subject) {
     }
     const double deadline = child_clock() + BUDGET_MILLISECONDS;
     struct replay replay = {cast, .mark = keep_mark()};
-    for (replay.number = 1; replay.number <= MOST_HISTORIES; replay.number++) {
-        if (replay.number > ROUND_TRIPS + DAMAGED_HISTORIES &&
-            replay.target_count >= DAMAGED_HISTORIES)
-            break;
-        const bool is_round_trip = replay.number <= ROUND_TRIPS;
-        if (history_is_wanted(cast, replay.number) &&
-            (!is_round_trip || !replay.restored_count || child_clock() < deadline))
+    for (replay.number = 1; replay.number <= MOST_HISTORIES + LARGE_ROUND_TRIPS; replay.number++) {
+        const bool is_round_trip = replay.number <= ROUND_TRIPS || replay.number > MOST_HISTORIES;
+        const bool has_had_enough = replay.number <= ROUND_TRIPS
+                                        ? replay.restored_count && child_clock() >= deadline
+                                        : !is_round_trip &&
+                                              replay.number > ROUND_TRIPS + DAMAGED_HISTORIES &&
+                                              replay.target_count >= DAMAGED_HISTORIES;
+        if (history_is_wanted(cast, replay.number) && !has_had_enough)
             audit(subject, is_round_trip ? try_round_trips : try_bad_restores, &replay, 1);
         expect_large_numbers(false);
     }
