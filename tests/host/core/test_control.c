@@ -169,12 +169,25 @@ static void a_bad_control_node_is_refused(void **state) {
                          cases[i][1]);
 }
 
-static void the_scan_with_a_batch_axis_is_refused(void **state) {
-    oph_assert_error(test_session_error(*state,
-                                        "<opset_import: [\"\" : 8]> g (float[1, 3] x) => (y) {"
-                                        "  y = Scan(\"\", x) <num_scan_inputs = 1, directions = "
-                                        "[0], body = b (p) => (p) {}> }"),
-                     OPH_UNSUPPORTED, "the Scan of opset 8, with its batch axis");
+#define BATCHED_SCAN(lengths)                                                                      \
+    "<opset_import: [\"\" : 8, \"test\" : 1]> g (float[B] start, float[B, T] x, float w) => "      \
+    "(sums) {"                                                                                     \
+    "  total, sums = Scan(" lengths ", start, x) <num_scan_inputs = 1, directions = [1],"          \
+    "    body = b (sum, item) => (next, shown) {"                                                  \
+    "      next = test.Add(sum, item)  shown = test.Add(next, w) }> }"
+
+static void the_scan_of_opset_8_scans_each_item_of_a_batch(void **state) {
+    oph_session *session = oph_test_session(*state, BATCHED_SCAN("\"\""));
+    assert_type(session, "sums", "float32[B, T]");
+    const oph_tensor *inputs[] = {OPH_VECTOR(float, 0, 100),
+                                  OPH_TENSOR(float, (2, 3), 1, 2, 3, 4, 5, 6),
+                                  OPH_SCALAR(float, 0.5)};
+    oph_assert_run(session, OPH_TENSOR(float, (2, 3), 3.5, 5.5, 6.5, 106.5, 111.5, 115.5), inputs,
+                   3);
+    assert_fetch(session, "total", OPH_VECTOR(float, 6, 115), inputs, 3);
+    oph_session_release(session);
+    oph_assert_error(test_session_error(*state, BATCHED_SCAN("w")), OPH_UNSUPPORTED,
+                     "\"sequence_lens\"");
 }
 
 static void a_condition_of_open_type_is_checked_in_the_run(void **state) {
@@ -337,7 +350,7 @@ int main(void) {
         ops_test(bodies_nest_and_see_the_values_around_them),
         ops_test(faults_in_loops_are_named_once),
         ops_test(a_bad_control_node_is_refused),
-        ops_test(the_scan_with_a_batch_axis_is_refused),
+        ops_test(the_scan_of_opset_8_scans_each_item_of_a_batch),
         ops_test(a_condition_of_open_type_is_checked_in_the_run),
         ops_test(handles_are_captured_carried_and_let_go),
         ops_test(fed_handles_may_be_chosen_or_replaced),

@@ -3,11 +3,12 @@
 import zlib
 
 import numpy as np
+import onnxruntime
 import pytest
-from onnx import defs
+from onnx import defs, parser
 
 from .grad.nn_nodes import NN_MAKERS
-from .one_node import WAYS, assert_close
+from .one_node import WAYS, assert_close, run_model
 from .random_nodes import Draw, by_element, ints
 from .test_random import ALL_MAKERS
 
@@ -150,3 +151,19 @@ def test_the_mask_of_an_early_dropout_has_the_type_of_its_data():
     draw = EarlyDraw("Dropout", 7, np.random.default_rng(0))
     _, mask = draw.node(np.float16([1, 2]), output_count=2).run()
     np.testing.assert_array_equal(mask, np.float16([1, 1]), strict=True)
+
+
+@pytest.mark.parametrize(("batch", "steps"), [(1, 1), (3, 4), (9, 2)])
+def test_the_scan_of_opset_8_agrees_with_onnx_runtime(batch, steps):
+    model = parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 8]>
+        g (float[B, 2] start, float[B, T, 2] x, float[2] w) => (float[B, 2] end, float[B, T, 2] y) {
+          end, y = Scan("", start, x, x) <num_scan_inputs = 2, directions = [1, 0],
+            body = b (float[2] state, float[2] back, float[2] forth) => (float[2] new, float[2] out)
+              { kept = Mul(state, w) new = Add(kept, back) out = Mul(new, forth) }>
+        }""").SerializeToString()
+    random, shapes = np.random.default_rng(0), {"start": (batch, 2), "x": (batch, steps, 2), "w": 2}
+    feeds = {name: random.random(shape, "float32") for name, shape in shapes.items()}
+    expected = onnxruntime.InferenceSession(model).run(None, feeds)
+    for actual, wanted in zip(run_model(model, feeds, threads=2), expected, strict=True):
+        assert_close(actual, wanted, "")

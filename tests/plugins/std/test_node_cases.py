@@ -17,7 +17,7 @@ from .random_nodes import DTYPES
 from .test_registry import OPS
 
 TYPES = {TensorProto.DataType.Value(name.upper()) for name in [*DTYPES, "bfloat16"]}
-REASONS = ("other ops", "other types", "training mode", "the Scan of opset 8")
+REASONS = ("other ops", "other types", "training mode")
 
 # Cases within our ops and types that give other values. docs/std.md says why.
 UNREACHABLE = r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?"
@@ -68,9 +68,6 @@ def why_unsupported(case):
         return "other types"
     if any(trains(case, node) for node in nodes):
         return "training mode"
-    (opset,) = (entry.version for entry in case.model.opset_import if not entry.domain)
-    if opset < 9 and any(node.op_type == "Scan" for node in nodes):
-        return "the Scan of opset 8"
     return None
 
 
@@ -139,7 +136,7 @@ def test_the_overhanging_average_is_that_of_onnx_runtime(cases):
 
 
 def test_a_case_with_another_op_or_type_is_refused_by_op_and_sent_to_the_bridge(cases):
-    for case in cases["other ops"] + cases["other types"] + cases["the Scan of opset 8"]:
+    for case in cases["other ops"] + cases["other types"]:
         with pytest.raises(ophost.Error) as refusal:
             ophost.Session(case.model.SerializeToString(), threads=1).close()
             pytest.fail(f"{case.name} was accepted")
@@ -147,7 +144,7 @@ def test_a_case_with_another_op_or_type_is_refused_by_op_and_sent_to_the_bridge(
         ops = {node.op_type for graph in graphs_in(case.model.graph) for node in graph.node}
         named = {op for op in ops if re.search(rf'[".(]{op}[")]', message)}
         assert named and ops - {*OPS, "If", "Loop", "Scan"} <= named, message
-        assert "the ONNX Runtime bridge" in message or "Scan of opset 8" in message, message
+        assert "the ONNX Runtime bridge" in message, message
 
 
 def test_a_case_that_trains_is_refused_by_name(cases):

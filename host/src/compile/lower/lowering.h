@@ -79,10 +79,10 @@ static inline bool scope_is_in_definition(const struct scope *scope) {
 MUST_USE oph_error *lower_graph(struct scope *scope, struct variable *const *inputs,
                                 int64_t input_count, variable_list *out_outputs);
 
-/* Lowers the graph in one of a node's attributes into a new block, whose inputs it gives
- * `input_count` variables. After an error the block, if there is one, has no outputs. */
-MUST_USE oph_error *lower_body(struct use *use, int64_t attribute, int64_t input_count,
-                               struct block **out_body);
+/* Lowers the graph in one of a node's attributes into a new block in `parent`, whose inputs it
+ * gives `input_count` variables. After an error the block, if there is one, has no outputs. */
+MUST_USE oph_error *lower_body(struct use *use, int64_t attribute, struct block *parent,
+                               int64_t input_count, struct block **out_body);
 
 /* Consumes `error`, and returns it with the node's location, unless it has one. */
 MUST_USE oph_error *use_locate_error(const struct use *use, oph_error *error);

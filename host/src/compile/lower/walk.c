@@ -82,11 +82,11 @@ static oph_error *fill_body(struct scope *inner, int64_t input_count) {
     return NULL;
 }
 
-oph_error *lower_body(struct use *use, int64_t attribute, int64_t input_count,
+oph_error *lower_body(struct use *use, int64_t attribute, struct block *parent, int64_t input_count,
                       struct block **out_body) {
     const char *name = use->attributes.items[attribute]->name;
     const oph_graph *graph = use->attributes.items[attribute]->graph;
-    struct block *body = *out_body = block_create(scope_program(use->scope), use->scope->block);
+    struct block *body = *out_body = block_create(scope_program(use->scope), parent);
     NEED(body && (body->call_path = extend_call_path(
                       use, true, use->callee->kind == OPERATION_IF ? name : NULL)));
     if (graph->inputs.count != input_count)
