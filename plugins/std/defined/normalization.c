@@ -80,9 +80,12 @@ oph_code def_group_normalization(oph_call *call, const char **out_definition) {
 }
 
 /* The channels become the rows of an image, down which a pool takes the mean. Exp and Log have
- * vector code, which Pow has not. */
+ * vector code, which Pow has not, but they serve only where the base is sure to be positive. */
 oph_code def_lrn(oph_call *call, const char **out_definition) {
-    const int64_t size = oph_int_attribute(call, 0);
+    enum { SIZE, ALPHA, BETA, BIAS };
+    const int64_t size = oph_int_attribute(call, SIZE);
+    const bool is_positive =
+        oph_float_attribute(call, ALPHA) >= 0 && oph_float_attribute(call, BIAS) > 0;
     def_text text = {.call = call};
     def_widen(&text, "x", X, "X");
     def_add(&text, INTEGERS(new_axis, 1) INTEGERS(by_channel, 0, 0, 0, -1)
@@ -92,10 +95,10 @@ oph_code def_lrn(oph_call *call, const char **out_definition) {
                    "pads = [%" PRId64 ", 0, %" PRId64 ", 0], count_include_pad = 1>(image) "
                    "shape = Shape(x) means = Reshape<allowzero = 1>(pooled, shape) "
                    REAL(alpha, @alpha, x) REAL(beta, @beta, x) REAL(bias, @bias, x)
-                   "scaled = Mul(means, alpha) base = Add(scaled, bias) "
-                   "logs = Log(base) exponents = Mul(logs, beta) powers = Exp(exponents) "
-                   "y = Div(x, powers) ",
-            size, (size - 1) / 2, size / 2);
+                   "scaled = Mul(means, alpha) base = Add(scaled, bias) %s y = Div(x, powers) ",
+            size, (size - 1) / 2, size / 2,
+            is_positive ? "logs = Log(base) exponents = Mul(logs, beta) powers = Exp(exponents)"
+                        : "powers = Pow(base, beta)");
     def_narrow(&text, "Y", "y", X, "X");
     return def_finish(&text, out_definition);
 }

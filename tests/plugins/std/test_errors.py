@@ -115,6 +115,7 @@ LAYERS = [
     case('multiple of "num_groups"', "GroupNormalization", X, X[0], X[0], num_groups=2),
     case('"target"', "NegativeLogLikelihoodLoss", X, [0]),
     case("out of range", "SoftmaxCrossEntropyLoss", X, [0, 3]),
+    case('"size" is -1', "HannWindow", np.int64(-1)),
     case("1 for real numbers or 2", "DFT", X),
     case("names the last axis", "DFT", SIGNAL, None, np.int64(-1)),
     case('"frame_step" is 0', "STFT", SIGNAL, np.int64(0)),

@@ -89,3 +89,8 @@ def test_hardmax_marks_the_first_winner_as_argmax_does_and_takes_an_empty_axis()
     x = np.float32([[1, 3, 3], [9, NAN, NAN], [-INF, -INF, -INF]])
     assert_same(run("Hardmax", x), np.eye(3, dtype="f")[x.argmax(1)])
     assert run("Hardmax", x[:, :0]).shape == (3, 0)
+
+
+def test_an_lrn_may_raise_a_negative_base_to_a_whole_power():
+    y = run("LRN", np.float32([[[1], [3]]]), size=1, alpha=1.0, bias=-5.0, beta=2.0)
+    assert_same(y, np.float32([[[1 / 16], [3 / 16]]]), 1e-6)
