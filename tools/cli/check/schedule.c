@@ -14,6 +14,7 @@
 #include "folder.h"
 #include "keep.h"
 #include "monitor/monitor.h"
+#include "monitor/proxy.h"
 #include "save.h"
 #include "scene.h"
 #include "source_lines.h"
@@ -106,8 +107,21 @@ static bool leads_sound_family(const struct schedule *schedule, const struct sub
     return true;
 }
 
+/* No callback is told its op's version, so two that differ in nothing else run the same code. A
+ * kernel or a gradient may be for one version, and a resource brings in other ops. */
+static bool repeats_sound_version(const struct schedule *schedule, const struct subject *subject) {
+    if (schedule->stage != STAGE_OP || schedule->op == 0 || schedule->has_failed[schedule->op - 1])
+        return false;
+    const oph_op_info *previous = subject_find_op(subject, schedule->op - 1);
+    return !subject->library->kernel_count && !op_resource_type(subject->op) &&
+           proxy_ops_are_alike(previous, subject->op);
+}
+
 static bool applies(const struct schedule *schedule, const struct subject *subject,
                     const struct check *check) {
+    if (check->run != check_runs && check->run != check_gradient &&
+        repeats_sound_version(schedule, subject))
+        return false;
     if (schedule->stage == STAGE_FAMILY) return leads_sound_family(schedule, subject);
     return schedule->stage & STAGE_FAMILY ||
            !(check->stages & STAGE_FAMILY && op_resource_type(subject->op));

@@ -37,10 +37,24 @@ static const oph_op *op_of(const oph_call *call) {
     return call->user_data;
 }
 
-uint64_t proxy_in_place_inputs(const oph_op_info *info) {
+/* NULL for an op of another plugin. */
+static const oph_op *find_original(const oph_op_info *info) {
     const struct wrapped_op *op = wrapped_ops;
     while (op && op->info != info) op = op->older;
-    return op ? op->original.in_place_inputs : 0;
+    return op ? &op->original : NULL;
+}
+
+uint64_t proxy_in_place_inputs(const oph_op_info *info) {
+    const oph_op *op = find_original(info);
+    return op ? op->in_place_inputs : 0;
+}
+
+bool proxy_ops_are_alike(const oph_op_info *a, const oph_op_info *b) {
+    const oph_op *first = find_original(a), *second = find_original(b);
+    if (!first || !second) return false;
+    oph_op renumbered = *second;
+    renumbered.since = first->since;
+    return memcmp(first, &renumbered, sizeof renumbered) == 0;
 }
 
 static int shared_input = -1, shared_count;

@@ -3,6 +3,8 @@
 #ifndef OPHOST_CHECK_PROXY_H
 #define OPHOST_CHECK_PROXY_H
 
+#include <stdbool.h>
+
 #include <ophost/host.h>
 
 #include "objects.h"
@@ -20,6 +22,9 @@ void proxy_filter_states(state_filter *filter, void *context);
 const struct object *find_plugin_object(int first_index);
 
 uint64_t proxy_in_place_inputs(const oph_op_info *op);
+
+/* Whether the plugin describes both ops, and with the same fields but for `since`. */
+bool proxy_ops_are_alike(const oph_op_info *a, const oph_op_info *b);
 
 /* From now on each CPU kernel finds that input in the memory of its first output, if the two have
  * one type and shape; or with -1, none does. Returns how many did since the last call. */
