@@ -66,8 +66,8 @@ oph_code nn_fused_matmul(oph_call *call) {
                           .rows = std_product(a->shape, 0, a->rank - 1),
                           .columns = columns,
                           .depth = depth,
-                          .a = {a->data, depth},
-                          .b = {b->data, b->shape[1], transposed},
+                          .a = {.data = a->data, .stride = depth},
+                          .b = {b->data, b->shape[1], .transposed = transposed},
                           .packed_b = call->prepared[B],
                           .c = sums.data,
                           .c_stride = columns};
