@@ -45,7 +45,8 @@ static struct kernel_types kernel_types_of(const struct operation *operation) {
 
 bool operation_has_kernel(const struct operation *operation) {
     const struct op *op = operation->site.op;
-    const struct kernel_types types = kernel_types_of(operation);
+    struct kernel_types types = kernel_types_of(operation);
+    types.has_bfloat16 |= operation_has_open_dtype(operation); /* as it may in a run */
     const struct kernel *kernel =
         site_find_kernel(&operation->site, operation->wanted_device, types);
     if (kernel && (types.first || !kernel->descriptor.dtype)) return true;

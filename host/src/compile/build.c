@@ -167,6 +167,12 @@ oph_error *operation_infer_types(const struct operation *operation, struct call 
     return inferring_run(out_inferring, call);
 }
 
+bool operation_has_open_dtype(const struct operation *operation) {
+    for (int64_t i = 0; i < operation->site.input_count; i++)
+        if (operation->inputs[i] && !operation->inputs[i]->fact.type.dtype) return true;
+    return false;
+}
+
 bool operation_is_spent(const struct operation *operation) {
     for (int64_t i = 0; i < operation->site.output_count; i++)
         if (operation->outputs[i] && !operation->outputs[i]->constant) return false;

@@ -91,6 +91,9 @@ MUST_USE oph_error *operation_infer_types(const struct operation *operation, str
 /* In fit.c: whether inputs that the op's signature may take, it takes in every run. */
 bool operation_surely_fits(const struct operation *operation);
 
+/* Whether only a run can tell the element type of some input. */
+bool operation_has_open_dtype(const struct operation *operation);
+
 /* Whether running it would do nothing, since each of its outputs is a constant. */
 bool operation_is_spent(const struct operation *operation);
 

@@ -38,10 +38,9 @@ static bool has_vague_input(const struct operation *operation) {
 /* An op that names its gradient stays whole, or the definition's would take the place of that. */
 static bool must_defer(const struct compiler *compiler, const struct operation *operation) {
     const struct site *site = &operation->site;
-    const struct variable *first = site->input_count ? operation->inputs[0] : NULL;
     return (site->op->gradient_name && compiler->survey.has_gradient) ||
            (site->op->descriptor.define && has_vague_input(operation)) ||
-           (first && !first->fact.type.dtype && site->kernels.count);
+           (site->kernels.count && operation_has_open_dtype(operation));
 }
 
 /* The text lasts until the compiler's workspace serves another call. */

@@ -77,7 +77,10 @@ static const oph_op *const ops[] = {
 /* These give zeros, so a result shows whether they ran. */
 static const oph_kernel *const kernels[] = {
 #ifdef KERNELS
-    KERNEL(".Neg"), KERNEL(".Cast", .dtype = OPH_FLOAT32), KERNEL(".Where", .dtype = OPH_BOOL),
+    KERNEL(".Neg"),
+    KERNEL(".Cast", .dtype = OPH_FLOAT32),
+    KERNEL(".Where", .dtype = OPH_BOOL),
+    KERNEL(".ThresholdedRelu"),
 #ifndef OLD
     KERNEL(".Abs", .dtype = OPH_BFLOAT16),
 #endif

@@ -94,6 +94,7 @@ def test_a_worker_does_not_get_it_either(run, unasking):
     ("nodes", "expected"),
     [
         ("y = Neg(x)", -X),
+        ("y = ThresholdedRelu(x)", np.where(X > 1, X, np.zeros_like(X))),  # which is a definition
         ("c = Equal(x, x) y = Where(c, x, x)", X),
         ("f = Cast<to = 1>(x) y = Cast<to = 16>(f)", X),
     ],
