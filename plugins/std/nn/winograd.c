@@ -45,7 +45,7 @@ static void filter_transform(int64_t size, float matrix[MOST_SPAN][SIDE]) {
             if (j != i) factor /= points[i] - points[j];
         for (int j = 0; j < SIDE; j++, factor *= points[i]) matrix[i][j] = (float)factor;
     }
-    for (int j = 0; j < SIDE; j++) matrix[size + 1][j] = j == SIDE - 1;
+    for (int j = 0; j < SIDE; j++) matrix[size + 1][j] = j == SIDE - 1 ? 1.0f : 0.0f;
 }
 
 static void combine(const float *factors, const float *restrict x, int64_t stride, int64_t count,
@@ -58,8 +58,8 @@ static void transform_panel(const float *weights, int64_t channels, int64_t filt
                             float *transformed) {
     const simd_level *level = simd_level_in_use();
     const int64_t width = nn_panel_width(level, filters), span = size + 2;
-    float matrix[MOST_SPAN][SIDE];
-    float taps[SIDE * SIDE * SIMD_WIDEST_PANEL], half[SIDE * SIMD_WIDEST_PANEL];
+    float matrix[MOST_SPAN][SIDE] = {0};
+    float taps[SIDE * SIDE * SIMD_WIDEST_PANEL] = {0}, half[SIDE * SIMD_WIDEST_PANEL] = {0};
     filter_transform(size, matrix);
     for (int64_t channel = 0; channel < channels; channel++) {
         level->pack(weights + channel * SIDE * SIDE, channels * SIDE * SIDE, true, SIDE * SIDE,

@@ -59,9 +59,11 @@ typedef struct tile_shape {
 } tile_shape;
 typedef floats tile_row[TILE_VECTORS];
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define EACH_SUM(shape, i, j)                                                                      \
     UNROLLED for (int i = 0; i < (shape).rows; i++)                                                \
         UNROLLED for (int j = 0; j < (shape).vectors; j++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* A vector of a row of `columns`. Only the last can be short. */
 INLINE floats load_vector(tile_shape shape, const float *row, int vector, int64_t columns) {

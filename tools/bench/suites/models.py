@@ -67,11 +67,11 @@ COMMON = [
     Case("DeepLabV3, 320x320", on_noise(networks.segmentation, networks.SCENE)),
     Case("PP-OCRv4 detector, 640x640", on_noise(networks.rapidocr, networks.PAGE), rounds=5),
     Case("ResNet-18, batch 1", (networks.resnet18, partial(networks.resnet18_feeds, 1))),
-    Case("wav2vec2-base, 2 s", on_noise(networks.wav2vec2, networks.SPEECH), 1.0, 2e-3, 3),
+    Case("wav2vec2-base, 2 s", on_noise(networks.wav2vec2, networks.SPEECH), 1.0, 1e-3, 3),
     Case(
         "Whisper-tiny encoder",
         on_noise(networks.whisper_encoder, networks.SPECTROGRAM),
-        tolerance=1e-2,
+        tolerance=1e-3,
         rounds=3,
     ),
     Case("ViT-S/16", on_noise(networks.vit), rounds=5),
