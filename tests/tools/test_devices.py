@@ -115,7 +115,10 @@ def test_check_finds_the_kernel_that_differs_from_the_cpus(cli, mock_plugin):
 
 @pytest.mark.parametrize(
     ("op", "subjects"),
-    [("Softmax", {"Softmax-11", "Softmax-13"}), ("OpenFstTransition", {"fst.OpenFstTransition"})],
+    [
+        ("Softmax", {"Softmax-1", "Softmax-11", "Softmax-13"}),
+        ("OpenFstTransition", {"fst.OpenFstTransition"}),
+    ],
 )
 def test_check_compares_kernels_for_the_ops_of_other_plugins(cli, mock_plugin, op, subjects):
     found = device_checks(cli, mock_plugin, "-p", "std", "-p", "fst", "--op", op, "--strict")

@@ -67,7 +67,9 @@ def test_a_graph_runs_on_the_very_handle_and_saves_its_loading_op(probe, text_mo
         graph = ophost.Graph(probe.increment(probe.copy(handle), ophost.input("by", "int64", [])))
         session = ophost.Session(graph)
         assert (list(session.inputs), session.run({"by": 1})) == (["by"], {"output": 14})
-        assert ophost.Session(graph.serialize()).run({"by": 1}) == {"output": 4}
+        with pytest.warns(UserWarning, match="not what has changed"):
+            saved = graph.serialize()
+        assert ophost.Session(saved).run({"by": 1}) == {"output": 4}
 
 
 def test_a_handle_with_no_loading_op_cannot_be_saved(probe):

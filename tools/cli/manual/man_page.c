@@ -68,7 +68,8 @@ static void write_command(const command *chosen) {
 }
 
 void write_man_page(const command *const *all) {
-    printf(".TH OPHOST 1 \"\" \"ophost %s\" \"User Commands\"\n.nh\n.ad l\n", oph_version());
+    printf(".TH OPHOST 1 \"\" \"ophost %s\" \"User Commands\"\n.nr HY 0\n.nh\n.ad l\n",
+           oph_version());
     puts(".SH NAME\nophost \\- run, inspect, check and serve operator plugins\n.SH SYNOPSIS\n.nf");
     for (const command *const *each = all; *each; each++) command_write_synopsis(stdout, *each);
     puts("ophost \\-\\-help | \\-\\-version\n.fi\n.SH DESCRIPTION");

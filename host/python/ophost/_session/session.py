@@ -299,12 +299,14 @@ class Session(_native.Session):
         return tuple(map(str, names))
 
 
-def unpickle(kind: type[Session], parcel: Parcel, state: bytes) -> Session:
+def unpickle(kind: type[Session], parcel: Parcel, state: bytes | None = None) -> Session:
+    """A pickle of release 1.0 has no state."""
     model, plugins, host = unpack(parcel)
     session = kind.__new__(kind)
     session._begin(model, plugins, parcel.options, None, host)
     try:
-        session._restore(state, _native.STATE_JOIN_SHARED)
+        if state is not None:
+            session._restore(state, _native.STATE_JOIN_SHARED)
     except BaseException:
         session.close()
         raise
