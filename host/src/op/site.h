@@ -12,8 +12,8 @@ struct location {
     const char *domain;
     const char *op;
     const struct location *caller; /* the node that calls the function that this one is in */
-    bool
-        is_expanded; /* what it calls is its op's definition, whose nodes the model does not name */
+    /* What it calls is its op's definition, whose nodes the model does not name. */
+    bool is_expanded;
 };
 
 /* Appends `walk.onnxtxt:5: node "step" (fst.OpenFstTransition)`, and returns the whole text. */

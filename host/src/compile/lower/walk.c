@@ -187,8 +187,12 @@ static oph_error *lower_node(struct scope *scope, int64_t index, const struct ca
         .scope = scope,
         .node = node,
         .callee = callee,
-        .location = {model->source, node->details.line, is_lone ? NULL : node_label(node),
-                     node->spec.domain, node->spec.op, scope->call ? scope->call->location : NULL},
+        .location = {.file = model->source,
+                     .line = node->details.line,
+                     .node = is_lone ? NULL : node_label(node),
+                     .domain = node->spec.domain,
+                     .op = node->spec.op,
+                     .caller = scope->call ? scope->call->location : NULL},
     };
     if (scope_is_in_definition(scope)) use.location.line = scope->call->location->line;
     oph_error *error = lower_use(&use);
