@@ -1,5 +1,5 @@
-/* Cuts planes into the few rows at a time that the level's `slide` takes. Nothing is copied: the
- * kernel leaves out the padding by masks. */
+/* Cuts planes into the few rows at a time that the level's `slide` or `stencil` takes. Nothing is
+ * copied: the kernels leave out the padding by masks. */
 #include "slide.h"
 
 #include <math.h>
@@ -24,6 +24,7 @@ typedef struct slide_job {
      * that lie a dilation apart make an undilated problem of their own. */
     int64_t input_step, output_step;
     bool finishes; /* the epilogue has steps that the kernel lacks before its activation */
+    bool is_stencil;
 } slide_job;
 
 /* The passes for the rows of a slide that begins at this layer and row of the output. */
@@ -108,6 +109,63 @@ static oph_code slide_layer(poller *poll, const slide_job *job, simd_slide *slid
     return OPH_OK;
 }
 
+/* `level` is the one that a slide would take. With few lanes come few registers, and a slide is
+ * then quicker for the filter that does most with each row. */
+static bool suits_stencil(const nn_volume *volume, const simd_level *level) {
+    enum { MOST_COLUMNS = 4096, FEW_LANES = 8 };
+    const nn_axis *rows = &volume->axes[NN_ROWS], *columns = rows + 1;
+    return nn_axis_is_unit(&volume->axes[NN_LAYERS]) && rows->kernel == columns->kernel &&
+           columns->output <= MOST_COLUMNS &&
+           simd_stencil_takes(columns->kernel, columns->stride, columns->dilation) &&
+           (level->lanes > FEW_LANES || columns->kernel == 3 || columns->stride == 2);
+}
+
+/* A band of rows stays in the first-level cache while its strips are walked. */
+static oph_code apply_stencil(poller *poll, const slide_job *job, const simd_slide *slide,
+                              float *planes) {
+    enum { BAND_FLOATS = 4096, LEAST_ROWS = 16 };
+    const nn_axis *rows = &job->sliding->volume->axes[NN_ROWS], *columns = rows + 1;
+    const int64_t step = job->output_step;
+    const int64_t most = std_max(BAND_FLOATS / columns->input, LEAST_ROWS) / rows->stride;
+    simd_stencil stencil = {.x_width = slide->x_width,
+                            .x_row_stride = slide->x_row_stride,
+                            .x_plane_stride = slide->x_plane_stride,
+                            .y_width = columns->output,
+                            .y_row_stride = slide->y_row_stride,
+                            .y_plane_stride = slide->y_plane_stride,
+                            .plane_count = slide->plane_count,
+                            .size = slide->taps,
+                            .stride = slide->stride,
+                            .dilation = slide->dilation,
+                            .pad = columns->pad_before,
+                            .weights = slide->weights,
+                            .weights_plane_stride = slide->weights_plane_stride,
+                            .bias = slide->bias,
+                            .low = slide->low,
+                            .high = slide->high};
+    const int64_t last = slide->plane_count - 1;
+    for (int64_t band = 0; band < rows->output; band += most * step) {
+        const int64_t end = std_min(band + most * step, rows->output);
+        stencil.next_x = slide->x + last * slide->x_plane_stride +
+                         std_min(end * rows->stride, rows->input) * columns->input;
+        stencil.next_y = planes + last * slide->y_plane_stride + end * columns->output;
+        for (int64_t row = band; row < std_min(band + step, end); row++) {
+            stencil.row_count = nn_divide_up(end - row, step);
+            const int64_t first = nn_axis_place(rows, row, 0);
+            const int64_t reach = (stencil.row_count - 1) * rows->stride + rows->kernel;
+            const nn_span inside = nn_span_inside(first, step, reach, rows->input);
+            stencil.x = slide->x + first * columns->input;
+            stencil.y = planes + row * columns->output;
+            stencil.first_inside = inside.begin;
+            stencil.end_inside = inside.end;
+            job->level->stencil(&stencil);
+            const int64_t results = slide->plane_count * stencil.row_count * columns->output;
+            STD_TRY(poll_after(poll, STD_INDEXED_WORK + results * rows->kernel * rows->kernel));
+        }
+    }
+    return OPH_OK;
+}
+
 /* The planes are of one image. */
 static oph_code slide_group(poller *poll, const slide_job *job, int64_t first, int64_t count) {
     const nn_sliding *sliding = job->sliding;
@@ -124,6 +182,8 @@ static oph_code slide_group(poller *poll, const slide_job *job, int64_t first, i
     const nn_axis *axes = sliding->volume->axes;
     if (nn_axis_is_unit(&axes[NN_LAYERS]) && nn_axis_is_unit(&axes[NN_ROWS])) {
         STD_TRY(slide_signal(poll, job, slide, y));
+    } else if (job->is_stencil) {
+        STD_TRY(apply_stencil(poll, job, &slide, y));
     } else {
         for (int64_t layer = 0; layer < axes[NN_LAYERS].output; layer++)
             STD_TRY(slide_layer(poll, job, &slide, layer, y));
@@ -168,8 +228,10 @@ oph_code nn_slide(oph_call *call, const nn_sliding *sliding) {
                      .input_step = shares_rows ? rows->dilation : rows->stride,
                      .output_step = shares_rows ? rows->dilation : 1,
                      .finishes = sliding->epilogue.scale || sliding->epilogue.addend};
-    if (job.level->narrower && columns->output <= job.level->narrower->lanes)
-        job.level = job.level->narrower;
+    const simd_level *narrower = job.level->narrower;
+    if (!narrower || columns->output > narrower->lanes) narrower = job.level;
+    job.is_stencil = shares_rows && sliding->weights && suits_stencil(volume, narrower);
+    if (!job.is_stencil) job.level = narrower;
     const bool clamps = !job.finishes && activation.kind == SIMD_CLAMP;
     job.slide =
         (simd_slide){.x = sliding->x,

@@ -53,6 +53,7 @@ typedef struct simd_level {
     void (*dot)(const simd_tile *tile);
     void (*unfold)(const simd_unfolding *unfolding);
     void (*slide)(const simd_slide *slide);
+    void (*stencil)(const simd_stencil *stencil);
     void (*to_winograd)(const simd_winograd *tiles);
     bool (*from_winograd)(const simd_winograd *tiles); /* false if a result is not finite */
     /* y[j][i] = x[i][j], where x has `rows` and `columns`. */

@@ -9,6 +9,8 @@
 #include "window_kernels.h"
 #include "winograd_kernels.h"
 
+#include "stencil_kernels.h"
+
 const simd_level LEVEL = {.name = LEVEL_NAME,
                           .float_from_half = float_from_half_array,
                           .half_from_float = half_from_float_array,
@@ -28,6 +30,7 @@ const simd_level LEVEL = {.name = LEVEL_NAME,
                           .dot = dot_tile,
                           .unfold = unfold_planes,
                           .slide = slide_window,
+                          .stencil = apply_stencil,
                           .to_winograd = to_winograd,
                           .from_winograd = from_winograd,
                           .transpose = transpose,

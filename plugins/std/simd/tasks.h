@@ -162,6 +162,30 @@ static inline bool simd_slide_takes(int64_t height, int64_t stride, bool weighs)
     return (height == 3 || (weighs && (height == 5 || height == 7))) && stride <= 2;
 }
 
+/* A square filter over some rows of each of some planes, which is quicker than a slide:
+ *
+ *     y[i][j] = clamp(bias + the sum of weights[h * size + t] * x[i * stride + h][c])
+ *
+ * where c is j * stride + t * dilation - pad. */
+typedef struct simd_stencil {
+    const float *x;
+    int64_t x_width, x_row_stride, x_plane_stride;
+    int64_t first_inside, end_inside; /* the other rows of x are padding */
+    float *y;
+    int64_t y_width, y_row_stride, y_plane_stride;
+    int64_t row_count, plane_count;
+    int64_t size, stride, dilation, pad;
+    const float *weights;
+    int64_t weights_plane_stride;
+    const float *bias; /* for each plane, or NULL */
+    float low, high;
+    const float *next_x, *next_y; /* what to fetch meanwhile; they may point anywhere */
+} simd_stencil;
+
+static inline bool simd_stencil_takes(int64_t size, int64_t stride, int64_t dilation) {
+    return (size == 3 || size == 5) && (stride == 1 || (stride == 2 && dilation == 1));
+}
+
 /* ---- Winograd's transforms ---- */
 
 /* The points of F(4, 3) are 0, these two with either sign, and infinity. They round less than the

@@ -30,6 +30,17 @@ def test_depthwise_windows(node, draw):
         conv(node, draw, [2, channels, *size], [channels, 1, *kernel], **attributes).check()
 
 
+@pytest.mark.parametrize("side", [3, 5])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2), (1, 9)])
+def test_square_depthwise_windows_over_bands_of_rows(node, draw, side, stride, dilation):
+    reach = (side - 1) * dilation
+    for size in [(7, 7), (14, 15), (1, 33), (700, 9), (171, 290)]:
+        before = draw.integers(2, 0, reach + 2)
+        window = {"strides": [stride] * 2, "dilations": [dilation] * 2}
+        window["pads"] = [*before, *(max(reach - pad, 0) for pad in before)]
+        conv(node, draw, [2, 3, *size], [3, 1, side, side], group=3, **window).check()
+
+
 @pytest.mark.parametrize("stride", [1, 2, 5])
 def test_long_signals(node, draw, stride):
     window = {"strides": [stride], "pads": [4, 2]}

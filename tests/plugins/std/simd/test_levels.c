@@ -352,6 +352,66 @@ static void slides_match_plain_loops(void **state) {
     }
 }
 
+static float apply_stencil_plainly(const simd_stencil *stencil, int plane, int i, int j) {
+    const float *x = stencil->x + plane * stencil->x_plane_stride;
+    const float *weight = stencil->weights + plane * stencil->weights_plane_stride;
+    float sum = stencil->bias ? stencil->bias[plane] : 0;
+    for (int h = 0; h < stencil->size; h++) {
+        for (int t = 0; t < stencil->size; t++, weight++) {
+            const int64_t row = i * stencil->stride + h;
+            const int64_t column = j * stencil->stride + t * stencil->dilation - stencil->pad;
+            if (row >= stencil->first_inside && row < stencil->end_inside && column >= 0 &&
+                column < stencil->x_width)
+                sum += *weight * x[row * stencil->x_row_stride + column];
+        }
+    }
+    return sum < stencil->low ? stencil->low : sum > stencil->high ? stencil->high : sum;
+}
+
+static void stencils_match_plain_loops(void **state) {
+    enum { ROWS = 9, ROW = 35, PLANE = ROWS * ROW };
+    static float x[AREA], weights[LONGEST_ROW];
+    fill_randomly(x, AREA);
+    fill_randomly(weights, LONGEST_ROW);
+    x[112] = NAN;
+    for (int choice = 0; choice < 1000; choice++) {
+        float y[2 * PLANE], expected[2 * PLANE];
+        fill(y, 2 * PLANE, UNTOUCHED);
+        fill(expected, 2 * PLANE, UNTOUCHED);
+        const int width = 1 + choice % 33, stride = 1 + choice % 2;
+        const simd_stencil stencil = {.x = x,
+                                      .x_width = width * stride + choice % 5 - 1,
+                                      .x_row_stride = 103,
+                                      .x_plane_stride = 3000,
+                                      .first_inside = choice % 7 / 2,
+                                      .end_inside = 3 + choice % 19,
+                                      .y = y,
+                                      .y_width = width,
+                                      .y_row_stride = ROW,
+                                      .y_plane_stride = PLANE,
+                                      .row_count = 1 + choice / 4 % ROWS,
+                                      .plane_count = 2,
+                                      .size = 3 + choice % 4 / 2 * 2,
+                                      .stride = stride,
+                                      .dilation = stride == 1 ? 1 + choice % 17 / 6 : 1,
+                                      .pad = choice % 13 / 3,
+                                      .weights = weights,
+                                      .weights_plane_stride = 30,
+                                      .bias = choice % 23 ? x : NULL,
+                                      .low = -5,
+                                      .high = 6,
+                                      .next_x = x,
+                                      .next_y = y};
+        level_of(state)->stencil(&stencil);
+        for (int plane = 0; plane < 2; plane++)
+            for (int i = 0; i < stencil.row_count; i++)
+                for (int j = 0; j < width; j++)
+                    expected[plane * PLANE + i * ROW + j] =
+                        apply_stencil_plainly(&stencil, plane, i, j);
+        assert_close(y, expected, 2 * PLANE);
+    }
+}
+
 static void the_environment_can_choose_a_level(void **state) {
     (void)state;
     int last = 0;
@@ -378,6 +438,7 @@ int main(int count, char **arguments) {
         ON_EACH_LEVEL(fused_activations_are_close_beside_their_input),
         ON_EACH_LEVEL(tiles_of_every_shape_match_a_plain_product),
         ON_EACH_LEVEL(slides_match_plain_loops),
+        ON_EACH_LEVEL(stencils_match_plain_loops),
     };
     if (count > 1) cmocka_set_test_filter(arguments[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
