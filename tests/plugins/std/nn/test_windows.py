@@ -151,6 +151,14 @@ def test_a_transposed_window_below_its_stride_agrees_with_onnx_runtime(node, dra
     node("ConvTranspose", 22, inputs, attributes).check()
 
 
+@pytest.mark.parametrize("side", [1, 2, 3, 4, 7])
+def test_transposed_windows_that_double_the_size(node, draw, side):
+    for size in [(1, 1), (3, 2), (5, 37), (70, 130)]:
+        attributes = {"strides": [2, 2], "pads": draw.integers(4, 0, (side - 1) // 2)}
+        inputs = [draw.tensor([2, 3, *size]), draw.tensor([3, 4, side, side]), draw.tensor([4])]
+        node("ConvTranspose", 22, inputs, attributes).check()
+
+
 def test_the_overhang_of_ceil_mode_is_not_padding(node):
     attributes = {"kernel_shape": [5], "strides": [3], "dilations": [2], "ceil_mode": 1}
     pool = node("AveragePool", 22, [np.ones((1, 1, 32))], {**attributes, "count_include_pad": 1})
