@@ -55,7 +55,21 @@ INLINE floats activate(simd_activation activation, floats x) {
 INLINE void finish_row(simd_epilogue epilogue, const float *x, int64_t count, float *y) {
     const floats scale = splat(epilogue.scale ? *epilogue.scale : 1);
     const floats shift = splat(epilogue.shift ? *epilogue.shift : -0.0f);
-    for (int64_t j = 0; j < count; j += LANES) {
+    int64_t j = 0;
+    /* One vector's steps wait on each other, so two go together. */
+    for (; epilogue.activation.kind > SIMD_CLAMP && j + 2 * LANES <= count; j += 2 * LANES) {
+        floats first = multiply_add(load(x + j), scale, shift);
+        floats second = multiply_add(load(x + j + LANES), scale, shift);
+        if (epilogue.addend) {
+            first += load(epilogue.addend + j);
+            second += load(epilogue.addend + j + LANES);
+        }
+        first = activate(epilogue.activation, first);
+        second = activate(epilogue.activation, second);
+        store(y + j, first);
+        store(y + j + LANES, second);
+    }
+    for (; j < count; j += LANES) {
         floats sum = multiply_add(load_up_to(x + j, count - j, 0), scale, shift);
         if (epilogue.addend) sum += load_up_to(epilogue.addend + j, count - j, 0);
         store_up_to(y + j, count - j, activate(epilogue.activation, sum));
