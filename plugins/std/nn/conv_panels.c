@@ -286,8 +286,32 @@ static void multiply_filters(const conv_job *job, const block *of, const slice *
 /* Of many filters, each tile fetches the weights of the next. Few stay in the cache, and the image
  * is what comes from afar. */
 static bool streams_weights(const conv_job *job) {
-    return job->block_count == 1 || !job->is_pointwise ||
+    return job->block_count == 1 ||
            job->convolution->filters * job->convolution->depth > BLOCK_FLOATS / 2;
+}
+
+/* The element of a plane that is nearest to where a position's first or last tap reads. */
+static int64_t corner_of_window(const nn_volume *volume, int64_t position, bool is_last) {
+    int64_t element = 0, step = 1;
+    for (int i = NN_VOLUME_AXES - 1; i >= 0; i--) {
+        const nn_axis *axis = &volume->axes[i];
+        const int64_t place = nn_axis_place(axis, position % axis->output, is_last ? axis->kernel - 1 : 0);
+        element += step * std_max(std_min(place, axis->input - 1), 0);
+        step *= axis->input;
+        position /= axis->output;
+    }
+    return element;
+}
+
+/* What the next block reads of the slice's channels, unless that is too scattered. */
+static simd_fetch fetch_image(const conv_job *job, const block *of, const slice *part, int64_t steps) {
+    if (of->end == job->vector_positions) return (simd_fetch){0};
+    const int64_t end = std_min(of->end + job->block_positions, job->volume->output_count);
+    const int64_t first = corner_of_window(job->volume, of->end, false);
+    const int64_t count = corner_of_window(job->volume, end - 1, true) + 1 - first;
+    if (count <= 0 || count > 2 * BLOCK_FLOATS / part->channel_count) return (simd_fetch){0};
+    const int64_t tiles = nn_divide_up(of->end_filter - of->first_filter, SIMD_TILE_ROWS);
+    return nn_fetch(part->x + first, part->channel_count, count, job->volume->input_count, tiles * steps);
 }
 
 static oph_code multiply_slice(poller *poll, const conv_job *job, const block *of,
@@ -296,13 +320,7 @@ static oph_code multiply_slice(poller *poll, const conv_job *job, const block *o
     const int64_t taps = job->volume->tap_count, positions = job->volume->output_count;
     const int64_t steps = std_max(of->panel_count * part->depth, 1);
     const bool fetches_weights = streams_weights(job);
-    simd_fetch ahead = {0};
-    if (!fetches_weights && of->end < job->vector_positions) {
-        const int64_t tiles = nn_divide_up(of->end_filter - of->first_filter, SIMD_TILE_ROWS);
-        ahead =
-            nn_fetch(part->x + of->end, part->channel_count,
-                     std_min(job->block_positions, positions - of->end), positions, tiles * steps);
-    }
+    simd_fetch ahead = fetches_weights ? (simd_fetch){0} : fetch_image(job, of, part, steps);
     simd_tile tile = {.a_stride = convolution->depth,
                       .offsets = offsets,
                       .adjacent = of->taps.count == taps,
