@@ -6,10 +6,22 @@
 #include "conv.h"
 #include "panel.h"
 
-enum { BLOCK_FLOATS = 1 << 16, USUAL_COLUMNS = 256, MOST_COLUMNS = 512 };
+enum {
+    BLOCK_FLOATS = 1 << 16,
+    USUAL_COLUMNS = 256,
+    MOST_COLUMNS = 512,
+    MOST_PANELS = MOST_COLUMNS / SIMD_NARROWEST_PANEL
+};
 
 /* The positions past the last whole vector, if they are so few, are done by dot products. */
 enum { MOST_LEFTOVERS = 4 };
+
+/* The moves that unfold a block, which a worker keeps in case they suit its next one. */
+typedef struct block_moves {
+    int64_t first, end; /* the block's positions */
+    simd_move *moves;
+    int64_t starts[MOST_PANELS + 2]; /* for each panel, for the leftovers, and for the end */
+} block_moves;
 
 typedef struct conv_job {
     const nn_convolution *convolution;
@@ -21,10 +33,10 @@ typedef struct conv_job {
     int64_t block_positions, block_count;
     int64_t part_filters, part_count; /* threads may share a block out by its filters */
     /* For each worker: */
-    int64_t most_depth, panel_floats, most_moves;
+    int64_t most_depth, panel_floats;
     float *panels;
     int64_t *offsets;
-    simd_move *moves;
+    block_moves *moves;
 } conv_job;
 
 /* ---- Taps ---- */
@@ -222,35 +234,72 @@ static void describe_block(const conv_job *job, int64_t index, block *out) {
     if (out->leftovers) out->stretches[out->stretch_count++] = (stretch){first, out->leftovers, 1};
 }
 
+/* Whether positions from `first` to `end` read no padding above or below the image. */
+static bool is_between_paddings(const nn_volume *volume, int64_t first, int64_t end) {
+    const nn_axis *rows = &volume->axes[NN_ROWS];
+    const int64_t width = volume->axes[NN_COLUMNS].output;
+    return nn_axis_is_unit(&volume->axes[NN_LAYERS]) &&
+           nn_axis_place(rows, first / width, 0) >= 0 &&
+           nn_axis_place(rows, (end - 1) / width, rows->kernel - 1) < rows->input;
+}
+
+/* Makes `kept` the moves of a block, and returns what to add to their sources. They are so already
+ * if it is the same block of another plane, or one that lies whole rows further down. */
+static int64_t update_moves(const conv_job *job, const block *of, block_moves *kept) {
+    const nn_volume *volume = job->volume;
+    const nn_axis *columns = &volume->axes[NN_COLUMNS];
+    const int64_t distance = of->first - kept->first, end = of->end + of->leftovers;
+    if (end - kept->end == distance && distance % columns->output == 0 &&
+        (distance == 0 || (!of->leftovers && kept->end <= job->vector_positions &&
+                           is_between_paddings(volume, of->first, end) &&
+                           is_between_paddings(volume, kept->first, kept->end))))
+        return distance / columns->output * volume->axes[NN_ROWS].stride * columns->input;
+
+    kept->first = of->first;
+    kept->end = end;
+    int64_t *start = kept->starts;
+    for (const stretch *panels = of->stretches; panels < of->stretches + of->stretch_count;
+         panels++) {
+        const bool is_unfolded = !job->is_pointwise || panels->first == of->end;
+        for (int64_t i = 0; i < panels->count; i++, start++) {
+            start[1] = start[0];
+            if (is_unfolded)
+                start[1] += list_moves(job, &of->taps, panels->first + i * panels->columns,
+                                       panels->columns, kept->moves + start[0]);
+        }
+    }
+    return 0;
+}
+
 /* Some channels of a block's image, and the worker's room for them. */
 typedef struct slice {
     const float *x;
     int64_t channel, channel_count, depth;
     float *panels, *leftovers;
-    simd_move *moves;
+    block_moves *moves;
+    int64_t shift; /* of the moves' sources */
 } slice;
 
-static void unfold(const conv_job *job, const block *of, const slice *part, int64_t first,
-                   int64_t count, float *panel) {
-    job->level->unfold(&(simd_unfolding){part->x, part->channel_count, job->volume->input_count,
-                                         part->moves,
-                                         list_moves(job, &of->taps, first, count, part->moves),
-                                         job->volume->axes[NN_COLUMNS].stride, panel});
+static void unfold(const conv_job *job, const slice *part, int64_t index, float *panel) {
+    const int64_t *start = part->moves->starts + index;
+    job->level->unfold(&(simd_unfolding){part->x + part->shift, part->channel_count,
+                                         job->volume->input_count, part->moves->moves + start[0],
+                                         start[1] - start[0], job->volume->axes[NN_COLUMNS].stride,
+                                         panel});
 }
 
 static void unfold_slice(const conv_job *job, const block *of, const slice *part) {
     if (of->leftovers) {
-        unfold(job, of, part, of->end, of->leftovers, part->panels);
+        unfold(job, part, of->panel_count, part->panels);
         job->level->transpose(part->panels, job->level->lanes, part->depth, of->leftovers,
                               part->leftovers, part->depth);
     }
     if (job->is_pointwise) return;
-    for (const stretch *panels = of->stretches; panels < of->stretches + of->stretch_count;
-         panels++) {
-        for (int64_t i = 0; i < panels->count && panels->first < of->end; i++) {
+    int64_t index = 0;
+    for (const stretch *panels = of->stretches; index < of->panel_count; panels++) {
+        for (int64_t i = 0; i < panels->count; i++) {
             const int64_t first = panels->first + i * panels->columns;
-            unfold(job, of, part, first, panels->columns,
-                   part->panels + (first - of->first) * part->depth);
+            unfold(job, part, index++, part->panels + (first - of->first) * part->depth);
         }
     }
 }
@@ -295,7 +344,8 @@ static int64_t corner_of_window(const nn_volume *volume, int64_t position, bool 
     int64_t element = 0, step = 1;
     for (int i = NN_VOLUME_AXES - 1; i >= 0; i--) {
         const nn_axis *axis = &volume->axes[i];
-        const int64_t place = nn_axis_place(axis, position % axis->output, is_last ? axis->kernel - 1 : 0);
+        const int64_t place =
+            nn_axis_place(axis, position % axis->output, is_last ? axis->kernel - 1 : 0);
         element += step * std_max(std_min(place, axis->input - 1), 0);
         step *= axis->input;
         position /= axis->output;
@@ -304,14 +354,16 @@ static int64_t corner_of_window(const nn_volume *volume, int64_t position, bool 
 }
 
 /* What the next block reads of the slice's channels, unless that is too scattered. */
-static simd_fetch fetch_image(const conv_job *job, const block *of, const slice *part, int64_t steps) {
+static simd_fetch fetch_image(const conv_job *job, const block *of, const slice *part,
+                              int64_t steps) {
     if (of->end == job->vector_positions) return (simd_fetch){0};
     const int64_t end = std_min(of->end + job->block_positions, job->volume->output_count);
     const int64_t first = corner_of_window(job->volume, of->end, false);
     const int64_t count = corner_of_window(job->volume, end - 1, true) + 1 - first;
     if (count <= 0 || count > 2 * BLOCK_FLOATS / part->channel_count) return (simd_fetch){0};
     const int64_t tiles = nn_divide_up(of->end_filter - of->first_filter, SIMD_TILE_ROWS);
-    return nn_fetch(part->x + first, part->channel_count, count, job->volume->input_count, tiles * steps);
+    return nn_fetch(part->x + first, part->channel_count, count, job->volume->input_count,
+                    tiles * steps);
 }
 
 static oph_code multiply_slice(poller *poll, const conv_job *job, const block *of,
@@ -353,12 +405,13 @@ static void convolve_blocks(void *context, int64_t begin, int64_t end, poller *p
     const int64_t channels = job->convolution->channels;
     int64_t *offsets = job->offsets + poll->worker * job->most_depth;
     slice part = {.leftovers = job->panels + poll->worker * job->panel_floats,
-                  .moves = job->moves + poll->worker * job->most_moves};
+                  .moves = job->moves + poll->worker};
     part.panels = part.leftovers + nn_round_up(job->leftovers * job->most_depth, SIMD_WIDEST_PANEL);
     for (int64_t index = begin; index < end; index++) {
         block of;
         describe_block(job, index, &of);
         list_offsets(job, &of.taps, offsets);
+        part.shift = update_moves(job, &of, part.moves);
         for (part.channel = 0; part.channel < channels; part.channel += job->slice_channels) {
             part.x = (const float *)job->convolution->x +
                      (of.plane * channels + part.channel) * job->volume->input_count;
@@ -393,6 +446,7 @@ static void choose_slices(conv_job *job) {
 }
 
 static void choose_blocks(const oph_call *call, conv_job *job) {
+    enum { MANY_BLOCKS = 8 };
     const nn_convolution *convolution = job->convolution;
     const int64_t positions = std_max(job->vector_positions, 1), filters = convolution->filters;
     const int64_t panel_columns = job->level->panel_columns;
@@ -403,12 +457,33 @@ static void choose_blocks(const oph_call *call, conv_job *job) {
     int64_t blocks = nn_divide_up(positions, widest);
     if (positions > 2 * filters) blocks = std_max(blocks, wanted);
     job->block_positions = nn_part_size(positions, blocks, panel_columns);
+    /* Blocks of whole rows can share their moves. */
+    const int64_t width = job->volume->axes[NN_COLUMNS].output;
+    int64_t unit = width;
+    while (unit % job->level->lanes) unit *= 2;
+    if (blocks >= MANY_BLOCKS && !job->is_pointwise && unit <= job->block_positions)
+        job->block_positions -= job->block_positions % unit;
     job->block_count = nn_divide_up(positions, job->block_positions);
 
     /* Each part unfolds the block again. */
     const int64_t parts = std_min(nn_divide_up(wanted, job->block_count), call->thread_count);
     job->part_filters = nn_part_size(filters, std_min(parts, filters / (2 * SIMD_TILE_ROWS)), 2);
     job->part_count = nn_divide_up(filters, job->part_filters);
+}
+
+static block_moves *room_for_moves(oph_call *call, const conv_job *job) {
+    const int64_t panel_columns = job->level->panel_columns;
+    const int64_t runs = panel_columns / job->level->lanes +
+                         panel_columns / job->volume->axes[NN_COLUMNS].output + 1;
+    const int64_t panels = nn_divide_up(job->block_positions, panel_columns) + 1;
+    const int64_t count = panels * runs * (job->most_depth / job->slice_channels);
+    block_moves *kept = nn_scratch(call, OPH_UINT8, call->thread_count, sizeof *kept);
+    simd_move *moves =
+        nn_scratch(call, OPH_UINT8, call->thread_count, count * (int64_t)sizeof *moves);
+    if (!kept || !moves) return NULL;
+    for (int64_t i = 0; i < call->thread_count; i++)
+        kept[i] = (block_moves){.moves = moves + i * count};
+    return kept;
 }
 
 oph_code nn_convolve_by_panels(oph_call *call, const nn_convolution *convolution,
@@ -421,16 +496,12 @@ oph_code nn_convolve_by_panels(oph_call *call, const nn_convolution *convolution
     choose_slices(&job);
     choose_blocks(call, &job);
 
-    const int64_t panel_columns = job.level->panel_columns;
-    const int64_t runs = panel_columns / job.level->lanes + panel_columns / columns->output + 1;
-    job.most_moves = runs * volume->tap_count;
     job.panel_floats =
         nn_round_up(job.most_depth * (job.leftovers + job.block_positions), SIMD_WIDEST_PANEL) +
         SIMD_WIDEST_PANEL;
     job.panels = nn_scratch(call, OPH_FLOAT32, call->thread_count, job.panel_floats);
     job.offsets = nn_scratch(call, OPH_INT64, call->thread_count, job.most_depth);
-    job.moves = nn_scratch(call, OPH_UINT8, call->thread_count,
-                           job.most_moves * (int64_t)sizeof(simd_move));
+    job.moves = room_for_moves(call, &job);
     if (!job.panels || !job.offsets || !job.moves) return OPH_FAILED;
     return nn_for_blocks(
         call, convolution->batch * convolution->groups * job.block_count * job.part_count,

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum { SIMD_TILE_ROWS = 6, SIMD_THIN_ROWS = SIMD_TILE_ROWS / 2 };
-enum { SIMD_WIDEST_PANEL = 64, SIMD_LINE_BYTES = 64 };
+enum { SIMD_NARROWEST_PANEL = 16, SIMD_WIDEST_PANEL = 64, SIMD_LINE_BYTES = 64 };
 
 /* ---- Epilogues ---- */
 

@@ -41,6 +41,22 @@ def test_square_depthwise_windows_over_bands_of_rows(node, draw, side, stride, d
         conv(node, draw, [2, 3, *size], [3, 1, side, side], group=3, **window).check()
 
 
+@pytest.mark.parametrize("width", [7, 24, 50, 112])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (3, 2), (1, 30)])
+def test_tall_images_whose_blocks_unfold_alike(node, draw, width, stride, dilation):
+    for groups in [1, 3]:
+        size = [(9000 // width + draw.one_of(0, 1, 2)) * stride, width * stride]
+        window = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [dilation] * 4}
+        image, weights = [2, 3 * groups, *size], [5 * groups, 3, 3, 3]
+        conv(node, draw, image, weights, group=groups, **window).check()
+
+
+@pytest.mark.parametrize("batch", [2, 7, 70])
+def test_a_batch_of_single_pixels(node, draw, batch):
+    conv(node, draw, [batch, 90, 1, 1], [33, 90, 1, 1]).check()
+    conv(node, draw, [batch, 90, 1], [33, 90, 1], pads=[1, 0], strides=[2]).check()
+
+
 @pytest.mark.parametrize("stride", [1, 2, 5])
 def test_long_signals(node, draw, stride):
     window = {"strides": [stride], "pads": [4, 2]}
