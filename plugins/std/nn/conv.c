@@ -251,6 +251,18 @@ static oph_code finish_images(oph_call *call, const nn_convolution *convolution)
     return OPH_OK;
 }
 
+/* Images of one pixel are the rows of a single product. */
+static oph_code convolve_pixels(oph_call *call, const nn_convolution *convolution) {
+    const int64_t channels = convolution->channels, filters = convolution->filters;
+    STD_TRY(nn_multiply(
+        call,
+        &(nn_product){OPH_FLOAT32, convolution->batch, filters, channels,
+                      .a = {.data = convolution->x, .stride = channels},
+                      .b = {.data = convolution->weights, .stride = channels, .transposed = true},
+                      .c = convolution->y, .c_stride = filters}));
+    return finish_images(call, convolution);
+}
+
 oph_code nn_convolve_float32(oph_call *call, const nn_convolution *convolution,
                              const float *transformed) {
     nn_volume volume;
@@ -267,6 +279,9 @@ oph_code nn_convolve_float32(oph_call *call, const nn_convolution *convolution,
                                             .channels = convolution->groups,
                                             .epilogue = convolution->epilogue});
     }
+    if (convolution->batch > 1 && convolution->groups == 1 &&
+        nn_axis_is_unit(&volume.axes[NN_COLUMNS]))
+        return convolve_pixels(call, convolution);
     if (nn_regions_suit(convolution, &volume))
         return nn_convolve_by_regions(call, convolution, &volume);
     bool done = false;
