@@ -193,6 +193,11 @@ static void pack_unless_held(matrices shape, nn_matrix matrix, float *packed, co
     *held = matrix.data;
 }
 
+static float mask_scores(const attention *job, int64_t item, int64_t row, float *scores) {
+    return job->level->mask(scores, job->mask.data ? row_of(job->mask, item, row) : NULL,
+                            job->keys);
+}
+
 /* The weights are left undivided by their sums, which then scale the far fewer results. */
 static void attend_block(const attention *job, workspace *space, int64_t item, int64_t first) {
     const int64_t rows = std_min(job->block_rows, job->rows - first);
@@ -207,10 +212,13 @@ static void attend_block(const attention *job, workspace *space, int64_t item, i
                          .c_stride = job->score_stride},
              rows, job->k, k, space->packed_k);
     float factors[MOST_BLOCK_ROWS];
+    /* Each row is masked a turn ahead, so that its weights need not wait for its largest score. */
+    float next = mask_scores(job, item, first, space->scores);
     for (int64_t i = 0; i < rows; i++) {
         float *scores = space->scores + i * job->score_stride;
-        const float *mask = job->mask.data ? row_of(job->mask, item, first + i) : NULL;
-        const float sum = job->level->weigh(scores, mask, job->keys);
+        const float largest = next;
+        if (i + 1 < rows) next = mask_scores(job, item, first + i + 1, scores + job->score_stride);
+        const float sum = job->level->weigh(scores, job->keys, largest);
         factors[i] = 1 / sum;
         if (!is_zeroed(job, sum == 0, isnan(sum))) continue;
         memset(scores, 0, (size_t)job->keys * sizeof *scores);

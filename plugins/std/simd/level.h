@@ -31,9 +31,10 @@ typedef struct simd_level {
     void (*normalize)(const float *x, const float *scale, const float *bias, float *y,
                       int64_t count, float epsilon, double *out_mean, double *out_factor);
     void (*softmax)(const float *x, float *y, int64_t count, bool logarithm);
-    /* x = exp(x + mask - the largest of those), where `mask` may be NULL. It returns their sum,
-     * which is zero if all were -inf. */
-    float (*weigh)(float *x, const float *mask, int64_t count);
+    /* x += mask, where `mask` may be NULL. It returns the largest of those. */
+    float (*mask)(float *x, const float *mask, int64_t count);
+    /* x = exp(x - largest). It returns their sum, which is zero if all were -inf. */
+    float (*weigh)(float *x, int64_t count, float largest);
     /* y = x / sqrt(the mean of its squares + epsilon) * scale, where `scale` may be NULL. */
     void (*divide_by_rms)(const float *x, const float *scale, float *y, int64_t count,
                           float epsilon);

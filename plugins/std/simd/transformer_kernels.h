@@ -20,18 +20,27 @@ INLINE float largest_score(float *x, const float *mask, int64_t count) {
     return largest_lane(larger(even, odd));
 }
 
-KERNEL float weigh_row(float *x, const float *mask, int64_t count) {
-    const float largest = mask ? largest_score(x, mask, count) : largest_score(x, NULL, count);
+KERNEL float mask_row(float *x, const float *mask, int64_t count) {
+    return mask ? largest_score(x, mask, count) : largest_score(x, NULL, count);
+}
+
+/* As exp_or_zero, in fewer steps. Its error is as small beside the weight of the peak. */
+INLINE floats weight_of(floats gap) {
+    const floats least = splat(-125), t = gap * (float)M_LOG2E;
+    return if_less(t, least, splat(0), two_to_the(larger(least, t)));
+}
+
+KERNEL float weigh_row(float *x, int64_t count, float largest) {
     const float peak = largest == -INFINITY ? 0 : largest;
     floats sums = splat(0);
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
-        const floats term = exp_or_zero(load(x + i) - peak);
+        const floats term = weight_of(load(x + i) - peak);
         store(x + i, term);
         sums += term;
     }
     if (i < count) {
-        const floats term = exp_or_zero(load_first(x + i, count - i, -INFINITY) - peak);
+        const floats term = weight_of(load_first(x + i, count - i, -INFINITY) - peak);
         store_first(x + i, count - i, term);
         sums += term;
     }
