@@ -23,6 +23,9 @@
     X(__VA_ARGS__, "GeluTanh", SIMD_GELU_TANH, "Y = Gelu<approximate = \"tanh\">(" x ")")
 // clang-format on
 
+/* An X for that, which gives the spelling of `steps` and then the activation. */
+#define NN_ACTIVATED(steps, name, kind, nodes) "<activation = \"" name "\"> " steps nodes,
+
 /* The steps before it, each of which makes the value `y`. */
 #define NN_CONV_NODE(y)                                                                            \
     y " = Conv<auto_pad = @auto_pad, kernel_shape = @kernel_shape, pads = @pads, "                 \

@@ -1,12 +1,10 @@
 /* The rows of the ops that take the place of a Conv or a product and the nodes after it. */
 
-#define ACTIVATED(steps, name, kind, nodes) "<activation = \"" name "\"> " steps nodes,
-
 /* The spellings that begin with `STEPS(y)`, which make the value `y`, and go on to an activation, or
  * to a sum with `addend`, or to both. */
 #define WITH_EPILOGUES(STEPS, addend)                                                              \
-    NN_ACTIVATIONS(ACTIVATED, "t", STEPS("t"))                                                     \
-    NN_ACTIVATIONS(ACTIVATED, "u", STEPS("t") NN_ADD_NODE("u", "t", addend))                       \
+    NN_ACTIVATIONS(NN_ACTIVATED, "t", STEPS("t"))                                                     \
+    NN_ACTIVATIONS(NN_ACTIVATED, "u", STEPS("t") NN_ADD_NODE("u", "t", addend))                    \
     STEPS("t") NN_ADD_NODE("Y", "t", addend)
 
 #define NORMALIZED(y) NN_CONV_NODE("c") NN_NORMALIZATION_NODE(y, "c")

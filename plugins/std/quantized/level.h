@@ -7,6 +7,7 @@
 #define STD_QUANTIZED_LEVEL_H
 
 #include "common.h"
+#include "simd/tasks.h"
 
 enum { QUANT_TILE_ROWS = 6, QUANT_TOP_BIT = 0x80 };
 
@@ -47,10 +48,11 @@ typedef struct quant_matrix {
 typedef struct quant_product {
     int64_t rows, columns, depth;
     quant_factor a, b;
-    quant_matrix unpacked_b;   /* if b.packed is NULL */
-    const int32_t *row_biases; /* or NULL */
-    const float *biases;       /* or NULL */
-    oph_dtype dtype;           /* of c */
+    quant_matrix unpacked_b;    /* if b.packed is NULL */
+    const int32_t *row_biases;  /* or NULL */
+    const float *biases;        /* or NULL */
+    simd_activation activation; /* of a float32 c; quant_multiply applies it, not the level */
+    oph_dtype dtype;            /* of c */
     uint8_t c_zero;
     void *c;
     int64_t c_stride;

@@ -1,5 +1,6 @@
 /* MatMulInteger, QLinearMatMul, and MatMulInteger fused with the scaling of its result. */
 #include "basic/elements.h"
+#include "nn/epilogue.h"
 #include "nn/product.h"
 #include "ops.h"
 #include "product.h"
@@ -7,6 +8,9 @@
 /* The inputs of MatMulInteger and _ScaledMatMulInteger, and those of QLinearMatMul. */
 enum { A, B, A_ZERO, B_ZERO, SCALE, SCALES, BIAS };
 enum { Q_A, Q_A_SCALE, Q_A_ZERO, Q_B, Q_B_SCALE, Q_B_ZERO, Q_Y_SCALE, Q_Y_ZERO };
+
+/* The first attribute of _ScaledMatMulInteger. */
+enum { ACTIVATION };
 
 /* Which axis of a factor, counted from the end, has its lines. */
 enum { COLUMNS = 1, ROWS = 2 };
@@ -38,6 +42,7 @@ oph_code quant_matmul_integer_infer(oph_call *call) {
 oph_code quant_scaled_matmul_infer(oph_call *call) {
     if (!oph_input_type(call, SCALE) == !oph_input_type(call, SCALES))
         return oph_fail(call, OPH_INVALID_ARGUMENT, "it needs either \"scale\" or \"scales\"");
+    STD_TRY(nn_activation_read(call, ACTIVATION, &(simd_activation){0}));
     return quant_matmul_integer_infer(call);
 }
 
@@ -55,13 +60,20 @@ oph_code quant_qlinear_matmul_infer(oph_call *call) {
 /* ---- What dynamic quantization makes of a linear layer ---- */
 
 #define SUMS "p = MatMulInteger(A, B, a_zero_point, b_zero_point)  f = Cast<to = 1>(p)  "
-#define SCALED_BY(name) SUMS "Y = Mul(f, " name ")", SUMS "m = Mul(f, " name ")  Y = Add(m, bias)"
+#define BIASED(y, factor) SUMS NN_MUL_NODE("m", "f", factor) NN_ADD_NODE(y, "m", "bias")
+#define SCALED_BY(factor)                                                                          \
+    NN_ACTIVATIONS(NN_ACTIVATED, "t", BIASED("t", factor))                                         \
+    BIASED("Y", factor), SUMS NN_MUL_NODE("Y", "f", factor)
 const char *const quant_scaled_matmul_spellings[] = {SCALED_BY("scale"), SCALED_BY("scales"), NULL};
 
 oph_code quant_scaled_matmul_define(oph_call *call, const char **out_definition) {
-    const int index = (oph_input_type(call, SCALES) ? 2 : 0) + (oph_input_type(call, BIAS) ? 1 : 0);
-    *out_definition = quant_scaled_matmul_spellings[index];
-    return OPH_OK;
+    const char *const steps[] = {SUMS,
+                                 oph_input_type(call, SCALES) ? NN_MUL_NODE("m", "f", "scales")
+                                                              : NN_MUL_NODE("m", "f", "scale"),
+                                 oph_input_type(call, BIAS) ? NN_ADD_NODE("sum", "m", "bias")
+                                                            : "sum = Identity(m) "};
+    return nn_epilogue_define(call, ACTIVATION, steps, sizeof steps / sizeof *steps,
+                              out_definition);
 }
 
 /* ---- Kernels ---- */
@@ -170,6 +182,7 @@ oph_code quant_matmul_integer(oph_call *call) {
         product.b.scale_step = oph_input(call, SCALES) != NULL;
         product.b.scales = oph_input(call, product.b.scale_step ? SCALES : SCALE)->data;
         product.biases = bias ? bias->data : NULL;
+        STD_TRY(nn_activation_read(call, ACTIVATION, &product.activation));
     }
     return multiply(call, a, b, product);
 }

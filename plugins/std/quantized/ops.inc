@@ -1,4 +1,5 @@
-/* The rows of this folder's ops; plugin.c gives their form. They use macros of nn/ops.inc. */
+/* The rows of this folder's ops; plugin.c gives their form. They use macros of nn/ops.inc and
+ * nn/epilogues.inc. */
 
 #define BYTE "int8 | uint8"
 #define SCALE_TYPE "float32 | float16 | bfloat16"
@@ -61,14 +62,15 @@ SINCE1(10,
        .samples = SAMPLE("", INTEGER_FACTORS)),
 
 SINCE1(1,
-       "_ScaledMatMulInteger(A: T1, B: T2[?, N], a_zero_point?: T1, b_zero_point?: T2, "
-       "scale?: float32[], scales?: float32[N], bias?: float32[N]) -> (Y: float32)"
-       " where T1: " BYTE ", T2: " BYTE,
-       "MatMulInteger, times one scale or one for each column, plus a bias.",
+       "_ScaledMatMulInteger<" EPILOGUE ">(A: T1, B: T2[?, N], a_zero_point?: T1, "
+       "b_zero_point?: T2, scale?: float32[], scales?: float32[N], bias?: float32[N])"
+       " -> (Y: float32) where T1: " BYTE ", T2: " BYTE,
+       "MatMulInteger, times one scale or one for each column, plus a bias, and an activation.",
        quant_matmul_integer, quant_scaled_matmul_infer, .prepare = quant_matmul_integer_prepare,
        .flags = OPH_OP_REPLACES_DEFINITION, .define = quant_scaled_matmul_define,
        .spellings = quant_scaled_matmul_spellings,
-       .samples = SAMPLE("", INTEGER_FACTORS ", " RANDOM(scales, 20) ", " RANDOM(bias, 20))),
+       .samples = SAMPLE("\"activation\": \"Relu\"",
+                         INTEGER_FACTORS ", " RANDOM(scales, 20) ", " RANDOM(bias, 20))),
 
 SINCE2(10, 21,
        "QLinearMatMul(a: T1, a_scale: TS, a_zero_point: T1, b: T2, b_scale: TS, b_zero_point: T2, "

@@ -5,6 +5,7 @@
 
 #include "basic/elements.h"
 #include "nn/operand.h"
+#include "simd/level.h"
 
 oph_code quant_check_vector(oph_call *call, const char *name, int64_t input, oph_dim size) {
     const oph_type *type = oph_input_type(call, input);
@@ -143,6 +144,11 @@ static void multiply_block(const product_job *job, const quant_product *product,
         block.panel = room;
     }
     job->level->multiply(product, &block);
+    if (product->activation.kind == SIMD_IDENTITY) return;
+    float *c = (float *)product->c + block.first_row * product->c_stride + block.first_column;
+    simd_level_in_use()->finish(&(simd_epilogue){.activation = product->activation}, c,
+                                product->c_stride, block.row_count, block.column_count, c,
+                                product->c_stride);
 }
 
 static void multiply_blocks(void *context, int64_t begin, int64_t end, poller *poll) {
