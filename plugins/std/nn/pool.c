@@ -185,7 +185,8 @@ static oph_code slide_along_rows(oph_call *call, nn_volume *volume, nn_sliding *
     nn_axis *columns = &volume->axes[NN_COLUMNS];
     const int64_t height = volume->tap_count / columns->kernel,
                   rows = volume->input_count / columns->input;
-    if (volume->tap_count <= 2 * (height + columns->kernel) || columns->output > columns->input)
+    if (volume->tap_count <= 2 * (height + columns->kernel) || columns->output > columns->input ||
+        nn_stencil_suits(volume, sliding->weights))
         return OPH_OK;
     const nn_volume along = {{nn_identity_axis(1), nn_identity_axis(rows), *columns},
                              volume->input_count,

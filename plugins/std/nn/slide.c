@@ -16,6 +16,30 @@ bool nn_slide_suits(const nn_volume *volume) {
     return volume->axes[NN_LAYERS].kernel * volume->axes[NN_ROWS].kernel <= MOST_PASSES;
 }
 
+static const simd_level *level_of_slide(const nn_volume *volume) {
+    const simd_level *level = simd_level_in_use();
+    const bool is_narrow =
+        level->narrower && volume->axes[NN_COLUMNS].output <= level->narrower->lanes;
+    return is_narrow ? level->narrower : level;
+}
+
+static bool can_share_rows(const nn_volume *volume) {
+    const nn_axis *rows = &volume->axes[NN_ROWS];
+    return rows->stride == rows[1].stride && (rows->stride == 1 || rows->dilation == 1);
+}
+
+/* With few lanes come few registers, and a slide is then quicker for the filter that does most with
+ * each row. */
+bool nn_stencil_suits(const nn_volume *volume, bool weighs) {
+    enum { MOST_COLUMNS = 4096, FEW_LANES = 8 };
+    const nn_axis *rows = &volume->axes[NN_ROWS], *columns = rows + 1;
+    return nn_axis_is_unit(&volume->axes[NN_LAYERS]) && can_share_rows(volume) &&
+           rows->kernel == columns->kernel && columns->output <= MOST_COLUMNS &&
+           simd_stencil_takes(columns->kernel, columns->stride, columns->dilation) &&
+           (!weighs || level_of_slide(volume)->lanes > FEW_LANES || columns->kernel == 3 ||
+            columns->stride == 2);
+}
+
 typedef struct slide_job {
     const nn_sliding *sliding;
     const simd_level *level;
@@ -107,17 +131,6 @@ static oph_code slide_layer(poller *poll, const slide_job *job, simd_slide *slid
     }
     slide->passes = NULL;
     return OPH_OK;
-}
-
-/* `level` is the one that a slide would take. With few lanes come few registers, and a slide is
- * then quicker for the filter that does most with each row. */
-static bool suits_stencil(const nn_volume *volume, const simd_level *level) {
-    enum { MOST_COLUMNS = 4096, FEW_LANES = 8 };
-    const nn_axis *rows = &volume->axes[NN_ROWS], *columns = rows + 1;
-    return nn_axis_is_unit(&volume->axes[NN_LAYERS]) && rows->kernel == columns->kernel &&
-           columns->output <= MOST_COLUMNS &&
-           simd_stencil_takes(columns->kernel, columns->stride, columns->dilation) &&
-           (level->lanes > FEW_LANES || columns->kernel == 3 || columns->stride == 2);
 }
 
 /* A band of rows stays in the first-level cache while its strips are walked. */
@@ -221,17 +234,16 @@ oph_code nn_slide(oph_call *call, const nn_sliding *sliding) {
     const nn_volume *volume = sliding->volume;
     const nn_axis *rows = &volume->axes[NN_ROWS], *columns = &volume->axes[NN_COLUMNS];
     const simd_activation activation = sliding->epilogue.activation;
-    const bool shares_rows = simd_slide_takes(rows->kernel, rows->stride, sliding->weights) &&
-                             rows->stride == columns->stride &&
-                             (rows->stride == 1 || rows->dilation == 1);
-    slide_job job = {sliding, simd_level_in_use(),
+    const bool is_stencil = nn_stencil_suits(volume, sliding->weights);
+    const bool shares_rows =
+        is_stencil ||
+        (can_share_rows(volume) && simd_slide_takes(rows->kernel, rows->stride, sliding->weights));
+    slide_job job = {sliding,
+                     is_stencil ? simd_level_in_use() : level_of_slide(volume),
                      .input_step = shares_rows ? rows->dilation : rows->stride,
                      .output_step = shares_rows ? rows->dilation : 1,
-                     .finishes = sliding->epilogue.scale || sliding->epilogue.addend};
-    const simd_level *narrower = job.level->narrower;
-    if (!narrower || columns->output > narrower->lanes) narrower = job.level;
-    job.is_stencil = shares_rows && sliding->weights && suits_stencil(volume, narrower);
-    if (!job.is_stencil) job.level = narrower;
+                     .finishes = sliding->epilogue.scale || sliding->epilogue.addend,
+                     .is_stencil = is_stencil};
     const bool clamps = !job.finishes && activation.kind == SIMD_CLAMP;
     job.slide =
         (simd_slide){.x = sliding->x,

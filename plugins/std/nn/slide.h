@@ -18,6 +18,9 @@ typedef struct nn_sliding {
 
 bool nn_slide_suits(const nn_volume *volume);
 
+/* Whether nn_slide takes the window by the level's `stencil`. */
+bool nn_stencil_suits(const nn_volume *volume, bool weighs);
+
 POLL_RESULT oph_code nn_slide(oph_call *call, const nn_sliding *sliding);
 
 #endif

@@ -1,4 +1,4 @@
-/* Small square filters over planes, over the primitives of a vector level.
+/* Small square windows over planes, over the primitives of a vector level.
  *
  * A strip of columns is walked from top to bottom with the weights in registers. Each row of the
  * input is loaded once, and added to the sums of all the rows of the output that it feeds. */
@@ -7,6 +7,7 @@ enum { LARGEST_STENCIL = 5 };
 
 typedef struct stencil_shape {
     int size, stride;
+    bool weighs;
 } stencil_shape;
 
 /* For each column of taps: where its first lane reads in a row, and which lanes lie inside. With a
@@ -29,22 +30,30 @@ INLINE strip strip_at(stencil_shape shape, const simd_stencil *stencil, int64_t 
 /* sums[i] is of the output i rows up, for which this is row `phase + i * stride` of the taps. */
 INLINE void add_stencil_row(stencil_shape shape, const strip *at, const float *x, int phase,
                             const floats *weights, floats *sums) {
-    floats low = splat(0), high = low;
+    const float rest = shape.weighs ? 0 : -INFINITY;
+    const int fed = (shape.size - 1 - phase) / shape.stride + 1;
+    floats low = splat(rest), high = low, peak = low;
     UNROLLED
     for (int t = 0; t < shape.size; t++) {
         if (shape.stride == 2 && t % 2 == 0) {
-            low = load_lanes(x + t, at->masks[t], 0);
-            high = load_lanes(x + t + LANES, at->masks[t + 1], 0);
+            low = load_lanes(x + t, at->masks[t], rest);
+            high = load_lanes(x + t + LANES, at->masks[t + 1], rest);
         }
-        const floats tap = shape.stride == 1 ? load_lanes(x + t * at->dilation, at->masks[t], 0)
+        const floats tap = shape.stride == 1 ? load_lanes(x + t * at->dilation, at->masks[t], rest)
                            : t % 2           ? odd_lanes(low, high)
                                              : even_lanes(low, high);
-        UNROLLED
-        for (int i = 0; i < LARGEST_STENCIL; i++) {
-            const int h = phase + i * shape.stride;
-            if (h < shape.size) sums[i] = multiply_add(tap, weights[h * shape.size + t], sums[i]);
+        if (!shape.weighs) {
+            peak = t ? larger_or_nan(tap, peak) : tap;
+            continue;
         }
+        UNROLLED
+        for (int i = 0; i < fed; i++)
+            sums[i] =
+                multiply_add(tap, weights[(phase + i * shape.stride) * shape.size + t], sums[i]);
     }
+    if (shape.weighs) return;
+    UNROLLED
+    for (int i = 0; i < fed; i++) sums[i] = larger_or_nan(peak, sums[i]);
 }
 
 /* The processor does not foresee a walk down the columns. So each step fetches its share of what
@@ -66,11 +75,12 @@ INLINE void fetch_share(stencil_shape shape, stencil_fetch *ahead) {
 INLINE void walk_strip(stencil_shape shape, const simd_stencil *stencil, const strip *at,
                        int64_t plane, stencil_fetch *ahead) {
     const int last = (shape.size - 1) / shape.stride;
-    const floats bias = splat(stencil->bias ? stencil->bias[plane] : 0);
+    const floats bias = splat(!shape.weighs ? -INFINITY : stencil->bias ? stencil->bias[plane] : 0);
     floats weights[LARGEST_STENCIL * LARGEST_STENCIL], sums[LARGEST_STENCIL];
     UNROLLED
     for (int i = 0; i < shape.size * shape.size; i++)
-        weights[i] = splat(stencil->weights[plane * stencil->weights_plane_stride + i]);
+        weights[i] =
+            splat(shape.weighs ? stencil->weights[plane * stencil->weights_plane_stride + i] : 0);
     UNROLLED
     for (int i = 0; i <= last; i++) sums[i] = bias;
 
@@ -105,13 +115,20 @@ INLINE void walk_strips(stencil_shape shape, simd_stencil stencil) {
     }
 }
 
-KERNEL void apply_stencil(const simd_stencil *stencil) {
+INLINE void walk_by_shape(const simd_stencil *stencil, bool weighs) {
     if (stencil->size == 3 && stencil->stride == 1)
-        walk_strips((stencil_shape){3, 1}, *stencil);
+        walk_strips((stencil_shape){3, 1, weighs}, *stencil);
     else if (stencil->size == 3)
-        walk_strips((stencil_shape){3, 2}, *stencil);
+        walk_strips((stencil_shape){3, 2, weighs}, *stencil);
     else if (stencil->stride == 1)
-        walk_strips((stencil_shape){5, 1}, *stencil);
+        walk_strips((stencil_shape){5, 1, weighs}, *stencil);
     else
-        walk_strips((stencil_shape){5, 2}, *stencil);
+        walk_strips((stencil_shape){5, 2, weighs}, *stencil);
+}
+
+KERNEL void apply_stencil(const simd_stencil *stencil) {
+    if (stencil->weights)
+        walk_by_shape(stencil, true);
+    else
+        walk_by_shape(stencil, false);
 }

@@ -162,11 +162,12 @@ static inline bool simd_slide_takes(int64_t height, int64_t stride, bool weighs)
     return (height == 3 || (weighs && (height == 5 || height == 7))) && stride <= 2;
 }
 
-/* A square filter over some rows of each of some planes, which is quicker than a slide:
+/* A square window over some rows of each of some planes, which is quicker than a slide:
  *
  *     y[i][j] = clamp(bias + the sum of weights[h * size + t] * x[i * stride + h][c])
  *
- * where c is j * stride + t * dilation - pad. */
+ * where c is j * stride + t * dilation - pad. With no weights it gives the largest, as a slide
+ * does. */
 typedef struct simd_stencil {
     const float *x;
     int64_t x_width, x_row_stride, x_plane_stride;

@@ -63,6 +63,10 @@ INLINE uint32_t lanes_inside(int64_t lanes, int64_t first, int64_t stride, int64
     return simd_lane_mask(begin, end, stride);
 }
 
+INLINE floats larger_or_nan(floats a, floats b) {
+    return if_nan(a, a, larger(a, b));
+}
+
 /* Takes in one column of a pass's taps. */
 INLINE void add_taps(slide_shape shape, const simd_slide *slide, const float *x, uint32_t rows,
                      strided_mask mask, const float *weights, floats *sums) {
@@ -80,8 +84,8 @@ INLINE void add_taps(slide_shape shape, const simd_slide *slide, const float *x,
         for (int i = 0; i < shape.rows; i++) {
             const int h = r - i * step;
             if (h < 0 || h >= shape.height) continue;
-            sums[i] = shape.weighs ? add_product(sums[i], tap, column[h])
-                                   : if_nan(tap, tap, larger(tap, sums[i]));
+            sums[i] =
+                shape.weighs ? add_product(sums[i], tap, column[h]) : larger_or_nan(tap, sums[i]);
         }
     }
 }

@@ -159,6 +159,16 @@ def test_transposed_windows_that_double_the_size(node, draw, side):
         node("ConvTranspose", 22, inputs, attributes).check()
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
+def test_square_pools_over_bands_of_rows(node, draw, op, stride, dilation):
+    for side in [3, 5]:
+        for size in [(9, 9), (20, 21), (171, 290)]:
+            window = {"kernel_shape": [side] * 2, "pads": draw.integers(4, 0, side // 2)}
+            window |= {"strides": [stride] * 2, "dilations": [dilation] * 2}
+            node(op, 22, [draw.tensor([2, 3, *size])], window).check()
+
+
 def test_the_overhang_of_ceil_mode_is_not_padding(node):
     attributes = {"kernel_shape": [5], "strides": [3], "dilations": [2], "ceil_mode": 1}
     pool = node("AveragePool", 22, [np.ones((1, 1, 32))], {**attributes, "count_include_pad": 1})

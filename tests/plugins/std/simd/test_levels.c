@@ -354,15 +354,21 @@ static void slides_match_plain_loops(void **state) {
 
 static float apply_stencil_plainly(const simd_stencil *stencil, int plane, int i, int j) {
     const float *x = stencil->x + plane * stencil->x_plane_stride;
-    const float *weight = stencil->weights + plane * stencil->weights_plane_stride;
-    float sum = stencil->bias ? stencil->bias[plane] : 0;
+    float sum = !stencil->weights ? -INFINITY : stencil->bias ? stencil->bias[plane] : 0;
     for (int h = 0; h < stencil->size; h++) {
-        for (int t = 0; t < stencil->size; t++, weight++) {
-            const int64_t row = i * stencil->stride + h;
+        const int64_t row = i * stencil->stride + h;
+        if (row < stencil->first_inside || row >= stencil->end_inside) continue;
+        for (int t = 0; t < stencil->size; t++) {
             const int64_t column = j * stencil->stride + t * stencil->dilation - stencil->pad;
-            if (row >= stencil->first_inside && row < stencil->end_inside && column >= 0 &&
-                column < stencil->x_width)
-                sum += *weight * x[row * stencil->x_row_stride + column];
+            if (column < 0 || column >= stencil->x_width) continue;
+            const float tap = x[row * stencil->x_row_stride + column];
+            if (stencil->weights)
+                sum +=
+                    stencil
+                        ->weights[plane * stencil->weights_plane_stride + h * stencil->size + t] *
+                    tap;
+            else if (tap > sum || isnan(tap))
+                sum = tap;
         }
     }
     return sum < stencil->low ? stencil->low : sum > stencil->high ? stencil->high : sum;
@@ -395,7 +401,7 @@ static void stencils_match_plain_loops(void **state) {
                                       .stride = stride,
                                       .dilation = stride == 1 ? 1 + choice % 17 / 6 : 1,
                                       .pad = choice % 13 / 3,
-                                      .weights = weights,
+                                      .weights = choice % 29 < 20 ? weights : NULL,
                                       .weights_plane_stride = 30,
                                       .bias = choice % 23 ? x : NULL,
                                       .low = -5,
