@@ -3,17 +3,15 @@
  * taps, and each is a convolution of its own, which leaves out the others. */
 #include "conv.h"
 
-enum { LEAST_DILATION = 4, MOST_TAPS = 5, LEAST_WEIGHTS = 1 << 14, LEAST_POSITIONS = 128 };
+enum { LEAST_DILATION = 4, MOST_TAPS = 5, LEAST_WEIGHTS = 1 << 14 };
 
-/* The first position after `position` at which a tap enters or leaves the image. Each region reads
- * all the weights again, so a thin strip is quicker done with the one that follows. */
+/* The first position after `position` at which a tap enters or leaves the image. */
 static int64_t next_cut(const nn_axis *axis, int64_t position) {
-    const int64_t least = nn_divide_up(LEAST_POSITIONS, axis->output);
     int64_t cut = axis->output;
     for (int64_t tap = 0; axis->dilation >= LEAST_DILATION && tap < axis->kernel; tap++) {
         const nn_span inside =
             nn_span_inside(nn_axis_place(axis, 0, tap), axis->stride, axis->output, axis->input);
-        if (inside.begin - position >= least) cut = std_min(cut, inside.begin);
+        if (inside.begin > position) cut = std_min(cut, inside.begin);
         if (inside.end > position) cut = std_min(cut, inside.end);
     }
     return cut;
