@@ -1,5 +1,7 @@
-"""Checks who includes what: the order of the layers in host/src, and that the rest sees only the
-headers that are meant for it; and then the Python package. Usage: layers.py CHECKOUT"""
+"""Checks who includes what: the order of the layers in host/src and tools/serve, and that the rest
+sees only the headers that are meant for it; and then the Python package.
+
+Usage: layers.py CHECKOUT"""
 
 import re
 import sys
@@ -10,7 +12,7 @@ import python_layers
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 SUFFIXES = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".inc"}
-SEARCHED = ("host/src", "host/include", "sdk/include", ".")
+SEARCHED = ("host/src", "host/include", "sdk/include", "tools", ".")
 PUBLIC = ("sdk/include", "host/include")
 # All that one plugin knows of another is in this folder, the names of std's private ops included.
 FOR_PLUGINS = ("sdk/include", "plugins/shared")
@@ -23,6 +25,7 @@ SHARED_WITH_TOOLS = (
     "host/src/base/suggestion.h",
     "host/src/base/utf8.h",
 )
+SERVER_LAYERS = ["base", "protocol", "models", "routes", "http"]
 
 
 def layer_order(root: Path) -> list[str]:
@@ -45,6 +48,12 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
             return PUBLIC
         case ("sdk", *_):
             return ("sdk",)
+        case ("tools", "serve", layer, _):
+            below = (
+                SERVER_LAYERS[: SERVER_LAYERS.index(layer) + 1] if layer in SERVER_LAYERS else []
+            )
+            folders = (f"tools/serve/{name}" for name in below)
+            return (*PUBLIC, "tools/common", *folders, *SHARED_WITH_TOOLS)
         case _:
             return (*PUBLIC, "tools", *SHARED_WITH_TOOLS)
 

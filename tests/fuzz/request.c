@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "serve/request.h"
-#include "serve/response.h"
+#include "serve/protocol/request.h"
+#include "serve/protocol/response.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -90,6 +90,8 @@ def test_elsewhere_the_packages_are_listed(install_packages):
         ("tools/cli/a.c", "<ophost/host.h>", True),
         ("tools/cli/a.c", '"base/b.h"', False),
         ("tools/cli/a.c", '"base/utf8.h"', True),
+        ("tools/serve/http/a.c", '"serve/models/m.h"', True),
+        ("tools/serve/base/a.c", '"serve/models/m.h"', False),
         ("plugins/fst/a.c", "<stdio.h>", True),
         ("plugins/fst/a.c", "<ophost/host.h>", False),
         ("plugins/cuda/a.c", '"../shared/s.h"', True),
@@ -107,6 +109,7 @@ def test_the_layer_check(root, tmp_path, source, include, allowed):
         "host/include/ophost/host.h": "",
         "plugins/shared/s.h": "",
         "plugins/fst/fst.h": "",
+        "tools/serve/models/m.h": "",
         source: f"#include {include}\n",
     }
     for name, text in files.items():

@@ -10,10 +10,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "log.h"
+#include "serve/base/log.h"
+#include "serve/base/signal_stack.h"
 
 enum {
-    SIGNAL_STACK_BYTES = 96 << 10,
     ANSWER_SECONDS = 3,
     HANDLER_FRAMES = 2, /* its own, and the system's that calls it */
     MOST_FRAMES = 12,
@@ -22,7 +22,6 @@ enum {
 
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP, SIGSYS};
 static struct sigaction earlier_actions[NSIG]; /* the default, or a sanitizer's */
-static pthread_key_t signal_stack_key;
 static _Atomic(const model_repository *) served;
 static sem_t answers;
 static const char *_Atomic preamble; /* of each answer */
@@ -97,28 +96,9 @@ static void handle_exit(int status, void *unused) {
 
 /* ---- Installing them ---- */
 
-static void free_signal_stack(void *memory) {
-    sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
-    free(memory);
-}
-
-void crash_watch_thread(void) {
-    static _Thread_local bool is_watched;
-    if (is_watched) return;
-    is_watched = true;
-    stack_t stack;
-    if (sigaltstack(NULL, &stack) != 0 || !(stack.ss_flags & SS_DISABLE)) return;
-    stack = (stack_t){.ss_sp = malloc(SIGNAL_STACK_BYTES), .ss_size = SIGNAL_STACK_BYTES};
-    if (stack.ss_sp && pthread_setspecific(signal_stack_key, stack.ss_sp) == 0)
-        sigaltstack(&stack, NULL);
-    else
-        free(stack.ss_sp);
-}
-
 void crash_watch(void) {
     backtrace(&(void *){NULL}, 1); /* loads the unwinder while that is safe */
-    pthread_key_create(&signal_stack_key, free_signal_stack);
-    crash_watch_thread();
+    signal_stacks_start();
     struct sigaction action = {.sa_handler = handle_signal, .sa_flags = SA_ONSTACK};
     sigfillset(&action.sa_mask);
     sigdelset(&action.sa_mask, SIGALRM);

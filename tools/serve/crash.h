@@ -2,17 +2,13 @@
 #ifndef OPHOST_SERVE_CRASH_H
 #define OPHOST_SERVE_CRASH_H
 
-#include "repository.h"
+#include "serve/models/repository.h"
 
 /* How long last words may take, before an alarm ends the process. */
 enum { CRASH_ALARM_SECONDS = 10 };
 
 /* Installs the handlers. The process still ends as it would have without them. */
 void crash_watch(void);
-
-/* Gives the calling thread a stack on which to report that its own has overflowed. It is cheap to
- * call again. */
-void crash_watch_thread(void);
 
 /* Whose runs are listed after a crash that is in no op; may be NULL. */
 void crash_set_repository(const model_repository *repository);

@@ -3,11 +3,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "blocks.h"
 #include "common/openblas.h"
 #include "crash.h"
-#include "listener.h"
-#include "log.h"
+#include "serve/base/blocks.h"
+#include "serve/base/log.h"
+#include "serve/http/listener.h"
 #include "shutdown.h"
 
 static void reload_until_stopped(model_repository *repository) {

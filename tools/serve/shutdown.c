@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "crash.h"
-#include "log.h"
+#include "serve/base/log.h"
 
 #define MILLISECOND INT64_C(1000000)
 

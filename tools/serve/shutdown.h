@@ -9,7 +9,7 @@
 #ifndef OPHOST_SERVE_SHUTDOWN_H
 #define OPHOST_SERVE_SHUTDOWN_H
 
-#include "http.h"
+#include "serve/http/http.h"
 
 /* The functions are for the main thread. It calls this one before there is any other. */
 bool shutdown_watch(const server_settings *settings, problem *why);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "manual.h"
-#include "serve/settings.h"
+#include "serve/base/settings.h"
 
 static const struct {
     const char *name;

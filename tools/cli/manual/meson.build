@@ -4,7 +4,7 @@ write_manual = executable(
   'completion.c',
   'main.c',
   'man_page.c',
-  '../../serve/settings.c',
+  '../../serve/base/settings.c',
   objects: ophost_cli.extract_objects(cli_sources),
   dependencies: cli_deps,
 )
