@@ -41,7 +41,7 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
             below = layers[: layers.index(layer) + 1] if layer in layers else []
             return (*PUBLIC, *(f"host/src/{name}" for name in below))
         case ("host", part, *_):
-            return (*PUBLIC, f"host/{part}", DTYPES)
+            return (*PUBLIC, f"host/{part}", DTYPES, "host/src/base/hash.h")
         case ("plugins", plugin, *_):
             return (*FOR_PLUGINS, f"plugins/{plugin}")
         case ("sdk", "templates" | "examples", *_, name) if name.startswith("test_"):

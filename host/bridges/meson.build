@@ -14,6 +14,7 @@ libophost_bridges = shared_library(
   files(
     'common/draft.c',
     'common/error.c',
+    'common/fingerprint.c',
     'common/gradients.c',
     'common/handles.c',
     'common/infer.c',

@@ -69,20 +69,40 @@ typedef struct bridge_op {
     const oph_op_info *info;
     int64_t until; /* the last version of its domain with this definition, or INT64_MAX */
     bool is_isolated;
+    oph_host *host;
 } bridge_op;
 
 typedef struct bridge_plugin {
     const oph_library_info *info;
     const bridge_op *ops; /* as many as `info->op_count`, in that order */
+    int64_t host_number;
+    uint64_t digest; /* of its file */
 } bridge_plugin;
 
 /* Loads a plugin, by domain or by path, for as long as the process lives, and in a worker unless
- * `worker` is NULL. Loading it again in the same way gives the same pointer. */
+ * `worker` is NULL. Loading it again in the same way gives the same pointer. It goes in the first
+ * host, which is oph_bridge_host(), so another build of a plugin that is there is refused. */
 bridge_error *oph_bridge_load_plugin(const char *plugin, const oph_worker_options *worker,
                                      const bridge_plugin **out_plugin);
 
-/* The same for a library of the bridges' host, whose reference it takes over. */
+/* The same for a library of the first host, whose reference it takes over. */
 bridge_error *oph_bridge_adopt_library(oph_library *library, const bridge_plugin **out_plugin);
+
+typedef struct bridge_request {
+    const char *plugin;
+    const oph_worker_options *worker;
+} bridge_request;
+
+/* Loads plugins into the earliest host that has no other build of any of them, which may be a new
+ * one. The same requests get the same host again. */
+bridge_error *oph_bridge_load_together(const bridge_request *requests, int64_t count,
+                                       const bridge_plugin **out_plugins);
+
+/* Hosts are numbered from zero. NULL past the last. */
+oph_host *oph_bridge_host_at(int64_t number);
+
+/* The op of the same name and version in a host, or NULL. */
+const bridge_op *oph_bridge_op_in_host(const bridge_op *op, int64_t host_number);
 
 /* Registers a plugin of one op, which differentiates the definition of `forward`. Its `signature`
  * takes the forward attributes, the forward inputs and a gradient of each output that may be a

@@ -147,7 +147,7 @@ bridge_error *draft_graph(const struct draft *draft, const oph_type *const *type
                           oph_graph **out_graph) {
     const oph_node *node = &draft->node;
     oph_graph *graph = NULL;
-    oph_error *error = oph_graph_create_op(oph_bridge_host(), node, types, &graph);
+    oph_error *error = oph_graph_create_op(draft->op->host, node, types, &graph);
     if (!error) error = oph_graph_import(graph, node->domain, draft->op->info->since);
     if (error) oph_graph_release(graph);
     *out_graph = error ? NULL : graph;

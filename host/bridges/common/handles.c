@@ -152,7 +152,8 @@ void oph_bridge_release_all_handles(void) {
 
 void oph_bridge_clear_container(const char *container) {
     if (!container) container = "";
-    /* The host first, or a loading op could take the old resource under a new id in between. */
-    oph_host_clear_container(oph_bridge_host(), container);
+    /* The hosts first, or a loading op could take the old resource under a new id in between. */
+    for (int64_t number = 0; oph_bridge_host_at(number); number++)
+        oph_host_clear_container(oph_bridge_host_at(number), container);
     release_where(NULL, container);
 }

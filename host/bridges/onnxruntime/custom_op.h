@@ -4,6 +4,9 @@
 
 #include "api.h"
 
+/* The session config entry with the number of the host that has its plugins, if not the first. */
+#define HOST_ENTRY "ophost.host"
+
 /* An op with one choice of element types. ONNX Runtime hands `base` back to each callback, which
  * is how a callback finds the rest. */
 struct custom_op {

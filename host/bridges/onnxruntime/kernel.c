@@ -52,6 +52,9 @@ static bridge_error *read_arguments(struct kernel *kernel, const OrtKernelInfo *
 
 static bridge_error *read_settings(const struct ort *ort, const OrtKeyValuePairs *settings,
                                    bridge_node_spec *spec) {
+    const char *host = ort->GetKeyValue(settings, HOST_ENTRY);
+    if (host && !(spec->op = oph_bridge_op_in_host(spec->op, strtoll(host, NULL, 10))))
+        return oph_bridge_error(OPH_INVALID_ARGUMENT, HOST_ENTRY " is for the bridge alone to set");
     spec->folder = ort->GetKeyValue(settings, "ophost.folder");
     const char *threads = ort->GetKeyValue(settings, "ophost.threads");
     if (!threads) return NULL;

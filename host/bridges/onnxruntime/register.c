@@ -30,6 +30,7 @@ struct domain {
     const OrtApiBase *base;
     struct ort ort;
     int64_t assumed_version;
+    uint64_t digest; /* the same for the same builds, in any host */
     OrtCustomOpDomain *custom;
     size_t count;
     struct member members[]; /* sorted by the address of the op */
@@ -46,42 +47,53 @@ static bool read_entry(const struct ort *ort, const OrtSessionOptions *options, 
     return ort_succeeded(ort, ort->GetSessionConfigEntry(options, key, value, &size));
 }
 
-/* Loads it as the entry whose key is its own and then ".isolated" says. */
-static bridge_error *load_plugin(const struct ort *ort, const OrtSessionOptions *options,
-                                 const char *key, const char *name,
-                                 const bridge_plugin **out_plugin) {
+/* Copies the name, and reads the entry whose key is its own and then ".isolated". */
+static bridge_error *read_request(const struct ort *ort, const OrtSessionOptions *options,
+                                  const char *key, const char *name, bridge_request *request) {
     static const oph_worker_options worker = {.size = sizeof worker};
     char switch_key[64];
     char value[PATH_MAX];
     snprintf(switch_key, sizeof switch_key, "%s.isolated", key);
-    if (!read_entry(ort, options, switch_key, value) || strcmp(value, "0") == 0)
-        return oph_bridge_load_plugin(name, NULL, out_plugin);
-    if (strcmp(value, "1") == 0) return oph_bridge_load_plugin(name, &worker, out_plugin);
-    return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s must be 0 or 1, not \"%s\"", switch_key,
-                            value);
+    bool is_isolated = read_entry(ort, options, switch_key, value) && strcmp(value, "0") != 0;
+    *request = (bridge_request){strdup(name), is_isolated ? &worker : NULL};
+    if (is_isolated && strcmp(value, "1") != 0)
+        return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s must be 0 or 1, not \"%s\"", switch_key,
+                                value);
+    return request->plugin ? NULL : oph_bridge_no_memory();
 }
 
 /* Reads "ophost.plugin", "ophost.plugin.1" and so on. An entry cannot be removed, so an empty one
  * is passed over. */
-static bridge_error *load_plugins(const struct ort *ort, const OrtSessionOptions *options,
-                                  struct plugins *plugins) {
+static bridge_error *read_requests(const struct ort *ort, const OrtSessionOptions *options,
+                                   bridge_request *requests, int64_t *count) {
     char key[32] = "ophost.plugin";
     char name[PATH_MAX];
     for (int next = 1; read_entry(ort, options, key, name); next++) {
-        const bridge_plugin *plugin = NULL;
-        if (*name) BRIDGE_TRY(load_plugin(ort, options, key, name, &plugin));
-        snprintf(key, sizeof key, "ophost.plugin.%d", next);
-        bool is_new = plugin != NULL;
-        for (size_t i = 0; i < plugins->count; i++) is_new &= plugins->items[i] != plugin;
-        if (!is_new) continue;
-        if (plugins->count == MAX_PLUGINS)
+        if (*name && *count == MAX_PLUGINS)
             return oph_bridge_error(OPH_LIMIT_EXCEEDED, "more than %d plugins", MAX_PLUGINS);
-        plugins->items[plugins->count++] = plugin;
+        if (*name) BRIDGE_TRY(read_request(ort, options, key, name, &requests[(*count)++]));
+        snprintf(key, sizeof key, "ophost.plugin.%d", next);
     }
-    if (plugins->count) return NULL;
+    if (*count) return NULL;
     return oph_bridge_error(OPH_INVALID_ARGUMENT,
                             "no plugin is named; before registering the ophost bridge, set the "
                             "session config entry \"ophost.plugin\" to a plugin's path or domain");
+}
+
+static bridge_error *load_plugins(const struct ort *ort, const OrtSessionOptions *options,
+                                  struct plugins *plugins) {
+    bridge_request requests[MAX_PLUGINS];
+    const bridge_plugin *loaded[MAX_PLUGINS];
+    int64_t count = 0;
+    bridge_error *error = read_requests(ort, options, requests, &count);
+    if (!error) error = oph_bridge_load_together(requests, count, loaded);
+    for (int64_t i = 0; i < count; i++) {
+        free((char *)requests[i].plugin);
+        bool is_new = !error;
+        for (size_t j = 0; j < plugins->count; j++) is_new &= plugins->items[j] != loaded[i];
+        if (is_new) plugins->items[plugins->count++] = loaded[i];
+    }
+    return error;
 }
 
 /* ---- Domains ---- */
@@ -127,8 +139,9 @@ static struct domain *gather(const struct plugins *plugins, const char *name) {
     for (size_t i = 0; i < plugins->count; i++)
         for (int64_t j = 0; j < plugins->items[i]->info->op_count; j++) {
             const bridge_op *op = &plugins->items[i]->ops[j];
-            if (is_offered(op) && strcmp(op->info->domain, name) == 0)
-                domain->members[domain->count++].op = op;
+            if (!is_offered(op) || strcmp(op->info->domain, name) != 0) continue;
+            domain->members[domain->count++].op = op;
+            domain->digest += plugins->items[i]->digest + 1;
         }
     qsort(domain->members, domain->count, sizeof(struct member), compare_members);
     return domain;
@@ -193,10 +206,10 @@ static bridge_error *add_domain(const OrtApiBase *base, const struct ort *ort,
     if (clashes_if_optimized(domain))
         ORT_TRY(SetSessionGraphOptimizationLevel(options, ORT_DISABLE_ALL));
     char key[PATH_MAX];
-    char mark[32];
+    char mark[48];
     char noted[PATH_MAX];
     snprintf(key, sizeof key, "ophost.registered.%s", name);
-    snprintf(mark, sizeof mark, "%" PRIxPTR, (uintptr_t)domain);
+    snprintf(mark, sizeof mark, "%" PRIx64 " %" PRId64, domain->digest, version);
     if (!read_entry(ort, options, key, noted)) {
         ORT_TRY(AddSessionConfigEntry(options, key, mark));
         ORT_TRY(AddCustomOpDomain(options, domain->custom));
@@ -206,6 +219,17 @@ static bridge_error *add_domain(const OrtApiBase *base, const struct ort *ort,
                                 "cannot add to one; register all of its plugins in one call",
                                 name);
     }
+    return NULL;
+}
+
+/* A later call may take the plugins of an earlier one to another host, and their domains cannot be
+ * replaced. So it is this entry that tells a kernel its host. */
+static bridge_error *note_host(const struct ort *ort, OrtSessionOptions *options, int64_t number) {
+    char text[32];
+    char noted[PATH_MAX];
+    snprintf(text, sizeof text, "%" PRId64, number);
+    if (read_entry(ort, options, HOST_ENTRY, noted) ? strcmp(noted, text) != 0 : number)
+        ORT_TRY(AddSessionConfigEntry(options, HOST_ENTRY, text));
     return NULL;
 }
 
@@ -222,7 +246,7 @@ static bridge_error *add_plugins(const OrtApiBase *base, const struct ort *ort,
             BRIDGE_TRY(add_domain(base, ort, options, &plugins, last = op->info->domain));
         }
     }
-    return NULL;
+    return plugins.count ? note_host(ort, options, plugins.items[0]->host_number) : NULL;
 }
 
 OPH_EXPORT OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base);

@@ -6,10 +6,10 @@ from typing import Any
 
 from ._bridges import common as _bridges
 from ._bridges.common import clear_container, ledger, release, release_all, reset_states
-from ._bridges.onnxruntime_session import plugin_entries, read_entry, watch_sessions
-from ._runtime.workers import Isolated, worker_for
+from ._bridges.onnxruntime_session import load_beside, plugin_entries, read_entry, watch_sessions
+from ._runtime.workers import Isolated, WorkerOptions, worker_for
 from ._values.errors import ArgumentError, Error, error_for
-from ._values.paths import PathLike
+from ._values.paths import PathLike, absolute, encode_plugin
 
 __all__ = [
     "clear_container",
@@ -42,7 +42,8 @@ def register(
     if not hasattr(session_options, "register_custom_ops_library"):
         raise ArgumentError(f"expected an onnxruntime.SessionOptions, not {session_options!r}")
     worker = worker_for(isolated)
-    paths = [_bridges.load_plugin(name, worker).path for name in (plugin, *more)]
+    paths = [_path_of(name, worker) for name in (plugin, *more)]
+    load_beside(session_options, paths, worker)
     if folder is not None:
         _set(session_options, "ophost.folder", os.fspath(Path(folder).absolute()))
     if (
@@ -66,6 +67,12 @@ def register(
     if watch_sessions():
         # The bridge turns optimizations off for an op's name, but few models will have that op.
         session_options.graph_optimization_level = level
+
+
+def _path_of(plugin: PathLike, worker: WorkerOptions | None) -> str:
+    name = encode_plugin(plugin)
+    is_path = b"/" in name or name.endswith(b".so")
+    return os.fsdecode(absolute(name)) if is_path else _bridges.load_plugin(plugin, worker).path
 
 
 def _set(session_options: Any, key: str, value: str) -> None:

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import operator
 import os
+from collections.abc import Sequence
 from ctypes import POINTER, c_bool, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,8 +28,10 @@ _Error = structure("bridge_error", code=c_int32, message=c_char_p)
 _LibraryInfo = structure(
     "oph_library_info", size=c_uint64, path=c_char_p, domain=c_char_p, domain_version=c_int64
 )
-_Op = structure("bridge_op", info=c_void_p, until=c_int64, is_isolated=c_bool)
-_Plugin = structure("bridge_plugin", info=POINTER(_LibraryInfo), ops=POINTER(_Op))
+_Op = structure("bridge_op", info=c_void_p, until=c_int64, is_isolated=c_bool, host=c_void_p)
+_Plugin = structure(
+    "bridge_plugin", info=POINTER(_LibraryInfo), ops=POINTER(_Op), host_number=c_int64
+)
 _WorkerOptions = structure(
     "oph_worker_options",
     size=c_uint64,
@@ -36,18 +39,21 @@ _WorkerOptions = structure(
     grace_microseconds=c_int64,
     save_folder=c_char_p,
 )
+_Request = structure("bridge_request", plugin=c_char_p, worker=POINTER(_WorkerOptions))
 Match = structure("oph_match", kind=c_int32, index=c_int32)
 
 # The result and the parameters of each function that is used. ERROR is a bridge_error pointer.
 ERROR = POINTER(_Error)
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "oph_bridge_host": (c_void_p,),
+    "oph_bridge_host_at": (c_void_p, c_int64),
     "oph_bridge_release_handle": (c_int32, c_int64),
     "oph_bridge_release_all_handles": (None,),
     "oph_bridge_clear_container": (None, c_char_p),
     "oph_bridge_host_error": (ERROR, c_void_p),
     "oph_bridge_error_release": (None, ERROR),
     "oph_bridge_load_plugin": (ERROR, c_char_p, c_void_p, c_void_p),
+    "oph_bridge_load_together": (ERROR, c_void_p, c_int64, c_void_p),
     "oph_bridge_derive_gradient": (ERROR, c_void_p, c_char_p, c_char_p, c_void_p),
     "oph_bridge_reset_states": (None,),
     "oph_code_name": (c_char_p, c_int32),
@@ -80,9 +86,10 @@ def common() -> ctypes.CDLL:
 
 
 @functools.cache
-def host() -> _native.Host:
-    """The one host of all the bridges."""
-    return _native.host_at(common().oph_bridge_host() or 0)
+def host(number: int = 0) -> _native.Host:
+    """The host of all the bridges. Further ones have ONNX Runtime's other builds of its plugins."""
+    address = common().oph_bridge_host_at(number) if number else common().oph_bridge_host()
+    return _native.host_at(address or 0)
 
 
 def check(error: Any) -> None:
@@ -99,7 +106,7 @@ def check(error: Any) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Plugin:
-    """A plugin in the bridges' host."""
+    """A plugin in one of the bridges' hosts."""
 
     address: int  # of its bridge_plugin
     path: str
@@ -107,6 +114,7 @@ class Plugin:
     domain_version: int
     schemas: tuple[Schema, ...]  # every version of each op, in the order of bridge_plugin.ops
     worker: WorkerOptions | None
+    host_number: int = 0
 
     def find(self, full_name: str) -> Schema | None:
         """The newest form of an op."""
@@ -131,7 +139,8 @@ _plugins: dict[int, Plugin] = {}
 
 
 def loaded_plugins() -> list[Plugin]:
-    return list(_plugins.values())
+    """Those of the first host."""
+    return [plugin for plugin in list(_plugins.values()) if not plugin.host_number]
 
 
 def _find_installed(domain: bytes, error: Any) -> bytes:
@@ -151,22 +160,39 @@ def load_plugin(plugin: PathLike, worker: WorkerOptions | None = None) -> Plugin
     """Loads a plugin, by domain or by path, for good. Loading it again gives the same object."""
     name = encode_plugin(plugin)
     loaded = POINTER(_Plugin)()
-    options = None
-    if prepared := prepare_worker(worker):
-        size, (limit, folder) = ctypes.sizeof(_WorkerOptions), prepared
-        options = ctypes.byref(_WorkerOptions(size, limit, 0, folder or None))
+    options = _options_of(worker)
     error = common().oph_bridge_load_plugin(name, options, ctypes.byref(loaded))
     if error and (installed := _find_installed(name, error)):
         common().oph_bridge_error_release(error)
         error = common().oph_bridge_load_plugin(installed, options, ctypes.byref(loaded))
     check(error)
-    address = ctypes.addressof(loaded.contents)
+    return _describe(loaded.contents, worker)
+
+
+def load_together(requests: Sequence[tuple[bytes, WorkerOptions | None]]) -> list[Plugin]:
+    """Loads plugins into the earliest host that has no other build of any of them."""
+    count = len(requests)
+    given = (_Request * count)(*(_Request(name, _options_of(worker)) for name, worker in requests))
+    loaded = (POINTER(_Plugin) * count)()
+    check(common().oph_bridge_load_together(given, count, loaded))
+    return [_describe(loaded[i].contents, worker) for i, (_, worker) in enumerate(requests)]
+
+
+def _options_of(worker: WorkerOptions | None) -> Any:
+    if not (prepared := prepare_worker(worker)):
+        return None
+    size, (limit, folder) = ctypes.sizeof(_WorkerOptions), prepared
+    return ctypes.pointer(_WorkerOptions(size, limit, 0, folder or None))
+
+
+def _describe(loaded: Any, worker: WorkerOptions | None) -> Plugin:
+    address, number = ctypes.addressof(loaded), loaded.host_number
     if address not in _plugins:
-        info = loaded.contents.info.contents
-        fields = host().load_plugin(info.path, prepared).describe()
+        info = loaded.info.contents
+        fields = host(number).load_plugin(info.path, prepare_worker(worker)).describe()
         schemas = tuple(map(Schema.read, fields["ops"]))
         found = os.fsdecode(info.path), fields["domain"], info.domain_version
-        _plugins.setdefault(address, Plugin(address, *found, schemas, worker))
+        _plugins.setdefault(address, Plugin(address, *found, schemas, worker, number))
     known = _plugins[address]
     if not satisfies(known.worker, worker):
         raise error_for("already exists", f"{known.path} is already isolated with {known.worker}")
@@ -202,4 +228,8 @@ def clear_container(container: str = "") -> None:
 
 def ledger() -> Ledger:
     """The resources that are alive in all frameworks. An id counts as a handle."""
-    return read_ledger(host().ledger())
+    fields, number = host().ledger(), 1
+    while common().oph_bridge_host_at(number):
+        fields = {key: fields[key] + more for key, more in host(number).ledger().items()}
+        number += 1
+    return read_ledger(fields)

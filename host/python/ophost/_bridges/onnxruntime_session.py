@@ -7,7 +7,9 @@ import contextlib
 import ctypes
 import enum
 import functools
+import itertools
 import mmap
+import os
 import sys
 from collections.abc import Iterator
 from ctypes import CDLL, POINTER, c_bool, c_char_p, c_int, c_int64, c_void_p
@@ -15,9 +17,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._runtime.schema import Schema
+from .._runtime.workers import WorkerOptions, worker_for
 from .._values.errors import error_for
 from .._values.locks import Locked
-from .common import Plugin, loaded_plugins, open_library, structure
+from .common import Plugin, load_together, loaded_plugins, open_library, structure
 from .onnx_outline import Node, Outline, UnreadableError
 from .onnxruntime_order import Order
 
@@ -30,6 +33,7 @@ _Model = structure(
 )
 
 _changing = Locked()  # held while a session's options are not as their owner set them
+_registered: dict[tuple[int, str], Plugin] = {}  # by the number of the host, and the entry
 
 
 class _Clash(enum.IntEnum):
@@ -99,13 +103,34 @@ def watch_sessions() -> bool:
     return True
 
 
+def _named_in(options: Any) -> dict[str, str]:
+    """The entries that name a plugin."""
+    entries = itertools.takewhile(lambda entry: entry[1] is not None, plugin_entries(options))
+    return {key: name for key, name in entries if name}
+
+
+def _find_plugin(options: Any, name: str) -> Plugin | None:
+    number = int(read_entry(options, "ophost.host") or 0)
+    same_path = (plugin for plugin in loaded_plugins() if plugin.path == name and not number)
+    return _registered.get((number, name)) or next(same_path, None)
+
+
 def _plugins_in(options: Any) -> list[Plugin]:
-    paths = set()
-    for _, path in plugin_entries(options):
-        if path is None:
-            break
-        paths.add(path)
-    return [plugin for plugin in loaded_plugins() if plugin.path in paths]
+    found = (_find_plugin(options, name) for name in _named_in(options).values())
+    return [plugin for plugin in dict.fromkeys(found) if plugin]
+
+
+def load_beside(options: Any, paths: list[str], worker: WorkerOptions | None) -> None:
+    """Loads plugins where the bridge will find them: in one host with those that `options` has."""
+    requests = []
+    for key, name in _named_in(options).items():
+        known = _find_plugin(options, name)
+        is_isolated = read_entry(options, f"{key}.isolated") == "1"
+        requests.append((name, known.worker if known else worker_for(is_isolated)))
+    requests += [(path, worker) for path in paths]
+    plugins = load_together([(os.fsencode(name), worker) for name, worker in requests])
+    for (name, _), plugin in zip(requests, plugins, strict=True):
+        _registered[plugin.host_number, name] = plugin
 
 
 # ---- What a model needs ----
