@@ -5,11 +5,14 @@
 #include "session/plan_cache.h"
 #include "session/run.h"
 #include "session/session.h"
+#include "session/shortcut.h"
 
 struct oph_caller {
     /* What each call reads comes first, to share a cache line with the pool's first runner. */
     int64_t input_count;
     int64_t output_count;
+    struct shortcut *shortcut; /* or NULL */
+    void *(*allocate_output)(void *user_data, int64_t output, const oph_tensor *like);
     void (*receive)(void *user_data, oph_runner *runner);
     struct runner_pool runners;
     struct cached_plan *cached_plan;
@@ -39,14 +42,20 @@ oph_error *oph_caller_create(oph_session *session, const oph_caller_options *opt
     caller->input_count = session->family->program->block.inputs.count;
     caller->output_count = caller->runners.plan->results.count;
     caller->receive = ours.receive;
-    *out_caller = caller;
-    return NULL;
+    caller->allocate_output = ours.allocate_output;
+    if (!ours.receive) error = shortcut_create(&caller->runners, &caller->shortcut);
+    if (error)
+        oph_caller_release(caller);
+    else
+        *out_caller = caller;
+    return error;
 }
 
 void oph_caller_release(oph_caller *caller) {
     if (!caller) return;
     oph_session *session = caller->runners.session;
     runner_pool_free(&caller->runners);
+    host_free(caller->shortcut);
     owner_release(&caller->cached_plan->owner);
     host_free(caller);
     oph_session_release(session);
@@ -75,6 +84,26 @@ static oph_error *bind_all(oph_runner *runner, const oph_tensor *const *inputs,
     return NULL;
 }
 
+/* `first` is the pool's first runner, if this thread has claimed it. */
+__attribute__((noinline)) static oph_error *
+call_through_frame(oph_caller *caller, oph_runner *first, const oph_tensor *const *inputs,
+                   const oph_tensor *const *outputs, void *user_data) {
+    oph_runner *runner = first;
+    if (UNLIKELY(!runner)) {
+        oph_runner *other = NULL;
+        TRY(runner_pool_borrow(&caller->runners, &other));
+        runner = other;
+    }
+    runner->thread.user_data = runner->stop.user_data = user_data;
+    oph_error *error = move_all(runner, inputs, outputs) ? NULL : bind_all(runner, inputs, outputs);
+    if (!error) error = run(runner);
+    if (caller->receive && !error) caller->receive(runner->thread.user_data, runner);
+    if (caller->shortcut && runner == caller->runners.first && !error)
+        shortcut_record(caller->shortcut, runner);
+    runner_pool_return(runner);
+    return error;
+}
+
 oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, int64_t input_count,
                            const oph_tensor *const *outputs, int64_t output_count,
                            void *user_data) {
@@ -87,16 +116,13 @@ oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, 
     if (output_count) REQUIRE(outputs);
     if (!output_count) outputs = NULL;
 
-    oph_runner *runner = runner_pool_try_first(&caller->runners);
-    if (UNLIKELY(!runner)) {
-        oph_runner *other = NULL;
-        TRY(runner_pool_borrow(&caller->runners, &other));
-        runner = other;
-    }
-    runner->thread.user_data = runner->stop.user_data = user_data;
-    oph_error *error = move_all(runner, inputs, outputs) ? NULL : bind_all(runner, inputs, outputs);
-    if (!error) error = run(runner);
-    if (caller->receive && !error) caller->receive(runner->thread.user_data, runner);
-    runner_pool_return(runner);
+    oph_runner *first = runner_pool_try_first(&caller->runners);
+    struct shortcut *shortcut = caller->shortcut;
+    if (!first || !shortcut || !(outputs || caller->allocate_output) ||
+        !shortcut_bind(shortcut, first, inputs, outputs))
+        return call_through_frame(caller, first, inputs, outputs, user_data);
+    oph_error *error =
+        shortcut_run(shortcut, first, outputs ? NULL : caller->allocate_output, user_data);
+    runner_unclaim(first);
     return error;
 }

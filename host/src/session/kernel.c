@@ -12,18 +12,24 @@
 
 /* ---- What kernels ask of their outputs ---- */
 
-static oph_error *allocate_output(struct call *call, int64_t output, int32_t rank,
-                                  const int64_t *shape) {
-    struct slot *slot = step_output(step_of(&call->base), output);
+oph_error *kernel_confirm_output(struct call *call, int64_t output, int32_t rank,
+                                 const int64_t *shape) {
+    const oph_tensor *tensor = call->base.outputs[output];
     size_t bytes = 0;
-    /* A dynamic slot starts with a negative rank, so slot_resize would let the same one pass. */
-    if (!slot->is_dynamic || rank < 0) TRY(shape_bytes(slot->tensor.dtype, rank, shape, &bytes));
-    if (slot->is_dynamic) return slot_resize(slot, slot->tensor.dtype, rank, shape);
-    if (shape_equal(&slot->tensor, rank, shape)) return NULL;
+    TRY(shape_bytes(tensor->dtype, rank, shape, &bytes));
+    if (shape_equal(tensor, rank, shape)) return NULL;
     return error_fault(
         FAULT_SHAPE, OPH_INVALID_ARGUMENT, "the kernel gives %s the shape %s, but %s was inferred",
         ARGUMENT_TEXT(&call->site->op->signature.outputs, output), SHAPE_TEXT(rank, shape, NULL),
-        SHAPE_TEXT(slot->tensor.rank, slot->tensor.shape, NULL));
+        SHAPE_TEXT(tensor->rank, tensor->shape, NULL));
+}
+
+static oph_error *allocate_output(struct call *call, int64_t output, int32_t rank,
+                                  const int64_t *shape) {
+    struct slot *slot = step_output(step_of(&call->base), output);
+    /* A dynamic slot starts with a negative rank, so slot_resize would let the same one pass. */
+    if (!slot->is_dynamic || rank < 0) return kernel_confirm_output(call, output, rank, shape);
+    return slot_resize(slot, slot->tensor.dtype, rank, shape);
 }
 
 static void keep_resource(struct call *call, int64_t output, oph_resource *resource) {

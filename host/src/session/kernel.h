@@ -34,6 +34,10 @@ static inline bool output_is_reset_each_run(const struct slot *slot) {
 MUST_USE oph_error *kernel_init(struct step *step);
 void kernel_free(struct step *step);
 
+/* oph_allocate_output for an output whose shape was inferred, and so must be this one. */
+MUST_USE oph_error *kernel_confirm_output(struct call *call, int64_t output, int32_t rank,
+                                          const int64_t *shape);
+
 /* The kernel, with what its `slow_path_flags` call for. */
 oph_code kernel_run_checked(oph_call *base);
 

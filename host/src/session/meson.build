@@ -26,6 +26,7 @@ host_sources += files(
   'scan.c',
   'session.c',
   'session_run.c',
+  'shortcut.c',
   'slot.c',
   'state.c',
   'transfer.c',

@@ -80,15 +80,17 @@ static oph_error *renew_shared_buffer(const struct slot *slot, size_t capacity) 
     return error;
 }
 
+oph_error *slot_no_memory(int64_t output) {
+    return error_new(OPH_OUT_OF_MEMORY, "the embedder gave no memory for output %" PRId64, output);
+}
+
 static oph_error *use_destination(struct slot *slot) {
     const struct destination *destination = slot->destination;
     const oph_tensor *tensor = &slot->tensor;
     if (!destination->is_bound) {
         const struct thread_context *thread = slot->frame->thread;
         slot->tensor.data = thread->allocate_output(thread->user_data, destination->output, tensor);
-        if (tensor->data || !slot->bytes) return NULL;
-        return error_new(OPH_OUT_OF_MEMORY, "the embedder gave no memory for output %" PRId64,
-                         destination->output);
+        return tensor->data || !slot->bytes ? NULL : slot_no_memory(destination->output);
     }
     slot->tensor.data = destination->bound.data;
     if (slot_has_shape(slot, destination->bound.dtype, destination->bound.rank,

@@ -77,6 +77,9 @@ void slot_set_source(struct slot *slot, oph_value *source);
  * empty, a handle starts NULL, and numbers are undefined. */
 MUST_USE oph_error *slot_assign_buffer(struct slot *slot);
 
+/* The error for an output that the embedder's `allocate_output` answered with NULL. */
+COLD MUST_USE oph_error *slot_no_memory(int64_t output);
+
 /* slot_set_shape, and then slot_assign_buffer. */
 MUST_USE oph_error *slot_resize(struct slot *slot, oph_dtype dtype, int32_t rank,
                                 const int64_t *shape);

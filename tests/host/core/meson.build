@@ -12,6 +12,7 @@ core_tests = [
   'graph',
   'memory',
   'registry',
+  'repeated_calls',
   'runner',
   'running_op',
   'session',
