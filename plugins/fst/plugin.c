@@ -61,9 +61,12 @@ static const oph_op load_op = {
                  "shared_name: string = \"\", isymbols: path = \"\", osymbols: path = \"\", "
                  "ssymbols: path = \"\", acceptor: int = 0, keep_state_numbering: int = 0, "
                  "key: string = \"\", lexicon: int = 0>() -> (handle: resource<fst.Fst>)",
-    .doc = "Loads an FST from an OpenFst binary file or archive, AT&T text, an ARPA language model "
-           "or a lexicon, any of which may be gzipped. The symbol files, `acceptor` and "
-           "`keep_state_numbering` mean what fstcompile's flags do.",
+    .doc = "Loads an FST from an OpenFst binary file or archive, AT&T text, an ARPA language "
+           "model or a lexicon, any of which may be gzipped.\n\n"
+           "The symbol files, `acceptor` and `keep_state_numbering` mean what fstcompile's "
+           "flags do, and `isymbols` and `osymbols` replace a binary FST's tables. `key` "
+           "chooses an FST of a .far archive that has several. Set `lexicon` to 1 for a lexicon "
+           "whose first line starts with two numbers, as AT&T text does.",
     .compute = compute_load,
     .samples = load_samples,
 };
@@ -73,8 +76,9 @@ static const oph_op transition_op = {
     .signature = "OpenFstTransition<backoff_label: int = -1, miss_score: float = inf>"
                  "(handle: resource<fst.Fst>, states: int32[N], inputs: int32[N]) "
                  "-> (new_states: int32[N], scores: float32[N], output_labels?: int32[N])",
-    .doc = "Follows the first arc with each input label. Scores are costs. Label 0 stays in place, "
-           "and a miss gives state -1.",
+    .doc = "Follows the first arc with each input label. Scores are costs. Label 0 stays in "
+           "place with the score and output 0, even if the state has epsilon arcs. A miss, "
+           "label -1 or state -1 gives state -1, `miss_score` and the output -1.",
     .compute = compute_transition,
     .infer = check_backoff_label,
     .samples = transition_samples,
@@ -85,8 +89,9 @@ static const oph_op arcs_op = {
     .signature = "OpenFstArcs(handle: resource<fst.Fst>, states: int32[N], inputs: int32[N]) "
                  "-> (parent: int32[M], new_states: int32[M], scores: float32[M], "
                  "output_labels: int32[M])",
-    .doc = "Gives every arc with each input label, epsilon arcs included. `parent` is the index of "
-           "the item that an arc belongs to.",
+    .doc = "Gives every arc with each input label, by item and then in the file's order. Label "
+           "0 matches the epsilon arcs. `parent` is the index of the item that an arc belongs "
+           "to.",
     .compute = compute_arcs,
     .samples = arcs_samples,
 };
@@ -108,9 +113,9 @@ static const oph_op epsilon_closure_op = {
     .signature = "OpenFstEpsilonClosure(handle: resource<fst.Fst>, states: int32[N]) "
                  "-> (parent: int32[M], new_states: int32[M], scores: float32[M], "
                  "output_labels?: int32[M, ?])",
-    .doc =
-        "Gives each state itself and then all that its input epsilons lead to, with the cost and "
-        "the output labels of the cheapest path there. A negative cycle is an error.",
+    .doc = "Gives each state itself and then, once each, all that its input epsilons lead to, "
+           "with the cost and the output labels, padded with 0, of the cheapest path there. A "
+           "negative cycle is an error.",
     .compute = compute_epsilon_closure,
     .samples = states_samples,
 };
@@ -146,7 +151,8 @@ static const oph_op scores_op = {
     .signature = "OpenFstScores<num_labels: int, backoff_label: int = -1, miss_score: float = inf>"
                  "(handle: resource<fst.Fst>, states: int32[N]) "
                  "-> (scores: float32[N, num_labels])",
-    .doc = "Gives OpenFstTransition's score for every label below num_labels, from each state.",
+    .doc = "Gives in column k OpenFstTransition's score for the label k, for every label below "
+           "num_labels, from each state.",
     .compute = compute_scores,
     .infer = check_scores_attributes,
     .samples = scores_samples,
@@ -156,7 +162,8 @@ static const oph_op symbols_to_labels_op = {
     .size = sizeof(oph_op),
     .signature = "OpenFstSymbolsToLabels<table: string = \"input\">"
                  "(handle: resource<fst.Fst>, symbols: string[*S]) -> (labels: int32[*S])",
-    .doc = "Looks strings up in the \"input\" or \"output\" symbol table. An unknown one gives -1.",
+    .doc = "Looks strings up in the \"input\" or \"output\" symbol table. An unknown one gives "
+           "-1. An acceptor's only table serves as both.",
     .compute = compute_symbols_to_labels,
     .infer = check_table_attribute,
     .samples = symbols_samples,
@@ -166,7 +173,8 @@ static const oph_op labels_to_symbols_op = {
     .size = sizeof(oph_op),
     .signature = "OpenFstLabelsToSymbols<table: string = \"output\">"
                  "(handle: resource<fst.Fst>, labels: int32[*S]) -> (symbols: string[*S])",
-    .doc = "Names labels from the \"input\" or \"output\" symbol table. An unknown one gives \"\".",
+    .doc = "Names labels from the \"input\" or \"output\" symbol table. An unknown one gives "
+           "\"\". An acceptor's only table serves as both.",
     .compute = compute_labels_to_symbols,
     .infer = check_table_attribute,
     .samples = labels_samples,

@@ -119,13 +119,16 @@ static const oph_op equalize_adapt_hist = {
     .signature = "EqualizeAdaptHist<kernel_size?: ints, clip_limit: float = 0.01, nbins: int = 256>"
                  "(image: T) -> (equalized: F) "
                  "where T: uint8 | uint16 | float32 | float64, F: float32 | float64",
-    .doc = "Raises local contrast by contrast-limited adaptive histogram equalisation (CLAHE), as "
-           "scikit-image's exposure.equalize_adapthist does.\n\n"
-           "The image is [H, W], [H, W, 3] or [H, W, 4]; floats must lie in [-1, 1]. The result "
-           "has no alpha, and is float32 for a float32 image and otherwise float64. kernel_size is "
-           "the size of a tile, as one number or as height and width; the default is an eighth of "
-           "the image. clip_limit is the largest share of a tile that one of the nbins bins may "
-           "hold; 0 is no limit.",
+    .doc = "Raises local contrast by contrast-limited adaptive histogram equalisation (CLAHE), "
+           "as scikit-image's exposure.equalize_adapthist does.\n\n"
+           "The image is [H, W], [H, W, 3] or [H, W, 4]; floats must lie in [-1, 1]. Of a "
+           "colour, only the V of HSV changes. The result runs from 0 to 1, has no alpha, and "
+           "is float32 for a float32 image and otherwise float64.\n\n"
+           "kernel_size is the size of a tile, as one number or as height and width, with at "
+           "most 2^28 pixels; the default is an eighth of the image. clip_limit is the largest "
+           "share of a tile that one of the nbins bins may hold; more gives more contrast, but "
+           "0 or 1 is no limit. nbins is at most 65,536. Scratch memory is 4 bytes a pixel, and "
+           "for each thread the maps of two rows of tiles.",
     .compute = compute,
     .infer = infer,
     .samples = "[{\"inputs\": {\"image\": [[0.1, 0.5, 0.2], [0.9, 0.3, 0.4]]}},"

@@ -81,8 +81,31 @@ const oph_op decode_op = {
     .signature = "OpenFstDecode<" DECODE_ATTRIBUTES ">(handle: resource<fst.Fst>, "
                  "log_probs: float32[B, T, V], lengths?: L[B], " WORD_INPUTS
                  ") -> (" DECODE_OUTPUTS("B") ") where L: int32 | int64",
-    .doc = "Finds each item's cheapest path through the graph by beam search, and gives its output "
-           "labels. Column k scores the input label k + label_offset.",
+    .doc = "Finds each item's cheapest path through the graph by beam search, and gives its "
+           "output labels, or words, padded with 0. Column k scores the input label k + "
+           "label_offset, and a label with no column is an error. A path costs its weights "
+           "minus `acoustic_scale` times its scores. Frames past an item's `lengths` are not "
+           "read.\n\n"
+           "`beam`, `max_active` and `min_active` are as in Kaldi's FasterDecoder. `min_active` "
+           "is 20 by default, but 0 if `max_active` or the graph's states are at most 20, where "
+           "it would switch `beam` off. `ctc_blank` is the blank's column. `nbest` asks for up "
+           "to 256 distinct word sequences within the beam, best first; a missing one costs "
+           "infinity.\n\n"
+           "`lm_weight` multiplies the costs of `lm`, which are natural logarithms; "
+           "Flashlight's weight is this times ln 10. `word_bonus` is taken off the cost of each "
+           "word, and so are `boosts` for the words of `boosted_labels`, where 0 is padding. "
+           "`unknown_cost` is for a word that `lm` lacks: by default the cost of its `<unk>` or "
+           "`<UNK>`, or else infinity. `backoff_label` is the input label of its backoff arcs, "
+           "such as that of `#0` in Kaldi's G.fst.\n\n"
+           "If no path ends in a final state, `reached_final` is false and the best unfinished "
+           "one is given. If none reads all the frames, the cost is infinity. `frames` has the "
+           "frame at which each word is output, padded with -1: in a text lexicon, where its "
+           "last token begins, and on an epsilon arc, the frame before. `start_frames` has the "
+           "first frame after the word before at which the path leaves a state, which in a text "
+           "lexicon is where the word starts.\n\n"
+           "Weights may be negative. A cycle of input epsilons that costs less than -1e-6 is an "
+           "error, as is a weight that is NaN or -infinity, or a score that is NaN or "
+           "+infinity.",
     .compute = compute_decode,
     .infer = check_decode_arguments,
     .samples = samples,

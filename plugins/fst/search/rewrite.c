@@ -227,9 +227,9 @@ const oph_op rewrite_op = {
     .size = sizeof(oph_op),
     .signature = "OpenFstRewrite<token_type: string = \"byte\">(handle: resource<fst.Fst>, "
                  "texts: string[N]) -> (results: string[N], costs: float32[N])",
-    .doc =
-        "Gives the cheapest output for each text, or \"\" and infinity if it has no path. Labels "
-        "are a \"byte\", a \"utf8\" character or a \"symbol\".",
+    .doc = "Gives the cheapest output for each text, or \"\" and infinity if it has no path. "
+           "Labels on both sides are a \"byte\", a \"utf8\" character or a \"symbol\" between "
+           "spaces. A text that leads to a negative cycle is an error.",
     .compute = compute_rewrite,
     .infer = check_token_type,
     .samples = samples,

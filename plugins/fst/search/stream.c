@@ -192,7 +192,8 @@ const oph_op decode_chunk_op = {
                  "log_probs: float32[1, T, V], is_last?: bool[], " WORD_INPUTS
                  ") -> (" DECODE_OUTPUTS("1") ", settled?: int32[1])",
     .doc = "OpenFstDecode for an utterance that comes in chunks. It gives the best path so far; "
-           "with is_last it gives the final result, and the next chunk begins a new utterance.",
+           "with is_last it gives the final result, and the next chunk begins a new utterance. "
+           "`settled` counts the first words, which no later frame can change.",
     .compute = compute_decode_chunk,
     .infer = check_decode_arguments,
     .samples = samples,
