@@ -1,4 +1,35 @@
-"""Accounts for each block of a page, by the rules in docs/contributing.md."""
+"""Accounts for each block of a page. One that no rule covers fails the test.
+
+Each page gets one shell, in a new folder that holds the example folders as a checkout does, with
+the installed tree on its paths. The words after a block's opening fence say what it is:
+
+    sh                   Runs each command, which must succeed.
+    console              Runs each command after a `$`, and compares its output with what follows.
+    python               Runs it. Its output must be what the comments on its `print` lines say, or
+                         else the `text output` block that follows.
+    LANGUAGE file=NAME   Writes it to that file, for the commands that follow.
+    LANGUAGE shows=NAME  Finds its lines in a file that the page's commands made.
+    LANGUAGE from=PATH   Finds its lines in a file of the checkout that the tests use. A whole
+                         Python file is run too.
+    sh run-by=PATH,...   Checks that one of these tests or scripts has each command. This is for
+                         those that build or install ophost itself.
+    text signature       Checks that each signature is a shipped op's, or that the host accepts it.
+    text usage           Checks a synopsis against the command's `--help`.
+    text grammar         Passes over it, as over a `text diagram`.
+
+A block that runs may also have these words:
+
+    status=1             Its last command exits with that status.
+    needs=NAME,...       It is skipped, and says so, without that program. `full` and `gpu` stand
+                         for pytest's options. Python that imports a framework needs `full` anyway.
+    device=mock          It runs on the test device wherever it says `cuda`.
+
+In output that a page shows, `...` stands for any text in a line, or by itself for any lines. A
+comment `<!-- setup: COMMANDS -->` runs commands that would only distract a reader, and `$CHECKOUT`
+is the real checkout. After `ophost serve ... &`, the test waits until the server listens, on a free
+port that replaces the page's own. A sample that uses Ray must quote a file that
+tests/host/python/test_ray.py runs, since that test keeps its cluster on loopback.
+"""
 
 import functools
 import json
@@ -12,7 +43,7 @@ from pathlib import Path
 from .pages import Block
 from .shell import Shell, is_whole
 
-RULES = 'see "Samples in the docs" in docs/contributing.md'
+RULES = "see the top of tests/docs/samples.py"
 MARKS = {"file", "from", "shows", "run-by", "status", "needs", "device"}
 MARKS |= {"output", "signature", "usage", "grammar", "diagram"}
 FRAMEWORKS = re.compile(r"^\s*(import|from) \S*(torch|tensorflow|keras)", re.MULTILINE)
