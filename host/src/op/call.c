@@ -16,6 +16,7 @@ void workspace_free(struct workspace *workspace) {
 static struct workspace *claim(struct call *call) {
     struct workspace *workspace = call->workspace;
     if (workspace->user == call && workspace->user_round == workspace->round) return workspace;
+    call->has_used_workspace = true;
     workspace->user = call;
     workspace->user_round = workspace->round;
     scratch_reset(&workspace->scratch, workspace->budget);

@@ -47,6 +47,7 @@ struct call {
     /* Zero, or CALL_REFUSED once the host has refused it something. It is read after each kernel,
      * so it lies beside the fields of `base` that every kernel reads. */
     oph_code refusal;
+    bool has_used_workspace; /* for an owner who starts a new round only when it must */
     oph_call base;
     struct float_mode mode; /* the thread's before the callback */
     struct workspace *workspace;

@@ -26,8 +26,9 @@ oph_error *oph_caller_create(oph_session *session, const oph_caller_options *opt
     oph_caller_options ours;
     TRY(SIZED_READ(oph_caller_options, &ours, options));
     if (ours.allocate_output) TRY(session_check_host_outputs(session));
-    oph_caller *caller = host_allocate(session->arena.host, sizeof *caller);
+    oph_caller *caller = host_allocate_data(session->arena.host, sizeof *caller);
     NEED(caller);
+    *caller = (oph_caller){0};
     oph_error *error =
         plan_cache_acquire(session, ours.output_names, ours.output_count, &caller->cached_plan);
     if (error) {
@@ -116,8 +117,9 @@ oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, 
     if (output_count) REQUIRE(outputs);
     if (!output_count) outputs = NULL;
 
-    oph_runner *first = runner_pool_try_first(&caller->runners);
     struct shortcut *shortcut = caller->shortcut;
+    if (shortcut) shortcut_prefetch(shortcut);
+    oph_runner *first = runner_pool_try_first(&caller->runners);
     if (!first || !shortcut || !(outputs || caller->allocate_output) ||
         !shortcut_bind(shortcut, first, inputs, outputs))
         return call_through_frame(caller, first, inputs, outputs, user_data);

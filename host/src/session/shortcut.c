@@ -76,6 +76,7 @@ void shortcut_record(struct shortcut *shortcut, const oph_runner *runner) {
     }
     shortcut->compute = step->compute;
     shortcut->call = step->call;
+    shortcut->call.has_used_workspace = false;
     shortcut->call.outputs = &hooks;
     shortcut->call.base.inputs = arguments;
     shortcut->call.base.outputs = arguments + step->planned->input_count;
@@ -89,7 +90,9 @@ oph_error *shortcut_finish(struct shortcut *shortcut, oph_runner *runner, oph_co
         error = location_error(&call->site->location, call_error(call, code));
     else if ((code = stop_check(&runner->stop)))
         error = stop_error(&runner->stop, code);
-    else
+    else if (workspace->scratch.has_outgrown)
         error = scratch_settle(&workspace->scratch, workspace->budget);
+    workspace->round++;
+    call->has_used_workspace = false;
     return error ? run_recover(runner, error) : NULL;
 }

@@ -12,7 +12,7 @@ struct shortcut {
     oph_code (*compute)(oph_call *call); /* NULL until a call has been recorded */
     struct call call;
     /* The caller's inputs and then its outputs. The call's arrays and the shapes follow them. */
-    oph_tensor tensors[];
+    _Alignas(CACHE_LINE_BYTES) oph_tensor tensors[];
 };
 
 /* Gives NULL if the pool's plan can have none. Free it with host_free. */
@@ -21,9 +21,15 @@ MUST_USE oph_error *shortcut_create(const struct runner_pool *pool, struct short
 /* After a run that succeeded. It keeps an earlier call if this one needed more than its kernel. */
 void shortcut_record(struct shortcut *shortcut, const oph_runner *runner);
 
-/* The end of a call in which the kernel failed, or after which the runner has work to do. */
-COLD MUST_USE oph_error *shortcut_finish(struct shortcut *shortcut, oph_runner *runner,
-                                         oph_code code);
+/* The end of a call that failed, was cancelled or used the workspace. */
+MUST_USE oph_error *shortcut_finish(struct shortcut *shortcut, oph_runner *runner, oph_code code);
+
+/* Asks for what a call of a small op reads, so that those lines come while the runner's does. */
+static inline void shortcut_prefetch(const struct shortcut *shortcut) {
+    __builtin_prefetch(shortcut);
+    for (size_t line = 0; line < 3; line++)
+        __builtin_prefetch((const char *)shortcut->tensors + line * CACHE_LINE_BYTES);
+}
 
 /* Points the shortcut at a call's memory, and says whether it is like the recorded call. */
 static inline bool shortcut_bind(struct shortcut *shortcut, oph_runner *runner,
@@ -45,8 +51,6 @@ MUST_USE static inline oph_error *shortcut_run(struct shortcut *shortcut, oph_ru
                                                void *(*allocate)(void *user_data, int64_t output,
                                                                  const oph_tensor *like),
                                                void *user_data) {
-    struct workspace *workspace = &runner->thread.workspace;
-    workspace->round++;
     oph_tensor *outputs = shortcut->tensors + runner->input_count;
     for (int64_t i = 0; allocate && i < runner->output_count; i++) {
         outputs[i].data = NULL;
@@ -54,7 +58,7 @@ MUST_USE static inline oph_error *shortcut_run(struct shortcut *shortcut, oph_ru
             return shortcut_finish(shortcut, runner, call_fail(&shortcut->call, slot_no_memory(i)));
     }
     oph_code code = call_outcome(&shortcut->call, shortcut->compute(&shortcut->call.base));
-    if (UNLIKELY(code || stop_is_possible(&runner->stop) || workspace->scratch.has_outgrown))
+    if (UNLIKELY(code || stop_is_possible(&runner->stop) || shortcut->call.has_used_workspace))
         return shortcut_finish(shortcut, runner, code);
     return NULL;
 }
