@@ -3,8 +3,8 @@
 #ifndef OPHOST_TORCH_DECLARATIONS_H
 #define OPHOST_TORCH_DECLARATIONS_H
 
-/* Release 2.13, in the form of TORCH_ABI_VERSION. PyTorch keeps to that release's conventions. */
-#define NEEDED_ABI_VERSION (UINT64_C(2) << 56 | UINT64_C(13) << 48)
+/* Release 2.11, in the form of TORCH_ABI_VERSION. PyTorch keeps to that release's conventions. */
+#define NEEDED_ABI_VERSION (UINT64_C(2) << 56 | UINT64_C(11) << 48)
 
 /* clang-format off */
 
@@ -27,9 +27,7 @@
     X(AOTITorchError, aoti_torch_library_init_impl, \
       (const char *, const char *, const char *, uint32_t, TorchLibraryHandle *)) \
     X(AOTITorchError, torch_delete_list, (StableListHandle)) \
-    X(AOTITorchError, torch_delete_stable_ivalue, (StableIValue *)) \
     X(AOTITorchError, torch_delete_string, (StringHandle)) \
-    X(const char *, torch_exception_get_what_without_backtrace, (void)) \
     X(AOTITorchError, torch_from_blob, \
       (void *, int64_t, const int64_t *, const int64_t *, int64_t, int32_t, int32_t, int32_t, \
        AtenTensorHandle *, int32_t, const uint8_t *, int64_t, void (*)(void *, void *), void *)) \
@@ -42,9 +40,12 @@
     X(AOTITorchError, torch_list_push_back, (StableListHandle, StableIValue)) \
     X(AOTITorchError, torch_list_size, (StableListHandle, size_t *)) \
     X(AOTITorchError, torch_new_list_reserve_size, (size_t, StableListHandle *)) \
-    X(AOTITorchError, torch_new_stable_ivalue, (StableIValue **)) \
     X(AOTITorchError, torch_string_c_str, (StringHandle, const char **)) \
     X(AOTITorchError, torch_string_length, (StringHandle, size_t *))
+
+/* Those of release 2.13, which the bridge can do without. */
+#define TORCH_LATER_FUNCTIONS(X) \
+    X(const char *, torch_exception_get_what_without_backtrace, (void))
 
 /* clang-format on */
 

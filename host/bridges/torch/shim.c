@@ -20,7 +20,7 @@ static bridge_error *find(void *library, const char *name, void *out_function) {
     void *symbol = dlsym(library, name);
     memcpy(out_function, &symbol, sizeof symbol);
     if (symbol) return NULL;
-    return oph_bridge_error(OPH_UNSUPPORTED, "this PyTorch has no %s; ophost needs 2.13 or later",
+    return oph_bridge_error(OPH_UNSUPPORTED, "this PyTorch has no %s; ophost needs 2.11 or later",
                             name);
 }
 
@@ -29,6 +29,13 @@ bridge_error *shim_open(const char *path) {
     if (!library) return oph_bridge_error(OPH_NOT_FOUND, "PyTorch has not loaded %s", path);
 #define FIND(result, name, parameters) BRIDGE_TRY(find(library, #name, &shim.name));
     TORCH_FUNCTIONS(FIND)
+#define FIND_IF_THERE(result, name, parameters)                                                    \
+    oph_bridge_error_release(find(library, #name, &shim.name));
+    TORCH_LATER_FUNCTIONS(FIND_IF_THERE)
+    /* As for PyTorch itself, an allocator that replaces C++'s for the whole process goes first. */
+    void *allocator = dlsym(RTLD_DEFAULT, "_ZdlPv") ? RTLD_DEFAULT : library;
+    BRIDGE_TRY(find(allocator, "_ZnwmRKSt9nothrow_t", &shim.new_box));
+    BRIDGE_TRY(find(allocator, "_ZdlPv", &shim.delete_box));
     for (int i = 0; i < DTYPE_COUNT; i++) {
         their_dtypes[i] = NO_DTYPE;
         if (!dtype_is_plain(dtype_table[i].dtype)) continue;
@@ -45,6 +52,9 @@ bridge_error *shim_open(const char *path) {
 }
 
 bridge_error *shim_error(void) {
+    if (!shim.torch_exception_get_what_without_backtrace)
+        return oph_bridge_error(OPH_FAILED, "PyTorch refused a request of the bridge's, such as "
+                                            "one for memory, and has logged why");
     return oph_bridge_error(OPH_FAILED, "%s", shim.torch_exception_get_what_without_backtrace());
 }
 

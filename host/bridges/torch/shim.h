@@ -24,7 +24,13 @@ static inline void *pointer_in(StableIValue value) {
 
 /* NOLINTNEXTLINE(*-macro-parentheses) */
 #define FIELD(result, name, parameters) result(*name) parameters;
-extern struct shim { TORCH_FUNCTIONS(FIELD) } shim;
+extern struct shim {
+    TORCH_FUNCTIONS(FIELD)
+    TORCH_LATER_FUNCTIONS(FIELD) /* or NULL */
+    /* C++'s `new(std::nothrow)` and `delete`, which own the box of an optional value. */
+    void *(*new_box)(size_t bytes, const void *nothrow);
+    void (*delete_box)(void *box);
+} shim;
 #undef FIELD
 
 /* Fills `shim` from PyTorch's library at `path`, which is loaded already. Call it once, first. */

@@ -69,7 +69,7 @@ static void release_item(enum form form, StableIValue item) {
 static void release(struct type type, StableIValue boxed) {
     StableIValue value = boxed;
     if (!unbox(type, &value)) return;
-    if (type.is_optional) shim.torch_delete_stable_ivalue(pointer_in(boxed));
+    if (type.is_optional) shim.delete_box(pointer_in(boxed));
     if (!type.is_list) {
         release_item(type.form, value);
         return;
@@ -238,8 +238,9 @@ static bridge_error *write_result(struct call *call, int64_t position, struct ty
     } else if (!type.is_optional) {
         *result = take_output(call, position);
     } else if (call->outputs[position]) {
-        StableIValue *box = NULL;
-        SHIM_TRY(torch_new_stable_ivalue(&box));
+        static const char nothrow;
+        StableIValue *box = shim.new_box(sizeof *box, &nothrow);
+        if (!box) return oph_bridge_no_memory();
         *box = take_output(call, position);
         *result = (uintptr_t)box;
     }

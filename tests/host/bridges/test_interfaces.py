@@ -56,6 +56,7 @@ def test_the_declarations_of_torch(root, tmp_path):
     command = ["c++", "-std=c++17", f"-isystem{headers}", HERE / "torch_declarations.cc"]
     lists = root / "host/bridges/torch/declarations.h"
     check_declarations(command, lists, tmp_path, "(uint32_t *)", "(uint64_t *)")
+    subprocess.run([*command, "-DLATER", "-fsyntax-only", f"-I{lists.parent}"], check=True)
 
 
 @pytest.fixture(scope="module")

@@ -2,11 +2,15 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <torch/csrc/stable/c/shim.h>
-
 #include "declarations.h"
 
-static_assert(NEEDED_ABI_VERSION == TORCH_VERSION_2_13_0);
+// This hides what came after the oldest release that the bridge serves.
+#ifndef LATER
+#define TORCH_TARGET_VERSION NEEDED_ABI_VERSION
+#endif
+#include <torch/csrc/stable/c/shim.h>
+
+static_assert(NEEDED_ABI_VERSION == TORCH_VERSION_2_11_0);
 static_assert(std::is_same_v<AOTITorchError, int32_t> && AOTI_TORCH_SUCCESS == 0);
 static_assert(std::is_same_v<StableIValue, uint64_t>);
 static_assert(std::is_pointer_v<AtenTensorHandle> && std::is_pointer_v<StableListHandle> &&
@@ -15,3 +19,6 @@ static_assert(std::is_pointer_v<AtenTensorHandle> && std::is_pointer_v<StableLis
 #define FUNCTION(result, name, parameters)                                                         \
     static_assert(std::is_same_v<decltype(name), result parameters>, #name " differs");
 TORCH_FUNCTIONS(FUNCTION)
+#if TORCH_FEATURE_VERSION >= (2ULL << 56 | 13ULL << 48)
+TORCH_LATER_FUNCTIONS(FUNCTION)
+#endif
