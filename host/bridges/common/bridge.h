@@ -133,6 +133,12 @@ static inline const oph_argument_info *bridge_argument_at(const oph_argument_inf
 /* An address that all the ids of one resource share while it lives; NULL if `id` is no live id. */
 const void *oph_bridge_identify_resource(const oph_tensor *id);
 
+/* The handle behind a live id, which the caller releases. */
+bridge_error *oph_bridge_find_handle(int64_t id, oph_value **out_handle);
+
+/* Another id of the same resource, which lasts until oph_bridge_release_handle. */
+bridge_error *oph_bridge_copy_id(int64_t id, int64_t *out_id);
+
 /* ---- Nodes ---- */
 
 enum {

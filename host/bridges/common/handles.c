@@ -1,6 +1,7 @@
 /* The table of handle ids. Ids only grow, so it stays sorted. */
 #include "handles.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,6 +102,18 @@ const char *handles_explain(int64_t id) {
                         "tensor that owned it has gone; load the resource again"
                       : "was not issued in this process; pass the output of the op that makes the "
                         "resource, not a saved or invented number";
+}
+
+bridge_error *oph_bridge_find_handle(int64_t id, oph_value **out_handle) {
+    if ((*out_handle = handles_find(id))) return NULL;
+    return oph_bridge_error(OPH_INVALID_ARGUMENT, "the handle id %" PRId64 " %s", id,
+                            handles_explain(id));
+}
+
+bridge_error *oph_bridge_copy_id(int64_t id, int64_t *out_id) {
+    oph_value *handle = NULL;
+    BRIDGE_TRY(oph_bridge_find_handle(id, &handle));
+    return handles_issue(handle, NULL, NULL, out_id);
 }
 
 /* Called without the lock, since a resource's destructor may take long or use a bridge. */

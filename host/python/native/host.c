@@ -228,6 +228,13 @@ PyObject *host_at(PyObject *Py_UNUSED(module), PyObject *address) {
     return Py_NewRef((PyObject *)self); /* one more, so that it never releases the host */
 }
 
+/* Takes over the oph_value at an address. */
+static PyObject *host_adopt_value(Host *self, PyObject *address) {
+    oph_value *native = PyLong_AsVoidPtr(address);
+    if (!native) return PyErr_Occurred() ? NULL : PyErr_NoMemory();
+    return value_wrap(self, native);
+}
+
 static PyObject *host_load_graph(Host *self, PyObject *arguments) {
     const char *path = NULL;
     if (!PyArg_ParseTuple(arguments, "y", &path)) return NULL;
@@ -293,6 +300,7 @@ static PyMethodDef host_methods[] = {
     METHOD("restore_plugin", host_restore_plugin, METH_VARARGS),
     METHOD("clear_container", host_clear_container, METH_VARARGS),
     METHOD("ledger", host_ledger, METH_NOARGS),
+    METHOD("adopt_value", host_adopt_value, METH_O),
     METHOD("load_graph", host_load_graph, METH_VARARGS),
     METHOD("parse_graph", host_parse_graph, METH_VARARGS),
     METHOD("plan_call", host_plan_call, METH_VARARGS),

@@ -1,30 +1,25 @@
 """Runs plugins inside PyTorch."""
 
+import dataclasses
+import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-import torch
-
-from . import _native
 from ._bridges import common as _bridges
 from ._bridges.common import clear_container, ledger, release, release_all, reset_states
 from ._bridges.library import BridgedLibrary
-from ._bridges.torch_arguments import bind
+from ._bridges.torch_autocast import register_autocast
 from ._bridges.torch_autograd import register_autograd
-from ._bridges.torch_export import export, note_origin, register_export
-from ._bridges.torch_op import (
-    PLAIN_TYPES,
-    Operator,
-    bridge,
-    flatten,
-    is_transformed,
-    needs_strings,
-    operators,
-)
+from ._bridges.torch_export import register_export
+from ._bridges.torch_function import Function, make_function, make_refusal
+from ._bridges.torch_handles import register_handles
+from ._bridges.torch_modules import watch_modules
+from ._bridges.torch_op import Operator, bridge, kept_names, needs_strings, operators
+from ._bridges.torch_vmap import register_vmap
 from ._runtime.schema import Schema
-from ._runtime.workers import Isolated, worker_for
-from ._values.errors import error_for
+from ._runtime.workers import Isolated, WorkerOptions, worker_for
+from ._values.copying import Shared
+from ._values.errors import Error, error_for
 from ._values.locks import Locked
 from ._values.paths import PathLike
 
@@ -38,7 +33,7 @@ __all__ = [
     "reset_states",
 ]
 
-_CONSTANTS = frozenset([bool, int, float, str, type(None)])  # no derivative can hide in one
+globals().update(kept_names)
 
 _loading = Locked()
 _libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
@@ -51,7 +46,10 @@ def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> "OpLibra
     """
     with _loading.lock:
         bridge()
-        return _library_of(_bridges.load_plugin(plugin, worker_for(isolated)))
+        library = _library_of(_bridges.load_plugin(plugin, worker_for(isolated)))
+        if plugin == (library.domain or "std"):
+            library._source = str(plugin)
+        return library
 
 
 def _library_of(plugin: _bridges.Plugin) -> "OpLibrary":
@@ -66,90 +64,80 @@ def _operator_for(plugin: _bridges.Plugin, schema: Schema) -> Operator:
         key = schema.full_name, schema.since
         if key not in operators:
             operators[key] = operator = Operator(plugin, schema)
+            register_handles(operator)
             register_autograd(operator, _operator_for)
+            register_autocast(operator)
+            register_vmap(operator)
             register_export(operator)
+            operator.function = _finish(plugin, schema, make_function(operator))
+            if operator.gives_handles:
+                watch_modules()
         return operators[key]
 
 
-class OpLibrary(BridgedLibrary):
+def _function_for(plugin: _bridges.Plugin, schema: Schema) -> Callable[..., Any]:
+    if needs_strings(schema):
+        return _finish(plugin, schema, make_refusal(schema))
+    return _operator_for(plugin, schema).function
+
+
+def _finish(plugin: _bridges.Plugin, schema: Schema, general: Any) -> Callable[..., Any]:
+    def reduce() -> tuple[Any, ...]:
+        return _unpickle_function, (_library_of(plugin), schema.full_name, schema.since)
+
+    general.__name__ = general.__qualname__ = schema.function_name
+    general.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
+    general.__reduce__ = reduce
+    return Function(general)
+
+
+class OpLibrary(BridgedLibrary, Shared):
     """The ops of one plugin, as snake_case functions, or by their own names as `library[name]`.
 
     Each function has its operator as `default`.
     """
 
     def __init__(self, plugin: _bridges.Plugin) -> None:
-        def make_function(schema: Schema) -> Callable[..., Any]:
-            is_usable = not needs_strings(schema)
-            function = _function(_operator_for(plugin, schema)) if is_usable else _refusal(schema)
-            function.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
-            return function
-
-        super().__init__(plugin, make_function)
-        self._isolated = plugin.worker or False
+        super().__init__(plugin, lambda schema: _function_for(plugin, schema))
+        self._plugin = plugin
+        self._source = plugin.path  # or its domain, if that has found it
+        for schema in plugin.schemas:  # a saved handle may name an older version
+            if schema.loads_resource:
+                _operator_for(plugin, schema)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Lets a module that has a library be copied and pickled."""
-        return partial(load_op_library, isolated=self._isolated), (self.path,)
+        worker = self._plugin.worker and dataclasses.asdict(self._plugin.worker)
+        one_op = next(iter(self._functions), "")
+        return _unpickle_library, (self._source, self.domain or "std", one_op, worker)
 
 
-def _refusal(schema: Schema) -> Callable[..., Any]:
-    def refuse(*arguments: Any, **keywords: Any) -> Any:
-        raise error_for("unsupported", f"{schema.full_name} needs strings, and PyTorch has none")
-
-    return refuse
+# ---- What pickles call. The names and the parameters are kept for good. ----
 
 
-def _function(operator: Operator) -> Callable[..., Any]:
-    schema, direct, public = operator.schema, operator.direct, operator.overload
-    plain_types = PLAIN_TYPES - {type(None)}
-    # The numbers of arguments, and the keywords, that mean the same to the operator as to us.
-    is_plain = not schema.has_variadic_input and not schema.has_variadic_output
-    is_plain &= any(not output.is_optional for output in schema.outputs)
-    required = [index + 1 for index, item in enumerate(schema.inputs) if not item.is_optional]
-    counts = set(range(max(required, default=1), len(schema.inputs) + 1) if is_plain else ())
-    plain_keywords = {
-        item.keyword for item in operator.plain_attributes if item.kind != _native.ATTRIBUTE_PATH
-    }
-    float_kinds = _native.ATTRIBUTE_FLOAT, _native.ATTRIBUTE_FLOATS
-    takes_floats = any(item.kind in float_kinds for item in schema.attributes)
-    has_optional_outputs = bool(operator.switches)
-
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        if is_transformed() or len(arguments) not in counts:
-            return _call(operator, arguments, keywords)
-        target = direct
-        for argument in arguments:
-            if type(argument) not in plain_types:
-                if not isinstance(argument, torch.Tensor):
-                    return _call(operator, arguments, keywords)
-                target = public
-            elif argument.requires_grad and target is direct:
-                target = operator.differentiable
-        if not keywords:
-            results = target(*arguments)
-        elif keywords.keys() <= plain_keywords and (
-            not takes_floats or _CONSTANTS.issuperset(map(type, keywords.values()))
-        ):
-            results = target(*arguments, **keywords)
-        else:
-            return _call(operator, arguments, keywords)
-        return _present(schema, results) if has_optional_outputs else results
-
-    call.default = operator.overload  # type: ignore[attr-defined]
-    return call
+def _unpickle_library(
+    source: str, domain: str, one_op: str, worker: dict[str, Any] | None
+) -> OpLibrary:
+    """A process has an op from one file only, so a plugin that it has loaded goes first."""
+    bridge()
+    for plugin in _bridges.loaded_plugins():
+        if plugin.find(one_op):
+            return _library_of(plugin)
+    isolated = worker is not None and WorkerOptions(**worker)
+    if source == domain or os.path.exists(source):
+        return load_op_library(source, isolated=isolated)
+    try:
+        return load_op_library(domain, isolated=isolated)
+    except Error as error:
+        message = f"the pickle needs {source}, which is gone; load that plugin first"
+        raise error_for("not found", message) from error
 
 
-def _call(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    call = bind(operator.schema, arguments, dict(keywords))
-    if torch.onnx.is_in_onnx_export():
-        return _present(operator.schema, export(operator, call))
-    results = flatten(operator.run(call))
-    if operator.schema.loads_resource and not torch.compiler.is_compiling():
-        note_origin(results[0], operator, call)
-    return _present(operator.schema, results)
-
-
-def _present(schema: Schema, results: Any) -> Any:
-    """One output comes alone, and several or variadic ones as a tuple."""
-    given = tuple(result for result in results if result is not None)
-    return given[0] if len(given) == 1 and not schema.has_variadic_output else given
+def _unpickle_function(library: OpLibrary, full_name: str, since: int) -> Callable[..., Any]:
+    for schema in library._plugin.schemas:
+        if (schema.full_name, schema.since) == (full_name, since):
+            newest = library._plugin.find(full_name)
+            return (
+                library[full_name] if schema is newest else _function_for(library._plugin, schema)
+            )
+    message = f"the pickle needs version {since} of {full_name}, which {library.path} lacks"
+    raise error_for("not found", message)

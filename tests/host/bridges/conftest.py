@@ -20,6 +20,11 @@ def derivatives_so(compile_plugin):
 
 
 @pytest.fixture(scope="session")
+def held_so(compile_plugin):
+    return compile_plugin(HERE / "held.c")
+
+
+@pytest.fixture(scope="session")
 def short_floats_so(compile_plugin):
     return compile_plugin(HERE.parent / "python/short_floats.c")
 

@@ -198,7 +198,7 @@ def test_a_gpu_tensor_is_refused_by_name(torch, example):
 
 def test_an_old_release_is_refused(torch, bridge, monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.9.1+cpu")
-    with pytest.raises(ophost.Error, match=r"needs PyTorch 2.13 or later, but this is 2.9.1\+cpu"):
+    with pytest.raises(ophost.Error, match=r"needs PyTorch 2.11 or later, but this is 2.9.1\+cpu"):
         bridge.bridge.__wrapped__()
 
 

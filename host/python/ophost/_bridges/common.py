@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _native
+from .._runtime.handles import Handle
 from .._runtime.resources import Ledger, read_ledger
 from .._runtime.schema import Schema
 from .._runtime.workers import WorkerOptions, prepare_worker, satisfies
@@ -48,6 +49,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "oph_bridge_host": (c_void_p,),
     "oph_bridge_host_at": (c_void_p, c_int64),
     "oph_bridge_release_handle": (c_int32, c_int64),
+    "oph_bridge_find_handle": (ERROR, c_int64, c_void_p),
+    "oph_bridge_copy_id": (ERROR, c_int64, c_void_p),
     "oph_bridge_release_all_handles": (None,),
     "oph_bridge_clear_container": (None, c_char_p),
     "oph_bridge_host_error": (ERROR, c_void_p),
@@ -205,6 +208,21 @@ def reset_states() -> None:
 
 
 # ---- Handles ----
+
+
+def find_handle(id: int) -> Handle:
+    """The handle behind a live id."""
+    address = c_void_p()
+    check(common().oph_bridge_find_handle(id, ctypes.byref(address)))
+    handle: Handle = host().adopt_value(address.value or 0)
+    return handle
+
+
+def copy_id(id: int) -> int:
+    """Another id of the same resource, which the caller ends."""
+    made = c_int64()
+    check(common().oph_bridge_copy_id(id, ctypes.byref(made)))
+    return made.value
 
 
 def release(handle: Any) -> bool:

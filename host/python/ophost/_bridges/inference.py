@@ -18,6 +18,18 @@ def infer(
     wanted: Sequence[bool],
 ) -> list[Type | None]:
     """Gives a type, or None, for each position. An input that is an array is a known constant."""
+    described = node_graph(schema, inputs, attributes, wanted).infer()
+    types = (Type(*type) for _, type, _ in described["outputs"])
+    return [next(types) if is_wanted else None for is_wanted in wanted]
+
+
+def node_graph(
+    schema: Schema,
+    inputs: Sequence[Type | Array | None],
+    attributes: Mapping[str, Any],
+    wanted: Sequence[bool],
+) -> _native.Graph:
+    """A graph of that one node."""
     graph = _native.Graph(host(), "node")
     graph.add_import(schema.domain, schema.since)
     names = schema.name_values([given is not None for given in inputs], wanted)
@@ -34,5 +46,4 @@ def infer(
         if item.name in attributes
     )
     graph.add_node((schema.domain, schema.name, None, *names, settings))
-    types = (Type(*type) for _, type, _ in graph.infer()["outputs"])
-    return [next(types) if is_wanted else None for is_wanted in wanted]
+    return graph

@@ -73,6 +73,8 @@ def _tensor(schema: Schema, formal: Argument, value: Any, dtypes: dict[Any, torc
     elements = ("int64",) if formal.resource else formal.elements
     if formal.variable in dtypes:
         elements = (str(dtypes[formal.variable]).removeprefix("torch."),)
+        if elements[0] not in formal.elements and "float32" in formal.elements:
+            elements = ("float32",)  # as autocast will make that tensor
     what = f'{schema.full_name}: input "{formal.name}"'
     if _holds_derivatives(value):
         raise ArgumentError(f"{what} is a list of tensors with derivatives; use torch.stack")

@@ -6,14 +6,11 @@ from typing import Any
 import torch
 
 from .. import _native
+from .._runtime.handles import has_changed
 from .._runtime.schema import Schema
 from .._values.errors import error_for
-from .torch_op import Call, Operator, flatten, operators
-
-
-def note_origin(handle: Any, operator: Operator, call: Call) -> None:
-    """Marks the result of a loading op with what it takes to write that op's node."""
-    handle._ophost_origin = ((operator.schema.full_name, operator.schema.since), call.attributes)
+from .torch_handles import Tracked, all_tracked, tracked
+from .torch_op import Call, Operator, flatten
 
 
 def register_export(operator: Operator) -> None:
@@ -64,22 +61,32 @@ def export(operator: Operator, call: Call) -> list[Any]:
         version=max(item.since for item in operator.plugin.schemas if item.domain == schema.domain),
     )
     for value in values:
-        value._ophost_origin = None  # type: ignore[attr-defined]
+        value._ophost_is_exported = True  # type: ignore[attr-defined]
     return [value for value, on in zip(values, call.wanted, strict=False) if on]
 
 
 def _export_handle(schema: Schema, handle: Any) -> Any:
     """An id means nothing in a file, so the graph gets the op that loaded the resource."""
-    if handle is not None and not hasattr(handle, "_ophost_origin"):
+    if handle is None or hasattr(handle, "_ophost_is_exported"):
+        return handle
+    known = tracked(handle) or _buffer_behind(handle)
+    if known is None or known.origin is None:
         raise error_for(
             "unsupported",
             f"cannot export {schema.full_name}: its handle is not from a loading op; pass the very "
             "tensor that one gave, or make the resource inside the model",
         )
-    if handle is None or handle._ophost_origin is None:
-        return handle
-    key, attributes = handle._ophost_origin
-    return export(operators[key], Call([], attributes, (True,)))[0]
+    if has_changed(known.handle):
+        warnings.warn(f"a {known.type} has changed, but is exported as it was loaded", stacklevel=2)
+    return export(known.origin.operator, known.origin.call)[0]
+
+
+def _buffer_behind(handle: Any) -> Tracked | None:
+    """The exporter passes a module's attributes as they are, but a fake for each buffer."""
+    if not hasattr(handle, "fake_mode"):
+        return None
+    fake_of = handle.fake_mode.fake_tensor_converter._get_memo
+    return next((known for known in all_tracked() if fake_of(known.tensor) is handle), None)
 
 
 def _onnx_attribute(kind: int, value: Any) -> Any:

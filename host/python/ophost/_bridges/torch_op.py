@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from ctypes import CDLL, c_char_p, c_int64, c_void_p
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch.autograd import forward_ad
@@ -19,7 +19,7 @@ from . import common as _bridges
 from .inference import infer
 from .torch_caches import note_traced
 
-OLDEST_RELEASE = (2, 13)
+OLDEST_RELEASE = (2, 11)
 
 # Each op is here too, with no autograd. That kernel is in Python, and costs more than the op.
 DIRECT_NAMESPACE = "_ophost_direct"
@@ -27,6 +27,10 @@ DIRECT_NAMESPACE = "_ophost_direct"
 PLAIN_TYPES = frozenset([torch.Tensor, torch.nn.Parameter, type(None)])
 
 operators: dict[tuple[str, int], "Operator"] = {}  # by the op's full name and version
+
+kept_names: dict[str, Callable[..., Any]] = {}
+
+_Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 _ATTRIBUTE_TYPES = {
     _native.ATTRIBUTE_INT: "int",
@@ -62,6 +66,24 @@ def _definitions(namespace: str) -> Any:
     return torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
+def kept_name(function: _Callable) -> _Callable:
+    """Pickles name the function as one of ophost.torch's, so its name and parameters are kept."""
+    function.__module__ = "ophost.torch"
+    kept_names[function.__name__] = function
+    return function
+
+
+def find_loaded(full_name: str, since: int) -> "Operator":
+    if (full_name, since) not in operators:
+        message = f"version {since} of {full_name} is not loaded; call load_op_library first"
+        raise error_for("not found", message)
+    return operators[full_name, since]
+
+
+def element_of(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
 def needs_strings(schema: Schema) -> bool:
     arguments = (*schema.inputs, *schema.outputs)
     return any(item.elements == ("string",) and not item.is_optional for item in arguments)
@@ -85,6 +107,7 @@ _is_dynamo_compiling, _is_tracing = torch.compiler.is_dynamo_compiling, torch._C
 _has_transforms = torch._C._are_functorch_transforms_active
 _has_dispatch_modes = torch._C._len_torch_dispatch_stack
 _has_function_modes = torch._C._is_torch_function_mode_enabled
+is_autocast = torch._C._is_any_autocast_enabled
 
 
 def is_transformed() -> Any:
@@ -119,6 +142,8 @@ class Result(NamedTuple):
 class Operator:
     """host/bridges/torch/stack.h describes the schema, which the two files must agree on."""
 
+    function: Callable[..., Any]  # what users call
+
     def __init__(self, plugin: _bridges.Plugin, schema: Schema) -> None:
         self.plugin, self.schema = plugin, schema
         self.namespace = re.sub(r"\W", "_", schema.domain, flags=re.ASCII) or "std"
@@ -140,8 +165,9 @@ class Operator:
         self.has_effect = schema.remembers or any(
             item.resource for item in (*schema.inputs, *schema.outputs)
         )
+        self.gives_handles = any(item.resource for item in schema.outputs)
         name = schema.function_name
-        if plugin.find(schema.full_name) is not schema:  # it serves as a gradient op
+        if plugin.find(schema.full_name) is not schema:  # a gradient op, or one that was saved
             name = f"_{name}_v{schema.since}"
         self.library = _definitions(self.namespace)
         self.overload = self._define(self.namespace, name)
@@ -180,7 +206,8 @@ class Operator:
             ) from None
         index = self.plugin.schemas.index(self.schema)
         names = (namespace.encode(), name.encode())
-        _bridges.check(bridge().oph_torch_implement(self.plugin.address, index, *names))
+        if namespace == DIRECT_NAMESPACE or not self.gives_handles:  # or see torch_handles.py
+            _bridges.check(bridge().oph_torch_implement(self.plugin.address, index, *names))
         torch.library.register_fake(qualified, self._fake, lib=library)
         if self.has_effect:
             ordered = torch._library.effects.EffectType.ORDERED
@@ -196,7 +223,7 @@ class Operator:
 
     def quickest(self, arguments: Sequence[Any]) -> Any:
         """What to call with these: `direct` only if nothing could want a derivative of the call."""
-        is_plain = not (is_transformed() or torch.is_grad_enabled())
+        is_plain = not (is_transformed() or torch.is_grad_enabled() or is_autocast())
         is_plain = is_plain and PLAIN_TYPES.issuperset(map(type, arguments))
         return self.direct if is_plain else self.overload
 
@@ -280,7 +307,7 @@ class Operator:
         shape = [size if isinstance(size, int) else str(size) for size in tensor.shape]
         sizes.update(zip(shape, tensor.shape, strict=True))
         dims = tuple(int(size) if str(size).isdigit() else size for size in shape)
-        return Type(str(tensor.dtype).removeprefix("torch."), dims)
+        return Type(element_of(tensor), dims)
 
     def _result(
         self,
