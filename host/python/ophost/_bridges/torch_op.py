@@ -99,7 +99,7 @@ def _attribute_type(attribute: Attribute) -> str:
 
 def flatten(values: Sequence[Any]) -> list[Any]:
     """From one value per argument, where a variadic one is a list, to one per position."""
-    is_open = bool(values) and isinstance(values[-1], list | tuple)
+    is_open = len(values) > 0 and isinstance(values[-1], list | tuple)
     return [*values[:-1], *values[-1]] if is_open else list(values)
 
 

@@ -122,11 +122,11 @@ class Schema:
 
     @property
     def has_variadic_input(self) -> bool:
-        return bool(self.inputs) and self.inputs[-1].is_variadic
+        return len(self.inputs) > 0 and self.inputs[-1].is_variadic
 
     @property
     def has_variadic_output(self) -> bool:
-        return bool(self.outputs) and self.outputs[-1].is_variadic
+        return len(self.outputs) > 0 and self.outputs[-1].is_variadic
 
     def input_at(self, position: int) -> Argument:
         return self.inputs[min(position, len(self.inputs) - 1)]
