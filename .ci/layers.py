@@ -40,6 +40,8 @@ def visible_from(source: Path, layers: list[str]) -> tuple[str, ...]:
         case ("host", "src", layer, *_):
             below = layers[: layers.index(layer) + 1] if layer in layers else []
             return (*PUBLIC, *(f"host/src/{name}" for name in below))
+        case ("host", "python", "native", "torch_function.c"):  # it is half of that bridge's calls
+            return ("host/python", "host/bridges/torch/eager.h")
         case ("host", part, *_):
             return (*PUBLIC, f"host/{part}", DTYPES, "host/src/base/hash.h")
         case ("plugins", plugin, *_):

@@ -67,7 +67,7 @@ shared_library(
 
 shared_library(
   'ophost-torch',
-  files('torch/cache.c', 'torch/kernel.c', 'torch/shim.c', 'torch/stack.c'),
+  files('torch/cache.c', 'torch/eager.c', 'torch/kernel.c', 'torch/shim.c', 'torch/stack.c'),
   dependencies: bridge_dep,
   # PyTorch's errors unwind through the kernel.
   kwargs: bridge_kwargs + {'c_args': bridge_kwargs['c_args'] + ['-fexceptions']},

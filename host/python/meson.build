@@ -43,6 +43,8 @@ shared_module(
     'native/op.c',
     'native/plan.c',
     'native/session.c',
+    'native/torch_function.c',
+    'native/torch_tensor.c',
     'native/values.c',
   ),
   c_args: cc.get_supported_arguments('-fno-plt'),

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cache.h"
+#include "eager.h"
 #include "stack.h"
 
 enum { MAX_OPS = 1024 };
@@ -118,6 +119,12 @@ OPH_EXPORT bridge_error *oph_torch_open(const char *path);
  * plugin. The names of one op share its nodes. */
 OPH_EXPORT bridge_error *oph_torch_implement(const bridge_plugin *plugin, int64_t index,
                                              const char *space, const char *name);
+
+struct cache *kernel_cache_of(const bridge_op *op) {
+    for (int slot = 0; slot < op_count; slot++)
+        if (ops[slot].op == op) return &ops[slot].cache;
+    return NULL;
+}
 
 bridge_error *oph_torch_open(const char *path) {
     BRIDGE_TRY(shim_open(path));

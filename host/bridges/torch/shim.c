@@ -72,6 +72,12 @@ static bridge_error *refuse_device(const oph_op_info *op, const char *name, Aten
                             op->domain, op->name, name, device, advice);
 }
 
+static oph_dtype our_dtype(int32_t dtype) {
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        if (their_dtypes[i] == dtype) return dtype_table[i].dtype;
+    return OPH_DTYPE_UNKNOWN;
+}
+
 bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandle tensor,
                         oph_tensor *view) {
     int32_t device = 0;
@@ -85,28 +91,33 @@ bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandl
                                 "%s.%s: \"%s\" is not a dense tensor; pass it through .to_dense()",
                                 op->domain, op->name, name);
     SHIM_TRY(aoti_torch_get_dtype(tensor, &dtype));
-    int found = 0;
-    while (found < DTYPE_COUNT && their_dtypes[found] != dtype) found++;
-    if (found == DTYPE_COUNT)
+    if (!our_dtype(dtype))
         return oph_bridge_error(OPH_UNSUPPORTED,
                                 "%s.%s: \"%s\" has a dtype that ophost lacks, such as a complex "
                                 "one; convert it with .to()",
                                 op->domain, op->name, name);
+    return shim_view_strided(tensor, false, view) ? NULL : shim_error();
+}
+
+bool shim_view_strided(AtenTensorHandle tensor, bool is_written, oph_tensor *view) {
+    int32_t dtype = 0;
     int64_t rank = 0;
     int64_t *shape = NULL;
     int64_t *strides = NULL;
-    const void *data = NULL;
-    SHIM_TRY(aoti_torch_get_dim(tensor, &rank));
-    SHIM_TRY(aoti_torch_get_sizes(tensor, &shape));
-    SHIM_TRY(aoti_torch_get_strides(tensor, &strides));
-    SHIM_TRY(torch_get_const_data_ptr(tensor, &data));
-    *view = (oph_tensor){.data = (void *)data,
+    void *data = NULL;
+    if (shim.aoti_torch_get_dtype(tensor, &dtype) || shim.aoti_torch_get_dim(tensor, &rank) ||
+        shim.aoti_torch_get_sizes(tensor, &shape) ||
+        shim.aoti_torch_get_strides(tensor, &strides) ||
+        (is_written ? shim.torch_get_mutable_data_ptr(tensor, &data)
+                    : shim.torch_get_const_data_ptr(tensor, (const void **)&data)))
+        return false;
+    *view = (oph_tensor){.data = data,
                          .device_type = OPH_DEVICE_CPU,
                          .rank = (int32_t)rank,
-                         .dtype = dtype_table[found].dtype,
+                         .dtype = our_dtype(dtype),
                          .shape = shape,
                          .strides = strides};
-    return NULL;
+    return view->dtype != OPH_DTYPE_UNKNOWN;
 }
 
 /* ---- Making ---- */

@@ -48,6 +48,10 @@ bridge_error *shim_error(void);
 bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandle tensor,
                         oph_tensor *view);
 
+/* The same for a tensor that is known to be strided and on the CPU. It says only whether it could.
+ */
+bool shim_view_strided(AtenTensorHandle tensor, bool is_written, oph_tensor *view);
+
 bridge_error *shim_create_tensor(const oph_tensor *like, AtenTensorHandle *out_tensor);
 
 /* A scalar that holds a handle's id, and ends the id when its storage is freed. */

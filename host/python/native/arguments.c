@@ -10,7 +10,7 @@ static void make_absent(struct argument *argument) {
     argument->tensor.dtype = OPH_DTYPE_UNKNOWN;
     argument->buffer.obj = NULL;
     argument->handle = NULL;
-    argument->capsule = NULL;
+    argument->owner = NULL;
     argument->strings = NULL;
 }
 
@@ -18,7 +18,7 @@ void argument_release(struct argument *argument) {
     if (argument->buffer.obj) PyBuffer_Release(&argument->buffer);
     if (argument->strings) oph_value_release(argument->strings);
     Py_XDECREF((PyObject *)argument->handle);
-    Py_XDECREF(argument->capsule);
+    Py_XDECREF(argument->owner);
     make_absent(argument);
 }
 
@@ -121,7 +121,7 @@ bool argument_view(struct argument *argument, Host *host, PyObject *object) {
         argument->tensor = *oph_value_tensor(argument->handle->native);
         return true;
     }
-    if ((PyObject *)Py_TYPE(object) != imports.ndarray) return false;
+    if ((PyObject *)Py_TYPE(object) != imports.ndarray) return torch_tensor_view(argument, object);
     if (view_array(argument, host, object)) return true;
     argument_release(argument);
     return false;
@@ -140,9 +140,9 @@ bool argument_convert(struct argument *argument, Host *host, PyObject *object, o
         host);
     if (!array) return false;
     if (PyCapsule_CheckExact(array)) {
-        if (dlpack_view(array, &argument->tensor)) argument->capsule = Py_NewRef(array);
+        if (dlpack_view(array, &argument->tensor)) argument->owner = Py_NewRef(array);
         Py_DECREF(array);
-        return argument->capsule != NULL;
+        return argument->owner != NULL;
     }
     bool is_viewed = argument_view(argument, host, array);
     Py_DECREF(array);

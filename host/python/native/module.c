@@ -78,6 +78,7 @@ static PyMethodDef functions[] = {METHOD("connect", connect, METH_VARARGS),
                                   METHOD("host_at", host_at, METH_O),
                                   METHOD("describe_capsule", dlpack_describe, METH_O),
                                   METHOD("relabel_bfloat16", dlpack_relabel_bfloat16, METH_O),
+                                  METHOD("torch_function_type", torch_function_type, METH_VARARGS),
                                   {0}};
 
 static PyModuleDef definition = {

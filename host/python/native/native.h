@@ -125,8 +125,9 @@ struct argument {
     oph_tensor tensor; /* its dtype is zero if the argument is absent */
     Py_buffer buffer;
     Value *handle;
-    PyObject *capsule; /* of a tensor on a device */
+    PyObject *owner; /* a PyTorch tensor, or the capsule of a tensor on a device */
     oph_value *strings;
+    int64_t shape[OPH_MAX_RANK];
     int64_t strides[OPH_MAX_RANK];
 };
 
@@ -144,8 +145,8 @@ struct arguments {
 bool arguments_init(struct arguments *arguments, int64_t count);
 void arguments_release(struct arguments *arguments);
 
-/* Borrows a handle, or an ndarray that needs no conversion. For anything else it gives false and
- * leaves the argument absent, with no exception. */
+/* Borrows a handle, or an ndarray or PyTorch tensor that needs no conversion. For anything else it
+ * gives false and leaves the argument absent, with no exception. */
 bool argument_view(struct argument *argument, Host *host, PyObject *object);
 
 /* Borrows or converts anything, as `dtype` unless that is zero. `name` is for messages. */
@@ -180,6 +181,17 @@ bool dlpack_view(PyObject *capsule, oph_tensor *out_tensor);
 PyObject *dlpack_relabel_bfloat16(PyObject *module, PyObject *capsule);
 PyObject *dlpack_describe(PyObject *module, PyObject *capsule);
 PyObject *dlpack_export(oph_value *value, bool is_versioned); /* retains the value */
+
+/* ---- torch_tensor.c ---- */
+
+/* Borrows a torch.Tensor whose memory, on the host, is all that there is to it. For anything else
+ * it gives false and leaves the argument as it was, with no exception. */
+bool torch_tensor_view(struct argument *argument, PyObject *object);
+
+/* ---- torch_function.c ---- */
+
+/* Derives the type of the PyTorch bridge's functions from a Python class, once. */
+PyObject *torch_function_type(PyObject *module, PyObject *arguments);
 
 /* ---- describe.c: the host's descriptions, as dicts and tuples ---- */
 

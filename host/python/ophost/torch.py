@@ -10,6 +10,7 @@ from ._bridges.common import clear_container, ledger, release, release_all, rese
 from ._bridges.library import BridgedLibrary
 from ._bridges.torch_autocast import register_autocast
 from ._bridges.torch_autograd import register_autograd
+from ._bridges.torch_eager import quicken
 from ._bridges.torch_export import register_export
 from ._bridges.torch_function import Function, make_function, make_refusal
 from ._bridges.torch_handles import register_handles
@@ -69,7 +70,7 @@ def _operator_for(plugin: _bridges.Plugin, schema: Schema) -> Operator:
             register_autocast(operator)
             register_vmap(operator)
             register_export(operator)
-            operator.function = _finish(plugin, schema, make_function(operator))
+            operator.function = quicken(operator, _finish(plugin, schema, make_function(operator)))
             if operator.gives_handles:
                 watch_modules()
         return operators[key]
@@ -77,18 +78,18 @@ def _operator_for(plugin: _bridges.Plugin, schema: Schema) -> Operator:
 
 def _function_for(plugin: _bridges.Plugin, schema: Schema) -> Callable[..., Any]:
     if needs_strings(schema):
-        return _finish(plugin, schema, make_refusal(schema))
+        return Function(_finish(plugin, schema, make_refusal(schema)))
     return _operator_for(plugin, schema).function
 
 
-def _finish(plugin: _bridges.Plugin, schema: Schema, general: Any) -> Callable[..., Any]:
+def _finish(plugin: _bridges.Plugin, schema: Schema, general: Any) -> Any:
     def reduce() -> tuple[Any, ...]:
         return _unpickle_function, (_library_of(plugin), schema.full_name, schema.since)
 
     general.__name__ = general.__qualname__ = schema.function_name
     general.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
     general.__reduce__ = reduce
-    return Function(general)
+    return general
 
 
 class OpLibrary(BridgedLibrary, Shared):

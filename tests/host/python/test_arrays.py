@@ -2,6 +2,7 @@
 
 import array
 import gc
+import sys
 
 import numpy as np
 import ophost
@@ -268,6 +269,41 @@ def test_a_torch_tensor_is_read_as_torch_means_it_or_refused(copy_as):
     ):
         with pytest.raises(ophost.ArgumentError, match="cannot be read as an array"):
             copy_as("float32", tensor)
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore")
+def test_a_repeated_call_on_a_torch_tensor_runs_no_python_and_is_as_careful(probe):
+    import torch
+
+    x = torch.arange(12.0).reshape(3, 4)
+    for tensor in x, x.T, x[1:, ::2], x[1, 1], x[0].expand(2, 4), x > 3, x.half(), x.long():
+        probe.copy(tensor)
+        events = []
+        sys.setprofile(lambda frame, event, argument, note=events.append: note(event))
+        result = probe.copy(tensor)
+        sys.setprofile(None)
+        assert "call" not in events and type(result) is np.ndarray
+        np.testing.assert_array_equal(result, tensor.numpy(), strict=True)
+    assert probe.copy(torch._neg_view(x))[0, 1] == -1
+    assert probe.copy(x[:0]).shape == (0, 4)
+    unreadable = [
+        torch.ones(2, requires_grad=True),
+        x.cfloat(),
+        x.to(torch.float8_e5m2),
+        x.to("meta"),
+        x.to_sparse(),
+        x.to_mkldnn(),
+        torch.ones([1] * 40),
+        torch._efficientzerotensor(3),
+        torch._efficientzerotensor(3)[1:],
+        torch._to_functional_tensor(x[1]),
+    ]
+    for tensor in unreadable:
+        with pytest.raises(ophost.Error):
+            probe.copy(tensor)
+    with pytest.raises(ophost.ArgumentError, match="cannot be read as an array"):
+        torch.vmap(probe.copy)(x)
 
 
 @pytest.mark.full

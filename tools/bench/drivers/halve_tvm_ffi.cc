@@ -1,6 +1,7 @@
 // Halve as a TVM-FFI module. TVM-FFI checks only that the arguments are tensors, so `halve` makes
 // the checks that ophost makes from a signature, and `halve_unchecked` trusts its caller.
 #include <tvm/ffi/container/tensor.h>
+#include <tvm/ffi/extra/c_env_api.h>
 #include <tvm/ffi/function.h>
 
 using tvm::ffi::TensorView;
@@ -23,5 +24,14 @@ static void halve(TensorView x, TensorView y) {
     halve_unchecked(x, y);
 }
 
+// The caller's framework allocates the output, and gets back a tensor of its own kind.
+static tvm::ffi::Tensor halve_allocating(TensorView x) {
+    if (!is_dense_float32(x)) TVM_FFI_THROW(ValueError) << "x must be a dense float32 tensor";
+    auto y = tvm::ffi::Tensor::FromEnvAlloc(TVMFFIEnvTensorAlloc, x.shape(), x.dtype(), x.device());
+    halve_unchecked(x, y);
+    return y;
+}
+
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(halve_allocating, halve_allocating);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(halve, halve);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(halve_unchecked, halve_unchecked);

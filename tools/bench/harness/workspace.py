@@ -115,6 +115,13 @@ class Workspace:
         headers = folder / "include" / "onnxruntime" / "core" / "session"
         return [f"-isystem{headers}", f"-L{library}", f"-Wl,-rpath,{library}", "-lonnxruntime"]
 
+    @staticmethod
+    def tvm_ffi_flags() -> list[str]:
+        """Compiler flags for TVM-FFI, whose Python package has its headers and its library."""
+        package = Path(str(require_module("tvm_ffi").__file__)).parent
+        headers, library = package / "include", package / "lib"
+        return [f"-isystem{headers}", f"-L{library}", f"-Wl,-rpath,{library}", "-ltvm_ffi"]
+
     def _build(
         self, sources: Sequence[str | Path], suffix: str, flags: Sequence[str | Path]
     ) -> Path:

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,37 @@ def torch_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
     yield Row("PyTorch: a call and its gradient", with_gradient, TARGET, backward)
 
 
+def tvm_ffi_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
+    """The peer takes and gives PyTorch's tensors through DLPack's table of C functions."""
+
+    @cache
+    def load() -> tuple[Any, Any, Any]:
+        torch = require_module("torch")
+        torch.set_num_threads(1)
+        library = workspace.compile_plugin("halve_tvm_ffi.cc", flags=workspace.tvm_ffi_flags())
+        module = require_module("tvm_ffi").load_module(library)
+        return torch, require_module("ophost.torch").load_op_library(halve_so).halve, module
+
+    def allocating(ours: Any) -> tuple[Side, Side]:
+        torch, _, module = load()
+        x, peer = torch.ones(4), module.halve_allocating
+        return timed(lambda: ours(x)), timed(lambda: peer(x))
+
+    def with_out() -> tuple[Side, Side]:
+        torch, ours, module = load()
+        x, y, z, peer = torch.ones(4), torch.zeros(4), torch.zeros(4), module.halve
+        theirs = timed(lambda: peer(x, z))
+        return timed(lambda: ours(x, out=y)), replace(theirs, result=lambda: peer(x, z) or z)
+
+    def plain() -> tuple[Side, Side]:
+        return allocating(require_module("ophost").Host(threads=1).load_op_library(halve_so).halve)
+
+    peer = "TVM-FFI, allocating"
+    yield Row("PyTorch: a call, beside TVM-FFI", peer, 1, lambda: allocating(load()[1]))
+    yield Row("PyTorch: a call with out=", "TVM-FFI, output given", TARGET, with_out)
+    yield Row("PyTorch: a plain ophost op on a tensor", peer, 1, plain)
+
+
 def tensorflow_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
     @cache
     def load() -> tuple[Any, Any, Any]:
@@ -145,4 +177,5 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     halve_so = workspace.compile_plugin(HALVE)
     yield from onnxruntime_rows(workspace, halve_so)
     yield from torch_rows(workspace, halve_so)
+    yield from tvm_ffi_rows(workspace, halve_so)
     yield from tensorflow_rows(workspace, halve_so)

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from halving import CHAIN_LENGTH, HALVE, chain, further_nodes, write_model
-from harness import Driver, Row, Side, Workspace, require_module
+from harness import Driver, Row, Side, Workspace
 
 SCAN_STEPS = 1000
 SCAN = """y = Scan<num_scan_inputs = 1, body = step (float[1] item) => (float[1] half) {
@@ -50,14 +50,7 @@ def rows(workspace: Workspace) -> Iterator[Row]:
 
     @cache
     def callers() -> Driver:
-        package = Path(str(require_module("tvm_ffi").__file__)).parent
-        library = package / "lib"
-        flags = [
-            f"-isystem{package / 'include'}",
-            f"-L{library}",
-            f"-Wl,-rpath,{library}",
-            "-ltvm_ffi",
-        ]
+        flags = workspace.tvm_ffi_flags()
         return workspace.start(
             workspace.compile("caller.cc", flags=flags),
             workspace.compile_plugin(HALVE),

@@ -13,6 +13,7 @@ from .torch_arguments import bind
 from .torch_export import export
 from .torch_fx import is_fx_tracing, record
 from .torch_op import PLAIN_TYPES, Operator, flatten, is_autocast, is_transformed
+from .torch_out import check_out, out_keyword, store
 
 _CONSTANTS = frozenset([bool, int, float, str, type(None)])  # no derivative can hide in one
 
@@ -86,10 +87,16 @@ def make_function(operator: Operator) -> Callable[..., Any]:
 
 
 def _call(operator: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    call = bind(operator.schema, arguments, dict(keywords))
-    if torch.onnx.is_in_onnx_export():
-        return _present(operator.schema, export(operator, call))
-    return _present(operator.schema, flatten(operator.run(call)))
+    schema, keywords = operator.schema, dict(keywords)
+    out = keywords.pop(out_keyword(schema), None)
+    call = bind(schema, arguments, keywords)
+    if out is not None:
+        check_out(schema, call, out)
+    is_exported = torch.onnx.is_in_onnx_export()
+    results = export(operator, call) if is_exported else flatten(operator.run(call))
+    if out is None:
+        return _present(schema, results)
+    return store(schema, [result for result in results if result is not None], out)
 
 
 def _present(schema: Schema, results: Any) -> Any:

@@ -126,7 +126,9 @@ def _read(value: Any, what: str) -> Array:
     except Exception as error:
         raise ArgumentError(f"{what} cannot be read as an array: {error}") from None
     # For a null pointer, as that of a tensor that is being traced, NumPy allocates and reads junk.
-    if array.flags.owndata and array.size:
+    # PyTorch adds a view's offset to it first.
+    offset = value.storage_offset() * array.itemsize if hasattr(value, "storage_offset") else None
+    if array.size and (array.flags.owndata or (offset and array.ctypes.data == offset)):
         raise ArgumentError(f"{what} cannot be read as an array: it has no memory of its own")
     return array.view(to_dtype("bfloat16")) if producer.is_bfloat16 else array
 
