@@ -20,7 +20,9 @@ extern "C" {
 extern const char backend_device_kind[];
 
 /* launch_NAME queues the items [0, count) of a NAME_job. There may be none. */
-#define JOBS(X) X(map) X(fill) X(gather) X(reduce) X(softmax) X(cell) X(lstm_grad) X(transition)
+#define JOBS(X)                                                                                    \
+    X(map)                                                                                         \
+    X(choose) X(fill) X(gather) X(add_back) X(reduce) X(softmax) X(cell) X(lstm_grad) X(transition)
 #define DECLARE_LAUNCH(name)                                                                       \
     oph_code launch_##name(oph_call *call, const name##_job *job, int64_t count);
 JOBS(DECLARE_LAUNCH)

@@ -4,6 +4,7 @@ cuda_kernels = static_library(
   'cuda_kernels',
   files(
     'kernels/elementwise.c',
+    'kernels/gather.c',
     'kernels/gradients.c',
     'kernels/layer.c',
     'kernels/lstm_grad.c',

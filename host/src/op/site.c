@@ -143,6 +143,13 @@ static bool knows_bfloat16(const struct site *site, const struct kernel *kernel)
            kernel->library->info.flags & OPH_PLUGIN_BFLOAT16;
 }
 
+/* Where is such an op: the type of its first input says nothing of what its kernel moves. */
+static bool starts_with_condition(const struct site *site) {
+    const struct argument_list *inputs = &site->op->signature.inputs;
+    return inputs->count > 1 && inputs->items[0].info.dtype_count == 1 &&
+           inputs->items[0].info.dtypes[0] == OPH_BOOL;
+}
+
 const struct kernel *site_find_kernel(const struct site *site, const struct device *device,
                                       struct kernel_types types) {
     const oph_dtype dtype = types.first;
@@ -154,6 +161,9 @@ const struct kernel *site_find_kernel(const struct site *site, const struct devi
             continue;
         if (has_bfloat16 && !knows_bfloat16(site, kernel)) continue;
         if (kernel->descriptor.dtype == dtype) return kernel;
+        if (dtype == OPH_BOOL && types.second && kernel->descriptor.dtype == types.second &&
+            starts_with_condition(site))
+            return kernel;
         if (!kernel->descriptor.dtype || !dtype) best = kernel;
     }
     return best;

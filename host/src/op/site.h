@@ -54,6 +54,7 @@ struct compute {
 /* The types of a node, as far as they choose its kernel. */
 struct kernel_types {
     oph_dtype first;   /* as oph_kernel.dtype; it may be unknown */
+    oph_dtype second;  /* of input 1, which counts where input 0 is a condition */
     bool has_bfloat16; /* in any input or output */
 };
 
@@ -61,6 +62,7 @@ struct kernel_types {
 static inline void kernel_types_add(struct kernel_types *types, int64_t position,
                                     const oph_type *type) {
     if (position == 0) types->first = type->dtype;
+    if (position == 1) types->second = type->dtype;
     types->has_bfloat16 |= type->dtype == OPH_BFLOAT16;
 }
 

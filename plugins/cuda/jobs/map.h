@@ -1,4 +1,5 @@
-/* The jobs that write each element once: mapping over strided views, filling and gathering. */
+/* The jobs that write each element once: mapping over strided views, choosing, filling and
+ * gathering. */
 #ifndef CUDA_JOBS_MAP_H
 #define CUDA_JOBS_MAP_H
 
@@ -53,6 +54,23 @@ JOB_INLINE void map_item(const map_job *job, int64_t item) {
     job->arrays.result[at.result] = apply(job->applied, job->arrays.x[at.x], y);
 }
 
+/* The result is dense, so the walk's `result` steps are the condition's. A NULL operand is zero. */
+typedef struct choose_job {
+    struct {
+        float *result;
+        const uint8_t *condition;
+        const float *x, *y;
+    } arrays;
+    walk path;
+} choose_job;
+
+JOB_INLINE void choose_item(const choose_job *job, int64_t item) {
+    const offsets at = walk_locate(&job->path, item);
+    const bool holds = job->arrays.condition[at.result] != 0;
+    const float *operand = holds ? job->arrays.x : job->arrays.y;
+    job->arrays.result[item] = operand ? operand[holds ? at.x : at.y] : 0;
+}
+
 /* Sets elements of 1, 2, 4 or 8 bytes to the low bytes of `bits`. */
 typedef struct fill_job {
     struct {
@@ -85,6 +103,23 @@ JOB_INLINE void gather_item(const gather_job *job, int64_t item) {
     const int64_t row = item / job->inner, outer = row / job->index_count;
     const int64_t source = outer * job->length + job->arrays.indices[row % job->index_count];
     job->arrays.result[item] = job->arrays.data[source * job->inner + item % job->inner];
+}
+
+/* The other way: `data` is [outer, index_count, inner]. The indices are sorted pairs, of a place in
+ * [0, length) and the place in `data` that goes there. The first item for each place writes the
+ * sum. */
+typedef gather_job add_back_job;
+
+JOB_INLINE void add_back_item(const add_back_job *job, int64_t item) {
+    const int64_t row = item / job->inner, column = item % job->inner;
+    const int64_t outer = row / job->index_count, first = row % job->index_count;
+    const int64_t *pairs = job->arrays.indices, place = pairs[2 * first];
+    if (first > 0 && pairs[2 * first - 2] == place) return;
+    float sum = 0;
+    for (int64_t i = first; i < job->index_count && pairs[2 * i] == place; i++)
+        sum +=
+            job->arrays.data[(outer * job->index_count + pairs[2 * i + 1]) * job->inner + column];
+    job->arrays.result[(outer * job->length + place) * job->inner + column] = sum;
 }
 
 #endif

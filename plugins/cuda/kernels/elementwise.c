@@ -47,3 +47,8 @@ oph_code compute_mean(oph_call *call) {
     const function divide = {FUNCTION_DIVIDE_BY_ALPHA, (float)call->input_count, 0};
     return map_tensors(call, divide, oph_output(call, 0), oph_output(call, 0), NULL);
 }
+
+oph_code compute_where(oph_call *call) {
+    return choose_tensors(call, oph_output(call, 0), oph_input(call, 0), oph_input(call, 1),
+                          oph_input(call, 2));
+}

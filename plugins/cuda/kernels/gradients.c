@@ -81,6 +81,24 @@ oph_code compute_binary_grad(oph_call *call) {
     return OPH_OK;
 }
 
+oph_code compute_where_grad(oph_call *call) {
+    const oph_tensor *gradient = last_input(call);
+    const int64_t count = oph_count(gradient);
+    float *room = room_for_sums(call, gradient, count);
+    if (!room) return OPH_FAILED;
+    for (int i = 0; i < 2; i++) {
+        const oph_tensor *result = oph_output(call, i);
+        if (!result) continue;
+        const bool is_summed = oph_count(result) != count;
+        const oph_tensor terms =
+            floats_at(is_summed ? room : oph_f32(result), gradient->rank, gradient->shape);
+        TRY(choose_tensors(call, &terms, oph_input(call, 0), i ? NULL : gradient,
+                           i ? gradient : NULL));
+        if (is_summed) TRY(sum_to(call, result, &terms, room + count));
+    }
+    return OPH_OK;
+}
+
 /* ---- Along axes ---- */
 
 oph_code compute_reduce_grad(oph_call *call) {

@@ -13,10 +13,13 @@ typedef oph_code kernel(oph_call *call);
 
 /* `user_data` is a function, whose alpha and beta the attributes of those names replace. */
 kernel compute_unary, compute_fold;
-kernel compute_clip, compute_gelu, compute_mean;
+kernel compute_clip, compute_gelu, compute_mean, compute_where;
 
 kernel compute_transpose, compute_expand, compute_tile, compute_slice, compute_concat;
-kernel compute_split, compute_gather, compute_constant_of_shape;
+kernel compute_split, compute_constant_of_shape;
+
+/* `user_data` is a bool: whether the op is GatherElements. */
+kernel compute_gather;
 
 /* Each element goes through `before`, the results are joined, and the total goes through `after`,
  * whose alpha is the number of elements. */
@@ -58,11 +61,11 @@ typedef struct binary_rule {
 kernel compute_binary_grad;
 
 /* Each has its forward kernel's `user_data`. */
-kernel compute_reduce_grad, compute_softmax_grad;
+kernel compute_reduce_grad, compute_softmax_grad, compute_gather_grad;
 
 kernel compute_sum_grad, compute_mean_grad, compute_expand_grad, compute_transpose_grad;
 kernel compute_slice_grad, compute_concat_grad, compute_matmul_grad, compute_gemm_grad;
-kernel compute_lstm_grad;
+kernel compute_lstm_grad, compute_where_grad;
 
 /* ---- Arguments ---- */
 
@@ -111,6 +114,10 @@ void walk_permute(walk *path, const oph_tensor *x, const int32_t *order);
 /* Queues result = applied(x, y), with broadcasting; `y` may be NULL. */
 oph_code map_tensors(oph_call *call, function applied, const oph_tensor *result,
                      const oph_tensor *x, const oph_tensor *y);
+
+/* Queues result = condition ? x : y, with broadcasting; NULL stands for zero. */
+oph_code choose_tensors(oph_call *call, const oph_tensor *result, const oph_tensor *condition,
+                        const oph_tensor *x, const oph_tensor *y);
 
 oph_code fill_floats(oph_call *call, float *result, int64_t count, float value);
 oph_code fill_zeros(oph_call *call, const oph_tensor *result); /* which may be NULL */

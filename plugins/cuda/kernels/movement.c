@@ -1,5 +1,4 @@
 /* The kernels that make and move data, and their gradients. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "kernels.h"
@@ -156,36 +155,6 @@ oph_code compute_split(oph_call *call) {
         start += size_of_part(call, whole->shape[axis], i);
     }
     return OPH_OK;
-}
-
-/* The indices are checked in host memory, so that a wrong one is an error with no wait. */
-oph_code compute_gather(oph_call *call) {
-    const oph_tensor *data = oph_input(call, 0), *indices = oph_input(call, 1);
-    const oph_tensor *result = oph_output(call, 0);
-    const int32_t axis = front_axis(oph_int_attribute(call, 0), data->rank);
-    const int64_t length = data->shape[axis], count = oph_count(indices);
-    const int64_t bytes = count * (int64_t)sizeof(int64_t);
-    if (count == 0) return OPH_OK;
-    int64_t *checked = oph_scratch(call, bytes);
-    if (!checked) return OPH_FAILED;
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t index = integer_at(indices, i);
-        if (index < -length || index >= length) {
-            return oph_fail(call, OPH_OUT_OF_RANGE,
-                            "\"indices\" holds %" PRId64 ", which is out of range for axis %d of "
-                            "\"data\", whose size is %" PRId64,
-                            index, axis, length);
-        }
-        checked[i] = index < 0 ? index + length : index;
-    }
-    int64_t *uploaded = oph_device_scratch(call, bytes);
-    if (!uploaded) return OPH_FAILED;
-    TRY(backend_upload(call, uploaded, checked, bytes));
-    const gather_job job = {.arrays = {oph_f32(result), oph_f32(data), uploaded},
-                            .length = length,
-                            .index_count = count,
-                            .inner = size_of_axes(data, axis + 1, data->rank)};
-    return launch_gather(call, &job, oph_count(result));
 }
 
 oph_code compute_constant_of_shape(oph_call *call) {

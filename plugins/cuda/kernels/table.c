@@ -65,6 +65,7 @@ const oph_kernel *const device_kernels[] = {
     FOLD(Min, MIN),
     FOLD(Sum, ADD),
     FLOATS(Mean, compute_mean),
+    FLOATS(Where, compute_where),
 
     REDUCE(ReduceSum, COPY, ADD, COPY, 0),
     REDUCE(ReduceMean, COPY, ADD, DIVIDE_BY_ALPHA, NAN),
@@ -86,7 +87,8 @@ const oph_kernel *const device_kernels[] = {
     FLOATS(Slice, compute_slice, .host_inputs = ALL_BUT_FIRST),
     FLOATS(Concat, compute_concat),
     FLOATS(Split, compute_split, .host_inputs = ALL_BUT_FIRST),
-    FLOATS(Gather, compute_gather, .host_inputs = ALL_BUT_FIRST),
+    FLOATS(Gather, compute_gather, .host_inputs = SECOND, .user_data = &(bool){false}),
+    FLOATS(GatherElements, compute_gather, .host_inputs = SECOND, .user_data = &(bool){true}),
     KERNEL(".ConstantOfShape", OPH_INT64, compute_constant_of_shape, .host_inputs = 1),
 
     FLOATS(MatMul, compute_matmul),
@@ -119,6 +121,7 @@ const oph_kernel *const device_kernels[] = {
                 {2, {{FUNCTION_MUL, 0}, {FUNCTION_DIVISOR_GRAD, 1}}}),
     GRAD(Sum, compute_sum_grad),
     GRAD(Mean, compute_mean_grad),
+    GRAD(Where, compute_where_grad),
 
     REDUCE_GRAD(EarlyReduceSum, 0, COPY),
     REDUCE_GRAD(ReduceSum, SECOND, COPY),
@@ -134,6 +137,8 @@ const oph_kernel *const device_kernels[] = {
     GRAD(Slice, compute_slice_grad, .host_inputs = ALL_BUT_FIRST),
     GRAD(Concat, compute_concat_grad),
     GRAD(Split, compute_concat),
+    GRAD(Gather, compute_gather_grad, .host_inputs = SECOND, .user_data = &(bool){false}),
+    GRAD(GatherElements, compute_gather_grad, .host_inputs = SECOND, .user_data = &(bool){true}),
 
     GRAD(MatMul, compute_matmul_grad),
     GRAD(Gemm, compute_gemm_grad),

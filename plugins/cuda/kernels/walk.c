@@ -55,6 +55,19 @@ oph_code map_tensors(oph_call *call, function applied, const oph_tensor *result,
     return launch_map(call, &job, oph_count(result));
 }
 
+oph_code choose_tensors(oph_call *call, const oph_tensor *result, const oph_tensor *condition,
+                        const oph_tensor *x, const oph_tensor *y) {
+    if (oph_count(result) == 0) return OPH_OK;
+    choose_job job = {.arrays = {oph_f32(result), oph_u8(condition), x ? oph_f32(x) : NULL,
+                                 y ? oph_f32(y) : NULL}};
+    for (int32_t inside = 0; inside < result->rank; inside++) {
+        walk_add(&job.path, result->shape[result->rank - 1 - inside],
+                 (offsets){broadcast_step(condition, inside), broadcast_step(x, inside),
+                           broadcast_step(y, inside)});
+    }
+    return launch_choose(call, &job, oph_count(result));
+}
+
 float *scratch_floats(oph_call *call, int64_t count) {
     return oph_device_scratch(call, (uint64_t)count * sizeof(float));
 }

@@ -161,7 +161,8 @@ typedef struct oph_op {
 /* A kernel for one device and type, of this plugin's op or of another's. On a device it queues its
  * work on the call's `stream` and returns. Its numeric tensors are then in the device's memory, but
  * for `host_inputs`, which it must have read by the time it returns; shapes, strings and handles
- * are always in host memory. Inputs whose contents the op's `infer` reads must be `host_inputs`. */
+ * are always in host memory. Inputs whose contents the op's `infer` reads must be `host_inputs`.
+ * If the signature makes the first input a bool, as Where's does, `dtype` may be the second's. */
 typedef struct oph_kernel {
     uint64_t size;
     const char *op;       /* "Name" in the plugin's domain, or "domain.Name"; ".Name" is ONNX's */

@@ -13,7 +13,7 @@ from ..std.test_random import ROUNDS
 
 OPS = """Abs Neg Reciprocal Sqrt Exp Log Sin Cos Erf Tanh Sigmoid HardSigmoid HardSwish Relu
     LeakyRelu Softplus Add Sub Mul Div Sum Mean ReduceSum ReduceMean Softmax LogSoftmax
-    Transpose Expand Slice Concat Split MatMul Gemm LSTM""".split()  # noqa: SIM905
+    Transpose Expand Slice Concat Split MatMul Gemm LSTM Where Gather GatherElements""".split()  # noqa: SIM905
 
 
 def assert_gradients_agree(device, node, weights, wanted, note=""):

@@ -15,7 +15,7 @@ from ..std.test_random import ROUNDS, opsets_of
 BASIC = """Abs Neg Sign Ceil Floor Round Reciprocal Sqrt Exp Log Sin Cos Erf Tanh Sigmoid
     HardSigmoid HardSwish Relu LeakyRelu Softplus Gelu Clip Add Sub Mul Div Max Min Sum Mean
     ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin ReduceL2 ReduceLogSumExp
-    Transpose Expand Tile Slice Concat Split Gather ConstantOfShape"""
+    Transpose Expand Tile Slice Concat Split Gather GatherElements Where ConstantOfShape"""
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 ACTIVATIONS = """Sigmoid Tanh HardSigmoid Softsign ScaledTanh Relu Affine LeakyRelu
     ThresholdedRelu Elu Softplus"""
@@ -24,7 +24,7 @@ EDGES = np.array([np.nan, np.inf, -np.inf, 0, -0.0, 0.5, 1.5, -2.5, 80, -80, 1e3
 
 class DrawFloats(Draw):
     def dtype(self, position=0, among=None):
-        if position == 0 and self.op != "ConstantOfShape":
+        if (position == 0 and self.op != "ConstantOfShape") or self.op == "Where":
             return np.dtype("float32")
         return super().dtype(position, among) if among else super().dtype(position)
 
