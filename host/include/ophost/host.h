@@ -341,10 +341,17 @@ oph_error *oph_npy_read(oph_npy *file, int64_t first, int64_t count, void *eleme
 oph_error *oph_parameter_create(oph_host *host, const oph_tensor *initial,
                                 oph_parameter **out_parameter);
 
-/* Runs that have started keep the old value. */
+/* Runs that have started keep the old value. The copy of a tensor on a device stays there, and
+ * keeps that device's plugin loaded. */
 oph_error *oph_parameter_assign(oph_parameter *parameter, const oph_tensor *tensor);
 
-/* The current value, which the caller releases and never writes to. */
+/* The same with no copy: it retains `value`, to which nobody writes afterwards. So the output of a
+ * session with OPH_SESSION_KEEP_ON_DEVICE becomes the next value where it was computed. */
+oph_error *oph_parameter_assign_value(oph_parameter *parameter, oph_value *value);
+
+/* The current value in host memory, which the caller releases and never writes to. One on a device
+ * is downloaded once. If that fails, oph_parameter_read gives NULL. */
+oph_error *oph_parameter_fetch(oph_parameter *parameter, oph_value **out_value);
 oph_value *oph_parameter_read(oph_parameter *parameter);
 void oph_parameter_retain(oph_parameter *parameter);
 void oph_parameter_release(oph_parameter *parameter);

@@ -194,7 +194,10 @@ static void parameter_dealloc(Parameter *self) {
 }
 
 static PyObject *parameter_read(Parameter *self, PyObject *Py_UNUSED(unused)) {
-    oph_value *value = oph_parameter_read(self->native);
+    oph_value *value = NULL;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = oph_parameter_fetch(self->native, &value));
+    if (!succeeded(error)) return NULL;
     PyObject *array = array_copy(self->host, oph_value_tensor(value), NULL);
     oph_value_release(value);
     return array;
@@ -209,9 +212,23 @@ static PyObject *parameter_assign(Parameter *self, PyObject *object) {
     return succeeded(error) ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Takes a value where it is, or a copy of it there. Gives False for one of another host. */
+static PyObject *parameter_assign_value(Parameter *self, PyObject *arguments) {
+    Value *value = NULL;
+    int must_copy = 0;
+    if (!PyArg_ParseTuple(arguments, "O!p", value_type, &value, &must_copy)) return NULL;
+    if (value->host != self->host) Py_RETURN_FALSE;
+    oph_error *error = NULL;
+    WITHOUT_GIL(error = must_copy
+                            ? oph_parameter_assign(self->native, oph_value_tensor(value->native))
+                            : oph_parameter_assign_value(self->native, value->native));
+    return succeeded(error) ? Py_NewRef(Py_True) : NULL;
+}
+
 static PyMethodDef parameter_methods[] = {
     METHOD("read", parameter_read, METH_NOARGS),
     METHOD("assign", parameter_assign, METH_O),
+    METHOD("assign_value", parameter_assign_value, METH_VARARGS),
     {0},
 };
 

@@ -53,3 +53,22 @@ const struct variable *operation_read_at(const struct operation *operation, int6
     if (body) index -= capture_count(operation, 0);
     return operation->bodies[body]->captures.items[index]->outer;
 }
+
+bool operation_reads_on(const struct operation *operation, int64_t input,
+                        struct device **out_device) {
+    const struct site *site = &operation->site;
+    const struct variable *variable = operation->inputs[input];
+    if (!variable || operation->kind == OPERATION_CHECK || operation->kind == OPERATION_PACK)
+        return false;
+    if (operation->kind != OPERATION_OP) {
+        int64_t carried = input - operation_first_input(operation);
+        bool is_carried = carried >= 0 && carried < operation->carried_count;
+        *out_device = is_carried ? operation->outputs[carried]->device : NULL;
+        return true;
+    }
+    bool stays = !dtype_is_plain(variable->fact.type.dtype) ||
+                 argument_at(&site->op->signature.inputs, input)->resource ||
+                 op_mask_has_input(site->op, site->host_inputs, input);
+    *out_device = stays ? NULL : site->device;
+    return !op_reads_only_shape(site->op, input);
+}

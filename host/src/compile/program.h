@@ -26,7 +26,7 @@ struct variable {
     /* Of such an input, if its rank is known: the dimensions that a fed value must have. Its fact
      * has symbols of its own for them, since the default is not held to other inputs' sizes. */
     const oph_dim *fed_dims;
-    struct device *device; /* where its producer leaves it */
+    struct device *device; /* where its producer leaves it, or its loop keeps it */
     struct label *labels;  /* its names, the last first */
     struct declared_type *declared_types;
     /* Its fact is true only if what was declared, of it or of a value before it, is. */
@@ -119,6 +119,7 @@ struct operation {
     /* A run chooses between a kernel and the op's definition, once it knows the inputs' types. */
     bool is_deferred;
     bool names_device; /* its node does, which makes `wanted_device` a demand */
+    bool follows_data; /* a gradient's sum or fill, which goes where the values around it are */
     struct site site;  /* if it is not an op, only its location and counts */
     /* NULL for an optional one that is absent. */
     struct variable **inputs;
@@ -128,6 +129,8 @@ struct operation {
     struct device *wanted_device; /* the site has the one that it got */
 
     struct fusion *fusion; /* that it is a member of, or NULL */
+
+    const struct variable *packed; /* of an unpacking: what it gives again */
 
     struct block *bodies[2];      /* If has two */
     int64_t carried_count;        /* of Loop and Scan */
@@ -156,6 +159,24 @@ static inline int64_t operation_first_input(const struct operation *operation) {
 static inline int64_t operation_first_result(const struct operation *operation) {
     return operation->kind == OPERATION_LOOP ? 1 : 0;
 }
+
+/* A Scan's other inputs are its sequences. */
+static inline int64_t operation_unscanned_count(const struct operation *operation) {
+    return operation->kind == OPERATION_SCAN ? operation->carried_count
+                                             : operation->site.input_count;
+}
+
+/* Where control flow needs a result of its body: with its own output, or a condition on the CPU. */
+static inline struct device *operation_result_device(const struct operation *operation,
+                                                     int64_t result) {
+    int64_t output = result - operation_first_result(operation);
+    return output < 0 ? NULL : operation->outputs[output]->device;
+}
+
+/* Where the operation needs an input that it does not scan. False if it is absent, or if any device
+ * will do. */
+bool operation_reads_on(const struct operation *operation, int64_t input,
+                        struct device **out_device);
 
 /* The model, or one body in it. */
 struct block {

@@ -109,7 +109,7 @@ static oph_error *write_parameter(struct encoding *encoding, oph_parameter *para
         NEED(map_put_copy(&ties->arena, &ties->parameters, key, parameter));
     } else {
         /* Another thread may assign the parameter before its data is emitted. */
-        value = oph_parameter_read(parameter);
+        TRY(oph_parameter_fetch(parameter, &value));
         NEED(arena_adopt(arena, &value->owner) &&
              map_put_copy(arena, &encoding->parameter_values, key, value));
     }

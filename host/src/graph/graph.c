@@ -127,10 +127,7 @@ oph_error *oph_graph_add_constant(oph_graph *graph, const char *name, oph_value 
 oph_error *oph_graph_add_parameter(oph_graph *graph, const char *name, oph_parameter *parameter) {
     REQUIRE(graph);
     REQUIRE(parameter);
-    oph_value *value = oph_parameter_read(parameter);
-    oph_error *error = check_same_host(graph, value->arena.host, "the parameter");
-    oph_value_release(value);
-    TRY(error);
+    TRY(check_same_host(graph, parameter->host, "the parameter"));
     return add_initializer(graph, (struct initializer){name, NULL, parameter}, &parameter->owner);
 }
 

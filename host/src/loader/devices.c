@@ -91,8 +91,8 @@ oph_error *oph_host_find_device(oph_host *host, const char *device, int32_t *out
     return NULL;
 }
 
-static oph_error *find_holding(oph_host *host, const oph_tensor *tensor,
-                               struct device **out_device) {
+oph_error *loader_find_device_of(oph_host *host, const oph_tensor *tensor,
+                                 struct device **out_device) {
     struct device_kind *kind = NULL;
     TRY(find_kind(host, NULL, tensor->device_type, &kind));
     if (kind)
@@ -127,7 +127,7 @@ static oph_error *copy_from_device(oph_host *host, const oph_tensor *tensor, str
     oph_tensor dense;
     struct device *from = NULL;
     TRY(device_check_view(tensor, &dense));
-    TRY(find_holding(host, tensor, &from));
+    TRY(loader_find_device_of(host, tensor, &from));
     oph_error *error = device_copy_value(host, to, from, &dense, out_value);
     release_device(from);
     return error;

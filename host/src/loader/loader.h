@@ -46,6 +46,10 @@ MUST_USE oph_error *loader_supply_domain(oph_host *host, const char *domain);
 MUST_USE oph_error *loader_find_device(oph_host *host, const char *name,
                                        struct device **out_device);
 
+/* The same for the device that a tensor is on, which is not the CPU. */
+MUST_USE oph_error *loader_find_device_of(oph_host *host, const oph_tensor *tensor,
+                                          struct device **out_device);
+
 /* The name of the file that would serve a domain. */
 const char *loader_file_name(struct text *text, const char *domain);
 

@@ -9,5 +9,6 @@ host_sources += files(
   'loader.c',
   'mapped.c',
   'module.c',
+  'parameters.c',
   'stub.c',
 )

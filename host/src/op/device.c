@@ -224,6 +224,25 @@ oph_error *device_copy_value(oph_host *host, struct device *to, struct device *f
     return error;
 }
 
+struct device *device_of_value(const oph_value *value) {
+    if (tensor_is_on_host(&value->tensor)) return NULL;
+    assert(value->storage->destroy == return_block);
+    return CONTAINER_OF(value->storage, struct device_block, storage.owner)->device;
+}
+
+oph_error *device_value_on_host(oph_value *value, oph_value **out_value) {
+    struct device *device = device_of_value(value);
+    if ((*out_value = device ? value->on_host : value)) return NULL;
+    oph_value *copy = NULL;
+    TRY(error_prefix(device_copy_value(value->arena.host, NULL, device, &value->tensor, &copy),
+                     "cannot download a parameter: "));
+    if (atomic_compare_exchange_strong(&value->on_host, out_value, copy))
+        *out_value = copy;
+    else
+        oph_value_release(copy);
+    return NULL;
+}
+
 /* ---- Kinds ---- */
 
 static void close_kind(void *object) {

@@ -65,6 +65,12 @@ MUST_USE oph_error *device_allocate(struct device *device, size_t bytes,
 MUST_USE oph_error *device_copy_value(oph_host *host, struct device *to, struct device *from,
                                       const oph_tensor *tensor, oph_value **out_value);
 
+/* The device whose memory holds a value, even if its plugin has since been unloaded or replaced. */
+struct device *device_of_value(const oph_value *value);
+
+/* A value that never changes, in host memory: itself, or a copy that it keeps. Borrowed. */
+MUST_USE oph_error *device_value_on_host(oph_value *value, oph_value **out_value);
+
 /* The plugin's callbacks, as in <ophost/device.h>. Errors name the device. */
 MUST_USE oph_error *device_create_stream(const struct device *device, void **out_stream);
 void device_destroy_stream(const struct device *device, void *stream);

@@ -6,25 +6,43 @@
 
 #include "session/declared.h"
 #include "session/empty_stack.h"
+#include "session/pack.h"
+#include "session/queue.h"
 #include "session/scan.h"
 
 oph_error *control_enter(const struct step *step, int body, struct thread_context *thread,
                          int64_t temporary_count, struct frame **frame) {
     const struct plan *plan = step->planned->bodies[body];
     if (!*frame) TRY(frame_create(plan, thread, temporary_count, step->frame->depth + 1, frame));
-    const struct operation *operation = step->planned->operation;
-    int64_t first = operation->site.input_count + (body ? operation->bodies[0]->captures.count : 0);
+    int64_t first = step->planned->input_count - plan->captures.count;
+    if (!body && step->planned->bodies[1]) first -= step->planned->bodies[1]->captures.count;
     assert((*frame)->thread == thread && (*frame)->temporary_count == temporary_count);
     /* Declared types are checked again when a named size changes: [N] may no longer fit [3]. */
     (*frame)->changes += (*frame)->sizes_version != thread->sizes_version;
     (*frame)->sizes_version = thread->sizes_version;
-    for (int64_t i = 0; i < plan->block->captures.count; i++) {
-        struct slot *inner = &(*frame)->slots[plan->block->inputs.count + i];
+    for (int64_t i = 0; i < plan->captures.count; i++) {
+        struct slot *inner = &(*frame)->slots[plan->captures.items[i]];
         const struct slot *outer = step_input(step, first + i);
+        control_place_like(inner, outer); /* it may be anywhere if only its shape is read */
         TRY(slot_bind(inner, &outer->tensor));
         slot_set_source(inner, outer->source);
     }
     return NULL;
+}
+
+oph_error *control_keep(struct slot *temporary, const struct slot *result) {
+    temporary->is_bytewise = false;
+    control_place_like(temporary, result);
+    TRY(transfer_copy(temporary, result));
+    temporary->is_bytewise =
+        tensor_is_on_host(&result->tensor) && dtype_is_plain(result->tensor.dtype);
+    return NULL;
+}
+
+oph_error *control_pace(struct thread_context *thread) {
+    enum { MOST_STEPS_AHEAD = 16 };
+    if (!thread->workspace.stop->allowed_microseconds) return NULL;
+    return ++thread->device_steps % MOST_STEPS_AHEAD ? NULL : queue_drain_all(thread);
 }
 
 static inline oph_error *run_body(struct step *step, struct frame *frame) {
@@ -91,13 +109,36 @@ static oph_error *run_if(struct step *step) {
     TRY(control_enter(step, !condition, step->frame->thread, 0, branch));
     TRY(run_body(step, *branch));
     for (int64_t i = 0; i < step->call.site->output_count; i++) {
-        TRY(slot_copy(step_output(step, i), frame_result(*branch, i)));
+        TRY(transfer_copy(step_output(step, i), frame_result(*branch, i)));
         control_set_blank(step_output(step, i), frame_result(*branch, i)->is_blank);
     }
     return NULL;
 }
 
 /* ---- Loop ---- */
+
+/* Puts an item after the `used` bytes of a stack on a device, of which the first `kept` count. */
+static oph_error *push_on_device(struct slot *temporary, const struct slot *item, size_t used,
+                                 size_t kept) {
+    struct thread_context *thread = temporary->frame->thread;
+    struct buffer *buffer = &temporary->shared->buffer;
+    struct device *device = slot_device(item);
+    if (buffer->capacity < used + temporary->bytes) {
+        struct buffer larger = {0};
+        TRY(queue_renew_buffer(thread, device, &larger, 2 * used + temporary->bytes));
+        struct buffer old = *buffer;
+        *buffer = larger;
+        oph_error *error = kept ? transfer_bytes(thread, device, larger.storage->data, device,
+                                                 old.storage->data, kept)
+                                : NULL;
+        oph_error *later = old.storage ? queue_drain_all(thread) : NULL;
+        buffer_free(&old, thread->workspace.budget);
+        if (error) oph_error_release(later);
+        TRY(error ? error : later);
+    }
+    return transfer_bytes(thread, device, buffer->storage->data + used, device, item->tensor.data,
+                          item->bytes);
+}
 
 /* The number of steps is not known ahead, so the items of a stacked output are gathered in a
  * temporary, which has the shape of one item. */
@@ -119,6 +160,8 @@ static oph_error *push_item(struct slot *temporary, const struct slot *item, int
     if (!temporary->bytes) return NULL;
     struct buffer *buffer = &temporary->shared->buffer;
     size_t used = (size_t)iteration * temporary->bytes;
+    if (UNLIKELY(!tensor_is_on_host(tensor)))
+        return push_on_device(temporary, item, used, starts ? 0 : used);
     if (buffer->capacity < used + temporary->bytes)
         TRY(buffer_replace(buffer, budget, 2 * used + temporary->bytes, starts ? 0 : used));
     if (starts) memset(buffer->storage->data, 0, used);
@@ -136,7 +179,9 @@ static oph_error *finish_stack(struct slot *output, const struct slot *temporary
     TRY(control_size_stack(output, &temporary->tensor, name, 0, iterations, &axis));
     control_set_blank(output, temporary->is_blank);
     if (!output->bytes) return NULL;
-    memcpy(output->tensor.data, temporary->shared->buffer.storage->data, output->bytes);
+    struct device *device = slot_device(output);
+    TRY(transfer_bytes(output->frame->thread, device, output->tensor.data, device,
+                       temporary->shared->buffer.storage->data, output->bytes));
     if (output->tensor.dtype != OPH_STRING) return NULL;
     return slot_keep_strings(output, output->tensor.data, output->bytes / sizeof(oph_string));
 }
@@ -186,6 +231,7 @@ static oph_error *run_loop(struct step *step) {
     struct frame *body = loop.body;
     struct slot *stacks =
         body->temporaries + carried_temporary_count(step->planned->operation) - carried;
+    const bool uses_devices = body->plan->uses_devices;
     for (; loop.iteration < loop.limit && loop.condition; loop.iteration++) {
         TRY(run_body(step, body));
         uint8_t condition = 1;
@@ -194,8 +240,10 @@ static oph_error *run_loop(struct step *step) {
             TRY(push_item(&stacks[i], frame_result(body, 1 + i), loop.iteration));
         TRY(control_carry(body, 2, 1, carried, loop.iteration));
         loop.condition = condition;
+        if (UNLIKELY(uses_devices)) TRY(control_pace(body->thread));
     }
-    for (int64_t i = 0; i < carried; i++) TRY(slot_copy(step_output(step, i), &body->slots[2 + i]));
+    for (int64_t i = 0; i < carried; i++)
+        TRY(transfer_copy(step_output(step, i), &body->slots[2 + i]));
     for (int64_t i = carried; i < output_count; i++) {
         const struct variable *item = frame_result(body, 1 + i)->planned->variable;
         TRY(loop.iteration
@@ -217,6 +265,7 @@ oph_code control_run(oph_call *base) {
     struct step *step = step_of(base);
     oph_error *error = UNLIKELY(!step->control) ? control_create(step) : NULL;
     if (error) return call_fail(&step->call, error);
+    step->frame->thread->outer_controls += !step->frame->depth;
     enum operation_kind kind = step->planned->operation->kind;
     return call_fail(&step->call, kind == OPERATION_IF     ? run_if(step)
                                   : kind == OPERATION_LOOP ? run_loop(step)
@@ -227,6 +276,7 @@ void control_free(struct step *step) {
     struct control *control = step->control;
     if (!control) return;
     scan_free(control);
+    pack_free(step);
     for (int i = 0; i < 2; i++) frame_free(control->bodies[i]);
     arena_free(&control->arena);
     program_free(control->program);

@@ -3,6 +3,7 @@
 #define OPHOST_SESSION_CONTROL_H
 
 #include "session/frame.h"
+#include "session/transfer.h"
 
 /* Made when the step first runs. */
 struct control {
@@ -11,6 +12,7 @@ struct control {
     struct scan_part *parts; /* of Scan: one for each thread */
     int64_t part_count;
     struct program *program; /* of an op's definition; see session/deferred.h */
+    struct store *store;     /* of a packing on a device; see session/pack.c */
 };
 
 MUST_USE oph_error *control_create(struct step *step);
@@ -28,6 +30,18 @@ static inline int64_t carried_temporary_count(const struct operation *operation)
 MUST_USE oph_error *control_enter(const struct step *step, int body, struct thread_context *thread,
                                   int64_t temporary_count, struct frame **frame);
 
+static inline void control_place_like(struct slot *slot, const struct slot *other) {
+    slot->tensor.device_type = other->tensor.device_type;
+    slot->tensor.device_index = other->tensor.device_index;
+}
+
+/* Copies a carried value whose shape has changed, or that is not numbers in host memory. */
+MUST_USE oph_error *control_keep(struct slot *temporary, const struct slot *result);
+
+/* After each step of a loop that uses devices. The host runs ahead of them, so a run with a
+ * deadline waits for them now and then, or it would end long after that. */
+MUST_USE oph_error *control_pace(struct thread_context *thread);
+
 /* Hands `count` of a body's results to its inputs for the next iteration. All are copied before any
  * input changes, since a result may be one of the inputs. One that is passed on as it is stays. */
 MUST_USE static inline oph_error *control_carry(struct frame *body, int64_t first_input,
@@ -40,8 +54,8 @@ MUST_USE static inline oph_error *control_carry(struct frame *body, int64_t firs
         const oph_tensor *tensor = &result->tensor;
         if (result == &inputs[i]) continue;
         if (UNLIKELY(!slot_has_shape(&temporaries[i], tensor->dtype, tensor->rank, tensor->shape) ||
-                     !temporaries[i].tensor.data || !dtype_is_plain(tensor->dtype)))
-            TRY(slot_copy(&temporaries[i], result));
+                     !temporaries[i].is_bytewise))
+            TRY(control_keep(&temporaries[i], result));
         else
             copy_bytes(temporaries[i].tensor.data, tensor->data, result->bytes);
     }
@@ -53,7 +67,8 @@ MUST_USE static inline oph_error *control_carry(struct frame *body, int64_t firs
 
 /* A blank stands for a value that a gradient would need from a branch which was not taken. It has
  * the shape [0], or [steps, ..., 0] as a stack of blanks, and nothing reads it. In a stack with
- * other items it becomes zeros of their shape, so the branch may change from step to step. */
+ * other items it takes their shape (as zeros, in host memory), so the branch may change from step
+ * to step. */
 static inline void control_set_blank(struct slot *slot, bool is_blank) {
     slot->frame->changes += slot->is_blank != is_blank;
     slot->is_blank = is_blank;

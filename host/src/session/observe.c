@@ -43,7 +43,9 @@ static oph_error *run_and_report(struct frame *frame) {
 
 oph_error *observe_run(struct frame *frame) {
     struct watcher *watcher = frame->thread->watcher;
-    oph_error *error = watcher ? watcher->enter(watcher, frame) : NULL;
+    /* The copies that give a body its inputs may still be queued. */
+    oph_error *error = watcher ? queue_drain_all(frame->thread) : NULL;
+    if (watcher && !error) error = watcher->enter(watcher, frame);
     if (!error) error = run_and_report(frame);
     oph_error *last = watcher && !frame->depth ? watcher->finish(watcher, !error) : NULL;
     if (!error) return last;

@@ -2,6 +2,7 @@
 #include "session/outputs.h"
 
 #include "session/session.h"
+#include "session/transfer.h"
 
 /* A result of this size or more is handed over in its buffer rather than copied. */
 enum { SHARED_FROM = 16384 };
@@ -38,7 +39,7 @@ oph_error *outputs_deliver(oph_runner *runner) {
         if (result->target != result->slot && destination &&
             (destination->is_bound || dtype_is_plain(result->slot->tensor.dtype)))
             TRY(graph_error(runner->thread.program->graph,
-                            slot_copy(result->target, result->slot)));
+                            transfer_copy(result->target, result->slot)));
     }
     for (int64_t i = 0; i < runner->output_count; i++) {
         struct result *result = &runner->results[i];

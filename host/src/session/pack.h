@@ -7,4 +7,7 @@
 oph_code pack_run(oph_call *base);
 oph_code unpack_run(oph_call *base);
 
+/* Frees the device memory in the step's `control`, if it has any. */
+void pack_free(struct step *step);
+
 #endif

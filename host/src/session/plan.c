@@ -10,8 +10,9 @@ struct planner {
     struct arena temporary;
     const struct program *program;
     struct plan *plan;
-    const bool *watched;   /* by label, or NULL */
-    bool *needed;          /* by variable */
+    const struct operation *control; /* whose body it is, or NULL */
+    const bool *watched;             /* by label, or NULL */
+    bool *needed;                    /* by variable */
     int64_t *members_seen; /* by fusion: how many are chosen; negative if it is ruled out */
 };
 
@@ -101,6 +102,8 @@ static const struct operation *stand_in(const struct planner *planner,
 static oph_error *add_slot(const struct planner *planner, const struct variable *variable,
                            struct device *device) {
     struct plan *plan = planner->plan;
+    bool is_given = plan->slots.count < plan->block->inputs.count ||
+                    (variable->parameter && !plan->first_slots[variable->index]);
     struct planned_slot slot = {
         .variable = variable,
         .producer = NO_INDEX,
@@ -108,8 +111,7 @@ static oph_error *add_slot(const struct planner *planner, const struct variable 
         .buffer = NO_INDEX,
         .is_needed = planner->needed[variable->index],
         .device = device,
-        .is_on_any_device = planner->program->devices.count && !plan->block->parent &&
-                            plan->slots.count < plan->block->inputs.count &&
+        .is_on_any_device = planner->program->devices.count && !plan->block->parent && is_given &&
                             dtype_is_plain(variable->fact.type.dtype),
         .next_copy = NO_INDEX,
     };
@@ -155,9 +157,21 @@ static oph_error *add_copy(const struct planner *planner, int32_t from, struct d
     return NULL;
 }
 
+static oph_error *import_slot(const struct planner *planner, int32_t index) {
+    struct plan *plan = planner->plan;
+    struct planned_slot *slot = &plan->slots.items[index];
+    slot->is_imported = true;
+    slot_list *list = slot->variable->outer ? &plan->captures : &plan->items;
+    NEED(LIST_APPEND(planner->arena, list, index));
+    return NULL;
+}
+
 /* Replaces a variable's first slot with its slot on a device, for the node at `location`. */
 static oph_error *find_slot_on_device(const struct planner *planner, struct device *device,
                                       const struct location *location, int32_t *slot) {
+    struct planned_slot *first = &planner->plan->slots.items[*slot];
+    if (first->is_unread) first->device = device;
+    first->is_unread = false;
     int32_t last = *slot;
     for (int32_t i = *slot; i != NO_INDEX; i = planner->plan->slots.items[last = i].next_copy) {
         if (planner->plan->slots.items[i].device != device ||
@@ -166,24 +180,70 @@ static oph_error *find_slot_on_device(const struct planner *planner, struct devi
         *slot = i;
         return NULL;
     }
-    TRY(add_copy(planner, *slot, device, location, slot));
+    if (first->is_imported) {
+        *slot = (int32_t)planner->plan->slots.count;
+        TRY(add_slot(planner, first->variable, device));
+        TRY(import_slot(planner, *slot));
+    } else {
+        TRY(add_copy(planner, *slot, device, location, slot));
+    }
     planner->plan->slots.items[last].next_copy = *slot;
     return NULL;
 }
 
-/* Control flow keeps its values in host memory. */
 static oph_error *find_input(const struct planner *planner, const struct operation *operation,
                              int64_t input, int32_t *out_slot) {
-    const struct site *site = &operation->site;
-    const struct variable *variable = operation_read_at(operation, input);
-    TRY(find_slot(planner, variable, out_slot));
-    if (!variable || operation->kind == OPERATION_CHECK ||
-        (site->op && op_reads_only_shape(site->op, input)))
-        return NULL;
-    bool stays = !dtype_is_plain(variable->fact.type.dtype) ||
-                 (site->op && argument_at(&site->op->signature.inputs, input)->resource) ||
-                 (site->op && op_mask_has_input(site->op, site->host_inputs, input));
-    return find_slot_on_device(planner, stays ? NULL : site->device, &site->location, out_slot);
+    struct device *device = NULL;
+    TRY(find_slot(planner, operation->inputs[input], out_slot));
+    if (!operation_reads_on(operation, input, &device)) return NULL;
+    return find_slot_on_device(planner, device, &operation->site.location, out_slot);
+}
+
+/* The outer value for one of a body's items or captures, on the device where the body wants it. A
+ * capture that is read only for its shape may be anywhere. */
+static oph_error *find_import(const struct planner *planner, const struct operation *operation,
+                              const struct plan *body, int32_t index, int32_t *out_slot) {
+    const struct planned_slot *inner = &body->slots.items[index];
+    const struct variable *outer = inner->variable->outer;
+    TRY(find_slot(planner, outer ? outer : operation->inputs[plan_position(body, index)],
+                  out_slot));
+    if (outer && inner->is_unread) return NULL;
+    return find_slot_on_device(planner, inner->device, &operation->site.location, out_slot);
+}
+
+static oph_error *make_plan(struct planner planner, const struct block *block,
+                            struct variable *const *results, int64_t result_count, int flags,
+                            const struct plan **out_plan);
+
+/* The bodies come first, since they say where they read the values from outside. */
+static oph_error *find_inputs(const struct planner *planner, struct planned_step *step) {
+    const struct operation *operation = step->operation;
+    int64_t count = step->input_count = operation_unscanned_count(operation);
+    for (int i = 0; i < 2 && operation->bodies[i]; i++) {
+        const struct block *body = operation->bodies[i];
+        struct planner inner = {.arena = planner->arena,
+                                .program = planner->program,
+                                .control = operation,
+                                .watched = planner->watched};
+        TRY(make_plan(inner, body, body->outputs.items, body->outputs.count, PLAN_ALL_EFFECTS,
+                      &step->bodies[i]));
+        step->input_count += step->bodies[i]->items.count + step->bodies[i]->captures.count;
+        planner->plan->uses_devices |= step->bodies[i]->uses_devices;
+    }
+    NEED(step->inputs =
+             ARENA_NEW(planner->arena, int32_t, step->input_count + operation->site.output_count));
+    step->outputs = step->inputs + step->input_count;
+    for (int64_t i = 0; i < count; i++) TRY(find_input(planner, operation, i, &step->inputs[i]));
+    for (int i = 0; i < 2 && step->bodies[i]; i++) {
+        const struct plan *body = step->bodies[i];
+        for (int64_t j = 0; j < body->items.count; j++)
+            TRY(find_import(planner, operation, body, body->items.items[j],
+                            &step->inputs[count++]));
+        for (int64_t j = 0; j < body->captures.count; j++)
+            TRY(find_import(planner, operation, body, body->captures.items[j],
+                            &step->inputs[count++]));
+    }
+    return NULL;
 }
 
 static bool is_skipped(const struct planner *planner, const struct operation *operation,
@@ -197,13 +257,8 @@ static bool is_skipped(const struct planner *planner, const struct operation *op
 
 static oph_error *add_step(const struct planner *planner, const struct operation *operation) {
     struct plan *plan = planner->plan;
-    struct planned_step step = {.operation = operation,
-                                .input_count = operation_read_count(operation)};
-    NEED(step.inputs =
-             ARENA_NEW(planner->arena, int32_t, step.input_count + operation->site.output_count));
-    step.outputs = step.inputs + step.input_count;
-    for (int64_t i = 0; i < step.input_count; i++)
-        TRY(find_input(planner, operation, i, &step.inputs[i]));
+    struct planned_step step = {.operation = operation};
+    TRY(find_inputs(planner, &step));
     int32_t index = (int32_t)plan->steps.count;
     for (int64_t i = 0; i < step.input_count; i++) {
         if (step.inputs[i] == NO_INDEX) continue;
@@ -224,11 +279,6 @@ static oph_error *add_step(const struct planner *planner, const struct operation
     }
     if (operation_aliases(operation))
         plan->slots.items[step.outputs[0]].root = plan->slots.items[step.inputs[0]].root;
-    for (int i = 0; i < 2 && operation->bodies[i]; i++) {
-        const struct block *body = operation->bodies[i];
-        TRY(plan_create(planner->arena, planner->program, body, body->outputs.items,
-                        body->outputs.count, PLAN_ALL_EFFECTS, planner->watched, &step.bodies[i]));
-    }
     NEED(LIST_APPEND(planner->arena, &plan->steps, step));
     return NULL;
 }
@@ -244,6 +294,25 @@ static oph_error *reserve(const struct planner *planner, const bool *chosen) {
     for (int64_t i = 0; i < plan->block->operations.count; i++) steps += chosen[i];
     NEED(LIST_RESERVE(planner->arena, &plan->slots, slots) &&
          LIST_RESERVE(planner->arena, &plan->steps, steps));
+    return NULL;
+}
+
+static oph_error *add_inputs(const struct planner *planner) {
+    struct plan *plan = planner->plan;
+    const variable_list *inputs = &plan->block->inputs;
+    const variable_list *captures = &plan->block->captures;
+    const struct operation *control = planner->control;
+    int64_t first_import =
+        control && control->kind == OPERATION_SCAN ? control->carried_count : inputs->count;
+    for (int64_t i = 0; i < inputs->count + captures->count; i++) {
+        int32_t slot = 0;
+        TRY(find_slot(planner,
+                      i < inputs->count ? inputs->items[i] : captures->items[i - inputs->count],
+                      &slot));
+        assert(slot == i);
+        plan->slots.items[slot].is_unread = i >= first_import;
+        if (i >= first_import) TRY(import_slot(planner, slot));
+    }
     return NULL;
 }
 
@@ -263,11 +332,7 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
     TRY(reserve(planner, chosen));
 
     int32_t slot = 0;
-    for (int64_t i = 0; i < block->inputs.count; i++)
-        TRY(find_slot(planner, block->inputs.items[i], &slot));
-    for (int64_t i = 0; i < block->captures.count; i++)
-        TRY(find_slot(planner, block->captures.items[i], &slot));
-    assert(plan->slots.count == block->inputs.count + block->captures.count);
+    TRY(add_inputs(planner));
     for (int64_t i = 0; i < block->operations.count; i++) {
         const struct operation *operation =
             chosen[i] ? stand_in(planner, block->operations.items[i]) : NULL;
@@ -283,25 +348,32 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
                                           .node = results[i]->name,
                                           .domain = "",
                                           .op = "Copy"};
+        struct device *device =
+            planner->control ? operation_result_device(planner->control, i) : NULL;
         if (!(flags & PLAN_KEEP_ON_DEVICE))
-            TRY(find_slot_on_device(planner, NULL, &location, &slot));
+            TRY(find_slot_on_device(planner, device, &location, &slot));
         NEED(LIST_APPEND(planner->arena, &plan->results, slot));
     }
+    for (int64_t i = 0; i < plan->slots.count; i++)
+        plan->uses_devices |= plan->slots.items[i].device != NULL;
     return buffers_assign(plan, planner->program, &planner->temporary);
+}
+
+static oph_error *make_plan(struct planner planner, const struct block *block,
+                            struct variable *const *results, int64_t result_count, int flags,
+                            const struct plan **out_plan) {
+    NEED(*out_plan = planner.plan = ARENA_NEW(planner.arena, struct plan, 1));
+    planner.temporary.host = planner.arena->host;
+    planner.plan->block = block;
+    oph_error *error = fill(&planner, results, result_count, flags);
+    arena_free(&planner.temporary);
+    return error;
 }
 
 oph_error *plan_create(struct arena *arena, const struct program *program,
                        const struct block *block, struct variable *const *results,
                        int64_t result_count, int flags, const bool *watched,
                        const struct plan **out_plan) {
-    struct planner planner = {.arena = arena,
-                              .temporary = {.host = arena->host},
-                              .program = program,
-                              .watched = watched,
-                              .plan = ARENA_NEW(arena, struct plan, 1)};
-    NEED(*out_plan = planner.plan);
-    planner.plan->block = block;
-    oph_error *error = fill(&planner, results, result_count, flags);
-    arena_free(&planner.temporary);
-    return error;
+    struct planner planner = {.arena = arena, .program = program, .watched = watched};
+    return make_plan(planner, block, results, result_count, flags, out_plan);
 }

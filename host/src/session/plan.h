@@ -7,6 +7,7 @@
 #include "compile/program.h"
 
 enum { NO_INDEX = -1 };
+typedef LIST(int32_t) slot_list;
 
 struct planned_slot {
     const struct variable *variable;
@@ -16,14 +17,16 @@ struct planned_slot {
     int32_t buffer;        /* NO_INDEX if its bytes lie elsewhere */
     int32_t next_copy;     /* another slot of the same variable, or NO_INDEX */
     bool is_needed;        /* an input has a slot even if nothing uses it */
-    bool is_on_any_device; /* an input of a model that uses devices, which may be fed on any of them
-                            */
+    bool is_on_any_device; /* an input or a parameter of a model that uses devices */
+    bool is_imported; /* a body's scanned input or capture, which arrives on the slot's device */
+    bool is_unread;   /* such a slot, while no step reads more than its shape */
     LIST(int32_t) consumers; /* the kernel steps that must infer again if its shape changes */
 };
 
 struct planned_step {
     const struct operation *operation;
-    /* Slots, or NO_INDEX. After the operation's own inputs come those that its bodies capture. */
+    /* Slots, or NO_INDEX. For control flow: the inputs that are not scanned, and then the values
+     * for each body's `items` and `captures`. */
     int32_t *inputs;
     int32_t *outputs;
     int64_t input_count;
@@ -37,6 +40,11 @@ struct plan {
     LIST(struct planned_step) steps;
     LIST(int32_t) results;
     LIST(int32_t) parameters;
+    /* The slots of a body's scanned inputs and captures. First comes one for each, in order, and
+     * then one for each further device that reads it, so that no step of a loop copies it. */
+    slot_list items;
+    slot_list captures;
+    bool uses_devices; /* it or a body in it has a value on one */
     int32_t buffer_count;
     int32_t *first_slots; /* by variable: 1 + the slot in which it first appears, or zero */
 };
@@ -51,6 +59,11 @@ MUST_USE oph_error *plan_create(struct arena *arena, const struct program *progr
                                 const struct block *block, struct variable *const *results,
                                 int64_t result_count, int flags, const bool *watched,
                                 const struct plan **out_plan);
+
+/* The position among the block's inputs of the one that a slot holds. */
+static inline int64_t plan_position(const struct plan *plan, int32_t slot) {
+    return plan->first_slots[plan->slots.items[slot].variable->index] - 1;
+}
 
 /* Whether output 0 of the operation is the bytes of its input 0. */
 static inline bool operation_aliases(const struct operation *operation) {

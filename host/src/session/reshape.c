@@ -118,7 +118,8 @@ static oph_error *remember_contents(struct step *step, bool *out_comparable) {
 static oph_error *refresh_prepared(struct step *step) {
     const oph_call *base = &step->call.base;
     for (int64_t i = 0; i < base->input_count; i++) {
-        oph_value *source = step_input(step, i) ? step_input(step, i)->source : NULL;
+        const struct slot *input = step_input(step, i);
+        oph_value *source = input && tensor_is_on_host(&input->tensor) ? input->source : NULL;
         struct prepared **kept = &step->prepared[i];
         if (source == (*kept ? (*kept)->value : NULL)) continue;
         if (*kept) owner_release(&(*kept)->owner);

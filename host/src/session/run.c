@@ -7,20 +7,33 @@
 #include "session/queue.h"
 #include "session/session.h"
 
+/* A value stays on its device if the program uses that one. After a reload, a device of the same
+ * name is another, which cannot read the old one's memory. */
+static oph_error *bind_parameter(struct slot *slot, oph_value *value) {
+    struct device *device = device_of_value(value);
+    if (!slot->planned->is_on_any_device ||
+        device != thread_device_of(slot->frame->thread, &value->tensor)) {
+        TRY(device_value_on_host(value, &value));
+        device = NULL;
+    }
+    tensor_set_device(&slot->tensor, device);
+    TRY(slot_bind(slot, &value->tensor));
+    slot_set_source(slot, value);
+    return NULL;
+}
+
 static oph_error *read_parameters(oph_runner *runner) {
     const struct plan *plan = runner->plan;
     for (int64_t i = 0; i < plan->parameters.count; i++) {
         struct slot *slot = &runner->frame->slots[plan->parameters.items[i]];
         oph_parameter *parameter = slot->planned->variable->parameter;
         oph_value **kept = &runner->parameter_values[i];
-        if (*kept && slot->source == atomic_load_explicit(&parameter->value, memory_order_relaxed))
+        if (slot->source && *kept == atomic_load_explicit(&parameter->value, memory_order_relaxed))
             continue;
-        oph_value *value = oph_parameter_read(parameter);
         slot_set_source(slot, NULL);
         oph_value_release(*kept);
-        *kept = value;
-        TRY(slot_bind(slot, &value->tensor));
-        slot_set_source(slot, value);
+        *kept = parameter_current(parameter);
+        TRY(bind_parameter(slot, *kept));
     }
     return NULL;
 }

@@ -19,12 +19,14 @@ struct cursor {
     size_t width;
     size_t pitch;
     int32_t axis;
+    bool is_bytewise; /* it walks numbers in host memory */
+    struct device *device;
 };
 
 /* The items that one thread runs. The first part is on the step's own thread. */
 struct scan_part {
     struct frame *body;
-    struct cursor *cursors;       /* the scanned inputs, then the scanned outputs */
+    struct cursor *cursors;       /* the feeds, then the scanned outputs */
     struct thread_context thread; /* not used by the first part */
     oph_error *error;
     int64_t failed_iteration;
@@ -36,6 +38,7 @@ struct scan {
     const struct scan_axis *axes;
     int64_t carried;
     int64_t sequences;
+    int64_t feeds; /* each sequence, once for each device that reads it */
     int64_t stacks;
     int64_t length;
     atomic_bool failed;
@@ -43,8 +46,11 @@ struct scan {
     atomic_bool cancelled;
 };
 
-static void cursor_init(struct cursor *cursor, const oph_tensor *sequence, int32_t axis,
+static void cursor_init(struct cursor *cursor, const struct slot *slot, int32_t axis,
                         bool reversed) {
+    const oph_tensor *sequence = &slot->tensor;
+    cursor->device = slot_device(slot);
+    cursor->is_bytewise = !cursor->device && sequence->dtype != OPH_STRING;
     int64_t length = sequence->shape[axis];
     cursor->axis = axis;
     cursor->rows = 1;
@@ -80,23 +86,26 @@ static oph_error *start(const struct scan *scan, struct scan_part *part,
     int64_t carried_temporaries = carried_temporary_count(step->planned->operation);
     if (!part->cursors)
         NEED(part->cursors =
-                 ARENA_NEW(&step->control->arena, struct cursor, scan->sequences + scan->stacks));
-    TRY(control_enter(step, 0, thread, carried_temporaries + scan->sequences, &part->body));
+                 ARENA_NEW(&step->control->arena, struct cursor, scan->feeds + scan->stacks));
+    TRY(control_enter(step, 0, thread, carried_temporaries + scan->feeds, &part->body));
     struct frame *body = part->body;
     for (int64_t i = 0; i < scan->carried; i++)
         TRY(slot_bind(&body->slots[i], &step_input(step, i)->tensor));
-    for (int64_t i = 0; i < scan->sequences; i++) {
-        const oph_tensor *sequence = &step_input(step, scan->carried + i)->tensor;
+    for (int64_t i = 0; i < scan->feeds; i++) {
+        const struct slot *sequence = step_input(step, scan->carried + i);
+        int32_t item = body->plan->items.items[i];
+        struct scan_axis along = scan->axes[plan_position(body->plan, item) - scan->carried];
         struct cursor *cursor = &part->cursors[i];
         cursor_init(cursor, sequence,
-                    (int32_t)(scan->axes[i].axis + (scan->axes[i].axis < 0 ? sequence->rank : 0)),
-                    scan->axes[i].reversed);
-        cursor->item = &body->slots[scan->carried + i];
+                    (int32_t)(along.axis + (along.axis < 0 ? sequence->tensor.rank : 0)),
+                    along.reversed);
+        cursor->item = &body->slots[item];
         int64_t dims[OPH_MAX_RANK];
-        oph_type type = type_without_axis(type_of(sequence), cursor->axis, dims);
+        oph_type type = type_without_axis(type_of(&sequence->tensor), cursor->axis, dims);
         TRY(slot_set_shape(cursor->item, type.dtype, type.rank, dims));
         if (cursor->rows == 1 || !scan->length) continue;
         struct slot *temporary = &body->temporaries[carried_temporaries + i];
+        control_place_like(temporary, sequence);
         TRY(slot_resize(temporary, type.dtype, type.rank, dims));
         cursor->item->tensor.data = temporary->tensor.data;
     }
@@ -106,7 +115,7 @@ static oph_error *start(const struct scan *scan, struct scan_part *part,
 /* Sizes a stack once an item has shown its shape, or checks a later item against it. */
 static oph_error *fit_stack(const struct scan *scan, const struct scan_part *part, int64_t index,
                             int64_t iteration) {
-    struct cursor *cursor = &part->cursors[scan->sequences + index];
+    struct cursor *cursor = &part->cursors[scan->feeds + index];
     struct slot *output = step_output(scan->step, scan->carried + index);
     struct slot *item = cursor->item = frame_result(part->body, scan->carried + index);
     bool starts = iteration == 0;
@@ -121,8 +130,9 @@ static oph_error *fit_stack(const struct scan *scan, const struct scan_part *par
     TRY(control_size_stack(output, &item->tensor, item->planned->variable->name, along.axis,
                            scan->length, &axis));
     control_set_blank(output, item->is_blank);
-    if (item->planned->variable->may_be_blank) memset(output->tensor.data, 0, output->bytes);
-    cursor_init(cursor, &output->tensor, axis, along.reversed);
+    if (item->planned->variable->may_be_blank && tensor_is_on_host(&output->tensor))
+        memset(output->tensor.data, 0, output->bytes);
+    cursor_init(cursor, output, axis, along.reversed);
     return NULL;
 }
 
@@ -139,15 +149,40 @@ static oph_error *fit_results(const struct scan *scan, const struct scan_part *p
     return NULL;
 }
 
-static inline void feed(const struct cursor *cursor, int64_t iteration) {
+/* Queues the copies between the rows of an item and their places, the first of which is `at`. */
+static oph_error *move_on_device(const struct cursor *cursor, char *at, bool is_feeding) {
+    struct thread_context *thread = cursor->item->frame->thread;
+    char *item = cursor->item->tensor.data;
+    for (int64_t row = 0; row < cursor->rows; row++, at += cursor->pitch, item += cursor->width) {
+        TRY(transfer_bytes(thread, cursor->device, is_feeding ? item : at, cursor->device,
+                           is_feeding ? at : item, cursor->width));
+        oph_code code = stop_check(thread->workspace.stop);
+        if (code) return stop_error(thread->workspace.stop, code);
+    }
+    return NULL;
+}
+
+static inline oph_error *feed(const struct cursor *cursor, int64_t iteration) {
     char *at = cursor->first + iteration * cursor->stride;
     if (cursor->rows == 1) {
         cursor->item->tensor.data = at;
-        return;
+        return NULL;
     }
+    if (UNLIKELY(cursor->device)) return move_on_device(cursor, at, true);
     for (int64_t row = 0; row < cursor->rows; row++)
         copy_bytes((char *)cursor->item->tensor.data + row * cursor->width,
                    at + row * cursor->pitch, cursor->width);
+    return NULL;
+}
+
+static oph_error *collect_strings(const struct cursor *cursor, struct slot *output, char *at) {
+    const char *from = cursor->item->tensor.data;
+    for (int64_t row = 0; cursor->width && row < cursor->rows;
+         row++, at += cursor->pitch, from += cursor->width) {
+        memcpy(at, from, cursor->width);
+        TRY(slot_keep_strings(output, (oph_string *)at, cursor->width / sizeof(oph_string)));
+    }
+    return NULL;
 }
 
 static inline oph_error *collect(const struct cursor *cursor, struct slot *output,
@@ -155,12 +190,11 @@ static inline oph_error *collect(const struct cursor *cursor, struct slot *outpu
     char *at = cursor->first + iteration * cursor->stride;
     const char *from = cursor->item->tensor.data;
     if (UNLIKELY(cursor->item->is_blank)) return NULL;
-    for (int64_t row = 0; cursor->width && row < cursor->rows;
-         row++, at += cursor->pitch, from += cursor->width) {
+    if (UNLIKELY(!cursor->is_bytewise))
+        return cursor->device ? move_on_device(cursor, at, false)
+                              : collect_strings(cursor, output, at);
+    for (int64_t row = 0; row < cursor->rows; row++, at += cursor->pitch, from += cursor->width)
         copy_bytes(at, from, cursor->width);
-        if (UNLIKELY(output->tensor.dtype == OPH_STRING))
-            TRY(slot_keep_strings(output, (oph_string *)at, cursor->width / sizeof(oph_string)));
-    }
     return NULL;
 }
 
@@ -168,10 +202,11 @@ static oph_error *run_iterations(const struct scan *scan, struct scan_part *part
                                  int64_t end) {
     struct frame *body = part->body;
     const struct cursor *sequences = part->cursors;
-    const struct cursor *stacks = sequences + scan->sequences;
+    const struct cursor *stacks = sequences + scan->feeds;
+    const bool uses_devices = body->plan->uses_devices;
     uint64_t checked = body->changes - 1;
     for (int64_t iteration = begin; iteration < end && !scan->cancelled; iteration++) {
-        for (int64_t i = 0; i < scan->sequences; i++) feed(&sequences[i], iteration);
+        for (int64_t i = 0; i < scan->feeds; i++) TRY(feed(&sequences[i], iteration));
         oph_error *error = frame_run(body);
         if (UNLIKELY(error)) {
             part->error_has_location = true;
@@ -187,6 +222,7 @@ static oph_error *run_iterations(const struct scan *scan, struct scan_part *part
         for (int64_t i = 0; i < scan->stacks; i++)
             TRY(collect(&stacks[i], step_output(scan->step, scan->carried + i), iteration));
         TRY(control_carry(body, 0, 0, scan->carried, iteration));
+        if (UNLIKELY(uses_devices)) TRY(control_pace(body->thread));
     }
     return NULL;
 }
@@ -207,7 +243,8 @@ static void map_items(void *context, int64_t begin, int64_t end, int64_t index) 
 static bool can_map(const struct scan *scan) {
     const struct step *step = scan->step;
     bool can = !scan->carried && scan->length > 2 && step->control->part_count > 1 &&
-               !step->frame->thread->is_observed && !step->planned->bodies[0]->block->is_serial;
+               !step->frame->thread->is_observed && !step->planned->bodies[0]->block->is_serial &&
+               !step->planned->bodies[0]->uses_devices;
     /* Threads cannot share an output whose strings are copied into one scratch area, nor one that
      * is resized when the first item that is not a blank arrives. */
     for (int64_t i = 0; i < scan->stacks; i++)
@@ -232,8 +269,8 @@ static oph_error *start_helper(const struct scan *scan, struct scan_part *part) 
     part->thread.sizes_version = own->sizes_version;
     TRY(start(scan, part, &part->thread));
     for (int64_t i = 0; i < scan->stacks; i++) {
-        struct cursor *cursor = &part->cursors[scan->sequences + i];
-        *cursor = scan->step->control->parts[0].cursors[scan->sequences + i];
+        struct cursor *cursor = &part->cursors[scan->feeds + i];
+        *cursor = scan->step->control->parts[0].cursors[scan->feeds + i];
         cursor->item = frame_result(part->body, i);
     }
     return NULL;
@@ -279,7 +316,7 @@ static oph_error *run(struct scan *scan, struct scan_part *part) {
             TRY(can_map(scan) ? map_rest(scan) : run_iterations(scan, part, 1, scan->length));
     }
     for (int64_t i = 0; i < scan->carried; i++)
-        TRY(slot_copy(step_output(step, i), &part->body->slots[i]));
+        TRY(transfer_copy(step_output(step, i), &part->body->slots[i]));
     for (int64_t i = 0; !scan->length && i < scan->stacks; i++)
         TRY(empty_stack_make(step, step_output(step, scan->carried + i),
                              frame_result(part->body, scan->carried + i)->planned->variable,
@@ -300,6 +337,7 @@ oph_error *scan_run(struct step *step) {
         .axes = operation->axes,
         .carried = operation->carried_count,
         .sequences = operation->site.input_count - operation->carried_count,
+        .feeds = step->planned->bodies[0]->items.count,
         .stacks = operation->site.output_count - operation->carried_count,
     };
     oph_error *error = run(&scan, control->parts);

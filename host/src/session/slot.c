@@ -68,7 +68,7 @@ void slot_set_source(struct slot *slot, oph_value *source) {
 /* The slot is about to be written, so no user of its buffer is live, and nothing need be kept. */
 static oph_error *renew_shared_buffer(const struct slot *slot, size_t capacity) {
     struct shared_buffer *shared = slot->shared;
-    struct device *device = slot->planned ? slot->planned->device : NULL;
+    struct device *device = slot_device(slot);
     oph_error *error =
         device ? queue_renew_buffer(slot->frame->thread, device, &shared->buffer, capacity)
                : buffer_replace(&shared->buffer, budget_of(slot), capacity, 0);

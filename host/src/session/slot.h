@@ -46,6 +46,7 @@ struct slot {
     bool is_holding;            /* it is in the thread's `holding` list */
     bool is_dynamic;            /* the kernel gives its shape, in each run */
     bool is_pending;            /* the kernel has yet to give that shape */
+    bool is_bytewise;           /* a temporary that holds numbers in host memory */
     bool is_blank;              /* see session/control.h */
 };
 

@@ -21,6 +21,8 @@ struct thread_context {
     struct slot *holding;   /* a list of the slots that may hold a reference to a resource */
     struct queue *queues;
     oph_error *device_error; /* from a wait that could not fail the run at once */
+    uint64_t outer_controls; /* counts the starts of control steps that lie in no body */
+    uint64_t device_steps;   /* counts the steps of loops on devices */
 
     bool is_observed; /* by `watcher`, by `observe`, or by both */
     struct watcher *watcher;

@@ -1,8 +1,8 @@
-/* The step that copies a value between devices. */
+/* Copying between devices. */
 #include "session/transfer.h"
 
 #include "op/prepared.h"
-#include "session/frame.h"
+#include "session/control.h"
 #include "session/queue.h"
 
 /* Makes the work that is queued on `later` from now on wait for all that is on `earlier`. */
@@ -13,12 +13,13 @@ static oph_error *order_queues(struct queue *earlier, struct queue *later) {
     return device_wait_event(later->device, earlier->event, later->stream);
 }
 
-static oph_error *copy(struct thread_context *thread, struct device *to, const oph_tensor *target,
-                       struct device *from, const oph_tensor *source) {
+static oph_error *copy_directly(struct thread_context *thread, struct device *to,
+                                const oph_tensor *target, struct device *from,
+                                const oph_tensor *source) {
     struct queue *queue = NULL;
     struct queue *origin = NULL;
     TRY(queue_find(thread, to ? to : from, &queue));
-    if (to && from) TRY(queue_find(thread, from, &origin));
+    if (to && from && to != from) TRY(queue_find(thread, from, &origin));
     queue->is_busy = true;
     if (origin) TRY(order_queues(origin, queue));
     TRY(device_copy(queue->device, queue->stream, target, source));
@@ -27,11 +28,55 @@ static oph_error *copy(struct thread_context *thread, struct device *to, const o
     return to ? NULL : queue_drain(queue);
 }
 
-/* A constant, or a value of a parameter, is uploaded once for all the runners that need it. */
+/* A copy between two kinds of device goes through host memory. */
+static oph_error *copy(struct thread_context *thread, struct device *to, const oph_tensor *target,
+                       struct device *from, const oph_tensor *source) {
+    if (!to || !from || to->kind == from->kind)
+        return copy_directly(thread, to, target, from, source);
+    struct buffer room = {0};
+    TRY(buffer_replace(&room, thread->workspace.budget, (size_t)oph_bytes(source), 0));
+    oph_tensor staged = *source;
+    tensor_set_device(&staged, NULL);
+    staged.data = room.storage->data;
+    oph_error *error = copy_directly(thread, NULL, &staged, from, source);
+    if (!error) error = copy_directly(thread, to, target, NULL, &staged);
+    buffer_free(&room, thread->workspace.budget);
+    return error;
+}
+
+oph_error *transfer_bytes(struct thread_context *thread, struct device *to, void *target,
+                          struct device *from, const void *source, size_t bytes) {
+    if (!bytes || (!to && !from)) {
+        copy_bytes(target, source, bytes);
+        return NULL;
+    }
+    const int64_t length = (int64_t)bytes;
+    oph_tensor written = {.data = target, .rank = 1, .dtype = OPH_UINT8, .shape = &length};
+    oph_tensor read = written;
+    read.data = (void *)source;
+    tensor_set_device(&written, to);
+    tensor_set_device(&read, from);
+    return copy(thread, to, &written, from, &read);
+}
+
+oph_error *transfer_copy(struct slot *slot, const struct slot *source) {
+    const oph_tensor *tensor = &source->tensor;
+    if (tensor_is_on_host(&slot->tensor) && tensor_is_on_host(tensor))
+        return slot_copy(slot, source);
+    struct thread_context *thread = slot->frame->thread;
+    TRY(slot_resize(slot, tensor->dtype, tensor->rank, tensor->shape));
+    return copy(thread, slot_device(slot), &slot->tensor, slot_device(source), tensor);
+}
+
+/* A constant, or a value of a parameter, is copied once for all the runners that need it. */
 static oph_error *bind_replica(struct step *step, struct slot *to, oph_value *value) {
+    TRY(device_value_on_host(value, &value));
+    if (!to->planned->device) {
+        slot_set_source(to, value);
+        return slot_bind(to, &value->tensor);
+    }
     if (!step->replica || step->replica->value != value) {
-        if (step->replica) owner_release(&step->replica->owner);
-        step->replica = NULL;
+        transfer_free(step);
         TRY(prepared_acquire_replica(to->planned->device, value, &step->replica,
                                      &step->has_copied));
     }
@@ -39,34 +84,26 @@ static oph_error *bind_replica(struct step *step, struct slot *to, oph_value *va
 }
 
 static oph_error *transfer(struct step *step) {
-    struct thread_context *thread = step->frame->thread;
     const struct slot *from = step_input(step, 0);
     const oph_tensor *source = &from->tensor;
     struct slot *to = step_output(step, 0);
     struct device *device = to->planned->device;
     step->has_copied = false;
-    /* An input of the model may have been fed on this very device. */
+    control_set_blank(to, from->is_blank);
+    /* An input of the model may have been fed on this very device, or a parameter updated there. */
     if (tensor_is_on(source, device)) {
-        slot_set_source(to, from->source);
-        return to->destination ? slot_copy(to, from) : slot_bind(to, source);
+        transfer_free(step);
+        slot_set_source(to, device ? NULL : from->source);
+        return to->destination ? transfer_copy(to, from) : slot_bind(to, source);
     }
     if (!dtype_is_plain(source->dtype))
         return error_new(OPH_UNSUPPORTED, "\"%s\" is a %s, which cannot go to %s",
                          to->planned->variable->name, oph_dtype_name(source->dtype),
                          device_name(device));
-    if (from->source) return bind_replica(step, to, from->source);
+    if (from->source && !to->destination) return bind_replica(step, to, from->source);
     step->has_copied = true;
     slot_set_source(to, NULL);
-    TRY(slot_resize(to, source->dtype, source->rank, source->shape));
-    struct device *origin = thread_device_of(thread, source);
-    if (!device || !origin || device->kind == origin->kind)
-        return copy(thread, device, &to->tensor, origin, source);
-    /* A copy between two kinds of device goes through host memory. */
-    oph_tensor staged = *source;
-    tensor_set_device(&staged, NULL);
-    TRY(call_scratch(&step->call, from->bytes, &staged.data));
-    TRY(copy(thread, NULL, &staged, origin, source));
-    return copy(thread, device, &to->tensor, NULL, &staged);
+    return transfer_copy(to, from);
 }
 
 oph_code transfer_run(oph_call *base) {
@@ -76,4 +113,5 @@ oph_code transfer_run(oph_call *base) {
 
 void transfer_free(struct step *step) {
     if (step->replica) owner_release(&step->replica->owner);
+    step->replica = NULL;
 }

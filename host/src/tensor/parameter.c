@@ -12,6 +12,7 @@ oph_error *parameter_create(oph_value *initial, oph_parameter **out_parameter) {
     oph_parameter *parameter = host_allocate(initial->arena.host, sizeof *parameter);
     NEED(*out_parameter = parameter);
     owner_init(&parameter->owner, destroy);
+    parameter->host = initial->arena.host;
     lock_init(&parameter->lock);
     oph_value_retain(initial);
     atomic_init(&parameter->value, initial);
@@ -31,35 +32,32 @@ oph_error *oph_parameter_create(oph_host *host, const oph_tensor *initial,
     return error;
 }
 
-static oph_error *copy_like(const oph_value *model, const oph_tensor *tensor,
-                            oph_value **out_copy) {
-    size_t bytes = 0;
-    TRY(tensor_check(tensor, &bytes));
+static oph_error *check_like(const oph_value *model, const oph_value *value) {
     oph_type wanted = type_of(&model->tensor);
-    oph_type given = type_of(tensor);
-    if (given.dtype != wanted.dtype || !shape_equal(tensor, wanted.rank, wanted.dims))
+    oph_type given = type_of(&value->tensor);
+    if (given.dtype != wanted.dtype || !shape_equal(&value->tensor, wanted.rank, wanted.dims))
         return error_new(OPH_INVALID_ARGUMENT, "cannot assign %s to a parameter of %s",
                          TYPE_TEXT(&given, NULL), TYPE_TEXT(&wanted, NULL));
-    return value_copy(model->arena.host, tensor, out_copy);
+    if (value->arena.host == model->arena.host) return NULL;
+    return error_new(OPH_INVALID_ARGUMENT, "the value belongs to another host than the parameter");
 }
 
-oph_error *oph_parameter_assign(oph_parameter *parameter, const oph_tensor *tensor) {
+oph_error *oph_parameter_assign_value(oph_parameter *parameter, oph_value *value) {
     REQUIRE(parameter);
-    REQUIRE(tensor);
-    oph_value *current = oph_parameter_read(parameter);
-    oph_value *copy = NULL;
-    oph_error *error = copy_like(current, tensor, &copy);
+    REQUIRE(value);
+    oph_value *current = parameter_current(parameter);
+    oph_error *error = check_like(current, value);
     oph_value_release(current);
-    if (error) return error;
+    TRY(error);
+    oph_value_retain(value);
     lock_acquire(&parameter->lock);
-    oph_value *old = atomic_exchange(&parameter->value, copy);
+    oph_value *old = atomic_exchange(&parameter->value, value);
     lock_release(&parameter->lock);
     oph_value_release(old);
     return NULL;
 }
 
-oph_value *oph_parameter_read(oph_parameter *parameter) {
-    if (!parameter) return NULL;
+oph_value *parameter_current(oph_parameter *parameter) {
     lock_acquire(&parameter->lock);
     oph_value *value = parameter->value;
     oph_value_retain(value);

@@ -13,6 +13,7 @@ static void destroy(struct owner *owner) {
     assert(!value->prepared); /* each blob keeps its value */
     arena_free(&value->arena);
     owner_release(value->storage);
+    oph_value_release(value->on_host);
     host_free(value);
 }
 

@@ -7,9 +7,10 @@
 struct oph_value {
     struct owner owner;
     oph_tensor tensor;
-    struct arena arena;        /* the bytes of its strings, and whatever else it keeps alive */
-    struct owner *storage;     /* what `tensor.data` lies in, if not in the value itself */
-    struct prepared *prepared; /* op/prepared.c's tree of the blobs made from it */
+    struct arena arena;           /* the bytes of its strings, and whatever else it keeps alive */
+    struct owner *storage;        /* what `tensor.data` lies in, if not in the value itself */
+    struct prepared *prepared;    /* op/prepared.c's tree of the blobs made from it */
+    _Atomic(oph_value *) on_host; /* of a parameter's value on a device: its copy, once read */
     int64_t shape[];
 };
 

@@ -37,6 +37,24 @@ mock_plugin = shared_module(
   kwargs: plugin_kwargs,
 )
 
+shared_module(
+  'counted',
+  files('counted_plugin.c', 'mock_backend.c'),
+  include_directories: cuda_include,
+  link_with: [cuda_kernels, mock_device],
+  dependencies: [sdk_dep, openblas_dep, math_dep, threads_dep],
+  kwargs: plugin_kwargs,
+)
+
+test(
+  'host-placed-loops',
+  executable('test_loops', 'test_loops.c', dependencies: [core_test_deps, math_dep]),
+  env: {
+    'OPHOST_PLUGIN_PATH': ':'.join(meson.project_build_root() / 'plugins/std', meson.current_build_dir()),
+  },
+  depends: [mock_plugin, std_plugin],
+)
+
 test(
   'host-placed-network',
   executable('test_network', 'test_network.c', dependencies: [core_test_deps, math_dep]),

@@ -53,6 +53,7 @@ static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct block *blocks;
 static uint64_t used_bytes[MOCK_DEVICE_COUNT];
 static struct mock_counts counts;
+static int64_t allocation_limit = -1;
 static _Thread_local int64_t current_device = -1;
 
 static void unlock_and_tell(void) {
@@ -69,6 +70,12 @@ struct mock_counts mock_counts(void) {
 
 /* ---- Memory ---- */
 
+void mock_limit_allocations(int64_t count) {
+    pthread_mutex_lock(&lock);
+    allocation_limit = count;
+    pthread_mutex_unlock(&lock);
+}
+
 static oph_code count(oph_call *call, int64_t *out_count) {
     (void)call;
     *out_count = MOCK_DEVICE_COUNT;
@@ -77,8 +84,10 @@ static oph_code count(oph_call *call, int64_t *out_count) {
 
 static oph_code allocate(oph_call *call, uint64_t bytes, void **out_memory) {
     pthread_mutex_lock(&lock);
-    struct block *block =
-        bytes <= DEVICE_BYTES - used_bytes[call->device_index] ? malloc(sizeof *block) : NULL;
+    struct block *block = bytes <= DEVICE_BYTES - used_bytes[call->device_index] &&
+                                  counts.allocations != allocation_limit
+                              ? malloc(sizeof *block)
+                              : NULL;
     if (block) {
         *block = (struct block){blocks, call->device_index,
                                 mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
@@ -248,6 +257,8 @@ static oph_code copy(oph_call *call, void *stream, const oph_tensor *to, const o
     ++*(is_upload                           ? &counts.uploads
         : to->device_type == OPH_DEVICE_CPU ? &counts.downloads
                                             : &counts.device_copies);
+    if (is_upload) counts.uploaded_bytes += oph_bytes(from);
+    if (to->device_type == OPH_DEVICE_CPU) counts.downloaded_bytes += oph_bytes(from);
     return enqueue(stream, task);
 }
 

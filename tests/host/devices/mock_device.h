@@ -40,7 +40,13 @@ struct mock_counts {
     int64_t allocations;
     int64_t live_blocks;
     int64_t live_streams;
+    int64_t uploaded_bytes;
+    int64_t downloaded_bytes;
 };
 struct mock_counts mock_counts(void);
+
+/* The devices are out of memory once `allocations` has reached `count`; never, if it is negative.
+ */
+void mock_limit_allocations(int64_t count);
 
 #endif

@@ -50,6 +50,14 @@ def needs_gpu(request):
         pytest.skip("needs an NVIDIA GPU; run tools/test --gpu")
 
 
+@pytest.fixture(scope="module")
+def counted(mock_plugin):
+    """The mock devices in the default host, with ops that count what they do, and `cube`."""
+    library = ophost.load_op_library(mock_plugin.with_name("counted.so"))
+    yield library
+    library.unload()
+
+
 @pytest.fixture(scope="session", params=["mock", "cuda"])
 def device(request, mock_plugin):
     if request.param == "mock":

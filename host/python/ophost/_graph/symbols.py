@@ -5,9 +5,10 @@ from typing import Any, Never, NoReturn
 import numpy as np
 
 from .. import _native
+from .._runtime.devices import DeviceArray
 from .._runtime.host import Host, host_or_default, runtime_of
 from .._runtime.operands import type_of
-from .._runtime.transfer import read_array
+from .._runtime.transfer import native_value, read_array
 from .._values.arrays import Array
 from .._values.checks import check_name
 from .._values.errors import ArgumentError
@@ -90,10 +91,22 @@ class Parameter(Symbol):
         return np.asarray(self.value, dtype)
 
     def assign(self, value: Any) -> None:
-        """Replaces the value with one of its type and shape. Runs in progress keep the old one."""
-        self._node.native.assign(
-            _typed_array(value, self.type.element, f"the new value of {self!r}")
-        )
+        """Replaces the value with one of its type and shape. Runs in progress keep the old one.
+
+        The copy of a DeviceArray stays on its device.
+        """
+        self._assign(value, must_copy=True)
+
+    def _assign(self, value: Any, must_copy: bool) -> None:
+        native = self._node.native
+        stays = isinstance(value, DeviceArray) and value.dtype == self.dtype
+        if not stays or not native.assign_value(native_value(value), must_copy):
+            native.assign(_typed_array(value, self.type.element, f"the new value of {self!r}"))
+
+
+def hand_over(parameter: Parameter, result: Any) -> None:
+    """Assigns a run's result that nobody else has, and so needs no copy on its device."""
+    parameter._assign(result, must_copy=False)
 
 
 def input(name: str, dtype: Any = None, shape: ShapeLike = None, *, default: Any = None) -> Symbol:

@@ -22,6 +22,10 @@ class DeviceValue:
         return self._value.read()
 
 
+def native_value(value: DeviceValue) -> _native.Value:
+    return value._value
+
+
 def borrow(value: Any, host: _native.Host) -> tuple[object, Type]:
     """A capsule of a tensor on a device, whose producer's work comes before ours; and its type."""
     kind, index = value.__dlpack_device__()

@@ -79,10 +79,14 @@ class Layer(Chainable, Part):
         count = build.count
         arguments = read_arguments(values[:count], lengths) + read_arguments(values[count:])
         calls = vars(self).get("_calls") or vars(self).setdefault("_calls", Calls())
-        result = calls.run(build, arguments, build.key, functools.partial(host_in, self))
+        result = self._run_with(calls, build, arguments)
         if self._is_own_call(build):
             self._examples = [replace(each, value=None) for each in arguments[:count]]
         return result
+
+    def _run_with(self, calls: Calls, build: Builder, arguments: list[Argument]) -> Any:
+        find_host = functools.partial(host_in, self)
+        return calls.find(build, arguments, build.key, find_host).run(arguments)
 
     def _on_symbols(self, build: Builder, given: list[Any], lengths: Any) -> Any:
         count, values = build.count, list(map(_as_input, given))
@@ -180,7 +184,11 @@ class Layer(Chainable, Part):
         host = host_or_default(host_in(self))
         device = runtime_of(host).find_device(name)
         # All that can fail comes first.
-        for finish in [layer._prepare_move(device, host) for layer in layers_in(self)]:
+        finishes = [layer._prepare_move(device, host) for layer in layers_in(self)]
+        if any(layer._device not in (None, "cpu", device) for layer in layers_in(self)):
+            for parameter in find_in(self, Parameter).values():
+                parameter.assign(parameter.value)  # so that none holds the old device's memory
+        for finish in finishes:
             finish()
         return self
 

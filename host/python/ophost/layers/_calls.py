@@ -39,7 +39,8 @@ class Runnable:
     def is_current(self) -> bool:
         return all(stamp() == seen for stamp, seen in self.trace.entered.items())
 
-    def run(self, arguments: Sequence[Argument]) -> Any:
+    def run(self, arguments: Sequence[Argument], part: Any = None) -> Any:
+        """Computes the trace's result, or only `part` of it."""
         trace = self.trace
         feeds = {}
         for symbol, each in zip(trace.inputs, arguments, strict=True):
@@ -48,7 +49,7 @@ class Runnable:
         for position, symbol in trace.lengths.items():
             feeds[str(symbol.name)] = np.array(arguments[position].lengths, np.int64)
         with _carrying(trace, feeds) as outputs:
-            outputs.update(self.session.run(feeds))
+            outputs.update(self.session.run(feeds, None if part is None else trace.names_for(part)))
 
         def value_of(symbol: Symbol) -> Any:
             value = outputs[trace.names[symbol]]
@@ -60,7 +61,7 @@ class Runnable:
                 return value
             return [row[:length] for row, length in zip(value, source.lengths or (), strict=True)]
 
-        return map_results(value_of, trace.result)
+        return map_results(value_of, trace.result if part is None else part)
 
 
 @contextlib.contextmanager
@@ -100,15 +101,16 @@ class Calls(Locked):
     def forget(self) -> None:
         self._runnables.clear()
 
-    def run(
+    def find(
         self,
         function: Callable[..., Any],
         arguments: Sequence[Argument],
         key: Hashable,
         find_host: Callable[[], Host | None],
-    ) -> Any:
+        keeps_results: bool = False,
+    ) -> Runnable:
         """`key` stands for whatever else the function's graph depends on."""
-        keeps_results = any(is_on_device(each.value) for each in arguments)
+        keeps_results |= any(is_on_device(each.value) for each in arguments)
         key = (
             key,
             length_groups(arguments),
@@ -127,4 +129,4 @@ class Calls(Locked):
                     del self._runnables[spare[0]]
                 self._runnables[key, types] = runnable
                 runtime_of(runnable.session.host).add_cache(self)
-        return runnable.run(arguments)
+        return runnable

@@ -85,6 +85,12 @@ class Trace:
     def _name(self, symbol: Symbol) -> None:
         self.names.setdefault(symbol, f"y_{len(self.names)}" if self.names else "y")
 
+    def names_for(self, part: Any) -> list[str]:
+        """The outputs that give a part of the result, and the next states."""
+        names = [f"next_{x.name}" for given in self.state_inputs.values() for x in given]
+        map_results(lambda symbol: names.append(self.names[symbol]), part)
+        return names
+
     def _pack(self, position: int, argument: Argument) -> Packing:
         x, name = self.inputs[position], f"lengths_{position}" if self.lengths else "lengths"
         default = np.zeros(0, np.int64) if self._for_saving else None

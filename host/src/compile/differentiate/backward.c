@@ -45,7 +45,8 @@ oph_error *backward_append(struct backward *backward, const struct operation *se
     return backward_locate_error(backward->pass, &use.location, error);
 }
 
-/* Sums and fills go where the gradient op does: anywhere else, they would cost copies. */
+/* Sums and fills go where the gradient op does: anywhere else, they would cost copies. If that is
+ * no device, assign_devices puts them with the values around them. */
 static oph_error *find_gradient_device(const struct backward *backward,
                                        const struct operation *served, struct device **out_device) {
     const struct op *op = served->site.op;
@@ -78,6 +79,7 @@ oph_error *backward_append_standard(struct backward *backward, const struct oper
     TRY(find_gradient_device(backward, served, &use.wanted_device));
     struct operation *operation = NULL;
     TRY(backward_append(backward, served, use, &operation));
+    operation->follows_data = !use.wanted_device;
     *out_result = operation->outputs[0];
     return NULL;
 }

@@ -118,6 +118,7 @@ static oph_error *hand_over_packed(struct backward *backward, struct variable *v
     TRY(convert(backward, OPERATION_PACK, variable, &string, &packed));
     TRY(hand_over(backward, packed, &packed));
     TRY(convert(backward, OPERATION_UNPACK, packed, &variable->fact.type, out_recalled));
+    (*out_recalled)->producer->packed = variable;
     (*out_recalled)->relies_on_declaration = variable->relies_on_declaration;
     return NULL;
 }

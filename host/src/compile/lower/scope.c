@@ -97,7 +97,7 @@ static oph_error *parameter_variable(struct lowering *lowering,
         variable_create(program, &program->block, initializer->name);
     NEED(variable && map_put_copy(lowering->scratch, &lowering->parameters, key, variable));
     variable->parameter = initializer->parameter;
-    oph_value *value = oph_parameter_read(initializer->parameter);
+    oph_value *value = parameter_current(initializer->parameter);
     oph_type type = type_of(&value->tensor);
     oph_error *error = variable_set_type(program, variable, &type);
     oph_value_release(value);
