@@ -60,6 +60,7 @@ shared_library(
     'tensorflow/compute.c',
     'tensorflow/create.c',
     'tensorflow/definition.c',
+    'tensorflow/files.c',
   ),
   dependencies: bridge_dep,
   kwargs: bridge_kwargs,

@@ -70,6 +70,7 @@ enum {
     X(tf_dtype, TensorType, const TF_Tensor *)                                                     \
     X(int, NumDims, const TF_Tensor *)                                                             \
     X(int64_t, Dim, const TF_Tensor *, int)                                                        \
+    X(int64_t, TensorElementCount, const TF_Tensor *)                                              \
     X(void *, TensorData, const TF_Tensor *)                                                       \
     X(void, StringCopy, TF_TString *, const char *, size_t)                                        \
     X(const char *, StringGetDataPointer, const TF_TString *)                                      \

@@ -161,9 +161,11 @@ static bridge_error *perform(struct run *run) {
         if (!run->inputs[i].tensor) return refuse_input(kernel->op, i, "no value");
         BRIDGE_TRY(view_input(run, i));
     }
+    bridge_node *node = kernel->node;
+    if (!node) BRIDGE_TRY(files_find_node(kernel, run->context, index, run->status, &node));
     const bridge_outputs outputs = {allocate, write_strings,
                                     kernel->tensors_own_ids ? write_owned_id : NULL, run};
-    BRIDGE_TRY(oph_bridge_node_run(kernel->node, run->views, &outputs));
+    BRIDGE_TRY(oph_bridge_node_run(node, run->views, &outputs));
     index = 0;
     for (int64_t i = 0; i < kernel->outputs.count && is_ok(run->status); i++)
         if (kernel->outputs.present[i]) BRIDGE_TRY(set_output(run, i, index++));

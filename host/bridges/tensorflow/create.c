@@ -10,10 +10,7 @@ struct reader {
     TF_OpKernelConstruction *construction;
     TF_Status *status;
     const oph_op_info *op;
-    int64_t attribute_count;
-    oph_attribute attributes[BRIDGE_MAX_FORMALS];
-    void *payloads[BRIDGE_MAX_FORMALS];
-    oph_value *tensors[BRIDGE_MAX_FORMALS];
+    struct attributes *attributes; /* NULL once the kernel has them */
 };
 
 static bridge_error *check(const struct reader *reader) {
@@ -153,19 +150,20 @@ static bridge_error *read_attribute(struct reader *reader, int64_t index, bool i
                                 "%s.%s: the attribute \"%s\" has %d values, but must have one",
                                 reader->op->domain, reader->op->name, formal->name, count);
 
-    oph_attribute *attribute = &reader->attributes[reader->attribute_count++];
+    struct attributes *all = reader->attributes;
+    oph_attribute *attribute = &all->items[index];
     *attribute = (oph_attribute){
         .size = sizeof *attribute, .name = formal->name, .kind = formal->kind, .count = count};
-    reader->payloads[index] = read_items(reader, name.text, bytes, attribute);
-    if (!reader->payloads[index]) return oph_bridge_no_memory();
+    all->payloads[index] = read_items(reader, name.text, bytes, attribute);
+    if (!all->payloads[index]) return oph_bridge_no_memory();
     BRIDGE_TRY(check(reader));
     if (formal->kind != OPH_ATTRIBUTE_TENSOR) return NULL;
 
     oph_string file = attribute->strings[0];
-    BRIDGE_TRY(oph_bridge_host_error(oph_value_parse(
-        oph_bridge_host(), file.data, (uint64_t)file.length, &reader->tensors[index])));
+    BRIDGE_TRY(oph_bridge_host_error(oph_value_parse(oph_bridge_host(), file.data,
+                                                     (uint64_t)file.length, &all->tensors[index])));
     attribute->strings = NULL;
-    attribute->tensor = oph_value_tensor(reader->tensors[index]);
+    attribute->tensor = oph_value_tensor(all->tensors[index]);
     return NULL;
 }
 
@@ -184,10 +182,52 @@ static bridge_error *read_attributes(struct reader *reader) {
     return NULL;
 }
 
+void attributes_free(struct attributes *attributes) {
+    for (int i = 0; attributes && i < BRIDGE_MAX_FORMALS; i++) {
+        free(attributes->payloads[i]);
+        oph_value_release(attributes->tensors[i]);
+    }
+    free(attributes);
+}
+
+static bridge_error *read_files(struct reader *reader, struct files **out_files) {
+    int64_t indices[BRIDGE_MAX_FORMALS];
+    for (int i = 0; i < BRIDGE_MAX_FORMALS; i++) indices[i] = -1;
+    int64_t count = 0;
+    tf.OpKernelConstruction_GetAttrInt64(reader->construction, "file_count", &count,
+                                         reader->status);
+    if (!count) return check(reader);
+    tf.OpKernelConstruction_GetAttrInt64List(reader->construction, "file_attributes", indices,
+                                             BRIDGE_MAX_FORMALS, reader->status);
+    BRIDGE_TRY(check(reader));
+    BRIDGE_TRY(files_create(reader->op, reader->attributes, indices, count, out_files));
+    reader->attributes = NULL;
+    return NULL;
+}
+
 /* ---- The kernel ---- */
 
+bridge_error *create_node(const struct kernel *kernel, const oph_attribute *items,
+                          bridge_node **out_node) {
+    const oph_attribute *given[BRIDGE_MAX_FORMALS];
+    int64_t count = 0;
+    for (int64_t i = 0; i < kernel->op->attribute_count; i++)
+        if (items[i].name) given[count++] = &items[i];
+    const bridge_node_spec spec = {
+        .op = kernel->bridged,
+        .input_count = kernel->inputs.count,
+        .has_input = kernel->inputs.present,
+        .output_count = kernel->outputs.count,
+        .has_output = kernel->outputs.present,
+        .attributes = given,
+        .attribute_count = count,
+        .flags = kernel->tensors_own_ids ? BRIDGE_CALLER_ENDS_IDS : 0,
+    };
+    return oph_bridge_node_create(&spec, out_node);
+}
+
 static bridge_error *fill_kernel(struct reader *reader, struct kernel *kernel) {
-    const bridge_op *op = read_op(reader);
+    const bridge_op *op = kernel->bridged = read_op(reader);
     if (!op) return oph_bridge_error(OPH_NOT_FOUND, "the node's op is not one of ophost's");
     const oph_op_info *info = reader->op = kernel->op = op->info;
     BRIDGE_TRY(read_ports(reader, "input", info->inputs, info->input_count, &kernel->inputs));
@@ -202,32 +242,21 @@ static bridge_error *fill_kernel(struct reader *reader, struct kernel *kernel) {
     BRIDGE_TRY(check(reader));
     kernel->tensors_own_ids = is_eager || !(info->flags & OPH_OP_LOADS_RESOURCE);
 
-    const oph_attribute *attributes[BRIDGE_MAX_FORMALS];
-    for (int64_t i = 0; i < reader->attribute_count; i++) attributes[i] = &reader->attributes[i];
-    const bridge_node_spec spec = {
-        .op = op,
-        .input_count = kernel->inputs.count,
-        .has_input = kernel->inputs.present,
-        .output_count = kernel->outputs.count,
-        .has_output = kernel->outputs.present,
-        .attributes = attributes,
-        .attribute_count = reader->attribute_count,
-        .flags = kernel->tensors_own_ids ? BRIDGE_CALLER_ENDS_IDS : 0,
-    };
-    return oph_bridge_node_create(&spec, &kernel->node);
+    if (has_paths(info)) BRIDGE_TRY(read_files(reader, &kernel->files));
+    return kernel->files ? NULL : create_node(kernel, reader->attributes->items, &kernel->node);
 }
 
 /* TensorFlow calls delete_kernel also after a failure. */
 void *create_kernel(TF_OpKernelConstruction *construction) {
-    struct reader reader = {.construction = construction, .status = tf.NewStatus()};
+    struct reader reader = {.construction = construction,
+                            .status = tf.NewStatus(),
+                            .attributes = calloc(1, sizeof(struct attributes))};
     struct kernel *kernel = calloc(1, sizeof *kernel);
-    report(reader.status, kernel ? fill_kernel(&reader, kernel) : oph_bridge_no_memory());
+    report(reader.status,
+           kernel && reader.attributes ? fill_kernel(&reader, kernel) : oph_bridge_no_memory());
     if (!is_ok(reader.status)) tf.OpKernelConstruction_Failure(construction, reader.status);
     tf.DeleteStatus(reader.status);
-    for (int i = 0; i < BRIDGE_MAX_FORMALS; i++) {
-        free(reader.payloads[i]);
-        oph_value_release(reader.tensors[i]);
-    }
+    attributes_free(reader.attributes);
     return kernel;
 }
 
@@ -235,6 +264,7 @@ void delete_kernel(void *kernel) {
     struct kernel *self = kernel;
     if (!self) return;
     oph_bridge_node_release(self->node);
+    files_release(self->files);
     free(self->inputs.present);
     free(self->outputs.present);
     free(self);

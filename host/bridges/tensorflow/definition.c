@@ -89,15 +89,22 @@ static bool is_stateful(const oph_op_info *op) {
            op->flags & (OPH_OP_EFFECT | OPH_OP_HAS_STATE);
 }
 
-static TF_OpDefinitionBuilder *define(const oph_op_info *op, const char *name) {
+static TF_OpDefinitionBuilder *define(const oph_op_info *op, const char *name, bool is_stateless) {
     TF_OpDefinitionBuilder *builder = tf.NewOpDefinitionBuilder(name);
     for (int64_t i = 0; i < op->input_count; i++)
         add_argument(tf.OpDefinitionBuilderAddInput, builder, "input", i, op->inputs[i]);
     for (int64_t i = 0; i < op->output_count; i++)
         add_argument(tf.OpDefinitionBuilderAddOutput, builder, "output", i, op->outputs[i]);
     add_attributes(builder, op);
+    if (has_paths(op)) {
+        tf.OpDefinitionBuilderAddAttr(builder, "file_attributes: list(int) = []");
+        tf.OpDefinitionBuilderAddAttr(builder, "file_count: int >= 0 = 0");
+        tf.OpDefinitionBuilderAddInput(builder, "files: file_count * string");
+    }
+    if (is_stateless && op->flags & OPH_OP_LOADS_RESOURCE)
+        tf.OpDefinitionBuilderAddInput(builder, "anchor: bool");
     /* TensorFlow ignores the argument, and would mark the op even if given false. */
-    if (is_stateful(op)) tf.OpDefinitionBuilderSetIsStateful(builder, true);
+    if (!is_stateless && is_stateful(op)) tf.OpDefinitionBuilderSetIsStateful(builder, true);
     /* A shape function in C sees neither attributes nor constant inputs, so it could not ask the
      * host. ophost.tensorflow does, and TensorFlow saves the answers with the graph. */
     tf.OpDefinitionBuilderSetShapeInferenceFunction(builder,
@@ -105,8 +112,8 @@ static TF_OpDefinitionBuilder *define(const oph_op_info *op, const char *name) {
     return builder;
 }
 
-bridge_error *oph_tensorflow_register(const bridge_plugin *plugin, int64_t index,
-                                      const char *name) {
+bridge_error *oph_tensorflow_register(const bridge_plugin *plugin, int64_t index, const char *name,
+                                      bool is_stateless) {
     if (!registered_ops) BRIDGE_TRY(tf_bind());
     size_t length = strlen(name);
     struct registered *entry = malloc(sizeof *entry + length + 1);
@@ -116,7 +123,7 @@ bridge_error *oph_tensorflow_register(const bridge_plugin *plugin, int64_t index
     registered_ops = entry;
 
     TF_Status *status = tf.NewStatus();
-    tf.RegisterOpDefinition(define(entry->op->info, name), status);
+    tf.RegisterOpDefinition(define(entry->op->info, name, is_stateless), status);
     if (is_ok(status))
         tf.RegisterKernelBuilder(
             name, tf.NewKernelBuilder(name, "CPU", create_kernel, compute, delete_kernel), status);

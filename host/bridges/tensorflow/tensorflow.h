@@ -11,7 +11,14 @@
  *   empty_lists        The indices of the attributes that are given, as lists with no items.
  *   hidden_outputs     The indices of the optional outputs that only the op's gradient wants.
  *   is_eager           Of a loading op: 1 to load in each call, since eager mode never deletes a
- *                      kernel and so would never let go of the kernel's resource. */
+ *                      kernel and so would never let go of the kernel's resource.
+ *   files              Of an op with path attributes: a list of strings, after the other inputs.
+ *                      A SavedModel can point an input at its own copy of a file, but no attribute.
+ *   file_attributes    For each of `files`, the index of the attribute that it stands for.
+ *   anchor             Of a stateless loading op: a last input, which is not read. It is never a
+ *                      constant, so the node is not folded into an id that would be stale.
+ *
+ * A SavedModel of an earlier release must load, so whatever is added here needs a default. */
 #ifndef OPHOST_BRIDGES_TENSORFLOW_H
 #define OPHOST_BRIDGES_TENSORFLOW_H
 
@@ -20,9 +27,10 @@
 #include "api.h"
 
 /* Registers op `index` of the plugin. `name` must be new to TensorFlow, and match
- * [A-Z][A-Za-z0-9_]*. [one thread at a time] */
+ * [A-Z][A-Za-z0-9_]*. With `is_stateless`, it is for resources that nothing changes.
+ * [one thread at a time] */
 OPH_EXPORT bridge_error *oph_tensorflow_register(const bridge_plugin *plugin, int64_t index,
-                                                 const char *name);
+                                                 const char *name, bool is_stateless);
 
 /* ---- api.c ---- */
 
@@ -57,6 +65,12 @@ static inline bool is_list(const oph_argument_info *argument) {
     return argument->flags & (OPH_ARGUMENT_OPTIONAL | OPH_ARGUMENT_VARIADIC);
 }
 
+static inline bool has_paths(const oph_op_info *op) {
+    for (int64_t i = 0; i < op->attribute_count; i++)
+        if (op->attributes[i]->kind == OPH_ATTRIBUTE_PATH) return true;
+    return false;
+}
+
 /* The op that was registered under a name, or NULL. */
 const bridge_op *find_op(oph_string name);
 
@@ -68,9 +82,18 @@ struct ports {
     bool *present; /* per position */
 };
 
+/* Those that a node gives, by their indices in the signature. The others have no name. */
+struct attributes {
+    oph_attribute items[BRIDGE_MAX_FORMALS];
+    void *payloads[BRIDGE_MAX_FORMALS];
+    oph_value *tensors[BRIDGE_MAX_FORMALS];
+};
+
 struct kernel {
+    const bridge_op *bridged;
     const oph_op_info *op;
-    bridge_node *node;
+    bridge_node *node;   /* NULL if it has files */
+    struct files *files; /* or NULL */
     bool tensors_own_ids;
     struct ports inputs, outputs;
     /* For each argument that is an output: its number in TensorFlow if the signature gives its
@@ -78,8 +101,28 @@ struct kernel {
     int settled_outputs[BRIDGE_MAX_FORMALS];
 };
 
+void attributes_free(struct attributes *attributes);
+
+/* `items` is as in a struct attributes. */
+bridge_error *create_node(const struct kernel *kernel, const oph_attribute *items,
+                          bridge_node **out_node);
+
 void *create_kernel(TF_OpKernelConstruction *construction);
 void delete_kernel(void *kernel);
+
+/* ---- files.c ---- */
+
+/* The nodes of a kernel whose paths come as inputs: one for each set of paths that it has seen. */
+struct files;
+
+/* On success it has taken `attributes` over. `indices` is the node's file_attributes. */
+bridge_error *files_create(const oph_op_info *op, struct attributes *attributes,
+                           const int64_t *indices, int64_t count, struct files **out_files);
+void files_release(struct files *files);
+
+/* The node for the paths of this run, which start at the input `first`. [any thread] */
+bridge_error *files_find_node(const struct kernel *kernel, TF_OpKernelContext *context, int first,
+                              TF_Status *status, bridge_node **out_node);
 
 /* ---- compute.c ---- */
 

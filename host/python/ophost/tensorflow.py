@@ -2,7 +2,7 @@
 
 import functools
 import re
-from ctypes import CDLL, c_char_p, c_int64, c_void_p
+from ctypes import CDLL, c_bool, c_char_p, c_int64, c_void_p
 
 from ._bridges import common as _bridges
 from ._bridges.common import Plugin, clear_container, ledger, release, release_all, reset_states
@@ -10,6 +10,7 @@ from ._bridges.library import BridgedLibrary
 from ._bridges.tensorflow_api import op_definitions, tf
 from ._bridges.tensorflow_gradient import GradientRule
 from ._bridges.tensorflow_op import BridgedOp
+from ._bridges.tensorflow_stateless import has_stateless_form, stateless_name
 from ._runtime.schema import Schema
 from ._runtime.workers import Isolated, worker_for
 from ._values.errors import error_for
@@ -47,7 +48,8 @@ class OpLibrary(BridgedLibrary):
         _register(plugin)
         for schema in plugin.schemas:
             op = _ops[_name_of(schema)] = BridgedOp(plugin, schema, _name_of(schema))
-            tf.RegisterGradient(_name_of(schema))(GradientRule(op, _op_of).differentiate)
+            for name in _forms_of(schema):
+                tf.RegisterGradient(name)(GradientRule(op, _op_of).differentiate)
         super().__init__(plugin, lambda schema: _ops[_name_of(schema)].function)
 
 
@@ -65,7 +67,7 @@ def _op_of(plugin: Plugin, schema: Schema) -> BridgedOp:
 
 @functools.cache
 def _bridge() -> CDLL:
-    prototype = (_bridges.ERROR, c_void_p, c_int64, c_char_p)
+    prototype = (_bridges.ERROR, c_void_p, c_int64, c_char_p, c_bool)
     return _bridges.open_library("tensorflow", {"oph_tensorflow_register": prototype})
 
 
@@ -75,15 +77,22 @@ def _name_of(schema: Schema) -> str:
     return re.sub(r"[^A-Za-z0-9]", "_", f"Ophost_{schema.full_name}{version}")
 
 
+def _forms_of(schema: Schema) -> dict[str, bool]:
+    """The op's names in TensorFlow, and whether each is that of its stateless form."""
+    name = _name_of(schema)
+    return {name: False} | ({stateless_name(name): True} if has_stateless_form(schema) else {})
+
+
 def _register(plugin: Plugin) -> None:
     """Registers every version of each op, all or none."""
-    names: dict[str, int] = {}
+    forms: dict[str, tuple[int, bool]] = {}
     for index, schema in enumerate(plugin.schemas):
-        name = _name_of(schema)
-        # TensorFlow would end the process.
-        if name in names or op_definitions.get(name) is not None:
-            message = f"{plugin.path}: {schema.full_name}: TensorFlow already has an op {name}"
-            raise error_for("already exists", f"{message}; rename the op or its domain")
-        names[name] = index
-    for name, index in names.items():
-        _bridges.check(_bridge().oph_tensorflow_register(plugin.address, index, name.encode()))
+        for name, is_stateless in _forms_of(schema).items():
+            # TensorFlow would end the process.
+            if name in forms or op_definitions.get(name) is not None:
+                message = f"{plugin.path}: {schema.full_name}: TensorFlow already has an op {name}"
+                raise error_for("already exists", f"{message}; rename the op or its domain")
+            forms[name] = index, is_stateless
+    register = _bridge().oph_tensorflow_register
+    for name, (index, is_stateless) in forms.items():
+        _bridges.check(register(plugin.address, index, name.encode(), is_stateless))

@@ -53,15 +53,18 @@ def in_a_session():
 
 def save():
     handle, module = fst.open_fst_load(filename=filename), tf.Module()
+    number = int(handle)
     module.walk = tf.function(walk, input_signature=[])
     module.with_captured_id = tf.function(lambda: step(handle), input_signature=[])
+    module.with_number = tf.function(lambda: step(number), input_signature=[])
     tf.saved_model.save(module, to_save)
     return {"function": plain(module.walk()), "captured": plain(module.with_captured_id())}
 
 
 def load(folder):
     module = tf.saved_model.load(folder)
-    return {"saved": plain(module.walk()), "foreign": refusal(module.with_captured_id)}
+    report = {"saved": plain(module.walk()), "carried": plain(module.with_captured_id())}
+    return {**report, "foreign": refusal(module.with_number)}
 
 
 report = {"eager": plain(walk()), **in_a_session(), **save()}

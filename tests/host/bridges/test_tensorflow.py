@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,8 +17,8 @@ HERE = Path(__file__).parent
 def python(prefix):
     """Runs Python with the installed package, asserts that it ends well, and gives its output."""
 
-    def run(*arguments):
-        environment = {**os.environ, "PYTHONPATH": str(prefix / "python")}
+    def run(*arguments, **variables):
+        environment = {**os.environ, **variables, "PYTHONPATH": str(prefix / "python")}
         command = [sys.executable, *arguments]
         result = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert result.returncode == 0, result.stdout + result.stderr
@@ -53,6 +54,24 @@ def test_the_cases(python, tmp_path):
 
 
 @pytest.mark.full
+def test_what_is_saved_works_elsewhere(python, root, compile_plugin, tmp_path):
+    sources = root / "sdk/examples/counter.c", HERE / "file_ops.c"
+    plugins = ":".join(str(compile_plugin(source)) for source in sources)
+    originals = tmp_path / "originals"
+
+    def run(phase):
+        options = ["-q", "--tb=short", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'cases'}"]
+        folders = {"SAVED": str(tmp_path / phase), "ORIGINALS": str(originals)}
+        cases = HERE / "tensorflow_saved_cases.py", "-k", f"test_{phase}"
+        assert "skipped" not in python("-m", "pytest", *options, *cases, PLUGINS=plugins, **folders)
+
+    run("saving")
+    shutil.rmtree(originals)
+    (tmp_path / "saving").rename(tmp_path / "loading")
+    run("loading")
+
+
+@pytest.mark.full
 def test_an_fst_in_every_mode_with_and_without_ndebug(python, fst_arguments, one_arc, tmp_path):
     to_load = []
     for flag in ("-UNDEBUG", "-DNDEBUG"):
@@ -67,6 +86,7 @@ def test_an_fst_in_every_mode_with_and_without_ndebug(python, fst_arguments, one
         assert lives == [1, 0, 0]
         assert "is stale" in report["stale"]
         assert not to_load or "was not issued in this process" in report["foreign"]
+        assert not to_load or report["carried"] == [0, 0, 1, 1.5]
         to_load = [model]
 
 
@@ -114,13 +134,13 @@ except ophost.Error as error:
 
 def test_a_process_without_tensorflow_gets_a_clear_error(python):
     script = """
-from ctypes import c_char_p, c_int64, c_void_p
+from ctypes import c_bool, c_char_p, c_int64, c_void_p
 from ophost import Error
 from ophost._bridges import common as _bridges
-prototypes = {"oph_tensorflow_register": (_bridges.ERROR, c_void_p, c_int64, c_char_p)}
+prototypes = {"oph_tensorflow_register": (_bridges.ERROR, c_void_p, c_int64, c_char_p, c_bool)}
 register = _bridges.open_library("tensorflow", prototypes).oph_tensorflow_register
 try:
-    _bridges.check(register(_bridges.load_plugin("fst").address, 0, b"Name"))
+    _bridges.check(register(_bridges.load_plugin("fst").address, 0, b"Name", False))
 except Error as error:
     print(error.code, error)
 """

@@ -13,7 +13,7 @@ if [int(part) for part in tf.__version__.split(".")[:2]] < [2, 19]:
 
 
 def _internal(name: str) -> Any:
-    """A module that tf.load_op_library, or the code that it generates, relies on."""
+    """A module that tf.load_op_library, the code that it generates, or a SavedModel relies on."""
     try:
         return importlib.import_module(f"tensorflow.{name}")
     except ImportError as error:
@@ -26,4 +26,7 @@ wrapper_generator = _internal("python.framework._pywrap_python_op_gen")
 eager_context = _internal("python.eager.context")
 eager_core = _internal("python.eager.core")
 eager_calls = _internal("python.pywrap_tfe")
+saving_registry = _internal("python.saved_model.registration")
+trackables = _internal("python.trackable.base")
+concrete_functions = _internal("python.eager.polymorphic_function.concrete_function")
 op_messages = _internal("core.framework.op_def_pb2")

@@ -45,7 +45,8 @@ class GradientRule:
         received = self._received(node, output_gradients)
         with tf.control_dependencies(self._refuse_what_would_be_lost(received)):
             inputs = self._backward_inputs(node, received)
-            outputs, _ = backward.apply(inputs, self._backward_attributes(node), wanted)
+            values, files = self._backward_attributes(node), self._files_of(node)
+            outputs, _ = backward.apply(inputs, values, wanted, files=files)
         for place, gradient in zip(targets, outputs, strict=True):
             if place in needed:
                 results[place] = gradient
@@ -100,6 +101,13 @@ class GradientRule:
                 elif item.default is not None:
                     values[item.name] = encode(self.schema, item, item.default)
         return values
+
+    def _files_of(self, node: Any) -> dict[str, Any]:
+        """The gradient op reads the files that the node does, which may be a SavedModel's."""
+        indices = _items_of(node, "file_attributes") if self._op.paths else ()
+        first = sum(map(len, _split(node, "input", self.schema.inputs, node.inputs)))
+        names = (self.schema.attributes[index].name for index in indices)
+        return dict(zip(names, node.inputs[first:], strict=False))
 
 
 def _split(node: Any, side: str, arguments: Sequence[Argument], flat: Any) -> list[list[Any]]:

@@ -4,9 +4,10 @@ host/bridges/tensorflow/tensorflow.h says what the op's definition looks like to
 """
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from .. import _native
 from .._runtime.schema import Schema
 from .._values.arrays import is_literal
 from .._values.errors import Error, error_for
@@ -23,6 +24,8 @@ from .tensorflow_api import (
     tf,
     wrapper_generator,
 )
+from .tensorflow_saving import carry_file, carry_handle, path_in
+from .tensorflow_stateless import anchor, may_be_stateless, stateless_name
 from .tensorflow_values import (
     decode,
     describe,
@@ -46,6 +49,7 @@ class BridgedOp:
         # The attributes, as names and values in turn, of eager calls on tensors alone. Reading a
         # dtype takes a fifth as long as such a call, so fixed ones are left to TensorFlow.
         self._shortcuts: dict[Hashable, tuple[Any, ...]] = {}
+        self.paths = [item for item in schema.attributes if item.kind == _native.ATTRIBUTE_PATH]
         is_fixed = all(len(argument.elements) == 1 for argument in self.schema.inputs)
         self._key_of: Callable[[Sequence[Any]], Hashable] = len if is_fixed else _dtypes_of
         if _has_other_devices():
@@ -93,15 +97,6 @@ class BridgedOp:
             return ()  # it is raised again if a gradient is ever wanted
 
     @functools.cached_property
-    def _wrapper(self) -> Any:
-        """The function that tf.load_op_library would have made, had the op been there at once."""
-        definitions = op_messages.OpList(op=[op_definitions.get(self._name)])
-        scope: dict[str, Any] = {"__name__": __name__}
-        exec(wrapper_generator.GetPythonWrappers(definitions.SerializeToString()), scope)
-        fallback = next(name for name in scope if name.endswith("_eager_fallback"))
-        return scope[fallback.removesuffix("_eager_fallback")]
-
-    @functools.cached_property
     def attribute_names(self) -> dict[str, str]:
         """TensorFlow's name for each of the signature's."""
         theirs = [item.name for item in op_definitions.get(self._name).attr]
@@ -119,23 +114,39 @@ class BridgedOp:
             if isinstance(items, list | tuple) and not all(map(is_literal, items)):
                 arguments = (*arguments[:-1], *items)
         inputs, given, wanted, name = schema.bind(arguments, keywords)
+        assets = {
+            item.name: given[item.name].asset_path
+            for item in self.paths
+            if isinstance(given.get(item.name), tf.saved_model.Asset)
+        }
+        given |= {key: path_in(tensor) for key, tensor in assets.items()}
         values = {
             item.name: encode(schema, item, given[item.name])
             for item in schema.attributes
             if item.name in given
         }
-        outputs, attributes = self.apply(self._convert(inputs), values, wanted, name)
+        outputs, attributes = self.apply(self._convert(inputs), values, wanted, name, assets)
+        if schema.loads_resource and tf.executing_eagerly():
+            carry_handle(outputs[0], functools.partial(self._trace_load, values))
         is_single = sum(wanted) == 1 and not schema.has_variadic_output
         if not schema.outputs:
             return outputs
         is_plain = not any(map(is_list, schema.inputs + schema.outputs))
         is_repeatable = not keywords and all(isinstance(item, tf.Tensor) for item in arguments)
         # A shortcut omits default attributes, so TensorFlow gives it another kernel, and state.
-        is_repeatable &= not schema.has_state
+        is_repeatable &= not schema.has_state and not self.paths
         if is_plain and is_repeatable and is_single and tf.executing_eagerly():
             self._shortcuts[self._key_of(arguments)] = sum(attributes.items(), ())
         results = [y for y, is_wanted in zip(outputs, wanted, strict=True) if is_wanted]
         return results[0] if is_single else tuple(results)
+
+    def _trace_load(self, values: dict[str, tuple[Any, ...]]) -> Any:
+        """The node is stateful, so that all the signatures in a session have one resource."""
+
+        def load() -> Any:
+            return self.apply([], values, (True,), is_stateful=True)[0][0]
+
+        return tf.function(load, autograph=False).get_concrete_function()
 
     def _convert(self, inputs: Sequence[Any]) -> list[Any]:
         """Makes tensors. A literal follows a tensor with the same type variable."""
@@ -156,9 +167,15 @@ class BridgedOp:
         values: dict[str, tuple[Any, ...]],
         wanted: Sequence[bool],
         name: str | None = None,
+        files: Mapping[str, Any] | None = None,
+        is_stateful: bool = False,
     ) -> tuple[Any, dict[str, Any]]:
-        """Runs the op or adds its node. Gives its outputs, and the attributes that it got."""
+        """Runs the op or adds its node. Gives its outputs, and the attributes that it got.
+
+        `files` has the tensors that some of the path attributes come from.
+        """
         schema, is_eager = self.schema, tf.executing_eagerly()
+        values, carried = self._carry_files(values, files or {})
         hidden = [index for index in self.kept_outputs if not wanted[index]]
         wanted = [is_wanted or index in hidden for index, is_wanted in enumerate(wanted)]
         types = (self._recall if is_eager else self._infer)(inputs, values, wanted)
@@ -173,7 +190,14 @@ class BridgedOp:
         for index, dtype in enumerate(group(schema.outputs, dtypes)):
             if is_list(schema.outputs[index]) or len(schema.outputs[index].elements) != 1:
                 attributes[f"output{index}_type"] = dtype
-        result = self._wrapper(*group(schema.inputs, inputs), name=name, **attributes)
+        op_name, groups = self._name, group(schema.inputs, inputs)
+        if self.paths:
+            attributes["file_attributes"] = list(carried)
+            groups.append(list(carried.values()))
+        if not is_eager and not is_stateful and may_be_stateless(schema):
+            op_name = stateless_name(op_name)
+            groups += [anchor()] if schema.loads_resource else []
+        result = _wrapper_of(op_name)(*groups, name=name, **attributes)
         if not schema.outputs:
             return result, attributes
         outputs = spread(schema.outputs, [result] if len(schema.outputs) == 1 else result)
@@ -181,6 +205,25 @@ class BridgedOp:
             if not is_eager and type and type.shape is not None:
                 output.set_shape([dim if isinstance(dim, int) else None for dim in type.shape])
         return outputs, attributes
+
+    def _carry_files(
+        self, values: dict[str, tuple[Any, ...]], files: Mapping[str, Any]
+    ) -> tuple[dict[str, tuple[Any, ...]], dict[int, Any]]:
+        """Gives `values` with the default paths, and an input for each path, by its index."""
+        carried: dict[int, Any] = {}
+        if not self.paths or not tf.inside_function():
+            return values, carried
+        defaults = {x.name: encode(self.schema, x, x.default) for x in self.paths if x.default}
+        values = defaults | values
+        # An op with an effect may write its file, and must not write into a SavedModel.
+        only_reads = self.schema.loads_resource or not self.schema.has_effect
+        for item in self.paths:
+            [path] = values.get(item.name, [b""])
+            if item.name in files or (path and only_reads):
+                tensor = carry_file(files.get(item.name, path))
+                if tensor is not None:
+                    carried[self.schema.attributes.index(item)] = tensor
+        return values, carried
 
     # ---- Inference ----
 
@@ -221,6 +264,16 @@ class BridgedOp:
             message = f'{self.schema.full_name}: the type of "{name}" cannot be inferred'
             raise error_for("unsupported", f"{message}, and TensorFlow needs it before the op runs")
         return tf.as_dtype("int64" if type.element == "handle" else type.element)
+
+
+@functools.cache
+def _wrapper_of(name: str) -> Any:
+    """The function that tf.load_op_library would have made, had the op been there at once."""
+    definitions = op_messages.OpList(op=[op_definitions.get(name)])
+    scope: dict[str, Any] = {"__name__": __name__}
+    exec(wrapper_generator.GetPythonWrappers(definitions.SerializeToString()), scope)
+    fallback = next(name for name in scope if name.endswith("_eager_fallback"))
+    return scope[fallback.removesuffix("_eager_fallback")]
 
 
 def _dtypes_of(values: Sequence[Any]) -> Hashable:
