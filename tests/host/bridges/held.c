@@ -1,5 +1,5 @@
-/* What a PyTorch module may hold: a resource that can be saved, and ops with two versions, with
- * fewer kernels than types, and with inputs of two widths. */
+/* What a PyTorch module may hold: a resource that can be saved, and ops with a state, with two
+ * versions, with fewer kernels than types, and with inputs of two widths. */
 #include <string.h>
 
 #include <ophost/plugin.h>
@@ -45,6 +45,17 @@ static void destroy(oph_call *call, void *instance) {
     oph_free(call, instance);
 }
 
+static oph_code start_sum(oph_call *call, void **out_state) {
+    if (!(*out_state = oph_allocate(call, sizeof(int64_t)))) return OPH_OUT_OF_MEMORY;
+    *(int64_t *)*out_state = 0;
+    return OPH_OK;
+}
+
+static oph_code add_to_sum(oph_call *call) {
+    *oph_i64(oph_output(call, 0)) = *(int64_t *)call->state += *oph_i64(oph_input(call, 0));
+    return OPH_OK;
+}
+
 static oph_code copy(oph_call *call) {
     memcpy(oph_output(call, 0)->data, oph_input(call, 0)->data,
            (size_t)oph_bytes(oph_input(call, 0)));
@@ -86,6 +97,8 @@ static const oph_op *const ops[] = {
     OP("NewDial() -> (dial: " DIAL ")", .compute = create, .flags = OPH_OP_EFFECT),
     OP("Turn(dial: mut " DIAL ", by: int64[]) -> (total: int64[])", .compute = turn),
     OP("Same(dial: " DIAL ") -> (same: " DIAL ")", .compute = copy),
+    OP("SumSoFar(x: int64[]) -> (sum: int64[])", .compute = add_to_sum, .create = start_sum,
+       .destroy = destroy),
     OP("Version() -> (y: int64[])", .compute = one),
     OP("Version() -> (y: int64[])", .compute = two, .since = 2),
     OP("Times(a: T[*S], b: T[*S]) -> (y: T[*S]) where T: float", .gradient = "TimesGrad"),

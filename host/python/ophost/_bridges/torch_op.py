@@ -196,8 +196,10 @@ class Operator:
 
     def _define(self, namespace: str, name: str) -> Any:
         library, qualified = _definitions(namespace), f"{namespace}::{name}"
+        # Tracers run any other operator for real if its tensors are constants.
+        tags = (torch.Tag.nondeterministic_seeded,) if self.has_effect else ()
         try:
-            library.define(name + self._signature(), tags=(torch.Tag.pt2_compliant_tag,))
+            library.define(name + self._signature(), tags=(torch.Tag.pt2_compliant_tag, *tags))
         except (RuntimeError, ValueError) as error:
             reason = str(error).splitlines()[0]
             raise error_for(
