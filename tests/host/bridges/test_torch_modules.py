@@ -231,6 +231,15 @@ def test_a_state_dict_is_a_snapshot(ops, holding, through_file, as_buffer, assig
         assert ops.turn(source[0].handle, 0) == 8
 
 
+def test_a_state_dict_loads_where_pytorch_swaps_tensors(torch, ops, holding, monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    source, target = holding(ops.dial()), holding(ops.dial())
+    for total in 1, 2:
+        ops.turn(source[0].handle, 1)
+        target.load_state_dict(source.state_dict())
+        assert ops.turn(copy.deepcopy(target.double())[0].handle, 0) == total
+
+
 def test_a_state_dict_loads_what_the_module_lacks(ops, fst, chain, holding):
     target = holding(fst.open_fst_load(filename=chain(2)))
     graph = target[0].handle
@@ -333,7 +342,9 @@ def test_a_traced_module_uses_and_saves_the_same_resource(torch, ops, tmp_path):
             self.dial = ops.dial(step=2)
 
         def forward(self, by):
-            return ops.turn(self.dial, by)
+            if torch.onnx.is_in_onnx_export():
+                return ops.turn(self.dial, by)
+            return ops.turn(self.dial.to(by.device).detach(), by)
 
     model, one = Model().eval(), torch.tensor(1)
     torch.onnx.export(model, (one,), tmp_path / "model.onnx", output_names=["y"])

@@ -174,3 +174,10 @@ def test_an_effect_is_traced_even_if_no_proxy_reaches_it(torch, held):
         module.recompile()
         before = held.turn(dial, 0)
         assert (module(one), module(one), held.turn(dial, 0) - before) == (1, 1, 22)
+    unpickled = pickle.loads(pickle.dumps(torch.fx.symbolic_trace(lambda: held.turn(dial, one))))
+    assert [int(unpickled()) for _ in range(2)] == [56, 57]
+
+
+def test_compiling_does_not_run_an_op_with_a_state_on_constants(torch, held):
+    compiled = torch.compile(lambda x: x + held.sum_so_far(5), backend="aot_eager", fullgraph=True)
+    assert [int(compiled(torch.tensor(100))) for _ in range(2)] == [105, 110]

@@ -32,7 +32,8 @@ def record(
         return None
     target: Callable[..., Any] = operator.overload
     has_tensors = all(isinstance(item, Proxy | torch.Tensor) for item in arguments)
-    if not is_plain or not has_tensors or among_keywords:
+    # Unpickling traces the graph again, and would then just run an operator that gets no proxy.
+    if not (is_plain and has_tensors and among_arguments) or among_keywords:
         target, arguments = _call_op, (operator.schema.full_name, operator.schema.since, *arguments)
     name = operator.schema.function_name
     return tracer.create_proxy("call_function", target, arguments, keywords, name=name)

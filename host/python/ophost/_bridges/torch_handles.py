@@ -51,7 +51,7 @@ def register_handles(operator: Operator) -> None:
 
 
 def tracked(value: Any) -> "Tracked | None":
-    return vars(value).get("_ophost_handle") if isinstance(value, torch.Tensor) else None
+    return getattr(value, "_ophost_handle", None) if isinstance(value, torch.Tensor) else None
 
 
 def all_tracked() -> Iterator["Tracked"]:
@@ -62,7 +62,8 @@ class Tracked:
     """What is known of one tensor that holds an id. The tensor keeps it, but not the reverse."""
 
     def __init__(self, tensor: torch.Tensor, type_name: str, id: int) -> None:
-        self._tensor, self.type, self.id = weakref.ref(tensor), type_name, id
+        self.type, self.id = type_name, id
+        self._tensor: Callable[[], Any] = weakref.ref(tensor)
         self._view = tensor.data  # a method may outlive the tensor, as in `load().to("cpu")`
         self.origin: Origin | None = None
         self.stamps: dict[str, Any] = {}  # of the origin's files, when they were loaded
@@ -73,6 +74,7 @@ class Tracked:
             __reduce_ex__=lambda protocol: (_same_handle, (self._first_of_resource(),)),
             detach=self._detach,
             copy_=self._copy_from,
+            module_load=self._module_load,
             share_memory_=self._share_memory,
             type=self._convert,
         )
@@ -96,7 +98,9 @@ class Tracked:
             try:
                 _type_saves[self.type] = bool(self.handle.save())
             except Error as error:
-                _type_saves[self.type] = error.code != "unsupported"
+                if error.code != "unsupported":  # a real attempt will report it
+                    return True
+                _type_saves[self.type] = False
         return _type_saves[self.type]
 
     @property
@@ -202,7 +206,8 @@ class Tracked:
 
     def _detach(self) -> Any:
         view = torch.Tensor.detach(self.tensor)
-        return self._like(view, self.id) if type(view) is torch.Tensor else view
+        is_real = not torch.compiler.is_dynamo_compiling() and type(view) is torch.Tensor
+        return self._like(view, self.id) if is_real else view
 
     def _copy_from(self, other: Any, non_blocking: bool = False) -> Any:
         """A copy of the number would make the two share a state."""
@@ -210,6 +215,12 @@ class Tracked:
         if source and (self.is_same(source) or self.is_mutable and self.restore(source.save())):
             return self.tensor
         return torch.Tensor.copy_(self.tensor, other, non_blocking)
+
+    def _module_load(self, other: Any, assign: bool = False) -> Any:
+        """PyTorch then swaps the two tensors, which no weak reference may point at."""
+        view = self._copy_from(other).detach()
+        self._tensor = view._ophost_handle._tensor = lambda: None
+        return view
 
 
 def load(saved: Saved) -> Any:

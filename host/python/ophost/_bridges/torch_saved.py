@@ -1,4 +1,4 @@
-"""What stands for a handle in a pickle or a state dict. docs/bridges.md has the format, which is
+"""What stands for a handle in a pickle or a state dict. docs/state.md has the format, which is
 kept for good: a line of JSON, and then the resource's saved state, if it has one."""
 
 import json
