@@ -131,7 +131,7 @@ def serving(build: Path) -> Iterator[str]:
 
 
 def list_server(build: Path) -> Iterator[str]:
-    source = "".join(path.read_text() for path in (ROOT / "tools/serve").glob("*.c"))
+    source = "".join(path.read_text() for path in (ROOT / "tools/serve").rglob("*.c"))
     yield from map(" ".join, re.findall(r'\{"([A-Z]+)", "(/[^"]*)"', source))
 
     states = {"name": "states", "datatype": "INT32", "shape": [1], "data": [0]}
