@@ -310,18 +310,25 @@ def test_the_stored_forms_of_a_handle_stay_as_they_are(torch, ops, holding):
     }
 
 
+def test_an_entry_that_is_only_an_id_is_passed_over_with_a_warning(ops, holding):
+    module, other = holding(ops.dial()), ops.dial(step=2)
+    with pytest.warns(match='"0.handle" is only an id'):
+        module.load_state_dict(module.state_dict() | {"0.handle": other.clone()})
+    assert ops.turn(module[0].handle, 1) == 1
+
+
 def test_a_bad_entry_is_named_and_changes_nothing(torch, ops, fst, chain, holding):
     def entry(data):
         return torch.tensor(list(data), dtype=torch.uint8)
 
-    good, other = HEADER + b"\n" + state_of_dial(21), ops.dial()
+    good = HEADER + b"\n" + state_of_dial(21)
     module, emptied = holding(ops.dial()), holding(ops.dial()).to_empty(device="cpu")
     for target, bad, message in [
         (module, entry(good[:-1]), "damaged"),
         (module, entry(good[:30]), "damaged"),
         (module, entry(b""), "not a saved handle"),
         (module, entry(good.replace(b":1,", b":2,", 1)), "has format 2; use a newer ophost"),
-        (module, other.clone(), "not the uint8 vector of a saved handle"),
+        (module, torch.ones(3), "not the uint8 vector of a saved handle"),
         (module, fst.open_fst_load(filename=chain(2)), "cannot take a fst.Fst's state"),
         (emptied, entry(good.replace(b'"op":"held.Dial', b'"op":"held.Turn')), "no loading op"),
         (emptied, entry(good.replace(b'"op":"held', b'"op":"image')), "is not loaded"),

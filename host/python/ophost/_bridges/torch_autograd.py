@@ -282,7 +282,8 @@ class _Plan:
                 continue
             message = ignored_gradient(self._schema, self._gradient, output)
             # A compiled graph gives each of its outputs a gradient, which is zero if it is unused.
-            if torch.compiler.is_compiling():
+            # Before release 2.13, only the context shows that a backward pass is being compiled.
+            if torch.compiler.is_compiling() or torch._guards.TracingContext.try_get():
                 torch._assert_async(received[at].eq(0).all(), message)
             elif is_transformed() or torch.is_grad_enabled() or received[at].any():
                 raise error_for("unsupported", message)

@@ -52,7 +52,7 @@ def _load_handles(module: Any, entries: dict[str, Any], prefix: str, *others: An
         if buffer is None or key not in entries or name in module._non_persistent_buffers_set:
             continue
         try:
-            if saved := _read(buffer, entries[key]):
+            if saved := _read(key, buffer, entries[key]):
                 handle = tracked(buffer)  # or not, as after `to_empty`
                 if not handle or not handle.restore(saved):
                     module._buffers[name] = load(saved)
@@ -63,14 +63,19 @@ def _load_handles(module: Any, entries: dict[str, Any], prefix: str, *others: An
         entries[key] = module._buffers[name]
 
 
-def _read(buffer: Any, entry: Any) -> Saved | None:
+def _read(key: str, buffer: Any, entry: Any) -> Saved | None:
     """None leaves the buffer as it is, or to PyTorch if it is no handle."""
     handle, source = tracked(buffer), tracked(entry)
     if source:
         return None if handle and handle.is_same(source) else source.save()
-    has_bytes = isinstance(entry, torch.Tensor) and (entry.dtype, entry.ndim) == (torch.uint8, 1)
-    if has_bytes and (handle or (buffer.dtype, buffer.ndim) == (torch.int64, 0)):
+    if _is(entry, torch.uint8, 1) and (handle or _is(buffer, torch.int64, 0)):
         return Saved.decode(to_bytes(entry))
-    if handle:
+    if handle and _is(entry, torch.int64, 0):  # as release 1.0 saved it
+        warnings.warn(f'"{key}" is only an id, so the handle is left as it is', stacklevel=2)
+    elif handle:
         raise error_for("invalid argument", "the entry is not the uint8 vector of a saved handle")
     return None
+
+
+def _is(value: Any, dtype: torch.dtype, rank: int) -> bool:
+    return isinstance(value, torch.Tensor) and (value.dtype, value.ndim) == (dtype, rank)
