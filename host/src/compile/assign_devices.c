@@ -42,11 +42,19 @@ static bool can_leave_host(const struct variable *variable) {
     return dtype_is_plain(variable->fact.type.dtype);
 }
 
-/* An op that only gives its input another shape needs no kernel. */
+/* An op that only gives its input another shape needs no kernel. One with an effect does more. */
 static bool only_aliases(const struct operation *operation) {
-    bool only = op_has(operation->site.op, OPH_OP_ALIASES_INPUT);
+    const struct op *op = operation->site.op;
+    bool only =
+        op_has(op, OPH_OP_ALIASES_INPUT) && !(operation->has_effect && op->descriptor.compute);
     for (int64_t i = 1; i < operation->site.output_count; i++) only &= !operation->outputs[i];
     return only;
+}
+
+/* On a device an alias skips its `compute`, so one that has any is never moved there unasked. */
+static bool is_movable_alias(const struct operation *operation) {
+    return only_aliases(operation) && !operation->names_device &&
+           !operation->site.op->descriptor.compute && can_leave_host(operation->inputs[0]);
 }
 
 static struct kernel_types kernel_types_of(const struct operation *operation) {
@@ -84,7 +92,7 @@ static oph_error *choose_device(struct operation *operation) {
         /* An alias stays on its input's device. One of the model's input or of a constant goes
          * where it is wanted, since that needs a copy either way. */
         const struct variable *input = operation->inputs[0];
-        bool stays = input->producer || (input->block->parent && !operation->names_device);
+        bool stays = input->producer || (input->block->parent && is_movable_alias(operation));
         if (can_leave_host(input)) site->device = stays ? input->device : wanted;
         site->host_inputs = ~UINT32_C(1);
         return NULL;
@@ -148,8 +156,7 @@ static oph_error *assign_op(const struct assigner *assigner, const struct block 
     bool is_shape = is_shape_arithmetic(assigner, operation);
     if (!is_shape && operation->follows_data) follow_data(assigner, operation);
     if (!is_shape) TRY(choose_device(operation));
-    if (!is_shape && only_aliases(operation) && !operation->names_device &&
-        can_leave_host(operation->inputs[0]))
+    if (!is_shape && is_movable_alias(operation))
         assigner->variables[operation->outputs[0]->id].origin =
             origin_of(assigner, operation->inputs[0]);
     place_outputs(operation);

@@ -202,7 +202,7 @@ def misdeclare(owner, invent, fixed_inputs):
                 misdeclare(attribute.g, invent, 2 if node.op_type == "Loop" else 0)
 
 
-def assert_agrees_with_onnx_runtime(seed, model, data, runs):
+def assert_agrees_with_onnx_runtime(seed, model, data, runs, **settings):
     """ONNX Runtime gets the model as it was written, and ophost gets `data`."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -212,7 +212,7 @@ def assert_agrees_with_onnx_runtime(seed, model, data, runs):
     peer = onnxruntime.InferenceSession(written, options)
     numbers = np.random.default_rng(seed)
     fetches = [model.outputs, *(model.random.sample(model.outputs, count) for count in (1, 3))]
-    with ophost.Session(data, threads=1 + seed % 3) as session:
+    with ophost.Session(data, threads=1 + seed % 3, **settings) as session:
         for _ in range(runs):
             feeds = {name: numbers.standard_normal(numbers.integers(7), "f") for name in "xy"}
             fetch = model.random.choice(fetches)
@@ -239,3 +239,26 @@ def test_no_declared_shape_changes_a_result(seed, kind, caplog):
     assert_agrees_with_onnx_runtime(seed, model, proto.SerializeToString(), runs=6)
     assert len(caplog.records) == 1
     assert "but is declared as" in caplog.text
+
+
+def place(owner, choose):
+    """Sends about half of the nodes that can choose to one of three devices, also in bodies."""
+    for node in owner.node:
+        can_choose = node.op_type in ("If", "Loop", "Scan", "Tanh", "Mul", "Add", "Identity")
+        if (can_choose or node.domain) and (
+            device := choose(["cpu", "mock:1", "mock:2", *[""] * 3])
+        ):
+            node.metadata_props.add(key="ophost.device", value=device)
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                place(attribute.g, choose)
+
+
+@pytest.mark.parametrize("seed", range(200, 212))
+def test_no_placement_changes_a_result(seed, mock_plugin):
+    model = Model(seed)
+    proto = onnx.parser.parse_model(model.text)
+    for owner in proto.graph, *proto.functions:
+        place(owner, model.random.choice)
+    data = proto.SerializeToString()
+    assert_agrees_with_onnx_runtime(seed, model, data, 4, plugins=mock_plugin, device="mock:0")

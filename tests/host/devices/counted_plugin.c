@@ -19,6 +19,11 @@ static oph_code limit_allocations(oph_call *call) {
     return OPH_OK;
 }
 
+static oph_code log_first(oph_call *call) {
+    oph_log(call, OPH_LOG_WARNING, "first: %g", *oph_f32(oph_input(call, 0)));
+    return OPH_OK;
+}
+
 /* With a second input, it is the gradient. */
 static void cube(const oph_tensor *x, const oph_tensor *y_grad, const oph_tensor *result) {
     for (int64_t i = 0; i < oph_count(x); i++) {
@@ -51,6 +56,8 @@ static const oph_op *const ops[] = {
     OP("Counts() -> (counts: int64[8])", .compute = read_counts, .flags = OPH_OP_EFFECT),
     OP("LimitAllocations(count: int64[]) -> ()", .compute = limit_allocations,
        .flags = OPH_OP_EFFECT),
+    OP("LogFirst(x: float32[*S]) -> (y: float32[*S])", .compute = log_first,
+       .flags = OPH_OP_EFFECT | OPH_OP_ALIASES_INPUT),
     OP("Cube(x: float32[*S]) -> (y: float32[*S])", .compute = cube_on_cpu, .gradient = "CubeGrad"),
     OP("CubeGrad(x: float32[*S], y_grad: float32[*S]) -> (x_grad: float32[*S])",
        .compute = cube_on_cpu),

@@ -82,6 +82,14 @@ def test_a_watched_value_of_a_body_is_that_of_each_step(counted, cli, tmp_path):
         assert_same(np.load(tmp_path / "mock" / file.name), np.load(file), 1e-4, 1e-4, file.name)
 
 
+def test_an_effect_that_passes_a_state_on_happens_in_each_step(counted, caplog):
+    x = ophost.input("x", "float32", ["T", 1])
+    total = ophost.scan(lambda h, item: counted.log_first(h) + item, [x[0] * 2], [x])
+    with ophost.Session({"y": total}, device="mock:0") as session:
+        assert session.run({"x": [[1], [2], [3]]})["y"] == 8
+    assert [message[-1] for message in caplog.messages] == ["2", "3", "5"]
+
+
 # ---- Failures in mid-loop ----
 
 PICKING = """

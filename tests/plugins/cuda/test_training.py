@@ -69,16 +69,16 @@ def assert_same_weights(model, other):
         assert_allclose(ours.value, theirs.value, 1e-4, 1e-6)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
-def test_the_weights_are_the_cpus(counted, name):
-    (model, trainer), (on_cpu, cpu_trainer) = (
-        build(name, counted, TWO_DEVICES),
-        build(name, counted),
-    )
+def assert_trains_alike(model, trainer, on_cpu, cpu_trainer):
     for turn, batch in enumerate([batch_of(3), batch_of(1), uneven(batch_of(4)), batch_of(2)]):
         trainer.learning_rate = cpu_trainer.learning_rate = 0.5 / (1 + turn // 2)
         assert trainer.step(*batch) == pytest.approx(cpu_trainer.step(*batch), 1e-4)
     assert_same_weights(model, on_cpu)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_weights_are_the_cpus(counted, name):
+    assert_trains_alike(*build(name, counted, TWO_DEVICES), *build(name, counted))
 
 
 @pytest.mark.parametrize("devices", [("mock:2",) * 3, TWO_DEVICES], ids=["one", "two"])
