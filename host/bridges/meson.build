@@ -21,6 +21,7 @@ libophost_bridges = shared_library(
     'common/loader.c',
     'common/node.c',
     'common/outputs.c',
+    'common/placed.c',
     'common/plugins.c',
     'common/state.c',
   ),

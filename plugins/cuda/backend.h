@@ -44,9 +44,15 @@ typedef struct gemm {
 oph_code backend_gemm(oph_call *call, const gemm *product);
 
 /* Both have finished with the host's memory when they return, so a download waits for the stream.
- * `bytes` is not zero. */
+ * `bytes` is not zero. In a capture they queue nothing, and fail as backend_refuse_capture does. */
 oph_code backend_upload(oph_call *call, void *to, const void *from, int64_t bytes);
 oph_code backend_download(oph_call *call, void *to, const void *from, int64_t bytes);
+
+static inline oph_code backend_refuse_capture(oph_call *call) {
+    return oph_fail(call, OPH_UNSUPPORTED,
+                    "its kernel copies between the host and the GPU, which a replay cannot do; "
+                    "call it outside the stream's capture");
+}
 
 /* Returns from the caller if `expression` fails. */
 #define TRY(expression)                                                                            \

@@ -8,10 +8,13 @@
 #include "runtime.h"
 
 /* Kernels of other plugins need `stream` to be a plain cudaStream_t, so the handles are kept beside
- * the streams. Streams belong to the process, and so does this list. */
+ * the streams. Streams belong to the process, and so does this list. The handle of a stream that
+ * the embedder made stays for good. */
 typedef struct entry {
     struct entry *next;
     cudaStream_t stream;
+    int64_t device_index; /* each GPU has a stream NULL */
+    pthread_mutex_t lock; /* threads may share the embedder's stream, but not a workspace */
     cublasHandle_t handle;
 } entry;
 
@@ -19,17 +22,20 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static entry *entries;
 
 /* The link that points at the stream's entry, or at NULL. Called with the lock held. */
-static entry **find_link(cudaStream_t stream) {
+static entry **find_link(const oph_call *call, cudaStream_t stream) {
     entry **link = &entries;
-    while (*link && (*link)->stream != stream) link = &(*link)->next;
+    while (*link && ((*link)->stream != stream || (*link)->device_index != call->device_index))
+        link = &(*link)->next;
     return link;
 }
 
 static oph_code check_blas(oph_call *call, cublasStatus_t status, const char *action) {
     if (status == CUBLAS_STATUS_SUCCESS) return OPH_OK;
-    return oph_fail(call, status == CUBLAS_STATUS_ALLOC_FAILED ? OPH_OUT_OF_MEMORY : OPH_FAILED,
-                    "%s failed: %s (%s)", action, cublasGetStatusString(status),
-                    cublasGetStatusName(status));
+    /* cublasCreate gives either when the GPU is full. */
+    const bool is_short =
+        status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED;
+    return oph_fail(call, is_short ? OPH_OUT_OF_MEMORY : OPH_FAILED, "%s failed: %s (%s)", action,
+                    cublasGetStatusString(status), cublasGetStatusName(status));
 }
 
 static void destroy_handle(oph_call *call, cublasHandle_t handle) {
@@ -39,49 +45,39 @@ static void destroy_handle(oph_call *call, cublasHandle_t handle) {
 }
 
 static oph_code create_handle(oph_call *call, cublasHandle_t *out_handle) {
-    TRY(check_blas(call, cublasCreate(out_handle), "cublasCreate"));
-    cublasStatus_t status = cublasSetStream(*out_handle, call->stream);
+    cublasHandle_t handle = NULL;
+    TRY(check_blas(call, cublasCreate(&handle), "cublasCreate"));
+    cublasStatus_t status = cublasSetStream(handle, call->stream);
     /* This mode keeps float32's precision, which TF32 does not. */
+    if (status == CUBLAS_STATUS_SUCCESS) status = cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH);
     if (status == CUBLAS_STATUS_SUCCESS)
-        status = cublasSetMathMode(*out_handle, CUBLAS_DEFAULT_MATH);
-    if (status != CUBLAS_STATUS_SUCCESS) destroy_handle(call, *out_handle);
+        *out_handle = handle;
+    else
+        destroy_handle(call, handle);
     return check_blas(call, status, "setting up cuBLAS");
 }
 
-/* One thread at a time uses a stream, so no other can add its entry meanwhile. */
-static oph_code find_handle(oph_call *call, cublasHandle_t *out_handle) {
+/* Finds or adds the stream's entry, which may have no handle yet. NULL if there is no memory. */
+static entry *find_entry(const oph_call *call) {
     pthread_mutex_lock(&lock);
-    const entry *found = *find_link(call->stream);
+    entry **link = find_link(call, call->stream);
+    if (!*link && (*link = malloc(sizeof **link)))
+        **link = (entry){NULL, call->stream, call->device_index, PTHREAD_MUTEX_INITIALIZER, NULL};
+    entry *found = *link;
     pthread_mutex_unlock(&lock);
-    if (found) {
-        *out_handle = found->handle;
-        return OPH_OK;
-    }
-    TRY(create_handle(call, out_handle));
-    entry *added = malloc(sizeof *added);
-    if (!added) {
-        destroy_handle(call, *out_handle);
-        return oph_fail(call, OPH_OUT_OF_MEMORY, "out of memory for a cuBLAS handle");
-    }
-    pthread_mutex_lock(&lock);
-    *added = (entry){entries, call->stream, *out_handle};
-    entries = added;
-    pthread_mutex_unlock(&lock);
-    return OPH_OK;
+    return found;
 }
 
 void forget_blas_handle(oph_call *call, cudaStream_t stream) {
     pthread_mutex_lock(&lock);
-    entry **link = find_link(stream), *found = *link;
+    entry **link = find_link(call, stream), *found = *link;
     if (found) *link = found->next;
     pthread_mutex_unlock(&lock);
-    if (found) destroy_handle(call, found->handle);
+    if (found && found->handle) destroy_handle(call, found->handle);
     free(found);
 }
 
-oph_code backend_gemm(oph_call *call, const gemm *product) {
-    cublasHandle_t handle = NULL;
-    TRY(find_handle(call, &handle));
+static oph_code multiply(oph_call *call, cublasHandle_t handle, const gemm *product) {
     const cublasOperation_t form_a = product->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N;
     const cublasOperation_t form_b = product->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N;
     const cublasStatus_t status =
@@ -95,4 +91,15 @@ oph_code backend_gemm(oph_call *call, const gemm *product) {
                   product->ldb, product->stride_b, &product->beta, product->arrays.c, product->ldc,
                   product->stride_c, product->batch);
     return check_blas(call, status, "a matrix product");
+}
+
+oph_code backend_gemm(oph_call *call, const gemm *product) {
+    entry *found = find_entry(call);
+    if (!found) return oph_fail(call, OPH_OUT_OF_MEMORY, "out of memory for a cuBLAS handle");
+    oph_code code = OPH_OK;
+    pthread_mutex_lock(&found->lock);
+    if (!found->handle) DESPITE_CAPTURES(code = create_handle(call, &found->handle));
+    if (code == OPH_OK) code = multiply(call, found->handle, product);
+    pthread_mutex_unlock(&found->lock);
+    return code;
 }

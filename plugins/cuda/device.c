@@ -62,6 +62,20 @@ static oph_code count(oph_call *call, int64_t *out_count) {
     return check_cuda(call, find_context_functions(), "opening the driver");
 }
 
+/* meson.build has no code for an older one, which would fail at its first launch. */
+static oph_code check(oph_call *call) {
+    enum { OLDEST = 75 };
+    const int index = (int)call->device_index;
+    int major = 0, minor = 0;
+    cudaError_t status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index);
+    if (status == cudaSuccess)
+        status = cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, index);
+    TRY(check_cuda(call, status, "asking for the GPU's compute capability"));
+    if (10 * major + minor >= OLDEST) return OPH_OK;
+    return oph_fail(call, OPH_UNSUPPORTED, "the GPU is sm_%d%d, but cuda.so needs sm_%d or later",
+                    major, minor, OLDEST);
+}
+
 /* The driver gives the errors of these two functions the same numbers as the runtime does. */
 static cudaError_t select_device(const oph_call *call, CUcontext *out_saved) {
     const cudaError_t status = (cudaError_t)get_context(out_saved);
@@ -92,7 +106,7 @@ static oph_code leave(oph_call *call, int64_t saved) {
         CUcontext saved = NULL;                                                                    \
         (status) = select_device(call, &saved);                                                    \
         if ((status) != cudaSuccess) break;                                                        \
-        (status) = (expression);                                                                   \
+        DESPITE_CAPTURES((status) = (expression));                                                 \
         const cudaError_t restored = restore_device(saved);                                        \
         if ((status) == cudaSuccess) (status) = restored;                                          \
     } while (0)
@@ -106,6 +120,50 @@ static oph_code leave(oph_call *call, int64_t saved) {
     cudaError_t status;                                                                            \
     ON_DEVICE(call, status, expression);                                                           \
     log_failure(call, status, action)
+
+/* ---- Captures ---- */
+
+/* Gives zero and no graph unless the stream is being captured. */
+static cudaError_t read_capture(cudaStream_t stream, uint64_t *out_capture,
+                                cudaGraph_t *out_graph) {
+    enum cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
+    unsigned long long id = 0;
+#if CUDART_VERSION >= 13000
+    const cudaError_t status =
+        cudaStreamGetCaptureInfo(stream, &state, &id, out_graph, NULL, NULL, NULL);
+#else
+    const cudaError_t status = cudaStreamGetCaptureInfo(stream, &state, &id, out_graph, NULL, NULL);
+#endif
+    *out_capture = state == cudaStreamCaptureStatusActive ? id + 1 : 0;
+    return state == cudaStreamCaptureStatusInvalidated ? cudaErrorStreamCaptureInvalidated : status;
+}
+
+static oph_code find_capture(oph_call *call, void *stream, uint64_t *out_capture) {
+    CHECKED(call, "asking about a capture", read_capture(stream, out_capture, NULL));
+}
+
+/* Each copy and instance of a graph has a reference to its user objects. One that the graph refuses
+ * is never released, since that would call `ended`. */
+static cudaError_t attach_to_graph(cudaStream_t stream, cudaHostFn_t ended, void *context) {
+    cudaGraph_t graph = NULL;
+    cudaUserObject_t object = NULL;
+    cudaError_t status = read_capture(stream, &(uint64_t){0}, &graph);
+    if (status == cudaSuccess)
+        status = cudaUserObjectCreate(&object, context, ended, 1, cudaUserObjectNoDestructorSync);
+    if (status != cudaSuccess) return status;
+    return cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove);
+}
+
+static oph_code watch_capture(oph_call *call, void *stream, void (*ended)(void *context),
+                              void *context) {
+    CHECKED(call, "watching a capture", attach_to_graph(stream, ended, context));
+}
+
+static oph_code check_not_captured(oph_call *call) {
+    uint64_t capture = 0;
+    TRY(check_cuda(call, read_capture(call->stream, &capture, NULL), "asking about a capture"));
+    return capture ? backend_refuse_capture(call) : OPH_OK;
+}
 
 /* ---- Memory ---- */
 
@@ -150,11 +208,13 @@ static oph_code copy(oph_call *call, void *stream, const oph_tensor *to, const o
 }
 
 oph_code backend_upload(oph_call *call, void *to, const void *from, int64_t bytes) {
+    TRY(check_not_captured(call));
     return check_cuda(call, upload(call, call->stream, to, from, (size_t)bytes),
                       "a copy to the GPU");
 }
 
 oph_code backend_download(oph_call *call, void *to, const void *from, int64_t bytes) {
+    TRY(check_not_captured(call));
     cudaError_t status = cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, call->stream);
     if (status == cudaSuccess) status = cudaStreamSynchronize(call->stream);
     return check_cuda(call, status, "a copy from the GPU");
@@ -174,7 +234,7 @@ static void destroy_stream(oph_call *call, void *stream) {
     CUcontext saved = NULL;
     const cudaError_t selected = select_device(call, &saved);
     log_failure(call, selected, "selecting the GPU");
-    forget_blas_handle(call, stream);
+    DESPITE_CAPTURES(forget_blas_handle(call, stream));
     log_failure(call, cudaStreamDestroy(stream), "destroying a stream");
     if (selected == cudaSuccess)
         log_failure(call, restore_device(saved), "restoring the current GPU");
@@ -201,6 +261,16 @@ static oph_code wait_event(oph_call *call, void *event, void *stream) {
     CHECKED(call, "waiting for an event", cudaStreamWaitEvent(stream, event, cudaEventWaitDefault));
 }
 
+static cudaError_t query(cudaEvent_t event, int64_t *out_reached) {
+    const cudaError_t status = cudaEventQuery(event);
+    *out_reached = status == cudaSuccess;
+    return status == cudaErrorNotReady ? cudaSuccess : status;
+}
+
+static oph_code query_event(oph_call *call, void *event, int64_t *out_reached) {
+    CHECKED(call, "asking about an event", query(event, out_reached));
+}
+
 const oph_device cuda_device = {
     .size = sizeof(oph_device),
     .name = backend_device_kind,
@@ -218,4 +288,8 @@ const oph_device cuda_device = {
     .wait_event = wait_event,
     .enter = enter,
     .leave = leave,
+    .check = check,
+    .query_event = query_event,
+    .find_capture = find_capture,
+    .watch_capture = watch_capture,
 };

@@ -52,6 +52,7 @@ cuda_launch = custom_target(
     nvcc,
     ['-std=c++17', '-O2', '-Xcompiler=-fPIC,-fvisibility=hidden,-fno-exceptions,-fno-threadsafe-statics,-Wall'],
     get_option('werror') ? ['-Werror=all-warnings'] : [],
+    '-gencode=arch=compute_75,code=sm_75', # device.c refuses an older GPU
     '-gencode=arch=compute_80,code=[sm_80,sm_90,compute_80]',
     '-I' + meson.project_source_root() / 'sdk/include',
     ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],

@@ -136,7 +136,7 @@ FIELD(oph_attribute, 48, strings, const oph_string *);
 FIELD(oph_attribute, 56, tensor, const oph_tensor *);
 FIELD(oph_attribute, 64, graph, struct oph_graph *);
 
-SIZE(oph_device, 136);
+SIZE(oph_device, 168);
 FIELD(oph_device, 0, size, uint64_t);
 FIELD(oph_device, 8, name, const char *);
 FIELD(oph_device, 16, type, int64_t);
@@ -155,6 +155,10 @@ FIELD(oph_device, 104, wait_event, oph_code (*)(oph_call *, void *, void *));
 FIELD(oph_device, 112, enter, oph_code (*)(oph_call *, int64_t *));
 FIELD(oph_device, 120, leave, oph_code (*)(oph_call *, int64_t));
 FIELD(oph_device, 128, user_data, void *);
+FIELD(oph_device, 136, check, oph_code (*)(oph_call *));
+FIELD(oph_device, 144, query_event, oph_code (*)(oph_call *, void *, int64_t *));
+FIELD(oph_device, 152, find_capture, oph_code (*)(oph_call *, void *, uint64_t *));
+FIELD(oph_device, 160, watch_capture, oph_code (*)(oph_call *, void *, void (*)(void *), void *));
 
 SIZE(oph_call, 120);
 FIELD(oph_call, 0, size, uint64_t);

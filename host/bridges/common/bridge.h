@@ -70,6 +70,7 @@ typedef struct bridge_op {
     int64_t until; /* the last version of its domain with this definition, or INT64_MAX */
     bool is_isolated;
     oph_host *host;
+    bool has_gpu_kernel; /* in its own plugin */
 } bridge_op;
 
 typedef struct bridge_plugin {
@@ -183,7 +184,7 @@ typedef struct bridge_node bridge_node;
 
 bridge_error *oph_bridge_node_create(const bridge_node_spec *spec, bridge_node **out_node);
 
-/* No run may be in progress. */
+/* No run may be in progress. It waits for the work that the node has queued. */
 void oph_bridge_node_release(bridge_node *node);
 
 /* Runs the node; any number of threads may do so at once. `inputs` has a view for each position, of
@@ -191,6 +192,24 @@ void oph_bridge_node_release(bridge_node *node);
  * accepted, and a string is an oph_string. */
 bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
                                   const bridge_outputs *outputs);
+
+/* A CUDA GPU, and one of the framework's streams on it. NULL is the legacy default stream. */
+typedef struct bridge_stream {
+    int32_t device_index;
+    void *stream;
+} bridge_stream;
+
+/* Queues the node's work on a stream, as oph_caller_enqueue does, and loads cuda.so if need be.
+ * Numbers are dense and on that GPU, and so is the memory that `allocate` gives for them. Ids and
+ * strings are in host memory, and so may scalars and a kernel's `host_inputs` be. An op with no
+ * kernel for the GPU runs its definition there, or is refused. A loading op runs on the CPU. A
+ * node has another state on each GPU. */
+bridge_error *oph_bridge_node_enqueue(bridge_node *node, const bridge_stream *stream,
+                                      const oph_tensor *inputs, const bridge_outputs *outputs);
+
+/* As oph_host_copy_on_stream, for a framework that keeps ids on the GPU. */
+bridge_error *oph_bridge_copy(const bridge_stream *stream, const oph_tensor *to,
+                              const oph_tensor *from);
 
 /* Each node of an isolated op that has a state starts from a new one when it next runs. */
 void oph_bridge_reset_states(void);

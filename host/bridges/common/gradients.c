@@ -35,19 +35,31 @@ static void write_forward(FILE *text, oph_call *call, const oph_op_info *op, con
     (void)fputs(")\n", text);
 }
 
-/* The sum of each output times its gradient, whose derivatives are those of the inputs. */
-static void write_loss(FILE *text, const oph_op_info *op, const bool *given) {
-    (void)fputs("\"total 0\" = Constant<value = double {0}>()\n", text);
-    int count = 0;
+static bool gradients_share_a_type(oph_call *call, const oph_op_info *op) {
+    oph_dtype shared = OPH_DTYPE_UNKNOWN;
+    for (int64_t i = op->input_count; i < call->input_count; i++) {
+        const oph_type *type = oph_input_type(call, i);
+        if (type && shared && type->dtype != shared) return false;
+        if (type) shared = type->dtype;
+    }
+    return shared;
+}
+
+/* The sum of each output times its gradient, whose derivatives are those of the inputs. It is in
+ * float64 only if it must be, since a GPU has no kernels for that. */
+static void write_loss(FILE *text, const oph_op_info *op, const bool *given, bool is_mixed) {
     for (int i = 0; i < op->output_count; i++) {
         if (!given[i]) continue;
         (void)fprintf(text, "\"term %d\" = Mul(\"y %d\", %s_grad)\n", i, i, op->outputs[i]->name);
         (void)fprintf(text, "\"sum %d\" = ReduceSum<keepdims = 0>(\"term %d\")\n", i, i);
-        (void)fprintf(text, "\"wide %d\" = Cast<to = 11>(\"sum %d\")\n", i, i);
-        (void)fprintf(text, "\"total %d\" = Add(\"total %d\", \"wide %d\")\n", count + 1, count, i);
-        count++;
+        if (is_mixed) (void)fprintf(text, "\"wide %d\" = Cast<to = 11>(\"sum %d\")\n", i, i);
     }
-    (void)fprintf(text, "\"the loss\" = Identity(\"total %d\")\n", count);
+    if (is_mixed) (void)fputs("\"no term\" = Constant<value = double {0}>()\n", text);
+    (void)fputs(is_mixed ? "\"the loss\" = Sum(\"no term\"" : "\"the loss\" = Sum(", text);
+    for (int i = 0, count = is_mixed; i < op->output_count; i++)
+        if (given[i])
+            (void)fprintf(text, "%s\"%s %d\"", count++ ? ", " : "", is_mixed ? "wide" : "sum", i);
+    (void)fputs(")\n", text);
 }
 
 static void write_names(FILE *text, const oph_op_info *op, const bool *wanted, const char *suffix) {
@@ -67,7 +79,7 @@ static void write_definition(FILE *text, oph_call *call, const oph_op_info *op) 
         wanted[i] = has_gradient(call, op->inputs[i], false, &next);
     (void)fprintf(text, "<opset_import: [\"%s\" : %" PRId64 "]>\n", op->domain, op->since);
     write_forward(text, call, op, given);
-    write_loss(text, op, given);
+    write_loss(text, op, given, !gradients_share_a_type(call, op));
     write_names(text, op, wanted, "_grad");
     (void)fputs(" = ai.onnx.preview.training.Gradient<y = \"the loss\", xs = [", text);
     write_names(text, op, wanted, "");

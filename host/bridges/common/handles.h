@@ -7,7 +7,7 @@
 #include "bridge.h"
 
 static inline bool handles_is_id(const oph_tensor *view) {
-    return view->dtype == OPH_INT64 && !view->rank;
+    return view->dtype == OPH_INT64 && !view->rank && view->device_type <= OPH_DEVICE_CPU;
 }
 
 static inline int64_t handles_id_in(const oph_tensor *view) {

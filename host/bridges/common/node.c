@@ -6,7 +6,7 @@
 #include "handles.h"
 #include "loader.h"
 #include "outputs.h"
-#include "state.h"
+#include "placed.h"
 
 /* An input or output that is not left out. The session numbers them as the node's arrays do. */
 struct port {
@@ -17,13 +17,14 @@ struct port {
 struct bridge_node {
     const oph_op_info *op;
     const void *issuer; /* of its ids: itself, or NULL if the caller ends them */
-    oph_caller *caller; /* NULL if it has one of the next two */
+    oph_caller *caller; /* NULL if it has one of the next two, or runs only on GPUs */
     struct loader *loader;
     struct state *state;
     bool takes_ids;
     bool gives_only_numbers;
     int64_t input_count, output_count;
     struct port *outputs;
+    struct placed_callers *placed; /* NULL if it has a loader */
     struct port inputs[];
 };
 
@@ -33,6 +34,7 @@ struct run {
     const bridge_node *node;
     const oph_tensor *inputs;
     const bridge_outputs *outputs;
+    const bridge_stream *stream; /* NULL on the CPU */
     oph_value **handles; /* by port, or NULL; they keep resources alive if an id is released */
     bridge_error *error; /* the first in delivering the outputs */
 };
@@ -44,7 +46,7 @@ static bridge_error *find_handle(const oph_op_info *op, const oph_argument_info 
         oph_tensor_format(view, type, sizeof type);
         return oph_bridge_error(OPH_INVALID_ARGUMENT,
                                 "%s.%s: \"%s\" is %s, but must be the id of a resource<%s>, which "
-                                "is an int64 scalar",
+                                "is an int64 scalar in host memory",
                                 op->domain, op->name, argument->name, type,
                                 argument->resource_type);
     }
@@ -90,12 +92,27 @@ static void deliver(void *user_data, oph_runner *runner) {
     }
 }
 
+static bridge_error *enqueue(struct run *run, const oph_tensor *const *views) {
+    const bridge_node *node = run->node;
+    oph_caller *caller = NULL;
+    BRIDGE_TRY(
+        placed_find(node->placed, run->stream->device_index, views, node->input_count, &caller));
+    oph_error *error =
+        oph_caller_enqueue(caller, run->stream->stream, views, node->input_count, NULL, 0, run);
+    return error ? oph_bridge_host_error(error) : run->error;
+}
+
 static inline bridge_error *call(struct run *run, const oph_tensor *const *views) {
     const bridge_node *node = run->node;
+    if (run->stream) return enqueue(run, views);
     if (node->state) {
         BRIDGE_TRY(state_call(node->state, views, node->input_count, run));
         return run->error;
     }
+    if (!node->caller)
+        return oph_bridge_error(OPH_UNSUPPORTED,
+                                "%s.%s: the op has no CPU kernel, only one for GPUs",
+                                node->op->domain, node->op->name);
     oph_error *error = oph_caller_call(node->caller, views, node->input_count, NULL, 0, run);
     return error ? oph_bridge_host_error(error) : run->error;
 }
@@ -136,14 +153,24 @@ static bridge_error *run_with_many_inputs(struct run *run) {
     return error;
 }
 
-bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
-                                  const bridge_outputs *outputs) {
+static inline bridge_error *run_node(bridge_node *node, const bridge_stream *stream,
+                                     const oph_tensor *inputs, const bridge_outputs *outputs) {
     if (node->loader) return loader_run(node->loader, outputs);
-    struct run run = {.node = node, .inputs = inputs, .outputs = outputs};
+    struct run run = {.node = node, .inputs = inputs, .outputs = outputs, .stream = stream};
     if (node->input_count > BRIDGE_MAX_FORMALS) return run_with_many_inputs(&run);
     const oph_tensor *views[BRIDGE_MAX_FORMALS];
     oph_value *handles[BRIDGE_MAX_FORMALS];
     return run_in(&run, views, handles);
+}
+
+bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
+                                  const bridge_outputs *outputs) {
+    return run_node(node, NULL, inputs, outputs);
+}
+
+bridge_error *oph_bridge_node_enqueue(bridge_node *node, const bridge_stream *stream,
+                                      const oph_tensor *inputs, const bridge_outputs *outputs) {
+    return run_node(node, stream, inputs, outputs);
 }
 
 /* ---- The life of a node ---- */
@@ -152,14 +179,16 @@ static bridge_error *open_caller(bridge_node *node, const struct draft *draft, i
     const oph_caller_options options = {.size = sizeof options,
                                         .allocate_output = allocate_output,
                                         .receive = node->gives_only_numbers ? NULL : deliver};
-    oph_graph *graph = NULL;
-    BRIDGE_TRY(draft_graph(draft, NULL, &graph));
-    const struct recipe recipe = {graph, threads, options};
-    bridge_error *error = draft->op->is_isolated && node->op->flags & OPH_OP_HAS_STATE
-                              ? state_create(&recipe, &node->state)
-                              : recipe_open(&recipe, &node->caller);
-    oph_graph_release(graph);
-    return error;
+    if (!(node->placed = malloc(sizeof *node->placed))) return oph_bridge_no_memory();
+    *node->placed = (struct placed_callers){*draft->op, {NULL, threads, options}, NULL};
+    struct recipe *recipe = &node->placed->recipe;
+    BRIDGE_TRY(draft_graph(draft, NULL, &recipe->graph));
+    if (draft->op->is_isolated && node->op->flags & OPH_OP_HAS_STATE)
+        return state_create(recipe, &node->state);
+    bridge_error *error = recipe_open(recipe, &node->caller);
+    if (!error || error->code != OPH_UNSUPPORTED || !draft->op->has_gpu_kernel) return error;
+    oph_bridge_error_release(error);
+    return NULL;
 }
 
 static int64_t list_ports(struct port *ports, const oph_argument_info *const *arguments,
@@ -220,6 +249,7 @@ void oph_bridge_node_release(bridge_node *node) {
     if (!node) return;
     if (node->issuer && !node->gives_only_numbers) handles_release_issued(node->issuer);
     oph_caller_release(node->caller);
+    placed_free(node->placed);
     loader_release(node->loader);
     state_release(node->state);
     free(node);

@@ -69,6 +69,17 @@ static int64_t last_version(const oph_library_info *library, const oph_op_info *
     return until;
 }
 
+static bool has_gpu_kernel(const oph_library_info *library, const oph_op_info *op) {
+    for (int64_t i = 0; i < library->kernel_count; i++) {
+        const oph_kernel *kernel = library->kernels[i];
+        const char *dot = strrchr(kernel->op, '.');
+        if (kernel->device && strcmp(kernel->device, "cuda") == 0 &&
+            strcmp(dot ? dot + 1 : kernel->op, op->name) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Called with the lock held. */
 static struct loaded *add(int64_t host_number, oph_library *library) {
     const oph_library_info *info = oph_library_describe(library);
@@ -78,9 +89,9 @@ static struct loaded *add(int64_t host_number, oph_library *library) {
     *loaded =
         (struct loaded){plugins, library, file, {info, loaded->ops, host_number, file.digest}};
     for (int64_t i = 0; i < info->op_count; i++)
-        loaded->ops[i] =
-            (bridge_op){info->ops[i], last_version(info, info->ops[i]),
-                        oph_library_describe_worker(library, NULL), hosts[host_number]};
+        loaded->ops[i] = (bridge_op){info->ops[i], last_version(info, info->ops[i]),
+                                     oph_library_describe_worker(library, NULL), hosts[host_number],
+                                     has_gpu_kernel(info, info->ops[i])};
     oph_library_retain(library);
     return plugins = loaded;
 }

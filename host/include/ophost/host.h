@@ -286,6 +286,16 @@ uint64_t oph_running_op_format(char *text, uint64_t capacity);
 oph_error *oph_host_find_device(oph_host *host, const char *device, int32_t *out_type,
                                 int32_t *out_index);
 
+/* Gives back the device memory that the host keeps for later use, for another library to have, and
+ * lets go of all that finished work of oph_caller_enqueue needed. */
+void oph_host_trim_devices(oph_host *host);
+
+/* Queues a copy on a stream of the embedder's, between dense numeric tensors of one size, of which
+ * one is in host memory. It has finished with that one when it returns, so a copy to the host waits
+ * for the stream. A stream that is being captured is refused. */
+oph_error *oph_host_copy_on_stream(oph_host *host, void *stream, const oph_tensor *to,
+                                   const oph_tensor *from);
+
 /* ---- Values ---- */
 
 const char *oph_dtype_name(oph_dtype dtype);     /* "unknown" if it is not one of ours */
@@ -300,6 +310,10 @@ oph_error *oph_value_create(oph_host *host, oph_dtype dtype, int32_t rank, const
  * must have finished or be ordered before the device plugin's streams. */
 oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, const char *device,
                           oph_value **out_value);
+
+/* Call this before releasing a value on a device that another library's streams may still be
+ * using. Its memory is then not used again until the device's work is done. */
+void oph_value_mark_exported(oph_value *value);
 
 /* The view lasts as long as the value. */
 const oph_tensor *oph_value_tensor(const oph_value *value);
@@ -735,6 +749,18 @@ void oph_caller_release(oph_caller *caller);
  * inferred and no lock is taken. */
 oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, int64_t input_count,
                            const oph_tensor *const *outputs, int64_t output_count, void *user_data);
+
+/* The same for a session with one device, on a stream of the embedder's. It queues the work and
+ * returns, and the memory that it is given must be valid in that stream's order. Numeric outputs
+ * are on the device, and so are numeric inputs but for scalars and a kernel's `host_inputs`. A node
+ * that would need the device's data on the CPU is an error.
+ *
+ * Resources and scratch memory are kept until the work is done, and releasing the caller waits for
+ * it. If the stream is being captured, they are kept while it can be replayed, and those resources
+ * cannot be changed. What a replay would not repeat, such as an effect, is refused. */
+oph_error *oph_caller_enqueue(oph_caller *caller, void *stream, const oph_tensor *const *inputs,
+                              int64_t input_count, const oph_tensor *const *outputs,
+                              int64_t output_count, void *user_data);
 
 /* ---- Watch points ---- */
 

@@ -91,12 +91,18 @@ static void export_free(struct export *export) {
     free(export);
 }
 
+/* A consumer may let go while its streams are still using the tensor. */
+static void take_back(struct export *export) {
+    oph_value_mark_exported(export->value);
+    export_free(export);
+}
+
 static void delete_managed(struct managed *self) {
-    export_free(self->context);
+    take_back(self->context);
 }
 
 static void delete_versioned(struct versioned *self) {
-    export_free(self->context);
+    take_back(self->context);
 }
 
 /* A consumer renames the capsule, and then calls the deleter itself. */

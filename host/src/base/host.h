@@ -7,6 +7,14 @@
 #include "base/lock.h"
 #include "base/owner.h"
 
+/* What host_settle does about work that was left on the embedder's streams. Each lets go of what
+ * the finished work needed. */
+enum settling {
+    SETTLE_POLLING,
+    SETTLE_WAITING, /* first waits for it */
+    SETTLE_TRIMMING /* also frees the buffers of runners that are then idle */
+};
+
 struct oph_host {
     /* One for each live allocation, so no object has to pin the host by hand. */
     struct owner allocations;
@@ -22,11 +30,20 @@ struct oph_host {
     struct plugin_proxy *isolated; /* a list of the live isolated plugins, registered or not */
     oph_library *libraries;        /* likewise of all plugins, newest first */
     struct lock isolated_lock;     /* of both lists */
+    struct stream_runner *stream_runners;
+    struct lock streams_lock;
+    void (*_Atomic settle)(oph_host *host, enum settling how); /* NULL until there is one */
 
     _Atomic int64_t state_count;
     _Atomic int64_t session_count;
     _Atomic int64_t library_count;
 };
+
+/* It may destroy resources and sessions, so no lock may be held. */
+static inline void host_settle(oph_host *host, enum settling how) {
+    void (*settle)(oph_host * host, enum settling how) = host->settle;
+    if (settle) settle(host, how);
+}
 
 enum { DATA_ALIGNMENT = 64 };
 

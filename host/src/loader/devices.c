@@ -24,8 +24,11 @@ static const char *list_devices(struct text *text, oph_host *host) {
         for (int64_t j = 0; j < catalog->libraries[i]->device_kinds.count; j++) {
             struct device_kind *kind = catalog->libraries[i]->device_kinds.items[j];
             oph_error *error = device_kind_open(kind);
-            for (int64_t k = 0; !error && k < kind->count; k++)
-                text_add(text, ", %s", kind->devices[k].name);
+            for (int64_t k = 0; !error && k < kind->count; k++) {
+                oph_error *flaw = device_check(&kind->devices[k]);
+                if (!flaw) text_add(text, ", %s", kind->devices[k].name);
+                oph_error_release(flaw);
+            }
             oph_error_release(error);
         }
     }
@@ -38,6 +41,7 @@ static oph_error *open_device(struct device_kind *kind, int64_t index, struct de
     oph_error *error = device_kind_open(kind);
     if (!error && (index < 0 || index >= kind->count))
         error = error_new(OPH_NOT_FOUND, "this machine has %" PRId64 " of that kind", kind->count);
+    if (!error) error = device_check(&kind->devices[index]);
     if (error)
         oph_library_release(kind->library);
     else
@@ -145,4 +149,50 @@ oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, const char *
                                                   : copy_from_device)(host, tensor, to, out_value);
     release_device(to);
     return error;
+}
+
+static oph_error *copy_on_stream(const struct device *device, void *stream, const oph_tensor *to,
+                                 const oph_tensor *from) {
+    uint64_t capture = 0;
+    TRY(device_inspect_stream(device, stream, &capture));
+    if (capture)
+        return error_new(OPH_UNSUPPORTED, "a copy between the host and %s cannot be captured",
+                         device->name);
+    TRY(device_copy(device, stream, to, from));
+    return tensor_is_on_host(to) ? device_synchronize(device, stream) : NULL;
+}
+
+oph_error *oph_host_copy_on_stream(oph_host *host, void *stream, const oph_tensor *to,
+                                   const oph_tensor *from) {
+    REQUIRE(host);
+    REQUIRE(to);
+    REQUIRE(from);
+    oph_tensor target, source;
+    TRY(device_check_view(to, &target));
+    TRY(device_check_view(from, &source));
+    if (tensor_is_on_host(to) == tensor_is_on_host(from) || oph_bytes(to) != oph_bytes(from))
+        return error_new(OPH_INVALID_ARGUMENT,
+                         "a copy needs tensors of one size, of which one is in host memory");
+    tensor_set_device(tensor_is_on_host(to) ? &target : &source, NULL);
+    struct device *device = NULL;
+    TRY(loader_find_device_of(host, tensor_is_on_host(to) ? from : to, &device));
+    oph_error *error = copy_on_stream(device, stream, &target, &source);
+    release_device(device);
+    return error;
+}
+
+void oph_host_trim_devices(oph_host *host) {
+    if (!host) return;
+    host_settle(host, SETTLE_TRIMMING);
+    struct catalog *catalog = NULL;
+    oph_error_release(registry_read(host, &catalog));
+    for (int64_t i = 0; catalog && i < catalog->count; i++) {
+        for (int64_t j = 0; j < catalog->libraries[i]->device_kinds.count; j++) {
+            struct device_kind *kind = catalog->libraries[i]->device_kinds.items[j];
+            lock_acquire(&kind->lock);
+            for (int64_t k = 0; k < kind->count; k++) device_empty_pool(&kind->devices[k]);
+            lock_release(&kind->lock);
+        }
+    }
+    if (catalog) owner_release(&catalog->owner);
 }

@@ -44,6 +44,11 @@ static oph_error *allocate_memory(const struct device *device, size_t bytes, voi
 static void free_memory(const struct device *device, void *memory) {
     FORWARD_VOID(device, free, memory);
 }
+oph_error *device_check(const struct device *device) {
+    if (!device->kind->descriptor.check) return NULL;
+    struct call call = start(device, WORKSPACE(host_of(device)));
+    return finish(device, &call, device->kind->descriptor.check(&call.base));
+}
 oph_error *device_create_stream(const struct device *device, void **out_stream) {
     FORWARD(device, create_stream, out_stream);
 }
@@ -70,6 +75,22 @@ oph_error *device_record_event(const struct device *device, void *event, void *s
 oph_error *device_wait_event(const struct device *device, void *event, void *stream) {
     FORWARD(device, wait_event, event, stream);
 }
+oph_error *device_query_event(const struct device *device, void *event, int64_t *out_reached) {
+    FORWARD(device, query_event, event, out_reached);
+}
+oph_error *device_inspect_stream(const struct device *device, void *stream, uint64_t *out_capture) {
+    *out_capture = 0;
+    if (!device->kind->descriptor.query_event)
+        return error_new(OPH_UNSUPPORTED,
+                         "%s cannot use a caller's stream, since its plugin has no `query_event`",
+                         device->name);
+    if (!device->kind->descriptor.find_capture) return NULL;
+    FORWARD(device, find_capture, stream, out_capture);
+}
+oph_error *device_watch_capture(const struct device *device, void *stream,
+                                void (*ended)(void *context), void *context) {
+    FORWARD(device, watch_capture, stream, ended, context);
+}
 oph_error *device_enter(const struct device *device, int64_t *out_saved) {
     if (!device->kind->descriptor.enter) return NULL;
     FORWARD(device, enter, out_saved);
@@ -86,16 +107,58 @@ struct device_block {
     struct device *device;
     size_t capacity;
     struct device_block *next;
+    atomic_bool is_exported;
 };
 
+static void free_blocks(const struct device *device, struct device_block *block) {
+    for (struct device_block *next; block; block = next) {
+        next = block->next;
+        free_memory(device, block->storage.data);
+        host_free(block);
+    }
+}
+
+/* Called with the lock held. Takes the oldest blocks out of the pool, to leave at most `bytes`. */
+static struct device_block *cut_pool(struct device *device, size_t bytes) {
+    if (device->free_bytes <= bytes) return NULL;
+    struct device_block **link = &device->free_blocks;
+    for (device->free_bytes = 0; (*link)->capacity <= bytes - device->free_bytes;
+         link = &(*link)->next)
+        device->free_bytes += (*link)->capacity;
+    struct device_block *cut = *link;
+    *link = NULL;
+    return cut;
+}
+
+/* Other libraries cannot ask for the pool's memory, so it keeps no more than is in use. Nothing but
+ * freeing a block waits for streams that the host does not know. */
 static void return_block(struct owner *owner) {
+    enum { ALWAYS_KEPT = 64 << 20 };
     struct device_block *block = CONTAINER_OF(owner, struct device_block, storage.owner);
     struct device *device = block->device;
+    const bool is_exported = block->is_exported;
     lock_acquire(&device->pool_lock);
-    block->next = device->free_blocks;
-    device->free_blocks = block;
+    device->used_bytes -= block->capacity;
+    block->next = is_exported ? NULL : device->free_blocks;
+    if (!is_exported) {
+        device->free_blocks = block;
+        device->free_bytes += block->capacity;
+    }
+    struct device_block *cut = cut_pool(device, ALWAYS_KEPT + device->used_bytes);
     lock_release(&device->pool_lock);
+    free_blocks(device, cut);
+    if (is_exported) free_blocks(device, block);
     oph_library_release(device->kind->library);
+}
+
+bool device_storage_is_exported(struct storage *storage) {
+    return storage->owner.destroy == return_block &&
+           CONTAINER_OF(storage, struct device_block, storage)->is_exported;
+}
+
+void oph_value_mark_exported(oph_value *value) {
+    if (value && value->storage && value->storage->destroy == return_block)
+        CONTAINER_OF(value->storage, struct device_block, storage.owner)->is_exported = true;
 }
 
 /* The smallest free block that is large enough, and wastes no more than it uses. */
@@ -107,21 +170,21 @@ static struct device_block *take_block(struct device *device, size_t bytes) {
             (!best || (*link)->capacity < (*best)->capacity))
             best = link;
     struct device_block *block = best ? *best : NULL;
-    if (block) *best = block->next;
+    if (block) {
+        *best = block->next;
+        device->free_bytes -= block->capacity;
+    }
     lock_release(&device->pool_lock);
     return block;
 }
 
-static void empty_pool(struct device *device) {
+bool device_empty_pool(struct device *device) {
     lock_acquire(&device->pool_lock);
-    struct device_block *block = device->free_blocks;
-    device->free_blocks = NULL;
+    struct device_block *cut = cut_pool(device, 0);
     lock_release(&device->pool_lock);
-    for (struct device_block *next; block; block = next) {
-        next = block->next;
-        free_memory(device, block->storage.data);
-        host_free(block);
-    }
+    const bool had_any = cut != NULL;
+    free_blocks(device, cut);
+    return had_any;
 }
 
 static oph_error *create_block(struct device *device, size_t bytes,
@@ -132,7 +195,7 @@ static oph_error *create_block(struct device *device, size_t bytes,
     oph_error *error = allocate_memory(device, bytes, &memory);
     if (oph_error_code(error) == OPH_OUT_OF_MEMORY) {
         oph_error_release(error);
-        empty_pool(device);
+        device_empty_pool(device);
         error = allocate_memory(device, bytes, &memory);
     }
     if (error) {
@@ -149,10 +212,48 @@ oph_error *device_allocate(struct device *device, size_t bytes, struct storage *
     bytes = bytes ? (bytes + GRANULE - 1) / GRANULE * GRANULE : GRANULE;
     struct device_block *block = take_block(device, bytes);
     if (!block) TRY(create_block(device, bytes, &block));
+    lock_acquire(&device->pool_lock);
+    device->used_bytes += block->capacity;
+    lock_release(&device->pool_lock);
     owner_init(&block->storage.owner, return_block);
     oph_library_retain(device->kind->library);
     *out_storage = &block->storage;
     return NULL;
+}
+
+/* ---- Order between streams ---- */
+
+oph_error *device_follow_serial(struct device *device, void *stream) {
+    lock_acquire(&device->pool_lock);
+    oph_error *error =
+        device->has_serial_event ? device_wait_event(device, device->serial_event, stream) : NULL;
+    lock_release(&device->pool_lock);
+    return error;
+}
+
+/* The new mark must also cover any that another kernel has made since this one followed. */
+oph_error *device_mark_serial(struct device *device, void *stream) {
+    lock_acquire(&device->pool_lock);
+    oph_error *error = device->has_serial_event
+                           ? device_wait_event(device, device->serial_event, stream)
+                           : device_create_event(device, &device->serial_event);
+    device->has_serial_event |= !error;
+    if (!error) error = device_record_event(device, device->serial_event, stream);
+    lock_release(&device->pool_lock);
+    return error;
+}
+
+/* On a stream of its own, so that it holds up no copy. */
+oph_error *device_await_event(struct device *device, void *event) {
+    int64_t is_reached = 0;
+    TRY(device_query_event(device, event, &is_reached));
+    if (is_reached) return NULL;
+    void *stream = NULL;
+    TRY(device_create_stream(device, &stream));
+    oph_error *error = device_wait_event(device, event, stream);
+    if (!error) error = device_synchronize(device, stream);
+    device_destroy_stream(device, stream);
+    return error;
 }
 
 /* ---- Copies outside a run ---- */
@@ -250,7 +351,8 @@ static void close_kind(void *object) {
     for (int64_t i = 0; i < kind->count; i++) {
         struct device *device = &kind->devices[i];
         if (device->has_stream) device_destroy_stream(device, device->stream);
-        empty_pool(device);
+        if (device->has_serial_event) device_destroy_event(device, device->serial_event);
+        device_empty_pool(device);
         lock_destroy(&device->pool_lock);
         lock_destroy(&device->stream_lock);
     }
@@ -271,9 +373,10 @@ oph_error *device_kind_add(oph_library *library, const oph_device *descriptor) {
                                                "DLPack type, both other than the CPU's");
     if (!ours->count || !ours->allocate || !ours->free || !ours->create_stream ||
         !ours->destroy_stream || !ours->synchronize || !ours->copy || !ours->create_event ||
-        !ours->destroy_event || !ours->record_event || !ours->wait_event)
+        !ours->destroy_event || !ours->record_event || !ours->wait_event ||
+        !ours->find_capture != !ours->watch_capture)
         return error_new(OPH_INVALID_ARGUMENT,
-                         "device \"%s\" lacks a callback; only `enter` and `leave` are optional",
+                         "device \"%s\" lacks a callback that <ophost/device.h> asks for",
                          ours->name);
     kind->library = library;
     lock_init(&kind->lock);

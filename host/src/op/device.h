@@ -13,7 +13,11 @@ struct device {
     char name[64]; /* such as "cuda:1" */
 
     struct lock pool_lock;
-    struct device_block *free_blocks;
+    struct device_block *free_blocks; /* the most recently used first */
+    size_t free_bytes;
+    size_t used_bytes;
+    void *serial_event; /* see device_follow_serial; likewise under `pool_lock` */
+    bool has_serial_event;
     struct lock stream_lock;
     void *stream; /* for copies outside any run */
     bool has_stream;
@@ -60,6 +64,12 @@ MUST_USE oph_error *device_check_view(const oph_tensor *view, oph_tensor *out_de
 MUST_USE oph_error *device_allocate(struct device *device, size_t bytes,
                                     struct storage **out_storage);
 
+/* Whether oph_value_mark_exported has ruled out using it again. Any storage may be asked about. */
+bool device_storage_is_exported(struct storage *storage);
+
+/* Frees the blocks that wait in the pool, and says whether there were any. */
+bool device_empty_pool(struct device *device);
+
 /* A new value on `to`, with the contents of a dense numeric tensor on `from`. At least one of the
  * two is a device. It returns when the copy is complete. */
 MUST_USE oph_error *device_copy_value(oph_host *host, struct device *to, struct device *from,
@@ -71,7 +81,20 @@ struct device *device_of_value(const oph_value *value);
 /* A value that never changes, in host memory: itself, or a copy that it keeps. Borrowed. */
 MUST_USE oph_error *device_value_on_host(oph_value *value, oph_value **out_value);
 
+/* Kernels that need a lock on the host need an order on the device too, whatever their streams. The
+ * first comes before such a kernel and the second after it, both under the kernel's locks. */
+MUST_USE oph_error *device_follow_serial(struct device *device, void *stream);
+MUST_USE oph_error *device_mark_serial(struct device *device, void *stream);
+
+/* Waits until the event's last mark is reached. */
+MUST_USE oph_error *device_await_event(struct device *device, void *event);
+
+/* Checks that the device can use a stream of the embedder's, and finds its capture or zero. */
+MUST_USE oph_error *device_inspect_stream(const struct device *device, void *stream,
+                                          uint64_t *out_capture);
+
 /* The plugin's callbacks, as in <ophost/device.h>. Errors name the device. */
+MUST_USE oph_error *device_check(const struct device *device);
 MUST_USE oph_error *device_create_stream(const struct device *device, void **out_stream);
 void device_destroy_stream(const struct device *device, void *stream);
 MUST_USE oph_error *device_synchronize(const struct device *device, void *stream);
@@ -81,6 +104,10 @@ MUST_USE oph_error *device_create_event(const struct device *device, void **out_
 void device_destroy_event(const struct device *device, void *event);
 MUST_USE oph_error *device_record_event(const struct device *device, void *event, void *stream);
 MUST_USE oph_error *device_wait_event(const struct device *device, void *event, void *stream);
+MUST_USE oph_error *device_query_event(const struct device *device, void *event,
+                                       int64_t *out_reached);
+MUST_USE oph_error *device_watch_capture(const struct device *device, void *stream,
+                                         void (*ended)(void *context), void *context);
 MUST_USE oph_error *device_enter(const struct device *device, int64_t *out_saved);
 MUST_USE oph_error *device_leave(const struct device *device, int64_t saved);
 

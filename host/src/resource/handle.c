@@ -4,7 +4,10 @@
 
 #include "resource/resource.h"
 
-static void release_handle(void *resource) {
+/* Queued work that has finished since anyone looked may be all else that keeps the resource. */
+static void release_handle(void *object) {
+    oph_resource *resource = object;
+    if (resource->references[HOLDER_RUN]) host_settle(resource->host, SETTLE_POLLING);
     resource_release(resource, HOLDER_HANDLE);
 }
 

@@ -114,6 +114,7 @@ oph_error *oph_ledger_create(oph_host *host, oph_ledger **out_ledger) {
     REQUIRE(out_ledger);
     *out_ledger = NULL;
     REQUIRE(host);
+    host_settle(host, SETTLE_POLLING);
     oph_ledger *ledger = host_allocate(host, sizeof *ledger);
     NEED(ledger);
     ledger->arena.host = host;

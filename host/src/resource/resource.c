@@ -108,6 +108,15 @@ void resource_transfer(oph_resource *resource, int from, int to) {
     count(resource, from, -1);
 }
 
+oph_error *resource_check_not_captured(oph_resource *resource) {
+    if (resource->capture_count) host_settle(resource->host, SETTLE_POLLING);
+    if (!resource->capture_count) return NULL;
+    return error_new(
+        OPH_UNSUPPORTED,
+        "the %s cannot change while a captured graph reads it; destroy the graph first",
+        resource->type->descriptor.name);
+}
+
 void resource_retain_for_plugin(oph_resource *resource, const char *plugin) {
     struct resource_manager *manager = resource->host->resources;
     lock_acquire(&manager->lock);

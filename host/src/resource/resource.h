@@ -44,6 +44,7 @@ struct oph_resource {
     struct kernel_lock lock;            /* unused for a thread-safe type */
     atomic_bool is_changed;             /* it has been restored, or taken as `mut` */
     _Atomic uint64_t restored_checksum; /* of the data of its last restore */
+    _Atomic int64_t capture_count;      /* its uses in work that may yet be replayed */
 
     int64_t id;
     const char *container;
@@ -110,6 +111,9 @@ static inline void resource_note_change(oph_resource *resource) {
     if (!atomic_load_explicit(&resource->is_changed, memory_order_relaxed))
         resource->is_changed = true;
 }
+
+/* Refuses to change a resource that captured work reads, as a replay would not see the change. */
+MUST_USE oph_error *resource_check_not_captured(oph_resource *resource);
 
 /* What the plugin says of the instance, read under its lock. Either result may be NULL. */
 void resource_describe(oph_resource *resource, struct text *description, uint64_t *out_bytes);

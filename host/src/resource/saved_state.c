@@ -28,6 +28,9 @@ static oph_error *check_type_saves(const oph_resource *resource) {
 }
 
 static oph_error *lock(oph_resource *resource, bool writes) {
+    /* Queued work may be using the part of it that is on a device. */
+    if (*resource->device) host_settle(resource->host, SETTLE_WAITING);
+    if (writes) TRY(resource_check_not_captured(resource));
     const char *obstacle =
         resource_needs_lock(resource) ? kernel_lock_acquire(&resource->lock, writes) : NULL;
     return obstacle ? error_new(OPH_INVALID_ARGUMENT, "it %s", obstacle) : NULL;

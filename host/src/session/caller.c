@@ -1,5 +1,6 @@
 /* Callers: a pool of runners behind one call that binds, runs and hands over the outputs. */
 #include "base/sized.h"
+#include "session/enqueue.h"
 #include "session/inputs.h"
 #include "session/outputs.h"
 #include "session/plan_cache.h"
@@ -16,6 +17,7 @@ struct oph_caller {
     void (*receive)(void *user_data, oph_runner *runner);
     struct runner_pool runners;
     struct cached_plan *cached_plan;
+    struct stream_pool stream_runners;
 };
 
 oph_error *oph_caller_create(oph_session *session, const oph_caller_options *options,
@@ -43,6 +45,7 @@ oph_error *oph_caller_create(oph_session *session, const oph_caller_options *opt
     caller->input_count = session->family->program->block.inputs.count;
     caller->output_count = caller->runners.plan->results.count;
     caller->receive = ours.receive;
+    caller->stream_runners = (struct stream_pool){&caller->runners, caller->cached_plan, NULL};
     caller->allocate_output = ours.allocate_output;
     if (!ours.receive) error = shortcut_create(&caller->runners, &caller->shortcut);
     if (error)
@@ -55,6 +58,7 @@ oph_error *oph_caller_create(oph_session *session, const oph_caller_options *opt
 void oph_caller_release(oph_caller *caller) {
     if (!caller) return;
     oph_session *session = caller->runners.session;
+    stream_pool_free(&caller->stream_runners);
     runner_pool_free(&caller->runners);
     host_free(caller->shortcut);
     owner_release(&caller->cached_plan->owner);
@@ -105,14 +109,20 @@ call_through_frame(oph_caller *caller, oph_runner *first, const oph_tensor *cons
     return error;
 }
 
-oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, int64_t input_count,
-                           const oph_tensor *const *outputs, int64_t output_count,
-                           void *user_data) {
-    REQUIRE(caller);
+static inline oph_error *check_counts(const oph_caller *caller, int64_t input_count,
+                                      int64_t output_count) {
     if (UNLIKELY(input_count != caller->input_count))
         return wrong_count("input", input_count, caller->input_count);
     if (UNLIKELY(output_count != caller->output_count) && output_count)
         return wrong_count("output", output_count, caller->output_count);
+    return NULL;
+}
+
+oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, int64_t input_count,
+                           const oph_tensor *const *outputs, int64_t output_count,
+                           void *user_data) {
+    REQUIRE(caller);
+    TRY(check_counts(caller, input_count, output_count));
     if (input_count) REQUIRE(inputs);
     if (output_count) REQUIRE(outputs);
     if (!output_count) outputs = NULL;
@@ -127,4 +137,57 @@ oph_error *oph_caller_call(oph_caller *caller, const oph_tensor *const *inputs, 
         shortcut_run(shortcut, first, outputs ? NULL : caller->allocate_output, user_data);
     runner_unclaim(first);
     return error;
+}
+
+static oph_error *elsewhere(const char *what, const char *name, const oph_tensor *view,
+                            const struct device *device) {
+    const char *theirs =
+        tensor_is_on_host(view) ? "cpu"
+        : view->device_type == device->kind->descriptor.type
+            ? text_add(TEXT(64), "%s:%d", device->kind->descriptor.name, view->device_index)
+            : "another kind of device";
+    return error_new(OPH_INVALID_ARGUMENT, "%s \"%s\" is on %s, but the call is on %s; move it",
+                     what, name, theirs, device->name);
+}
+
+static oph_error *bind_on_device(oph_runner *runner, const oph_tensor *const *inputs,
+                                 const oph_tensor *const *outputs) {
+    const struct program *program = runner->thread.program;
+    const struct device *device = program->devices.items[0];
+    for (int64_t i = 0; i < runner->input_count; i++) {
+        const struct planned_slot *slot = runner->frame->slots[i].planned;
+        if (inputs[i] && !tensor_is_on_host(inputs[i]) && !tensor_is_on(inputs[i], device))
+            return graph_error(program->graph,
+                               elsewhere("input", slot->variable->name, inputs[i], device));
+        TRY(inputs_bind(runner, i, inputs[i]));
+    }
+    for (int64_t i = 0; i < runner->output_count; i++) {
+        const oph_tensor *view = outputs ? outputs[i] : NULL;
+        if (view && !tensor_is_on(view, device))
+            return graph_error(program->graph,
+                               elsewhere("output", runner->results[i].slot->planned->variable->name,
+                                         view, device));
+        /* Only its address and its layout are kept. */
+        oph_tensor as_if_on_host = view ? *view : (oph_tensor){0};
+        tensor_set_device(&as_if_on_host, NULL);
+        TRY(outputs_bind(runner, i, view ? &as_if_on_host : NULL));
+    }
+    return NULL;
+}
+
+oph_error *oph_caller_enqueue(oph_caller *caller, void *stream, const oph_tensor *const *inputs,
+                              int64_t input_count, const oph_tensor *const *outputs,
+                              int64_t output_count, void *user_data) {
+    REQUIRE(caller);
+    TRY(check_counts(caller, input_count, output_count));
+    if (input_count) REQUIRE(inputs);
+    if (output_count) REQUIRE(outputs);
+    struct stream_runner *borrowed = NULL;
+    oph_runner *runner = NULL;
+    TRY(enqueue_begin(&caller->stream_runners, stream, &borrowed, &runner));
+    runner->thread.user_data = runner->stop.user_data = user_data;
+    oph_error *error = bind_on_device(runner, inputs, output_count ? outputs : NULL);
+    if (!error) error = oph_runner_run(runner);
+    if (caller->receive && !error) caller->receive(user_data, runner);
+    return enqueue_end(borrowed, error);
 }

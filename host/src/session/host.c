@@ -26,6 +26,7 @@ static void free_host(struct owner *owner) {
     registry_destroy(host->registry);
     loader_destroy(host->loader);
     lock_destroy(&host->isolated_lock);
+    lock_destroy(&host->streams_lock);
     host->options.free(host->options.user_data, host, sizeof *host);
 }
 
@@ -70,6 +71,7 @@ oph_error *oph_host_create(const oph_host_options *options, oph_host **out_host)
     owner_init(&host->allocations, free_host);
     owner_init(&host->users, end_use);
     lock_init(&host->isolated_lock);
+    lock_init(&host->streams_lock);
     if (!(host->pool = pool_create(host)) || !(host->resources = resource_manager_create(host)) ||
         !(host->prepared = prepared_cache_create(host)) ||
         !(host->registry = registry_create(host, library_check_definitions)) ||
@@ -85,6 +87,7 @@ oph_error *oph_host_create(const oph_host_options *options, oph_host **out_host)
 
 void oph_host_release(oph_host *host) {
     if (!host) return;
+    host_settle(host, SETTLE_WAITING);
     container_clear(host, NULL, NULL);
     registry_close(host->registry);
     ledger_report(host);

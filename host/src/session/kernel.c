@@ -8,6 +8,7 @@
 #include "op/load.h"
 #include "op/prepared.h"
 #include "resource/container.h"
+#include "session/flight.h"
 #include "session/queue.h"
 
 /* ---- What kernels ask of their outputs ---- */
@@ -129,8 +130,10 @@ static oph_error *lock_resources(const struct step *step, bool *out_locked) {
         TRY(check_resource(inputs, i, handle_of(&slot->tensor)));
         if (UNLIKELY(*handle_of(&slot->tensor)->device)) TRY(check_resource_device(step, i));
         *out_locked |= resource_needs_lock(handle_of(&slot->tensor));
-        if (argument_has(argument_at(inputs, i), OPH_ARGUMENT_MUTABLE))
-            resource_note_change(handle_of(&slot->tensor));
+        if (!argument_has(argument_at(inputs, i), OPH_ARGUMENT_MUTABLE)) continue;
+        if (UNLIKELY(handle_of(&slot->tensor)->capture_count))
+            TRY(resource_check_not_captured(handle_of(&slot->tensor)));
+        resource_note_change(handle_of(&slot->tensor));
     }
     bool writes = false;
     for (oph_resource *resource = NULL;
@@ -203,18 +206,40 @@ oph_code kernel_run_alias(oph_call *base) {
     return OPH_OK;
 }
 
-static oph_code run_on_device(struct step *step) {
-    const struct device *device = step->queue->device;
+/* Whether its work must follow that of other such kernels on other streams. A resource that it
+ * makes may be taken on one. */
+static bool is_serial_on_device(const struct step *step, bool has_locks) {
+    const struct flight *flight = step->frame->thread->flight;
+    if (flight && flight->is_captured) return false; /* nothing that it takes can change */
+    for (int64_t i = 0; i < step->call.base.output_count; i++)
+        has_locks |= step_output(step, i) && step_output(step, i)->tensor.dtype == OPH_HANDLE;
+    for (int64_t i = 0; i < step->call.base.input_count; i++) {
+        const struct slot *slot = step_input(step, i);
+        has_locks |= slot && slot->tensor.dtype == OPH_HANDLE && *handle_of(&slot->tensor)->device;
+    }
+    return has_locks;
+}
+
+static oph_code run_on_device(struct step *step, bool has_locks) {
+    struct device *device = step->queue->device;
     assert(device == step->call.site->device);
+    struct flight *flight = step->frame->thread->flight;
+    void *stream = step->call.base.stream = step->queue->stream;
+    bool is_serial = is_serial_on_device(step, has_locks);
     int64_t saved = 0;
-    oph_code code = call_fail(&step->call, device_enter(device, &saved));
+    oph_error *error = flight ? flight_keep_inputs(flight, step) : NULL;
+    if (!error && is_serial) error = device_follow_serial(device, stream);
+    oph_code code = call_fail(&step->call, error ? error : device_enter(device, &saved));
     if (code) return code;
     /* The queue is marked twice, since growing a buffer inside the kernel drains it. */
     step->queue->is_busy = true;
     code = step->compute(&step->call.base);
+    step->frame->thread->is_device_short = code == OPH_OUT_OF_MEMORY && !step->call.refusal;
     step->queue->is_busy = true;
     oph_code left = call_fail(&step->call, device_leave(device, saved));
-    return code ? code : left;
+    oph_code marked =
+        is_serial ? call_fail(&step->call, device_mark_serial(device, stream)) : OPH_OK;
+    return code ? code : left ? left : marked;
 }
 
 /* Strings are copied and handles retained before the locks are released, since a kernel may give
@@ -232,7 +257,9 @@ oph_code kernel_run_checked(oph_call *base) {
         if (locked) unlock_resources(step, NULL);
         return call_fail(&step->call, error);
     }
-    oph_code code = flags & SLOW_PATH_DEVICE ? run_on_device(step) : step->compute(base);
+    oph_code code = flags & SLOW_PATH_DEVICE
+                        ? run_on_device(step, locked || flags & SLOW_PATH_STATE)
+                        : step->compute(base);
     if (!code && flags & SLOW_PATH_OUTPUTS) code = call_fail(&step->call, keep_outputs(step));
     if (flags & SLOW_PATH_STATE) kernel_lock_release(&state_of(step)->lock);
     if (locked) unlock_resources(step, NULL);

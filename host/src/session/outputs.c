@@ -1,11 +1,18 @@
 /* A runner's outputs: binding, delivering and taking them. */
 #include "session/outputs.h"
 
+#include "session/queue.h"
 #include "session/session.h"
 #include "session/transfer.h"
 
 /* A result of this size or more is handed over in its buffer rather than copied. */
 enum { SHARED_FROM = 16384 };
+
+/* A copy to a device may only point at an input or at a constant's upload. */
+static bool is_written_by_step(const struct slot *slot) {
+    if (!slot->shared || !slot->planned->device) return slot->shared;
+    return slot->frame->steps[slot->planned->producer].planned->operation->kind != OPERATION_COPY;
+}
 
 void outputs_init(oph_runner *runner) {
     bool is_allocated = runner->thread.allocate_output;
@@ -13,7 +20,9 @@ void outputs_init(oph_runner *runner) {
         struct result *result = &runner->results[i];
         struct slot *slot = result->slot = frame_result(runner->frame, i);
         /* A value may be fetched twice. Its destination marks a slot that is a target already. */
-        result->target = slot->shared && !slot->destination ? slot : &runner->frame->temporaries[i];
+        result->target =
+            is_written_by_step(slot) && !slot->destination ? slot : &runner->frame->temporaries[i];
+        tensor_set_device(&result->target->tensor, slot->planned->device);
         result->destination.output = i;
         result->target->destination = &result->destination;
         result->handle = (oph_tensor){
@@ -140,6 +149,7 @@ oph_error *oph_runner_take_output(oph_runner *runner, int64_t index, oph_value *
     }
     struct storage *storage = storage_to_share(result->slot, tensor);
     struct device *device = thread_device_of(&runner->thread, tensor);
+    if (device) TRY(queue_drain_all(&runner->thread));
     if (!storage && device)
         return device_copy_value(runner->arena.host, device, device, tensor, out_value);
     if (!storage) return value_copy(runner->arena.host, tensor, out_value);

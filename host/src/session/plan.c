@@ -350,7 +350,9 @@ static oph_error *fill(struct planner *planner, struct variable *const *results,
                                           .op = "Copy"};
         struct device *device =
             planner->control ? operation_result_device(planner->control, i) : NULL;
-        if (!(flags & PLAN_KEEP_ON_DEVICE))
+        if (flags & PLAN_RESULTS_ON_DEVICE && dtype_is_plain(results[i]->fact.type.dtype))
+            device = planner->program->devices.items[0];
+        if (device || !(flags & PLAN_KEEP_ON_DEVICE))
             TRY(find_slot_on_device(planner, device, &location, &slot));
         NEED(LIST_APPEND(planner->arena, &plan->results, slot));
     }

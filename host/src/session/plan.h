@@ -50,8 +50,9 @@ struct plan {
 };
 
 enum {
-    PLAN_ALL_EFFECTS = 1,    /* also run every operation that has an effect */
-    PLAN_KEEP_ON_DEVICE = 2, /* leave results where they are computed */
+    PLAN_ALL_EFFECTS = 1,       /* also run every operation that has an effect */
+    PLAN_KEEP_ON_DEVICE = 2,    /* leave results where they are computed */
+    PLAN_RESULTS_ON_DEVICE = 4, /* put numeric results on the program's one device */
 };
 
 /* `watched` is NULL, or says for each of the program's labels whether to compute its value. */

@@ -17,12 +17,13 @@ static void destroy(struct owner *owner) {
 }
 
 static oph_error *make_plan(const struct family *family, struct cached_plan *cached,
-                            const char *const *names, int64_t count, const bool *watched) {
+                            const char *const *names, int64_t count, int flags,
+                            const bool *watched) {
     if (names && count < 0)
         return error_new(OPH_INVALID_ARGUMENT, "%" PRId64 " outputs were asked for", count);
     const struct program *program = family->program;
     const struct block *block = &program->block;
-    int flags = family->options.flags & OPH_SESSION_KEEP_ON_DEVICE ? PLAN_KEEP_ON_DEVICE : 0;
+    if (family->options.flags & OPH_SESSION_KEEP_ON_DEVICE) flags |= PLAN_KEEP_ON_DEVICE;
     if (!names)
         return plan_create(&cached->arena, program, block, block->outputs.items,
                            block->outputs.count, flags | PLAN_ALL_EFFECTS, watched, &cached->plan);
@@ -48,11 +49,11 @@ static struct cached_plan *allocate(const struct family *family) {
 }
 
 oph_error *plan_cache_create_private(const struct family *family, const char *const *names,
-                                     int64_t count, const bool *watched,
+                                     int64_t count, int flags, const bool *watched,
                                      struct cached_plan **out_plan) {
     struct cached_plan *cached = allocate(family);
     NEED(cached);
-    oph_error *error = make_plan(family, cached, names, count, watched);
+    oph_error *error = make_plan(family, cached, names, count, flags, watched);
     if (error)
         owner_release(&cached->owner);
     else
@@ -119,7 +120,7 @@ static oph_error *borrow_from_family(oph_session *session, const char *const *na
     struct family *family = session->family;
     struct cached_plan *shared = find_or_add(family, &family->plans, names, count, NULL);
     if (!shared) {
-        TRY(plan_cache_create_private(family, names, count, NULL, &shared));
+        TRY(plan_cache_create_private(family, names, count, 0, NULL, &shared));
         shared = add(family, &family->plans, shared);
     }
     NEED(arena_adopt(&cached->arena, &shared->owner));

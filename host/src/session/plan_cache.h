@@ -26,7 +26,7 @@ MUST_USE oph_error *plan_cache_acquire(oph_session *session, const char *const *
 
 /* The same, for a plan that is never shared. `watched` is as for plan_create. */
 MUST_USE oph_error *plan_cache_create_private(const struct family *family, const char *const *names,
-                                              int64_t count, const bool *watched,
+                                              int64_t count, int flags, const bool *watched,
                                               struct cached_plan **out_plan);
 
 void plan_cache_clear(struct family *family, struct cached_plan **cache);

@@ -3,6 +3,8 @@
 
 #include <assert.h>
 
+#include "session/flight.h"
+
 oph_error *queue_find(struct thread_context *thread, struct device *device,
                       struct queue **out_queue) {
     struct queue *queue = thread->queues;
@@ -20,6 +22,15 @@ oph_error *queue_find(struct thread_context *thread, struct device *device,
     return NULL;
 }
 
+oph_error *queue_borrow(struct thread_context *thread, struct device *device,
+                        struct queue **out_queue) {
+    assert(!thread->queues);
+    NEED(thread->queues = *out_queue =
+             host_allocate(thread->workspace.budget->host, sizeof **out_queue));
+    **out_queue = (struct queue){.device = device, .is_borrowed = true};
+    return NULL;
+}
+
 oph_error *queue_drain(struct queue *queue) {
     if (!queue->is_busy) return NULL;
     queue->is_busy = false;
@@ -27,6 +38,8 @@ oph_error *queue_drain(struct queue *queue) {
 }
 
 oph_error *queue_drain_all(struct thread_context *thread) {
+    if (thread->flight && thread->flight->is_captured)
+        return flight_cannot_capture("waits for the device");
     oph_error *first = thread->device_error;
     thread->device_error = NULL;
     for (struct queue *queue = thread->queues; queue; queue = queue->next) {
@@ -51,14 +64,16 @@ void queue_close_all(struct thread_context *thread) {
     for (struct queue *queue; (queue = thread->queues);) {
         thread->queues = queue->next;
         if (queue->has_event) device_destroy_event(queue->device, queue->event);
-        device_destroy_stream(queue->device, queue->stream);
+        if (!queue->is_borrowed) device_destroy_stream(queue->device, queue->stream);
         host_free(queue);
     }
 }
 
 oph_error *queue_renew_buffer(struct thread_context *thread, struct device *device,
                               struct buffer *buffer, size_t capacity) {
-    oph_error *error = buffer->storage ? queue_drain_all(thread) : NULL;
+    if (buffer->storage && thread->flight)
+        NEED(arena_retain(&thread->flight->kept, &buffer->storage->owner));
+    oph_error *error = buffer->storage && !thread->flight ? queue_drain_all(thread) : NULL;
     buffer_free(buffer, thread->workspace.budget);
     TRY(error);
     struct storage *storage = NULL;

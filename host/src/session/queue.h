@@ -11,13 +11,18 @@ struct queue {
     void *stream;
     void *event;
     bool has_event;
-    bool is_busy; /* something has been queued since the last wait */
+    bool is_busy;     /* something has been queued since the last wait */
+    bool is_borrowed; /* the stream is the embedder's */
     struct buffer scratch;
 };
 
 /* Finds or opens the thread's queue on a device. */
 MUST_USE oph_error *queue_find(struct thread_context *thread, struct device *device,
                                struct queue **out_queue);
+
+/* Gives a thread that has no queue one on a device, whose `stream` the caller sets. */
+MUST_USE oph_error *queue_borrow(struct thread_context *thread, struct device *device,
+                                 struct queue **out_queue);
 
 /* Frees the buffer's memory on a device, and gives it new memory. A failure leaves it empty. */
 MUST_USE oph_error *queue_renew_buffer(struct thread_context *thread, struct device *device,

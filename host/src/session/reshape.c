@@ -140,7 +140,6 @@ static oph_error *join_queue(struct step *step) {
     struct device *device = step->call.site->device;
     TRY(queue_find(step->frame->thread, device, &step->queue));
     step->slow_path_flags |= SLOW_PATH_DEVICE;
-    step->call.base.stream = step->queue->stream;
     step->call.base.device_index = device->index;
     return NULL;
 }

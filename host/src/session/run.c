@@ -2,6 +2,7 @@
 #include "session/run.h"
 
 #include "session/declared.h"
+#include "session/flight.h"
 #include "session/inputs.h"
 #include "session/outputs.h"
 #include "session/queue.h"
@@ -47,12 +48,20 @@ oph_error *run_prepare(oph_runner *runner) {
     return NULL;
 }
 
+/* Waits for the devices, or else leaves to the flight the resources that the run holds. */
+static oph_error *end_work(struct thread_context *thread) {
+    if (!thread->flight || thread->device_error) return queue_drain_all(thread);
+    for (const struct slot *slot = thread->holding; slot; slot = slot->next_holding)
+        TRY(flight_keep_held(thread->flight, slot));
+    return NULL;
+}
+
 oph_error *run_finish(oph_runner *runner) {
     struct thread_context *thread = &runner->thread;
     struct workspace *workspace = &thread->workspace;
     if (runner->frame->checked_changes != runner->frame->changes) outputs_note_handles(runner);
     TRY(declared_check(runner->frame));
-    if (thread->queues) TRY(graph_error(thread->program->graph, queue_drain_all(thread)));
+    if (thread->queues) TRY(graph_error(thread->program->graph, end_work(thread)));
     if (runner->needs_delivery) TRY(outputs_deliver(runner));
     if (workspace->scratch.has_outgrown)
         TRY(scratch_settle(&workspace->scratch, workspace->budget));
@@ -65,10 +74,16 @@ oph_error *run_finish(oph_runner *runner) {
 static oph_error *clean_up(oph_runner *runner, oph_error *error) {
     oph_code code = oph_error_code(error);
     if (code == OPH_CANCELLED) runner->stop.flags &= ~STOP_REQUESTED;
-    oph_error_release(queue_drain_all(&runner->thread));
-    slot_release_held(&runner->thread);
+    struct thread_context *thread = &runner->thread;
+    bool trims = (code == OPH_OUT_OF_MEMORY || code == OPH_LIMIT_EXCEEDED) &&
+                 !(thread->flight && thread->flight->is_captured);
+    if (!thread->flight || trims || thread->holding) oph_error_release(queue_drain_all(thread));
+    oph_error_release(thread->device_error);
+    thread->device_error = NULL;
+    slot_release_held(thread);
     runner->is_warm = true;
-    if (code == OPH_OUT_OF_MEMORY || code == OPH_LIMIT_EXCEEDED) runner_trim(runner);
+    thread->is_device_short = false;
+    if (trims) runner_trim(runner);
     return error;
 }
 
@@ -81,8 +96,18 @@ static bool may_repeat(const oph_runner *runner, const oph_error *error) {
            !runner->thread.is_observed;
 }
 
+/* A library such as cuBLAS cannot reach the memory in the pools. Says whether they had any for it,
+ * and nothing would show that the run is repeated. */
+static bool empty_pools(const oph_runner *runner) {
+    const struct program *program = runner->thread.program;
+    bool had_any = false;
+    for (int64_t i = 0; runner->thread.is_device_short && i < program->devices.count; i++)
+        had_any |= device_empty_pool(program->devices.items[i]);
+    return had_any && !program_changes_state(program) && !runner->thread.is_observed;
+}
+
 oph_error *run_recover(oph_runner *runner, oph_error *error) {
-    if (!may_repeat(runner, error)) return clean_up(runner, error);
+    if (!may_repeat(runner, error) && !empty_pools(runner)) return clean_up(runner, error);
     oph_error_release(clean_up(runner, error));
     error = run_attempt(runner);
     return error ? clean_up(runner, error) : NULL;

@@ -112,7 +112,7 @@ oph_error *runner_open(oph_session *session, const oph_runner_options *options,
     if (ours.allocate_output) TRY(session_check_host_outputs(session));
     struct cached_plan *cached = NULL;
     TRY(watcher ? plan_cache_create_private(session->family, ours.output_names, ours.output_count,
-                                            watcher->watched, &cached)
+                                            0, watcher->watched, &cached)
                 : plan_cache_acquire(session, ours.output_names, ours.output_count, &cached));
     oph_error *error = runner_create(session, cached->plan, &ours, out_runner);
     if (error) {

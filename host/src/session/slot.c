@@ -134,7 +134,9 @@ oph_error *slot_resize(struct slot *slot, oph_dtype dtype, int32_t rank, const i
 
 void slot_unshare(struct slot *slot) {
     const struct buffer *buffer = &slot->shared->buffer;
-    if (!buffer->storage || owner_is_sole(&buffer->storage->owner)) return;
+    if (!buffer->storage) return;
+    if (owner_is_sole(&buffer->storage->owner) && !device_storage_is_exported(buffer->storage))
+        return;
     assert(slot->shared->users == slot && !slot->next_user); /* a result has a buffer to itself */
     /* The producer allocates anew, once it knows the size of this run's result. */
     buffer_free(&slot->shared->buffer, budget_of(slot));

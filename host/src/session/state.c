@@ -46,3 +46,10 @@ void states_destroy(const struct program *program, struct node_state *states) {
         kernel_lock_destroy(&states[i].lock);
     }
 }
+
+bool program_changes_state(const struct program *program) {
+    bool changes = program->block.has_effect;
+    for (int64_t i = 0; i < program->stateful.count; i++)
+        changes |= op_has(program->stateful.items[i]->site.op, OPH_OP_HAS_STATE);
+    return changes;
+}

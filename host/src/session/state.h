@@ -22,6 +22,9 @@ MUST_USE oph_error *states_create(struct arena *arena, const struct program *pro
                                   struct node_state **out_states);
 void states_destroy(const struct program *program, struct node_state *states);
 
+/* Whether a run of the program may have an effect, or change a kernel's state. */
+bool program_changes_state(const struct program *program);
+
 /* Takes the state's lock, for kernel_lock_release to give back. */
 static inline MUST_USE oph_error *state_lock(struct node_state *state) {
     const char *obstacle = kernel_lock_acquire(&state->lock, true);

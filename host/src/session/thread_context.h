@@ -20,9 +20,11 @@ struct thread_context {
     uint64_t sizes_version; /* differs whenever those do */
     struct slot *holding;   /* a list of the slots that may hold a reference to a resource */
     struct queue *queues;
+    struct flight *flight;   /* in a run that is left on the embedder's stream */
     oph_error *device_error; /* from a wait that could not fail the run at once */
     uint64_t outer_controls; /* counts the starts of control steps that lie in no body */
     uint64_t device_steps;   /* counts the steps of loops on devices */
+    bool is_device_short;    /* a device's kernel has just found no memory by its own means */
 
     bool is_observed; /* by `watcher`, by `observe`, or by both */
     struct watcher *watcher;

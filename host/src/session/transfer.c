@@ -3,6 +3,7 @@
 
 #include "op/prepared.h"
 #include "session/control.h"
+#include "session/flight.h"
 #include "session/queue.h"
 
 /* Makes the work that is queued on `later` from now on wait for all that is on `earlier`. */
@@ -18,6 +19,8 @@ static oph_error *copy_directly(struct thread_context *thread, struct device *to
                                 const oph_tensor *source) {
     struct queue *queue = NULL;
     struct queue *origin = NULL;
+    if (thread->flight && thread->flight->is_captured && to != from)
+        return flight_cannot_capture("copies between the host and the device");
     TRY(queue_find(thread, to ? to : from, &queue));
     if (to && from && to != from) TRY(queue_find(thread, from, &origin));
     queue->is_busy = true;
@@ -101,6 +104,7 @@ static oph_error *transfer(struct step *step) {
                          to->planned->variable->name, oph_dtype_name(source->dtype),
                          device_name(device));
     if (from->source && !to->destination) return bind_replica(step, to, from->source);
+    if (step->frame->thread->flight) TRY(flight_check_copy(step->frame->thread->flight, step));
     step->has_copied = true;
     slot_set_source(to, NULL);
     return transfer_copy(to, from);

@@ -16,8 +16,9 @@ struct oph_call;
  * callback finds which one is meant in the call's `device_index`, and gets this `user_data`.
  *
  * Work on one stream happens in order, at some time after it was queued. A runner has a stream of
- * its own on each device. The host drains a stream before it frees anything that the stream uses,
- * and at the end of each run. [any thread; a stream or event by one thread at a time] */
+ * its own on each device, which it drains at the end of each run. The host frees nothing that
+ * queued work uses. [any thread; an event, or a stream from `create_stream`, by one thread at a
+ * time] */
 typedef struct oph_device {
     uint64_t size;
     const char *name;
@@ -26,7 +27,8 @@ typedef struct oph_device {
     /* How many there are. Where there can be none, as with no driver, fail with the reason. */
     oph_code (*count)(struct oph_call *call, int64_t *out_count);
 
-    /* `bytes` is not zero. With no room left, return OPH_OUT_OF_MEMORY. The host pools blocks. */
+    /* `bytes` is not zero. With no room left, return OPH_OUT_OF_MEMORY. The host pools blocks,
+     * but frees one that another library may be using, so `free` waits for the device's work. */
     oph_code (*allocate)(struct oph_call *call, uint64_t bytes, void **out_memory);
     void (*free)(struct oph_call *call, void *memory);
 
@@ -56,6 +58,22 @@ typedef struct oph_device {
     oph_code (*leave)(struct oph_call *call, int64_t saved);
 
     void *user_data;
+
+    /* Version 2. Optional: fails, with the reason, if this one of the devices cannot be used. */
+    oph_code (*check)(struct oph_call *call);
+
+    /* Optional, and needed for running on streams that the embedder made. It says, with
+     * no wait, whether the event's last mark has been reached. */
+    oph_code (*query_event)(struct oph_call *call, void *event, int64_t *out_reached);
+
+    /* Optional, as a pair, for streams whose work can be recorded and replayed, as in a CUDA graph.
+     * `find_capture` gives a number for the recording in progress that no other has, or else zero.
+     * After `watch_capture` has succeeded, `ended` is called once, on any thread, when no replay of
+     * that recording is running or can be started. No callback may disturb a recording on a stream
+     * that it was not given. */
+    oph_code (*find_capture)(struct oph_call *call, void *stream, uint64_t *out_capture);
+    oph_code (*watch_capture)(struct oph_call *call, void *stream, void (*ended)(void *context),
+                              void *context);
 } oph_device;
 
 #ifdef __cplusplus

@@ -63,3 +63,5 @@ test(
   },
   depends: [mock_plugin, std_plugin],
 )
+
+subdir('as_cuda')

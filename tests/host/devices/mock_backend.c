@@ -5,7 +5,7 @@
 #include "backend.h"
 #include "mock_device.h"
 
-const char backend_device_kind[] = "mock";
+const char backend_device_kind[] = MOCK_KIND;
 
 #define QUEUE(call, run, job, count)                                                               \
     mock_launch_job(call, run, job, sizeof *(job), sizeof(job)->arrays / sizeof(void *), count)
@@ -43,10 +43,13 @@ oph_code backend_gemm(oph_call *call, const gemm *product) {
 
 static oph_code copy_bytes(oph_call *call, void *to, const void *from, int64_t bytes,
                            bool is_upload) {
+    uint64_t capture = 0;
+    TRY(mock_device.find_capture(call, call->stream, &capture));
+    if (capture) return backend_refuse_capture(call);
     oph_tensor target = {to, OPH_DEVICE_CPU, .rank = 1, .dtype = OPH_UINT8, .shape = &bytes};
     oph_tensor source = target, *on_device = is_upload ? &target : &source;
     source.data = (void *)from;
-    on_device->device_type = OPH_DEVICE_OTHER;
+    on_device->device_type = MOCK_TYPE;
     on_device->device_index = (int32_t)call->device_index;
     return mock_device.copy(call, call->stream, &target, &source);
 }

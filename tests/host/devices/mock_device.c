@@ -1,5 +1,5 @@
 /* The mock devices. */
-#include "mock_device.h"
+#include "mock_caller.h"
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 enum {
-    DEVICE_BYTES = 256 << 20,
     /* Long enough for the host to run ahead, and so to show a wait that is missing. */
     DELAY_MICROSECONDS = 200,
 };
@@ -33,6 +32,7 @@ struct task {
     char *staged;                                    /* a copy of host memory, or of a job */
     void (*run_job)(const void *job, int64_t count); /* in place of the work's `run` */
     int64_t item_count;
+    size_t staged_bytes; /* of a job */
     size_t array_count;
     int32_t device;
     struct event *event;
@@ -40,10 +40,25 @@ struct task {
     bool is_wait;
 };
 
+struct watcher {
+    struct watcher *next;
+    void (*ended)(void *context);
+    void *context;
+};
+
+struct graph {
+    uint64_t number;
+    struct task *tasks;
+    struct watcher *watchers;
+    bool is_broken;
+};
+
 struct stream {
     pthread_t thread;
     struct task *tasks; /* the first is running or about to */
     bool is_closing;
+    int64_t hold; /* it stands still while this is `current_hold` */
+    struct graph *capture;
     const char *fault;
 };
 
@@ -54,6 +69,7 @@ static struct block *blocks;
 static uint64_t used_bytes[MOCK_DEVICE_COUNT];
 static struct mock_counts counts;
 static int64_t allocation_limit = -1;
+static int64_t current_hold = 1;
 static _Thread_local int64_t current_device = -1;
 
 static void unlock_and_tell(void) {
@@ -82,14 +98,15 @@ static oph_code count(oph_call *call, int64_t *out_count) {
     return OPH_OK;
 }
 
-static oph_code allocate(oph_call *call, uint64_t bytes, void **out_memory) {
+/* NULL if the device is full. */
+static void *create_block(int64_t device, uint64_t bytes) {
     pthread_mutex_lock(&lock);
-    struct block *block = bytes <= DEVICE_BYTES - used_bytes[call->device_index] &&
-                                  counts.allocations != allocation_limit
-                              ? malloc(sizeof *block)
-                              : NULL;
+    struct block *block =
+        bytes <= MOCK_DEVICE_BYTES - used_bytes[device] && counts.allocations != allocation_limit
+            ? malloc(sizeof *block)
+            : NULL;
     if (block) {
-        *block = (struct block){blocks, call->device_index,
+        *block = (struct block){blocks, device,
                                 mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
                                 malloc(bytes), bytes};
         if (block->hidden == MAP_FAILED || !block->real) abort();
@@ -98,19 +115,24 @@ static oph_code allocate(oph_call *call, uint64_t bytes, void **out_memory) {
         used_bytes[block->device] += bytes;
         counts.allocations++;
         counts.live_blocks++;
-        *out_memory = block->hidden;
     }
     pthread_mutex_unlock(&lock);
-    return block ? OPH_OK : oph_fail(call, OPH_OUT_OF_MEMORY, "the device is out of memory");
+    return block ? block->hidden : NULL;
+}
+
+static oph_code allocate(oph_call *call, uint64_t bytes, void **out_memory) {
+    *out_memory = create_block(call->device_index, bytes);
+    return *out_memory ? OPH_OK : oph_fail(call, OPH_OUT_OF_MEMORY, "the device is out of memory");
 }
 
 static void free_memory(oph_call *call, void *memory) {
+    (void)call;
     pthread_mutex_lock(&lock);
     struct block **link = &blocks;
     while ((*link)->hidden != memory) link = &(*link)->next;
     struct block *block = *link;
     *link = block->next;
-    used_bytes[call->device_index] -= block->bytes;
+    used_bytes[block->device] -= block->bytes;
     counts.live_blocks--;
     pthread_mutex_unlock(&lock);
     munmap(block->hidden, block->bytes);
@@ -120,7 +142,7 @@ static void free_memory(oph_call *call, void *memory) {
 
 /* Called with the lock held, when the work is about to run. */
 static bool reveal(oph_tensor *tensor) {
-    if (tensor->device_type != OPH_DEVICE_OTHER || !oph_count(tensor)) return true;
+    if (tensor->device_type != MOCK_TYPE || !oph_count(tensor)) return true;
     for (const struct block *block = blocks; block; block = block->next) {
         uintptr_t offset = (uintptr_t)tensor->data - (uintptr_t)block->hidden;
         if (block->device != tensor->device_index || offset >= block->bytes ||
@@ -136,7 +158,7 @@ static bool reveal_task(struct task *task) {
     bool revealed = true;
     for (int i = 0; i < MOCK_MOST_TENSORS; i++) revealed &= reveal(&task->work.tensors[i]);
     for (size_t i = 0; i < task->array_count; i++) {
-        oph_tensor first_byte = {NULL, OPH_DEVICE_OTHER, task->device, .dtype = OPH_UINT8};
+        oph_tensor first_byte = {NULL, MOCK_TYPE, task->device, .dtype = OPH_UINT8};
         char *pointer = task->staged + i * sizeof(void *);
         memcpy(&first_byte.data, pointer, sizeof(void *));
         revealed &= !first_byte.data || reveal(&first_byte);
@@ -171,7 +193,7 @@ static void *serve(void *argument) {
     pthread_mutex_lock(&lock);
     while (stream->tasks || !stream->is_closing) {
         struct task *task = stream->tasks;
-        if (!task) {
+        if (!task || stream->hold == current_hold) {
             pthread_cond_wait(&changed, &lock);
             continue;
         }
@@ -183,6 +205,16 @@ static void *serve(void *argument) {
     }
     pthread_mutex_unlock(&lock);
     return NULL;
+}
+
+/* Called with the lock held. */
+static struct stream *stream_of(void *opaque) {
+    static struct stream legacy;
+    static bool is_started;
+    if (opaque) return opaque;
+    if (!is_started && pthread_create(&legacy.thread, NULL, serve, &legacy)) abort();
+    is_started = true;
+    return &legacy;
 }
 
 static oph_code create_stream(oph_call *call, void **out_stream) {
@@ -206,14 +238,32 @@ static void destroy_stream(oph_call *call, void *opaque) {
     free(stream);
 }
 
-static oph_code synchronize(oph_call *call, void *opaque) {
-    struct stream *stream = opaque;
+/* A wait that a held stream would make endless lets all of them go. */
+const char *mock_stream_finish(void *opaque) {
     pthread_mutex_lock(&lock);
-    counts.waits++;
-    while (stream->tasks) pthread_cond_wait(&changed, &lock);
+    struct stream *stream = stream_of(opaque);
+    if (stream->capture) stream->capture->is_broken = true;
+    for (const struct task *task; (task = stream->tasks); pthread_cond_wait(&changed, &lock)) {
+        if (stream->hold == current_hold)
+            stream->hold = 0;
+        else if (task->is_wait && task->event->reached < task->mark)
+            current_hold++;
+        else
+            continue;
+        pthread_cond_broadcast(&changed);
+    }
     const char *fault = stream->fault;
     stream->fault = NULL;
+    stream->hold = 0;
     pthread_mutex_unlock(&lock);
+    return fault;
+}
+
+static oph_code synchronize(oph_call *call, void *stream) {
+    pthread_mutex_lock(&lock);
+    counts.waits++;
+    pthread_mutex_unlock(&lock);
+    const char *fault = mock_stream_finish(stream);
     return fault ? oph_fail(call, OPH_FAILED, "%s", fault) : OPH_OK;
 }
 
@@ -224,8 +274,13 @@ static struct task *create_task(void) {
 }
 
 /* Called with the lock held, which it gives up. */
-static oph_code enqueue(struct stream *stream, struct task *task) {
-    struct task **link = &stream->tasks;
+static oph_code enqueue(void *opaque, struct task *task) {
+    struct stream *stream = stream_of(opaque);
+    struct graph *graph = stream->capture;
+    if (graph)
+        graph->is_broken |= task->event || task->work.tensors[0].device_type == OPH_DEVICE_CPU ||
+                            (task->staged && !task->run_job);
+    struct task **link = graph ? &graph->tasks : &stream->tasks;
     while (*link) link = &(*link)->next;
     *link = task;
     unlock_and_tell();
@@ -279,7 +334,7 @@ oph_code mock_launch(oph_call *call, void (*run)(const struct mock_work *work),
             is_input ? call->inputs[i] : call->outputs[i - call->input_count];
         if (!tensor || (is_input && host_inputs >> i & 1)) continue;
         keep_tensor(&task->work, i, tensor);
-        if (tensor->device_type == OPH_DEVICE_OTHER && tensor->device_index == call->device_index)
+        if (tensor->device_type == MOCK_TYPE && tensor->device_index == call->device_index)
             continue;
         free(task);
         return oph_fail(call, OPH_FAILED, "argument %d is not on the kernel's device", (int)i);
@@ -295,6 +350,7 @@ oph_code mock_launch_job(oph_call *call, void (*run)(const void *job, int64_t co
     struct task *task = create_task();
     if (!(task->staged = malloc(bytes))) abort();
     memcpy(task->staged, job, bytes);
+    task->staged_bytes = bytes;
     task->run_job = run;
     task->item_count = count;
     task->array_count = array_count;
@@ -336,6 +392,125 @@ static oph_code wait_event(oph_call *call, void *event, void *stream) {
     return enqueue_mark(event, stream, true);
 }
 
+static oph_code query_event(oph_call *call, void *opaque, int64_t *out_reached) {
+    const struct event *event = opaque;
+    (void)call;
+    pthread_mutex_lock(&lock);
+    *out_reached = event->reached == event->recorded;
+    pthread_mutex_unlock(&lock);
+    return OPH_OK;
+}
+
+/* ---- Captures ---- */
+
+static oph_code find_capture(oph_call *call, void *stream, uint64_t *out_capture) {
+    (void)call;
+    pthread_mutex_lock(&lock);
+    const struct graph *graph = stream_of(stream)->capture;
+    *out_capture = graph ? graph->number : 0;
+    pthread_mutex_unlock(&lock);
+    return OPH_OK;
+}
+
+static oph_code watch_capture(oph_call *call, void *stream, void (*ended)(void *context),
+                              void *context) {
+    (void)call;
+    struct watcher *watcher = malloc(sizeof *watcher);
+    if (!watcher) abort();
+    pthread_mutex_lock(&lock);
+    struct graph *graph = stream_of(stream)->capture;
+    *watcher = (struct watcher){graph->watchers, ended, context};
+    graph->watchers = watcher;
+    pthread_mutex_unlock(&lock);
+    return OPH_OK;
+}
+
+void mock_capture_begin(void *stream) {
+    static uint64_t capture_count;
+    struct graph *graph = calloc(1, sizeof *graph);
+    if (!graph) abort();
+    pthread_mutex_lock(&lock);
+    graph->number = ++capture_count;
+    stream_of(stream)->capture = graph;
+    pthread_mutex_unlock(&lock);
+}
+
+void *mock_capture_end(void *stream) {
+    pthread_mutex_lock(&lock);
+    struct graph *graph = stream_of(stream)->capture;
+    stream_of(stream)->capture = NULL;
+    pthread_mutex_unlock(&lock);
+    if (!graph->is_broken) return graph;
+    mock_graph_destroy(graph);
+    return NULL;
+}
+
+void mock_graph_replay(void *graph, void *stream) {
+    for (const struct task *task = ((struct graph *)graph)->tasks; task; task = task->next) {
+        struct task *again = create_task();
+        *again = *task;
+        again->next = NULL;
+        for (int i = 0; i < MOCK_MOST_TENSORS; i++)
+            again->work.tensors[i].shape = again->work.shapes[i];
+        if (task->staged && !(again->staged = malloc(task->staged_bytes))) abort();
+        if (task->staged) memcpy(again->staged, task->staged, task->staged_bytes);
+        pthread_mutex_lock(&lock);
+        enqueue(stream, again);
+    }
+}
+
+/* No replay may be running. */
+void mock_graph_destroy(void *opaque) {
+    struct graph *graph = opaque;
+    for (struct task *task; (task = graph->tasks); free(task)) {
+        graph->tasks = task->next;
+        free(task->staged);
+    }
+    for (struct watcher *watcher; (watcher = graph->watchers); free(watcher)) {
+        graph->watchers = watcher->next;
+        watcher->ended(watcher->context);
+    }
+    free(graph);
+}
+
+/* ---- The test's own streams and memory ---- */
+
+void *mock_stream_create(void) {
+    void *stream = NULL;
+    create_stream(NULL, &stream);
+    return stream;
+}
+
+void mock_stream_destroy(void *stream) {
+    mock_stream_finish(stream);
+    destroy_stream(NULL, stream);
+}
+
+void mock_stream_hold(void *stream) {
+    pthread_mutex_lock(&lock);
+    stream_of(stream)->hold = current_hold;
+    pthread_mutex_unlock(&lock);
+}
+
+void *mock_memory_create(int64_t device, uint64_t bytes) {
+    return create_block(device, bytes ? bytes : 1);
+}
+
+void mock_memory_destroy(void *memory) {
+    free_memory(NULL, memory);
+}
+
+void *mock_memory_peek(void *memory) {
+    oph_tensor first_byte = {memory, MOCK_TYPE, .dtype = OPH_UINT8};
+    pthread_mutex_lock(&lock);
+    while (first_byte.device_index < MOCK_DEVICE_COUNT && !reveal(&first_byte))
+        first_byte.device_index++;
+    pthread_mutex_unlock(&lock);
+    return first_byte.device_index < MOCK_DEVICE_COUNT ? first_byte.data : NULL;
+}
+
+/* ---- The kind of device ---- */
+
 static oph_code enter(oph_call *call, int64_t *out_saved) {
     *out_saved = current_device;
     current_device = call->device_index;
@@ -350,8 +525,8 @@ static oph_code leave(oph_call *call, int64_t saved) {
 
 const oph_device mock_device = {
     .size = sizeof(oph_device),
-    .name = "mock",
-    .type = OPH_DEVICE_OTHER,
+    .name = MOCK_KIND,
+    .type = MOCK_TYPE,
     .count = count,
     .allocate = allocate,
     .free = free_memory,
@@ -365,5 +540,7 @@ const oph_device mock_device = {
     .wait_event = wait_event,
     .enter = enter,
     .leave = leave,
-    .user_data = NULL,
+    .query_event = query_event,
+    .find_capture = find_capture,
+    .watch_capture = watch_capture,
 };

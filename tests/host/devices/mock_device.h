@@ -8,7 +8,15 @@
 
 #include <ophost/plugin.h>
 
-enum { MOCK_DEVICE_COUNT = 3, MOCK_MOST_TENSORS = 16 };
+#ifdef MOCK_AS_CUDA
+#define MOCK_KIND "cuda"
+#define MOCK_TYPE OPH_DEVICE_CUDA
+#else
+#define MOCK_KIND "mock"
+#define MOCK_TYPE OPH_DEVICE_OTHER
+#endif
+
+enum { MOCK_DEVICE_COUNT = 3, MOCK_MOST_TENSORS = 16, MOCK_DEVICE_BYTES = 256 << 20 };
 
 extern const oph_device mock_device;
 

@@ -6,7 +6,7 @@ const oph_plugin *oph_plugin_entry(const oph_api *api) {
     static const oph_device *const devices[] = {&mock_device, NULL};
     static const oph_plugin plugin = {
         .size = sizeof(oph_plugin),
-        .domain = "mock",
+        .domain = MOCK_KIND,
         .kernels = device_kernels,
         .devices = devices,
     };

@@ -19,6 +19,12 @@ static cudaError_t answer(void) {
 }
 
 static cudaError_t note(const char *name, const char *details) {
+    const bool is_unsafe = strstr("cudaMalloc cudaFree cudaStreamSynchronize cudaEventQuery "
+                                  "cublasCreate cublasDestroy",
+                                  name);
+    stand_in.is_capture_broken |=
+        (is_unsafe && !stand_in.is_relaxed) ||
+        (strncmp(name, "cuda", 4) == 0 && strcmp(details, "captured") == 0);
     const size_t length = strlen(stand_in.calls);
     (void)snprintf(stand_in.calls + length, sizeof stand_in.calls - length, "%s@%d%s%s; ", name,
                    stand_in.device, *details ? " " : "", details);
@@ -72,6 +78,9 @@ cudaError_t cudaDriverGetVersion(int *out_version) {
 
 cudaError_t cudaDeviceGetAttribute(int *out_value, enum cudaDeviceAttr attribute, int device) {
     *out_value = attribute == cudaDevAttrPageableMemoryAccess && stand_in.reads_pageable;
+    if (attribute == cudaDevAttrComputeCapabilityMajor) *out_value = 7;
+    if (attribute == cudaDevAttrComputeCapabilityMinor)
+        *out_value = device && device == stand_in.old_device ? 0 : 5;
     return answer();
 }
 
@@ -107,6 +116,46 @@ NOTED(cudaEventDestroy, "", cudaEvent_t event)
 NOTED(cudaEventRecord, (char *)stream, cudaEvent_t event, cudaStream_t stream)
 NOTED(cudaStreamWaitEvent, (char *)stream, cudaStream_t stream, cudaEvent_t event, unsigned flags)
 
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+    const cudaError_t status = note("cudaEventQuery", "");
+    return status == cudaSuccess && stand_in.is_event_pending ? cudaErrorNotReady : status;
+}
+
+/* ---- Captures ---- */
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode) {
+    const bool was_relaxed = stand_in.is_relaxed;
+    stand_in.is_relaxed = *mode == cudaStreamCaptureModeRelaxed;
+    *mode = was_relaxed ? cudaStreamCaptureModeRelaxed : cudaStreamCaptureModeGlobal;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, enum cudaStreamCaptureStatus *out_state,
+                                     unsigned long long *out_id, cudaGraph_t *out_graph,
+                                     const cudaGraphNode_t **out_nodes,
+#if CUDART_VERSION >= 13000
+                                     const cudaGraphEdgeData **out_edges,
+#endif
+                                     size_t *out_count) {
+    *out_state = strcmp((char *)stream, "captured") != 0 ? cudaStreamCaptureStatusNone
+                 : stand_in.is_capture_broken            ? cudaStreamCaptureStatusInvalidated
+                                                         : cudaStreamCaptureStatusActive;
+    *out_id = 0;
+    if (out_graph) *out_graph = (cudaGraph_t) "graph";
+    return answer();
+}
+
+cudaError_t cudaUserObjectCreate(cudaUserObject_t *out_object, void *context, cudaHostFn_t destroy,
+                                 unsigned count, unsigned flags) {
+    stand_in.end_graph = destroy;
+    stand_in.graph_context = context;
+    return note("cudaUserObjectCreate", count == 1 ? "once" : "");
+}
+
+NOTED(cudaGraphRetainUserObject,
+      count == 1 && flags == cudaGraphUserObjectMove ? (char *)graph : "", cudaGraph_t graph,
+      cudaUserObject_t object, unsigned count, unsigned flags)
+
 /* ---- cuBLAS ---- */
 
 static cublasStatus_t as_blas(cudaError_t status) {
@@ -115,6 +164,7 @@ static cublasStatus_t as_blas(cudaError_t status) {
 
 cublasStatus_t cublasCreate(cublasHandle_t *out_handle) {
     const cudaError_t status = note("cublasCreate", "");
+    *out_handle = (cublasHandle_t) "handle";
     stand_in.live_handles += status == cudaSuccess;
     return as_blas(status);
 }

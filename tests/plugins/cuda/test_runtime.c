@@ -110,6 +110,69 @@ static void each_stream_has_one_cublas_handle_which_goes_with_it(void **state) {
     assert_calls("cublasDestroy@1; cudaStreamDestroy@1; cublasDestroy@1; cudaStreamDestroy@1; ");
 }
 
+static void each_gpu_has_its_own_handle_for_a_stream_of_one_name(void **state) {
+    (void)state;
+    char stream[] = "default";
+    for (call.device_index = 0; call.device_index < 2; call.device_index++)
+        assert_int_equal(multiply_on(stream, 1), OPH_OK);
+    assert_int_equal(stand_in.live_handles, 2);
+    for (call.device_index = 0; call.device_index < 2; call.device_index++)
+        cuda_device.destroy_stream(&call, stream);
+    call.device_index = 1;
+}
+
+static void a_gpu_that_the_code_is_too_new_for_is_refused(void **state) {
+    (void)state;
+    assert_int_equal(cuda_device.check(&call), OPH_OK);
+    stand_in.old_device = 1;
+    assert_int_equal(cuda_device.check(&call), OPH_UNSUPPORTED);
+}
+
+static void an_event_that_is_not_reached_is_no_failure(void **state) {
+    (void)state;
+    for (int is_pending = 0; is_pending < 2; is_pending++) {
+        int64_t is_reached = -1;
+        stand_in.is_event_pending = is_pending;
+        assert_int_equal(cuda_device.query_event(&call, "event", &is_reached), OPH_OK);
+        assert_int_equal(is_reached, !is_pending);
+    }
+}
+
+static void count_ending(void *count) {
+    ++*(int *)count;
+}
+
+static void a_capture_is_found_and_watched_and_nothing_breaks_it(void **state) {
+    (void)state;
+    char captured[] = "captured";
+    uint64_t capture = 1;
+    int endings = 0;
+    assert_int_equal(cuda_device.find_capture(&call, "one", &capture), OPH_OK);
+    assert_int_equal(capture, 0);
+    assert_int_equal(cuda_device.find_capture(&call, captured, &capture), OPH_OK);
+    assert_int_not_equal(capture, 0);
+    assert_int_equal(cuda_device.watch_capture(&call, captured, count_ending, &endings), OPH_OK);
+    assert_calls("cudaUserObjectCreate@1 once; cudaGraphRetainUserObject@1 graph; ");
+    stand_in.end_graph(stand_in.graph_context);
+    assert_int_equal(endings, 1);
+
+    oph_call inside = call;
+    inside.stream = captured;
+    assert_int_equal(backend_upload(&inside, "target", "source", 1), OPH_UNSUPPORTED);
+    assert_int_equal(backend_download(&inside, "target", "source", 1), OPH_UNSUPPORTED);
+    assert_calls("");
+    assert_int_equal(cuda_device.allocate(&call, 1, &(void *){NULL}), OPH_OK);
+    assert_int_equal(cuda_device.query_event(&call, "event", &(int64_t){0}), OPH_OK);
+    assert_int_equal(cuda_device.synchronize(&call, "one"), OPH_OK);
+    assert_int_equal(multiply_on(captured, 1), OPH_OK);
+    cuda_device.free(&call, "memory");
+    cuda_device.destroy_stream(&call, captured);
+    assert_false(stand_in.is_capture_broken || stand_in.is_relaxed);
+
+    stand_in.is_capture_broken = true;
+    assert_int_equal(cuda_device.find_capture(&call, captured, &capture), OPH_FAILED);
+}
+
 /* Stops at the first failure. */
 static oph_code use_everything(char *stream) {
     void *made = NULL;
@@ -121,6 +184,10 @@ static oph_code use_everything(char *stream) {
     TRY(copy_between(1, 2));
     TRY(cuda_device.record_event(&call, "event", stream));
     TRY(cuda_device.wait_event(&call, "event", stream));
+    TRY(cuda_device.check(&call));
+    TRY(cuda_device.query_event(&call, "event", &(int64_t){0}));
+    TRY(cuda_device.find_capture(&call, stream, &(uint64_t){0}));
+    TRY(cuda_device.watch_capture(&call, "captured", count_ending, NULL));
     TRY(backend_upload(&call, "target", "source", 1));
     TRY(backend_download(&call, "target", "source", 1));
     TRY(multiply_on(stream, 1));
@@ -155,6 +222,10 @@ int main(void) {
         cmocka_unit_test_setup(a_copy_waits_only_if_the_gpu_might_read_its_source_later, setup),
         cmocka_unit_test_setup(streams_block_and_events_go_to_the_stream_that_is_named, setup),
         cmocka_unit_test_setup(each_stream_has_one_cublas_handle_which_goes_with_it, setup),
+        cmocka_unit_test_setup(each_gpu_has_its_own_handle_for_a_stream_of_one_name, setup),
+        cmocka_unit_test_setup(a_gpu_that_the_code_is_too_new_for_is_refused, setup),
+        cmocka_unit_test_setup(an_event_that_is_not_reached_is_no_failure, setup),
+        cmocka_unit_test_setup(a_capture_is_found_and_watched_and_nothing_breaks_it, setup),
         cmocka_unit_test_setup(every_failure_is_reported_and_the_callers_device_is_restored, setup),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
