@@ -205,7 +205,9 @@ bool oph_torch_learn_eager(bool is_inferring, AtenTensorHandle tensor, const voi
                            uint64_t keys) {
     enum { MAX_WORDS = 26 }; /* TensorImpl.h asserts that it is no larger */
     const uint64_t *words = implementation_of(tensor);
-    if (words != implementation) return false;
+    const struct sample in_no_mode = {0};
+    if (words != implementation || is_thread_like(thread_keys(), &in_no_mode) == is_inferring)
+        return false;
     while (!is_inferring && keys_index < MAX_WORDS - 1 && words[keys_index] != keys) keys_index++;
     samples[is_inferring] = (struct sample){*thread_keys(), keys};
     return words[keys_index] == keys && !*internals.version_counter(tensor) == is_inferring;

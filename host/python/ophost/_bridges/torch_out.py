@@ -14,9 +14,15 @@ from .._runtime.schema import Schema
 from .._values.errors import ArgumentError, error_for
 from .torch_op import PLAIN_TYPES, Call, flatten
 
+_share_storage: Any = torch._C._is_alias_of  # type: ignore[attr-defined]
+
 
 def out_keyword(schema: Schema) -> str:
     return schema.spare_keyword("out")
+
+
+def _name(schema: Schema) -> str:
+    return f"{schema.full_name}: {out_keyword(schema)}="
 
 
 def _listed(out: Any) -> list[Any]:
@@ -25,15 +31,9 @@ def _listed(out: Any) -> list[Any]:
 
 def check_out(schema: Schema, call: Call, out: Any) -> None:
     """Refuses what can be refused before the op runs, and perhaps has an effect."""
-    name, targets, count = (
-        f"{schema.full_name}: {out_keyword(schema)}=",
-        _listed(out),
-        sum(call.wanted),
-    )
+    name, targets, count = _name(schema), _listed(out), sum(call.wanted)
     if any(on and schema.output_at(at).resource for at, on in enumerate(call.wanted)):
-        raise error_for(
-            "unsupported", f"{name} cannot take a handle, since a copy keeps no id alive"
-        )
+        raise error_for("unsupported", f"{name} cannot take a handle; a copy keeps no id alive")
     is_single = count == 1 and not schema.has_variadic_output
     fits = len(targets) == count and is_single != isinstance(out, list | tuple)
     if not fits or not all(isinstance(target, torch.Tensor) for target in targets):
@@ -63,14 +63,12 @@ def check_out(schema: Schema, call: Call, out: Any) -> None:
 
 
 def _overlap(first: Any, second: Any) -> str:
-    """ "full", "partial" or "". As in PyTorch, tensors with gaps mostly count as apart."""
+    """Gives "full", "partial" or "". As in PyTorch, tensors with gaps mostly count as apart."""
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return ""
     if not {type(first), type(second)} <= PLAIN_TYPES or second.layout != torch.strided:
         return ""
-    if second.is_nested or not (
-        first.numel() and second.numel() and torch._C._is_alias_of(first, second)
-    ):
+    if second.is_nested or not (first.numel() and second.numel() and _share_storage(first, second)):
         return ""
     ours, theirs = _span(first), _span(second)
     if ours == theirs and first.stride() == second.stride():
@@ -89,7 +87,7 @@ def _span(tensor: torch.Tensor) -> range:
 
 def store(schema: Schema, results: Sequence[Any], out: Any) -> Any:
     """Copies each result that is not None to its place in `out`, and gives what the call does."""
-    name = f"{schema.full_name}: {out_keyword(schema)}="
+    name = _name(schema)
     pairs = [pair for pair in zip(results, _listed(out), strict=True) if pair[0] is not None]
     for result, target in pairs:
         if target.dtype != result.dtype or target.device != result.device:
