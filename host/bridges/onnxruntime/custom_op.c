@@ -27,13 +27,11 @@ static const char *get_name(const OrtCustomOp *base) {
 }
 
 static const char *get_provider(const OrtCustomOp *base) {
-    (void)base;
-    return NULL; /* the CPU's */
+    return custom_op_of(base)->is_cuda ? "CUDAExecutionProvider" : "CPUExecutionProvider";
 }
 
 static OrtMemType get_memory_type(const OrtCustomOp *base, size_t index) {
-    (void)base, (void)index;
-    return OrtMemTypeDefault;
+    return custom_op_of(base)->host_inputs >> index & 1 ? OrtMemTypeCPUInput : OrtMemTypeDefault;
 }
 
 static int get_start_version(const OrtCustomOp *base) {

@@ -14,7 +14,7 @@ enum { NEEDED_API_VERSION = 24 };
 #define ORT_CHARACTERISTICS(X) \
     X(INPUT_OUTPUT_REQUIRED, 0) X(INPUT_OUTPUT_OPTIONAL, 1) X(INPUT_OUTPUT_VARIADIC, 2)
 #define ORT_MEMORY_TYPES(X) X(OrtMemTypeCPUInput, -2) X(OrtMemTypeDefault, 0)
-#define ORT_DEVICE_TYPES(X) X(OrtMemoryInfoDeviceType_CPU, 0)
+#define ORT_DEVICE_TYPES(X) X(OrtMemoryInfoDeviceType_CPU, 0) X(OrtMemoryInfoDeviceType_GPU, 1)
 #define ORT_DEVICE_MEMORY_TYPES(X) X(OrtDeviceMemoryType_HOST_ACCESSIBLE, 5)
 #define ORT_OPTIMIZATION_LEVELS(X) X(ORT_DISABLE_ALL, 0)
 #define ORT_ATTRIBUTE_TYPES(X) \
@@ -85,6 +85,7 @@ enum { NEEDED_API_VERSION = 24 };
       (const OrtTensorTypeAndShapeInfo *, const char **, size_t)) \
     X(71, OrtStatus *, MemoryInfoGetName, (const OrtMemoryInfo *, const char **)) \
     X(72, OrtStatus *, MemoryInfoGetId, (const OrtMemoryInfo *, int *)) \
+    X(77, OrtStatus *, AllocatorGetInfo, (const OrtAllocator *, const OrtMemoryInfo **)) \
     X(78, OrtStatus *, GetAllocatorWithDefaultOptions, (OrtAllocator **)) \
     X(85, OrtStatus *, KernelInfoGetAttribute_float, \
       (const OrtKernelInfo *, const char *, float *)) \
@@ -103,10 +104,12 @@ enum { NEEDED_API_VERSION = 24 };
     X(101, void, ReleaseCustomOpDomain, (OrtCustomOpDomain *)) \
     X(76, OrtStatus *, AllocatorFree, (OrtAllocator *, void *)) \
     X(130, OrtStatus *, AddSessionConfigEntry, (OrtSessionOptions *, const char *, const char *)) \
+    X(132, void, ReleaseAllocator, (OrtAllocator *)) \
     X(162, OrtStatus *, KernelInfoGetAttributeArray_float, \
       (const OrtKernelInfo *, const char *, float *, size_t *)) \
     X(163, OrtStatus *, KernelInfoGetAttributeArray_int64, \
       (const OrtKernelInfo *, const char *, int64_t *, size_t *)) \
+    X(193, OrtStatus *, KernelContext_GetGPUComputeStream, (const OrtKernelContext *, void **)) \
     X(194, OrtStatus *, GetTensorMemoryInfo, (const OrtValue *, const OrtMemoryInfo **)) \
     X(225, void, MemoryInfoGetDeviceType, (const OrtMemoryInfo *, OrtMemoryInfoDeviceType *)) \
     X(230, OrtStatus *, KernelInfo_GetInputCount, (const OrtKernelInfo *, size_t *)) \
@@ -134,6 +137,8 @@ enum { NEEDED_API_VERSION = 24 };
     X(271, OrtStatus *, SetSymbolicDimensions, \
       (OrtTensorTypeAndShapeInfo *, const char **, size_t)) \
     X(272, OrtStatus *, ReadOpAttr, (const OrtOpAttr *, OrtOpAttrType, void *, size_t, size_t *)) \
+    X(278, OrtStatus *, KernelInfoGetAllocator, \
+      (const OrtKernelInfo *, OrtMemType, OrtAllocator **)) \
     X(297, const char *, GetKeyValue, (const OrtKeyValuePairs *, const char *)) \
     X(300, void, ReleaseKeyValuePairs, (OrtKeyValuePairs *)) \
     X(321, OrtDeviceMemoryType, MemoryInfoGetDeviceMemType, (const OrtMemoryInfo *)) \

@@ -30,7 +30,8 @@ struct domain {
     const OrtApiBase *base;
     struct ort ort;
     int64_t assumed_version;
-    uint64_t digest; /* the same for the same builds, in any host */
+    uint64_t digest;             /* the same for the same builds, in any host */
+    struct plugins with_kernels; /* which may be for these ops, on CUDA */
     OrtCustomOpDomain *custom;
     size_t count;
     struct member members[]; /* sorted by the address of the op */
@@ -143,13 +144,17 @@ static struct domain *gather(const struct plugins *plugins, const char *name) {
             domain->members[domain->count++].op = op;
             domain->digest += plugins->items[i]->digest + 1;
         }
+    for (size_t i = 0; i < plugins->count; i++)
+        if (plugins->items[i]->info->kernel_count)
+            domain->with_kernels.items[domain->with_kernels.count++] = plugins->items[i];
     qsort(domain->members, domain->count, sizeof(struct member), compare_members);
     return domain;
 }
 
 static bool is_same(const struct domain *a, const struct domain *b) {
     bool same = a->base == b->base && a->assumed_version == b->assumed_version &&
-                a->count == b->count && memcmp(&a->ort, &b->ort, sizeof a->ort) == 0;
+                a->count == b->count && memcmp(&a->ort, &b->ort, sizeof a->ort) == 0 &&
+                memcmp(&a->with_kernels, &b->with_kernels, sizeof a->with_kernels) == 0;
     for (size_t i = 0; same && i < a->count; i++) same = a->members[i].op == b->members[i].op;
     return same;
 }
@@ -162,6 +167,8 @@ static bridge_error *build(struct domain *domain, const char *name) {
         int64_t count = 0;
         BRIDGE_TRY(
             custom_ops_create(ort, member->op, domain->assumed_version, &member->choices, &count));
+        BRIDGE_TRY(custom_ops_add_cuda(domain->with_kernels.items, domain->with_kernels.count,
+                                       &member->choices, &count));
         for (int64_t j = 0; j < count; j++)
             ORT_TRY(CustomOpDomain_Add(domain->custom, &member->choices[j].base));
     }

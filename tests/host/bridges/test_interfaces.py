@@ -3,6 +3,7 @@
 import ctypes
 import fcntl
 import importlib.util
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -136,6 +137,59 @@ def test_onnxruntime_tensors_on_a_gpu_are_refused_by_name(onnxruntime_flags, hal
         printed = subprocess.check_output([*command, name], text=True)
         assert f'example.Halve: "{name}" is on Cuda:1; the bridge takes only CPU tensors' in printed
     assert subprocess.check_output([*command, "pinned"], text=True) == "0.5\n"
+
+
+@pytest.fixture(scope="module")
+def run_as_cuda(root, build_dir, prefix, onnxruntime_flags, tmp_path_factory):
+    """Gives the ops that are offered to the CUDA provider, and what came of the run."""
+    folder, mock = tmp_path_factory.mktemp("as_cuda"), build_dir / "tests/host/devices/as_cuda"
+    flags = [f"-I{root}/tests/host/devices", f"-I{prefix}/include", f"-Wl,-rpath,{mock}"]
+    flags += [mock / "libmock_cuda.so", *onnxruntime_flags]
+    subprocess.run(["cc", HERE / "onnxruntime_cuda.c", "-o", folder / "run", *flags], check=True)
+
+    def run(nodes, op, device_of_x=1, plugin=mock / "queued.so"):
+        model = onnx.parser.parse_model(f"""
+            <ir_version: 10, opset_import: ["": 21, "queued": 1, "offered": 1]>
+            g (float[3] x) => (float[3] y) {{ {nodes} }}""")
+        (folder / "model.onnx").write_bytes(model.SerializeToString())
+        arguments = [plugin, folder / "model.onnx", op, str(device_of_x)]
+        *offered, result = subprocess.check_output(
+            [folder / "run", ophost.onnxruntime.get_library_path(), *arguments],
+            env={**os.environ, "OPHOST_PLUGIN_PATH": str(mock)},
+            text=True,
+        ).splitlines()
+        return {line.removeprefix("offered: ") for line in offered}, result
+
+    return run
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("op", "nodes", "last"),
+    [
+        ("Cube", "y = queued.Cube(x)", 27),
+        ("Twice", "y = queued.Twice(x)", 6),  # with scratch memory
+        ("Scale", "k = Constant<value = int64[1] {5}>() y = queued.Scale(x, k)", 15),
+        ("Shift", "id = queued.LoadOffset<value = 4.0>() y = queued.Shift(id, x)", 7),
+    ],
+)
+def test_onnxruntime_queues_cuda_kernels_with_no_copy_and_no_wait(run_as_cuda, op, nodes, last):
+    assert run_as_cuda(nodes, op)[1] == f"0 copies, 0 waits, 0 while held, then {last}"
+
+
+@pytest.mark.full
+def test_onnxruntime_tensors_on_another_gpu_are_refused_by_name(run_as_cuda):
+    _, result = run_as_cuda("y = queued.Cube(x)", "Cube", device_of_x=2)
+    assert 'queued.Cube: "x" is on Cuda:2; this node on Cuda:1 takes it there' in result
+
+
+@pytest.mark.full
+def test_the_cuda_provider_gets_only_the_kernels_that_it_can_run(run_as_cuda, compile_plugin):
+    """Types are ONNX's numbers. The real library takes each beside the CPU's, and picks that."""
+    plugin = compile_plugin(HERE / "offered.c")
+    offered, result = run_as_cuda("y = offered.Newer(x)", "", plugin=plugin)
+    assert offered == {"SomeTypes 1 host7", "SomeTypes 6 7", "Length 11", "Named 1 host8"}
+    assert "is on Cuda:1; the bridge takes only CPU tensors here, unless the op has" in result
 
 
 def test_an_old_onnxruntime_is_refused():

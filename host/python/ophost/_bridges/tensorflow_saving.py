@@ -86,7 +86,7 @@ def _stand_in_for_handle(trace: Callable[[], Any], handle: Any) -> Any:
     return handle
 
 
-class _Handle(trackables.Trackable):  # type: ignore[misc, name-defined]
+class _Handle(trackables.Trackable):  # type: ignore[misc]
     def __init__(self, handle: Any, load: Any) -> None:
         self._handle, self._load = handle, load
 
