@@ -187,6 +187,12 @@ bridge_error *oph_bridge_node_create(const bridge_node_spec *spec, bridge_node *
 /* No run may be in progress. It waits for the work that the node has queued. */
 void oph_bridge_node_release(bridge_node *node);
 
+/* In a graph, a run finds the node's memory cold. This fetches the start of it, which is worth
+ * doing before the framework is asked for the inputs. */
+static inline void bridge_node_prefetch(const bridge_node *node) {
+    __builtin_prefetch(*(const oph_caller *const *)node);
+}
+
 /* Runs the node; any number of threads may do so at once. `inputs` has a view for each position, of
  * which those that the node leaves out are not read. Dense views are not copied, strided ones are
  * accepted, and a string is an oph_string. */

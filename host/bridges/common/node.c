@@ -1,5 +1,6 @@
 /* Nodes: a caller of one op, and the ids that go in and out. */
 #include <inttypes.h>
+#include <stddef.h>
 #include <stdlib.h>
 
 #include "draft.h"
@@ -15,18 +16,23 @@ struct port {
 };
 
 struct bridge_node {
-    const oph_op_info *op;
-    const void *issuer; /* of its ids: itself, or NULL if the caller ends them */
-    oph_caller *caller; /* NULL if it has one of the next two, or runs only on GPUs */
-    struct loader *loader;
-    struct state *state;
+    /* A run of a plain node reads only the first three, which share a cache line. */
+    oph_caller *caller; /* NULL if it has a loader or a state, or runs only on GPUs */
+    int32_t input_count;
+    bool is_plain; /* it has a caller, few arguments, no gap among them, and only numbers */
     bool takes_ids;
     bool gives_only_numbers;
-    int64_t input_count, output_count;
+    const oph_op_info *op;
+    const void *issuer; /* of its ids: itself, or NULL if the caller ends them */
+    struct loader *loader;
+    struct state *state;
+    int64_t output_count;
     struct port *outputs;
     struct placed_callers *placed; /* NULL if it has a loader */
     struct port inputs[];
 };
+
+_Static_assert(offsetof(bridge_node, caller) == 0, "bridge_node_prefetch reads it");
 
 /* ---- A run ---- */
 
@@ -58,7 +64,8 @@ static bridge_error *find_handle(const oph_op_info *op, const oph_argument_info 
 
 static void *allocate_output(void *user_data, int64_t output, const oph_tensor *like) {
     const struct run *run = user_data;
-    return run->outputs->allocate(run->outputs->context, run->node->outputs[output].position, like);
+    int64_t position = run->node->is_plain ? output : run->node->outputs[output].position;
+    return run->outputs->allocate(run->outputs->context, position, like);
 }
 
 static bridge_error *deliver_handle(const struct run *run, oph_runner *runner, int64_t output) {
@@ -153,8 +160,10 @@ static bridge_error *run_with_many_inputs(struct run *run) {
     return error;
 }
 
-static inline bridge_error *run_node(bridge_node *node, const bridge_stream *stream,
-                                     const oph_tensor *inputs, const bridge_outputs *outputs) {
+__attribute__((noinline)) static bridge_error *run_node(bridge_node *node,
+                                                        const bridge_stream *stream,
+                                                        const oph_tensor *inputs,
+                                                        const bridge_outputs *outputs) {
     if (node->loader) return loader_run(node->loader, outputs);
     struct run run = {.node = node, .inputs = inputs, .outputs = outputs, .stream = stream};
     if (node->input_count > BRIDGE_MAX_FORMALS) return run_with_many_inputs(&run);
@@ -165,7 +174,13 @@ static inline bridge_error *run_node(bridge_node *node, const bridge_stream *str
 
 bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
                                   const bridge_outputs *outputs) {
-    return run_node(node, NULL, inputs, outputs);
+    if (!node->is_plain) return run_node(node, NULL, inputs, outputs);
+    struct run run = {.node = node, .outputs = outputs};
+    const oph_tensor *views[BRIDGE_MAX_FORMALS];
+    views[0] = inputs;
+    for (int32_t i = 1; i < node->input_count; i++) views[i] = &inputs[i];
+    oph_error *error = oph_caller_call(node->caller, views, node->input_count, NULL, 0, &run);
+    return error ? oph_bridge_host_error(error) : NULL;
 }
 
 bridge_error *oph_bridge_node_enqueue(bridge_node *node, const bridge_stream *stream,
@@ -205,8 +220,8 @@ static int64_t list_ports(struct port *ports, const oph_argument_info *const *ar
 
 static void describe_ports(bridge_node *node, const bridge_node_spec *spec) {
     const oph_op_info *op = node->op;
-    node->input_count =
-        list_ports(node->inputs, op->inputs, op->input_count, spec->input_count, spec->has_input);
+    node->input_count = (int32_t)list_ports(node->inputs, op->inputs, op->input_count,
+                                            spec->input_count, spec->has_input);
     node->outputs = node->inputs + node->input_count;
     node->output_count = list_ports(node->outputs, op->outputs, op->output_count,
                                     spec->output_count, spec->has_output);
@@ -220,6 +235,16 @@ static void describe_ports(bridge_node *node, const bridge_node_spec *spec) {
             node->gives_only_numbers &=
                 output->dtypes[j] != OPH_STRING && output->dtypes[j] != OPH_HANDLE;
     }
+}
+
+static bool has_gap(const struct port *ports, int64_t count) {
+    return count && ports[count - 1].position != count - 1;
+}
+
+static bool is_plain(const bridge_node *node) {
+    return node->caller && !node->takes_ids && node->gives_only_numbers &&
+           node->input_count <= BRIDGE_MAX_FORMALS && !has_gap(node->inputs, node->input_count) &&
+           !has_gap(node->outputs, node->output_count);
 }
 
 bridge_error *oph_bridge_node_create(const bridge_node_spec *spec, bridge_node **out_node) {
@@ -238,6 +263,7 @@ bridge_error *oph_bridge_node_create(const bridge_node_spec *spec, bridge_node *
                     ? loader_create(&draft, spec->threads, node->issuer, &node->loader)
                     : open_caller(node, &draft, spec->threads);
     draft_free(&draft);
+    node->is_plain = is_plain(node);
     if (error)
         oph_bridge_node_release(node);
     else
