@@ -29,7 +29,14 @@ _Error = structure("bridge_error", code=c_int32, message=c_char_p)
 _LibraryInfo = structure(
     "oph_library_info", size=c_uint64, path=c_char_p, domain=c_char_p, domain_version=c_int64
 )
-_Op = structure("bridge_op", info=c_void_p, until=c_int64, is_isolated=c_bool, host=c_void_p)
+_Op = structure(
+    "bridge_op",
+    info=c_void_p,
+    until=c_int64,
+    is_isolated=c_bool,
+    host=c_void_p,
+    has_gpu_kernel=c_bool,
+)
 _Plugin = structure(
     "bridge_plugin", info=POINTER(_LibraryInfo), ops=POINTER(_Op), host_number=c_int64
 )
