@@ -138,8 +138,7 @@ static bridge_error *enqueue(const struct run *run, const oph_tensor *inputs,
 
 OrtStatus *kernel_compute(void *kernel, OrtKernelContext *context) {
     const struct kernel *self = kernel;
-    __builtin_prefetch(self->node);
-    __builtin_prefetch((const char *)self->node + 64);
+    bridge_node_prefetch(self->node);
     struct run run = {self, context, NULL};
     size_t count = self->input_count;
     oph_tensor few[BRIDGE_MAX_FORMALS];

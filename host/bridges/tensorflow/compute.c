@@ -154,6 +154,7 @@ static bridge_error *set_output(const struct run *run, int64_t position, int ind
 
 static bridge_error *perform(struct run *run) {
     const struct kernel *kernel = run->kernel;
+    if (kernel->node) bridge_node_prefetch(kernel->node);
     int index = 0;
     for (int64_t i = 0; i < kernel->inputs.count; i++) {
         if (!kernel->inputs.present[i]) continue;

@@ -98,7 +98,7 @@ static bridge_error *find_or_add(const struct kernel *kernel, const oph_string *
 bridge_error *files_find_node(const struct kernel *kernel, TF_OpKernelContext *context, int first,
                               TF_Status *status, bridge_node **out_node) {
     struct files *files = kernel->files;
-    oph_string paths[BRIDGE_MAX_FORMALS];
+    oph_string paths[BRIDGE_MAX_FORMALS] = {0};
     for (int i = 0; i < files->count; i++) {
         TF_Tensor *tensor = NULL;
         tf.GetInput(context, first + i, &tensor, status);

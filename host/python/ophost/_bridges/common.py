@@ -5,7 +5,7 @@ import functools
 import operator
 import os
 from collections.abc import Sequence
-from ctypes import POINTER, c_bool, c_char_p, c_int32, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,19 +27,16 @@ def structure(name: str, /, **fields: Any) -> Any:
 _SymbolInfo = structure("Dl_info", file=c_char_p, base=c_void_p, name=c_char_p, address=c_void_p)
 _Error = structure("bridge_error", code=c_int32, message=c_char_p)
 _LibraryInfo = structure(
-    "oph_library_info", size=c_uint64, path=c_char_p, domain=c_char_p, domain_version=c_int64
+    "oph_library_info",
+    size=c_uint64,
+    path=c_char_p,
+    domain=c_char_p,
+    domain_version=c_int64,
+    generation=c_int64,
+    flags=c_uint64,
+    ops=POINTER(c_void_p),
 )
-_Op = structure(
-    "bridge_op",
-    info=c_void_p,
-    until=c_int64,
-    is_isolated=c_bool,
-    host=c_void_p,
-    has_gpu_kernel=c_bool,
-)
-_Plugin = structure(
-    "bridge_plugin", info=POINTER(_LibraryInfo), ops=POINTER(_Op), host_number=c_int64
-)
+_Plugin = structure("bridge_plugin", info=POINTER(_LibraryInfo), ops=c_void_p, host_number=c_int64)
 _WorkerOptions = structure(
     "oph_worker_options",
     size=c_uint64,
@@ -138,7 +135,7 @@ class Plugin:
 
     def info_of(self, schema: Schema) -> int:
         """The address of an op's oph_op_info."""
-        return int(_Plugin.from_address(self.address).ops[self.schemas.index(schema)].info)
+        return int(_Plugin.from_address(self.address).info.contents.ops[self.schemas.index(schema)])
 
     @property
     def newest(self) -> list[Schema]:
