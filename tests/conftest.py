@@ -37,7 +37,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_terminal_summary(terminalreporter):
     """Pytest labels every skip as it does the first, which must then not be a subtest."""
     skipped = terminalreporter.stats.get("skipped", [])
-    skipped.sort(key=lambda report: isinstance(report, pytest.SubtestReport))
+    skipped.sort(key=lambda report: isinstance(report, getattr(pytest, "SubtestReport", ())))
 
 
 @pytest.fixture(scope="session")

@@ -69,7 +69,7 @@ shared_library(
   kwargs: bridge_kwargs,
 )
 
-shared_library(
+libophost_torch = shared_library(
   'ophost-torch',
   files('torch/cache.c', 'torch/eager.c', 'torch/kernel.c', 'torch/shim.c', 'torch/stack.c'),
   dependencies: bridge_dep,

@@ -11,6 +11,7 @@
 /* X(result, name, parameters) */
 #define TORCH_FUNCTIONS(X) \
     X(void, aoti_torch_check, (bool, const char *, const char *, uint32_t, const char *)) \
+    X(AOTITorchError, aoti_torch_copy_, (AtenTensorHandle, AtenTensorHandle, int32_t)) \
     X(AOTITorchError, aoti_torch_delete_tensor_object, (AtenTensorHandle)) \
     X(int32_t, aoti_torch_device_type_cpu, (void)) \
     X(int32_t, aoti_torch_device_type_cuda, (void)) \
@@ -23,6 +24,7 @@
     X(AOTITorchError, aoti_torch_get_layout, (AtenTensorHandle, int32_t *)) \
     X(AOTITorchError, aoti_torch_get_sizes, (AtenTensorHandle, int64_t **)) \
     X(AOTITorchError, aoti_torch_get_strides, (AtenTensorHandle, int64_t **)) \
+    X(AOTITorchError, aoti_torch_is_contiguous, (AtenTensorHandle, bool *)) \
     X(int32_t, aoti_torch_layout_strided, (void)) \
     X(AOTITorchError, aoti_torch_library_init_impl, \
       (const char *, const char *, const char *, uint32_t, TorchLibraryHandle *)) \
@@ -46,6 +48,10 @@
 /* Those of release 2.13, which the bridge can do without. */
 #define TORCH_LATER_FUNCTIONS(X) \
     X(const char *, torch_exception_get_what_without_backtrace, (void))
+
+/* Those in libtorch_cuda, which a build for CPUs lacks. */
+#define TORCH_CUDA_FUNCTIONS(X) \
+    X(AOTITorchError, aoti_torch_get_current_cuda_stream, (int32_t, void **))
 
 /* clang-format on */
 

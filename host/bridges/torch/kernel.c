@@ -39,7 +39,12 @@ static void *allocate(void *context, int64_t position, const oph_tensor *like) {
     if (*output) shim.aoti_torch_delete_tensor_object(*output);
     *output = NULL;
     void *data = NULL;
-    if (!run->error) run->error = shim_create_tensor(like, output);
+    if (run->error) return NULL;
+    if ((run->error = shim_create_tensor(like, output)) && like->device_type == OPH_DEVICE_CUDA) {
+        oph_bridge_error_release(run->error);
+        oph_host_trim_devices(run->call->spec.op->host);
+        run->error = shim_create_tensor(like, output);
+    }
     if (!run->error && shim.torch_get_mutable_data_ptr(*output, &data)) run->error = shim_error();
     return data;
 }
@@ -50,6 +55,14 @@ static bool write_id(void *context, int64_t position, int64_t id) {
     return !run->error;
 }
 
+static bridge_error *run_node(bridge_node *node, const struct call *call,
+                              const bridge_outputs *outputs) {
+    if (!call->on_gpu) return oph_bridge_node_run(node, call->inputs, outputs);
+    bridge_stream stream = {call->on_gpu->device_index, NULL};
+    SHIM_TRY(aoti_torch_get_current_cuda_stream(stream.device_index, &stream.stream));
+    return oph_bridge_node_enqueue(node, &stream, call->inputs, outputs);
+}
+
 static bridge_error *run_call(struct registered *registered, struct call *call) {
     uint32_t threads = 0;
     SHIM_TRY(torch_get_num_threads(&threads));
@@ -58,7 +71,7 @@ static bridge_error *run_call(struct registered *registered, struct call *call) 
     BRIDGE_TRY(cache_acquire(&registered->cache, &call->spec, &cached));
     struct run run = {call, NULL};
     bridge_outputs outputs = {.allocate = allocate, .write_id = write_id, .context = &run};
-    bridge_error *error = oph_bridge_node_run(cached->node, call->inputs, &outputs);
+    bridge_error *error = run_node(cached->node, call, &outputs);
     cache_release(cached);
     if (!run.error) return error;
     oph_bridge_error_release(error);
@@ -144,7 +157,7 @@ bridge_error *oph_torch_implement(const bridge_plugin *plugin, int64_t index, co
         pthread_mutex_init(&ops[slot].cache.lock, NULL);
         op_count++;
     }
-    /* This key serves ops with no input too, and brings other devices here to be refused by name.
+    /* This key serves ops with no input too, and brings every device here, to run or be refused.
      * Deleting the library would take the kernel away. */
     TorchLibraryHandle library = NULL;
     SHIM_TRY(

@@ -13,7 +13,7 @@ struct shim shim;
 static int32_t their_dtypes[DTYPE_COUNT];
 enum { NO_DTYPE = -1 };
 
-static int32_t cpu, strided;
+static int32_t cpu, cuda, strided;
 enum { NO_INDEX = -1 }; /* "cpu" and "cpu:0" are different devices to PyTorch */
 
 static bridge_error *find(void *library, const char *name, void *out_function) {
@@ -47,7 +47,11 @@ bridge_error *shim_open(const char *path) {
         their_dtypes[i] = get();
     }
     cpu = shim.aoti_torch_device_type_cpu();
+    cuda = shim.aoti_torch_device_type_cuda();
     strided = shim.aoti_torch_layout_strided();
+    /* ROCm's build calls its devices "cuda" too, but has no library of this name. */
+    library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+    if (library) TORCH_CUDA_FUNCTIONS(FIND_IF_THERE)
     return NULL;
 }
 
@@ -59,18 +63,6 @@ bridge_error *shim_error(void) {
 }
 
 /* ---- Reading ---- */
-
-static bridge_error *refuse_device(const oph_op_info *op, const char *name, AtenTensorHandle tensor,
-                                   int32_t device) {
-    int32_t index = 0;
-    SHIM_TRY(aoti_torch_get_device_index(tensor, &index));
-    const char *advice = "the bridge takes only CPU tensors, so pass it through .cpu()";
-    if (device == shim.aoti_torch_device_type_cuda())
-        return oph_bridge_error(OPH_UNSUPPORTED, "%s.%s: \"%s\" is on cuda:%d; %s", op->domain,
-                                op->name, name, index, advice);
-    return oph_bridge_error(OPH_UNSUPPORTED, "%s.%s: \"%s\" is on a device of type %d; %s",
-                            op->domain, op->name, name, device, advice);
-}
 
 static oph_dtype our_dtype(int32_t dtype) {
     for (int i = 0; i < DTYPE_COUNT; i++)
@@ -84,7 +76,11 @@ bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandl
     int32_t layout = 0;
     int32_t dtype = 0;
     SHIM_TRY(aoti_torch_get_device_type(tensor, &device));
-    if (device != cpu) return refuse_device(op, name, tensor, device);
+    if (device != cpu && (device != cuda || !shim.aoti_torch_get_current_cuda_stream))
+        return oph_bridge_error(OPH_UNSUPPORTED,
+                                "%s.%s: \"%s\" is on a device of type %d; the bridge takes tensors "
+                                "on the CPU and on NVIDIA's GPUs, so pass it through .cpu()",
+                                op->domain, op->name, name, device);
     SHIM_TRY(aoti_torch_get_layout(tensor, &layout));
     if (layout != strided)
         return oph_bridge_error(OPH_UNSUPPORTED,
@@ -96,7 +92,11 @@ bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandl
                                 "%s.%s: \"%s\" has a dtype that ophost lacks, such as a complex "
                                 "one; convert it with .to()",
                                 op->domain, op->name, name);
-    return shim_view_strided(tensor, false, view) ? NULL : shim_error();
+    if (!shim_view_strided(tensor, false, view)) return shim_error();
+    if (device == cpu) return NULL;
+    view->device_type = OPH_DEVICE_CUDA;
+    SHIM_TRY(aoti_torch_get_device_index(tensor, &view->device_index));
+    return NULL;
 }
 
 bool shim_view_strided(AtenTensorHandle tensor, bool is_written, oph_tensor *view) {
@@ -136,8 +136,10 @@ bridge_error *shim_create_tensor(const oph_tensor *like, AtenTensorHandle *out_t
         strides[i] = (int64_t)stride;
         stride *= like->shape[i] ? (uint64_t)like->shape[i] : 1;
     }
+    const bool is_on_gpu = like->device_type == OPH_DEVICE_CUDA;
     SHIM_TRY(aoti_torch_empty_strided(like->rank, like->rank ? like->shape : strides, strides,
-                                      their_dtype(like->dtype), cpu, NO_INDEX, out_tensor));
+                                      their_dtype(like->dtype), is_on_gpu ? cuda : cpu,
+                                      is_on_gpu ? like->device_index : NO_INDEX, out_tensor));
     return NULL;
 }
 

@@ -27,6 +27,7 @@ static inline void *pointer_in(StableIValue value) {
 extern struct shim {
     TORCH_FUNCTIONS(FIELD)
     TORCH_LATER_FUNCTIONS(FIELD) /* or NULL */
+    TORCH_CUDA_FUNCTIONS(FIELD)  /* likewise */
     /* C++'s `new(std::nothrow)` and `delete`, which own the box of an optional value. */
     void *(*new_box)(size_t bytes, const void *nothrow);
     void (*delete_box)(void *box);
@@ -44,7 +45,8 @@ bridge_error *shim_error(void);
         if (shim.call) return shim_error();                                                        \
     } while (0)
 
-/* A view of the op's argument `name`, which lasts as long as the tensor. */
+/* A view of the op's argument `name`, which lasts as long as the tensor. It is on the CPU or on
+ * a CUDA GPU. */
 bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandle tensor,
                         oph_tensor *view);
 
@@ -52,6 +54,7 @@ bridge_error *shim_view(const oph_op_info *op, const char *name, AtenTensorHandl
  */
 bool shim_view_strided(AtenTensorHandle tensor, bool is_written, oph_tensor *view);
 
+/* A dense tensor on the device of `like`. */
 bridge_error *shim_create_tensor(const oph_tensor *like, AtenTensorHandle *out_tensor);
 
 /* A scalar that holds a handle's id, and ends the id when its storage is freed. */

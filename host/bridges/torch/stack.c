@@ -15,6 +15,12 @@ struct type {
     bool is_optional;
 };
 
+/* An input that was strided on a GPU. */
+struct dense_copy {
+    struct dense_copy *next;
+    AtenTensorHandle tensor;
+};
+
 static struct type argument_type(const oph_argument_info *argument) {
     bool is_list = argument->flags & OPH_ARGUMENT_VARIADIC;
     return (struct type){TENSOR, is_list, !is_list && argument->flags & OPH_ARGUMENT_OPTIONAL};
@@ -90,6 +96,10 @@ void call_free(struct call *call) {
     for (int64_t i = 0; i < call->spec.attribute_count; i++) free(call->attributes[i].list);
     for (int64_t i = 0; i < call->spec.output_count; i++)
         if (call->outputs[i]) shim.aoti_torch_delete_tensor_object(call->outputs[i]);
+    for (struct dense_copy *copy; (copy = call->copies); free(copy)) {
+        call->copies = copy->next;
+        if (copy->tensor) shim.aoti_torch_delete_tensor_object(copy->tensor);
+    }
     free(call->many);
 }
 
@@ -127,7 +137,12 @@ static bridge_error *read_attribute(struct call *call, const oph_attribute_info 
                                         .count = (int64_t)count}};
     if (type.form == TENSOR) {
         base->tensor = &item->tensor;
-        return shim_view(call->spec.op->info, formal->name, pointer_in(value), &item->tensor);
+        const oph_op_info *op = call->spec.op->info;
+        BRIDGE_TRY(shim_view(op, formal->name, pointer_in(value), &item->tensor));
+        if (item->tensor.device_type == OPH_DEVICE_CPU) return NULL;
+        return oph_bridge_error(OPH_INVALID_ARGUMENT,
+                                "%s.%s: the attribute \"%s\" is on cuda:%d; pass it through .cpu()",
+                                op->domain, op->name, formal->name, item->tensor.device_index);
     }
     void *elements = &item->tensor;
     if (type.is_list && !(elements = item->list = calloc(count + 1, sizeof(oph_string))))
@@ -195,6 +210,26 @@ static bridge_error *count_positions(struct call *call, const StableIValue *stac
     return NULL;
 }
 
+/* The host cannot gather a strided tensor on a GPU, so PyTorch does, on its current stream. Its
+ * allocator reuses the copy only in that stream's order, so the copy may go when the call ends. */
+static bridge_error *read_input(struct call *call, const char *name, AtenTensorHandle tensor,
+                                oph_tensor *view) {
+    const oph_op_info *op = call->spec.op->info;
+    BRIDGE_TRY(shim_view(op, name, tensor, view));
+    if (view->device_type == OPH_DEVICE_CPU) return NULL;
+    if (!call->on_gpu) call->on_gpu = view;
+    bool is_dense = false;
+    SHIM_TRY(aoti_torch_is_contiguous(tensor, &is_dense));
+    if (is_dense || view->rank > OPH_MAX_RANK) return NULL; /* the host refuses that rank */
+    struct dense_copy *copy = malloc(sizeof *copy);
+    if (!copy) return oph_bridge_no_memory();
+    *copy = (struct dense_copy){call->copies, NULL};
+    call->copies = copy;
+    BRIDGE_TRY(shim_create_tensor(view, &copy->tensor));
+    SHIM_TRY(aoti_torch_copy_(copy->tensor, tensor, true));
+    return shim_view(op, name, copy->tensor, view);
+}
+
 bridge_error *stack_read(const bridge_op *op, const StableIValue *stack, struct call *call) {
     call->spec = (bridge_node_spec){
         .op = op, .attributes = call->attribute_list, .flags = BRIDGE_CALLER_ENDS_IDS};
@@ -202,6 +237,8 @@ bridge_error *stack_read(const bridge_op *op, const StableIValue *stack, struct 
     call->outputs = call->few_outputs;
     call->present = call->few_present;
     call->many = NULL;
+    call->on_gpu = NULL;
+    call->copies = NULL;
     BRIDGE_TRY(count_positions(call, stack));
     const oph_op_info *info = op->info;
     for (int64_t i = 0; i < call->spec.input_count; i++) {
@@ -211,7 +248,7 @@ bridge_error *stack_read(const bridge_op *op, const StableIValue *stack, struct 
         if (type.is_list) value = list_item(value, (size_t)(i - formal));
         if ((call->present[i] = unbox(type, &value)))
             BRIDGE_TRY(
-                shim_view(info, info->inputs[formal]->name, pointer_in(value), &call->inputs[i]));
+                read_input(call, info->inputs[formal]->name, pointer_in(value), &call->inputs[i]));
     }
     const oph_attribute_info *ordered[BRIDGE_MAX_FORMALS];
     order_attributes(info, ordered);

@@ -29,6 +29,8 @@ struct call {
     AtenTensorHandle *outputs;
     bool *present; /* the inputs, then the outputs */
     void *many;
+    const oph_tensor *on_gpu; /* the first input that is, or NULL */
+    struct dense_copy *copies;
     const oph_attribute *attribute_list[BRIDGE_MAX_FORMALS];
     struct attribute attributes[BRIDGE_MAX_FORMALS];
     oph_tensor few_inputs[BRIDGE_MAX_FORMALS];

@@ -210,6 +210,11 @@ static PyObject *host_clear_container(Host *self, PyObject *arguments) {
     return succeeded(NULL) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *host_trim_devices(Host *self, PyObject *Py_UNUSED(unused)) {
+    WITHOUT_GIL(oph_host_trim_devices(self->native));
+    return succeeded(NULL) ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *host_ledger(Host *self, PyObject *Py_UNUSED(unused)) {
     oph_ledger *ledger = NULL;
     oph_error *error = NULL;
@@ -299,6 +304,7 @@ static PyMethodDef host_methods[] = {
     METHOD("unload_plugin", host_unload_plugin, METH_VARARGS),
     METHOD("restore_plugin", host_restore_plugin, METH_VARARGS),
     METHOD("clear_container", host_clear_container, METH_VARARGS),
+    METHOD("trim_devices", host_trim_devices, METH_NOARGS),
     METHOD("ledger", host_ledger, METH_NOARGS),
     METHOD("adopt_value", host_adopt_value, METH_O),
     METHOD("load_graph", host_load_graph, METH_VARARGS),

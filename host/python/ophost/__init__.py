@@ -20,13 +20,13 @@ from ._runtime.library import OpLibrary
 from ._runtime.ops import Op, node_builder
 from ._runtime.python_ops import op
 from ._runtime.resources import Ledger, Resource
-from ._runtime.transfer import convert
+from ._runtime.transfer import await_default_stream, convert
 from ._runtime.workers import WorkerOptions
 from ._session.control import cond, while_loop
 from ._session.loaded import Model
 from ._session.mapping import map_fn, scan
 from ._session.session import Session
-from ._values.arrays import relabel_bfloat16
+from ._values.arrays import await_gpu, relabel_bfloat16
 from ._values.errors import ArgumentError, Error
 from ._values.exports import publish
 from ._values.hooks import composition
@@ -81,6 +81,7 @@ atexit.register(_native.exiting)
 # Imports run one way. These are all the calls that go the other way.
 _native.connect(Handle, convert, wrap_device_value)
 node_builder.install(add_call)
+await_gpu.install(await_default_stream)
 relabel_bfloat16.install(_native.relabel_bfloat16)
 composition.install_on_first_use(lambda: _importlib.import_module(f"{__name__}.layers._hook"))
 

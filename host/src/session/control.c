@@ -131,7 +131,7 @@ static oph_error *push_on_device(struct slot *temporary, const struct slot *item
         oph_error *error = kept ? transfer_bytes(thread, device, larger.storage->data, device,
                                                  old.storage->data, kept)
                                 : NULL;
-        oph_error *later = old.storage ? queue_drain_all(thread) : NULL;
+        oph_error *later = old.storage ? queue_outlast(thread, &old.storage->owner) : NULL;
         buffer_free(&old, thread->workspace.budget);
         if (error) oph_error_release(later);
         TRY(error ? error : later);

@@ -69,11 +69,18 @@ void queue_close_all(struct thread_context *thread) {
     }
 }
 
+oph_error *queue_outlast(struct thread_context *thread, struct owner *owner) {
+    if (!thread->flight) return queue_drain_all(thread);
+    if (arena_retain(&thread->flight->kept, owner)) return NULL;
+    /* A graph's work cannot be waited for, so the thing must stay for good. */
+    if (thread->flight->is_captured) owner_retain(owner);
+    oph_error_release(queue_drain_all(thread));
+    return error_no_memory();
+}
+
 oph_error *queue_renew_buffer(struct thread_context *thread, struct device *device,
                               struct buffer *buffer, size_t capacity) {
-    if (buffer->storage && thread->flight)
-        NEED(arena_retain(&thread->flight->kept, &buffer->storage->owner));
-    oph_error *error = buffer->storage && !thread->flight ? queue_drain_all(thread) : NULL;
+    oph_error *error = buffer->storage ? queue_outlast(thread, &buffer->storage->owner) : NULL;
     buffer_free(buffer, thread->workspace.budget);
     TRY(error);
     struct storage *storage = NULL;

@@ -24,6 +24,10 @@ MUST_USE oph_error *queue_find(struct thread_context *thread, struct device *dev
 MUST_USE oph_error *queue_borrow(struct thread_context *thread, struct device *device,
                                  struct queue **out_queue);
 
+/* Comes before letting go of something that queued work may use. It waits for
+ * that work, or else has the flight keep the thing. */
+MUST_USE oph_error *queue_outlast(struct thread_context *thread, struct owner *owner);
+
 /* Frees the buffer's memory on a device, and gives it new memory. A failure leaves it empty. */
 MUST_USE oph_error *queue_renew_buffer(struct thread_context *thread, struct device *device,
                                        struct buffer *buffer, size_t capacity);

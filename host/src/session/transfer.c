@@ -71,6 +71,15 @@ oph_error *transfer_copy(struct slot *slot, const struct slot *source) {
     return copy(thread, slot_device(slot), &slot->tensor, slot_device(source), tensor);
 }
 
+/* With no flight, a replica changes only between runs, when nothing is queued. */
+static oph_error *drop_replica(struct step *step) {
+    struct thread_context *thread = step->frame->thread;
+    oph_error *error =
+        step->replica && thread->flight ? queue_outlast(thread, &step->replica->owner) : NULL;
+    transfer_free(step);
+    return error;
+}
+
 /* A constant, or a value of a parameter, is copied once for all the runners that need it. */
 static oph_error *bind_replica(struct step *step, struct slot *to, oph_value *value) {
     TRY(device_value_on_host(value, &value));
@@ -79,7 +88,7 @@ static oph_error *bind_replica(struct step *step, struct slot *to, oph_value *va
         return slot_bind(to, &value->tensor);
     }
     if (!step->replica || step->replica->value != value) {
-        transfer_free(step);
+        TRY(drop_replica(step));
         TRY(prepared_acquire_replica(to->planned->device, value, &step->replica,
                                      &step->has_copied));
     }
@@ -95,7 +104,7 @@ static oph_error *transfer(struct step *step) {
     control_set_blank(to, from->is_blank);
     /* An input of the model may have been fed on this very device, or a parameter updated there. */
     if (tensor_is_on(source, device)) {
-        transfer_free(step);
+        TRY(drop_replica(step));
         slot_set_source(to, device ? NULL : from->source);
         return to->destination ? transfer_copy(to, from) : slot_bind(to, source);
     }

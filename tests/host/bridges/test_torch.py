@@ -192,7 +192,7 @@ def test_other_devices_are_refused(torch, example):
 def test_a_gpu_tensor_is_refused_by_name(torch, example):
     if not torch.cuda.is_available():
         pytest.skip("there is no GPU")
-    with pytest.raises(RuntimeError, match='example.Halve: "x" is on cuda:0'):
+    with pytest.raises(RuntimeError, match="example.Halve.* no cuda kernel|no plugin serves"):
         example.halve(torch.ones(2, device="cuda:0"))
 
 
@@ -451,3 +451,11 @@ def test_bfloat16(torch, bridge, short_floats_so):
     negated = ophost.load_op_library("std").neg(x.detach().T)  # which passes by DLPack
     assert negated.dtype == "bfloat16"
     assert_array_equal(negated.astype("float32"), -x.detach().T.float().numpy())
+
+
+def test_a_traced_call_on_a_gpu_gives_results_there_though_its_handle_is_not(torch, fst, lexicon):
+    handle = fst.open_fst_load(**lexicon)
+    with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
+        states = torch.empty(3, dtype=torch.int32, device="cuda:0")
+        results = fst.open_fst_transition(handle, states, states)
+    assert [str(result.device) for result in results] == ["cuda:0", "cuda:0"]

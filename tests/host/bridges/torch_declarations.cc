@@ -8,6 +8,7 @@
 #ifndef LATER
 #define TORCH_TARGET_VERSION NEEDED_ABI_VERSION
 #endif
+#define USE_CUDA
 #include <torch/csrc/stable/c/shim.h>
 
 static_assert(NEEDED_ABI_VERSION == TORCH_VERSION_2_11_0);
@@ -19,6 +20,7 @@ static_assert(std::is_pointer_v<AtenTensorHandle> && std::is_pointer_v<StableLis
 #define FUNCTION(result, name, parameters)                                                         \
     static_assert(std::is_same_v<decltype(name), result parameters>, #name " differs");
 TORCH_FUNCTIONS(FUNCTION)
+TORCH_CUDA_FUNCTIONS(FUNCTION)
 #if TORCH_FEATURE_VERSION >= (2ULL << 56 | 13ULL << 48)
 TORCH_LATER_FUNCTIONS(FUNCTION)
 #endif

@@ -1,5 +1,9 @@
 """Runs a model on a device and on the CPU: on a mock device, and with --gpu on cuda:0 too."""
 
+import os
+import re
+import shutil
+import subprocess
 from dataclasses import dataclass
 
 import onnx
@@ -50,6 +54,41 @@ def needs_gpu(request):
         pytest.skip("needs an NVIDIA GPU; run tools/test --gpu")
 
 
+@pytest.fixture(scope="session")
+def nvcc():
+    path = shutil.which("nvcc", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
+    if not path:
+        pytest.skip("the CUDA Toolkit is missing, so the CUDA code was not compiled")
+    release = re.search(r"release (\d+)\.(\d+)", subprocess.check_output([path, "-V"], text=True))
+    if tuple(map(int, release.groups())) < (12, 5):
+        pytest.skip("the CUDA Toolkit is older than 12.5, so the CUDA code was not compiled")
+    return path
+
+
+@pytest.fixture(scope="session")
+def cube_so(nvcc, root, prefix, tmp_path_factory):
+    """The example, built as the manual says."""
+    cube, source = tmp_path_factory.mktemp("cube") / "cube.so", root / "sdk/examples/cube.cu"
+    flags = ["-shared", "-arch=sm_80", "-Xcompiler=-fPIC,-fvisibility=hidden"]
+    subprocess.run([nvcc, *flags, f"-I{prefix}/include", source, "-o", cube], check=True)
+    return cube
+
+
+@pytest.fixture(scope="session")
+def torch(needs_gpu):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return torch
+
+
+@pytest.fixture(scope="session")
+def mock_plugin(mock_plugin, pytestconfig):
+    if pytestconfig.getoption("--gpu") and not mock_plugin.exists():
+        pytest.skip("it is for the mock devices, which tools/test --gpu does not build")
+    return mock_plugin
+
+
 @pytest.fixture(scope="module")
 def counted(mock_plugin):
     """The mock devices in the default host, with ops that count what they do, and `cube`."""
@@ -59,8 +98,8 @@ def counted(mock_plugin):
 
 
 @pytest.fixture(scope="session", params=["mock", "cuda"])
-def device(request, mock_plugin):
+def device(request):
     if request.param == "mock":
-        return Device("mock:1", [mock_plugin])
+        return Device("mock:1", [request.getfixturevalue("mock_plugin")])
     request.getfixturevalue("needs_gpu")
     return Device("cuda:0", [])

@@ -3,21 +3,9 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import pytest
-
-
-@pytest.fixture(scope="module")
-def nvcc():
-    path = shutil.which("nvcc", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
-    if not path:
-        pytest.skip("the CUDA Toolkit is missing, so the CUDA code was not compiled")
-    release = re.search(r"release (\d+)\.(\d+)", subprocess.check_output([path, "-V"], text=True))
-    if tuple(map(int, release.groups())) < (12, 5):
-        pytest.skip("the CUDA Toolkit is older than 12.5, so the CUDA code was not compiled")
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -46,17 +34,14 @@ def test_it_exports_one_symbol_and_has_the_kernels_that_the_mock_plugin_runs(
     assert plugin["kernels"] == [{**kernel, "device": "cuda"} for kernel in tested]
 
 
-def test_the_example_builds_with_one_line_and_runs_or_says_why_not(
-    nvcc, plugin, cli, root, prefix, tmp_path
-):
-    cube, source = tmp_path / "cube.so", root / "sdk/examples/cube.cu"
-    flags = ["-shared", "-arch=sm_80", "-Xcompiler=-fPIC,-fvisibility=hidden"]
-    subprocess.run([nvcc, *flags, f"-I{prefix}/include", source, "-o", cube], check=True)
+def test_the_example_builds_with_one_line_and_runs_or_says_why_not(cube_so, plugin, cli, root):
+    cube, source = cube_so, root / "sdk/examples/cube.cu"
     run = ["run", source.with_suffix(".onnxtxt"), "-p", cube, "-i", "x=[2, -0.5]"]
     assert cli(*run).stdout == "y: float32[2] = [8.0, -0.125]\n"
     [devices] = plugin["devices"]
     checks = json.loads(cli("check", cube, "--json", "--timeout", 120).stdout)["checks"]
-    [compared] = [row["result"] for row in checks if row["check"] == "devices"]
+    [compared] = {row["result"] for row in checks if row["check"] == "devices"}
+    assert ("gradient", "passed") in {(row["check"], row["result"]) for row in checks}
     if devices["count"]:
         assert (cli(*run, "--device", "cuda").stdout, compared) == (cli(*run).stdout, "passed")
     else:

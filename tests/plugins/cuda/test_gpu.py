@@ -22,14 +22,6 @@ def doubling(**options):
     return ophost.Session({"y": x * 2}, device="cuda:0", **options)
 
 
-@pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("this PyTorch has no CUDA")
-    return torch
-
-
 def keep_the_stream_busy(torch):
     square = torch.ones(8192, 8192, device="cuda:0")
     for _ in range(5):
@@ -105,6 +97,16 @@ def test_an_output_passes_to_pytorch_with_no_copy_and_outlives_its_session(torch
     gc.collect()
     assert (first.device.type, first.data_ptr()) == ("cuda", second.data_ptr())
     assert first.tolist() == [0, 2, 4, 6, 8]
+
+
+def test_an_output_is_not_rewritten_while_pytorchs_stream_has_yet_to_read_it(torch):
+    with doubling(keep_on_device=True) as session, torch.cuda.stream(torch.cuda.Stream()):
+        y = torch.from_dlpack(session.run({"x": np.ones(1000, "float32")})["y"])
+        keep_the_stream_busy(torch)
+        copy = y.clone()
+        del y
+        session.run({"x": np.zeros(1000, "float32")})
+        assert set(copy.tolist()) == {2}
 
 
 @pytest.mark.parametrize("on_a_stream_of_its_own", [False, True])

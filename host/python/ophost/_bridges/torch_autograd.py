@@ -124,7 +124,7 @@ class _Record:
     results: tuple[Any, ...] = ()  # until they have their node
     plan: "_Plan | None" = None
     failure: Error | None = None  # why it has no plan
-    layouts: Sequence[Any] = ()  # the shape and type of each result, if there are several
+    layouts: Sequence[Any] = ()  # the shape, type and device of each result, if there are several
 
     def __init__(self, schema: Schema, keywords: dict[str, Any]) -> None:
         self.schema, self.keywords = schema, keywords
@@ -142,7 +142,9 @@ class _Node(torch.autograd.Function):
                 values = tensors + results
                 ctx.save_for_backward(*[values[position] for position in record.plan.saved])
             if len(results) > 1:
-                record.layouts = [None if y is None else (y.shape, y.dtype) for y in results]
+                record.layouts = [
+                    None if y is None else (y.shape, y.dtype, y.device) for y in results
+                ]
         return results
 
     @staticmethod
@@ -270,7 +272,8 @@ class _Plan:
         filled = list(received)
         for at in self._required_gradients:
             if filled[at] is None and layouts[at]:
-                filled[at] = torch.zeros(layouts[at][0], dtype=layouts[at][1], device="cpu")
+                shape, dtype, device = layouts[at]
+                filled[at] = torch.zeros(shape, dtype=dtype, device=device)
         return filled
 
     def _refuse_what_would_be_lost(self, received: Sequence[Any], needs: Sequence[bool]) -> None:

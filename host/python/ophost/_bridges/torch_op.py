@@ -134,6 +134,12 @@ class Call(NamedTuple):
     wanted: tuple[bool, ...]  # for each position of an output
 
 
+def device_of(call: Call) -> torch.device:
+    """Where a call runs. Handles and scalars may be on the CPU beside tensors on a GPU."""
+    devices = [tensor.device for tensor in flatten(call.inputs) if tensor is not None]
+    return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+
+
 class Result(NamedTuple):
     dtype: torch.dtype
     shape: list[Any]
@@ -298,11 +304,11 @@ class Operator:
 
     def _type_of(self, position: int, tensor: torch.Tensor, sizes: dict[Hashable, Any]) -> Type:
         argument = self.schema.input_at(position)
-        if tensor.device.type not in ("cpu", "meta"):
+        if tensor.device.type not in ("cpu", "cuda", "meta"):
             raise error_for(
                 "unsupported",
                 f'{self.schema.full_name}: "{argument.name}" is on {tensor.device}; '
-                "the bridge takes only CPU tensors, so pass it through .cpu()",
+                "the bridge takes only CPU and CUDA tensors, so pass it through .cpu()",
             )
         if argument.resource:
             return Type("handle", (), argument.resource)
@@ -338,10 +344,16 @@ class Operator:
 
     def _fake(self, *arguments: Any, **keywords: Any) -> Any:
         call = self.read(arguments, keywords)
-        tensors = [tensor for tensor in flatten(call.inputs) if tensor is not None]
-        device = tensors[0].device if tensors else "cpu"
+        device = device_of(call)
+        for_ids = "cpu" if device.type == "cuda" else device
+        inferred = self.infer(call, lambda: torch.library.get_ctx().new_dynamic_size())
         results: list[Any] = [
-            result and torch.empty(result.shape, dtype=result.dtype, device=device)
-            for result in self.infer(call, lambda: torch.library.get_ctx().new_dynamic_size())
+            result
+            and torch.empty(
+                result.shape,
+                dtype=result.dtype,
+                device=for_ids if self.schema.output_at(at).resource else device,
+            )
+            for at, result in enumerate(inferred)
         ]
         return self.pack(results)

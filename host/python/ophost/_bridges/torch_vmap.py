@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .._values.errors import error_for
-from .torch_op import Operator, flatten
+from .torch_op import Operator, device_of, flatten
 
 
 def register_vmap(operator: Operator) -> None:
@@ -31,9 +31,8 @@ def _loop(operator: Operator, info: Any, axes: Any, /, *arguments: Any, **keywor
         results = [_stack(operator, *column) for column in enumerate(zip(*rows, strict=True))]
     else:
         call = operator.read(list(map(_stand_in, arguments, axes)), keywords)
-        device = next(item.device for item in flatten(call.inputs) if item is not None)
         results = [
-            result and torch.empty(0, *result.shape, dtype=result.dtype, device=device)
+            result and torch.empty(0, *result.shape, dtype=result.dtype, device=device_of(call))
             for result in operator.infer(call, lambda: 0)
         ]
     return operator.pack(results), operator.pack([None if y is None else 0 for y in results])

@@ -58,6 +58,10 @@ class Host(Shared):
         """Drops the sessions that direct calls keep, with their buffers and kernel states."""
         self._runtime.forget_calls()
 
+    def trim_devices(self) -> None:
+        """Gives back the device memory that is kept for later use, for another library to have."""
+        self._runtime.native.trim_devices()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return host_over, (self._runtime,)
 

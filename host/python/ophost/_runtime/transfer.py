@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _native
-from .._values.arrays import CUDA, Array, is_on_device, one_of, to_array, with_flags_applied
-from .._values.errors import ArgumentError
+from .._values.arrays import (
+    CUDA,
+    LEGACY_DEFAULT_STREAM,
+    Array,
+    is_on_device,
+    one_of,
+    to_array,
+    with_flags_applied,
+)
+from .._values.errors import ArgumentError, Error, error_for
 from .._values.types import Type
 from .runtime import default_runtime
-
-_LEGACY_DEFAULT_STREAM = 1  # as DLPack numbers it; the CUDA plugin's streams wait for that one
 
 
 class DeviceValue:
@@ -31,7 +37,7 @@ def borrow(value: Any, host: _native.Host) -> tuple[object, Type]:
     kind, index = value.__dlpack_device__()
     if kind == CUDA:
         host.find_device(f"cuda:{index}")  # loads the plugin
-    stream = _LEGACY_DEFAULT_STREAM if kind == CUDA else None
+    stream = LEGACY_DEFAULT_STREAM if kind == CUDA else None
     try:
         value = with_flags_applied(value)
         try:
@@ -41,6 +47,15 @@ def borrow(value: Any, host: _native.Host) -> tuple[object, Type]:
     except Exception as error:
         raise ArgumentError(f"a tensor on a device cannot be read: {error}") from None
     return capsule, Type(*_native.describe_capsule(capsule)[:2])
+
+
+def await_default_stream(index: int) -> None:
+    """Any copy to a GPU does that, since the CUDA plugin's streams follow the default one."""
+    try:
+        _native.Value(default_runtime.native, to_array(0, (), ""), f"cuda:{index}")
+    except Error as error:
+        message = f"a tensor in managed memory cannot be read without waiting for its GPU: {error}"
+        raise error_for(error.code, message) from None
 
 
 def read_array(value: Any, allowed: Sequence[str], what: str) -> Array:

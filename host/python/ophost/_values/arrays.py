@@ -18,11 +18,15 @@ Array: TypeAlias = NDArray[Any]
 
 _RANK_LIMIT = 32  # OPH_MAX_RANK
 CUDA = 2  # DLPack's type of device
-_IN_HOST_MEMORY = (1, 3, 11, 13)  # its types for plain, pinned and managed memory
+_MANAGED = 13
+_IN_HOST_MEMORY = (1, 3, 11, _MANAGED)  # its types for plain, pinned and managed memory
+LEGACY_DEFAULT_STREAM = 1  # as DLPack numbers it; the CUDA plugin's streams wait for that one
 _PLAIN = (int, float, str, bytes, range)
 
 # Relabels a capsule of bfloat16 as uint16, and says whether it was one.
 relabel_bfloat16: Hook[Callable[[object], bool]] = Hook()
+# Waits for the work on the legacy default stream of the GPU with that index.
+await_gpu: Hook[Callable[[int], None]] = Hook()
 
 
 def is_literal(value: object) -> bool:
@@ -110,7 +114,12 @@ class _Producer:
         return self._value.__dlpack_device__()
 
     def __dlpack__(self, **options: Any) -> Any:
+        kind, index = getattr(self._value, "__dlpack_device__", lambda: (1, 0))()
+        if kind == _MANAGED:  # the host can read it, but a GPU may still be writing it
+            options["stream"] = LEGACY_DEFAULT_STREAM
         capsule = self._value.__dlpack__(**options)
+        if kind == _MANAGED:
+            await_gpu.get()(index)
         self.is_bfloat16 = relabel_bfloat16.get()(capsule)
         return capsule
 

@@ -42,3 +42,23 @@ foreach name : ['enqueue', 'bridged']
     kwargs: mock_cuda_test,
   )
 endforeach
+
+test(
+  'host-streams-torch',
+  executable(
+    'test_torch',
+    'test_torch.c',
+    include_directories: include_directories('../../../../host/bridges'),
+    link_with: [
+      libophost_torch,
+      shared_library(
+        'torch_cuda',
+        files('torch_stand_in.c', 'torch_unused.c'),
+        include_directories: include_directories('../../../../host/bridges'),
+        dependencies: [mock_cuda_dep, ophost_dep],
+      ),
+    ],
+    dependencies: [mock_cuda_dep, bridge_dep, core_test_deps],
+  ),
+  kwargs: mock_cuda_test,
+)

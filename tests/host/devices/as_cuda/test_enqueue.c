@@ -122,6 +122,20 @@ static void buffers_that_are_outgrown_last_until_their_work_is_done(void **state
     oph_caller_release(caller);
 }
 
+static void the_upload_of_a_default_lasts_until_its_work_is_done(void **state) {
+    oph_caller *caller = CALLER("(float[2] x) => (float[2] y) <float[2] x = {2, 2}> {"
+                                "y = queued.Cube(x) }");
+    const oph_tensor *y[] = {vector(2, 0), vector(2, 0)};
+    mock_stream_hold(streams[0]);
+    oph_assert_ok(ENQUEUE(caller, streams[0], y[0], NULL));
+    oph_assert_ok(ENQUEUE(caller, streams[0], y[1], vector(2, 3)));
+    oph_host_trim_devices(host_of(state));
+    assert_finishes(streams[0]);
+    assert_holds(y[0], 8);
+    assert_holds(y[1], 27);
+    oph_caller_release(caller);
+}
+
 static void a_resource_lasts_until_the_work_that_reads_it_is_done(void **state) {
     oph_test *test = *state;
     oph_caller *caller = CALLER(SHIFT);
@@ -341,6 +355,25 @@ static void a_graph_keeps_its_scratch_and_resources_to_itself(void **state) {
     oph_assert_sessions(test, 0);
 }
 
+static void a_loop_is_captured_step_by_step(void **state) {
+    oph_caller *caller = CALLER(UNARY(
+        "n = Constant<value = int64 {9}>()"
+        "z, all = Loop<body = b (int64 i, bool c, float[N] s) => (bool c, float[N] t, float[N] u) {"
+        "    t = queued.Twice(s) u = Neg(t) }>(n, \"\", x)"
+        "a = Constant<value = int64[1] {0}>() y = ReduceSum<keepdims = 0>(all, a)"));
+    const oph_tensor *x = vector(100, 1), *y = vector(100, 0);
+    mock_capture_begin(streams[0]);
+    oph_assert_ok(ENQUEUE(caller, streams[0], y, x));
+    void *graph = mock_capture_end(streams[0]);
+    assert_non_null(graph);
+    oph_host_trim_devices(host_of(state));
+    mock_graph_replay(graph, streams[0]);
+    assert_finishes(streams[0]);
+    assert_holds(y, -1022);
+    mock_graph_destroy(graph);
+    oph_caller_release(caller);
+}
+
 static void a_resource_that_a_graph_reads_cannot_change(void **state) {
     oph_caller *caller = CALLER(SHIFT);
     oph_caller *toucher = caller_on(*state, "(int64 h) => () { = queued.Touch(h) }", NULL);
@@ -431,6 +464,27 @@ static void an_exported_block_is_freed_and_never_pooled(void **state) {
     assert_int_equal(SINCE_BEFORE(live_blocks), 1);
 }
 
+/* ---- Devices that can do less ---- */
+
+static oph_code refuse_the_first(oph_call *call) {
+    return call->device_index ? OPH_OK : oph_fail(call, OPH_UNSUPPORTED, "it is too old");
+}
+
+static void a_device_that_cannot_be_used_is_refused_and_not_listed(void **state) {
+    oph_device lesser = mock_device;
+    lesser.check = refuse_the_first;
+    lesser.query_event = NULL;
+    const oph_plugin plugin = {
+        .size = sizeof plugin, .domain = "cuda", .devices = (const oph_device *[]){&lesser, NULL}};
+    oph_assert_ok(oph_host_register_plugin(host_of(state), "cuda", &plugin, NULL));
+    oph_assert_error(oph_host_find_device(host_of(state), "cuda", NULL, NULL), OPH_NOT_FOUND,
+                     "cuda:0: it is too old; the devices are cpu, cuda:1, cuda:2");
+    oph_caller *caller = caller_on(*state, UNARY("y = queued.Cube(x)"), "cuda:1");
+    oph_assert_error(ENQUEUE(caller, NULL, vector_on(1, 1, 0), vector_on(1, 1, 0)), OPH_UNSUPPORTED,
+                     "cuda:1 cannot use a caller's stream");
+    oph_caller_release(caller);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, setup, teardown)
 
 int main(void) {
@@ -438,6 +492,7 @@ int main(void) {
         TEST(a_call_queues_its_work_with_no_copy_and_no_wait),
         TEST(one_stream_reuses_its_scratch_and_another_gets_its_own),
         TEST(buffers_that_are_outgrown_last_until_their_work_is_done),
+        TEST(the_upload_of_a_default_lasts_until_its_work_is_done),
         TEST(a_resource_lasts_until_the_work_that_reads_it_is_done),
         TEST(releasing_a_caller_waits_for_its_work),
         TEST(work_on_one_state_keeps_its_order_across_streams),
@@ -448,11 +503,13 @@ int main(void) {
         TEST(threads_share_a_caller_and_streams),
         TEST(running_out_of_host_memory_leaks_nothing),
         TEST(a_graph_keeps_its_scratch_and_resources_to_itself),
+        TEST(a_loop_is_captured_step_by_step),
         TEST(a_resource_that_a_graph_reads_cannot_change),
         TEST(what_a_replay_would_miss_is_refused_and_the_capture_survives),
         TEST(the_pool_keeps_little_and_gives_the_rest_back_on_request),
         TEST(a_kernel_whose_library_runs_short_gets_the_memory_of_the_pool),
         TEST(an_exported_block_is_freed_and_never_pooled),
+        TEST(a_device_that_cannot_be_used_is_refused_and_not_listed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
