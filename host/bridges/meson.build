@@ -76,3 +76,10 @@ libophost_torch = shared_library(
   # PyTorch's errors unwind through the kernel.
   kwargs: bridge_kwargs + {'c_args': bridge_kwargs['c_args'] + ['-fexceptions']},
 )
+
+libophost_jax = shared_library(
+  'ophost-jax',
+  files('jax/call.c', 'jax/description.c', 'jax/handler.c', 'jax/ids.c', 'jax/nodes.c'),
+  dependencies: bridge_dep,
+  kwargs: bridge_kwargs,
+)

@@ -161,7 +161,7 @@ def list_server(build: Path) -> Iterator[str]:
 
 # ---- Python ----
 
-FRAMEWORK_MODULES = ("ophost.tensorflow", "ophost.torch")
+FRAMEWORK_MODULES = ("ophost.jax", "ophost.tensorflow", "ophost.torch")
 # Users are given objects of these classes, and never call the class.
 GIVEN = {"Comparison", "Handle", "Ledger", "Op", "OpLibrary", "Resource", "Step", "Symbol"}
 PROTOCOLS = re.compile(

@@ -46,7 +46,7 @@ from .shell import Shell, is_whole
 RULES = "see the top of tests/docs/samples.py"
 MARKS = {"file", "from", "shows", "run-by", "status", "needs", "device"}
 MARKS |= {"output", "signature", "usage", "grammar", "diagram"}
-FRAMEWORKS = re.compile(r"^\s*(import|from) \S*(torch|tensorflow|keras)", re.MULTILINE)
+FRAMEWORKS = re.compile(r"^\s*(import|from) \S*(jax|torch|tensorflow|keras)", re.MULTILINE)
 RAY = re.compile(r"^\s*(import|from) ray\b", re.MULTILINE)
 
 

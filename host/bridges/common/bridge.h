@@ -199,6 +199,10 @@ static inline void bridge_node_prefetch(const bridge_node *node) {
 bridge_error *oph_bridge_node_run(bridge_node *node, const oph_tensor *inputs,
                                   const bridge_outputs *outputs);
 
+/* The node's caller if a run on the CPU needs nothing more, as without ids and strings; or NULL.
+ * Give it the inputs that are not left out, and a buffer for each such output. */
+oph_caller *oph_bridge_node_plain_caller(const bridge_node *node);
+
 /* A CUDA GPU, and one of the framework's streams on it. NULL is the legacy default stream. */
 typedef struct bridge_stream {
     int32_t device_index;

@@ -188,6 +188,10 @@ bridge_error *oph_bridge_node_enqueue(bridge_node *node, const bridge_stream *st
     return run_node(node, stream, inputs, outputs);
 }
 
+oph_caller *oph_bridge_node_plain_caller(const bridge_node *node) {
+    return node->gives_only_numbers && !node->takes_ids ? node->caller : NULL;
+}
+
 /* ---- The life of a node ---- */
 
 static bridge_error *open_caller(bridge_node *node, const struct draft *draft, int64_t threads) {

@@ -72,7 +72,7 @@ __all__ = [
 ]
 
 # Each is imported on first use: a bridge imports its framework, and the others take time.
-_SUBMODULES = ("crosstalk", "layers", "onnxruntime", "ray", "tensorflow", "torch")
+_SUBMODULES = ("crosstalk", "jax", "layers", "onnxruntime", "ray", "tensorflow", "torch")
 
 publish(globals())
 keep_old_names(globals())
@@ -87,6 +87,7 @@ composition.install_on_first_use(lambda: _importlib.import_module(f"{__name__}.l
 
 if TYPE_CHECKING:
     from . import crosstalk as crosstalk
+    from . import jax as jax
     from . import layers as layers
     from . import onnxruntime as onnxruntime
     from . import ray as ray

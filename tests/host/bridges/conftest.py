@@ -1,12 +1,29 @@
 """The plugins that the tests of every bridge use. A process can have each op from one file only,
 so each plugin is built once."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import ophost.onnxruntime as bridge
 import pytest
 
 HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def python(prefix):
+    """Runs Python with the installed package, asserts that it ends well, and gives its output."""
+
+    def run(*arguments, cwd=None, **variables):
+        environment = {**os.environ, **variables, "PYTHONPATH": str(prefix / "python")}
+        command = [sys.executable, *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=cwd)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -77,6 +77,19 @@ def in_tensorflow():
     assert tape.gradient(y, x).numpy().tolist() == [0.5, 0.5]
 
 
+def in_jax():
+    import jax
+
+    jax.config.update("jax_platforms", "cpu")
+    ops = ophost.jax.load_op_library(risky_so, isolated=LIMITED)
+    example = ophost.jax.load_op_library(halve_so, isolated=True)
+    assert pickle.loads(pickle.dumps(example)) is example
+    x, failure = jax.numpy.array([3.0, 6.0]), jax.errors.JaxRuntimeError
+    compiled = jax.jit(ops.risk)
+    check_calls(ophost.jax, lambda risk: compiled(risk, x).block_until_ready(), failure, failure)
+    assert jax.grad(lambda x: example.halve(x).sum())(x).tolist() == [0.5, 0.5]
+
+
 def in_onnxruntime():
     import onnx.parser
     import onnxruntime

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-LARGE = [pytest.param(name, marks=pytest.mark.full) for name in ("tensorflow", "torch")]
+LARGE = [pytest.param(name, marks=pytest.mark.full) for name in ("jax", "tensorflow", "torch")]
 
 
 @pytest.mark.parametrize("framework", ["onnxruntime", *LARGE])

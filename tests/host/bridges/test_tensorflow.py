@@ -2,29 +2,13 @@
 
 import importlib.util
 import json
-import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 HERE = Path(__file__).parent
-
-
-@pytest.fixture
-def python(prefix):
-    """Runs Python with the installed package, asserts that it ends well, and gives its output."""
-
-    def run(*arguments, **variables):
-        environment = {**os.environ, **variables, "PYTHONPATH": str(prefix / "python")}
-        command = [sys.executable, *arguments]
-        result = subprocess.run(command, capture_output=True, text=True, env=environment)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    return run
 
 
 @pytest.fixture

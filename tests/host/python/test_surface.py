@@ -6,7 +6,7 @@ import re
 
 import ophost
 
-NEED_A_FRAMEWORK = ("ophost.tensorflow", "ophost.torch")
+NEED_A_FRAMEWORK = ("ophost.jax", "ophost.tensorflow", "ophost.torch")
 
 
 def module_names():

@@ -97,7 +97,7 @@ def check_samples(installed):
     for name in ("call_ops", "build_graph", "python_ops", "compose_layers"):
         installed.check_sample(name)
     bridges = """import ophost._bridges.common as bridges
-for name in ("onnxruntime", "tensorflow", "torch"): bridges.open_library(name, {})
+for name in ("jax", "onnxruntime", "tensorflow", "torch"): bridges.open_library(name, {})
 print(bridges.load_plugin("fst").domain)"""
     assert installed.python("-c", bridges) == "fst\n"
     assert "cat" in installed.ophost(*WALK)

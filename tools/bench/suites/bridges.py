@@ -1,5 +1,6 @@
 """A trivial op through each bridge, beside the same op written for the framework, on one thread."""
 
+import ctypes
 import hashlib
 import shutil
 from collections.abc import Iterator, Sequence
@@ -173,9 +174,41 @@ def tensorflow_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
     )
 
 
+def jax_rows(workspace: Workspace, halve_so: Path) -> Iterator[Row]:
+    @cache
+    def load() -> tuple[Any, Any, Any]:
+        jax = require_module("jax")
+        jax.config.update("jax_platforms", "cpu")
+        library = workspace.compile_plugin(
+            "halve_jax.c", flags=[f"-isystem{jax.ffi.include_dir()}"]
+        )
+        jax.ffi.register_ffi_target("halve", jax.ffi.pycapsule(ctypes.CDLL(str(library)).halve))
+        peer = jax.ffi.ffi_call("halve", jax.ShapeDtypeStruct((4,), "float32"))
+        return jax, require_module("ophost.jax").load_op_library(halve_so).halve, peer
+
+    def compiled(length: int) -> tuple[Side, Side]:
+        jax, ours, peer = load()
+        x = jax.numpy.ones(4)
+
+        def side(op: Any) -> Side:
+            function = jax.jit(lambda x: reduce(lambda value, _: op(value), range(length), x))
+            return timed(lambda: function(x).block_until_ready())
+
+        return side(ours), side(peer)
+
+    def each_node() -> tuple[Side, Side]:
+        ours, peer = map(further_nodes, compiled(CHAIN_LENGTH), compiled(1))
+        return ours, peer
+
+    peer = "a handler in C"
+    yield Row("JAX: a jax.jit of one op", peer, TARGET, lambda: compiled(1))
+    yield Row("JAX: each further node under jax.jit", peer, 0.7, each_node)
+
+
 def rows(workspace: Workspace) -> Iterator[Row]:
     halve_so = workspace.compile_plugin(HALVE)
     yield from onnxruntime_rows(workspace, halve_so)
     yield from torch_rows(workspace, halve_so)
     yield from tvm_ffi_rows(workspace, halve_so)
+    yield from jax_rows(workspace, halve_so)
     yield from tensorflow_rows(workspace, halve_so)

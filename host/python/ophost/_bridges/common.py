@@ -64,6 +64,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "oph_bridge_derive_gradient": (ERROR, c_void_p, c_char_p, c_char_p, c_void_p),
     "oph_bridge_reset_states": (None,),
     "oph_code_name": (c_char_p, c_int32),
+    "oph_dtype_name": (c_char_p, c_int32),
     "oph_op_match_gradient": (c_void_p, c_void_p, c_void_p, c_void_p),
 }
 

@@ -30,13 +30,14 @@ mock_cuda_test = {
   'depends': [mock_cuda_plugin, queued_plugin, std_plugin],
 }
 
-foreach name : ['enqueue', 'bridged']
+foreach name : ['enqueue', 'bridged', 'jax']
   test(
     'host-streams-' + name,
     executable(
       'test_' + name,
       'test_@0@.c'.format(name),
       include_directories: include_directories('../../../../host/bridges'),
+      link_with: name == 'jax' ? libophost_jax : [],
       dependencies: [mock_cuda_dep, bridge_dep, core_test_deps],
     ),
     kwargs: mock_cuda_test,

@@ -1,0 +1,153 @@
+"""The one primitive of all ops: its types, its eager run and its custom call."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._values.errors import error_for
+from .._values.types import to_dtype
+from . import jax_handles
+from .jax_api import CAPTURABLE_TARGET, TARGET, core, dispatch, jax, mlir
+from .jax_call import Call
+from .jax_direct import run_directly
+from .jax_effects import EFFECTS, ORDERED, finish
+
+_NARROWS, _LOADS_ONCE = 1, 2  # host/bridges/jax/call.h
+
+primitive = core.Primitive("ophost")
+primitive.multiple_results = True
+
+
+def apply(call: Call, operands: Sequence[Any]) -> list[Any]:
+    """A kernel sees whole arrays, so those whose types are sharded are gathered."""
+    whole = [_gathered(x) for x in operands]
+    return list(primitive.bind(*core.auto_insert_reshard(*whole), call=call))
+
+
+def _replicated(sharding: Any) -> Any:
+    return sharding.update(spec=jax.sharding.PartitionSpec())
+
+
+def _gathered(array: Any) -> Any:
+    sharding = jax.typeof(array).sharding
+    is_whole = all(axis is None for axis in sharding.spec)
+    return array if is_whole else jax.sharding.reshard(array, _replicated(sharding))
+
+
+def type_like(operands: Sequence[Any], shape: Sequence[Any], dtype: Any) -> Any:
+    """A type on the operands' mesh, which varies over the same axes of a shard_map."""
+    if not operands:
+        return core.ShapedArray(shape, dtype)
+    like = max(operands, key=lambda operand: not operand.sharding.mesh.empty)
+    return like.update(
+        shape=shape, dtype=dtype, weak_type=False, sharding=_replicated(like.sharding)
+    )
+
+
+@primitive.def_effectful_abstract_eval  # type: ignore[untyped-decorator]
+def _types(*operands: Any, call: Call, is_eager: bool = False) -> tuple[list[Any], Any]:
+    types = []
+    for argument, result in call.results:
+        if argument.resource:
+            types.append(type_like(operands, (2,), np.dtype(np.uint32)))
+            continue
+        dtype = call.dtype_of(argument, result.element) if result.element else None
+        if not result.is_known:
+            raise error_for(
+                "unsupported",
+                f'{call.schema.full_name}: the size of "{argument.name}" depends on values that '
+                "are not known while JAX traces; call the op outside jit, vmap and scan, on the "
+                "CPU, or pass the input that sets the size as a list or a NumPy array",
+            )
+        types.append(type_like(operands, result.shape or (), dtype))
+    return types, EFFECTS if call.is_ordered else core.no_effects
+
+
+# ---- Eager calls ----
+
+
+@primitive.def_impl  # type: ignore[untyped-decorator]
+def _run(*operands: Any, call: Call) -> Sequence[Any]:
+    gives_ids = any(argument.resource for argument, _ in call.results)
+    if gives_ids:
+        jax_handles.collect()
+    # With constants XLA could run it, but would compile it for each of their values.
+    is_open = call.has_constants or not all(y.is_known for _, y in call.results)
+    is_on_cpu = all(map(_is_on_cpu, operands))
+    if is_open and is_on_cpu:
+        if call.is_ordered:
+            finish()
+        results = run_directly(call, operands)
+    else:
+        results = dispatch.apply_primitive(primitive, *operands, call=call, is_eager=True)
+        if call.is_ordered and is_on_cpu:  # or the next call would get this one's error
+            finish()
+    if gives_ids:
+        given = zip(call.operands, operands, strict=True)
+        earlier = [jax_handles.id_of(x) for (argument, _), x in given if argument.resource]
+        for (argument, _), y in zip(call.results, results, strict=True):
+            if argument.resource and (number := jax_handles.id_of(y)) not in earlier:
+                jax_handles.watch(y, [number])
+    return results
+
+
+def _is_on_cpu(array: Any) -> bool:
+    return not isinstance(array, jax.Array) or all(d.platform == "cpu" for d in array.devices())
+
+
+# ---- The custom call ----
+
+
+def _lower(on_gpu: bool, context: Any, *operands: Any, call: Call, is_eager: bool = False) -> Any:
+    def retyped(types: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+        return [
+            type if argument.resource else type.update(dtype=to_dtype(value.element))
+            for type, (argument, value) in zip(types, values, strict=True)
+        ]
+
+    def convert(values: Sequence[Any], old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
+        triples = zip(values, old, new, strict=True)
+        return [
+            x if a.dtype == b.dtype else mlir.convert_hlo(context, x, a, b) for x, a, b in triples
+        ]
+
+    taken, given = (
+        retyped(context.avals_in, call.operands),
+        retyped(context.avals_out, call.results),
+    )
+    narrows = any(a.dtype != b.dtype for a, b in zip(given, context.avals_out, strict=True))
+    if narrows and on_gpu:
+        message = f"{call.schema.full_name} gives int64, which JAX would cut to 32 bits on a GPU"
+        raise error_for("unsupported", f"{message}; set jax_enable_x64")
+    flags = _NARROWS * narrows + _LOADS_ONCE * (call.loads_once and not is_eager)
+    tokens = [context.tokens_in.get(ORDERED)] if ORDERED in context.tokens_in.effects() else []
+    token_types = [core.abstract_token] * len(tokens)
+    rule = jax.ffi.ffi_lowering(
+        CAPTURABLE_TARGET if on_gpu and _is_capturable(call) else TARGET,
+        has_side_effect=bool(tokens),
+    )
+    results = rule(
+        context.replace(avals_in=taken + token_types, avals_out=given + token_types),
+        *convert(operands, context.avals_in, taken),
+        *tokens,
+        op=call.schema.full_name,  # for those who read the program
+        node=np.frombuffer(call.describe(), np.int64),
+        flags=np.array([flags], np.int64),
+    )
+    if tokens:
+        context.set_tokens_out(
+            context.tokens_in.update_tokens(mlir.TokenSet({ORDERED: results[-1]}))
+        )
+    return convert(list(results)[: len(given)], given, context.avals_out)
+
+
+def _is_capturable(call: Call) -> bool:
+    """Whether a CUDA graph can replay it. The host reads ids, and integers such as shapes."""
+    has_floats = all("float" in str(x.element) for _, x in call.operands)
+    return has_floats and not (call.is_ordered or call.uses_resources or call.has_constants)
+
+
+mlir.register_lowering(primitive, functools.partial(_lower, False), "cpu")
+mlir.register_lowering(primitive, functools.partial(_lower, True), "cuda")
