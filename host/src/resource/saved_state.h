@@ -1,4 +1,4 @@
-/* Saved states: the bytes that carry one resource, or those of a session. docs/formats.md has the
+/* Saved states: the bytes that carry one resource, or those of a session. docs/state.md has the
  * layout, which every later release must go on reading. */
 #ifndef OPHOST_RESOURCE_SAVED_STATE_H
 #define OPHOST_RESOURCE_SAVED_STATE_H
