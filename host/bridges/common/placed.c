@@ -54,11 +54,7 @@ static bridge_error *open_caller(const struct placed_callers *callers, int32_t d
     oph_graph_release(recipe.graph);
     draft_free(&draft);
     oph_inference_release(inference);
-    if (!error || error->code != OPH_UNSUPPORTED || !callers->op.is_isolated) return error;
-    bridge_error *explained = oph_bridge_error(
-        error->code, "%s; the kernels of an isolated plugin run only there", error->message);
-    oph_bridge_error_release(error);
-    return explained;
+    return error;
 }
 
 static struct placed *search(struct placed *placed, int32_t device_index,

@@ -62,7 +62,7 @@ oph_code compute_gather(oph_call *call) {
     const oph_tensor *result = oph_output(call, 0);
     if (oph_count(oph_input(call, 1)) == 0) return OPH_OK;
     selection taken;
-    gather_job job = {.arrays = {oph_f32(result), oph_f32(oph_input(call, 0))}};
+    gather_job job = {.arrays = {oph_f32(result), oph_f32(oph_input(call, 0)), NULL}};
     TRY(select_blocks(call, 1, &taken));
     TRY(upload_blocks(call, &taken, &job));
     return launch_gather(call, &job, oph_count(result));
@@ -80,7 +80,7 @@ oph_code compute_gather_grad(oph_call *call) {
     TRY(fill_zeros(call, result));
     if (oph_count(oph_input(call, 1)) == 0) return OPH_OK;
     selection taken;
-    add_back_job job = {.arrays = {oph_f32(result), oph_f32(gradient)}};
+    add_back_job job = {.arrays = {oph_f32(result), oph_f32(gradient), NULL}};
     TRY(select_blocks(call, 2, &taken));
     for (int64_t i = 0; i < taken.count; i++) taken.blocks[2 * i + 1] = i;
     qsort(taken.blocks, (size_t)taken.count, 2 * sizeof *taken.blocks, compare_pairs);
