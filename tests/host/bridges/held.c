@@ -30,6 +30,11 @@ static oph_code turn(oph_call *call) {
     return OPH_OK;
 }
 
+static oph_code read_total(oph_call *call) {
+    *oph_i64(oph_output(call, 0)) = ((const dial *)oph_input_resource(call, 0))->total;
+    return OPH_OK;
+}
+
 static oph_code save(oph_call *call, const void *instance) {
     return oph_write_state(call, &((const dial *)instance)->total, sizeof(int64_t));
 }
@@ -96,6 +101,7 @@ static const oph_op *const ops[] = {
        .compute = load),
     OP("NewDial() -> (dial: " DIAL ")", .compute = create, .flags = OPH_OP_EFFECT),
     OP("Turn(dial: mut " DIAL ", by: int64[]) -> (total: int64[])", .compute = turn),
+    OP("Read(dial: " DIAL ") -> (total: int64[])", .compute = read_total),
     OP("Same(dial: " DIAL ") -> (same: " DIAL ")", .compute = copy),
     OP("SumSoFar(x: int64[]) -> (sum: int64[])", .compute = add_to_sum, .create = start_sum,
        .destroy = destroy),

@@ -367,3 +367,34 @@ def test_a_traced_module_uses_and_saves_the_same_resource(torch, ops, tmp_path):
     assert [int(copy.deepcopy(it)(one)) for it in (traced[0], traced[2])] == [10, 10]
     model.load_state_dict(entries)
     assert [int(it(one)) for it in traced] == [2, 4, 6]
+
+
+def test_exported_effects_are_right_or_are_refused(torch, ops, tmp_path):
+    class Model(torch.nn.Module):
+        def __init__(self, body):
+            super().__init__()
+            self.body, self.first, self.second = body, ops.dial(), ops.dial()
+
+        def forward(self, a, b):
+            return self.body(a, b, self.first, self.second)
+
+    def export(body):
+        given, path = (torch.tensor(1), torch.tensor(2)), tmp_path / "model.onnx"
+        torch.onnx.export(Model(body).eval(), given, path, output_names=["y"])
+        with ophost.Session(path, plugins=[ops.path]) as session:
+            return int(session.run({"a": 1, "b": 10})["y"])
+
+    def right(a, b, one, two):
+        total = turn(one, a) + turn(two, a) + turn(one, b) + turn(two, turn(two, b))
+        return total + read(one) + read(one)
+
+    turn, read = ops.turn, ops.read
+    assert export(right) == 1 + 1 + 11 + 22 + 11 + 11
+    for body, message in [
+        (lambda a, b, one, _: [turn(one, a), turn(one, b)][1], "that would be dropped"),
+        (lambda a, b, one, _: turn(one, a + 1) * turn(one, a + 1), "Turn: two calls"),
+        (lambda a, b, one, _: read(one) + turn(one, a) + read(one), "Read: two calls"),
+        (lambda a, b, *_: ops.sum_so_far(a) + ops.sum_so_far(b), "a state of its own"),
+    ]:
+        with pytest.raises(torch.onnx.OnnxExporterError, match=message):
+            export(body)

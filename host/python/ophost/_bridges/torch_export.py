@@ -7,8 +7,8 @@ import torch
 
 from .. import _native
 from .._runtime.handles import has_changed
-from .._runtime.schema import Schema
 from .._values.errors import error_for
+from .torch_export_effects import keep_effects
 from .torch_handles import Tracked, all_tracked, tracked
 from .torch_op import Call, Operator, flatten
 
@@ -21,20 +21,32 @@ def register_export(operator: Operator) -> None:
     def dispatch(mode: Any, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         if not torch.onnx.is_in_onnx_export():
             return mode.__torch_dispatch__(function, types, arguments, keywords)
-        call = operator.read(arguments, keywords)
+        call = keep_effects(operator, operator.read(arguments, keywords))
         with mode:
-            values = iter(export(operator, call))
+            values = iter(_add_node(operator, call))
         return operator.pack([next(values) if on else None for on in call.wanted])
 
     torch.library.register_torch_dispatch(operator.overload, FunctionalTensorMode, dispatch)
 
 
 def export(operator: Operator, call: Call) -> list[Any]:
-    """Adds the op's own node to the graph that torch.onnx.export is tracing."""
+    """A call of the function, in the model that torch.onnx.export is tracing."""
     schema = operator.schema
     if torch._C._is_tracing():
         message = f"cannot export {schema.full_name} through TorchScript; leave out dynamo=False"
         raise error_for("unsupported", message)
+    if not operator.has_effect:
+        return _add_node(operator, call)
+    # Effects are checked when the whole graph is known, so these stay operators until then.
+    inputs = [
+        _loaded_in_graph(value) if formal.resource else value
+        for formal, value in zip(schema.inputs, call.inputs, strict=True)
+    ]
+    return flatten(operator.run(call._replace(inputs=inputs)))
+
+
+def _add_node(operator: Operator, call: Call) -> list[Any]:
+    schema = operator.schema
 
     def refuse() -> Any:
         message = f"cannot export {schema.full_name}: the size of an output is not known beforehand"
@@ -45,10 +57,15 @@ def export(operator: Operator, call: Call) -> list[Any]:
     count = max((index + 1 for index, on in enumerate(call.wanted) if on), default=0)
     filled = tuple(index < count for index in range(len(call.wanted)))
     results = [result for result in operator.infer(call._replace(wanted=filled), refuse) if result]
-    inputs = [
-        _export_handle(schema, value) if schema.input_at(index).resource else value
-        for index, value in enumerate(flatten(call.inputs))
-    ]
+    inputs = flatten(call.inputs)
+    for index, value in enumerate(inputs):
+        is_handle = schema.input_at(index).resource and value is not None
+        if is_handle and not hasattr(value, "_ophost_is_exported"):
+            raise error_for(
+                "unsupported",
+                f"cannot export {schema.full_name}: its handle is not from a loading op; pass the "
+                "function the very tensor that one gave, or make the resource inside the model",
+            )
     while inputs and inputs[-1] is None:
         inputs.pop()
     kinds = {item.name: item.kind for item in schema.attributes}
@@ -65,20 +82,21 @@ def export(operator: Operator, call: Call) -> list[Any]:
     return [value for value, on in zip(values, call.wanted, strict=False) if on]
 
 
-def _export_handle(schema: Schema, handle: Any) -> Any:
-    """An id means nothing in a file, so the graph gets the op that loaded the resource."""
-    if handle is None or hasattr(handle, "_ophost_is_exported"):
+def _loaded_in_graph(handle: Any) -> Any:
+    """An id means nothing in a file, so the graph gets the op that loaded the resource, once."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode  # slow to import
+
+    if isinstance(handle, list):
+        return [_loaded_in_graph(item) for item in handle]
+    known, mode = tracked(handle) or _buffer_behind(handle), get_proxy_mode()
+    if known is None or known.origin is None or mode is None:
         return handle
-    known = tracked(handle) or _buffer_behind(handle)
-    if known is None or known.origin is None:
-        raise error_for(
-            "unsupported",
-            f"cannot export {schema.full_name}: its handle is not from a loading op; pass the very "
-            "tensor that one gave, or make the resource inside the model",
-        )
     if has_changed(known.handle):
         warnings.warn(f"a {known.type} has changed, but is exported as it was loaded", stacklevel=2)
-    return export(known.origin.operator, known.origin.call)[0]
+    loaded, address = vars(mode.tracer).setdefault("_ophost_loaded", {}), hash(known.handle)
+    if address not in loaded:
+        loaded[address] = known.origin.load()
+    return loaded[address]
 
 
 def _buffer_behind(handle: Any) -> Tracked | None:

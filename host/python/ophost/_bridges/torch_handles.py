@@ -58,6 +58,15 @@ def all_tracked() -> Iterator["Tracked"]:
     return iter(list(_alive))
 
 
+def is_taken_as_mut(type_name: str) -> bool:
+    return any(
+        item.is_mutable and item.resource == type_name
+        for plugin in loaded_plugins()
+        for schema in plugin.schemas
+        for item in schema.inputs
+    )
+
+
 class Tracked:
     """What is known of one tensor that holds an id. The tensor keeps it, but not the reverse."""
 
@@ -105,12 +114,7 @@ class Tracked:
 
     @property
     def is_mutable(self) -> bool:
-        return self.saves or any(
-            item.is_mutable and item.resource == self.type
-            for plugin in loaded_plugins()
-            for schema in plugin.schemas
-            for item in schema.inputs
-        )
+        return self.saves or is_taken_as_mut(self.type)
 
     def is_same(self, other: "Tracked") -> bool:
         """Whether both ids are live, and are those of one resource."""
