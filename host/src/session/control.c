@@ -10,32 +10,46 @@
 #include "session/queue.h"
 #include "session/scan.h"
 
+/* A capture may be on any device if only its shape is read. */
+COLD __attribute__((noinline)) static void enter_with_devices(const struct step *step, int body,
+                                                              struct frame *frame) {
+    const slot_list *captures = &frame->plan->captures;
+    for (int64_t i = 0; i < captures->count; i++)
+        control_place_like(&frame->slots[captures->items[i]],
+                           step_input(step, step->planned->first_captures[body] + i));
+    frame->thread->outer_controls += !step->frame->depth;
+}
+
 oph_error *control_enter(const struct step *step, int body, struct thread_context *thread,
-                         int64_t temporary_count, struct frame **frame) {
+                         int64_t temporary_count, struct frame **inout_frame) {
     const struct plan *plan = step->planned->bodies[body];
-    if (!*frame) TRY(frame_create(plan, thread, temporary_count, step->frame->depth + 1, frame));
-    int64_t first = step->planned->input_count - plan->captures.count;
-    if (!body && step->planned->bodies[1]) first -= step->planned->bodies[1]->captures.count;
-    assert((*frame)->thread == thread && (*frame)->temporary_count == temporary_count);
+    if (UNLIKELY(!*inout_frame))
+        TRY(frame_create(plan, thread, temporary_count, step->frame->depth + 1, inout_frame));
+    struct frame *frame = *inout_frame;
+    assert(frame->thread == thread && frame->temporary_count == temporary_count);
+    if (UNLIKELY(thread->program->devices.count)) enter_with_devices(step, body, frame);
     /* Declared types are checked again when a named size changes: [N] may no longer fit [3]. */
-    (*frame)->changes += (*frame)->sizes_version != thread->sizes_version;
-    (*frame)->sizes_version = thread->sizes_version;
+    frame->changes += frame->sizes_version != thread->sizes_version;
+    frame->sizes_version = thread->sizes_version;
+    const int64_t first = step->planned->first_captures[body];
     for (int64_t i = 0; i < plan->captures.count; i++) {
-        struct slot *inner = &(*frame)->slots[plan->captures.items[i]];
+        struct slot *inner = &frame->slots[plan->captures.items[i]];
         const struct slot *outer = step_input(step, first + i);
-        control_place_like(inner, outer); /* it may be anywhere if only its shape is read */
+        if (UNLIKELY(inner->source != outer->source)) slot_set_source(inner, outer->source);
         TRY(slot_bind(inner, &outer->tensor));
-        slot_set_source(inner, outer->source);
     }
     return NULL;
+}
+
+static bool is_bytewise(const oph_tensor *tensor) {
+    return tensor_is_on_host(tensor) && dtype_is_plain(tensor->dtype);
 }
 
 oph_error *control_keep(struct slot *temporary, const struct slot *result) {
     temporary->is_bytewise = false;
     control_place_like(temporary, result);
     TRY(transfer_copy(temporary, result));
-    temporary->is_bytewise =
-        tensor_is_on_host(&result->tensor) && dtype_is_plain(result->tensor.dtype);
+    temporary->is_bytewise = is_bytewise(&result->tensor);
     return NULL;
 }
 
@@ -109,8 +123,11 @@ static oph_error *run_if(struct step *step) {
     TRY(control_enter(step, !condition, step->frame->thread, 0, branch));
     TRY(run_body(step, *branch));
     for (int64_t i = 0; i < step->call.site->output_count; i++) {
-        TRY(transfer_copy(step_output(step, i), frame_result(*branch, i)));
-        control_set_blank(step_output(step, i), frame_result(*branch, i)->is_blank);
+        struct slot *output = step_output(step, i);
+        const struct slot *result = frame_result(*branch, i);
+        if (UNLIKELY(output->is_blank != result->is_blank))
+            control_set_blank(output, result->is_blank);
+        TRY(transfer_copy(output, result));
     }
     return NULL;
 }
@@ -132,7 +149,7 @@ static oph_error *push_on_device(struct slot *temporary, const struct slot *item
                                                  old.storage->data, kept)
                                 : NULL;
         oph_error *later = old.storage ? queue_outlast(thread, &old.storage->owner) : NULL;
-        buffer_free(&old, thread->workspace.budget);
+        buffer_free(&old, slot_budget(temporary));
         if (error) oph_error_release(later);
         TRY(error ? error : later);
     }
@@ -144,7 +161,6 @@ static oph_error *push_on_device(struct slot *temporary, const struct slot *item
  * temporary, which has the shape of one item. */
 static oph_error *push_item(struct slot *temporary, const struct slot *item, int64_t iteration) {
     const oph_tensor *tensor = &item->tensor;
-    struct budget *budget = temporary->frame->thread->workspace.budget;
     bool starts = iteration == 0;
     if (!starts && (temporary->is_blank ||
                     !slot_has_shape(temporary, tensor->dtype, tensor->rank, tensor->shape))) {
@@ -154,21 +170,24 @@ static oph_error *push_item(struct slot *temporary, const struct slot *item, int
     if (starts) {
         TRY(stack_check_item(item->planned->variable->name, tensor->dtype, tensor->rank));
         TRY(slot_set_shape(temporary, tensor->dtype, tensor->rank, tensor->shape));
-        scratch_reset(&temporary->strings, budget);
+        scratch_reset(&temporary->strings, slot_budget(temporary));
         temporary->is_blank = item->is_blank;
+        temporary->is_bytewise = is_bytewise(tensor);
     }
     if (!temporary->bytes) return NULL;
     struct buffer *buffer = &temporary->shared->buffer;
     size_t used = (size_t)iteration * temporary->bytes;
-    if (UNLIKELY(!tensor_is_on_host(tensor)))
+    const bool is_special = !temporary->is_bytewise;
+    if (UNLIKELY(is_special) && !tensor_is_on_host(tensor))
         return push_on_device(temporary, item, used, starts ? 0 : used);
     if (buffer->capacity < used + temporary->bytes)
-        TRY(buffer_replace(buffer, budget, 2 * used + temporary->bytes, starts ? 0 : used));
+        TRY(buffer_replace(buffer, slot_budget(temporary), 2 * used + temporary->bytes,
+                           starts ? 0 : used));
     if (starts) memset(buffer->storage->data, 0, used);
     char *at = buffer->storage->data + used;
     if (item->is_blank) memset(at, 0, temporary->bytes);
     copy_bytes(at, tensor->data, item->bytes);
-    return tensor->dtype == OPH_STRING
+    return UNLIKELY(is_special)
                ? slot_keep_strings(temporary, (oph_string *)at, item->bytes / sizeof(oph_string))
                : NULL;
 }
@@ -265,7 +284,6 @@ oph_code control_run(oph_call *base) {
     struct step *step = step_of(base);
     oph_error *error = UNLIKELY(!step->control) ? control_create(step) : NULL;
     if (error) return call_fail(&step->call, error);
-    step->frame->thread->outer_controls += !step->frame->depth;
     enum operation_kind kind = step->planned->operation->kind;
     return call_fail(&step->call, kind == OPERATION_IF     ? run_if(step)
                                   : kind == OPERATION_LOOP ? run_loop(step)

@@ -28,7 +28,7 @@ static inline int64_t carried_temporary_count(const struct operation *operation)
 
 /* Creates the frame of a body unless it exists, and binds the values that it captures. */
 MUST_USE oph_error *control_enter(const struct step *step, int body, struct thread_context *thread,
-                                  int64_t temporary_count, struct frame **frame);
+                                  int64_t temporary_count, struct frame **inout_frame);
 
 static inline void control_place_like(struct slot *slot, const struct slot *other) {
     slot->tensor.device_type = other->tensor.device_type;

@@ -34,6 +34,10 @@ void frame_free(struct frame *frame);
 /* Frees the buffers and the frames of bodies. The next run makes what it needs again. */
 void frame_trim(struct frame *frame);
 
+static inline struct budget *slot_budget(const struct slot *slot) {
+    return slot->frame->thread->workspace.budget;
+}
+
 static inline struct device *slot_device(const struct slot *slot) {
     return tensor_is_on_host(&slot->tensor) ? NULL
                                             : thread_device_of(slot->frame->thread, &slot->tensor);

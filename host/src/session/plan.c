@@ -153,7 +153,7 @@ static oph_error *add_copy(const struct planner *planner, int32_t from, struct d
     TRY(add_slot(planner, variable, device));
     plan->slots.items[*out_slot].producer = (int32_t)plan->steps.count;
     NEED(LIST_APPEND(planner->arena, &plan->steps,
-                     (struct planned_step){operation, slots, slots + 1, 1, {0}}));
+                     (struct planned_step){operation, slots, slots + 1, .input_count = 1}));
     return NULL;
 }
 
@@ -239,6 +239,7 @@ static oph_error *find_inputs(const struct planner *planner, struct planned_step
         for (int64_t j = 0; j < body->items.count; j++)
             TRY(find_import(planner, operation, body, body->items.items[j],
                             &step->inputs[count++]));
+        step->first_captures[i] = (int32_t)count;
         for (int64_t j = 0; j < body->captures.count; j++)
             TRY(find_import(planner, operation, body, body->captures.items[j],
                             &step->inputs[count++]));

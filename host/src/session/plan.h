@@ -31,6 +31,7 @@ struct planned_step {
     int32_t *outputs;
     int64_t input_count;
     const struct plan *bodies[2];
+    int32_t first_captures[2]; /* where each body's start among the inputs */
 };
 
 /* The block's inputs have the first slots, in their order, and its captures the next. */

@@ -8,10 +8,6 @@
 #include "session/queue.h"
 #include "session/reshape.h"
 
-static struct budget *budget_of(const struct slot *slot) {
-    return slot->frame->thread->workspace.budget;
-}
-
 static void invalidate_consumers(const struct slot *slot) {
     for (int64_t i = 0; slot->planned && i < slot->planned->consumers.count; i++)
         slot->frame->steps[slot->planned->consumers.items[i]].run = reshape_run;
@@ -71,7 +67,7 @@ static oph_error *renew_shared_buffer(const struct slot *slot, size_t capacity) 
     struct device *device = slot_device(slot);
     oph_error *error =
         device ? queue_renew_buffer(slot->frame->thread, device, &shared->buffer, capacity)
-               : buffer_replace(&shared->buffer, budget_of(slot), capacity, 0);
+               : buffer_replace(&shared->buffer, slot_budget(slot), capacity, 0);
     for (struct slot *user = shared->users; user; user = user->next_user) {
         if (user->derivations) continue; /* it points at a derived weight instead */
         user->tensor.data = error ? NULL : shared->buffer.storage->data;
@@ -121,7 +117,7 @@ oph_error *slot_assign_buffer(struct slot *slot) {
         TRY(renew_shared_buffer(slot, slot->bytes));
     if (dtype == OPH_HANDLE) *(oph_resource **)slot->tensor.data = NULL;
     if (dtype != OPH_STRING) return NULL;
-    scratch_reset(&slot->strings, budget_of(slot));
+    scratch_reset(&slot->strings, slot_budget(slot));
     for (size_t i = 0; i < slot->bytes / sizeof(oph_string); i++)
         oph_strings(&slot->tensor)[i] = (oph_string){"", 0};
     return NULL;
@@ -139,7 +135,7 @@ void slot_unshare(struct slot *slot) {
         return;
     assert(slot->shared->users == slot && !slot->next_user); /* a result has a buffer to itself */
     /* The producer allocates anew, once it knows the size of this run's result. */
-    buffer_free(&slot->shared->buffer, budget_of(slot));
+    buffer_free(&slot->shared->buffer, slot_budget(slot));
     slot_invalidate(slot);
 }
 
@@ -152,7 +148,7 @@ oph_error *slot_keep_strings(struct slot *slot, oph_string *strings, size_t coun
                                "a string has length %" PRId64 "%s", strings[i].length,
                                strings[i].data ? "" : " and no data");
     void *memory = NULL;
-    TRY(scratch_allocate(&slot->strings, budget_of(slot), total, &memory));
+    TRY(scratch_allocate(&slot->strings, slot_budget(slot), total, &memory));
     char *at = memory;
     for (size_t i = 0; i < count; i++) {
         copy_bytes(at, strings[i].data, (size_t)strings[i].length);

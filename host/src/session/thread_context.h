@@ -22,7 +22,7 @@ struct thread_context {
     struct queue *queues;
     struct flight *flight;   /* in a run that is left on the embedder's stream */
     oph_error *device_error; /* from a wait that could not fail the run at once */
-    uint64_t outer_controls; /* counts the starts of control steps that lie in no body */
+    uint64_t outer_controls; /* counts the starts of outermost control steps, with devices */
     uint64_t device_steps;   /* counts the steps of loops on devices */
     bool is_device_short;    /* a device's kernel has just found no memory by its own means */
 

@@ -62,10 +62,8 @@ oph_error *transfer_bytes(struct thread_context *thread, struct device *to, void
     return copy(thread, to, &written, from, &read);
 }
 
-oph_error *transfer_copy(struct slot *slot, const struct slot *source) {
+oph_error *transfer_copy_with_device(struct slot *slot, const struct slot *source) {
     const oph_tensor *tensor = &source->tensor;
-    if (tensor_is_on_host(&slot->tensor) && tensor_is_on_host(tensor))
-        return slot_copy(slot, source);
     struct thread_context *thread = slot->frame->thread;
     TRY(slot_resize(slot, tensor->dtype, tensor->rank, tensor->shape));
     return copy(thread, slot_device(slot), &slot->tensor, slot_device(source), tensor);

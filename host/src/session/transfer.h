@@ -4,11 +4,17 @@
 
 #include "session/step.h"
 
-/* Both copy from anywhere to anywhere, and wait only for what comes to host memory. The second is
- * slot_copy otherwise. */
+/* Copies from anywhere to anywhere, and waits only for what comes to host memory. */
 MUST_USE oph_error *transfer_bytes(struct thread_context *thread, struct device *to, void *target,
                                    struct device *from, const void *source, size_t bytes);
-MUST_USE oph_error *transfer_copy(struct slot *slot, const struct slot *source);
+
+/* Likewise, as slot_copy. A temporary is on the device that its tensor names. */
+MUST_USE oph_error *transfer_copy_with_device(struct slot *slot, const struct slot *source);
+MUST_USE static inline oph_error *transfer_copy(struct slot *slot, const struct slot *source) {
+    return UNLIKELY((slot->tensor.device_type | source->tensor.device_type) > OPH_DEVICE_CPU)
+               ? transfer_copy_with_device(slot, source)
+               : slot_copy(slot, source);
+}
 
 /* Brings the step's input to the device of its output. */
 oph_code transfer_run(oph_call *base);
