@@ -164,3 +164,15 @@ def test_each_allocation_on_the_device_may_fail(mock_plugin, name):
                 counted.limit_allocations(-1)
     counted.unload()
     assert 3 < failures < 200
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"), [([1.5, 2.5], "float32"), ([1, 2], "int64"), (["a", "b"], "string")]
+)
+def test_where_goes_to_a_device_only_for_the_type_that_it_has_a_kernel_for(counted, values, dtype):
+    x = ophost.constant(values, dtype)
+    y = ophost.load_op_library("std").where(ophost.input("c", "bool", [2]), x, x[0])
+    with ophost.Session({"y": y}, device="mock:0") as session:
+        traffic = traffic_of(counted, lambda: session.run({"c": [False, True]}))
+        assert len(set(session.run({"c": [False, True]})["y"])) == 2
+    assert traffic.downloads == (dtype == "float32")

@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 from ophost.layers import LSTM, Linear, Recurrence, Sequential, Trainer
 
+from .networks import NETWORKS, assert_trains_alike, build
+
 pytestmark = pytest.mark.usefixtures("needs_gpu")
 
 
@@ -43,6 +45,22 @@ def test_a_network_around_a_cpu_op_equals_the_cpu_in_outputs_and_gradients(halve
     placed = trainer.gradients(x, x)[1]
     for ours, on_cpu in zip(placed.values(), gradients.values(), strict=True):
         assert_allclose(ours, on_cpu, 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_training_around_a_cuda_op_gives_the_cpus_weights(cube_so, name):
+    library = ophost.load_op_library(cube_so)
+    assert_trains_alike(*build(name, library, ["cuda:0"] * 3), *build(name, library))
+
+
+def test_training_on_two_gpus_gives_the_cpus_weights(cube_so):
+    try:
+        Linear(2, 2).to_gpu(1)
+    except ophost.Error:
+        pytest.skip("needs a second GPU")
+    library, name = ophost.load_op_library(cube_so), "Linear, LSTM, Linear"
+    placed = build(name, library, ["cuda:0", "cuda:1", "cuda:1"])
+    assert_trains_alike(*placed, *build(name, library))
 
 
 def test_an_lstm_that_is_moved_in_mid_sequence_carries_on():

@@ -10,12 +10,9 @@ import pytest
 from numpy.testing import assert_allclose
 from ophost.layers import (
     LSTM,
-    Bidirectional,
     Dense,
     Embedding,
     Fold,
-    Linear,
-    Recurrence,
     Sequential,
     Trainer,
     cross_entropy,
@@ -23,57 +20,18 @@ from ophost.layers import (
     squared_error,
 )
 
+from .networks import (
+    NETWORKS,
+    WIDTH,
+    assert_same_weights,
+    assert_trains_alike,
+    batch_of,
+    build,
+    uneven,
+)
 from .traffic import so_far, traffic_of, warm_traffic_of
 
-BATCH, WIDTH = 3, 4
-
-
-def batch_of(steps, seed=0):
-    random = np.random.default_rng([steps, seed])
-    return [random.uniform(-1, 1, (BATCH, steps, WIDTH)).astype("float32") for _ in "xy"]
-
-
-def uneven(batch):
-    lengths = (batch[0].shape[1] - 1, 0, batch[0].shape[1])
-    return [[row[:n] for row, n in zip(each, lengths, strict=True)] for each in batch]
-
-
-def simple_cell():
-    mix, std = Dense(WIDTH), ophost.load_op_library("std")
-    return lambda h, x: std.tanh(mix(h) + x)
-
-
-# Each makes a list of layers, from an op.
-NETWORKS = {
-    "f >> LSTM": lambda f: [Dense(WIDTH), Recurrence(f >> LSTM(WIDTH))],
-    "Linear, LSTM, Linear": lambda f: [Linear(5), Recurrence(LSTM(6)), Linear(WIDTH)],
-    "LSTM >> f": lambda f: [Recurrence(LSTM(WIDTH) >> f)],
-    "backwards": lambda f: [Recurrence(f >> LSTM(WIDTH) >> f, go_backwards=True)],
-    "function": lambda f: [Dense(WIDTH), Recurrence(simple_cell())],
-    "both ways": lambda f: [Bidirectional(f >> LSTM(2)), Dense(WIDTH)],
-}
 TWO_DEVICES = ("mock:0", "mock:1", "mock:1")
-
-
-def build(name, counted, devices=()):
-    set_seed(0)
-    layers = NETWORKS[name](counted.cube(ophost.placeholder()))
-    for layer, device in zip(layers, devices, strict=False):
-        layer.to_device(device)
-    model = Sequential(layers)
-    return model, Trainer(model, squared_error, learning_rate=0.5)
-
-
-def assert_same_weights(model, other):
-    for ours, theirs in zip(model.parameters(), other.parameters(), strict=True):
-        assert_allclose(ours.value, theirs.value, 1e-4, 1e-6)
-
-
-def assert_trains_alike(model, trainer, on_cpu, cpu_trainer):
-    for turn, batch in enumerate([batch_of(3), batch_of(1), uneven(batch_of(4)), batch_of(2)]):
-        trainer.learning_rate = cpu_trainer.learning_rate = 0.5 / (1 + turn // 2)
-        assert trainer.step(*batch) == pytest.approx(cpu_trainer.step(*batch), 1e-4)
-    assert_same_weights(model, on_cpu)
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -148,14 +106,17 @@ def test_a_parameter_comes_down_once_for_each_value_that_is_read(counted):
 def test_files_copies_and_other_sessions_have_the_current_weights(counted, tmp_path):
     model, trainer, on_cpu, cpu_trainer = trained(counted)
     x, weight = batch_of(2)[0], model[0].weight
-    product = {"y": ophost.input("x", "float32", [None, None, WIDTH]) @ weight, "w": weight}
+    given = ophost.input("x", "float32", [None, None, WIDTH])
+    with ophost.on_device("cpu"):
+        from_packed = given @ weight
+    product = {"y": given @ weight, "z": from_packed, "w": weight}
     others = [ophost.Session(product, device=name) for name in ("cpu", "mock:0", "mock:2")]
     for seed in (1, 2):
         trainer.step(*batch_of(2, seed)), cpu_trainer.step(*batch_of(2, seed))
         for session in others:
-            y, w = session.run({"x": x}).values()
+            y, z, w = session.run({"x": x}).values()
             assert_allclose(w, on_cpu[0].weight.value, 1e-4, 1e-6)
-            assert_allclose(y, x @ w, 1e-4, 1e-6)
+            assert_allclose([y, z], [x @ w] * 2, 1e-4, 1e-6)
     model.save(tmp_path / "m.onnx", x)
     assert_allclose(ophost.Session(tmp_path / "m.onnx").run({"x": x})["y"], on_cpu(x), 1e-4, 1e-6)
     assert_same_weights(copy.deepcopy(model), on_cpu)

@@ -1,5 +1,5 @@
-"""The CUDA plugin: the LSTM network against PyTorch with cuDNN, and transitions against our CPU
-kernel. Each side takes and gives arrays in host memory, so its copies and its wait are counted."""
+"""The CUDA plugin: the LSTM network and a training step against PyTorch with cuDNN, and transitions
+against our CPU kernel. Each side takes and gives arrays in host memory, so its copies count."""
 
 import json
 import subprocess
@@ -11,6 +11,8 @@ from typing import Any
 import networks
 import numpy as np
 from harness import Row, Side, Skipped, Workspace, close, require_module, timed
+
+from . import training
 
 DEVICE = "cuda:0"
 STATES, ARCS_PER_STATE, LABELS = 100_000, 10, 50
@@ -28,11 +30,17 @@ def require_gpu() -> Any:
     return require_module("ophost")
 
 
-def open_in_torch(path: Path) -> Any:
-    torch, onnx = require_module("torch"), require_module("onnx")
+def require_cudnn() -> Any:
+    """Returns PyTorch."""
+    torch = require_module("torch")
     if not torch.cuda.is_available() or not torch.backends.cudnn.is_available():
         raise Skipped("this PyTorch has no CUDA or no cuDNN; install a build that has both")
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    return torch
+
+
+def open_in_torch(path: Path) -> Any:
+    torch, onnx = require_cudnn(), require_module("onnx")
     weights = {
         tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor), device=DEVICE)
         for tensor in onnx.load(path).graph.initializer
@@ -65,6 +73,12 @@ def network(steps: int, batch: int) -> tuple[Side, Side]:
     return timed(lambda: ours(feeds)), timed(lambda: peer(feeds))
 
 
+def training_step(is_ragged: bool) -> tuple[Side, Side]:
+    require_gpu()
+    require_cudnn()
+    return training.step("ONNX", is_ragged, DEVICE)
+
+
 def transitions(workspace: Workspace, batch: int) -> tuple[Side, Side]:
     ophost, random = require_gpu(), np.random.default_rng(0)
     sources = np.repeat(np.arange(STATES), ARCS_PER_STATE)
@@ -87,6 +101,9 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     for steps, batch in ((32, 1), (32, 32), (1, 32)):
         name = f"LSTM network on a GPU, {steps} step{'s' * (steps > 1)}, batch {batch}"
         yield Row(name, "PyTorch with cuDNN", 1, partial(network, steps, batch), close(1e-3))
+    for steps, is_ragged in (("", False), (f"{training.STEPS // 2} to ", True)):
+        name = f"Training step on a GPU, batch {training.BATCH}, {steps}{training.STEPS} steps"
+        yield Row(name, "PyTorch with cuDNN", None, partial(training_step, is_ragged), close(1e-4))
     for batch in (1024, 1 << 20):
         sides = partial(transitions, workspace, batch)
         yield Row(f"Transition on a GPU, batch {batch:,}", "ophost on one CPU thread", None, sides)

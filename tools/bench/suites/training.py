@@ -11,17 +11,21 @@ from harness import Row, Side, Workspace, added_bytes, close, require_module, ti
 BATCH, STEPS, WIDTH, RATE = 32, 50, 100, 0.1
 
 
-def our_trainer(language: str) -> tuple[Any, list[Any]]:
+def our_trainer(language: str, device: str | None = None) -> tuple[Any, list[Any]]:
     ophost = require_module("ophost")
     layers, host = ophost.layers, ophost.Host(threads=1)
     if language == "C":
         halve = host.load_op_library(ophost.compile(HALVE).path).halve
+    elif language == "ONNX":
+        halve = partial(host.load_op_library("std").mul, np.float32(0.5))
     else:
         signature = "Halve(x: float32[*S]) -> (y: float32[*S])"
         halve = ophost.op(signature, backward=lambda y_grad: y_grad / 2, host=host)(lambda x: x / 2)
     f = halve(ophost.placeholder())
     dense, cell = (kind(WIDTH, WIDTH, seed=0, host=host) for kind in (layers.Dense, layers.LSTM))
     model = layers.Sequential([dense, f, layers.Recurrence(f >> cell)])
+    if device:
+        model.to_device(device)
     return layers.Trainer(model, layers.squared_error, learning_rate=RATE), model.parameters()
 
 
@@ -30,10 +34,11 @@ def make_batch(steps: int) -> list[Any]:
     return [random.standard_normal((BATCH, steps, WIDTH), np.float32) for _ in ("x", "target")]
 
 
-def step(language: str, is_ragged: bool) -> tuple[Side, Side]:
+def step(language: str, is_ragged: bool, device: str | None = None) -> tuple[Side, Side]:
+    """On a device, each side uploads the batch and downloads the loss in each step."""
     torch = require_module("torch")
     torch.set_num_threads(1)
-    trainer, parameters = our_trainer(language)
+    trainer, parameters = our_trainer(language, device)
     dense, lstm = torch.nn.Linear(WIDTH, WIDTH), torch.nn.LSTM(WIDTH, WIDTH, batch_first=True)
     peers = [*dense.parameters(), *lstm.parameters()]
     weight, bias, w, r, b = map(np.asarray, parameters)
@@ -41,16 +46,18 @@ def step(language: str, is_ragged: bool) -> tuple[Side, Side]:
     values = [weight.T, bias, w[0, gates], r[0, gates], b[0, gates], b[0, 4 * WIDTH + gates]]
     for parameter, value in zip(peers, values, strict=True):
         parameter.data = torch.tensor(value).contiguous()
+    dense.to(device), lstm.to(device)
     optimizer = torch.optim.SGD(peers, RATE)
 
     batch = make_batch(STEPS)
-    x, target = map(torch.from_numpy, batch)
+    on_host = [*map(torch.from_numpy, batch)]
     lengths = np.linspace(STEPS, STEPS // 2, BATCH).astype(int)
     if is_ragged:
         batch = [[row[:n] for row, n in zip(each, lengths, strict=True)] for each in batch]
     pack = partial(torch.nn.utils.rnn.pack_padded_sequence, lengths=lengths, batch_first=True)
 
     def peer_step() -> float:
+        x, target = (each.to(device) for each in on_host) if device else on_host
         optimizer.zero_grad()
         if is_ragged:
             packed = pack(x)
