@@ -80,8 +80,16 @@ def test_autocast_casts_no_more_than_it_must(torch, held, ops, short_floats_so, 
         held.times(narrow, narrow)
 
 
-def test_each_gpu_call_passes_autocast_too(torch, held):
-    assert held.times.default.has_kernel_for_dispatch_key(torch._C.DispatchKey.AutocastCUDA)
+def test_autocast_on_a_gpu_is_traced(torch, held):
+    """The context manager would turn itself off where there is no GPU."""
+    with torch._subclasses.FakeTensorMode():
+        narrow = torch.empty(2, dtype=torch.bfloat16, device="cuda:0")
+        torch.set_autocast_enabled("cuda", True)
+        try:
+            y = held.times(narrow, narrow)
+        finally:
+            torch.set_autocast_enabled("cuda", False)
+    assert (y.dtype, y.device) == (torch.float32, narrow.device)
 
 
 # ---- vmap ----

@@ -97,7 +97,8 @@ class _Rule:
         plain = {item.name for item in self._operator.plain_attributes}
         attributes = {name: value for name, value in call.attributes.items() if name in plain}
         try:
-            node_graph(schema, types, attributes, call.wanted).list_steps(device)
+            steps = node_graph(schema, types, attributes, call.wanted).list_steps(device)
         except Error:
             return False
-        return True
+        # A session would fall back on the CPU, as a bridge does not. Only a copy has a source.
+        return all(source or place.startswith(device) for _, _, place, source, _ in steps)
