@@ -131,6 +131,8 @@ typedef struct xla_frame {
     xla_attributes attrs;
 } xla_frame;
 
+typedef xla_error *xla_handler(xla_frame *frame);
+
 /* ---- XLA's functions ---- */
 
 typedef struct xla_error_arguments {

@@ -1,8 +1,10 @@
 /* Answers XLA: what a handler is, what a call is, and its runs. */
 #include "handler.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
+#include "../common/trampolines.h"
 #include "call.h"
 
 /* The CUDA plugin of JAX has its own copy of XLA, which numbers types by itself. */
@@ -64,7 +66,8 @@ static bridge_error *read_call(const xla_attributes *attributes, struct call **o
     return call_create(node, *(const int64_t *)flags->data, out_call);
 }
 
-static xla_error *instantiate(struct platform *platform, const xla_frame *frame) {
+static xla_error *instantiate(struct platform *platform, const xla_frame *frame,
+                              struct call *_Atomic *dedicated) {
     struct call *call = NULL;
     bridge_error *failure = read_call(&frame->attrs, &call);
     if (failure) return report(frame->api, failure);
@@ -72,7 +75,12 @@ static xla_error *instantiate(struct platform *platform, const xla_frame *frame)
                                      &platform->call_type, call};
     xla_error *error = frame->api->State_Set(&arguments);
     if (error) call_release(call);
+    if (!error && dedicated) *dedicated = call;
     return error;
+}
+
+static bool asks_for_metadata(const xla_frame *frame) {
+    return frame->extension_start && frame->extension_start->type == XLA_METADATA;
 }
 
 /* XLA asks this when a handler is registered, and refuses a version above its own. */
@@ -98,9 +106,8 @@ static xla_error *find_stream(const xla_frame *frame, bridge_stream *out_stream)
 
 static inline xla_error *handle(struct platform *platform, const xla_frame *frame,
                                 uint32_t traits) {
-    if (frame->extension_start && frame->extension_start->type == XLA_METADATA)
-        return describe(platform, frame, traits);
-    if (frame->stage == XLA_INSTANTIATE) return instantiate(platform, frame);
+    if (asks_for_metadata(frame)) return describe(platform, frame, traits);
+    if (frame->stage == XLA_INSTANTIATE) return instantiate(platform, frame, NULL);
     xla_state_arguments state = {sizeof state,         NULL, frame->ctx, XLA_INSTANTIATE,
                                  &platform->call_type, NULL};
     bridge_stream stream;
@@ -121,4 +128,29 @@ xla_error *oph_jax_on_cuda(xla_frame *frame) {
 
 xla_error *oph_jax_on_cuda_capturable(xla_frame *frame) {
     return handle(&cuda, frame, XLA_CAPTURABLE);
+}
+
+/* ---- Dedicated handlers ---- */
+
+/* All the programs that use a handler share one call, which lives while any of them does. */
+static struct call *_Atomic dedicated_calls[TRAMPOLINE_COUNT];
+
+__attribute__((noinline)) static xla_error *handle_dedicated(const xla_frame *frame, int number) {
+    if (asks_for_metadata(frame)) return describe(&cpu, frame, 0);
+    if (frame->stage == XLA_INSTANTIATE) return instantiate(&cpu, frame, &dedicated_calls[number]);
+    bridge_error *failure = call_run(dedicated_calls[number], frame, NULL);
+    return failure ? report(frame->api, failure) : NULL;
+}
+
+#define DEFINE(number)                                                                             \
+    static xla_error *handler_##number(xla_frame *frame) {                                         \
+        return handle_dedicated(frame, number);                                                    \
+    }
+#define LIST(number) handler_##number,
+
+EACH_TRAMPOLINE(DEFINE)
+
+xla_handler *oph_jax_dedicated_handler(int64_t number) {
+    static xla_handler *const handlers[] = {EACH_TRAMPOLINE(LIST)};
+    return number < TRAMPOLINE_COUNT ? handlers[number] : NULL;
 }

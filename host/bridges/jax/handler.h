@@ -15,4 +15,8 @@ OPH_EXPORT xla_error *oph_jax_on_cpu(xla_frame *frame);
 OPH_EXPORT xla_error *oph_jax_on_cuda(xla_frame *frame);
 OPH_EXPORT xla_error *oph_jax_on_cuda_capturable(xla_frame *frame);
 
+/* A handler for the CPU that serves one description, with no flags and no resource as an output.
+ * It need not ask XLA for the call, which costs half as much as all else. NULL past the last. */
+OPH_EXPORT xla_handler *oph_jax_dedicated_handler(int64_t number);
+
 #endif

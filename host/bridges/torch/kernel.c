@@ -1,11 +1,12 @@
 /* The kernels that PyTorch's dispatcher calls, and what ophost.torch calls to register them. */
 #include <stdio.h>
 
+#include "../common/trampolines.h"
 #include "cache.h"
 #include "eager.h"
 #include "stack.h"
 
-enum { MAX_OPS = 1024 };
+enum { MAX_OPS = TRAMPOLINE_COUNT };
 
 /* Each is filled before PyTorch learns of its kernel, and stays for good. */
 static struct registered {
@@ -99,19 +100,7 @@ __attribute__((noinline)) static void dispatch(int index, StableIValue *stack) {
 
 /* ---- Trampolines ---- */
 
-/* A kernel gets no user data, so each op needs a function of its own. They are numbered in octal.
- */
-/* clang-format off */
-#define TIMES_8(X, n) X(n##0) X(n##1) X(n##2) X(n##3) X(n##4) X(n##5) X(n##6) X(n##7)
-#define TIMES_64(X, n) \
-    TIMES_8(X, n##0) TIMES_8(X, n##1) TIMES_8(X, n##2) TIMES_8(X, n##3) \
-    TIMES_8(X, n##4) TIMES_8(X, n##5) TIMES_8(X, n##6) TIMES_8(X, n##7)
-#define TIMES_512(X, n) \
-    TIMES_64(X, n##0) TIMES_64(X, n##1) TIMES_64(X, n##2) TIMES_64(X, n##3) \
-    TIMES_64(X, n##4) TIMES_64(X, n##5) TIMES_64(X, n##6) TIMES_64(X, n##7)
-#define EACH_OP(X) TIMES_512(X, 00) TIMES_512(X, 01)
-/* clang-format on */
-
+/* A kernel gets no user data, so each op needs a function of its own. */
 #define DEFINE(number)                                                                             \
     static void kernel_##number(StableIValue *stack, uint64_t arguments, uint64_t results) {       \
         (void)arguments, (void)results;                                                            \
@@ -119,8 +108,8 @@ __attribute__((noinline)) static void dispatch(int index, StableIValue *stack) {
     }
 #define LIST(number) kernel_##number,
 
-EACH_OP(DEFINE)
-static void (*const kernels[MAX_OPS])(StableIValue *, uint64_t, uint64_t) = {EACH_OP(LIST)};
+EACH_TRAMPOLINE(DEFINE)
+static void (*const kernels[MAX_OPS])(StableIValue *, uint64_t, uint64_t) = {EACH_TRAMPOLINE(LIST)};
 
 /* ---- Registering ---- */
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ._bridges import common as _bridges
-from ._bridges import jax_gradient, jax_handles, jax_vmap
+from ._bridges import jax_gradient, jax_handles, jax_lowering, jax_vmap
 from ._bridges.common import Plugin
 from ._bridges.gradients import find_gradient
 from ._bridges.jax_arguments import bind
@@ -31,6 +31,7 @@ __all__ = [
 ]
 
 jax_gradient.register_rules()
+jax_lowering.register_rules()
 jax_vmap.register_rules()
 
 _loading = Locked()

@@ -327,6 +327,14 @@ def test_vmap_calls_the_op_for_each_item(ops, x64, mode):
     assert mode(jax.vmap(ops.square))(jnp.ones((0, 2))).shape == (0, 2)
 
 
+def test_an_eager_vmap_compiles_once(example, caplog):
+    for is_first in (True, False):
+        caplog.clear()
+        with jax.log_compiles():
+            jax.vmap(example.halve)(np.ones((5, 7), np.float32))
+        assert ("Compiling" in caplog.text) == is_first
+
+
 # ---- Effects and state ----
 
 
@@ -527,7 +535,16 @@ def test_an_op_sees_one_shard_in_shard_map(ops, x64):
     assert lists(jax.jit(jax.grad(total(sums), (0, 1)))(*arguments)) == ([0, 2, 4, 6], [2, 2])
 
 
-# ---- Export ----
+# ---- Programs ----
+
+
+def test_more_nodes_than_dedicated_handlers_and_again_after_their_programs_went(ops, x64):
+    for count in (1100, 3):
+        lowered = jax.jit(lambda x, n=count: [ops.bend(x, factor=i) for i in range(n)]).lower(2.0)
+        assert ("@ophost(" in lowered.as_text()) == (count > 1024)
+        assert np.array(lowered.compile()(2.0)).tolist() == [4 * i for i in range(count)]
+        del lowered
+        gc.collect()
 
 
 def test_symbolic_sizes(example, ops):

@@ -34,12 +34,18 @@ TARGET, CAPTURABLE_TARGET = "ophost", "ophost_capturable"
 Allocate = CFUNCTYPE(c_void_p, c_void_p, c_int64, c_void_p)
 
 
+def register_handler(target: str, platform: str, handler: Any) -> None:
+    stages = dict.fromkeys(("instantiate", "execute"), jax.ffi.pycapsule(handler))
+    jax.ffi.register_ffi_target(target, stages, platform)
+
+
 @functools.cache
 def bridge() -> CDLL:
     prototypes: dict[str, tuple[Any, ...]] = {
         "oph_jax_add_plugin": (ERROR, c_void_p),
         "oph_jax_run": (ERROR, c_char_p, c_size_t, c_void_p, Allocate),
         "oph_jax_take_abandoned_id": (c_int64,),
+        "oph_jax_dedicated_handler": (c_void_p, c_int64),
     }
     library = open_library("jax", prototypes)
     for target, platform, handler in (
@@ -47,8 +53,7 @@ def bridge() -> CDLL:
         (TARGET, "CUDA", library.oph_jax_on_cuda),
         (CAPTURABLE_TARGET, "CUDA", library.oph_jax_on_cuda_capturable),
     ):
-        stages = dict.fromkeys(("instantiate", "execute"), jax.ffi.pycapsule(handler))
-        jax.ffi.register_ffi_target(target, stages, platform)
+        register_handler(target, platform, handler)
         # jax.export takes only custom calls that later releases will understand, as these are.
         _private("export._export")._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(target)
     return library

@@ -1,20 +1,16 @@
-"""The one primitive of all ops: its types, its eager run and its custom call."""
+"""The one primitive of all ops: its types, and its eager run."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._values.errors import error_for
-from .._values.types import to_dtype
 from . import jax_handles
-from .jax_api import CAPTURABLE_TARGET, TARGET, core, dispatch, jax, mlir
+from .jax_api import core, dispatch, jax
 from .jax_call import Call
 from .jax_direct import run_directly
-from .jax_effects import EFFECTS, ORDERED, finish
-
-_NARROWS, _LOADS_ONCE = 1, 2  # host/bridges/jax/call.h
+from .jax_effects import EFFECTS, finish
 
 primitive = core.Primitive("ophost")
 primitive.multiple_results = True
@@ -95,59 +91,3 @@ def _run(*operands: Any, call: Call) -> Sequence[Any]:
 
 def _is_on_cpu(array: Any) -> bool:
     return not isinstance(array, jax.Array) or all(d.platform == "cpu" for d in array.devices())
-
-
-# ---- The custom call ----
-
-
-def _lower(on_gpu: bool, context: Any, *operands: Any, call: Call, is_eager: bool = False) -> Any:
-    def retyped(types: Sequence[Any], values: Sequence[Any]) -> list[Any]:
-        return [
-            type if argument.resource else type.update(dtype=to_dtype(value.element))
-            for type, (argument, value) in zip(types, values, strict=True)
-        ]
-
-    def convert(values: Sequence[Any], old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
-        triples = zip(values, old, new, strict=True)
-        return [
-            x if a.dtype == b.dtype else mlir.convert_hlo(context, x, a, b) for x, a, b in triples
-        ]
-
-    taken, given = (
-        retyped(context.avals_in, call.operands),
-        retyped(context.avals_out, call.results),
-    )
-    narrows = any(a.dtype != b.dtype for a, b in zip(given, context.avals_out, strict=True))
-    if narrows and on_gpu:
-        message = f"{call.schema.full_name} gives int64, which JAX would cut to 32 bits on a GPU"
-        raise error_for("unsupported", f"{message}; set jax_enable_x64")
-    flags = _NARROWS * narrows + _LOADS_ONCE * (call.loads_once and not is_eager)
-    tokens = [context.tokens_in.get(ORDERED)] if ORDERED in context.tokens_in.effects() else []
-    token_types = [core.abstract_token] * len(tokens)
-    rule = jax.ffi.ffi_lowering(
-        CAPTURABLE_TARGET if on_gpu and _is_capturable(call) else TARGET,
-        has_side_effect=bool(tokens),
-    )
-    results = rule(
-        context.replace(avals_in=taken + token_types, avals_out=given + token_types),
-        *convert(operands, context.avals_in, taken),
-        *tokens,
-        op=call.schema.full_name,  # for those who read the program
-        node=np.frombuffer(call.describe(), np.int64),
-        flags=np.array([flags], np.int64),
-    )
-    if tokens:
-        context.set_tokens_out(
-            context.tokens_in.update_tokens(mlir.TokenSet({ORDERED: results[-1]}))
-        )
-    return convert(list(results)[: len(given)], given, context.avals_out)
-
-
-def _is_capturable(call: Call) -> bool:
-    """Whether a CUDA graph can replay it. The host reads ids, and integers such as shapes."""
-    has_floats = all("float" in str(x.element) for _, x in call.operands)
-    return has_floats and not (call.is_ordered or call.uses_resources or call.has_constants)
-
-
-mlir.register_lowering(primitive, functools.partial(_lower, False), "cpu")
-mlir.register_lowering(primitive, functools.partial(_lower, True), "cuda")

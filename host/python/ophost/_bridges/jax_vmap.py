@@ -22,7 +22,7 @@ def register_rules() -> None:
     for mapped in (primitive, tangent):
         batching.primitive_batchers[mapped] = partial(_batch, mapped)
     batching.primitive_batchers[_loops] = partial(_batch, primitive)
-    _loops.def_impl(_run)
+    _loops.def_impl(_compiled)
     _loops.def_effectful_abstract_eval(_types)
     mlir.register_lowering(_loops, mlir.lower_fun(_run))
     ad.primitive_jvps[_loops] = _differentiate
@@ -37,7 +37,7 @@ def _batch(
     if mapped is primitive and settings["call"].is_ordered:
         results = _loops.bind(*moved, levels=levels, **settings)
     else:
-        results = _run(*moved, levels=levels, mapped=mapped, **settings)
+        results = _compiled(*moved, levels=levels, mapped=mapped, **settings)
     return results, [0] * len(results)
 
 
@@ -52,6 +52,10 @@ def _run(*operands: Any, levels: Levels, mapped: Any = primitive, **settings: An
     return jax.lax.map(
         step, [x if has else None for x, has in zip(operands, levels[0], strict=True)]
     )
+
+
+# Or an eager vmap would compile its loop anew in each call.
+_compiled = jax.jit(_run, static_argnames=("levels", "mapped", "call", "of"), inline=True)
 
 
 def _types(*operands: Any, **settings: Any) -> tuple[Any, Any]:
