@@ -100,7 +100,6 @@ CONSTANT(OPH_SESSION_OWN_CONTAINERS, 1);
 CONSTANT(OPH_SESSION_KEEP_ON_DEVICE, 2);
 CONSTANT(OPH_SESSION_STRICT_SHAPES, 4);
 CONSTANT(OPH_STATE_SKIP_UNSAVABLE, 1);
-CONSTANT(OPH_STATE_JOIN_SHARED, 2);
 CONSTANT(OPH_SESSION_NO_REWRITES, 8);
 
 SIZE(oph_string, 16);
@@ -317,15 +316,6 @@ FIELD(oph_op_info, 96, output_count, int64_t);
 FIELD(oph_op_info, 104, attributes, const oph_attribute_info *const *);
 FIELD(oph_op_info, 112, attribute_count, int64_t);
 FIELD(oph_op_info, 120, definition, const char *);
-
-CONSTANT(OPH_MATCH_NOTHING, 0);
-CONSTANT(OPH_MATCH_INPUT, 1);
-CONSTANT(OPH_MATCH_OUTPUT, 2);
-CONSTANT(OPH_MATCH_OUTPUT_GRADIENT, 3);
-CONSTANT(OPH_MATCH_INPUT_GRADIENT, 4);
-SIZE(oph_match, 8);
-FIELD(oph_match, 0, kind, int32_t);
-FIELD(oph_match, 4, index, int32_t);
 
 SIZE(oph_library_info, 120);
 FIELD(oph_library_info, 0, size, uint64_t);

@@ -12,6 +12,7 @@
 #include <stdbool.h>
 
 #include <ophost/bridges.h>
+#include <uninstalled/host_private.h>
 
 /* Makes fork wait for a static mutex, which another thread's copy would hold for good in the child.
  * Mutexes are taken in the reverse of the order in which their files were linked and loaded. */

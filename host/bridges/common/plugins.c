@@ -171,9 +171,9 @@ static bridge_error *load(int64_t host_number, const bridge_request *request,
     oph_error *refusal =
         request->worker ? oph_host_load_isolated(host, request->plugin, request->worker, &library)
                         : oph_host_load_plugin(host, request->plugin, &library);
-    if (refusal && !oph_error_rival(refusal)) return oph_bridge_host_error(refusal);
+    if (refusal && !oph_error_clashing_library(refusal)) return oph_bridge_host_error(refusal);
     const struct loaded *known =
-        find_or_add(host_number, refusal ? oph_error_rival(refusal) : library);
+        find_or_add(host_number, refusal ? oph_error_clashing_library(refusal) : library);
     bool is_rival = false;
     bridge_error *error =
         known ? check_is_wanted(request, known, refusal, &is_rival) : oph_bridge_no_memory();

@@ -109,17 +109,9 @@ oph_error *oph_host_load_plugin(oph_host *host, const char *plugin, oph_library 
 oph_error *oph_host_register_plugin(oph_host *host, const char *name, const oph_plugin *plugin,
                                     oph_library **out_library);
 
-/* If the error is that of a plugin that clashes with a loaded one, that library, which is borrowed
- * from the error; otherwise NULL. */
-oph_library *oph_error_rival(const oph_error *error);
-
 /* Takes the library's ops away from new sessions. Its code stays until its last user has gone.
  * Unloading it again, or after a reload replaced it, does nothing. */
 oph_error *oph_host_unload_plugin(oph_host *host, oph_library *library);
-
-/* Gives new sessions the ops of an unloaded library again, with the code and the worker that it
- * has. So a host can take turns between two that clash, such as one file isolated and not. */
-oph_error *oph_host_restore_plugin(oph_host *host, oph_library *library);
 
 /* A library keeps its plugin mapped, but not registered. */
 void oph_library_retain(oph_library *library);
@@ -197,33 +189,6 @@ typedef struct oph_library_info {
 /* It lasts as long as the library. */
 const oph_library_info *oph_library_describe(const oph_library *library);
 
-/* Tells `visit` how many bytes each live generation of a plugin holds through oph_allocate, in this
- * process or in its worker. Those that were unloaded or replaced count while they have a user. The
- * description lasts until `visit` returns. [the calling thread] */
-void oph_host_measure_plugins(oph_host *host,
-                              void (*visit)(void *user_data, const oph_library_info *plugin,
-                                            uint64_t bytes),
-                              void *user_data);
-
-/* What an argument of a gradient op is, to the op that it serves. */
-enum {
-    OPH_MATCH_NOTHING = 0, /* it is optional, and is left out */
-    OPH_MATCH_INPUT = 1,
-    OPH_MATCH_OUTPUT = 2,
-    OPH_MATCH_OUTPUT_GRADIENT = 3,
-    OPH_MATCH_INPUT_GRADIENT = 4
-};
-
-typedef struct oph_match {
-    int32_t kind;
-    int32_t index; /* among the inputs, or the outputs, in the signature of the op */
-} oph_match;
-
-/* Fills `matches` for each input of `gradient` and then each output, which are paired by name
- * with the arguments of `op`. The two may be of different plugins. */
-oph_error *oph_op_match_gradient(const oph_op_info *op, const oph_op_info *gradient,
-                                 oph_match *matches);
-
 /* ---- Isolation ---- */
 
 /* An isolated plugin runs in a worker process, and gives the same results. If it crashes, exits, or
@@ -290,12 +255,6 @@ oph_error *oph_host_find_device(oph_host *host, const char *device, int32_t *out
  * lets go of all that finished work of oph_caller_enqueue needed. */
 void oph_host_trim_devices(oph_host *host);
 
-/* Queues a copy on a stream of the embedder's, between dense numeric tensors of one size, of which
- * one is in host memory. It has finished with that one when it returns, so a copy to the host waits
- * for the stream. A stream that is being captured is refused. */
-oph_error *oph_host_copy_on_stream(oph_host *host, void *stream, const oph_tensor *to,
-                                   const oph_tensor *from);
-
 /* ---- Values ---- */
 
 const char *oph_dtype_name(oph_dtype dtype);     /* "unknown" if it is not one of ours */
@@ -310,10 +269,6 @@ oph_error *oph_value_create(oph_host *host, oph_dtype dtype, int32_t rank, const
  * must have finished or be ordered before the device plugin's streams. */
 oph_error *oph_value_copy(oph_host *host, const oph_tensor *tensor, const char *device,
                           oph_value **out_value);
-
-/* Call this before releasing a value on a device that another library's streams may still be
- * using. Its memory is then not used again until the device's work is done. */
-void oph_value_mark_exported(oph_value *value);
 
 /* The view lasts as long as the value. */
 const oph_tensor *oph_value_tensor(const oph_value *value);
@@ -359,10 +314,6 @@ oph_error *oph_parameter_create(oph_host *host, const oph_tensor *initial,
  * keeps that device's plugin loaded. */
 oph_error *oph_parameter_assign(oph_parameter *parameter, const oph_tensor *tensor);
 
-/* The same with no copy: it retains `value`, to which nobody writes afterwards. So the output of a
- * session with OPH_SESSION_KEEP_ON_DEVICE becomes the next value where it was computed. */
-oph_error *oph_parameter_assign_value(oph_parameter *parameter, oph_value *value);
-
 /* The current value in host memory, which the caller releases and never writes to. One on a device
  * is downloaded once. If that fails, oph_parameter_read gives NULL. */
 oph_error *oph_parameter_fetch(oph_parameter *parameter, oph_value **out_value);
@@ -383,9 +334,6 @@ oph_error *oph_resource_save(const oph_tensor *handle, oph_value **out_state);
 /* Gives the resource a state that one of its type saved, in this process or another. That also
  * mends one that was lost with its worker, if a loading op made it. */
 oph_error *oph_resource_restore(const oph_tensor *handle, const void *data, uint64_t bytes);
-
-/* Whether an op has taken it as `mut`, or it has been restored. */
-int32_t oph_resource_has_changed(const oph_tensor *handle);
 
 typedef struct oph_resource_info {
     uint64_t size;
@@ -480,10 +428,6 @@ oph_error *oph_graph_add_function(oph_graph *graph, const char *domain, const ch
 /* Sets the version of a domain, as ONNX's opset_import does. A domain with no version gets the
  * newest that is loaded, and is saved with it. */
 oph_error *oph_graph_import(oph_graph *graph, const char *domain, int64_t version);
-
-/* Each domain that a model imports, and then those of its functions; NULL past the last. It lasts
- * as long as the graph. */
-const char *oph_graph_imported_domain(const oph_graph *graph, int64_t index);
 
 /* Makes each path attribute of the model that is written as `path` name the absolute `target`
  * instead, as when its files have been moved. Saving still writes `path`. */
@@ -620,10 +564,7 @@ oph_error *oph_session_run(oph_session *session, const char *const *input_names,
 enum {
     /* In saving, pass over what has changed but cannot be saved, instead of failing with
      * OPH_UNSUPPORTED. Restoring leaves those resources as they are. */
-    OPH_STATE_SKIP_UNSAVABLE = 1,
-    /* In restoring, leave a shared resource alone if the state has it unchanged, or as it was last
-     * restored. So copies of a session can be made again and again, and set nothing back. */
-    OPH_STATE_JOIN_SHARED = 2
+    OPH_STATE_SKIP_UNSAVABLE = 1
 };
 
 /* Saves the resources of the session's loading nodes, as a uint8 vector. `inputs` is NULL, or has a

@@ -119,7 +119,7 @@ static PyObject *host_load_plugin(Host *self, PyObject *arguments) {
         WITHOUT_GIL(error = worker == Py_None
                                 ? oph_host_load_plugin(self->native, plugin, &library)
                                 : oph_host_load_isolated(self->native, plugin, &options, &library));
-        oph_library *rival = make_room ? oph_error_rival(error) : NULL;
+        oph_library *rival = make_room ? oph_error_clashing_library(error) : NULL;
         if (!rival) return library_adopt(error, library);
         PyObject *answer = PyObject_CallFunction(make_room, "N", library_wrap(rival));
         Py_XDECREF(answer);
@@ -197,8 +197,8 @@ static PyObject *host_restore_plugin(Host *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "O!", library_type, &library)) return NULL;
     oph_error *error = NULL;
     WITHOUT_GIL(error = oph_host_restore_plugin(self->native, library->native));
-    if (!oph_error_rival(error)) return succeeded(error) ? Py_NewRef(Py_None) : NULL;
-    PyObject *rival = library_wrap(oph_error_rival(error));
+    if (!oph_error_clashing_library(error)) return succeeded(error) ? Py_NewRef(Py_None) : NULL;
+    PyObject *rival = library_wrap(oph_error_clashing_library(error));
     WITHOUT_GIL(oph_error_release(error));
     return rival;
 }

@@ -10,10 +10,10 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include <ophost/host.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uninstalled/host_private.h>
 
 #define WITHOUT_GIL(statement)                                                                     \
     do {                                                                                           \

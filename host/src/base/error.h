@@ -2,7 +2,7 @@
 #ifndef OPHOST_BASE_ERROR_H
 #define OPHOST_BASE_ERROR_H
 
-#include <ophost/host.h>
+#include <uninstalled/host_private.h>
 
 #define COLD __attribute__((cold))
 #define MUST_USE __attribute__((warn_unused_result))

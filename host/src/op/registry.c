@@ -66,7 +66,7 @@ oph_error *error_with_rival(oph_error *error, oph_library *rival) {
     return error;
 }
 
-oph_library *oph_error_rival(const oph_error *error) {
+oph_library *oph_error_clashing_library(const oph_error *error) {
     return oph_error_cause(error, release_rival);
 }
 

@@ -1,4 +1,6 @@
 /* Signatures, registration, versions and kernels. */
+#include <uninstalled/host_private.h>
+
 #include "ops.h"
 
 static oph_code set_to_user_data(oph_call *call) {
@@ -80,7 +82,7 @@ static void an_unloaded_library_can_take_turns_with_its_rival(void **state) {
         oph_assert_ok(oph_host_restore_plugin(test->host, libraries[i]));
         oph_assert_ok(oph_host_restore_plugin(test->host, libraries[i]));
         oph_error *error = oph_host_restore_plugin(test->host, libraries[!i]);
-        assert_ptr_equal(oph_error_rival(error), libraries[i]);
+        assert_ptr_equal(oph_error_clashing_library(error), libraries[i]);
         oph_assert_error(error, OPH_ALREADY_EXISTS, "is already registered");
         oph_assert_ok(oph_host_unload_plugin(test->host, libraries[i]));
     }
@@ -217,8 +219,8 @@ static void one_plugin_adds_a_kernel_to_the_op_of_another(void **state) {
                                .kernels = (const oph_kernel *const[]){&kernel, NULL}};
     oph_assert_ok(oph_host_register_plugin(test->host, "kernel", &plugin, NULL));
     oph_error *clash = oph_host_register_plugin(test->host, "again", &plugin, NULL);
-    assert_string_equal(oph_library_describe(oph_error_rival(clash))->path, "kernel");
-    assert_null(oph_error_rival(NULL));
+    assert_string_equal(oph_library_describe(oph_error_clashing_library(clash))->path, "kernel");
+    assert_null(oph_error_clashing_library(NULL));
     oph_assert_error(clash, OPH_ALREADY_EXISTS,
                      "a cpu kernel of \"mine.A\" for int32 is already registered by kernel");
 

@@ -2,6 +2,8 @@
  * and a plugin that goes do to them. tests/plugins/cuda/test_control.py has the values. */
 #include <pthread.h>
 
+#include <uninstalled/host_private.h>
+
 #include "../core/ops.h"
 
 #define HEADER "<ir_version: 10, opset_import: [\"\": 21, \"ai.onnx.preview.training\": 1]>"

@@ -1,4 +1,6 @@
 /* Saving and restoring resources, and whole sessions. */
+#include <uninstalled/host_private.h>
+
 #include "tapes.h"
 
 #define BYTES(value) oph_value_tensor(value)->data, (uint64_t)oph_bytes(oph_value_tensor(value))

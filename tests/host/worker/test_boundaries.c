@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <uninstalled/host_private.h>
+
 #include "workers.h"
 
 #define BOTH "<ir_version: 10, opset_import: [\"risky\" : 1, \"borrower\" : 1]>\n"

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <uninstalled/host_private.h>
+
 #include "base/utf8.h"
 #include "exchange.h"
 

@@ -2,6 +2,8 @@
  * held runs nothing, so whatever the host lets go of meanwhile is let go too early. */
 #include <pthread.h>
 
+#include <uninstalled/host_private.h>
+
 #include "vectors.h"
 
 static void *streams[2];
