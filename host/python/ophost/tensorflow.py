@@ -9,6 +9,7 @@ from ._bridges.common import Plugin, clear_container, ledger, release, release_a
 from ._bridges.library import BridgedLibrary
 from ._bridges.tensorflow_api import op_definitions, tf
 from ._bridges.tensorflow_gradient import GradientRule
+from ._bridges.tensorflow_map import register_map
 from ._bridges.tensorflow_op import BridgedOp
 from ._bridges.tensorflow_stateless import has_stateless_form, stateless_name
 from ._runtime.schema import Schema
@@ -48,6 +49,7 @@ class OpLibrary(BridgedLibrary):
         _register(plugin)
         for schema in plugin.schemas:
             op = _ops[_name_of(schema)] = BridgedOp(plugin, schema, _name_of(schema))
+            register_map(schema, _name_of(schema))
             for name in _forms_of(schema):
                 tf.RegisterGradient(name)(GradientRule(op, _op_of).differentiate)
         super().__init__(plugin, lambda schema: _ops[_name_of(schema)].function)

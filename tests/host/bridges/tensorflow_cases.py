@@ -454,3 +454,21 @@ def test_bfloat16(short_floats_so, mode):
         assert_array_equal(actual.numpy(), expected.numpy(), strict=True)
     assert mode(lambda: brief.tagged([0.5], value=x))() == 0x11004
     assert_array_equal(ophost.load_op_library("std").neg(x), -x.numpy(), strict=True)
+
+
+def test_a_vectorized_map_refuses_an_effect_even_if_it_is_unused_or_traced_before(
+    root, compile_plugin
+):
+    ops = bridge.load_op_library(compile_plugin(root / "sdk/examples/counter.c"))
+    handle, amounts = ops.counter(), tf.constant([1, 2], tf.int64)
+
+    def count(amount):
+        ops.increment(handle, amount)
+        return amount
+
+    for function in count, tf.function(count).get_concrete_function(amounts[0]):
+        with pytest.raises(ophost.Error, match="counter.Increment has an effect .* use tf.map_fn"):
+            tf.vectorized_map(function, amounts)
+    tf.function(lambda: tf.map_fn(count, amounts))()
+    assert ops.increment(handle, 0) == 3
+    bridge.release(handle)

@@ -13,7 +13,7 @@ if [int(part) for part in tf.__version__.split(".")[:2]] < [2, 19]:
 
 
 def _internal(name: str) -> Any:
-    """A module that tf.load_op_library, the code that it generates, or a SavedModel relies on."""
+    """A module that tf.load_op_library, its generated code, a map or a SavedModel relies on."""
     try:
         return importlib.import_module(f"tensorflow.{name}")
     except ImportError as error:
@@ -29,4 +29,5 @@ eager_calls = _internal("python.pywrap_tfe")
 saving_registry = _internal("python.saved_model.registration")
 trackables = _internal("python.trackable.base")
 concrete_functions = _internal("python.eager.polymorphic_function.concrete_function")
+parallel_for = _internal("python.ops.parallel_for.pfor")
 op_messages = _internal("core.framework.op_def_pb2")

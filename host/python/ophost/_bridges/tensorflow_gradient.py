@@ -29,8 +29,12 @@ class GradientRule:
             return results
         if not schema.has_gradient:
             message = f"{schema.full_name} has no gradient"
+            if forward := self._op.gradient_of:
+                lacks = f"{forward.full_name} has no second or forward-mode derivative"
+                raise error_for("unsupported", f"{lacks}, since {message}")
             raise error_for("unsupported", f"{message}; put tf.stop_gradient around its result")
         backward = self._find(self._op.gradient.plugin, self._op.gradient.schema)
+        backward.gradient_of = schema
         targets = spread(
             backward.schema.outputs,
             [[] if index is None else places[index] for index in self._op.gradient.targets],

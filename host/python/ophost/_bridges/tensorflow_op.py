@@ -24,6 +24,7 @@ from .tensorflow_api import (
     tf,
     wrapper_generator,
 )
+from .tensorflow_map import check_not_mapped
 from .tensorflow_saving import carry_file, carry_handle, path_in
 from .tensorflow_stateless import anchor, may_be_stateless, stateless_name
 from .tensorflow_values import (
@@ -45,6 +46,7 @@ class BridgedOp:
 
     def __init__(self, plugin: Plugin, schema: Schema, name: str) -> None:
         self.schema, self._plugin, self._name = schema, plugin, name
+        self.gradient_of: Schema | None = None  # the op that it has last differentiated
         self._output_types: dict[Hashable, list[Type | None]] = {}
         # The attributes, as names and values in turn, of eager calls on tensors alone. Reading a
         # dtype takes a fifth as long as such a call, so fixed ones are left to TensorFlow.
@@ -175,6 +177,8 @@ class BridgedOp:
         `files` has the tensors that some of the path attributes come from.
         """
         schema, is_eager = self.schema, tf.executing_eagerly()
+        if not is_eager:
+            check_not_mapped(schema)
         values, carried = self._carry_files(values, files or {})
         hidden = [index for index in self.kept_outputs if not wanted[index]]
         wanted = [is_wanted or index in hidden for index, is_wanted in enumerate(wanted)]
