@@ -31,6 +31,14 @@ def test_the_op_reference_has_every_signature_and_kernel(root, cli, mock_plugin)
     assert {name for name, part in sections.items() if "CUDA:" in part} == with_kernels
 
 
+def test_the_table_of_transforms_is_current(root, tmp_path):
+    committed, page = (root / "docs/bridges.md").read_text(), tmp_path / "bridges.md"
+    page.write_text(committed.replace("| Reverse mode", "| Out of date"))
+    subprocess.run([sys.executable, root / "tools/maintain/transform_table", page], check=True)
+    is_current = page.read_text() == committed
+    assert is_current, "run tools/maintain/transform_table"
+
+
 @pytest.fixture
 def write_headlines(root, tmp_path):
     """Runs the script on a copy, with more rows of benchmarks. Gives the README and chart."""
