@@ -13,8 +13,8 @@ SDK = ROOT / "sdk"
 
 
 def sources():
-    """Those of every example and template that is a plugin."""
-    paths = [path for folder in ("examples", "templates") for path in (SDK / folder).rglob("*")]
+    """Those of every example that is a plugin, and of the C templates, which the C++ ones copy."""
+    paths = [*SDK.glob("examples/**/*"), *SDK.glob("templates/*/NAME.c")]
     return {
         str(path.relative_to(SDK))
         for path in paths
