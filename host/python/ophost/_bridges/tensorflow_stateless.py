@@ -19,9 +19,7 @@ def stateless_name(name: str) -> str:
 
 
 def has_stateless_form(schema: Schema) -> bool:
-    if schema.loads_resource:
-        return True
-    makes_resource = any(item.resource for item in schema.outputs)
+    makes_resource = not schema.loads_resource and any(item.resource for item in schema.outputs)
     return bool(_resources_of(schema)) and not (schema.remembers or makes_resource)
 
 
