@@ -70,18 +70,18 @@ static bridge_error *create_node_with(const struct kernel *kernel, const oph_str
 
 /* Called with the lock held. */
 static bridge_error *find_or_add(const struct kernel *kernel, const oph_string *paths,
-                                 bridge_node **out_node) {
+                                 int64_t count, bridge_node **out_node) {
     struct files *files = kernel->files;
     for (const struct variant *variant = files->variants; variant; variant = variant->next) {
         *out_node = variant->node;
-        if (has_same_paths(variant, paths, files->count)) return NULL;
+        if (has_same_paths(variant, paths, count)) return NULL;
     }
-    size_t bytes = sizeof(struct variant) + (size_t)files->count * sizeof *paths;
-    for (int64_t i = 0; i < files->count; i++) bytes += (size_t)paths[i].length;
+    size_t bytes = sizeof(struct variant) + (size_t)count * sizeof *paths;
+    for (int64_t i = 0; i < count; i++) bytes += (size_t)paths[i].length;
     struct variant *added = malloc(bytes);
     if (!added) return oph_bridge_no_memory();
-    char *text = (char *)(added->paths + files->count);
-    for (int64_t i = 0; i < files->count; text += paths[i++].length)
+    char *text = (char *)(added->paths + count);
+    for (int64_t i = 0; i < count; text += paths[i++].length)
         added->paths[i] =
             (oph_string){memcpy(text, paths[i].data, (size_t)paths[i].length), paths[i].length};
     bridge_error *error = create_node_with(kernel, added->paths, out_node);
@@ -98,8 +98,9 @@ static bridge_error *find_or_add(const struct kernel *kernel, const oph_string *
 bridge_error *files_find_node(const struct kernel *kernel, TF_OpKernelContext *context, int first,
                               TF_Status *status, bridge_node **out_node) {
     struct files *files = kernel->files;
-    oph_string paths[BRIDGE_MAX_FORMALS] = {0};
-    for (int i = 0; i < files->count; i++) {
+    const int64_t count = files->count;
+    oph_string paths[BRIDGE_MAX_FORMALS];
+    for (int i = 0; i < count; i++) {
         TF_Tensor *tensor = NULL;
         tf.GetInput(context, first + i, &tensor, status);
         /* The context keeps the string until the run is over. */
@@ -113,7 +114,7 @@ bridge_error *files_find_node(const struct kernel *kernel, TF_OpKernelContext *c
         paths[i] = (oph_string){tf.StringGetDataPointer(path), (int64_t)tf.StringGetSize(path)};
     }
     pthread_mutex_lock(&files->lock);
-    bridge_error *error = find_or_add(kernel, paths, out_node);
+    bridge_error *error = find_or_add(kernel, paths, count, out_node);
     pthread_mutex_unlock(&files->lock);
     return error;
 }
