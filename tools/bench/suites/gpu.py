@@ -101,8 +101,8 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     for steps, batch in ((32, 1), (32, 32), (1, 32)):
         name = f"LSTM network on a GPU, {steps} step{'s' * (steps > 1)}, batch {batch}"
         yield Row(name, "PyTorch with cuDNN", 1, partial(network, steps, batch), close(1e-3))
-    for steps, is_ragged in (("", False), (f"{training.STEPS // 2} to ", True)):
-        name = f"Training step on a GPU, batch {training.BATCH}, {steps}{training.STEPS} steps"
+    for shortest, is_ragged in (("", False), (f"{training.STEPS // 2} to ", True)):
+        name = f"Training step on a GPU, batch {training.BATCH}, {shortest}{training.STEPS} steps"
         yield Row(name, "PyTorch with cuDNN", None, partial(training_step, is_ragged), close(1e-4))
     for batch in (1024, 1 << 20):
         sides = partial(transitions, workspace, batch)
