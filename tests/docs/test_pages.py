@@ -40,6 +40,12 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if page not in listed] == []
 
 
+def test_the_manual_stays_short():
+    """Words as `wc -w` counts them, without the op reference, which a script writes."""
+    words = {page.name: len(page.read_text().split()) for page in PAGES if page.name != "ops.md"}
+    assert sum(words.values()) <= 32_000, words
+
+
 @each_page
 def test_each_name_exists(page):
     """Names of the C interface, of the Python package, and of the checkout's files."""
