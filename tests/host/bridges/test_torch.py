@@ -182,10 +182,10 @@ def test_errors_name_their_cause_and_leak_nothing(torch, ops, example, fst):
 
 
 def test_other_devices_are_refused(torch, example):
-    with torch._subclasses.FakeTensorMode(), pytest.raises(ophost.Error, match="is on cuda:0"):
-        example.halve(torch.empty(2, device="cuda:0"))
+    with torch._subclasses.FakeTensorMode(), pytest.raises(ophost.Error, match="is on mps:0"):
+        example.halve(torch.empty(2, device="mps:0"))
     cpu = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
-    with pytest.raises(RuntimeError, match="the bridge takes only CPU tensors"):
+    with pytest.raises(RuntimeError, match="the bridge takes tensors on the CPU and on NVIDIA"):
         example.halve.default.redispatch(cpu, torch.empty(2, device="meta"))
 
 
