@@ -74,6 +74,7 @@ static bridge_error *open_node(struct node *node, struct description *descriptio
     const oph_op_info *op = node->op = spec->op->info;
     size_t positions = (size_t)(spec->input_count + spec->output_count);
     if (!(node->inputs = calloc(positions + 1, sizeof(struct port)))) return oph_bridge_no_memory();
+    node->references = op->flags & OPH_OP_HAS_STATE ? 1 : 0; /* which is never released */
     node->input_positions = spec->input_count;
     node->input_count =
         list_ports(node->inputs, op->inputs, op->input_count, spec->input_count, spec->has_input);
@@ -106,7 +107,6 @@ static struct node *find_or_add(const int64_t *words, size_t count, struct node 
         node = node->next;
     if (!node && spare) {
         spare->next = nodes;
-        spare->references = spare->op->flags & OPH_OP_HAS_STATE ? 1 : 0;
         node = nodes = spare;
     }
     if (node) node->references++;

@@ -170,6 +170,7 @@ def test_what_does_not_fit_is_refused_by_name(example, ops, lexicon, mode):
     for call, message in [
         (lambda: example.halve(jnp.ones(1, "int32")), '"x" is int32, but must be float32'),
         (lambda: example.halve(jax.random.key(0)), '"x" is key<fry>, but must be float32'),
+        (lambda: example.halve(np.float16(1)), '"x" is float16, but must be float32;'),
         (lambda: example.halve(1, fctor=2), 'no argument "fctor"'),
         (lambda: ops.total(jnp.ones(2), jnp.ones(3)), "sampler.Total"),
         (lambda: ops.tally_add(jnp.ones(2), 1), "must be a handle from an op"),

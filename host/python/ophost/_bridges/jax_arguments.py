@@ -10,7 +10,7 @@ import numpy as np
 from .. import _native
 from .._runtime.attributes import make_setting
 from .._runtime.schema import Argument, Attribute, Schema
-from .._values.arrays import has_floats, is_literal, one_of, to_array
+from .._values.arrays import Array, has_floats, is_literal, one_of, to_array
 from .._values.errors import ArgumentError, error_for
 from .common import Plugin, host
 from .gradients import attribute_has_no_gradient
@@ -19,6 +19,11 @@ from .jax_call import HANDLE, Call, Value, needs_strings, needs_x64
 
 _READ_BY_INFERENCE = 64  # the most elements of a constant that a shape function gets to see
 _NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32"}
+
+# By its kind, what a Python number that has been through jax.jit may become. A narrower integer
+# type might not hold it.
+_FLOATS = ("float32", "float64", "float16", "bfloat16")
+_WEAK_FITS = {"f": _FLOATS, "i": ("int64", *_FLOATS)}
 
 
 def bind(
@@ -127,33 +132,24 @@ def _to_handle(value: Any, what: str) -> Any:
 
 def _to_array(value: Any, allowed: Sequence[str], narrows: bool, what: str) -> Any:
     if not _is_array(value):
-        return _from_host(value, allowed, narrows, what)
-    element = value.dtype.name
-    if element not in allowed and jax.typeof(value).weak_type:
-        # A Python number that has been through jax.jit. These are the types that it surely fits.
-        exact = ["int64"] * (value.dtype.kind == "i") + [
-            "float32",
-            "float64",
-            "float16",
-            "bfloat16",
-        ]
-        if value.dtype.kind in "if" and (fitting := [name for name in exact if name in allowed]):
-            return value.astype(fitting[0])
-    if element not in allowed:
-        message = f"{what} is {element}, but must be {one_of(allowed)}"
+        # An integer that is too large for int32 gets better words from _narrowed.
+        is_integer = narrows and "int32" in allowed and is_literal(value) and not has_floats(value)
+        choices = [*allowed, *["int64"] * is_integer] if is_literal(value) else []
+        value = to_array(value, choices, what)
+        value = _narrowed(value, what) if narrows else value
+    elif value.dtype.name not in allowed and jax.typeof(value).weak_type:
+        fitting = [name for name in _WEAK_FITS.get(value.dtype.kind, ()) if name in allowed]
+        value = value.astype(fitting[0]) if fitting else value
+    if value.dtype.name not in allowed:
+        message = f"{what} is {value.dtype.name}, but must be {one_of(allowed)}"
         raise ArgumentError(f"{message}; convert it with .astype()")
     return value
 
 
-def _from_host(value: Any, allowed: Sequence[str], narrows: bool, what: str) -> Any:
-    """JAX would wrap an integer around when it narrows one, so that is checked here."""
-    wide = [name for name, narrow in _NARROWED.items() if narrows and narrow in allowed]
-    is_float = is_literal(value) and has_floats(value)
-    array = to_array(value, [*allowed, *(name for name in wide if not is_float)], what)
-    if array.dtype.name in allowed:
-        return array
-    narrowed = array.astype(_NARROWED[array.dtype.name])
-    if array.dtype.kind != "f" and (narrowed != array).any():
+def _narrowed(array: Array, what: str) -> Array:
+    """JAX would let an integer wrap around."""
+    narrowed = array.astype(_NARROWED.get(array.dtype.name, array.dtype), copy=False)
+    if narrowed is not array and array.dtype.kind != "f" and (narrowed != array).any():
         message = f"{what} has {array[narrowed != array][0]}, which does not fit {narrowed.dtype}"
         raise error_for("out of range", f"{message}; set jax_enable_x64")
     return narrowed
