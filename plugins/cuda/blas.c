@@ -16,6 +16,7 @@ typedef struct entry {
     int64_t device_index; /* each GPU has a stream NULL */
     pthread_mutex_t lock; /* threads may share the embedder's stream, but not a workspace */
     cublasHandle_t handle;
+    bool lacks_workspace;
 } entry;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -62,7 +63,9 @@ static entry *find_entry(const oph_call *call) {
     pthread_mutex_lock(&lock);
     entry **link = find_link(call, call->stream);
     if (!*link && (*link = malloc(sizeof **link)))
-        **link = (entry){NULL, call->stream, call->device_index, PTHREAD_MUTEX_INITIALIZER, NULL};
+        **link = (entry){.stream = call->stream,
+                         .device_index = call->device_index,
+                         .lock = PTHREAD_MUTEX_INITIALIZER};
     entry *found = *link;
     pthread_mutex_unlock(&lock);
     return found;
@@ -75,6 +78,20 @@ void forget_blas_handle(oph_call *call, cudaStream_t stream) {
     pthread_mutex_unlock(&lock);
     if (found && found->handle) destroy_handle(call, found->handle);
     free(found);
+}
+
+/* In a capture, cuBLAS gets its workspace from memory nodes. A child graph, as XLA makes of each
+ * call, cannot have those, and one buffer of ours would be shared by replays on any stream. So
+ * there it works with none. Setting the stream brings its own back. */
+static oph_code choose_workspace(oph_call *call, entry *self) {
+    bool is_captured = false;
+    TRY(ask_if_captured(call, &is_captured));
+    if (is_captured == self->lacks_workspace) return OPH_OK;
+    const cublasStatus_t status = is_captured ? cublasSetWorkspace(self->handle, NULL, 0)
+                                              : cublasSetStream(self->handle, self->stream);
+    TRY(check_blas(call, status, "choosing a workspace"));
+    self->lacks_workspace = is_captured;
+    return OPH_OK;
 }
 
 static oph_code multiply(oph_call *call, cublasHandle_t handle, const gemm *product) {
@@ -99,7 +116,8 @@ oph_code backend_gemm(oph_call *call, const gemm *product) {
     oph_code code = OPH_OK;
     pthread_mutex_lock(&found->lock);
     if (!found->handle) DESPITE_CAPTURES(code = create_handle(call, &found->handle));
-    if (code == OPH_OK) code = multiply(call, found->handle, product);
+    if (code == OPH_OK) code = choose_workspace(call, found);
+    if (code == OPH_OK) DESPITE_CAPTURES(code = multiply(call, found->handle, product));
     pthread_mutex_unlock(&found->lock);
     return code;
 }

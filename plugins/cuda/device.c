@@ -159,10 +159,17 @@ static oph_code watch_capture(oph_call *call, void *stream, void (*ended)(void *
     CHECKED(call, "watching a capture", attach_to_graph(stream, ended, context));
 }
 
-static oph_code check_not_captured(oph_call *call) {
+oph_code ask_if_captured(oph_call *call, bool *out_is_captured) {
     uint64_t capture = 0;
-    TRY(check_cuda(call, read_capture(call->stream, &capture, NULL), "asking about a capture"));
-    return capture ? backend_refuse_capture(call) : OPH_OK;
+    const cudaError_t status = read_capture(call->stream, &capture, NULL);
+    *out_is_captured = capture != 0;
+    return check_cuda(call, status, "asking about a capture");
+}
+
+static oph_code check_not_captured(oph_call *call) {
+    bool is_captured = false;
+    TRY(ask_if_captured(call, &is_captured));
+    return is_captured ? backend_refuse_capture(call) : OPH_OK;
 }
 
 /* ---- Memory ---- */
@@ -209,14 +216,20 @@ static oph_code copy(oph_call *call, void *stream, const oph_tensor *to, const o
 
 oph_code backend_upload(oph_call *call, void *to, const void *from, int64_t bytes) {
     TRY(check_not_captured(call));
-    return check_cuda(call, upload(call, call->stream, to, from, (size_t)bytes),
-                      "a copy to the GPU");
+    cudaError_t status;
+    DESPITE_CAPTURES(status = upload(call, call->stream, to, from, (size_t)bytes));
+    return check_cuda(call, status, "a copy to the GPU");
+}
+
+static cudaError_t download(cudaStream_t stream, void *to, const void *from, size_t bytes) {
+    const cudaError_t status = cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
+    return status == cudaSuccess ? cudaStreamSynchronize(stream) : status;
 }
 
 oph_code backend_download(oph_call *call, void *to, const void *from, int64_t bytes) {
     TRY(check_not_captured(call));
-    cudaError_t status = cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, call->stream);
-    if (status == cudaSuccess) status = cudaStreamSynchronize(call->stream);
+    cudaError_t status;
+    DESPITE_CAPTURES(status = download(call->stream, to, from, (size_t)bytes));
     return check_cuda(call, status, "a copy from the GPU");
 }
 

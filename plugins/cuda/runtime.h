@@ -16,8 +16,8 @@ extern const oph_device cuda_device;
 oph_code check_cuda(oph_call *call, cudaError_t status, const char *action);
 
 /* While some stream is being captured, CUDA by default fails an allocation, a query or a wait
- * anywhere, and the capture with it. This runs a statement that is no part of any capture. Setting
- * the mode fails only for one that does not exist. */
+ * anywhere, and the capture with it. This runs a statement that may make such calls.
+ * Setting the mode fails only for one that does not exist. */
 #define DESPITE_CAPTURES(statement)                                                                \
     do {                                                                                           \
         enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;                            \
@@ -25,6 +25,9 @@ oph_code check_cuda(oph_call *call, cudaError_t status, const char *action);
         statement;                                                                                 \
         (void)cudaThreadExchangeStreamCaptureMode(&mode);                                          \
     } while (0)
+
+/* Whether the call's stream is being captured. */
+oph_code ask_if_captured(oph_call *call, bool *out_is_captured);
 
 /* Destroys the cuBLAS handle of a stream, if it has one. [with the stream's device current] */
 void forget_blas_handle(oph_call *call, cudaStream_t stream);

@@ -178,6 +178,10 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
     return as_blas(note("cublasSetStream", (char *)stream));
 }
 
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void *workspace, size_t bytes) {
+    return as_blas(note("cublasSetWorkspace", workspace || bytes ? "some" : "none"));
+}
+
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
     return as_blas(note("cublasSetMathMode", mode == CUBLAS_DEFAULT_MATH ? "default" : "other"));
 }

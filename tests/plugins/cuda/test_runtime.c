@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -173,6 +174,30 @@ static void a_capture_is_found_and_watched_and_nothing_breaks_it(void **state) {
     assert_int_equal(cuda_device.find_capture(&call, captured, &capture), OPH_FAILED);
 }
 
+static void a_kernels_copies_leave_a_capture_on_another_stream_whole(void **state) {
+    (void)state;
+    stand_in.source_is_pinned = true;
+    assert_int_equal(backend_upload(&call, "target", "source", 1), OPH_OK);
+    assert_int_equal(backend_download(&call, "target", "source", 1), OPH_OK);
+    assert_false(stand_in.is_capture_broken || stand_in.is_relaxed);
+}
+
+static void cublas_has_no_workspace_in_a_capture_and_its_own_afterwards(void **state) {
+    (void)state;
+    char stream[sizeof "captured"] = "one";
+    const char *const names[] = {"captured", "captured", "one", "one"};
+    const char *const starts[] = {"cublasSetWorkspace@1 none; sgemm", "sgemm",
+                                  "cublasSetStream@1 one; sgemm", "sgemm"};
+    assert_int_equal(multiply_on(stream, 1), OPH_OK);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        memcpy(stream, names[i], strlen(names[i]) + 1);
+        stand_in.calls[0] = '\0';
+        assert_int_equal(multiply_on(stream, 1), OPH_OK);
+        assert_memory_equal(stand_in.calls, starts[i], strlen(starts[i]));
+    }
+    cuda_device.destroy_stream(&call, stream);
+}
+
 /* Stops at the first failure. */
 static oph_code use_everything(char *stream) {
     void *made = NULL;
@@ -226,6 +251,8 @@ int main(void) {
         cmocka_unit_test_setup(a_gpu_that_the_code_is_too_new_for_is_refused, setup),
         cmocka_unit_test_setup(an_event_that_is_not_reached_is_no_failure, setup),
         cmocka_unit_test_setup(a_capture_is_found_and_watched_and_nothing_breaks_it, setup),
+        cmocka_unit_test_setup(a_kernels_copies_leave_a_capture_on_another_stream_whole, setup),
+        cmocka_unit_test_setup(cublas_has_no_workspace_in_a_capture_and_its_own_afterwards, setup),
         cmocka_unit_test_setup(every_failure_is_reported_and_the_callers_device_is_restored, setup),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
