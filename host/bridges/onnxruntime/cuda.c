@@ -62,6 +62,15 @@ static bool narrow(struct custom_op *choice, const oph_argument_info *first, oph
     return *chosen == dtype && ort_from_dtype(dtype);
 }
 
+/* Without the plugin that supplies the devices, a kernel could only fail. Loading it starts no
+ * driver, which a process that forks or wants only the CPU could not bear. */
+static bool has_devices(oph_host *host) {
+    oph_error *error = oph_host_load_plugin(host, "cuda", NULL);
+    const bool is_loaded = !error;
+    oph_error_release(error);
+    return is_loaded;
+}
+
 bridge_error *custom_ops_add_cuda(const bridge_plugin *const *plugins, size_t plugin_count,
                                   struct custom_op **ops, int64_t *count) {
     const bridge_op *op = (*ops)->op;
@@ -71,6 +80,7 @@ bridge_error *custom_ops_add_cuda(const bridge_plugin *const *plugins, size_t pl
     const int64_t cpu_count = *count;
     for (int64_t i = 0; i < first->dtype_count; i++) {
         const oph_kernel *kernel = find_kernel(plugins, plugin_count, info, first->dtypes[i]);
+        if (kernel && !has_devices(op->host)) return NULL;
         for (int64_t j = 0; kernel && j < cpu_count; j++) {
             struct custom_op choice = (*ops)[j];
             if (!narrow(&choice, first, first->dtypes[i]) || !move_to_cuda(&choice, kernel))

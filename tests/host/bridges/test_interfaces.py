@@ -147,7 +147,7 @@ def run_as_cuda(root, build_dir, prefix, onnxruntime_flags, tmp_path_factory):
     flags += [mock / "libmock_cuda.so", *onnxruntime_flags]
     subprocess.run(["cc", HERE / "onnxruntime_cuda.c", "-o", folder / "run", *flags], check=True)
 
-    def run(nodes, op, device_of_x=1, plugin=mock / "queued.so"):
+    def run(nodes, op, device_of_x=1, plugin=mock / "queued.so", searched=mock):
         model = onnx.parser.parse_model(f"""
             <ir_version: 10, opset_import: ["": 21, "queued": 1, "offered": 1]>
             g (float[3] x) => (float[3] y) {{ {nodes} }}""")
@@ -155,7 +155,7 @@ def run_as_cuda(root, build_dir, prefix, onnxruntime_flags, tmp_path_factory):
         arguments = [plugin, folder / "model.onnx", op, str(device_of_x)]
         *offered, result = subprocess.check_output(
             [folder / "run", ophost.onnxruntime.get_library_path(), *arguments],
-            env={**os.environ, "OPHOST_PLUGIN_PATH": str(mock)},
+            env={**os.environ, "OPHOST_PLUGIN_PATH": str(searched)},
             text=True,
         ).splitlines()
         return {line.removeprefix("offered: ") for line in offered}, result
@@ -190,6 +190,14 @@ def test_the_cuda_provider_gets_only_the_kernels_that_it_can_run(run_as_cuda, co
     offered, result = run_as_cuda("y = offered.Newer(x)", "", plugin=plugin)
     assert offered == {"SomeTypes 1 host7", "SomeTypes 6 7", "Length 11", "Named 1 host8"}
     assert "is on Cuda:1; the bridge takes only CPU tensors here, unless the op has" in result
+
+
+@pytest.mark.full
+def test_the_cuda_provider_gets_nothing_unless_the_cuda_plugin_loads(run_as_cuda, tmp_path):
+    """So such a session runs the op on the CPU, where it could otherwise only fail."""
+    (tmp_path / "cuda.so").write_text("It hides the installed one.")
+    assert "Cube 1" in run_as_cuda("y = queued.Cube(x)", "")[0]
+    assert not run_as_cuda("y = queued.Cube(x)", "", searched=tmp_path)[0]
 
 
 def test_an_old_onnxruntime_is_refused():
