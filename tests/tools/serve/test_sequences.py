@@ -222,7 +222,8 @@ def test_sequences_whose_worker_died_never_get_a_fresh_state(risky_folder, start
     assert step(server, 1, CRASH, "count")[0] == 500
     for _ in range(2):
         assert "SIGSEGV" in step(server, 1, model="count")[1]
-        assert "died" in step(server, 2, model="count")[1]
+        status, error = step(server, 2, model="count")  # a 503 would invite the client to retry
+        assert (status, "must start anew" in error, "died" in error) == (400, True, True)
         assert "died" in send(server, "decoder", 1, *key)[1]["error"]
     assert [step(server, 2, model="count", start=first) for first in (True, False)] == [1, 2]
     assert send(server, "decoder", 2, *key, start=True)[1]["outputs"][0]["data"] == [1, 0, 0, 0]

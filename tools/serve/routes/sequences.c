@@ -89,7 +89,7 @@ static http_status run_in_turn(inference_job *job, model_run *turn, sequence_sta
     bool is_cut_short = code == OPH_CRASHED || (job->run_time && status == HTTP_UNAVAILABLE);
     if (is_cut_short || (code == OPH_OK && status != HTTP_OK))
         sequence_state_lose(state, why->text);
-    return status;
+    return code == OPH_STATE_LOST && !job->request.sequence.starts ? HTTP_BAD_REQUEST : status;
 }
 
 /* What the version's own session has lost with a worker is nothing to a fork, which finds its own
@@ -122,7 +122,8 @@ static http_status go_on(inference_job *job, const char *name, sequence_state *s
     if (!state->version) return refuse_closed(job, name);
     version_release(job->version);
     job->version = version_retain(state->version);
-    if (state->fork) return take_turn(job, state);
+    http_status status = state->fork ? take_turn(job, state) : HTTP_BAD_REQUEST;
+    if (state->fork || status != HTTP_BAD_REQUEST) return status;
     problem_set(&job->exchange->why, "sequence %s has lost its state, and must start anew: %s",
                 name, state->loss ? state->loss : "out of memory");
     return HTTP_BAD_REQUEST;
