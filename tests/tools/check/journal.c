@@ -19,6 +19,7 @@ enum {
     EMPTY_REFUSED,
     CUT_TO_32_BITS,
     CHANGED_BY_SAVING,
+    COPY_OVERRUN,
 };
 
 #define HAS(name) (FAULT == (name))
@@ -82,6 +83,7 @@ static oph_code restore(oph_call *call, void *instance, const void *data, uint64
         void *copy = malloc((size_t)header.count * 8 + 1);
         if (!copy) return OPH_OUT_OF_MEMORY;
         items = memcpy(copy, items, (size_t)header.count * 8);
+        if (HAS(COPY_OVERRUN)) items[header.count] = 0;
     }
     if (!HAS(OLD_ITEMS_LEAKED) && !HAS(DATA_KEPT)) free(journal->items);
     *journal = (struct journal){header, items};

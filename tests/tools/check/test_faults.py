@@ -66,7 +66,7 @@ EXPECTED = {
     "uses_strtok": ("threads", "data race", "strtok"),
     "write_before_output": ("runs", 'write before an output: byte -4 of "y"'),
     "write_past_allocation": ("runs", "write past a block"),
-    "write_past_malloc": ("runs", "write past a block", "write_past_malloc.c:6"),
+    "write_past_malloc": ("runs", "write past a block", "write_past_malloc.c:6", "-fsanitize"),
     "write_past_output": ("runs", 'write past an output: byte 48 of "y", which has 48'),
     "wrong_float16_gradient": ("gradient", "wrong gradient", "float16"),
     "wrong_free": ("runs", "wrong free: memory from oph_allocate was given to free"),

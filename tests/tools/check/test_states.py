@@ -43,3 +43,9 @@ def test_the_sound_journal_passes(check_states):
 @pytest.mark.parametrize("fault", EXPECTED)
 def test_the_fault_is_named(check_states, fault):
     assert EXPECTED[fault] in check_states(fault, 1)["message"]
+
+
+def test_the_steps_end_with_the_restore_that_overran(check_states):
+    failure = check_states("COPY_OVERRUN", 1)
+    assert "write past a block" in failure["message"]
+    assert failure["notes"].splitlines()[-1].endswith("after another state")

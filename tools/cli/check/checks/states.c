@@ -135,11 +135,11 @@ static void move_state(struct replay *replay, struct history *history, int slot,
     const oph_string state = save(instance->handle);
     if (!state.length) return;
     const bool is_new = can_replace(history, instance) && replace(history, instance);
-    if (detours && replay->last_states[slot].length)
-        oph_error_release(restore(instance->handle, replay->last_states[slot]));
     scene_add_step(NULL,
                    keep_text("save a %s twice, and restore that into %s%s", instance->type,
                              is_new ? "a new one" : "it", detours ? " after another state" : ""));
+    if (detours && replay->last_states[slot].length)
+        oph_error_release(restore(instance->handle, replay->last_states[slot]));
     require_restore(instance->handle, state);
     replay->restored_count++;
 }

@@ -308,6 +308,16 @@ static const uint8_t *find_damage(const struct block *block) {
     return damage || !block->is_freed ? damage : find_change(block->start, end, POISON);
 }
 
+/* No page caught this write, so its line is not known. A sanitizer watches only malloc's blocks. */
+static _Noreturn void explain_damage(const struct block *block, const uint8_t *damage,
+                                     bool is_freeing) {
+    if (block->kind == BLOCK_MALLOC)
+        child_advise("it was found afterwards, so for its line build with -fsanitize=address");
+    else if (is_freeing)
+        child_advise("it was found when the memory was freed");
+    heap_explain(block, damage, true);
+}
+
 void heap_verify(void) {
     const struct block *block = NULL;
     const uint8_t *damage = NULL;
@@ -318,7 +328,7 @@ void heap_verify(void) {
     for (int i = 0; live && !damage && i < MOST_VERIFIED; i++, live = live->older)
         damage = find_damage(block = live);
     spin_release(&heap.lock);
-    if (damage) heap_explain(block, damage, true);
+    if (damage) explain_damage(block, damage, false);
 }
 
 void heap_visit(bool (*visit)(struct block *block, void *context), void *context) {
@@ -371,10 +381,7 @@ void heap_free(struct block *block, const void *memory, enum block_kind kind) {
     trace_note_free(block);
     require_freeable(block, memory, kind);
     const uint8_t *damage = find_damage(block);
-    if (damage) {
-        child_advise("it was found when the memory was freed");
-        heap_explain(block, damage, true);
-    }
+    if (damage) explain_damage(block, damage, true);
     struct stack stack = {0};
     if (block_is_plugins(block) && !block->is_packed) stack_capture(&stack);
     spin_acquire(&heap.lock);
