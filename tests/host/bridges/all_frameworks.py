@@ -51,6 +51,10 @@ for fst in (tf_fst, torch_fst):
         assert scores.tolist() == [1.5], framework
     assert x.tolist() == ophost.load_op_library(halve_so).halve([2, -4]).tolist() == [1, -2]
     assert len(ophost.tensorflow.ledger()) == 1
+    as_in_jax = np.array([handle]).view(np.uint32)
+    with pytest.raises(ophost.Error, match=r'handle of JAX.*view\("int64"\).item'):
+        fst.open_fst_start(as_in_jax)
+    assert int(fst.open_fst_start(as_in_jax.view("int64").item())) == 0
     del owner
     gc.collect()
     assert not ophost.tensorflow.ledger()

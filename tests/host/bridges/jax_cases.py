@@ -173,7 +173,7 @@ def test_what_does_not_fit_is_refused_by_name(example, ops, lexicon, mode):
         (lambda: example.halve(np.float16(1)), '"x" is float16, but must be float32;'),
         (lambda: example.halve(1, fctor=2), 'no argument "fctor"'),
         (lambda: ops.total(jnp.ones(2), jnp.ones(3)), "sampler.Total"),
-        (lambda: ops.tally_add(jnp.ones(2), 1), "must be a handle from an op"),
+        (lambda: ops.tally_add(jnp.ones(2), 1), r"must be a handle from an op.* or int\(\)"),
         (lambda: fst.open_fst_symbols_to_labels(0, ["a"]), "needs strings"),
         (lambda: fst.open_fst_labels_to_symbols(0, [1]), "needs strings"),
     ]:

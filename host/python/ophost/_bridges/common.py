@@ -13,7 +13,7 @@ from typing import Any
 from .. import _native
 from .._runtime.handles import Handle
 from .._runtime.resources import Ledger, read_ledger
-from .._runtime.schema import Schema
+from .._runtime.schema import Argument, Schema
 from .._runtime.workers import WorkerOptions, prepare_worker, satisfies
 from .._values.errors import ArgumentError, error_for
 from .._values.paths import PathLike, encode_container, encode_plugin
@@ -228,6 +228,17 @@ def copy_id(id: int) -> int:
     made = c_int64()
     check(common().oph_bridge_copy_id(id, ctypes.byref(made)))
     return made.value
+
+
+def refuse_foreign_handle(value: Any, argument: Argument, what: str, framework: str) -> None:
+    """For a framework whose ids are int64 scalars."""
+    if isinstance(value, _native.Handle):
+        raise ArgumentError(f"{what} is a handle of ophost's own; load the resource in {framework}")
+    if argument.resource and str(getattr(value, "dtype", "")) == "uint32" and value.shape == (2,):
+        raise ArgumentError(
+            f"{what} is a handle of JAX's; once JAX has finished with it, pass "
+            'numpy.asarray(handle).view("int64").item()'
+        )
 
 
 def release(handle: Any) -> bool:

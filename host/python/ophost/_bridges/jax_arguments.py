@@ -127,7 +127,10 @@ def _to_handle(value: Any, what: str) -> Any:
     if is_array and (value.dtype, value.shape) == (np.uint32, (2,)):
         return value
     found = f"{value.dtype}{list(value.shape)}" if is_array else type(value).__name__
-    raise ArgumentError(f"{what} is {found}, but must be a handle from an op, a uint32[2]")
+    raise ArgumentError(
+        f"{what} is {found}, but must be a handle from an op, a uint32[2], "
+        "or int() of another framework's"
+    )
 
 
 def _to_array(value: Any, allowed: Sequence[str], narrows: bool, what: str) -> Any:

@@ -12,7 +12,7 @@ from .._runtime.schema import Argument, Attribute, Schema
 from .._values.arrays import Array, has_floats, is_literal, to_array
 from .._values.errors import ArgumentError, error_for
 from .._values.types import NUMBERS, Type, from_npy
-from .common import host
+from .common import host, refuse_foreign_handle
 from .gradients import attribute_has_no_gradient
 from .tensorflow_api import eager_calls, tf
 
@@ -57,8 +57,7 @@ def precedence(value: Any) -> int:
 
 
 def to_tensor(value: Any, argument: Argument, leader: str | None, what: str) -> Any:
-    if isinstance(value, _native.Handle):
-        raise ArgumentError(f"{what} is a handle of ophost's own; load the resource in TensorFlow")
+    refuse_foreign_handle(value, argument, what, "TensorFlow")
     allowed = ("int64",) if argument.resource else argument.elements
     if not any(map(tf.is_tensor, tf.nest.flatten(value))):
         if is_literal(value) and leader in allowed:

@@ -12,6 +12,7 @@ from .._runtime.schema import Argument, Attribute, Schema
 from .._values.arrays import Array, to_array
 from .._values.errors import ArgumentError, suggest
 from .._values.types import is_bfloat16
+from .common import refuse_foreign_handle
 from .gradients import attribute_has_no_gradient
 from .torch_op import Call, flatten
 
@@ -83,8 +84,7 @@ def _tensor(schema: Schema, formal: Argument, value: Any, dtypes: dict[Any, torc
         chosen = elements[0] if len(elements) == 1 else natural
         if chosen in elements and ("float" in chosen or "float" not in natural):
             return torch.tensor(value, dtype=getattr(torch, chosen))
-    if isinstance(value, _native.Handle):
-        raise ArgumentError(f"{what} is a handle of ophost's own; load the resource in PyTorch")
+    refuse_foreign_handle(value, formal, what, "PyTorch")
     return _from_array(to_array(value, tuple(name for name in elements if name != "string"), what))
 
 
