@@ -34,7 +34,12 @@ def mistaken(root, tmp_path, compile_plugin):
         ("vocab.c", "int64[*S]", "float[*S]", "write float32"),
         ("vocab.c", "int64[*S]", "real[*S]", '"real" is not a type such as float32'),
         ("vocab.c", '= "vocab.Vocabulary"', '= "vocab.Words"', "resource_types (vocab.Words)"),
-        ("vocab.c", ".resource_types = resource_types,", "", "resource_types (it lists none)"),
+        (
+            "vocab.c",
+            ".resource_types = resource_types,",
+            "",
+            "resource_types (it lists none); OPH_PLUGIN",
+        ),
         ("vocab.c", ".compute = look_up,", "", "the op has no CPU kernel; set its `compute`"),
         (
             "vocab.onnxtxt",

@@ -73,6 +73,18 @@ def test_the_current_folder_is_not_searched(
 
 
 @pytest.mark.sanitized
+def test_a_command_that_knows_no_python_says_how_to_find_a_wheel(
+    cli, halving, install_plugin, monkeypatch
+):
+    for command in (halving, ["inspect", "example"]):
+        assert "OPHOST_PYTHON" not in cli(*command, status=1).stderr
+    monkeypatch.delenv("OPHOST_PYTHON")
+    for command in (halving, ["inspect", "example"]):
+        assert "set OPHOST_PYTHON" in cli(*command, status=1).stderr
+    assert "OPHOST_PYTHON" not in cli("inspect", "./missing.so", status=1).stderr
+
+
+@pytest.mark.sanitized
 def test_a_python_that_fails_is_told_of(cli, halving, monkeypatch):
     monkeypatch.setenv("OPHOST_PYTHON", "false")
     assert "did not list its plugins" in cli(*halving, status=1).stderr

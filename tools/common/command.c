@@ -1,5 +1,6 @@
 /* Runs a command, or writes its help. */
 #include "common/options.h"
+#include "common/pip_plugins.h"
 
 enum { HELP_COLUMN = 28 };
 
@@ -36,7 +37,8 @@ int command_run(const command *chosen, int count, char **words) {
     else
         status = chosen->run(&given, &why);
     arguments_release(&given);
-    if (status != STATUS_SUCCESS && why.text[0]) (void)fprintf(stderr, "ophost: %s\n", why.text);
+    if (status != STATUS_SUCCESS && why.text[0])
+        (void)fprintf(stderr, "ophost: %s%s\n", why.text, pip_plugins_advice(why.text));
     if (status == STATUS_USAGE) {
         (void)fputs("usage: ", stderr);
         command_write_synopsis(stderr, chosen);

@@ -39,10 +39,14 @@ static bool read_pair(pip_plugins *plugins, FILE *listing) {
     return is_whole;
 }
 
+static bool has_python(void) {
+    const char *python = secure_getenv("OPHOST_PYTHON");
+    return python && *python;
+}
+
 /* -P keeps the current folder off Python's path. */
 static void ask_python(pip_plugins *plugins) {
-    const char *python = secure_getenv("OPHOST_PYTHON");
-    if (!python || !*python) return;
+    if (!has_python()) return;
     /* NOLINTNEXTLINE(cert-env33-c): the text is fixed, and the variable stays one word */
     FILE *listing = popen("exec \"$OPHOST_PYTHON\" -P -m _ophost_plugins </dev/null", "re");
     while (listing && read_pair(plugins, listing)) continue;
@@ -61,6 +65,11 @@ uint64_t pip_plugins_find(void *user_data, const char *domain, char *path, uint6
     int length = snprintf(path, capacity, "%s", plugin ? plugin->path : "");
     pthread_mutex_unlock(&plugins->lock);
     return (uint64_t)length;
+}
+
+const char *pip_plugins_advice(const char *failure) {
+    if (has_python() || !strstr(failure, "OPHOST_PLUGIN_PATH")) return "";
+    return "; for a plugin in a wheel, use pip's ophost command, or set OPHOST_PYTHON";
 }
 
 void pip_plugins_forget(pip_plugins *plugins) {

@@ -20,6 +20,9 @@ typedef struct pip_plugins {
 /* A host's `find_plugin`, whose user data is the list. The first call runs Python to fill that. */
 uint64_t pip_plugins_find(void *user_data, const char *domain, char *path, uint64_t capacity);
 
+/* Words to add to a failure, if it is of a missing plugin and no Python could be asked; or "". */
+const char *pip_plugins_advice(const char *failure);
+
 /* Empties the list, so that the next search asks Python again. */
 void pip_plugins_forget(pip_plugins *plugins);
 

@@ -92,8 +92,9 @@ static oph_error *undeclared_type(const oph_library *library, const char *name) 
         text_append(declared, library->resource_types.items[i]->descriptor.name);
     }
     return error_new(OPH_NOT_FOUND,
-                     "it uses resource<%s>, which is not among the plugin's resource_types (%s)",
-                     name, declared->length ? declared->data : "it lists none");
+                     "it uses resource<%s>, which is not among the plugin's resource_types (%s)%s",
+                     name, declared->length ? declared->data : "it lists none",
+                     declared->length ? "" : "; OPH_PLUGIN cannot, so write oph_plugin_entry out");
 }
 
 static oph_error *link_arguments(struct op *op, const struct argument_list *list,
