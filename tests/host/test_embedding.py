@@ -22,6 +22,17 @@ def counter(root, compile_plugin):
     return compile_plugin(root / "sdk" / "examples" / "counter.c")
 
 
+@pytest.fixture
+def build_sample(examples, prefix, tmp_path):
+    def build(name):
+        flags = ["-Wall", "-Wextra", "-Werror", "-pthread", f"-I{prefix}/include"]
+        linking = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lophost"]
+        output_of("cc", *flags, examples / f"{name}.c", *linking, "-o", tmp_path / name)
+        return tmp_path / name
+
+    return build
+
+
 @pytest.fixture(scope="module")
 def moved(prefix, tmp_path_factory):
     """The C parts of the installed tree, in another place."""
@@ -43,11 +54,20 @@ def moved(prefix, tmp_path_factory):
         ("hosts", "one host: 1\nthe same host: 2\nanother host: 1\nown containers: 1\n"),
     ],
 )
-def test_each_sample(examples, prefix, counter, tmp_path, name, expected):
-    flags = ["-Wall", "-Wextra", "-Werror", "-pthread", f"-I{prefix}/include"]
-    linking = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lophost"]
-    output_of("cc", *flags, examples / f"{name}.c", *linking, "-o", tmp_path / name)
-    assert re.fullmatch(expected, output_of(tmp_path / name, counter))
+def test_each_sample(build_sample, counter, name, expected):
+    assert re.fullmatch(expected, output_of(build_sample(name), counter))
+
+
+def test_the_service_keeps_each_clients_total_through_crashes_and_a_reload(
+    root, build_sample, compile_plugin, counter, tmp_path
+):
+    """Each client adds 1 to 20, twice. The first build crashes on 13, after it has added that."""
+    source, addition = (root / "sdk/examples/counter.c").read_text(), "target->total += amount;"
+    crash = f"{addition} if (amount == 13) __builtin_trap();"
+    (tmp_path / "counter.c").write_text(source.replace(addition, crash))
+    builds = compile_plugin(tmp_path / "counter.c"), shutil.copy(counter, tmp_path / "mended.so")
+    expected = 4 * ["total 197, refused 1"] + 4 * ["total 407, refused 0"]
+    assert output_of(build_sample("service"), *builds).splitlines() == expected
 
 
 def test_the_static_library_defines_just_what_the_shared_one_exports(prefix):
