@@ -1,6 +1,6 @@
 /* A node as a compiled program describes it. Exported programs hold this, so it is kept for good.
  *
- * ophost/_bridges/jax_call.py writes it, as int64 words:
+ * ophost/_bridges/jax/call.py writes it, as int64 words:
  *   - the format, which is 1; the op's domain and name, as two texts; and its version;
  *   - the number of input positions, and a text with a byte for each, 1 if it is there;
  *   - the same for the outputs;

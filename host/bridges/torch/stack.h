@@ -1,6 +1,6 @@
 /* The arguments and results of one call, on the dispatcher's stack.
  *
- * ophost/_bridges/torch_op.py writes the schema that this reads. Its arguments are, in order:
+ * ophost/_bridges/torch/op.py writes the schema that this reads. Its arguments are, in order:
  *   - the inputs, as Tensor, Tensor? or, if variadic, Tensor[];
  *   - the tensor attributes, then the other attributes; each is optional unless it is required;
  *   - a bool for each optional output, and an int for a variadic one, which is its length or, if

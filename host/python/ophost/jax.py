@@ -6,12 +6,15 @@ from functools import partial
 from typing import Any
 
 from ._bridges import common as _bridges
-from ._bridges import jax_gradient, jax_handles, jax_lowering, jax_vmap
 from ._bridges.common import Plugin
 from ._bridges.gradients import find_gradient
-from ._bridges.jax_arguments import bind
-from ._bridges.jax_call import add_plugin
-from ._bridges.jax_primitive import apply
+from ._bridges.jax import gradient as jax_gradient
+from ._bridges.jax import handles as jax_handles
+from ._bridges.jax import lowering as jax_lowering
+from ._bridges.jax import vmap as jax_vmap
+from ._bridges.jax.arguments import bind
+from ._bridges.jax.call import add_plugin
+from ._bridges.jax.primitive import apply
 from ._bridges.library import BridgedLibrary
 from ._runtime.resources import Ledger
 from ._runtime.schema import Schema

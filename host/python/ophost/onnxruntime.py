@@ -6,7 +6,7 @@ from typing import Any
 
 from ._bridges import common as _bridges
 from ._bridges.common import clear_container, ledger, release, release_all, reset_states
-from ._bridges.onnxruntime_session import load_beside, plugin_entries, read_entry, watch_sessions
+from ._bridges.onnxruntime.session import load_beside, plugin_entries, read_entry, watch_sessions
 from ._runtime.workers import Isolated, WorkerOptions, worker_for
 from ._values.errors import ArgumentError, Error, error_for
 from ._values.paths import PathLike, absolute, encode_plugin

@@ -7,11 +7,11 @@ from ctypes import CDLL, c_bool, c_char_p, c_int64, c_void_p
 from ._bridges import common as _bridges
 from ._bridges.common import Plugin, clear_container, ledger, release, release_all, reset_states
 from ._bridges.library import BridgedLibrary
-from ._bridges.tensorflow_api import op_definitions, tf
-from ._bridges.tensorflow_gradient import GradientRule
-from ._bridges.tensorflow_map import register_map
-from ._bridges.tensorflow_op import BridgedOp
-from ._bridges.tensorflow_stateless import has_stateless_form, stateless_name
+from ._bridges.tensorflow.api import op_definitions, tf
+from ._bridges.tensorflow.gradient import GradientRule
+from ._bridges.tensorflow.map import register_map
+from ._bridges.tensorflow.op import BridgedOp
+from ._bridges.tensorflow.stateless import has_stateless_form, stateless_name
 from ._runtime.schema import Schema
 from ._runtime.workers import Isolated, worker_for
 from ._values.errors import error_for

@@ -8,15 +8,15 @@ from typing import Any
 from ._bridges import common as _bridges
 from ._bridges.common import clear_container, ledger, release, release_all, reset_states
 from ._bridges.library import BridgedLibrary
-from ._bridges.torch_autocast import register_autocast
-from ._bridges.torch_autograd import register_autograd
-from ._bridges.torch_eager import quicken
-from ._bridges.torch_export import register_export
-from ._bridges.torch_function import Function, make_function, make_refusal
-from ._bridges.torch_handles import register_handles
-from ._bridges.torch_modules import watch_modules
-from ._bridges.torch_op import Operator, bridge, kept_names, needs_strings, operators
-from ._bridges.torch_vmap import register_vmap
+from ._bridges.torch.autocast import register_autocast
+from ._bridges.torch.autograd import register_autograd
+from ._bridges.torch.eager import quicken
+from ._bridges.torch.export import register_export
+from ._bridges.torch.function import Function, make_function, make_refusal
+from ._bridges.torch.handles import register_handles
+from ._bridges.torch.modules import watch_modules
+from ._bridges.torch.op import Operator, bridge, kept_names, needs_strings, operators
+from ._bridges.torch.vmap import register_vmap
 from ._runtime.schema import Schema
 from ._runtime.workers import Isolated, WorkerOptions, worker_for
 from ._values.copying import Shared

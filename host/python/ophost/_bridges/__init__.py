@@ -1,1 +1,1 @@
-"""What ophost.torch and ophost.tensorflow are made of."""
+"""The Python side of the bridges: what they share, and a subpackage for each framework."""

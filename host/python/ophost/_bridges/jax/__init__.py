@@ -1,0 +1,1 @@
+"""What ophost.jax is made of."""

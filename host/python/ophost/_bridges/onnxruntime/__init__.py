@@ -1,0 +1,1 @@
+"""What ophost.onnxruntime is made of."""

@@ -1,0 +1,1 @@
+"""What ophost.tensorflow is made of."""

@@ -1,0 +1,1 @@
+"""What ophost.torch is made of."""
