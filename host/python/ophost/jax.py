@@ -15,6 +15,7 @@ from ._bridges.jax import vmap as jax_vmap
 from ._bridges.jax.arguments import bind
 from ._bridges.jax.call import add_plugin
 from ._bridges.jax.primitive import apply
+from ._bridges.kept import kept_names
 from ._bridges.library import BridgedLibrary
 from ._runtime.resources import Ledger
 from ._runtime.schema import Schema
@@ -32,6 +33,8 @@ __all__ = [
     "release_all",
     "reset_states",
 ]
+
+globals().update(kept_names[__name__])
 
 jax_gradient.register_rules()
 jax_lowering.register_rules()

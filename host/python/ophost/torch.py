@@ -7,6 +7,7 @@ from typing import Any
 
 from ._bridges import common as _bridges
 from ._bridges.common import clear_container, ledger, release, release_all, reset_states
+from ._bridges.kept import kept_names
 from ._bridges.library import BridgedLibrary
 from ._bridges.torch.autocast import register_autocast
 from ._bridges.torch.autograd import register_autograd
@@ -15,7 +16,7 @@ from ._bridges.torch.export import register_export
 from ._bridges.torch.function import Function, make_function, make_refusal
 from ._bridges.torch.handles import register_handles
 from ._bridges.torch.modules import watch_modules
-from ._bridges.torch.op import Operator, bridge, kept_names, needs_strings, operators
+from ._bridges.torch.op import Operator, bridge, needs_strings, operators
 from ._bridges.torch.vmap import register_vmap
 from ._runtime.schema import Schema
 from ._runtime.workers import Isolated, WorkerOptions, worker_for
@@ -34,7 +35,7 @@ __all__ = [
     "reset_states",
 ]
 
-globals().update(kept_names)
+globals().update(kept_names[__name__])
 
 _loading = Locked()
 _libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin

@@ -37,6 +37,8 @@ def write():
     }.items():
         exported = jax.export.export(jax.jit(function))(vector)
         (folder / name).write_bytes(exported.serialize(vjp_order=int(name == "smooth")))
+    stored = (folder / "walk").read_bytes()
+    assert b"ophost.jax._Ordered" in stored and b"ophost.jax._LikeCallback" in stored
 
 
 def run():

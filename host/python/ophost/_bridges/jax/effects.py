@@ -4,24 +4,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..kept import kept_name
 from .api import RELEASE, callback, dispatch, effects, loops
 
-# Exported programs name these classes and their module, and make new instances of them.
+# Exported programs name these classes, and make new instances of them.
 
 
+@kept_name
 @dataclass(frozen=True)
-class Ordered(effects.Effect):  # type: ignore[misc,name-defined]
+class _Ordered(effects.Effect):  # type: ignore[misc,name-defined]
     """JAX threads a token through its calls, and refuses it on several devices."""
 
     name: str = "ophost"
 
 
-class LikeCallback(effects.Effect):  # type: ignore[misc,name-defined]
+@kept_name
+class _LikeCallback(effects.Effect):  # type: ignore[misc,name-defined]
     """Passes for the effect of io_callback, which cannot be exported. It is the one for which vmap
     will not run both branches of a cond, or the body of a loop that has ended."""
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, LikeCallback) or other is callback._IOEffect
+        return isinstance(other, _LikeCallback) or other is callback._IOEffect
 
     def __hash__(self) -> int:
         return hash(callback._IOEffect)
@@ -30,11 +33,11 @@ class LikeCallback(effects.Effect):  # type: ignore[misc,name-defined]
         return "IO"
 
 
-ORDERED = Ordered()
-EFFECTS = frozenset([ORDERED, LikeCallback()])
+ORDERED = _Ordered()
+EFFECTS = frozenset([ORDERED, _LikeCallback()])
 
-effects.ordered_effects.add_type(Ordered)
-for _effect in (Ordered, LikeCallback):
+effects.ordered_effects.add_type(_Ordered)
+for _effect in (_Ordered, _LikeCallback):
     effects.lowerable_effects.add_type(_effect)
     effects.control_flow_allowed_effects.add_type(_effect)
 

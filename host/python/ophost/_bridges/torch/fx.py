@@ -9,7 +9,8 @@ import torch
 from torch.fx import Proxy, Tracer, _symbolic_trace
 from torch.fx.node import has_side_effect, map_aggregate
 
-from .op import Operator, find_loaded, kept_name
+from ..kept import kept_name
+from .op import Operator, find_loaded
 
 
 def is_fx_tracing() -> Any:

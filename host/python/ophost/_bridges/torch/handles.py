@@ -17,7 +17,8 @@ import torch
 from ..._runtime.handles import Handle, has_changed
 from ..._values.errors import Error, error_for
 from ..common import copy_id, find_handle, loaded_plugins, release
-from .op import Operator, flatten, kept_name
+from ..kept import kept_name
+from .op import Operator, flatten
 from .saved import Origin, Saved
 
 _type_saves: dict[str, bool] = {}

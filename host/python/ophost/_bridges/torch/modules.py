@@ -8,8 +8,8 @@ import torch
 from torch.nn.modules import module as modules
 
 from ..._values.errors import Error, error_for
+from ..kept import kept_name
 from .handles import load, tracked
-from .op import kept_name
 from .saved import Saved, to_bytes, to_tensor
 
 # PyTorch numbers hooks in each process, so an unpickled module's could be replaced by a new one.

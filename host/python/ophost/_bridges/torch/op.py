@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from ctypes import CDLL, c_char_p, c_int64, c_void_p
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
@@ -28,9 +28,6 @@ PLAIN_TYPES = frozenset([torch.Tensor, torch.nn.Parameter, type(None)])
 
 operators: dict[tuple[str, int], "Operator"] = {}  # by the op's full name and version
 
-kept_names: dict[str, Callable[..., Any]] = {}
-
-_Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 _ATTRIBUTE_TYPES = {
     _native.ATTRIBUTE_INT: "int",
@@ -64,13 +61,6 @@ def bridge() -> CDLL:
 def _definitions(namespace: str) -> Any:
     """PyTorch takes an op away when this object goes, so it is kept."""
     return torch.library.Library(namespace, "FRAGMENT")  # type: ignore[no-untyped-call]
-
-
-def kept_name(function: _Callable) -> _Callable:
-    """Pickles name the function as one of ophost.torch's, so its name and parameters are kept."""
-    function.__module__ = "ophost.torch"
-    kept_names[function.__name__] = function
-    return function
 
 
 def find_loaded(full_name: str, since: int) -> "Operator":
