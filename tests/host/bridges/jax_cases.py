@@ -558,11 +558,17 @@ def test_symbolic_sizes(example, ops):
         jax.export.export(jax.jit(jax.vmap(ops.twice)))(rows)
 
 
-def test_a_program_for_a_gpu_lets_xla_capture_only_what_a_graph_can_replay(example, ops):
+def test_a_program_for_a_gpu_lets_xla_capture_only_what_a_graph_can_replay(example, ops, build_dir):
     def text(function, *arguments):
         return jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments).mlir_module()
 
-    assert "@ophost_capturable(" in text(example.halve, floats(1))
+    mock = build_dir / "tests/host/devices/as_cuda"
+    _, queued = (bridge.load_op_library(mock / name) for name in ("cuda.so", "queued.so"))
+    assert "@ophost_capturable(" in text(queued.cube, floats(1))
+    assert "@ophost_capturable(" in text(lambda x: std.add(x, 1), floats(1))
+    assert "@ophost(" in text(std.clip, floats(1), jnp.float32(0))  # the host reads the bound
+    assert "@ophost(" in text(queued.silu, floats(1))  # a definition may compute on the host
+    assert "@ophost(" in text(example.halve, floats(1))
     assert "@ophost(" in text(lambda x: std.tile(x, [2]), floats(1))
     assert "@ophost(" in text(ops.tally_pass, ops.tally_create())
     with pytest.raises(Refusal, match="gives int64, .* on a GPU; set jax_enable_x64"):

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.schema import Argument
-from ..._values.errors import error_for
+from ..._values.errors import Error, error_for
 from ..._values.locks import Locked
-from ..._values.types import to_dtype
+from ..._values.types import Type, to_dtype
+from ..inference import node_graph
 from .api import CAPTURABLE_TARGET, TARGET, bridge, core, jax, mlir, register_handler
 from .call import Call, Value
 from .effects import ORDERED
@@ -74,9 +75,22 @@ def _convert(context: Any, values: Sequence[Any], old: Sequence[Any], new: Seque
 
 
 def _is_capturable(call: Call) -> bool:
-    """Whether a CUDA graph can replay it. The host reads ids, and integers such as shapes."""
-    has_floats = all("float" in str(x.element) for _, x in call.operands)
-    return has_floats and not (call.is_ordered or call.uses_resources or call.has_constants)
+    """Whether it is one kernel that reads nothing on the host, which a CUDA graph can replay.
+
+    XLA captures unasked, and fails if a call refuses. So a call that is in doubt is left out.
+    """
+    if call.is_ordered or call.uses_resources:
+        return False
+    types = [x and Type(x.element, (None,) * len(x.shape or ())) for x in call.inputs]
+    attributes = {name: value.read() for name, value in call.attributes}
+    try:
+        steps = node_graph(call.schema, types, attributes, call.wanted).list_steps("cuda")
+    except Error:  # such as in an export on a machine with no GPU
+        return False
+    # As listed, the inputs start in host memory. So those that go up are not read there.
+    uploads = [node for node, _, _, source, _ in steps if source == "cpu"]
+    kernels = [(op, place) for _, op, place, source, _ in steps if not source]
+    return kernels == [(call.schema.name, "cuda:0")] and len(uploads) == len(call.operands)
 
 
 def _dedicated_target(description: bytes) -> str:
