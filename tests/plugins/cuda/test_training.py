@@ -13,6 +13,7 @@ from ophost.layers import (
     Dense,
     Embedding,
     Fold,
+    Recurrence,
     Sequential,
     Trainer,
     cross_entropy,
@@ -50,6 +51,18 @@ def test_only_the_batch_goes_up_and_only_the_loss_comes_down(counted, name, devi
         assert (traffic.downloads, traffic.downloaded_bytes) == (1, 4)
         assert traffic.waits == used + 1  # the end of the run on each device, and the loss
         assert traffic.allocations == 0
+
+
+@pytest.mark.parametrize("name", ["Linear, LSTM, Linear", "both ways"])
+def test_a_loop_follows_a_cell_that_alone_was_placed(counted, name):
+    model, trainer = build(name, counted)
+    for layer in model:
+        loops = [each for each in layer.layers() if isinstance(each, Recurrence)]
+        for each in [loop.cell for loop in loops] or [layer]:
+            each.to_device("mock:1")
+    assert_trains_alike(model, trainer, *build(name, counted))
+    traffic = warm_traffic_of(counted, lambda: trainer.step(*batch_of(5)))
+    assert (traffic.uploads, traffic.downloads, traffic.downloaded_bytes) == (2, 1, 4)
 
 
 def test_only_one_value_and_its_gradient_pass_between_two_devices(counted):

@@ -1,7 +1,7 @@
 """What the code that traces and runs a layer needs to know of it, and may change."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -32,6 +32,10 @@ class Part(Holder):
         """Sessions that were made under another are stale."""
         return self._revision
 
+    def _device_served(self) -> str | None:
+        """For a layer that only arranges the work of others: the device that they all have."""
+        return None
+
 
 def state_of(layer: Part) -> tuple[Any, ...] | None:
     return layer._state
@@ -39,6 +43,12 @@ def state_of(layer: Part) -> tuple[Any, ...] | None:
 
 def set_state(layer: Part, state: tuple[Any, ...] | None) -> None:
     layer._state = state
+
+
+def common_device(layers: Iterable[Part]) -> str | None:
+    """The one that each was put on, or serves."""
+    devices = {layer._device or layer._device_served() for layer in layers}
+    return devices.pop() if len(devices) == 1 else None
 
 
 def find_in(layer: Part, kind: type[_Kind]) -> dict[str, _Kind]:
@@ -67,7 +77,7 @@ def note_use(layer: Part) -> None:
 def inside(layer: Part) -> Iterator[None]:
     """The nodes that are made meanwhile are the layer's."""
     note_use(layer)
-    device = layer._device
+    device = layer._device or (None if placement.get() else layer._device_served())
     place = Placement(device, is_required=False) if device else placement.get()
     with holding(placement, place), holding(model_host, model_host.get() or host_in(layer)):
         yield

@@ -11,7 +11,7 @@ from ._composed import Sequential, as_layer
 from ._context import State, as_tuple, known_shape, size_of, std_for
 from ._loop import Loop, Outcome
 from ._lstm import LSTM
-from ._parts import note_use
+from ._parts import common_device, note_use
 from ._sequences import Packing, check_axes, different_lengths, packing_of
 
 
@@ -53,6 +53,9 @@ class Recurrence(Layer):
         if type(cell) is LSTM and not loop.probe(before, sequences)[1]:
             return loop.with_lstm_op(before, cell, sequences), packing
         return loop.with_scan(stages, sequences), packing
+
+    def _device_served(self) -> str | None:
+        return common_device(_stages(self.cell))
 
     def _check(self, inputs: State) -> Packing | None:
         first = inputs[0]
@@ -114,6 +117,9 @@ class Bidirectional(Layer):
     def forward(self, *inputs: Any) -> Any:
         halves = (*as_tuple(self.forwards(*inputs)), *as_tuple(self.backwards(*inputs)))
         return std_for(*halves).concat(*halves, axis=-1)
+
+    def _device_served(self) -> str | None:
+        return common_device((self.forwards, self.backwards))
 
     def __repr__(self) -> str:
         return f"Bidirectional({self.forwards!r}, {self.backwards!r})"
