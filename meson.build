@@ -1,7 +1,7 @@
 project(
   'ophost',
   'c',
-  version: '1.0.0',
+  version: '1.1.0',
   meson_version: '>=1.0.0',
   default_options: [
     'c_std=c11',

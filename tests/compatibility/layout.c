@@ -80,7 +80,6 @@ CONSTANT(OPH_PLUGIN_BFLOAT16, 2);
 CONSTANT(OPH_MAX_VALUES, 64);
 CONSTANT(OPH_HOST_RELOAD, 1);
 CONSTANT(OPH_HOST_NO_SEARCH, 2);
-CONSTANT(OPH_HOST_NO_REWRITES, 4);
 CONSTANT(OPH_ARGUMENT_OPTIONAL, 1);
 CONSTANT(OPH_ARGUMENT_VARIADIC, 2);
 CONSTANT(OPH_ARGUMENT_MUTABLE, 4);
@@ -448,7 +447,7 @@ SIZE(oph_worker_options, 32);
 FIELD(oph_worker_options, 0, size, uint64_t);
 FIELD(oph_worker_options, 8, memory_limit, uint64_t);
 FIELD(oph_worker_options, 16, grace_microseconds, int64_t);
-FIELD(oph_worker_options, 24, save_folder, const char *);
+FIELD(oph_worker_options, 24, save_crashes, const char *);
 
 SIZE(oph_worker_info, 56);
 FIELD(oph_worker_info, 0, size, uint64_t);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <ophost/testing.h>
+#include <uninstalled/host_private.h>
 
 /* ---- A use of each struct ---- */
 

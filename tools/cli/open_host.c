@@ -2,6 +2,8 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include <uninstalled/host_private.h>
+
 #include "commands.h"
 #include "common/pip_plugins.h"
 

@@ -1,6 +1,8 @@
 /* The options that run plugins in worker processes. */
 #include "common/isolation.h"
 
+#include <uninstalled/host_private.h>
+
 #include "common/number_option.h"
 #include "common/whole_file.h"
 
@@ -13,15 +15,15 @@ bool isolation_read(const arguments *given, isolation_settings *out_settings, pr
         .is_on = option_count(given, "isolate") > 0,
         .worker = {.size = sizeof(oph_worker_options),
                    .memory_limit = (uint64_t)bytes,
-                   .save_folder = option_text(given, "save-crashes", 0)},
+                   .save_crashes = option_text(given, "save-crashes", 0)},
     };
-    if (out_settings->is_on || !(bytes || out_settings->worker.save_folder)) return true;
+    if (out_settings->is_on || !(bytes || out_settings->worker.save_crashes)) return true;
     return problem_set(why, "--%s needs --isolate", bytes ? limit.name : "save-crashes");
 }
 
 bool isolation_apply(const isolation_settings *settings, oph_host *host, problem *why) {
     if (!settings->is_on) return true;
-    const char *folder = settings->worker.save_folder;
+    const char *folder = settings->worker.save_crashes;
     if (folder && !make_folders(folder, why)) return false;
     return succeeded(oph_host_isolate(host, &settings->worker), why);
 }

@@ -10,6 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <uninstalled/host_private.h>
+
 #include "serve/base/log.h"
 #include "serve/base/signal_stack.h"
 

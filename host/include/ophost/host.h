@@ -35,7 +35,7 @@ typedef struct oph_caller oph_caller;       /* calls a session from any number o
 typedef struct oph_npy oph_npy;             /* an open .npy file */
 typedef struct oph_ledger oph_ledger;       /* a snapshot of the live resources */
 
-/* The library's version, such as "1.0.0". Like the names of codes and types, it lasts for good. */
+/* The library's version, such as "1.1.0". Like the names of codes and types, it lasts for good. */
 const char *oph_version(void);
 
 /* ---- Errors ---- */
@@ -65,9 +65,7 @@ enum {
      * oph_host_load_plugin replace a plugin whose file has changed. */
     OPH_HOST_RELOAD = 1,
     /* Never look for the plugin of a domain that is not loaded. */
-    OPH_HOST_NO_SEARCH = 2,
-    /* As OPH_SESSION_NO_REWRITES, for all its sessions, inferences and lists of steps. */
-    OPH_HOST_NO_REWRITES = 4
+    OPH_HOST_NO_SEARCH = 2
 };
 
 typedef struct oph_host_options {
@@ -205,7 +203,7 @@ typedef struct oph_worker_options {
     int64_t grace_microseconds;
     /* NULL, or a folder that exists. Each kernel's call that kills a worker is saved there, with
      * its inputs and a script that repeats it. */
-    const char *save_folder;
+    const char *save_crashes;
 } oph_worker_options;
 
 /* As oph_host_load_plugin, but the plugin is never mapped in this process. If it has a resource
@@ -213,10 +211,6 @@ typedef struct oph_worker_options {
  * options stay. A plugin that has a device, or a kernel for one, is refused. */
 oph_error *oph_host_load_isolated(oph_host *host, const char *plugin,
                                   const oph_worker_options *options, oph_library **out_library);
-
-/* From now on the host isolates every plugin that it loads, but for the shipped ones that it finds
- * for a model by itself. This can be done once. */
-oph_error *oph_host_isolate(oph_host *host, const oph_worker_options *options);
 
 typedef struct oph_worker_info {
     uint64_t size;
@@ -236,12 +230,6 @@ int32_t oph_library_describe_worker(const oph_library *library, oph_worker_info 
 /* Runs nothing, and never waits. Fails with OPH_STATE_LOST if the session has lost a state or a
  * resource with a worker, and else with OPH_UNAVAILABLE while one of its workers may not start. */
 oph_error *oph_session_check_workers(const oph_session *session);
-
-/* For the embedder's handler of crashes in plugins that are not isolated; the host installs none.
- * Writes, as snprintf does, the model's file, the node, the op and the plugin that this thread is
- * working for, or "" if that is not known. A kernel is known only in a run that has a deadline. It
- * takes no lock. The host's own threads have a stack for a handler with SA_ONSTACK. */
-uint64_t oph_running_op_format(char *text, uint64_t capacity);
 
 /* ---- Devices ---- */
 

@@ -7,7 +7,21 @@
 
 #pragma GCC visibility push(default)
 
+/* A flag of a host: as OPH_SESSION_NO_REWRITES, for all its sessions, inferences and lists of
+ * steps. The bit is far from those that a later release will give to public flags. */
+enum { OPH_HOST_NO_REWRITES = 1 << 30 };
+
 /* ---- Plugins ---- */
+
+/* From now on the host isolates every plugin that it loads, but for the shipped ones that it finds
+ * for a model by itself. This can be done once. */
+oph_error *oph_host_isolate(oph_host *host, const oph_worker_options *options);
+
+/* For a handler of crashes in plugins that are not isolated; the host installs none. Writes, as
+ * snprintf does, the model's file, the node, the op and the plugin that this thread is working for,
+ * or "" if that is not known. A kernel is known only in a run that has a deadline. It takes no
+ * lock. The host's own threads have a stack for a handler with SA_ONSTACK. */
+uint64_t oph_running_op_format(char *text, uint64_t capacity);
 
 /* If the error is that of a plugin that clashes with a loaded one, that library, which is borrowed
  * from the error; otherwise NULL. */

@@ -110,9 +110,9 @@ static PyObject *host_load_plugin(Host *self, PyObject *arguments) {
     oph_worker_options options = {.size = sizeof options};
     if (!PyArg_ParseTuple(arguments, "yO|O", &plugin, &worker, &make_room) ||
         (worker != Py_None &&
-         !PyArg_ParseTuple(worker, "ky", &options.memory_limit, &options.save_folder)))
+         !PyArg_ParseTuple(worker, "ky", &options.memory_limit, &options.save_crashes)))
         return NULL;
-    if (options.save_folder && !*options.save_folder) options.save_folder = NULL;
+    if (options.save_crashes && !*options.save_crashes) options.save_crashes = NULL;
     for (;;) {
         oph_library *library = NULL;
         oph_error *error = NULL;

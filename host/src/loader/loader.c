@@ -70,12 +70,12 @@ const char *loader_own_folder(const oph_host *host) {
 }
 
 oph_error *loader_set_isolation(oph_host *host, const struct isolation *isolation) {
-    const char *folder = isolation->options.save_folder;
+    const char *folder = isolation->options.save_crashes;
     size_t folder_bytes = folder ? strlen(folder) + 1 : 0;
     struct isolation *copy = host_allocate(host, sizeof *copy + folder_bytes);
     NEED(copy);
     *copy = *isolation;
-    if (folder) copy->options.save_folder = memcpy(copy + 1, folder, folder_bytes);
+    if (folder) copy->options.save_crashes = memcpy(copy + 1, folder, folder_bytes);
     if (atomic_compare_exchange_strong(&host->loader->isolation, &(struct isolation *){NULL}, copy))
         return NULL;
     host_free(copy);

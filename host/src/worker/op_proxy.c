@@ -396,7 +396,7 @@ oph_code op_proxy_compute(oph_call *base) {
     struct forwarding forwarding = forwarding_for(base);
     struct request *request = &forwarding.request;
     oph_error *error = request_run(request, send_compute, &forwarding);
-    if (UNLIKELY(error) && request->caused_death && request->worker->options.save_folder)
+    if (UNLIKELY(error) && request->caused_death && request->worker->options.save_crashes)
         save_failing_call(request->worker, request->call, error);
     return request_finish(request, error, forwarding.code);
 }

@@ -243,7 +243,7 @@ void save_failing_call(struct worker *worker, const struct call *call, const oph
     oph_host *host = worker->arena.host;
     struct saving saving = {
         .arena.host = host, .worker = &worker->options, .call = call, .options = "", .remarks = ""};
-    oph_error *error = save(&saving, worker->options.save_folder, failure);
+    oph_error *error = save(&saving, worker->options.save_crashes, failure);
     if (error)
         host_log(host, OPH_LOG_WARNING, "the failing call was not saved: %s",
                  oph_error_message(error));

@@ -5,7 +5,7 @@
 #include "op/call.h"
 #include "worker/worker.h"
 
-/* Makes a new folder in the worker's `save_folder`, whole or not at all, and logs the outcome. */
+/* Makes a new folder in the worker's `save_crashes`, whole or not at all, and logs the outcome. */
 COLD void save_failing_call(struct worker *worker, const struct call *call,
                             const oph_error *failure);
 

@@ -26,13 +26,13 @@ oph_error *worker_read_options(struct arena *arena, const oph_worker_options *gi
         return error_new(OPH_INVALID_ARGUMENT, "the worker's grace period is out of range");
     if (!out_options->grace_microseconds)
         out_options->grace_microseconds = DEFAULT_GRACE_MICROSECONDS;
-    if (!out_options->save_folder) return NULL;
+    if (!out_options->save_crashes) return NULL;
     char folder[PATH_MAX];
-    if (!realpath(text_add(TEXT(PATH_MAX), "%s/.", out_options->save_folder), folder) ||
-        !*out_options->save_folder)
-        return error_from_errno(*out_options->save_folder ? errno : ENOENT,
-                                "cannot save failing calls in \"%s\"", out_options->save_folder);
-    NEED(out_options->save_folder = arena_string(arena, folder));
+    if (!realpath(text_add(TEXT(PATH_MAX), "%s/.", out_options->save_crashes), folder) ||
+        !*out_options->save_crashes)
+        return error_from_errno(*out_options->save_crashes ? errno : ENOENT,
+                                "cannot save failing calls in \"%s\"", out_options->save_crashes);
+    NEED(out_options->save_crashes = arena_string(arena, folder));
     return NULL;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <ophost/testing.h>
+#include <uninstalled/host_private.h>
 
 #define MODEL "<ir_version: 10, opset_import: [\"mine\" : 1]>\n"
 #define NODE "node \"step\" (mine.Tell) of the plugin teller"

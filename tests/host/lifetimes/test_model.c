@@ -3,6 +3,8 @@
  * other steps. */
 #include "model.h"
 
+#include <uninstalled/host_private.h>
+
 enum {
     STEPS = 100000,
     ISOLATED_STEPS = 5000,

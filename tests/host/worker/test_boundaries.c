@@ -114,7 +114,7 @@ static void bad_options_are_refused(void **state) {
     oph_assert_error(oph_host_isolate(host, WORKER_OPTIONS(.grace_microseconds = -1)),
                      OPH_INVALID_ARGUMENT, "grace period");
     oph_assert_error(
-        oph_host_load_isolated(host, RISKY, WORKER_OPTIONS(.save_folder = RISKY), NULL),
+        oph_host_load_isolated(host, RISKY, WORKER_OPTIONS(.save_crashes = RISKY), NULL),
         OPH_IO_ERROR, "cannot save failing calls in");
     oph_assert_error(oph_host_load_isolated(host, "./absent.so", NULL, NULL), OPH_NOT_FOUND,
                      "absent.so");

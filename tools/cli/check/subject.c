@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <uninstalled/host_private.h>
+
 #include "child.h"
 #include "common/pip_plugins.h"
 #include "keep.h"

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include <uninstalled/host_private.h>
+
 #include "common/pip_plugins.h"
 #include "serve/base/blocks.h"
 #include "serve/base/log.h"

@@ -42,7 +42,7 @@ _WorkerOptions = structure(
     size=c_uint64,
     memory_limit=c_uint64,
     grace_microseconds=c_int64,
-    save_folder=c_char_p,
+    save_crashes=c_char_p,
 )
 _Request = structure("bridge_request", plugin=c_char_p, worker=POINTER(_WorkerOptions))
 Match = structure("oph_match", kind=c_int32, index=c_int32)
