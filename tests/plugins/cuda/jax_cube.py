@@ -46,7 +46,18 @@ def on_a_side_stream():
 
 
 def in_a_cuda_graph():
-    check(cube, xla_gpu_enable_command_buffer="FUSION,CUSTOM_CALL", xla_gpu_graph_min_graph_size=1)
+    options = {
+        "xla_gpu_enable_command_buffer": "FUSION,CUSTOM_CALL",
+        "xla_gpu_graph_min_graph_size": 1,
+    }
+    check(cube, **options)
+
+    # cuBLAS would like a workspace for so thin a product, and Clip reads its bound on the host.
+    std = ophost.jax.load_op_library("std")
+    function = jax.jit(lambda x, k: std.clip(std.mat_mul(x, x.T), k), compiler_options=options)
+    for size in range(1, 5):
+        x = jnp.full((8, SIZE), size, "float32")
+        assert_allclose(function(x, jnp.float32(5 * SIZE)), max(size**2, 5) * SIZE)
 
 
 globals()[case]()
