@@ -75,7 +75,7 @@ static xla_error *instantiate(struct platform *platform, const xla_frame *frame,
                                      &platform->call_type, call};
     xla_error *error = frame->api->State_Set(&arguments);
     if (error) call_release(call);
-    if (!error && dedicated) *dedicated = call;
+    if (!error && dedicated) *dedicated = &call->node->plain_call;
     return error;
 }
 
@@ -132,7 +132,8 @@ xla_error *oph_jax_on_cuda_capturable(xla_frame *frame) {
 
 /* ---- Dedicated handlers ---- */
 
-/* All the programs that use a handler share one call, which lives while any of them does. */
+/* The programs that use a handler share its node's plain call, which lives while any of them does.
+ * A program's own call may be another, if the op has a handle among the outputs left out. */
 static struct call *_Atomic dedicated_calls[TRAMPOLINE_COUNT];
 
 __attribute__((noinline)) static xla_error *handle_dedicated(const xla_frame *frame, int number) {
