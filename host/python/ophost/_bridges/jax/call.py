@@ -2,7 +2,6 @@
 
 import functools
 import struct
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from ..._values.arrays import Array
 from ..._values.errors import error_for
 from ..._values.locks import Locked
 from ..._values.types import Type, to_dtype
+from ..changing import changing_types, resource_types
 from ..common import Plugin, check
 from ..inference import infer
 from .api import bridge, jax
@@ -37,28 +37,12 @@ def add_plugin(plugin: Plugin) -> None:
         if plugin in _added:
             return
         check(bridge().oph_jax_add_plugin(plugin.address))
-        known = {name for other in _added for op in other.schemas for name in _types(op.outputs)}
+        outputs = (y for other in _added for schema in other.schemas for y in schema.outputs)
+        unchanging = resource_types(outputs) - _changing
         _added.append(plugin)
-        while found := _find_changing() - _changing:
-            _changing.update(found)
-            if found & known:  # what has been traced takes it for constant
-                jax.clear_caches()
-
-
-def _types(arguments: Iterable[Argument]) -> set[str]:
-    return {argument.resource for argument in arguments if argument.resource}
-
-
-def _find_changing() -> set[str]:
-    """One that is made from a changing resource may hold that, and so counts too."""
-    found: set[str] = set()
-    for schema in (schema for plugin in _added for schema in plugin.schemas):
-        found |= _types(item for item in schema.inputs if item.is_mutable)
-        if schema.has_effect and not any(item.is_mutable for item in schema.inputs):
-            found |= _types(schema.inputs)
-        if _types(schema.inputs) & _changing:
-            found |= _types(schema.outputs)
-    return found
+        _changing.update(changing_types(_added))
+        if unchanging & _changing:  # what has been traced takes it for constant
+            jax.clear_caches()
 
 
 class Value(NamedTuple):
@@ -134,7 +118,8 @@ class Call:
     def is_ordered(self) -> bool:
         """An op that only reads a resource must keep its place among those that change it."""
         schema = self.schema
-        return schema.remembers or bool(_types((*schema.inputs, *schema.outputs)) & _changing)
+        types = resource_types((*schema.inputs, *schema.outputs))
+        return schema.remembers or bool(types & _changing)
 
     @property
     def loads_once(self) -> bool:

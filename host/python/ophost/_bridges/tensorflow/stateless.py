@@ -8,10 +8,11 @@ from typing import Any
 
 from ..._runtime.schema import Schema
 from ..._values.errors import error_for
+from ..changing import changing_types, mutable_types, resource_types, with_holders
 from ..common import loaded_plugins
 from .api import tf
 
-_taken_as_unchanging: set[str | None] = set()  # the types, by some function that has been traced
+_taken_as_unchanging: set[str] = set()  # the types, by some function that has been traced
 
 
 def stateless_name(name: str) -> str:
@@ -25,7 +26,8 @@ def has_stateless_form(schema: Schema) -> bool:
 
 def may_be_stateless(schema: Schema) -> bool:
     """Whether the node that is about to be added can have that form."""
-    if broken := _changed_by(schema) & _taken_as_unchanging:
+    changed = mutable_types(schema)
+    if broken := changed and with_holders(changed, loaded_plugins()) & _taken_as_unchanging:
         raise error_for(
             "unsupported",
             f"{schema.full_name} changes a {broken.pop()}, which an earlier tf.function took to be "
@@ -37,7 +39,7 @@ def may_be_stateless(schema: Schema) -> bool:
     if schema.loads_resource and not tf.compat.v1.executing_eagerly_outside_functions():
         return False
     types = _resources_of(schema)
-    if any(types & _changed_by(other) for plugin in loaded_plugins() for other in plugin.schemas):
+    if types & changing_types(loaded_plugins()):
         return False
     _taken_as_unchanging.update(types)
     return True
@@ -48,9 +50,5 @@ def anchor() -> Any:
     return tf.raw_ops.FakeParam(dtype=tf.bool, shape=[])
 
 
-def _resources_of(schema: Schema) -> set[str | None]:
-    return {item.resource for item in (*schema.inputs, *schema.outputs) if item.resource}
-
-
-def _changed_by(schema: Schema) -> set[str | None]:
-    return {item.resource for item in schema.inputs if item.is_mutable}
+def _resources_of(schema: Schema) -> set[str]:
+    return resource_types((*schema.inputs, *schema.outputs))
