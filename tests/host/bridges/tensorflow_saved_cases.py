@@ -128,6 +128,13 @@ def test_saving_names_what_it_cannot_carry():
         save("missing", cost=traced(lambda: cost_of(ORIGINALS / "missing.txt")))
 
 
+def test_saving_warns_of_a_file_that_was_written_after_it_was_loaded():
+    handle = fst.open_fst_load(filename=write("rewritten.txt", "0 1 7 7 1\n1\n"))
+    write("rewritten.txt", "0 1 7 7 2.5\n1\n")
+    with pytest.warns(match="rewritten.txt has been written since a handle was loaded from it"):
+        save("rewritten", cost=traced(lambda: cost_in(handle)))
+
+
 def test_loading_refuses_a_handle_that_had_changed():
     with pytest.raises(tf.errors.InvalidArgumentError, match="was not issued in this process"):
         tf.saved_model.load(SAVED / "changed").count()
@@ -233,6 +240,15 @@ def test_saving_an_iterator_over_what_can_change_is_refused(compile_plugin, tmp_
         checkpoint = tf.train.Checkpoint(iterator=iter(tf.data.Dataset.range(3).map(function)))
         with pytest.raises(tf.errors.FailedPreconditionError, match=f"{name} is stateful"):
             checkpoint.write(str(tmp_path / "iterator"))
+
+
+def test_saving_takes_no_resource_for_unchanging_that_can_change_without_mut(compile_plugin):
+    views = bridge.load_op_library(compile_plugin(HERE / "views.c"))
+    cell, log = views.cell(), views.log()
+    view = views.view(cell)
+    peeks = traced(lambda: tf.stack([views.peek(view), views.bump(cell), views.peek(view)]))
+    lengths = traced(lambda: tf.stack([views.length(log), views.note(log), views.length(log)]))
+    assert [peeks().numpy().tolist(), lengths().numpy().tolist()] == [[0, 1, 1]] * 2
 
 
 def test_saving_never_folds_a_stateless_load_into_its_id(compile_plugin):

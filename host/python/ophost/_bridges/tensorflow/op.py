@@ -129,7 +129,9 @@ class BridgedOp:
         }
         outputs, attributes = self.apply(self._convert(inputs), values, wanted, name, assets)
         if schema.loads_resource and tf.executing_eagerly():
-            carry_handle(outputs[0], functools.partial(self._trace_load, values))
+            known = self._default_paths() | values
+            paths = [path for item in self.paths for path in known.get(item.name, ())]
+            carry_handle(outputs[0], functools.partial(self._trace_load, values), paths)
         is_single = sum(wanted) == 1 and not schema.has_variadic_output
         if not schema.outputs:
             return outputs
@@ -210,6 +212,9 @@ class BridgedOp:
                 output.set_shape([dim if isinstance(dim, int) else None for dim in type.shape])
         return outputs, attributes
 
+    def _default_paths(self) -> dict[str, tuple[Any, ...]]:
+        return {x.name: encode(self.schema, x, x.default) for x in self.paths if x.default}
+
     def _carry_files(
         self, values: dict[str, tuple[Any, ...]], files: Mapping[str, Any]
     ) -> tuple[dict[str, tuple[Any, ...]], dict[int, Any]]:
@@ -217,8 +222,7 @@ class BridgedOp:
         carried: dict[int, Any] = {}
         if not self.paths or not tf.inside_function():
             return values, carried
-        defaults = {x.name: encode(self.schema, x, x.default) for x in self.paths if x.default}
-        values = defaults | values
+        values = self._default_paths() | values
         # An op with an effect may write its file, and must not write into a SavedModel.
         only_reads = self.schema.loads_resource or not self.schema.has_effect
         for item in self.paths:

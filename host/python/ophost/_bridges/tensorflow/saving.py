@@ -7,8 +7,9 @@ function that captures it is saved.
 
 import functools
 import os
+import stat
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..._runtime.handles import has_changed
@@ -63,9 +64,19 @@ class _File(tf.saved_model.Asset):  # type: ignore[misc]
 # ---- Handles ----
 
 
-def carry_handle(handle: Any, trace: Callable[[], Any]) -> None:
-    """`trace` gives a concrete function, of one node that loads the same resource."""
-    setattr(handle, _MARK, functools.partial(_stand_in_for_handle, trace))
+def carry_handle(handle: Any, trace: Callable[[], Any], paths: Iterable[bytes] = ()) -> None:
+    """`trace` gives a concrete function, of one node that loads the same resource from `paths`."""
+    stamps = {path: _stamp_of(path) for path in paths}
+    setattr(handle, _MARK, functools.partial(_stand_in_for_handle, trace, stamps))
+
+
+def _stamp_of(path: bytes) -> tuple[int, int] | None:
+    """What writing a file changes."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
 def _is_as_loaded(id: int) -> bool:
@@ -75,8 +86,14 @@ def _is_as_loaded(id: int) -> bool:
         return False  # it has been released
 
 
-def _stand_in_for_handle(trace: Callable[[], Any], handle: Any) -> Any:
+def _stand_in_for_handle(trace: Callable[[], Any], stamps: dict[bytes, Any], handle: Any) -> Any:
     if _is_as_loaded(int(handle)):
+        for path in (path for path in stamps if _stamp_of(path) not in (stamps[path], None)):
+            warnings.warn(
+                f"{os.fsdecode(path)} has been written since a handle was loaded from it, and the "
+                "SavedModel will load what it holds now",
+                stacklevel=2,
+            )
         return _Handle(handle, trace())
     warnings.warn(
         "the SavedModel has only the number of a handle whose resource has been changed or "
