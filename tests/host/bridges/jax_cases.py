@@ -47,6 +47,7 @@ def compiled(path):
 example, ops, derivatives, risky = map(library, ("halve", "sampler", "derivatives", "risky"))
 short_floats = library("short_floats")
 ordered, defined = compiled("ordered.c"), compiled("../python/defined.c")
+views = compiled("views.c")
 
 
 @pytest.fixture(params=["eager", "jit"])
@@ -380,6 +381,33 @@ def test_effects_run_once_under_grad(ops, mode):
     assert ops.tally_add(tally, 0) == 35
 
 
+def test_a_derivative_that_would_repeat_effects_is_refused(ops, mode):
+    tally = ops.tally_create()
+
+    def scale(x):
+        return x * ops.tally_add(tally, 1)
+
+    def loop(x):
+        return lax.while_loop(lambda x: x < 2, scale, x)
+
+    with pytest.raises(Refusal, match="derivative of a while_loop would repeat the effects"):
+        mode(lambda x: jax.linearize(loop, x)[1](x))(1.0)
+    exported = jax.export.export(jax.jit(scale))(1.0)
+    for attempt in (lambda: exported.serialize(vjp_order=1), lambda: exported.vjp()):
+        with pytest.raises(Refusal, match="gradient of the exported scale would repeat"):
+            attempt()
+    assert mode(jax.grad(lambda x: x * loop(lax.stop_gradient(x))))(1.0) == 2
+    assert jax.export.export(jax.jit(jax.value_and_grad(scale)))(1.0).call(2.0) == (6, 3)
+
+
+def test_a_resource_that_can_change_without_mut_is_read_in_order(views):
+    cell, log = views.cell(), views.log()
+    view = views.view(cell)
+    peeks = jax.jit(lambda: [views.peek(view), views.bump(cell), views.peek(view)])
+    lengths = jax.jit(lambda: [views.length(log), views.note(log), views.length(log)])
+    assert lists([peeks(), lengths()]) == [[0, 1, 1]] * 2
+
+
 def test_effects_under_vmap_run_in_order_or_are_refused(ops, mode):
     tally, amounts = ops.tally_create(), jnp.array([[1, 2], [3, 4]])
     add = partial(ops.tally_add, tally)
@@ -415,6 +443,7 @@ def test_a_state_outlasts_shapes_programs_and_caches(compile_plugin):
     counts += [jax.jit(lambda: count(floats(1, 2, 3)))()[0], jax.grad(total(count))(floats(1))[0]]
     assert [*counts, count(floats(1))[0]] == [1, 2, 10, 3, 4, 5]
     assert jax.grad(total(jax.vmap(count)))(jnp.ones((2, 1))).tolist() == [[6], [7]]
+    assert count(floats(1), step=1)[0] == 8  # the default
 
 
 def test_threads_share_programs(example, ops):
@@ -546,6 +575,16 @@ def test_more_nodes_than_dedicated_handlers_and_again_after_their_programs_went(
         assert np.array(lowered.compile()(2.0)).tolist() == [4 * i for i in range(count)]
         del lowered
         gc.collect()
+
+
+def test_a_program_outlives_a_later_one_that_has_the_same_node(views):
+    """The op has a handle among its outputs, so each program has a call of its own."""
+    first = jax.jit(lambda x: views.negate(x)).lower(1.0).compile()
+    assert first(1.0) == -1
+    assert jax.jit(lambda x: 2 * views.negate(x))(1.0) == -2
+    jax.clear_caches()
+    gc.collect()
+    assert first(3.0) == -3
 
 
 def test_symbolic_sizes(example, ops):

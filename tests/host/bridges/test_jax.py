@@ -34,6 +34,12 @@ def test_another_process_runs_an_exported_program(python, compile_plugin, root, 
     python(script, "run", *arguments, compile_plugin(rebuilt, "-DLENGTH=3"))
 
 
+def test_a_jax_without_the_private_parts_is_refused(python, tmp_path):
+    (tmp_path / "jax.py").write_text('__version__ = "2.0.0"')
+    script = "import ophost\ntry: import ophost.jax\nexcept ophost.Error as error: print(error)"
+    assert "JAX 2.0.0 cannot be used: No module" in python("-c", script, cwd=tmp_path)
+
+
 def test_an_old_jax_is_refused(python, tmp_path):
     (tmp_path / "jax.py").write_text('__version__ = "0.9.2"')
     script = "try: import ophost.jax\nexcept Exception as error: print(error)"

@@ -21,11 +21,16 @@ if RELEASE < OLDEST_RELEASE:
 
 
 def _private(name: str) -> Any:
-    return importlib.import_module(f"jax._src.{name}")
+    try:
+        return importlib.import_module(f"jax._src.{name}")
+    except ImportError as error:
+        message = f"JAX {jax.__version__} cannot be used: {error}; 0.10 and 0.12 are known to work"
+        raise error_for("unsupported", message) from None
 
 
 ad, batching, mlir = (_private(f"interpreters.{name}") for name in ("ad", "batching", "mlir"))
 callback, core, dispatch, effects = map(_private, ("callback", "core", "dispatch", "effects"))
+partial_eval = _private("interpreters.partial_eval")
 loops, xla_bridge = map(_private, ("lax.control_flow.loops", "xla_bridge"))
 
 # The names of the custom calls, which exported programs hold.

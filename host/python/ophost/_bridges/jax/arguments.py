@@ -33,6 +33,8 @@ def bind(
     inputs, given, wanted, _ = schema.bind(arguments, keywords)
     narrows = not jax.config.jax_enable_x64
     arrays = _convert(schema, inputs, narrows)
+    if schema.has_state:  # which must be the same whether or not a default is spelt out
+        given = {x.name: x.default for x in schema.attributes if x.default is not None} | given
     attributes = tuple(
         (item.name, encode(schema, item, given[item.name]))
         for item in schema.attributes

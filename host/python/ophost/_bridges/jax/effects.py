@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, wraps
 from typing import Any
 
+from ..._values.errors import error_for
 from ..kept import kept_name
-from .api import RELEASE, callback, dispatch, effects, loops
+from .api import RELEASE, callback, dispatch, effects, jax, loops, partial_eval
 
 # Exported programs name these classes, and make new instances of them.
 
@@ -54,6 +56,30 @@ def finish() -> None:
         raise
 
 
+# ---- Two derivatives that would repeat effects. Programs without ours are left alone. ----
+
+
+def _split_while(original: Callable[..., Any], trace: Any, *tracers: Any, **settings: Any) -> Any:
+    """JAX runs the loop for its results, and then all of it again for their tangents."""
+    is_split = len({tracer.pval.is_known() for tracer in tracers}) == 2
+    if is_split and any(ORDERED in settings[key].effects for key in ("cond_jaxpr", "body_jaxpr")):
+        message = "the derivative of a while_loop would repeat the effects of its ophost ops"
+        raise error_for(
+            "unsupported", f"{message}; use scan, or stop_gradient on the loop's inputs"
+        )
+    return original(trace, *tracers, **settings)
+
+
+def _export_vjp(original: Callable[..., Any], exported: Any) -> Any:
+    """An exported gradient starts by running the function again."""
+    if ORDERED in exported.ordered_effects:
+        message = (
+            f"the gradient of the exported {exported.fun_name} would repeat the effects of its"
+        )
+        raise error_for("unsupported", f"{message} ophost ops; export its jax.value_and_grad")
+    return original(exported)
+
+
 # ---- Two repairs for releases before 0.12, which leave programs without our effect alone ----
 
 
@@ -73,10 +99,16 @@ def _hoist(original: Callable[..., Any], body: Any, constants: Any, residual_cou
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    if original := getattr(owner, name, None):
-        setattr(owner, name, lambda *arguments: wrapper(original, *arguments))
+    original = getattr(owner, name)
+    setattr(
+        owner, name, wraps(original)(lambda *given, **named: wrapper(original, *given, **named))
+    )
 
 
+_rules = partial_eval.custom_partial_eval_rules
+_rules[loops.while_p] = partial(_split_while, _rules[loops.while_p])
+_wrap(jax.export.Exported, "vjp", _export_vjp)
 if RELEASE < (0, 12):
     _wrap(dispatch.RuntimeTokenSet, "get_token_input", _get_token)
+if hasattr(loops, "_scan_known_hoisting"):
     _wrap(loops, "_scan_known_hoisting", _hoist)
