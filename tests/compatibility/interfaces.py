@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).resolve().parent
+from .releases import HERE, frozen_plugin
+
 ROOT = HERE.parents[1]
 STORED = HERE / "interfaces"
 FILES = HERE / "version1" / "files"
@@ -25,10 +26,6 @@ def output_of(build: Path, *arguments: str | Path) -> str:
     if not result.stdout:
         raise RuntimeError(f"ophost {arguments[0]} printed nothing:\n{result.stderr}")
     return result.stdout
-
-
-def frozen_plugin(build: Path) -> Path:
-    return build / "tests/compatibility/frozen_version1.so"
 
 
 def members(value: Any, path: str) -> Iterator[str]:
@@ -116,10 +113,11 @@ def list_environment(build: Path) -> Iterator[str]:
 
 
 @contextmanager
-def serving(build: Path) -> Iterator[str]:
-    """Serves one model on a free loopback port, and gives the address."""
+def serving(build: Path, *models: Path) -> Iterator[str]:
+    """Serves copies of the models' folders on a free loopback port, and gives the address."""
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(FILES / "fst", Path(folder, "fst"))
+        for model in models:
+            shutil.copytree(model, Path(folder, model.name))
         command = [str(build / "install/bin/ophost"), "serve", folder, "--port", "0"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
@@ -128,6 +126,11 @@ def serving(build: Path) -> Iterator[str]:
                 yield next(filter(None, found))[0]
             finally:
                 server.terminate()
+
+
+def fetch(url: str, body: bytes | None = None) -> bytes:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, body) as reply:
+        return bytes(reply.read())
 
 
 def list_server(build: Path) -> Iterator[str]:
@@ -146,13 +149,11 @@ def list_server(build: Path) -> Iterator[str]:
         "/v2/models/fst/infer": json.dumps({"id": "1", "inputs": [states]}).encode(),
         "/v2/repository/index": b"{}",
     }
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with serving(build) as address:
+    with serving(build, FILES / "fst") as address:
         for path, body in bodies.items():
-            with opener.open(address + path, body) as reply:
-                yield from members(json.load(reply), f"reply to {path.replace('fst', '*')} ")
-        with opener.open(address + "/metrics") as reply:
-            metrics = reply.read().decode()
+            reply = json.loads(fetch(address + path, body))
+            yield from members(reply, f"reply to {path.replace('fst', '*')} ")
+        metrics = fetch(address + "/metrics").decode()
     for name, kind in re.findall(r"^# TYPE (\w+) (\w+)", metrics, re.MULTILINE):
         yield f"metric {name} is a {kind}"
     for name, labels in re.findall(r"^(\w+)\{(.*)\}", metrics, re.MULTILINE):

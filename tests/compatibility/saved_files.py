@@ -1,8 +1,12 @@
-"""Makes the files that every later release must open: models, a watch folder and crosstalk's."""
+"""Makes the files that every later release must open: models, folders and saved states."""
 
 import ctypes
 import json
+import os
 import shutil
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +15,8 @@ import numpy as np
 import ophost
 from ophost import crosstalk, layers
 
-from .interfaces import ROOT, frozen_plugin, output_of
+from .interfaces import ROOT, output_of
+from .releases import HERE, NEWEST, frozen_plugin, plugin_options
 
 Inputs = dict[str, Any]
 
@@ -55,6 +60,45 @@ Step <factor> (total, item) => (next) {
     next = Add(total, scaled)
 }
 """
+
+# Of release 1.1: an op with only a definition, its gradient, a rewrite, bfloat16 and quantization.
+ADDITIONS_MODEL = """
+<ir_version: 10, opset_import: ["" : 23, "frozen2" : 1, "ai.onnx.preview.training" : 1]>
+additions (float[N] x) => (float[N] y, float[N] slope, float[N] rounded) <float scale = {0.5}> {
+    square = Mul(x, x)
+    difference = frozen2.Minus(square, x)
+    total = ReduceSum <keepdims = 0> (difference)
+    slope = ai.onnx.preview.training.Gradient <xs = ["x"], y = "total"> (x)
+    narrow = Cast <to = 16> (x)
+    doubled = frozen2.Plus(narrow, narrow)
+    wide = Cast <to = 1> (doubled)
+    y = frozen2.Plus(wide, wide)
+    quantized = QuantizeLinear(x, scale)
+    rounded = DequantizeLinear(quantized, scale)
+}
+"""
+
+# A model and its serve.json, for each kind of scheduling.
+SERVED = {
+    "batched": (
+        "batched (float[N, 1] x) => (float[N, 1] y) { y = Neg(x) }",
+        {"max_batch_size": 4, "dynamic_batching": {"max_queue_delay_microseconds": 500}},
+    ),
+    "total": (
+        "total (float[1] x, float[1] before) => (float[1] y, float[1] after) "
+        "{ y = Add(before, x)  after = Identity(y) }",
+        {
+            "sequence_batching": {
+                "max_sequence_idle_microseconds": 600000000,
+                "state": [{"input_name": "before", "output_name": "after"}],
+            }
+        },
+    ),
+}
+
+# Those of states.py.
+STATES = ("resources", "session")
+FRAMEWORK_STATES = ("jax", "tensorflow", "torch")
 
 
 def save_layers(model: Path, frozen: Any) -> Inputs:
@@ -130,13 +174,41 @@ def save_text(model: Path, frozen: Any) -> Inputs:
     return {"x": [[3, -4]]}
 
 
+def save_additions(model: Path, frozen: Any) -> Inputs:
+    resave(ADDITIONS_MODEL, model)
+    return {"x": [1.001, 3.2]}
+
+
+def save_nested(model: Path, frozen: Any) -> Inputs:
+    """Triples what another model gives for its first item until it is large, and negates it."""
+    inner = ophost.Model(model.parents[1] / "external/model.onnx")
+    x = ophost.input("x", "float32", [2])
+    grown = ophost.while_loop(lambda v: v < 1000, lambda v: v * 3, [inner(x)[0]], max_steps=9)
+    ophost.Graph({"y": ophost.cond(x[0] > 0, lambda: -grown, lambda: grown)}).save(model)
+    return {"x": [1, 2]}
+
+
+def save_search(model: Path, frozen: Any) -> Inputs:
+    (model.parent / "graph.txt").write_text("0 1 1 66 0.5\n0 1 2 67\n0 1 97 65 2\n1\n")
+    fst = ophost.load_op_library("fst")
+    handle = fst.open_fst_load(filename=model.parent / "graph.txt")
+    log_probs = ophost.input("x", "float32", [1, 1, 97])
+    labels, costs = fst.open_fst_decode(handle, log_probs)
+    texts, _ = fst.open_fst_rewrite(handle, ["a"])
+    ophost.Graph({"labels": labels, "costs": costs, "texts": texts}).save(model)
+    return {"x": [[[-1] + [-9] * 96]]}
+
+
 MODELS: dict[str, Callable[[Path, Any], Inputs]] = {
+    "additions": save_additions,
     "control": save_control,
     "devices": save_devices,
     "external": save_external,
     "fst": save_fst,
     "gradient": save_gradient,
     "layers": save_layers,
+    "nested": save_nested,
+    "search": save_search,
     "text": save_text,
 }
 
@@ -160,16 +232,48 @@ def save_crosstalk(folder: Path) -> None:
     talk.save(["layer/array"])
 
 
+def save_served(folder: Path) -> None:
+    for name, (model, settings) in SERVED.items():
+        (folder / name).mkdir(parents=True)
+        header = '<ir_version: 10, opset_import: ["" : 21]>'
+        (folder / name / "model.onnxtxt").write_text(f"{header}\n{model}\n")
+        (folder / name / "serve.json").write_text(json.dumps(settings) + "\n")
+
+
+def run_states(build: Path, release: str, step: str, folder: Path) -> str:
+    """Runs the release's states.py in a new process, since each framework needs its own."""
+    with tempfile.TemporaryDirectory() as plugins:
+        shutil.copy(frozen_plugin(build, release), Path(plugins, "frozen2.so"))
+        paths = {"OPHOST_PLUGIN_PATH": plugins, "PYTHONPATH": str(build / "install/python")}
+        command = [sys.executable, str(HERE / release / "states.py"), step, folder.name]
+        return subprocess.check_output(command, cwd=folder, env=os.environ | paths, text=True)
+
+
+def save_states(build: Path, folder: Path) -> None:
+    """They are saved elsewhere and moved, so that none can depend on where it was made."""
+    for name in STATES + FRAMEWORK_STATES:
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, name).mkdir()
+            run_states(build, NEWEST, "save", Path(scratch, name))
+            shutil.copytree(Path(scratch, name), folder / name)
+        (folder / name / "expected.json").write_text(
+            run_states(build, NEWEST, "load", folder / name)
+        )
+
+
 def save_all(build: Path, folder: Path) -> None:
-    plugin = frozen_plugin(build)
-    frozen = ophost.load_op_library(plugin)
+    """As the newest release saves them."""
+    frozen = ophost.load_op_library(frozen_plugin(build))
     for name, save in MODELS.items():
         (folder / name).mkdir(parents=True)
         inputs = save(folder / name / "model.onnx", frozen)
         model = folder / name / ("model.onnxtxt" if name == "text" else "model.onnx")
         words = [f"--input={key}={json.dumps(value)}" for key, value in inputs.items()]
         words += ["--watch", str(folder / "watch")] if name == "control" else []
-        outputs = json.loads(output_of(build, "run", model, "-p", plugin, *words, "--json"))
+        words += plugin_options(build, NEWEST)
+        outputs = json.loads(output_of(build, "run", model, *words, "--json"))
         expected = {"model": model.name, "inputs": inputs, "outputs": outputs}
         (folder / name / "expected.json").write_text(json.dumps(expected) + "\n")
     save_crosstalk(folder / "crosstalk")
+    save_served(folder / "served")
+    save_states(build, folder / "states")

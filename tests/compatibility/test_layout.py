@@ -1,16 +1,15 @@
-"""The headers keep their layouts and names, and the C tests of version 1 leave nothing out."""
+"""The headers keep their layouts and names, and the C tests of each release leave nothing out."""
 
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from .declarations import Declarations, functions, public_names, text_of
+from .releases import HERE, NEWEST, RELEASES, up_to
 
-HERE = Path(__file__).parent
-RELEASED = HERE / "version1" / "include"
+each_release = pytest.mark.parametrize("release", RELEASES)
 needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
 
 
@@ -73,8 +72,19 @@ def test_a_planted_addition_needs_an_assert(edited):
     assert unasserted(edited("host.h", "} oph_node;", new)) == {"oph_node.new", "OPH_NEW"}
 
 
-def test_every_released_name_is_still_declared(prefix):
-    released = public_names(RELEASED)
+def added(release, find):
+    """What `find` gives for the release's headers, and not for those of the one before."""
+    *earlier, found = (find(HERE / each / "include") for each in up_to(release)[-2:])
+    return found.difference(*earlier)
+
+
+def sources(release, *names):
+    return "".join(text_of(HERE / each / name) for each in up_to(release) for name in names)
+
+
+@each_release
+def test_every_released_name_is_still_declared(prefix, release):
+    released = public_names(HERE / release / "include")
     assert {"oph_f32", "oph_assert_ok", "OPH_PLUGIN"} <= released
     assert released - public_names(prefix / "include") == set()
 
@@ -82,7 +92,7 @@ def test_every_released_name_is_still_declared(prefix):
 @pytest.mark.parametrize(
     ("library", "header"), [("libophost", "host.h"), ("libophost-bridges", "bridges.h")]
 )
-def test_a_library_exports_its_header_and_version_1_is_closed(prefix, library, header):
+def test_a_library_exports_its_header_and_each_release_is_closed(prefix, library, header):
     path = prefix / "lib" / f"{library}.so"
     assert f"soname: [{library}.so.1]" in subprocess.check_output(
         ["readelf", "-d", path], text=True
@@ -91,25 +101,31 @@ def test_a_library_exports_its_header_and_version_1_is_closed(prefix, library, h
     nodes = dict(re.findall(r" [^A ] (\w+)(?:@@(\S+))?", listing))
     public = {name for name, node in nodes.items() if node != "OPHOST_PRIVATE"}
     assert public == functions(prefix / "include/ophost" / header), f"see {library}.map"
-    first = {name for name, node in nodes.items() if node == "OPHOST_1.0"}
-    assert first == functions(RELEASED / "ophost" / header), "a new function needs a new node"
+    for release, number in RELEASES.items():
+        listed = {name for name, node in nodes.items() if node == f"OPHOST_{number}"}
+        declared = added(release, lambda include: functions(include / "ophost" / header))
+        assert listed == declared, "a new function needs a new node"
 
 
-def test_the_old_program_calls_every_function(build_dir):
-    program = build_dir / "tests/compatibility/program_version1"
+@each_release
+def test_the_old_program_calls_every_function(build_dir, release):
+    program = build_dir / f"tests/compatibility/program_{release}"
     listing = subprocess.check_output(["nm", "--dynamic", "--undefined-only", program], text=True)
-    declared = functions(RELEASED / "ophost/host.h") | functions(RELEASED / "ophost/bridges.h")
-    assert set(re.findall(r"\b(oph_\w+)@OPHOST_1\.0", listing)) == declared
+    declared = added(
+        release, lambda at: functions(at / "ophost/host.h") | functions(at / "ophost/bridges.h")
+    )
+    assert set(re.findall(rf"\b(oph_\w+)@OPHOST_{RELEASES[release]}$", listing, re.M)) == declared
 
 
 @needs_clang
-def test_the_old_plugin_calls_every_slot_and_sets_every_field():
-    structs = Declarations(RELEASED).structs
-    source = text_of(HERE / "version1/plugin.c") + text_of(HERE / "version1/device.c")
+@each_release
+def test_the_old_plugin_calls_every_slot_and_sets_every_field(release):
+    structs = Declarations(HERE / release / "include").structs
+    source = sources(release, "plugin.c", "device.c")
     used = set(re.findall(r"api->(\w+)", source))
     helpers = re.findall(
         r"^static inline .*?(oph_\w+)\((.*?)^}",
-        text_of(RELEASED / "ophost/plugin.h"),
+        text_of(HERE / release / "include/ophost/plugin.h"),
         re.MULTILINE | re.DOTALL,
     )
     for helper, body in helpers:
@@ -119,3 +135,16 @@ def test_the_old_plugin_calls_every_slot_and_sets_every_field():
     for name in ("oph_plugin", "oph_op", "oph_kernel", "oph_resource_type", "oph_device"):
         values = "".join(re.findall(rf"const {name} \w+ = (.*?);", source, re.DOTALL))
         assert set(re.findall(r"\.(\w+) = ", values)) == set(structs[name]), name
+
+
+@needs_clang
+def test_the_newest_release_uses_each_field_and_constant_that_it_added():
+    def patterns(include):
+        declared = Declarations(include)
+        del declared.structs["oph_api"]  # the helpers call its slots
+        fields = {(name, rf"[.>]{it}\b") for name, each in declared.structs.items() for it in each}
+        return fields | {("constant", rf"\b{name}\b") for name in declared.constants}
+
+    source = "".join(map(text_of, (HERE / NEWEST).glob("*.c")))
+    wanted = added(NEWEST, patterns)
+    assert wanted and [each for each in wanted if not re.search(each[1], source)] == []
