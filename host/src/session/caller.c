@@ -103,8 +103,8 @@ call_through_frame(oph_caller *caller, oph_runner *first, const oph_tensor *cons
     oph_error *error = move_all(runner, inputs, outputs) ? NULL : bind_all(runner, inputs, outputs);
     if (!error) error = run(runner);
     if (caller->receive && !error) caller->receive(runner->thread.user_data, runner);
-    if (caller->shortcut && runner == caller->runners.first && !error)
-        shortcut_record(caller->shortcut, runner);
+    if (caller->shortcut && runner == caller->runners.first)
+        shortcut_record(caller->shortcut, runner, !error);
     runner_pool_return(runner);
     return error;
 }

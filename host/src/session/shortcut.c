@@ -57,11 +57,12 @@ static bool is_bare(const struct step *step) {
     return step->run == (step->slow_path_flags ? kernel_run_checked : step->compute);
 }
 
-void shortcut_record(struct shortcut *shortcut, const oph_runner *runner) {
+void shortcut_record(struct shortcut *shortcut, const oph_runner *runner, bool has_succeeded) {
     /* With no resource among the outputs and no device, a kernel can reach no other function. */
     static const struct call_outputs hooks = {.allocate = kernel_confirm_output};
     const struct step *step = runner->frame->steps;
-    if (!is_bare(step) || !has_own_arguments(runner, step)) return;
+    if (shortcut->compute && shortcut->call.library->changes_float_mode) shortcut->compute = NULL;
+    if (!has_succeeded || !is_bare(step) || !has_own_arguments(runner, step)) return;
     oph_tensor *tensor = shortcut->tensors;
     const oph_tensor **arguments = (void *)(tensor + runner->input_count + runner->output_count);
     int64_t count = position_count(step->planned);

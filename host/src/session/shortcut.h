@@ -18,8 +18,9 @@ struct shortcut {
 /* Gives NULL if the pool's plan can have none. Free it with host_free. */
 MUST_USE oph_error *shortcut_create(const struct runner_pool *pool, struct shortcut **out_shortcut);
 
-/* After a run that succeeded. It keeps an earlier call if this one needed more than its kernel. */
-void shortcut_record(struct shortcut *shortcut, const oph_runner *runner);
+/* After each run through the frame. It keeps an earlier call if this one failed or needed more than
+ * its kernel, unless the plugin has been caught changing the floating-point mode. */
+void shortcut_record(struct shortcut *shortcut, const oph_runner *runner, bool has_succeeded);
 
 /* The end of a call that failed, was cancelled or used the workspace. */
 MUST_USE oph_error *shortcut_finish(struct shortcut *shortcut, oph_runner *runner, oph_code code);

@@ -54,7 +54,10 @@ static int setup(void **state) {
     static const oph_op rounding = {.size = sizeof rounding,
                                     .signature = "Rounding(x: float32[]) -> (y: int32[])",
                                     .compute = get_rounding};
-    static const oph_op *const ops[] = {&full, &bare, &rounding, NULL};
+    static const oph_op any_shape = {.size = sizeof any_shape,
+                                     .signature = "AnyShape(x: float32) -> (y: float32[])",
+                                     .compute = compute};
+    static const oph_op *const ops[] = {&full, &bare, &rounding, &any_shape, NULL};
     static const oph_plugin plugin = {.size = sizeof plugin, .domain = "bad", .ops = ops};
     misdeed = NULL;
     if (oph_test_setup(state) != 0) return -1;
@@ -144,6 +147,37 @@ static void a_warm_kernel_fails_for_that_run_alone(void **state) {
     oph_session_release(session);
 }
 
+static oph_caller *create_caller(oph_test *test) {
+    const oph_node node = UNARY_NODE("bad", "AnyShape", "x", "y");
+    oph_graph *graph = NULL;
+    oph_session *session = NULL;
+    oph_caller *caller = NULL;
+    oph_assert_ok(oph_graph_create_op(test->host, &node, NULL, &graph));
+    oph_assert_ok(oph_session_create(graph, NULL, &session));
+    oph_assert_ok(oph_caller_create(session, NULL, &caller));
+    oph_session_release(session);
+    oph_graph_release(graph);
+    return caller;
+}
+
+static oph_error *call_with(oph_caller *caller, const oph_tensor *x) {
+    return oph_caller_call(caller, OPH_INPUTS(x), OPH_INPUTS(OPH_SCALAR(float, 0)), NULL);
+}
+
+static void a_repeated_call_fails_for_each_refusal(void **state) {
+    oph_caller *caller = create_caller(*state);
+    culprit = COMPUTE;
+    for (size_t i = 0; i < sizeof refused / sizeof *refused; i++) {
+        misdeed = NULL;
+        for (int j = 0; j < 3; j++) oph_assert_ok(call_with(caller, OPH_SCALAR(float, 1)));
+        misdeed = refused[i];
+        oph_error *error = call_with(caller, OPH_SCALAR(float, 1));
+        assert_non_null(error);
+        oph_error_release(error);
+    }
+    oph_caller_release(caller);
+}
+
 static void try_to_load(oph_call *call) {
     oph_load_resource(call, "absent.Load", NULL, 0, &(oph_resource *){NULL});
 }
@@ -185,6 +219,35 @@ static void the_next_node_has_the_callers_mode_in_every_run(void **state) {
     oph_assert_logged(*state, OPH_LOG_WARNING, "bad.Bare changed the floating-point mode");
 }
 
+static void round_upward_and_fail(oph_call *call) {
+    round_upward(call);
+    ask_for_memory(call);
+}
+
+/* `caught_at` is what the kernel does in a call of another shape than the repeated one. */
+static void assert_repeats_are_guarded(oph_test *test, void (*caught_at)(oph_call *call)) {
+    oph_caller *caller = create_caller(test);
+    culprit = COMPUTE;
+    for (int i = 0; i < 3; i++) oph_assert_ok(call_with(caller, OPH_SCALAR(float, 1)));
+    misdeed = caught_at;
+    oph_error_release(call_with(caller, OPH_VECTOR(float, 1, 2)));
+    oph_assert_logged(test, OPH_LOG_WARNING, "bad.AnyShape changed the floating-point mode");
+    misdeed = round_upward;
+    for (int i = 0; i < 3; i++) {
+        oph_assert_ok(call_with(caller, OPH_SCALAR(float, 1)));
+        assert_int_equal(fegetround(), FE_TONEAREST);
+    }
+    oph_caller_release(caller);
+}
+
+static void a_caller_guards_its_old_calls_once_a_plugin_is_caught(void **state) {
+    assert_repeats_are_guarded(*state, round_upward);
+}
+
+static void a_caller_guards_them_too_if_that_call_failed(void **state) {
+    assert_repeats_are_guarded(*state, round_upward_and_fail);
+}
+
 /* Each of the two parts waits for the other, so one of them is on the pool's thread. */
 struct meeting {
     pthread_barrier_t barrier;
@@ -223,9 +286,12 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         careless_test(any_callback_that_ignores_a_refusal_fails),
         careless_test(a_warm_kernel_fails_for_that_run_alone),
+        careless_test(a_repeated_call_fails_for_each_refusal),
         careless_test(a_kernel_may_do_without_a_resource),
         careless_test(no_callback_leaves_the_mode_changed),
         careless_test(the_next_node_has_the_callers_mode_in_every_run),
+        careless_test(a_caller_guards_its_old_calls_once_a_plugin_is_caught),
+        careless_test(a_caller_guards_them_too_if_that_call_failed),
         careless_test(the_pools_threads_work_in_their_callers_mode),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
