@@ -292,6 +292,16 @@ static PyObject *function_enable(PyObject *self, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+/* The type got a `__call__` for its slot, which hides the Python one that the slot looks up and
+ * Dynamo traces. From Python 3.12 on, deleting it as an attribute would turn the vectorcall off. */
+static bool uncover_base_call(PyObject *type) {
+    PyObject *attributes = PyObject_GenericGetDict(type, NULL);
+    bool is_deleted = attributes && PyDict_DelItemString(attributes, "__call__") == 0;
+    Py_XDECREF(attributes);
+    if (is_deleted) PyType_Modified((PyTypeObject *)type);
+    return is_deleted;
+}
+
 PyObject *torch_function_type(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *base = NULL;
     unsigned long long eager = 0;
@@ -306,8 +316,14 @@ PyObject *torch_function_type(PyObject *Py_UNUSED(module), PyObject *arguments) 
     static PyMethodDef methods[] = {METHOD("_enable", function_enable, METH_VARARGS), {0}};
     PyMemberDef members[] = {{"__vectorcalloffset__", T_PYSSIZET, torch.offset, READONLY, NULL},
                              {0}};
-    PyType_Slot slots[] = {{Py_tp_members, members}, {Py_tp_methods, methods}, {0}};
+    /* A type with a vectorcall must name its own tp_call; it may not wait to inherit one. */
+    PyType_Slot slots[] = {{Py_tp_members, members},
+                           {Py_tp_methods, methods},
+                           {Py_tp_call, PyType_GetSlot((PyTypeObject *)base, Py_tp_call)},
+                           {0}};
     PyType_Spec spec = {"ophost.torch.Function", (int)(torch.offset + sizeof(struct function)), 0,
                         Py_TPFLAGS_DEFAULT | HAVE_VECTORCALL, slots};
-    return PyType_FromSpecWithBases(&spec, base);
+    PyObject *type = PyType_FromSpecWithBases(&spec, base);
+    if (type && !uncover_base_call(type)) Py_CLEAR(type);
+    return type;
 }
