@@ -2,7 +2,7 @@
  *
  * The dispatcher chooses from the key sets of the tensors and of the thread, so a call is plain if
  * those are exactly the ones seen in a plain call. The stable interface does not show them, so this
- * file uses some of PyTorch's C++ functions. Where one is missing, no call comes this way. */
+ * file uses some of PyTorch's C++ functions, in the releases that torch/eager.py lists. */
 #include "eager.h"
 
 #include <dlfcn.h>

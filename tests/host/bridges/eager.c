@@ -4,6 +4,10 @@
 
 #include <ophost/plugin.h>
 
+#ifndef DOMAIN
+#define DOMAIN "eager"
+#endif
+
 static oph_code create_count(oph_call *call, void **out_state) {
     int64_t *count = *out_state = oph_allocate(call, sizeof *count);
     if (count) *count = 0;
@@ -51,7 +55,7 @@ static const oph_op *const ops[] = {
 };
 
 const oph_plugin *oph_plugin_entry(const oph_api *api) {
-    static const oph_plugin plugin = {.size = sizeof plugin, .domain = "eager", .ops = ops};
+    static const oph_plugin plugin = {.size = sizeof plugin, .domain = DOMAIN, .ops = ops};
     (void)api;
     return &plugin;
 }

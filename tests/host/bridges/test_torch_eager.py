@@ -1,7 +1,9 @@
 """Eager calls in PyTorch that go round the dispatcher, and `out=` on either way."""
 
 import contextlib
+import inspect
 import os
+import re
 import sys
 import threading
 import weakref
@@ -107,6 +109,39 @@ def test_plain_calls_go_direct_and_agree(torch, ops, halve):
                 direct = outcome(function, *arguments, **keywords)
                 assert direct == outcome(in_general(function), *arguments, **keywords)
     assert goes_direct(halve, x) and halve(x).tolist() == (x / 2).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*was resized")
+@pytest.mark.parametrize("release", ["2.14.0", "2.13.0a0+git1f2e3d", "2.130.0+cpu", "3.11.0"])
+def test_a_release_that_was_not_tried_goes_the_general_way_and_agrees(
+    torch, load, eager, compile_plugin, monkeypatch, release
+):
+    domain = "untried_" + re.sub(r"\W", "_", release)
+    plugin = compile_plugin(Path(__file__).with_name("eager.c"), f'-DDOMAIN="{domain}"')
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "__version__", release)
+        patch.setattr("ophost._bridges.torch.eager._function_type", pytest.fail)
+        untried = load(plugin)
+    x = torch.arange(6.0).reshape(2, 3)
+    assert goes_direct(eager.reverse, x) and not goes_direct(untried.reverse, x)
+
+    def outcomes(ops):
+        same, outs = x.clone(), (torch.empty(2, 3), torch.empty(3, 2).T, torch.empty(1))
+        found = [
+            *(outcome(ops.reverse, view) for view in (x, x.T, x[0, 0], x[:0], x.double(), None)),
+            *(outcome(ops.reverse, x, out=out) for out in (*outs, x.int())),
+            outcome(ops.reverse, same, out=same),
+            *(outcome(ops.count, label=release) for _ in range(2)),
+        ]
+        return repr(found).replace(f"{ops.domain}.", "")
+
+    assert outcomes(untried) == outcomes(eager)
+
+
+def test_the_type_of_a_function_has_both_ways_to_be_called(halve):
+    """Dynamo traces the Python one."""
+    has_vectorcall = 1 << 11
+    assert type(halve).__flags__ & has_vectorcall and inspect.isfunction(type(halve).__call__)
 
 
 def test_mistakes_get_the_same_errors(torch, ops, halve):

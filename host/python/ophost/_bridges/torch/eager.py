@@ -1,11 +1,12 @@
 """Lets a plain eager call in PyTorch run with no Python code and no dispatcher.
 
-host/bridges/torch/eager.c says which calls those are. If this release of PyTorch is not as that
-file expects, every call goes the general way.
+host/bridges/torch/eager.c says which calls those are. It uses parts of PyTorch that are private, so
+in any release that it has not been tried with, every call goes the general way.
 """
 
 import functools
 import os
+import re
 import threading
 from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_uint64, c_void_p
@@ -21,6 +22,10 @@ from .. import common as _bridges
 from .function import Function
 from .op import Operator
 from .out import out_keyword, store
+
+# A private function may change its meaning and keep its symbol. Add a release here only once
+# test_torch_eager.py has passed with it. A nightly or source build ("2.13.0a0") is no release.
+_TRIED_RELEASES = re.compile(r"2\.(11|12|13)\.\d+(\+.+)?")
 
 
 def _open() -> int:
@@ -67,7 +72,7 @@ def quicken(operator: Operator, general: Callable[..., Any]) -> Function:
     """The op's function, which leaves to `general` each call that is not plain."""
     schema = operator.schema
     is_suited = schema.outputs and not schema.has_variadic_output and not operator.gives_handles
-    if not is_suited or not _function_type():
+    if not (is_suited and _TRIED_RELEASES.fullmatch(torch.__version__) and _function_type()):
         return Function(general)
     formals = (*schema.inputs, *schema.attributes)
     function: Function = _function_type()(general)
