@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import ophost
@@ -315,6 +316,21 @@ def test_an_entry_that_is_only_an_id_is_passed_over_with_a_warning(ops, holding)
     with pytest.warns(match='"0.handle" is only an id'):
         module.load_state_dict(module.state_dict() | {"0.handle": other.clone()})
     assert ops.turn(module[0].handle, 1) == 1
+
+
+def test_a_module_that_gets_only_an_id_warns(torch, ops, holding):
+    dial = ops.dial()
+    for bare in dial.data, dial.clone(), torch.nn.Parameter(dial, requires_grad=False):
+        with pytest.warns(match='"handle" is only the id of a .*held.Dial'):
+            holding(bare, as_buffer=type(bare) is torch.Tensor)
+    with warnings.catch_warnings(action="error"):
+        for other in dial, dial.detach(), dial + 2**40, torch.tensor(0), dial.data.to("meta"), None:
+            holding(other)
+
+
+def test_a_stored_fx_graph_names_its_op_and_version(torch, ops):
+    stored = pickle.dumps(torch.fx.symbolic_trace(lambda x: ops.times(x, 2.0)), 0)
+    assert b"ophost_torch__call_op('held.Times', 1, x, 2.0)" in stored and b"_bridges" not in stored
 
 
 def test_a_bad_entry_is_named_and_changes_nothing(torch, ops, fst, chain, holding):

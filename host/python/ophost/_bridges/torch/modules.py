@@ -8,8 +8,10 @@ import torch
 from torch.nn.modules import module as modules
 
 from ..._values.errors import Error, error_for
+from ..common import find_handle
 from ..kept import kept_name
 from .handles import load, tracked
+from .op import PLAIN_TYPES, is_transformed
 from .saved import Saved, to_bytes, to_tensor
 
 # PyTorch numbers hooks in each process, so an unpickled module's could be replaced by a new one.
@@ -19,6 +21,25 @@ _HOOK_KEY = "ophost"
 @functools.cache
 def watch_modules() -> None:
     modules.register_module_buffer_registration_hook(_add_hooks)
+    modules.register_module_buffer_registration_hook(_warn_of_bare_id)
+    modules.register_module_parameter_registration_hook(_warn_of_bare_id)
+
+
+def _warn_of_bare_id(module: Any, name: str, value: Any) -> None:
+    """`nn.Parameter(handle)`, `handle.data` and a clone are new tensors, with only the number."""
+    if type(value) not in PLAIN_TYPES or tracked(value) or not _is(value, torch.int64, 0):
+        return
+    if not value.is_cpu or value.layout != torch.strided or is_transformed():
+        return
+    try:
+        handle = find_handle(int(value))
+    except Error:  # any other number
+        return
+    warnings.warn(
+        f'"{name}" is only the id of a {handle!r}, so copies of the module would share that, and '
+        "no file would have it; give the module the tensor that the op returned",
+        stacklevel=3,
+    )
 
 
 def _add_hooks(module: Any, name: str, buffer: Any) -> None:
