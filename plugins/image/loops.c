@@ -5,6 +5,14 @@
  * level falls, and the final stretch can turn one level into the step from black to white. */
 #include "loops.h"
 
+#if defined(__AVX2__) && !defined(__AVX512F__)
+#include "avx2_loops.h"
+#else
+#define read_first_rgb(pixels, count, values) 0
+#define write_first_rgb(pixels, count, levels, to_unit, output) 0
+#define blend_first(row, count, levels) 0
+#endif
+
 /* Forced, so that each caller's constant channel count reaches the loop. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
@@ -112,6 +120,20 @@ DEFINE_WRITE(uint16, uint16_t, double)
 DEFINE_WRITE(float32, float, float)
 DEFINE_WRITE(float64, double, double)
 
+static bool read_floats(const void *pixels, int channels, int64_t count, uint16_t *values) {
+    int64_t done = 0;
+    if (channels == 3) done = read_first_rgb(pixels, count, values);
+    return read_float32((const float *)pixels + 3 * done, channels, count - done, values + done);
+}
+
+static void write_floats(const void *pixels, int channels, int64_t count, const uint16_t *levels,
+                         stretch to_unit, void *output) {
+    int64_t done = 0;
+    if (channels == 3) done = write_first_rgb(pixels, count, levels, to_unit, output);
+    write_float32((const float *)pixels + 3 * done, channels, count - done, levels + done, to_unit,
+                  (float *)output + 3 * done);
+}
+
 /* ---- Levels ---- */
 
 static void widen_range(const uint16_t *values, int64_t count, value_range *range) {
@@ -138,7 +160,7 @@ static void blend(const blend_row *row, int64_t count, uint16_t *restrict levels
     const uint32_t *lefts = row->left, *rights = row->right;
     const double *right_weights = row->right_weights;
     double lower = row->lower_weight, upper = 1 - lower;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = blend_first(*row, count, levels); i < count; i++) {
         double right = right_weights[i], left = 1 - right;
         float sum = (float)((int32_t)(lefts[i] & UINT16_MAX) * (left * upper));
         sum += (float)((int32_t)(rights[i] & UINT16_MAX) * (right * upper));
@@ -195,11 +217,11 @@ static void push_map(int32_t *restrict counts, int32_t bins, int32_t area,
 
 const image_loops LOOPS_SYMBOL = {
     .name = LOOPS_NAME,
-    .read = {read_uint8, read_uint16, read_float32, read_float64},
+    .read = {read_uint8, read_uint16, read_floats, read_float64},
     .widen_range = widen_range,
     .bin = bin,
     .clip = clip,
     .push_map = push_map,
     .blend = blend,
-    .write = {write_uint8, write_uint16, write_float32, write_float64},
+    .write = {write_uint8, write_uint16, write_floats, write_float64},
 };

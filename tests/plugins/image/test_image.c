@@ -1,6 +1,7 @@
 /* The image plugin from C: its loop versions and threads agree, and its memory is in order.
  * test_equalize.py compares it with scikit-image. */
 #include <math.h>
+#include <string.h>
 
 #include <ophost/testing.h>
 
@@ -133,6 +134,28 @@ static void every_version_finds_a_bad_float_wherever_it_is(void **state) {
     }
 }
 
+static void every_version_treats_negative_black_and_tiny_pixels_alike(void **state) {
+    (void)state;
+    const float channels[] = {-1, -0.25F, -0.0F, 0, 1e-42F, 0.5F / UINT16_MAX, 0.5F, 1};
+    enum { KINDS = LENGTH(channels), PIXELS = KINDS * KINDS * KINDS };
+    float pixels[3 * PIXELS], outputs[2][3 * PIXELS];
+    uint16_t values[2][PIXELS];
+    for (int i = 0; i < 3 * PIXELS; i++)
+        pixels[i] = channels[i / 3 / (i % 3 == 0 ? 1 : i % 3 == 1 ? KINDS : KINDS * KINDS) % KINDS];
+
+    const image_loops *versions[MAX_LOOP_VERSIONS];
+    for (int i = 0, count = image_loops_supported(versions); i < count; i++) {
+        int own = i > 0;
+        memset(values[own], 0xFF, sizeof values[own]);
+        memset(outputs[own], 0xFF, sizeof outputs[own]);
+        assert_true(versions[i]->read[PIXEL_FLOAT32](pixels, 3, PIXELS, values[own]));
+        versions[i]->write[PIXEL_FLOAT32](pixels, 3, PIXELS, values[own], (stretch){-7, 70000},
+                                          outputs[own]);
+        assert_memory_equal(values[own], values[0], sizeof values[0]);
+        assert_memory_equal(outputs[own], outputs[0], sizeof outputs[0]);
+    }
+}
+
 /* ---- The plugin ---- */
 
 #define MODEL(input, attributes, output)                                                           \
@@ -248,6 +271,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         oph_unit_test(every_version_gives_the_bits_of_the_plain_one),
         cmocka_unit_test(every_version_finds_a_bad_float_wherever_it_is),
+        cmocka_unit_test(every_version_treats_negative_black_and_tiny_pixels_alike),
         oph_unit_test(a_small_image_gives_the_values_of_scikit_image),
         oph_unit_test(threads_do_not_change_the_result),
         oph_unit_test(the_largest_tile_and_bin_count_do_not_overflow),
