@@ -182,7 +182,7 @@ static void multiply(const attention *job, simd_tile tile, int64_t rows, matrice
             part.start = k ? part.c : NULL;
             part.start_stride = part.c_stride;
             if (k + part.depth < depth) part.epilogue = (simd_epilogue){0};
-            nn_multiply_rows(!packed && b.transposed ? level->dot : level->multiply, part, rows);
+            nn_multiply_rows(!packed && b.transposed ? level->dot : level->multiply, &part, rows);
         }
     }
 }

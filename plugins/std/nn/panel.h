@@ -26,8 +26,8 @@ simd_fetch nn_fetch(const float *first, int64_t count, int64_t columns, int64_t 
                     int64_t steps);
 
 /* Runs `kernel` down so many rows from those of `tile`. If the tile has a `panel`, the first one
- * packs it for the others. */
-void nn_multiply_rows(void (*kernel)(const simd_tile *), simd_tile tile, int64_t rows);
+ * packs it for the others. It leaves `tile` as the last call had it. */
+void nn_multiply_rows(void (*kernel)(const simd_tile *), simd_tile *tile, int64_t rows);
 
 /* polled_for, over items that each make `products` multiplications in the kernels. */
 POLL_RESULT oph_code nn_for_blocks(oph_call *call, int64_t count, int64_t products,

@@ -241,7 +241,7 @@ static oph_code multiply_elements(poller *poll, const winograd_job *job, const w
         tile.ahead = job->caches_weights && rows->x ? fetch_rows(job, rows) : &weights;
         tile.a = work->tiles + element * job->tile_element_stride;
         tile.c = work->products + element * job->product_element_stride;
-        nn_multiply_rows(job->level->multiply, tile, tile_count);
+        nn_multiply_rows(job->level->multiply, &tile, tile_count);
         STD_TRY(poll_after(poll, tile_count * channels * width / 2));
     }
     return OPH_OK;

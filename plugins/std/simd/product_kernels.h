@@ -106,6 +106,14 @@ enum { FETCH_STEPS = SIMD_FETCH_STEPS * GROUP_STEPS };
 
 INLINE void fetch_ahead(simd_fetch *ahead) {
     if (!ahead || ahead->count <= 0) return;
+    if (ahead->bytes <= SIMD_LINE_BYTES) {
+        const int64_t share = ahead->rate * GROUP_STEPS;
+        const int64_t count = share < ahead->count ? share : ahead->count;
+        for (int64_t i = 0; i < count; i++)
+            __builtin_prefetch(ahead->piece + i * ahead->stride, 0, 2);
+        if ((ahead->count -= count) > 0) ahead->piece += count * ahead->stride;
+        return;
+    }
     int64_t done = ahead->done;
     for (int64_t line = ahead->rate * GROUP_STEPS; line > 0; line--) {
         __builtin_prefetch(ahead->piece + done, 0, 2);
@@ -151,6 +159,28 @@ INLINE void add_panel_in_halves(tile_shape shape, const simd_tile *tile, const f
     EACH_SUM(shape, i, j) sums[i][j] += spare[i][j];
 }
 
+/* add_matrix in the usual case, which has no tests between the steps of a group: the columns fill
+ * the vectors, the offsets are adjacent, and b is to be packed. It returns the steps it took. */
+INLINE int64_t add_and_pack(tile_shape shape, const simd_tile *tile, const float *const *rows,
+                            const float *row, float *panel, tile_row *sums) {
+    const int64_t whole = tile->depth / GROUP_STEPS * GROUP_STEPS, stride = tile->b_stride;
+    for (int64_t k = 0; k < whole;) {
+        fetch_ahead(tile->ahead);
+        const int64_t end = whole - k < FETCH_STEPS ? whole : k + FETCH_STEPS;
+        for (; k < end; k += GROUP_STEPS) {
+            UNROLLED
+            for (int i = 0; i < GROUP_STEPS; i++, row += stride) {
+                tile_row b;
+                UNROLLED
+                for (int j = 0; j < shape.vectors; j++, panel += LANES)
+                    store(panel, b[j] = load(row + j * LANES));
+                add_row(shape, rows, k + i, b, sums);
+            }
+        }
+    }
+    return whole;
+}
+
 /* The multiplications hide the time that packing takes. */
 INLINE void add_matrix(tile_shape shape, const simd_tile *tile, const float *const *rows,
                        int64_t column, tile_row *sums) {
@@ -158,7 +188,14 @@ INLINE void add_matrix(tile_shape shape, const simd_tile *tile, const float *con
     const int64_t *offsets = tile->offsets;
     const float *row = tile->b + column;
     float *panel = tile->panel ? tile->panel + column * depth : NULL;
-    for (int64_t k = 0; k < depth; k++, row += stride) {
+    int64_t k = 0;
+    if (GROUP_STEPS > 1 && shape.rows > SIMD_THIN_ROWS && shape.vectors == TILE_VECTORS && panel &&
+        tile->adjacent && columns == TILE_VECTORS * LANES) {
+        k = add_and_pack(shape, tile, rows, row, panel, sums);
+        row += k * stride;
+        panel += k * columns;
+    }
+    for (; k < depth; k++, row += stride) {
         if (k % FETCH_STEPS == 0) fetch_ahead(tile->ahead);
         tile_row b;
         UNROLLED

@@ -53,6 +53,14 @@ def test_products_that_are_wider_than_a_block_or_have_one_column(node, draw, row
         node("Gemm", 13, [a, b.T.copy(), b[0]], {"transB": 1}).check()
 
 
+@pytest.mark.parametrize("rows", [1, 4, 6])
+@pytest.mark.parametrize("columns", [17, 128, 203])
+def test_few_rows_that_stream_their_weights(node, draw, rows, columns):
+    a, b = draw.tensor([2, rows, 2003]), draw.tensor([2, 2003, columns], scale=0.02)
+    node("MatMul", 13, [a, b]).check()
+    node("Gemm", 13, [a[0], b[0], draw.tensor([columns])]).check()
+
+
 def test_float64_keeps_its_precision(node, draw):
     for _ in range(10):
         gemm = random_gemm(node, draw, "float64", SIDES)
