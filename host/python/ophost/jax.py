@@ -16,12 +16,11 @@ from ._bridges.jax.arguments import bind
 from ._bridges.jax.call import add_plugin
 from ._bridges.jax.primitive import apply
 from ._bridges.kept import kept_names
-from ._bridges.library import BridgedLibrary
+from ._bridges.library import BridgedLibrary, Libraries
 from ._runtime.resources import Ledger
 from ._runtime.schema import Schema
 from ._runtime.workers import Isolated, worker_for
 from ._values.errors import Error
-from ._values.locks import Locked
 from ._values.paths import PathLike
 
 __all__ = [
@@ -40,8 +39,7 @@ jax_gradient.register_rules()
 jax_lowering.register_rules()
 jax_vmap.register_rules()
 
-_loading = Locked()
-_libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
+_libraries: Libraries["OpLibrary"] = Libraries(lambda plugin: OpLibrary(plugin))
 
 
 def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> "OpLibrary":
@@ -50,11 +48,7 @@ def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> "OpLibra
     `plugin` is a domain or a path. Loading it again gives the same library. With `isolated`, the
     ops run in a worker process, whose crash is only an error.
     """
-    loaded = _bridges.load_plugin(plugin, worker_for(isolated))
-    with _loading.lock:
-        if loaded.address not in _libraries:
-            _libraries[loaded.address] = OpLibrary(loaded)
-        return _libraries[loaded.address]
+    return _libraries.of(_bridges.load_plugin(plugin, worker_for(isolated)))
 
 
 class OpLibrary(BridgedLibrary):
@@ -83,7 +77,7 @@ def _function(plugin: Plugin, schema: Schema) -> Callable[..., Any]:
         is_single = len(results) == 1 and not schema.has_variadic_output
         return results[0] if is_single else tuple(results)
 
-    function.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
+    function.__doc__ = schema.docstring
     vars(function)["__signature__"] = schema.python_signature()
     return function
 

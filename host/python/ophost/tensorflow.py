@@ -6,7 +6,7 @@ from ctypes import CDLL, c_bool, c_char_p, c_int64, c_void_p
 
 from ._bridges import common as _bridges
 from ._bridges.common import Plugin, clear_container, ledger, release, release_all, reset_states
-from ._bridges.library import BridgedLibrary
+from ._bridges.library import BridgedLibrary, Libraries
 from ._bridges.tensorflow.api import op_definitions, tf
 from ._bridges.tensorflow.gradient import GradientRule
 from ._bridges.tensorflow.map import register_map
@@ -15,7 +15,6 @@ from ._bridges.tensorflow.stateless import has_stateless_form, stateless_name
 from ._runtime.schema import Schema
 from ._runtime.workers import Isolated, worker_for
 from ._values.errors import error_for
-from ._values.locks import Locked
 from ._values.paths import PathLike
 
 __all__ = [
@@ -28,8 +27,7 @@ __all__ = [
     "reset_states",
 ]
 
-_loading = Locked()
-_libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
+_libraries: Libraries["OpLibrary"] = Libraries(lambda plugin: OpLibrary(plugin))
 _ops: dict[str, BridgedOp] = {}  # by their names in TensorFlow
 
 
@@ -39,7 +37,7 @@ def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> "OpLibra
     `plugin` is a domain or a path. Loading it again gives the same library. With `isolated`, the
     ops run in a worker process, whose crash is only an error.
     """
-    return _library_of(_bridges.load_plugin(plugin, worker_for(isolated)))
+    return _libraries.of(_bridges.load_plugin(plugin, worker_for(isolated)))
 
 
 class OpLibrary(BridgedLibrary):
@@ -55,15 +53,8 @@ class OpLibrary(BridgedLibrary):
         super().__init__(plugin, lambda schema: _ops[_name_of(schema)].function)
 
 
-def _library_of(plugin: Plugin) -> OpLibrary:
-    with _loading.lock:
-        if plugin.address not in _libraries:
-            _libraries[plugin.address] = OpLibrary(plugin)
-        return _libraries[plugin.address]
-
-
 def _op_of(plugin: Plugin, schema: Schema) -> BridgedOp:
-    _library_of(plugin)
+    _libraries.of(plugin)
     return _ops[_name_of(schema)]
 
 

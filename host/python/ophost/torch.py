@@ -8,7 +8,7 @@ from typing import Any
 from ._bridges import common as _bridges
 from ._bridges.common import clear_container, ledger, release, release_all, reset_states
 from ._bridges.kept import kept_names
-from ._bridges.library import BridgedLibrary
+from ._bridges.library import BridgedLibrary, Libraries
 from ._bridges.torch.autocast import register_autocast
 from ._bridges.torch.autograd import register_autograd
 from ._bridges.torch.eager import quicken
@@ -22,7 +22,6 @@ from ._runtime.schema import Schema
 from ._runtime.workers import Isolated, WorkerOptions, worker_for
 from ._values.copying import Shared
 from ._values.errors import Error, error_for
-from ._values.locks import Locked
 from ._values.paths import PathLike
 
 __all__ = [
@@ -37,8 +36,7 @@ __all__ = [
 
 globals().update(kept_names[__name__])
 
-_loading = Locked()
-_libraries: dict[int, "OpLibrary"] = {}  # by the address of the plugin
+_libraries: Libraries["OpLibrary"] = Libraries(lambda plugin: OpLibrary(plugin))
 
 
 def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> "OpLibrary":
@@ -46,23 +44,16 @@ def load_op_library(plugin: PathLike, *, isolated: Isolated = False) -> "OpLibra
 
     With `isolated`, they run in a worker process, whose crash is only an error.
     """
-    with _loading.lock:
+    with _libraries.lock:
         bridge()
-        library = _library_of(_bridges.load_plugin(plugin, worker_for(isolated)))
+        library = _libraries.of(_bridges.load_plugin(plugin, worker_for(isolated)))
         if plugin == (library.domain or "std"):
             library._source = str(plugin)
         return library
 
 
-def _library_of(plugin: _bridges.Plugin) -> "OpLibrary":
-    with _loading.lock:
-        if plugin.address not in _libraries:
-            _libraries[plugin.address] = OpLibrary(plugin)
-        return _libraries[plugin.address]
-
-
 def _operator_for(plugin: _bridges.Plugin, schema: Schema) -> Operator:
-    with _loading.lock:
+    with _libraries.lock:
         key = schema.full_name, schema.since
         if key not in operators:
             operators[key] = operator = Operator(plugin, schema)
@@ -85,10 +76,10 @@ def _function_for(plugin: _bridges.Plugin, schema: Schema) -> Callable[..., Any]
 
 def _finish(plugin: _bridges.Plugin, schema: Schema, general: Any) -> Any:
     def reduce() -> tuple[Any, ...]:
-        return _unpickle_function, (_library_of(plugin), schema.full_name, schema.since)
+        return _unpickle_function, (_libraries.of(plugin), schema.full_name, schema.since)
 
     general.__name__ = general.__qualname__ = schema.function_name
-    general.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
+    general.__doc__ = schema.docstring
     general.__reduce__ = reduce
     return general
 
@@ -123,7 +114,7 @@ def _unpickle_library(
     bridge()
     for plugin in _bridges.loaded_plugins():
         if plugin.find(one_op):
-            return _library_of(plugin)
+            return _libraries.of(plugin)
     isolated = worker is not None and WorkerOptions(**worker)
     if source == domain or os.path.exists(source):
         return load_op_library(source, isolated=isolated)

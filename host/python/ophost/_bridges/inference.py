@@ -10,6 +10,8 @@ from .._values.arrays import Array
 from .._values.types import Type
 from .common import host
 
+READ_BY_INFERENCE = 64  # the most elements of a constant that a shape function gets to see
+
 
 def infer(
     schema: Schema,

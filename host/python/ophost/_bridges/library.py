@@ -1,13 +1,30 @@
 """A plugin's ops as functions, for the frameworks whose bridges give such a library."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from .._runtime.schema import Schema
 from .._values.errors import error_for, suggest
+from .._values.locks import Locked
 from .common import Plugin
 
 Function = Callable[..., Any]
+_Library = TypeVar("_Library")
+
+
+class Libraries(Locked, Generic[_Library]):
+    """One framework's library for each plugin, made once under the lock."""
+
+    def __init__(self, make: Callable[[Plugin], _Library]) -> None:
+        super().__init__()
+        self._make = make
+        self._made: dict[int, _Library] = {}  # by the address of the plugin
+
+    def of(self, plugin: Plugin) -> _Library:
+        with self.lock:
+            if plugin.address not in self._made:
+                self._made[plugin.address] = self._make(plugin)
+            return self._made[plugin.address]
 
 
 class BridgedLibrary:

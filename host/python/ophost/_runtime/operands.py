@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._values.arrays import Array, has_floats, is_literal
+from .._values.arrays import Array, is_literal, precedence
 from .._values.types import Type, element_of
 from .schema import Schema
 from .transfer import read_array
@@ -57,9 +57,4 @@ def convert_inputs(
 
 
 def _precedence(value: Any) -> int:
-    """Which input sets a shared type. A float comes before other literals, as in add(1, 0.5)."""
-    if isinstance(value, _READY):
-        return 0
-    if not is_literal(value):
-        return 1
-    return 2 if has_floats(value) else 3
+    return -1 if isinstance(value, _READY) else precedence(value)

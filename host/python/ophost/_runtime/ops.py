@@ -176,4 +176,4 @@ def describe(op: Op) -> None:
     """Gives an op the name and docstring of its definition as it is now."""
     schema = definition_of(op).schema
     op.__name__ = op.__qualname__ = schema.function_name
-    op.__doc__ = f"{schema.doc}\n\n{schema.signature}".lstrip()
+    op.__doc__ = schema.docstring

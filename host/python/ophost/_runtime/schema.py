@@ -94,6 +94,10 @@ class Schema:
         return f"{name}_" if keyword.iskeyword(name) else name
 
     @property
+    def docstring(self) -> str:
+        return f"{self.doc}\n\n{self.signature}".lstrip()
+
+    @property
     def loads_resource(self) -> bool:
         return bool(self.flags & _native.OP_LOADS_RESOURCE)
 

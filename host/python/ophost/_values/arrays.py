@@ -40,6 +40,11 @@ def is_literal(value: object) -> bool:
     return True
 
 
+def precedence(value: Any) -> int:
+    """Which input sets a shared type. A float comes before other literals, as in add(1, 0.5)."""
+    return 0 if not is_literal(value) else 1 if has_floats(value) else 2
+
+
 def has_floats(literal: Any) -> bool:
     try:
         return bool(np.asarray(literal).dtype.kind == "f" and np.size(literal))

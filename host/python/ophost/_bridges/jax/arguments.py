@@ -10,14 +10,14 @@ import numpy as np
 from ... import _native
 from ..._runtime.attributes import make_setting
 from ..._runtime.schema import Argument, Attribute, Schema
-from ..._values.arrays import Array, has_floats, is_literal, one_of, to_array
+from ..._values.arrays import Array, has_floats, is_literal, one_of, precedence, to_array
 from ..._values.errors import ArgumentError, error_for
 from ..common import Plugin, host
 from ..gradients import attribute_has_no_gradient
+from ..inference import READ_BY_INFERENCE
 from .api import ad, core, jax
 from .call import HANDLE, Call, Value, needs_strings, needs_x64
 
-_READ_BY_INFERENCE = 64  # the most elements of a constant that a shape function gets to see
 _NARROWED = {"int64": "int32", "uint64": "uint32", "float64": "float32"}
 
 # By its kind, what a Python number that has been through jax.jit may become. A narrower integer
@@ -65,7 +65,7 @@ def _value_of(argument: Argument, type: Any, narrows: bool) -> Value:
 def _with_contents(value: Value | None, array: Any) -> Value | None:
     if value is None or value.element == "handle" or isinstance(array, core.Tracer):
         return value
-    is_small = math.prod(array.shape) <= _READ_BY_INFERENCE
+    is_small = math.prod(array.shape) <= READ_BY_INFERENCE
     return Value.of(np.asarray(array).astype(value.element)) if is_small else value
 
 
@@ -77,10 +77,10 @@ def _is_array(value: Any) -> bool:
 
 
 def _precedence(value: Any) -> int:
-    """Which input sets a shared type. A float comes before other literals, as in add(1, 0.5)."""
+    """An array with a weak type counts as a literal."""
     if _is_array(value):
         return 0 if not jax.typeof(value).weak_type else 1 if value.dtype.kind == "f" else 2
-    return 0 if not is_literal(value) else 1 if has_floats(value) else 2
+    return precedence(value)
 
 
 def _convert(schema: Schema, inputs: Sequence[Any], narrows: bool) -> list[Any]:

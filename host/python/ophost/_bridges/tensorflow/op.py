@@ -9,7 +9,7 @@ from typing import Any
 
 from ... import _native
 from ..._runtime.schema import Schema
-from ..._values.arrays import is_literal
+from ..._values.arrays import is_literal, precedence
 from ..._values.errors import Error, error_for
 from ..._values.types import Type
 from ..common import Plugin
@@ -33,7 +33,6 @@ from .values import (
     encode,
     group,
     is_list,
-    precedence,
     spread,
     to_tensor,
 )
@@ -78,7 +77,7 @@ class BridgedOp:
                     pass
             return self._call(arguments, keywords)
 
-        call.__doc__ = f"{self.schema.doc}\n\n{self.schema.signature}".lstrip()
+        call.__doc__ = self.schema.docstring
         # The second tells AutoGraph that there is nothing to convert.
         vars(call).update(__signature__=self.schema.python_signature(), autograph_info__=None)
         return call

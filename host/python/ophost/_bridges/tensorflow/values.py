@@ -14,9 +14,9 @@ from ..._values.errors import ArgumentError, error_for
 from ..._values.types import NUMBERS, Type, from_npy
 from ..common import host, refuse_foreign_handle
 from ..gradients import attribute_has_no_gradient
+from ..inference import READ_BY_INFERENCE
 from .api import eager_calls, tf
 
-_READ_BY_INFERENCE = 64  # the most elements of a constant that a shape function gets to see
 _PACKED = {
     _native.ATTRIBUTE_INT: np.int64,
     _native.ATTRIBUTE_INTS: np.int64,
@@ -49,11 +49,6 @@ def spread(arguments: Sequence[Argument], groups: Sequence[Any]) -> list[Any]:
         items = list(given) if isinstance(given, list | tuple) else [given]
         values += items if items or argument.is_variadic else [None]
     return values
-
-
-def precedence(value: Any) -> int:
-    """Which input sets a shared type. A float comes before other literals, as in add(1, 0.5)."""
-    return 0 if not is_literal(value) else 1 if has_floats(value) else 2
 
 
 def to_tensor(value: Any, argument: Argument, leader: str | None, what: str) -> Any:
@@ -91,7 +86,7 @@ def describe(tensor: Any, argument: Argument, is_eager: bool) -> Type | Array:
     if is_eager or shape.rank is None:
         return Type(element)
     if element in NUMBERS and shape.is_fully_defined():
-        is_small = shape.num_elements() <= _READ_BY_INFERENCE
+        is_small = shape.num_elements() <= READ_BY_INFERENCE
         value = tf.get_static_value(tensor) if is_small else None
         if value is not None:
             return np.asarray(value, element)
