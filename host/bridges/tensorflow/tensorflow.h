@@ -42,7 +42,11 @@ static inline tf_dtype dtype_to_tf(oph_dtype dtype) {
     return dtype_traits(dtype).tensorflow;
 }
 static inline const char *dtype_name_in_tf(oph_dtype dtype) {
-    return dtype_traits(dtype).tensorflow_name;
+#define TENSORFLOW_NAME(dtype, fraction, onnx, npy, constant, number, name, kserve) name,
+    static const char *const names[] = {DTYPE_TABLE(TENSORFLOW_NAME)};
+#undef TENSORFLOW_NAME
+    const int index = dtype_index(dtype);
+    return index < 0 ? NULL : names[index];
 }
 
 static inline bool is_ok(const TF_Status *status) {

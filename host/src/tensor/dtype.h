@@ -33,18 +33,17 @@
     X(OPH_HANDLE,   0,        7,      0,      TF_INT64,    9,  "int64",    NULL)
 /* clang-format on */
 
+/* Each file that reads the table has a copy, so the names, which need relocations, are left out. */
 struct dtype_traits {
     oph_dtype dtype;
     uint8_t fraction_bits; /* a float has a sign, an exponent and a fraction, as in IEEE 754 */
     uint8_t onnx;          /* in TensorProto.DataType, which ONNX Runtime uses too */
     char npy_letter;
     uint8_t tensorflow;
-    const char *tensorflow_name;
-    const char *kserve_name;
 };
 
-#define DTYPE_ROW(dtype, fraction, onnx, npy, constant, tensorflow, tensorflow_name, kserve)       \
-    {dtype, fraction, onnx, npy, tensorflow, tensorflow_name, kserve},
+#define DTYPE_ROW(dtype, fraction, onnx, npy, constant, tensorflow, ...)                           \
+    {dtype, fraction, onnx, npy, tensorflow},
 static const struct dtype_traits dtype_table[] = {DTYPE_TABLE(DTYPE_ROW)};
 enum { DTYPE_COUNT = sizeof dtype_table / sizeof *dtype_table };
 #undef DTYPE_ROW

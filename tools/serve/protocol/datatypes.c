@@ -5,13 +5,17 @@
 
 #include "tensor/dtype.h"
 
+#define KSERVE_NAME(dtype, fraction, onnx, npy, constant, number, tensorflow_name, name) name,
+static const char *const names[] = {DTYPE_TABLE(KSERVE_NAME)};
+
 const char *datatype_name(oph_dtype dtype) {
-    return dtype_traits(dtype).kserve_name;
+    const int index = dtype_index(dtype);
+    return index < 0 ? NULL : names[index];
 }
 
 oph_dtype datatype_from_name(const char *name) {
-    for (const struct dtype_traits *row = dtype_table; row < dtype_table + DTYPE_COUNT; row++)
-        if (row->kserve_name && strcmp(row->kserve_name, name) == 0) return row->dtype;
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        if (names[i] && strcmp(names[i], name) == 0) return dtype_table[i].dtype;
     return OPH_DTYPE_UNKNOWN;
 }
 

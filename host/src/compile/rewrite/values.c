@@ -14,7 +14,7 @@ static oph_dtype dtype_of(const oph_attribute *value) {
     }
 }
 
-int64_t values_count(const oph_attribute *value) {
+static int64_t values_count(const oph_attribute *value) {
     return value->kind == OPH_ATTRIBUTE_TENSOR ? oph_count(value->tensor) : value->count;
 }
 

@@ -5,8 +5,6 @@
 
 #include "tensor/attribute.h"
 
-int64_t values_count(const oph_attribute *value);
-
 /* Whether `actual` has the elements of `expected`, rounded to its own type. If `rank` is not zero
  * they are axes, which may be counted from either end. */
 bool values_equal(const oph_attribute *expected, const oph_attribute *actual, int32_t rank);
