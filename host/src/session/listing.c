@@ -1,6 +1,15 @@
 /* Describing steps, for observers and for a listing of a plan. */
 #include "session/listing.h"
 
+/* The host drives If, Loop and Scan, so they are said to be where they keep their results. */
+static struct device *step_device(const struct plan *plan, const struct planned_step *step) {
+    const struct site *site = &step->operation->site;
+    for (int64_t i = 0; step->bodies[0] && i < site->output_count; i++)
+        if (step->outputs[i] != NO_INDEX && plan->slots.items[step->outputs[i]].device)
+            return plan->slots.items[step->outputs[i]].device;
+    return site->device;
+}
+
 oph_step_info step_describe(const struct plan *plan, const struct planned_step *step, int64_t depth,
                             const char **names) {
     const struct operation *operation = step->operation;
@@ -18,7 +27,7 @@ oph_step_info step_describe(const struct plan *plan, const struct planned_step *
         .depth = depth,
         .output_names = names,
         .output_count = site->output_count,
-        .device = device_name(site->device),
+        .device = device_name(step_device(plan, step)),
         .source_device = is_copy ? device_name(plan->slots.items[step->inputs[0]].device) : NULL,
     };
 }

@@ -38,6 +38,13 @@ def test_only_inputs_go_up_and_only_outputs_come_down(counted, name):
             assert traffic.allocations == 0
 
 
+@pytest.mark.parametrize("where", ["mock:1", "cpu"])
+def test_a_loop_is_listed_where_it_keeps_its_results(counted, where):
+    x = ophost.input("x", "float32", ["T", 3])
+    steps = ophost.Graph(ophost.map_fn(lambda item: item * item, x)).steps(device=where)
+    assert [step.device for step in steps if step.op == "Scan"] == [where]
+
+
 def test_a_step_copies_each_state_and_each_stacked_item_once(counted):
     with ophost.Session(model(BODIES["scan"], False), device="mock:1") as session:
         for steps in (2, 7):
