@@ -34,6 +34,7 @@ struct variable {
     /* A value that one branch of an If hands to a gradient, or a stack of such. As a constant, it
      * is the blank that the other branch gives instead. See session/control.h. */
     bool may_be_blank;
+    bool is_kept_for_gradient; /* it is a result of its body because a gradient needs it */
     /* Of a loading node's output or a model's input: a handle that some node may take as `mut`. */
     bool is_mutable;
 };

@@ -91,10 +91,14 @@ oph_error *control_size_stack(struct slot *output, const oph_tensor *item, const
 
 oph_error *control_changed(const struct slot *item, int64_t iteration, const oph_type *before) {
     oph_type now = type_of(&item->tensor);
+    const struct variable *variable = item->planned->variable;
     return error_new(
         OPH_INVALID_ARGUMENT,
-        "\"%s\" is %s in step %" PRId64 ", but was %s before; it must keep its type and shape",
-        item->planned->variable->name, TYPE_TEXT(&now, NULL), iteration, TYPE_TEXT(before, NULL));
+        "\"%s\" is %s in step %" PRId64 ", but was %s before; it must keep its type and shape%s",
+        variable->name, TYPE_TEXT(&now, NULL), iteration, TYPE_TEXT(before, NULL),
+        variable->is_kept_for_gradient ? ", since a gradient stacks it; so a Scan inside this loop "
+                                         "must always take the same number of steps"
+                                       : "");
 }
 
 /* A stack of blanks has the shape [steps, ..., 0]. Whether `other` starts with those steps. */

@@ -220,6 +220,22 @@ static void a_loop_hands_over_values_whose_shapes_change(void **state) {
     oph_session_release(session);
 }
 
+static void an_inner_scan_whose_length_changes_is_named_as_the_cause(void **state) {
+    oph_session *session = oph_test_session(
+        *state, MODEL "g (int64 n, float x, float[2] w) => (float[2] dw) <int64 zero = {0}, int64 "
+                      "one = {1}> { y = Loop(n, \"\", x) <body = b (i, c, v) => (c, next) {"
+                      "  end = Add(i, one)  indices = Range(zero, end, one)"
+                      "  part = Gather(w, indices)"
+                      "  next = Scan(v, part) <num_scan_inputs = 1, body = inner (p, item) => (q) {"
+                      "    q = Mul(p, item) }> }>"
+                      "  dw = " GRADIENT "<xs = [\"w\"], y = \"y\">(w) }");
+    const oph_tensor *w = OPH_VECTOR(float, 2, 3);
+    oph_assert_error(test_run_error(session, OPH_INPUTS(OPH_SCALAR(int64_t, 2), S(10), w)),
+                     OPH_INVALID_ARGUMENT, "a Scan inside this loop must always take the same");
+    oph_assert_run(session, OPH_VECTOR(float, 10, 0), OPH_INPUTS(OPH_SCALAR(int64_t, 1), S(10), w));
+    oph_session_release(session);
+}
+
 static void a_loop_of_no_steps_passes_a_gradient_on_whatever_its_body_gives(void **state) {
     oph_session *session =
         oph_test_session(*state, MODEL "g (int64 n, float[N] x, float[2] w) => (float[N] dx) {"
@@ -373,6 +389,7 @@ int main(void) {
         gradient_test(the_gradient_of_a_long_body_takes_memory_in_proportion),
         gradient_test(a_branch_hands_over_values_in_only_some_steps),
         gradient_test(a_loop_hands_over_values_whose_shapes_change),
+        gradient_test(an_inner_scan_whose_length_changes_is_named_as_the_cause),
         gradient_test(a_loop_of_no_steps_passes_a_gradient_on_whatever_its_body_gives),
         gradient_test(a_gradient_may_feed_another_or_lie_in_a_constant_branch),
         gradient_test(a_branch_that_cannot_run_spoils_no_gradient_of_the_other),

@@ -42,6 +42,7 @@ static oph_error *export_value(struct backward *backward, struct variable *varia
     (*out_export)->may_be_blank = is_if || variable->may_be_blank;
     TRY(append_output(backward, *out_export));
     NEED(LIST_APPEND(&program->arena, &backward->from->outputs, variable));
+    variable->is_kept_for_gradient = true;
     if (!is_if) return NULL;
 
     /* The other branch gives a blank in its place. */
