@@ -189,3 +189,19 @@ def test_an_effect_is_traced_even_if_no_proxy_reaches_it(torch, held):
 def test_compiling_does_not_run_an_op_with_a_state_on_constants(torch, held):
     compiled = torch.compile(lambda x: x + held.sum_so_far(5), backend="aot_eager", fullgraph=True)
     assert [int(compiled(torch.tensor(100))) for _ in range(2)] == [105, 110]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_torchscript_neither_drops_nor_merges_nor_folds_an_effect(torch, held, is_frozen):
+    dial, one = held.dial(), torch.tensor(1)
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            held.turn(dial, one)
+            return x + torch.stack([held.read(dial), held.turn(dial, one), held.read(dial)])
+
+    traced = torch.jit.trace(Model().eval(), torch.tensor(0), check_trace=False)
+    traced = torch.jit.freeze(traced) if is_frozen else traced
+    for start in range(2, 10, 2):  # it optimizes again after the first calls
+        assert traced(torch.tensor(0)).tolist() == [start + 1, start + 2, start + 2]

@@ -194,8 +194,12 @@ class Operator:
         library, qualified = _definitions(namespace), f"{namespace}::{name}"
         # Tracers run any other operator for real if its tensors are constants.
         tags = (torch.Tag.nondeterministic_seeded,) if self.has_effect else ()
+        # TorchScript would drop, merge or fold the calls of one that it knew only by its schema.
+        analysis = "CONSERVATIVE" if self.has_effect else ""
         try:
-            library.define(name + self._signature(), tags=(torch.Tag.pt2_compliant_tag, *tags))
+            library.define(
+                name + self._signature(), analysis, tags=(torch.Tag.pt2_compliant_tag, *tags)
+            )
         except (RuntimeError, ValueError) as error:
             reason = str(error).splitlines()[0]
             raise error_for(
