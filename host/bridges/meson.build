@@ -12,6 +12,7 @@ bridges_symbols = meson.current_source_dir() / '../linking/libophost-bridges.map
 libophost_bridges = shared_library(
   'ophost-bridges',
   files(
+    'common/copies.c',
     'common/draft.c',
     'common/error.c',
     'common/fingerprint.c',

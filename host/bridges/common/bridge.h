@@ -54,6 +54,9 @@ static inline bridge_error *bridge_surely(bridge_error *error) {
 bridge_error *oph_bridge_host_error(oph_error *error);
 void oph_bridge_error_release(bridge_error *error);
 
+/* The arguments of "%s%s%s" that name an op. A standard one has no domain, and so no dot. */
+#define BRIDGE_OP_NAME(op) (op)->domain, *(op)->domain ? "." : "", (op)->name
+
 #define BRIDGE_TRY(expression)                                                                     \
     do {                                                                                           \
         bridge_error *failure = (expression);                                                      \
@@ -148,7 +151,9 @@ enum {
      * loading op loads in each run. Without this flag, ids end with the node that issued them; a
      * loading op loads when the node is created and keeps its id; and a handle that is passed
      * through keeps the id that it came with. */
-    BRIDGE_CALLER_ENDS_IDS = 1
+    BRIDGE_CALLER_ENDS_IDS = 1,
+    /* The node's paths lead to a framework's copies of its files. See copies.h. */
+    BRIDGE_HAS_COPIES = 2
 };
 
 /* One use of an op. Positions follow the signature, with a variadic argument spread out. */

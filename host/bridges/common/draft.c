@@ -108,10 +108,15 @@ static bridge_error *make_absolute(struct draft *draft, const char *folder,
     return NULL;
 }
 
-const char *draft_string(struct draft *draft, const char *name) {
+const oph_attribute *draft_attribute(const struct draft *draft, const char *name) {
     const oph_attribute *found = find_formal(draft->op->info, name)->default_value;
     for (int64_t i = 0; i < draft->node.attribute_count; i++)
         if (strcmp(draft->node.attributes[i]->name, name) == 0) found = draft->node.attributes[i];
+    return found;
+}
+
+const char *draft_string(struct draft *draft, const char *name) {
+    const oph_attribute *found = draft_attribute(draft, name);
     if (!found || !found->strings || !found->count) return "";
     return take_text(draft, "%.*s", (int)found->strings[0].length,
                      found->strings[0].length ? found->strings[0].data : "");
@@ -120,7 +125,7 @@ const char *draft_string(struct draft *draft, const char *name) {
 /* ---- Nodes ---- */
 
 bridge_error *draft_fill(struct draft *draft, const bridge_node_spec *spec) {
-    *draft = (struct draft){.op = spec->op};
+    *draft = (struct draft){.op = spec->op, .has_copies = spec->flags & BRIDGE_HAS_COPIES};
     const oph_attribute **attributes =
         draft_allocate(draft, spec->attribute_count, sizeof *attributes);
     draft->node = (oph_node){

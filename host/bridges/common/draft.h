@@ -11,6 +11,7 @@
 struct draft {
     const bridge_op *op;
     oph_node node;
+    bool has_copies;
     struct draft_block *blocks; /* all that it allocated */
 };
 
@@ -24,6 +25,9 @@ void *draft_allocate(struct draft *draft, int64_t count, size_t size);
 /* A graph of the node alone, in its op's version. `types` has one per position, or is NULL. */
 bridge_error *draft_graph(const struct draft *draft, const oph_type *const *types,
                           oph_graph **out_graph);
+
+/* The attribute `name` of the signature, as given or by default; NULL if it is neither. */
+const oph_attribute *draft_attribute(const struct draft *draft, const char *name);
 
 /* The string attribute `name`, as given or by default; NULL if there is no memory. */
 const char *draft_string(struct draft *draft, const char *name);

@@ -1,4 +1,4 @@
-/* Tells one build of a plugin from another, by the contents of its file. */
+/* Tells files apart by their contents, such as two builds of a plugin. */
 #ifndef OPHOST_BRIDGE_FINGERPRINT_H
 #define OPHOST_BRIDGE_FINGERPRINT_H
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "copies.h"
 #include "handles.h"
 #include "outputs.h"
 
@@ -12,18 +13,27 @@ struct loader {
     const void *issuer;
     int64_t threads;
     oph_graph *graph;
-    char *container; /* NULL unless the resource is shared */
+    char *container;         /* NULL unless the resource is shared */
+    struct sources *sources; /* NULL unless it is shared and has paths */
     pthread_mutex_t lock;
     int64_t id; /* the last that it issued, if it has an issuer */
 };
 
-static bridge_error *load(const struct loader *loader, int64_t *out_id) {
+static oph_error *run_graph(const void *context, oph_graph *graph, oph_value **out_handle) {
+    const struct loader *loader = context;
     const oph_session_options options = {.size = sizeof options, .threads = loader->threads};
     oph_session *session = NULL;
-    oph_value *handle = NULL;
-    oph_error *error = oph_session_create(loader->graph, &options, &session);
-    if (!error) error = oph_session_run(session, NULL, NULL, 0, NULL, &handle, 1);
+    oph_error *error = oph_session_create(graph, &options, &session);
+    if (!error) error = oph_session_run(session, NULL, NULL, 0, NULL, out_handle, 1);
     oph_session_release(session);
+    return error;
+}
+
+static bridge_error *load(const struct loader *loader, int64_t *out_id) {
+    oph_value *handle = NULL;
+    oph_error *error =
+        loader->sources ? sources_load(loader->sources, loader->graph, run_graph, loader, &handle)
+                        : run_graph(loader, loader->graph, &handle);
     if (error) return oph_bridge_host_error(error);
     return handles_issue(handle, loader->issuer, loader->container, out_id);
 }
@@ -39,6 +49,7 @@ bridge_error *loader_create(struct draft *draft, int64_t threads, const void *is
     const char *container = draft_string(draft, "container");
     if (!name || !container || (*name && !(loader->container = strdup(container))))
         return oph_bridge_no_memory();
+    if (*name) BRIDGE_TRY(sources_create(draft, container, name, &loader->sources));
     return issuer ? load(loader, &loader->id) : NULL;
 }
 
@@ -46,6 +57,7 @@ void loader_release(struct loader *loader) {
     if (!loader) return;
     oph_graph_release(loader->graph);
     free(loader->container);
+    sources_release(loader->sources);
     pthread_mutex_destroy(&loader->lock);
     free(loader);
 }

@@ -207,7 +207,7 @@ static bridge_error *read_files(struct reader *reader, struct files **out_files)
 
 /* ---- The kernel ---- */
 
-bridge_error *create_node(const struct kernel *kernel, const oph_attribute *items,
+bridge_error *create_node(const struct kernel *kernel, const oph_attribute *items, bool has_copies,
                           bridge_node **out_node) {
     const oph_attribute *given[BRIDGE_MAX_FORMALS];
     int64_t count = 0;
@@ -221,7 +221,8 @@ bridge_error *create_node(const struct kernel *kernel, const oph_attribute *item
         .has_output = kernel->outputs.present,
         .attributes = given,
         .attribute_count = count,
-        .flags = kernel->tensors_own_ids ? BRIDGE_CALLER_ENDS_IDS : 0,
+        .flags = (kernel->tensors_own_ids ? BRIDGE_CALLER_ENDS_IDS : 0) |
+                 (has_copies ? BRIDGE_HAS_COPIES : 0),
     };
     return oph_bridge_node_create(&spec, out_node);
 }
@@ -243,7 +244,8 @@ static bridge_error *fill_kernel(struct reader *reader, struct kernel *kernel) {
     kernel->tensors_own_ids = is_eager || !(info->flags & OPH_OP_LOADS_RESOURCE);
 
     if (has_paths(info)) BRIDGE_TRY(read_files(reader, &kernel->files));
-    return kernel->files ? NULL : create_node(kernel, reader->attributes->items, &kernel->node);
+    return kernel->files ? NULL
+                         : create_node(kernel, reader->attributes->items, false, &kernel->node);
 }
 
 /* TensorFlow calls delete_kernel also after a failure. */

@@ -45,27 +45,26 @@ void files_release(struct files *files) {
     free(files);
 }
 
-static bool has_same_paths(const struct variant *variant, const oph_string *paths, int64_t count) {
+static bool has_same_paths(const oph_string *known, const oph_string *paths, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        if (variant->paths[i].length != paths[i].length ||
-            memcmp(variant->paths[i].data, paths[i].data, (size_t)paths[i].length) != 0)
+        if (known[i].length != paths[i].length ||
+            memcmp(known[i].data, paths[i].data, (size_t)paths[i].length) != 0)
             return false;
     return true;
 }
 
 static bridge_error *create_node_with(const struct kernel *kernel, const oph_string *paths,
-                                      bridge_node **out_node) {
+                                      int64_t count, bridge_node **out_node) {
     const struct files *files = kernel->files;
     oph_attribute items[BRIDGE_MAX_FORMALS];
     memcpy(items, files->attributes->items, sizeof items);
-    for (int64_t i = 0; i < files->count; i++) items[files->indices[i]].strings = &paths[i];
-    bridge_error *error = create_node(kernel, items, out_node);
-    if (!error || error->code != OPH_ALREADY_EXISTS) return error;
-    /* In the process that saved a model, its shared_name is taken by the original files. */
-    oph_bridge_error_release(create_node(kernel, files->attributes->items, out_node));
-    if (!*out_node) return error;
-    oph_bridge_error_release(error);
-    return NULL;
+    bool has_copies = false;
+    for (int64_t i = 0; i < count; i++) {
+        oph_attribute *item = &items[files->indices[i]];
+        has_copies |= !item->strings || !has_same_paths(item->strings, &paths[i], 1);
+        item->strings = &paths[i];
+    }
+    return create_node(kernel, items, has_copies, out_node);
 }
 
 /* Called with the lock held. */
@@ -74,7 +73,7 @@ static bridge_error *find_or_add(const struct kernel *kernel, const oph_string *
     struct files *files = kernel->files;
     for (const struct variant *variant = files->variants; variant; variant = variant->next) {
         *out_node = variant->node;
-        if (has_same_paths(variant, paths, count)) return NULL;
+        if (has_same_paths(variant->paths, paths, count)) return NULL;
     }
     size_t bytes = sizeof(struct variant) + (size_t)count * sizeof *paths;
     for (int64_t i = 0; i < count; i++) bytes += (size_t)paths[i].length;
@@ -84,7 +83,7 @@ static bridge_error *find_or_add(const struct kernel *kernel, const oph_string *
     for (int64_t i = 0; i < count; text += paths[i++].length)
         added->paths[i] =
             (oph_string){memcpy(text, paths[i].data, (size_t)paths[i].length), paths[i].length};
-    bridge_error *error = create_node_with(kernel, added->paths, out_node);
+    bridge_error *error = create_node_with(kernel, added->paths, count, out_node);
     if (error) {
         free(added);
         return error;

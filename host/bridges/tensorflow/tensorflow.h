@@ -108,7 +108,7 @@ struct kernel {
 void attributes_free(struct attributes *attributes);
 
 /* `items` is as in a struct attributes. */
-bridge_error *create_node(const struct kernel *kernel, const oph_attribute *items,
+bridge_error *create_node(const struct kernel *kernel, const oph_attribute *items, bool has_copies,
                           bridge_node **out_node);
 
 void *create_kernel(TF_OpKernelConstruction *construction);

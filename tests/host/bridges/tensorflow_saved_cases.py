@@ -106,6 +106,59 @@ def test_loading_files_from_everywhere_and_saving_them_again(tmp_path):
     bridge.clear_container("saved")
 
 
+def named_load(path, **attributes):
+    return fst.open_fst_load(filename=path, container="copies", shared_name="one", **attributes)
+
+
+def test_saving_a_named_resource_whose_copies_share_it(tmp_path):
+    def copy(name, cost=1):
+        folder = shutil.copytree(SAVED / "named", tmp_path / name)
+        shutil.copy(one_arc(cost), folder / "assets/walk.txt")
+        return folder
+
+    def cost_from(folder):
+        return tf.saved_model.load(folder).cost()
+
+    def refused():
+        return pytest.raises(tf.errors.AlreadyExistsError, match='"one".* was loaded with')
+
+    save("named", cost=traced(lambda: cost_in(named_load(one_arc(1)))))
+    bridge.clear_container("copies")
+    first, second, other = copy("first"), copy("second"), copy("other", 2)
+
+    # The first copy has the name. What counts is what its file held when it was loaded.
+    assert cost_from(first) == 1
+    shutil.copy(one_arc(2), first / "assets/walk.txt")
+    assert cost_from(first) == 1
+    with refused():
+        cost_from(other)
+    shutil.rmtree(first)
+    model = tf.saved_model.load(second)
+    assert model.cost() == cost_in(named_load(one_arc(1))) == 1
+    assert [each.name for each in bridge.ledger()].count("one") == 1
+    with refused():
+        named_load(one_arc(2))
+    with refused():
+        named_load(one_arc(1), keep_state_numbering=1)
+
+    # A copy that shared loads its own file again.
+    bridge.clear_container("copies")
+    assert model.cost() == 1
+    bridge.clear_container("copies")
+    assert cost_from(other) == 2
+    with refused():
+        model.cost()
+
+    # The original has the name.
+    bridge.clear_container("copies")
+    assert cost_in(named_load(one_arc(1))) == model.cost() == 1
+    with refused():
+        cost_from(other)
+    with refused():
+        named_load(one_arc(1, "equal_but_no_asset.txt"))
+    bridge.clear_container("copies")
+
+
 def test_saving_an_op_that_loads_no_resource(monkeypatch):
     monkeypatch.chdir(write("default.txt", "3").parent)
     write("first.txt", "2")
