@@ -108,6 +108,7 @@ struct device_block {
     size_t capacity;
     struct device_block *next;
     atomic_bool is_exported;
+    int64_t fork_count; /* its device's, when it was last handed out */
 };
 
 static void free_blocks(const struct device *device, struct device_block *block) {
@@ -215,6 +216,7 @@ oph_error *device_allocate(struct device *device, size_t bytes, struct storage *
     lock_acquire(&device->pool_lock);
     device->used_bytes += block->capacity;
     lock_release(&device->pool_lock);
+    block->fork_count = device->fork_count;
     owner_init(&block->storage.owner, return_block);
     oph_library_retain(device->kind->library);
     *out_storage = &block->storage;
@@ -325,15 +327,23 @@ oph_error *device_copy_value(oph_host *host, struct device *to, struct device *f
     return error;
 }
 
-struct device *device_of_value(const oph_value *value) {
-    if (tensor_is_on_host(&value->tensor)) return NULL;
+static const struct device_block *block_of(const oph_value *value) {
     assert(value->storage->destroy == return_block);
-    return CONTAINER_OF(value->storage, struct device_block, storage.owner)->device;
+    return CONTAINER_OF(value->storage, struct device_block, storage.owner);
+}
+
+struct device *device_of_value(const oph_value *value) {
+    return tensor_is_on_host(&value->tensor) ? NULL : block_of(value)->device;
 }
 
 oph_error *device_value_on_host(oph_value *value, oph_value **out_value) {
     struct device *device = device_of_value(value);
     if ((*out_value = device ? value->on_host : value)) return NULL;
+    if (block_of(value)->fork_count != device->fork_count)
+        return error_new(OPH_UNAVAILABLE,
+                         "cannot download a parameter that was on %s when this process forked; "
+                         "read it before the fork",
+                         device->name);
     oph_value *copy = NULL;
     TRY(error_prefix(device_copy_value(value->arena.host, NULL, device, &value->tensor, &copy),
                      "cannot download a parameter: "));
@@ -393,6 +403,13 @@ static void name_device(struct device *device, struct device_kind *kind, int64_t
     if (index >= 0) text_add(&name, ":%" PRId64, index);
 }
 
+/* In a forked child. Whatever served the stream has stayed with the parent. */
+static void forget_stream(struct lock *lock) {
+    struct device *device = CONTAINER_OF(lock, struct device, stream_lock);
+    device->has_stream = false;
+    device->fork_count++;
+}
+
 static oph_error *create_devices(struct device_kind *kind) {
     enum { MOST_DEVICES = 1024 };
     struct device whole_kind;
@@ -405,7 +422,7 @@ static oph_error *create_devices(struct device_kind *kind) {
     for (int64_t i = 0; i < count; i++) {
         name_device(&kind->devices[i], kind, i);
         lock_init(&kind->devices[i].pool_lock);
-        lock_init(&kind->devices[i].stream_lock);
+        lock_init_repairable(&kind->devices[i].stream_lock, forget_stream);
     }
     kind->count = count;
     return NULL;

@@ -21,6 +21,7 @@ struct device {
     struct lock stream_lock;
     void *stream; /* for copies outside any run */
     bool has_stream;
+    int64_t fork_count; /* between the process that opened it and this one */
 };
 
 struct device_kind {

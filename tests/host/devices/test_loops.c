@@ -1,6 +1,8 @@
 /* Control flow and parameters in the memory of the mock devices: what threads, failing allocations
  * and a plugin that goes do to them. tests/plugins/cuda/test_control.py has the values. */
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <uninstalled/host_private.h>
 
@@ -175,12 +177,48 @@ static void a_failed_download_or_assignment_keeps_the_value(void **state) {
     oph_parameter_release(counter.parameter);
 }
 
+static bool blames_the_fork(const oph_error *error) {
+    return oph_error_code(error) == OPH_UNAVAILABLE &&
+           strstr(oph_error_message(error), "was on mock:0 when this process forked");
+}
+
+/* Whether a child can read the parameter, or else whether it is told why not. */
+static void assert_a_child_reads(const struct counter *counter, bool can_read) {
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        const oph_tensor *zeros = OPH_VECTOR(float, 0, 0);
+        oph_value *read = NULL, *sum = NULL;
+        oph_error *reading = oph_parameter_fetch(counter->parameter, &read);
+        oph_error *running = oph_session_run(counter->on_cpu, NULL, &zeros, 1, NULL, &sum, 1);
+        if (!can_read) _exit(!blames_the_fork(reading) || !blames_the_fork(running));
+        _exit(reading || running || oph_f32(oph_value_tensor(read))[1] != 2 ||
+              oph_f32(oph_value_tensor(sum))[1] != 2);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+}
+
+static void a_forked_child_has_only_what_was_downloaded(void **state) {
+    struct counter counter = open_counter(*state);
+    count_up(&counter);
+    assert_a_child_reads(&counter, false);
+    oph_value_release(oph_parameter_read(counter.parameter));
+    assert_a_child_reads(&counter, true);
+    count_up(&counter);
+    assert_a_child_reads(&counter, false);
+    close_sessions(&counter);
+    oph_parameter_release(counter.parameter);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         oph_unit_test(every_allocation_of_a_run_may_fail),
         oph_unit_test(threads_read_a_parameter_while_it_is_updated_on_a_device),
         oph_unit_test(a_parameter_on_a_device_outlives_its_sessions_and_its_host),
         oph_unit_test(a_failed_download_or_assignment_keeps_the_value),
+        oph_unit_test(a_forked_child_has_only_what_was_downloaded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

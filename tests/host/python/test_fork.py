@@ -108,3 +108,29 @@ finally:
     done = True
 """
     assert "Traceback" not in run_python(CHILD + script)
+
+
+def test_a_child_reads_weights_that_were_trained_on_a_device(run_python, build_dir):
+    script = f"""
+from ophost.layers import Trainer, squared_error
+
+ophost.load_op_library({str(build_dir / "tests/host/devices/mock.so")!r})
+placed, twin = Dense(2), Dense(2)
+placed(x), twin(x)
+for ours, theirs in zip(placed.parameters(), twin.parameters(), strict=True):
+    theirs.assign(ours.value)
+trainers = [Trainer(model, squared_error) for model in (placed.to_device("mock:1"), twin)]
+
+def read():
+    for ours, theirs in zip(placed.parameters(), twin.parameters(), strict=True):
+        np.testing.assert_allclose(ours.value, theirs.value, rtol=1e-5, atol=1e-6)
+
+def run_on_the_cpu():
+    np.testing.assert_allclose(placed.to_cpu()(x), twin(x), rtol=1e-5, atol=1e-6)
+
+for work in (read, read, run_on_the_cpu):
+    for trainer in trainers:
+        trainer.step(x, x[:, :2])
+    fork(work)
+"""
+    run_python(CHILD + script)

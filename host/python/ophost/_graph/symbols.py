@@ -1,5 +1,8 @@
 """Symbolic values: inputs, constants, parameters and placeholders, and their operators."""
 
+import contextlib
+import os
+import weakref
 from typing import Any, Never, NoReturn
 
 import numpy as np
@@ -11,7 +14,7 @@ from .._runtime.operands import type_of
 from .._runtime.transfer import native_value, read_array
 from .._values.arrays import Array
 from .._values.checks import check_name
-from .._values.errors import ArgumentError
+from .._values.errors import ArgumentError, Error
 from .._values.hooks import Chainable, composition
 from .._values.types import ShapeLike, element_of, make_type, merge_types
 from .nodes import Constant, Input, Loaded, Placeholder, Value, Weights
@@ -100,8 +103,28 @@ class Parameter(Symbol):
     def _assign(self, value: Any, must_copy: bool) -> None:
         native = self._node.native
         stays = isinstance(value, DeviceArray) and value.dtype == self.dtype
-        if not stays or not native.assign_value(native_value(value), must_copy):
+        if stays and native.assign_value(native_value(value), must_copy):
+            _on_devices[id(self._node)] = self._node
+        else:
             native.assign(_typed_array(value, self.type.element, f"the new value of {self!r}"))
+
+
+# Those that have been given a value on a device since the last fork.
+_on_devices: "weakref.WeakValueDictionary[int, Weights]" = weakref.WeakValueDictionary()
+
+
+def _download_parameters() -> None:
+    """A forked child cannot reach a device, but has the copy that a value keeps once it is read."""
+    while True:
+        try:
+            _, weights = _on_devices.popitem()
+        except KeyError:
+            return
+        with contextlib.suppress(Error, MemoryError):  # the child's read says what is missing
+            weights.native.read()
+
+
+os.register_at_fork(before=_download_parameters)
 
 
 def hand_over(parameter: Parameter, result: Any) -> None:
