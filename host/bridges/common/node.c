@@ -51,15 +51,14 @@ static bridge_error *find_handle(const oph_op_info *op, const oph_argument_info 
         char type[128];
         oph_tensor_format(view, type, sizeof type);
         return oph_bridge_error(OPH_INVALID_ARGUMENT,
-                                "%s.%s: \"%s\" is %s, but must be the id of a resource<%s>, which "
+                                "%s%s%s: \"%s\" is %s, but must be the id of a resource<%s>, which "
                                 "is an int64 scalar in host memory",
-                                op->domain, op->name, argument->name, type,
-                                argument->resource_type);
+                                BRIDGE_OP_NAME(op), argument->name, type, argument->resource_type);
     }
     int64_t id = handles_id_in(view);
     if ((*out_handle = handles_find(id))) return NULL;
-    return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s.%s: \"%s\": the handle id %" PRId64 " %s",
-                            op->domain, op->name, argument->name, id, handles_explain(id));
+    return oph_bridge_error(OPH_INVALID_ARGUMENT, "%s%s%s: \"%s\": the handle id %" PRId64 " %s",
+                            BRIDGE_OP_NAME(op), argument->name, id, handles_explain(id));
 }
 
 static void *allocate_output(void *user_data, int64_t output, const oph_tensor *like) {
@@ -118,8 +117,8 @@ static inline bridge_error *call(struct run *run, const oph_tensor *const *views
     }
     if (!node->caller)
         return oph_bridge_error(OPH_UNSUPPORTED,
-                                "%s.%s: the op has no CPU kernel, only one for GPUs",
-                                node->op->domain, node->op->name);
+                                "%s%s%s: the op has no CPU kernel, only one for GPUs",
+                                BRIDGE_OP_NAME(node->op));
     oph_error *error = oph_caller_call(node->caller, views, node->input_count, NULL, 0, run);
     return error ? oph_bridge_host_error(error) : run->error;
 }

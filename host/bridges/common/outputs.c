@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 static bridge_error *refused(const oph_op_info *op, int64_t position) {
-    return oph_bridge_error(OPH_FAILED, "%s.%s: the framework did not take output %" PRId64,
-                            op->domain, op->name, position);
+    return oph_bridge_error(OPH_FAILED, "%s%s%s: the framework did not take output %" PRId64,
+                            BRIDGE_OP_NAME(op), position);
 }
 
 bridge_error *outputs_write_strings(const oph_op_info *op, const bridge_outputs *outputs,

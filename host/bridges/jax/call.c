@@ -40,9 +40,9 @@ __attribute__((cold)) static bridge_error *misfit(const struct run *run, const s
     char expected[256];
     oph_tensor_format(fill_view(&view, buffer, NULL), expected, sizeof expected);
     return oph_bridge_error(OPH_INVALID_ARGUMENT,
-                            "%s.%s: \"%s\" is %s, but the program was traced with %s; trace it "
+                            "%s%s%s: \"%s\" is %s, but the program was traced with %s; trace it "
                             "again with this build of the plugin",
-                            op->domain, op->name, port->argument->name, actual, expected);
+                            BRIDGE_OP_NAME(op), port->argument->name, actual, expected);
 }
 
 /* The number of the output at a position, which only the outputs that are left out can lower. */
@@ -122,9 +122,9 @@ static bridge_error *check_narrowing(const struct node *node, const xla_frame *f
             const int64_t value = oph_i64(&view)[i];
             if (value < INT32_MIN || value > INT32_MAX)
                 return oph_bridge_error(OPH_OUT_OF_RANGE,
-                                        "%s.%s: \"%s\" has %" PRId64 ", which does not fit the "
+                                        "%s%s%s: \"%s\" has %" PRId64 ", which does not fit the "
                                         "int32 that JAX uses for int64; set jax_enable_x64",
-                                        node->op->domain, node->op->name,
+                                        BRIDGE_OP_NAME(node->op),
                                         node->outputs[output].argument->name, value);
         }
     }
@@ -216,8 +216,8 @@ bridge_error *call_run(struct call *call, const xla_frame *frame, const bridge_s
     const struct node *node = call->node;
     if (frame->args.size < node->input_count || frame->rets.size < node->output_count ||
         (stream && call->flags & CALL_NARROWS))
-        return oph_bridge_error(OPH_BAD_FILE, "%s.%s: the program's call does not fit its node",
-                                node->op->domain, node->op->name);
+        return oph_bridge_error(OPH_BAD_FILE, "%s%s%s: the program's call does not fit its node",
+                                BRIDGE_OP_NAME(node->op));
     BRIDGE_TRY(node->plain_caller && !stream ? run_plain_caller(node, frame)
                                              : run_node(call, frame, stream));
     return call->flags & CALL_NARROWS ? check_narrowing(node, frame) : NULL;

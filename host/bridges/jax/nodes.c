@@ -67,9 +67,9 @@ static bridge_error *open_node(struct node *node, struct description *descriptio
     spec->flags = BRIDGE_CALLER_ENDS_IDS;
     if (!(spec->op = find_op(description)))
         return oph_bridge_error(OPH_NOT_FOUND,
-                                "the program needs version %" PRId64 " of %s.%s; first pass a "
+                                "the program needs version %" PRId64 " of %s%s%s; first pass a "
                                 "plugin that has it to ophost.jax.load_op_library",
-                                description->version, description->domain, description->name);
+                                description->version, BRIDGE_OP_NAME(description));
     BRIDGE_TRY(oph_bridge_node_create(spec, &node->node));
     const oph_op_info *op = node->op = spec->op->info;
     size_t positions = (size_t)(spec->input_count + spec->output_count);

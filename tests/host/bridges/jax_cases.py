@@ -207,6 +207,11 @@ def test_without_x64_an_int64_is_an_int32_that_is_checked(ops, risky, mode):
         std.constant_of_shape([1], value=np.int64([2**32]))
 
 
+def test_the_handler_names_a_standard_op_without_a_dot():
+    with pytest.raises(Failure, match=r'(?<![.\w])Cast: "output" has 4294967296'):
+        jax.jit(partial(std.cast, to=7))(jnp.float32([2**32])).block_until_ready()
+
+
 def test_without_x64_a_float64_is_refused(ops, mode):
     with pytest.raises(Refusal, match='"x" is float64, .* set jax_enable_x64'):
         mode(ops.square)(np.float64([1]))
