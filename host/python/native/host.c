@@ -164,6 +164,8 @@ static const oph_resource_type **types_from_python(struct scratch *scratch, PyOb
     return types ? list : NULL;
 }
 
+/* An earlier library of that name gives way. Its owner may be gone: another thread may be about to
+ * unload it, or may have been registering it when this process forked. */
 static PyObject *host_register_plugin(Host *self, PyObject *arguments) {
     const char *name = NULL;
     PyObject *ops = NULL;
@@ -172,15 +174,25 @@ static PyObject *host_register_plugin(Host *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "ssO!O!", &name, &plugin.domain, &PyTuple_Type, &ops,
                           &PyTuple_Type, &types))
         return NULL;
-    struct scratch scratch = {0};
-    plugin.resource_types = types_from_python(&scratch, types);
-    if (plugin.resource_types) plugin.ops = ops_from_python(&scratch, ops);
-    oph_library *library = NULL;
-    oph_error *error = NULL;
-    if (plugin.ops)
-        WITHOUT_GIL(error = oph_host_register_plugin(self->native, name, &plugin, &library));
-    scratch_free(&scratch);
-    return plugin.ops ? library_adopt(error, library) : NULL;
+    for (;;) {
+        /* A registration takes over the kernels even if it fails, so each try attaches them. */
+        struct scratch scratch = {0};
+        plugin.resource_types = types_from_python(&scratch, types);
+        plugin.ops = plugin.resource_types ? ops_from_python(&scratch, ops) : NULL;
+        oph_library *library = NULL;
+        oph_error *error = NULL;
+        if (plugin.ops)
+            WITHOUT_GIL(error = oph_host_register_plugin(self->native, name, &plugin, &library));
+        scratch_free(&scratch);
+        if (!plugin.ops) return NULL;
+        oph_library *earlier = oph_error_clashing_library(error);
+        if (!earlier || strcmp(oph_library_describe(earlier)->path, name) != 0)
+            return library_adopt(error, library);
+        oph_error *failure = NULL;
+        WITHOUT_GIL(failure = oph_host_unload_plugin(self->native, earlier);
+                    oph_error_release(error));
+        if (!succeeded(failure)) return NULL;
+    }
 }
 
 static PyObject *host_unload_plugin(Host *self, PyObject *arguments) {

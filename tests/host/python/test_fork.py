@@ -43,6 +43,32 @@ thread.join()
     run_python(CHILD + script)
 
 
+def test_a_fork_while_a_thread_is_registering_a_python_op(run_python):
+    script = """
+import weakref
+entered, resume, finalize = threading.Event(), threading.Event(), weakref.finalize
+
+def pause_after_registering(owner, function, *arguments):
+    if function.__name__ == "unload_plugin" and not entered.is_set():
+        entered.set()
+        resume.wait()
+    return finalize(owner, function, *arguments)
+
+def define():
+    return ophost.op("Twice(x: float32[*S]) -> (y: float32[*S])")(lambda x: 2 * x)
+
+weakref.finalize = pause_after_registering
+thread = threading.Thread(target=define, daemon=True)
+thread.start()
+assert entered.wait(60)
+weakref.finalize = finalize
+fork(lambda: np.testing.assert_array_equal(define()(x), 2 * x))
+resume.set()
+thread.join()
+"""
+    run_python(CHILD + script)
+
+
 def test_forks_while_threads_load_plugins_make_sessions_and_run(run_python, probe_path):
     script = """
 probe = ophost.load_op_library(sys.argv[1])
