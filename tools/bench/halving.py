@@ -25,4 +25,5 @@ def write_model(path: Path, nodes: str, rows: int) -> Path:
 
 def further_nodes(long: Side, single: Side) -> Side:
     """The cost of each node of a chain after the first."""
+    single.result()  # or its compilation would count when the length of a sample is chosen
     return replace(long, measure=lambda: (long.measure() - single.measure()) / (CHAIN_LENGTH - 1))
