@@ -47,6 +47,7 @@ static inline bridge_error *bridge_surely(bridge_error *error) {
     if (!error) __builtin_unreachable();
     return error;
 }
+#define oph_bridge_error(...) bridge_surely(oph_bridge_error(__VA_ARGS__))
 #define oph_bridge_no_memory() bridge_surely(oph_bridge_no_memory())
 #endif
 
