@@ -133,7 +133,8 @@ class Session(_native.Session):
             model = given if isinstance(given, Model) else load_model(host, given)
         # Held meanwhile, so that none dies between the host's finding it and our keeping it.
         with runtime.lock:
-            python_ops = dict(runtime.python_ops)
+            # By items, since a collection between listing a key and looking it up would lose it.
+            python_ops = dict(runtime.python_ops.items())
         with contextlib.ExitStack() as held:
             if worker or runtime.has_workers:
                 held.enter_context(runtime.lock)
